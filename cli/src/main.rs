@@ -1,0 +1,61 @@
+//! The `goodput` command.
+
+mod bench;
+mod compare;
+mod dashboard;
+mod gate;
+mod inspect;
+mod report;
+mod rules;
+mod shared;
+mod sim;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Load-tests an LLM service, explains its misses and writes its alerts.
+#[derive(Debug, Parser)]
+#[command(name = "goodput", version, max_term_width = 100)]
+enum Command {
+    Report(Box<report::Args>),
+    Compare(Box<compare::Args>),
+    Gate(Box<gate::Args>),
+    Bench(Box<bench::Args>),
+    Sim(Box<sim::Args>),
+    Rules(Box<rules::Args>),
+    Dashboard(Box<dashboard::Args>),
+    Inspect(Box<inspect::Args>),
+}
+
+/// The status of a usage or input error, as clap has it.
+const USAGE_OR_INPUT_ERROR: u8 = 2;
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Report(args) => report::run(*args),
+        Command::Compare(args) => compare::run(*args),
+        Command::Gate(args) => gate::run(*args),
+        Command::Bench(args) => bench::run(*args),
+        Command::Sim(args) => sim::run(*args),
+        Command::Rules(args) => rules::run(*args),
+        Command::Dashboard(args) => dashboard::run(*args),
+        Command::Inspect(args) => inspect::run(*args),
+    };
+    match result {
+        Ok(status) => status,
+        // The reader of a pipe, such as `head`, has seen enough.
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(USAGE_OR_INPUT_ERROR)
+        }
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}

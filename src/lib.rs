@@ -1,0 +1,6 @@
+//! Goodput.
+
+#[cfg(feature = "http")]
+pub mod http;
+#[cfg(feature = "http")]
+pub mod wire;
