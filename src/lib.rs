@@ -1,6 +1,107 @@
-//! Goodput.
+//! Tells an LLM service whether its users got their tokens in time.
+//!
+//! A service wraps its token stream. `goodput` measures the time to the first token, the gaps
+//! between tokens and the time to the last, judges each request against all of its limits at once,
+//! and exports goodput, attainment and error-budget burn through the [`metrics`] facade. It never
+//! alters, delays or fails the stream, and counts a hung request while it is still hanging.
+//!
+//! ```
+//! use goodput::{Monitor, Slo, TrackExt};
+//! use std::time::Duration;
+//!
+//! // Once.
+//! let slo = Slo::builder()
+//!     .ttft(Duration::from_secs(1))
+//!     .tpot(Duration::from_millis(40))
+//!     .max_gap(Duration::from_secs(5))
+//!     .build()?;
+//! let monitor = Monitor::new(slo)?;
+//!
+//! // For each request: start when it arrives, then wrap its stream or iterator.
+//! let tracker = monitor.start();
+//! for token in ["Good", " morning"].into_iter().track_items(tracker) {
+//!     print!("{token}");
+//! }
+//!
+//! println!("\n{}", monitor.snapshot());
+//! # Ok::<(), goodput::Error>(())
+//! ```
+//!
+//! # Where to look
+//!
+//! | To | Use |
+//! |---|---|
+//! | say what "in time" means | [`Slo`]; for several kinds of traffic, [`Class`] and [`Config`] |
+//! | measure a stream or an iterator | [`Monitor::start`], then [`TrackExt`] |
+//! | measure a decode loop or a callback | [`Tracker`] |
+//! | add the class, model, usage or stages | [`RequestHandle`] |
+//! | see one request's result | [`Settled`]: its [`Record`] and [`Verdict`] |
+//! | see them all | [`Monitor::snapshot`], or the [metrics](metric) |
+//! | judge a saved record | [`Slo::judge`] |
+//! | test your instrumentation | [`ManualClock`] |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `metrics-0_24`, `metrics-0_25` (default) | export to the recorder of that version of `metrics` |
+//! | `prometheus` | `prometheus::install`: a metrics page in one call |
+//! | `http` | `http`: a tower layer and a client reader for any LLM endpoint; `wire`: its readers |
+//! | `toml` | `Monitor::from_toml` and `Config::from_toml` |
+//! | `log` | `log::RecordLog`: records as JSON lines |
+//!
+//! [`metrics`]: https://docs.rs/metrics
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+#![warn(missing_docs, unreachable_pub)]
+#![cfg_attr(
+    not(test),
+    warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)
+)]
+
+pub mod adapter;
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(feature = "log")]
+pub mod log;
+pub mod metric;
+#[cfg(feature = "prometheus")]
+pub mod prometheus;
+pub mod snapshot;
 #[cfg(feature = "http")]
 pub mod wire;
+
+mod class;
+mod clock;
+mod config;
+mod error;
+mod export;
+mod keyword;
+mod lock;
+mod micros;
+mod monitor;
+mod objective;
+mod outcome;
+mod record;
+mod request;
+mod settled;
+mod slo;
+mod text;
+mod timeline;
+mod usage;
+mod verdict;
+
+pub use adapter::TrackExt;
+pub use class::Class;
+pub use clock::{Clock, ManualClock};
+pub use config::{Config, ConfigBuilder};
+pub use error::Error;
+pub use monitor::{Monitor, MonitorBuilder};
+pub use objective::Objective;
+pub use outcome::{Finish, Outcome};
+pub use record::Record;
+pub use request::{RequestHandle, StageGuard, Tracker};
+pub use settled::Settled;
+pub use slo::{Cancelled, MissOn, Preset, Slo, SloBuilder};
+pub use usage::Usage;
+pub use verdict::{Cause, Diagnosis, Grade, Overrun, Verdict, Violation};

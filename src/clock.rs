@@ -1,0 +1,247 @@
+//! The one monotonic clock that a monitor reads.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+/// A source of time for [`MonitorBuilder::clock`](crate::MonitorBuilder::clock).
+///
+/// The default reads the processor's counter, where it has a reliable one, and like
+/// [`Instant::now`] ignores tokio's paused time. Tests use a [`ManualClock`] or [`Clock::from_fn`].
+#[derive(Clone)]
+pub struct Clock {
+    source: Source,
+    scale: Scale,
+}
+
+#[derive(Clone)]
+enum Source {
+    System(quanta::Clock),
+    Function(Arc<Function>),
+}
+
+struct Function {
+    now: Box<dyn Fn() -> Instant + Send + Sync>,
+    origin: Instant,
+    /// A whole millisecond, so that the same times give the same `started_at` spacing in every run.
+    wall_at_origin: SystemTime,
+}
+
+impl Function {
+    /// The reading at `origin`, high enough to leave room for instants before it.
+    const ORIGIN: u64 = 1 << 62;
+
+    #[inline(never)]
+    fn read(&self) -> Tick {
+        let now = (self.now)();
+        let after = nanos(now.saturating_duration_since(self.origin));
+        let before = nanos(self.origin.saturating_duration_since(now));
+        Tick(Self::ORIGIN.saturating_add(after).saturating_sub(before))
+    }
+
+    fn wall(&self, at: Tick) -> Option<SystemTime> {
+        let distance = Duration::from_nanos(at.0.abs_diff(Self::ORIGIN));
+        if at.0 >= Self::ORIGIN {
+            self.wall_at_origin.checked_add(distance)
+        } else {
+            self.wall_at_origin.checked_sub(distance)
+        }
+    }
+}
+
+impl Clock {
+    /// A clock that asks `now` for the time.
+    ///
+    /// ```
+    /// // Follows tokio's paused time.
+    /// let clock = goodput::Clock::from_fn(|| tokio::time::Instant::now().into_std());
+    /// ```
+    pub fn from_fn(now: impl Fn() -> Instant + Send + Sync + 'static) -> Self {
+        let function = Function {
+            origin: now(),
+            wall_at_origin: SystemTime::UNIX_EPOCH
+                + Duration::from_millis(unix_millis(SystemTime::now())),
+            now: Box::new(now),
+        };
+        Self {
+            source: Source::Function(Arc::new(function)),
+            scale: Scale::NANOSECONDS,
+        }
+    }
+
+    pub(crate) fn is_system(&self) -> bool {
+        matches!(self.source, Source::System(_))
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Tick {
+        match &self.source {
+            Source::System(clock) => Tick(clock.raw()),
+            Source::Function(function) => function.read(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn scale(&self) -> Scale {
+        self.scale
+    }
+
+    /// How long ago `instant` was. The counter drifts from `Instant`, so no fixed offset would do.
+    pub(crate) fn age_of(&self, instant: Instant) -> Duration {
+        let now = match &self.source {
+            Source::System(_) => Instant::now(),
+            Source::Function(function) => (function.now)(),
+        };
+        now.saturating_duration_since(instant)
+    }
+
+    /// The reading `age` ago, and the wall-clock time then in milliseconds since 1970.
+    #[inline]
+    pub(crate) fn ago(&self, age: Duration) -> (Tick, u64) {
+        let mut tick = self.now();
+        if !age.is_zero() {
+            tick.0 = tick.0.saturating_sub(self.scale.ticks(age));
+        }
+        let wall = match &self.source {
+            Source::System(_) => SystemTime::now().checked_sub(age),
+            Source::Function(function) => function.wall(tick),
+        };
+        (tick, wall.map_or(0, unix_millis))
+    }
+}
+
+impl Default for Clock {
+    fn default() -> Self {
+        let clock = quanta::Clock::new();
+        let scale = Scale::new(clock.delta_as_nanos(0, 1 << Scale::SAMPLE_BITS));
+        let source = Source::System(clock);
+        Self { source, scale }
+    }
+}
+
+impl fmt::Debug for Clock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let source = if self.is_system() {
+            "system"
+        } else {
+            "function"
+        };
+        f.debug_tuple("Clock").field(&source).finish()
+    }
+}
+
+/// A clock that moves only when told, for testing instrumentation. Its clones share one time.
+///
+/// ```
+/// use goodput::{ManualClock, Monitor, Outcome, Slo};
+/// use std::time::Duration;
+///
+/// let clock = ManualClock::new();
+/// let slo = Slo::builder().ttft(Duration::from_secs(1)).build()?;
+/// let monitor = Monitor::builder(slo).clock(clock.clone()).build()?;
+///
+/// let mut tracker = monitor.start();
+/// clock.advance(Duration::from_millis(1200));
+/// tracker.tokens(1);
+/// let done = tracker.finish(Outcome::Completed);
+/// assert_eq!(done.verdict().to_string(), "miss: ttft 1.2s > 1s");
+/// # Ok::<(), goodput::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct ManualClock {
+    origin: Instant,
+    elapsed_nanos: Arc<AtomicU64>,
+}
+
+impl ManualClock {
+    /// A clock that stands at the present instant.
+    pub fn new() -> Self {
+        Self {
+            origin: Instant::now(),
+            elapsed_nanos: Arc::default(),
+        }
+    }
+
+    /// Moves the clock forward. It does not run [upkeep](crate::Monitor::upkeep).
+    pub fn advance(&self, by: Duration) {
+        let add = |elapsed: u64| Some(elapsed.saturating_add(nanos(by)));
+        // `add` never declines, so the update cannot fail.
+        let _ = (self.elapsed_nanos).fetch_update(Ordering::AcqRel, Ordering::Acquire, add);
+    }
+
+    /// The clock's time, which [`Monitor::start_at`](crate::Monitor::start_at) accepts later.
+    pub fn now(&self) -> Instant {
+        self.origin + Duration::from_nanos(self.elapsed_nanos.load(Ordering::Acquire))
+    }
+}
+
+impl Default for ManualClock {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl From<ManualClock> for Clock {
+    fn from(clock: ManualClock) -> Self {
+        Self::from_fn(move || clock.now())
+    }
+}
+
+/// A raw clock reading, which means something only beside another of the same clock.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Tick(pub(crate) u64);
+
+/// Microseconds per tick, as a fraction of 2⁶⁴, so that converting is one multiplication.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Scale(u64);
+
+impl Scale {
+    const SAMPLE_BITS: u32 = 40;
+    pub(crate) const NANOSECONDS: Self = Self::new(1 << Self::SAMPLE_BITS);
+
+    /// From the nanoseconds that 2^[`Self::SAMPLE_BITS`] ticks take.
+    const fn new(sample_nanos: u64) -> Self {
+        let scale = ((sample_nanos as u128) << (64 - Self::SAMPLE_BITS)).div_ceil(1000);
+        Self(if scale > u64::MAX as u128 {
+            u64::MAX
+        } else {
+            scale as u64
+        })
+    }
+
+    /// The nearest whole microseconds between two readings; zero if the clock stepped back.
+    #[inline]
+    pub(crate) fn micros(self, from: Tick, to: Tick) -> u64 {
+        let ticks = u128::from(to.0.saturating_sub(from.0));
+        ((ticks * u128::from(self.0) + (1 << 63)) >> 64) as u64
+    }
+
+    /// The same, before rounding.
+    pub(crate) fn exact_micros(self, from: Tick, to: Tick) -> f64 {
+        to.0.saturating_sub(from.0) as f64 * self.per_tick()
+    }
+
+    fn ticks(self, duration: Duration) -> u64 {
+        (nanos(duration) as f64 / (1000.0 * self.per_tick())).round() as u64
+    }
+
+    fn per_tick(self) -> f64 {
+        self.0 as f64 / u64::MAX as f64
+    }
+}
+
+fn nanos(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
+}
+
+#[inline]
+fn unix_millis(wall: SystemTime) -> u64 {
+    let since = wall
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default();
+    since
+        .as_secs()
+        .saturating_mul(1000)
+        .saturating_add(since.subsec_millis().into())
+}

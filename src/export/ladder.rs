@@ -1,0 +1,121 @@
+//! Bucket edges, and finding a value's bucket in constant time.
+
+/// Microseconds from 3 ms to 10 minutes, each about 1.218 times the last. With 64 buckets over that
+/// range, steps any wider would put an interpolated p99 more than 5% off.
+#[rustfmt::skip]
+const LATENCY: [u64; 63] = [
+    3_000, 3_650, 4_450, 5_420, 6_590, 8_030, 9_780,
+    11_900, 14_500, 17_600, 21_500, 26_200, 31_900, 38_800, 47_200, 57_500, 70_000, 85_200,
+    104_000, 126_000, 154_000, 187_000, 228_000, 278_000, 338_000, 412_000, 501_000, 610_000,
+    743_000, 905_000,
+    1_100_000, 1_340_000, 1_630_000, 1_990_000, 2_420_000, 2_950_000, 3_590_000, 4_370_000,
+    5_320_000, 6_480_000, 7_890_000, 9_610_000,
+    11_700_000, 14_200_000, 17_300_000, 21_100_000, 25_700_000, 31_300_000, 38_100_000,
+    46_400_000, 56_500_000, 68_800_000, 83_800_000,
+    102_000_000, 124_000_000, 151_000_000, 184_000_000, 224_000_000, 273_000_000, 332_000_000,
+    405_000_000, 493_000_000, 600_000_000,
+];
+
+/// A histogram's edges, over whole numbers: microseconds or tokens.
+#[derive(Debug)]
+pub(super) struct Ladder {
+    /// Ascending, with `u64::MAX` last for the bucket that has no bound.
+    edges: Box<[u64]>,
+    /// The finite edges in the exported unit.
+    bounds: Box<[f64]>,
+    /// How many of the whole numbers make one exported unit.
+    per_unit: f64,
+    /// For each [`magnitude`], the first bucket that can hold a value of it.
+    starts: Box<[u16; MAGNITUDES]>,
+}
+
+const MAGNITUDES: usize = 512;
+
+/// A coarse logarithm: eight steps to a doubling, so finer than the ladders.
+#[inline]
+fn magnitude(value: u32) -> usize {
+    let bits = (f64::from(value) + 1.0).to_bits() - 1_f64.to_bits();
+    (bits >> (f64::MANTISSA_DIGITS - 4)) as usize % MAGNITUDES
+}
+
+impl Ladder {
+    /// The fixed ladder, with each limit as an exact further edge.
+    pub(super) fn latency(limits: impl Iterator<Item = u64>) -> Self {
+        Self::micros(LATENCY.into_iter().chain(limits))
+    }
+
+    pub(super) fn micros(edges: impl IntoIterator<Item = u64>) -> Self {
+        Self::new(edges.into_iter().collect(), 1e6)
+    }
+
+    /// Each power of two up to 2²¹, and the halfway points between them.
+    pub(super) fn tokens() -> Self {
+        let edges = (0..21).flat_map(|power| [1 << power, (3 << power) / 2, 2 << power]);
+        Self::new(edges.collect(), 1.0)
+    }
+
+    fn new(mut edges: Vec<u64>, per_unit: f64) -> Self {
+        edges.push(u64::MAX);
+        edges.sort_unstable();
+        edges.dedup();
+        let finite = edges.iter().filter(|&&edge| edge != u64::MAX);
+        let starts = std::array::from_fn(|of| {
+            let is_lower = |&edge: &u64| u32::try_from(edge).is_ok_and(|edge| magnitude(edge) < of);
+            u16::try_from(edges.partition_point(is_lower)).unwrap_or(u16::MAX)
+        });
+        Self {
+            bounds: finite.map(|&edge| edge as f64 / per_unit).collect(),
+            starts: Box::new(starts),
+            edges: edges.into(),
+            per_unit,
+        }
+    }
+
+    pub(super) fn bounds(&self) -> &[f64] {
+        &self.bounds
+    }
+
+    pub(super) fn buckets(&self) -> usize {
+        self.edges.len()
+    }
+
+    /// A value in the exported unit. One equal to an edge gives exactly that edge's bound.
+    #[inline]
+    pub(super) fn exported(&self, value: u64) -> f64 {
+        value as f64 / self.per_unit
+    }
+
+    /// The first bucket whose edge is at least `value`.
+    #[inline]
+    pub(super) fn bucket(&self, value: u64) -> usize {
+        let is_past = |bucket: usize| self.edges.get(bucket).is_some_and(|&edge| value > edge);
+        let start = self.starts[magnitude(u32::try_from(value).unwrap_or(u32::MAX))].into();
+        // Whether one step is needed cannot be predicted, so it is added, not branched on. More
+        // are needed only beside a limit's edge.
+        let mut bucket = start + usize::from(is_past(start));
+        while is_past(bucket) {
+            bucket += 1;
+        }
+        bucket
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_search_agrees_with_a_plain_one_around_every_edge() {
+        let crowded = [1, 2, 40_000, 40_001, 40_002, u64::from(u32::MAX), 1 << 40];
+        for ladder in [Ladder::latency(crowded.into_iter()), Ladder::tokens()] {
+            let near_edges = (ladder.edges.iter()).flat_map(|&e| [e - 1, e, e.saturating_add(1)]);
+            for value in near_edges
+                .chain(0..5_000)
+                .chain((0..64).map(|power| 1 << power))
+            {
+                let plain = ladder.edges.partition_point(|&edge| edge < value);
+                assert_eq!(ladder.bucket(value), plain, "{value}");
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Records as JSON lines, written off the request path.
+
+mod writer;
+
+use std::collections::BTreeMap;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+use std::{fmt, mem, thread};
+
+use crate::export::SeriesId;
+use crate::lock::lock;
+use crate::{Error, Settled};
+use writer::Writer;
+
+const QUEUE_LENGTH: usize = 16_384;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+
+type Queued = (SeriesId, Box<Settled>);
+
+/// Where a monitor writes one JSON line for each settled request. See
+/// [`MonitorBuilder::log`](crate::MonitorBuilder::log).
+///
+/// A thread of its own writes each record as soon as it can, from a queue of 16,384. A full disk
+/// or a slow writer never slows a request: what cannot be written is dropped, counted in
+/// [`Snapshot::dropped_records`](crate::snapshot::Snapshot::dropped_records) and
+/// [a metric](crate::metric::LOG_DROPPED_TOTAL), and warned of.
+///
+/// ```
+/// use goodput::{Monitor, Outcome, Preset, Slo, log::RecordLog};
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("records.jsonl");
+///
+/// let slo = Slo::preset(Preset::Chat).build()?;
+/// let monitor = Monitor::builder(slo).log(RecordLog::open(&path)?).build()?;
+/// monitor.start().finish(Outcome::Rejected);
+///
+/// monitor.flush();
+/// assert!(std::fs::read_to_string(&path)?.contains(r#""outcome":"rejected""#));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct RecordLog {
+    queue: SyncSender<Queued>,
+    queued: AtomicU64,
+    warned_of_queue: AtomicBool,
+    progress: Arc<Progress>,
+}
+
+/// What the writer's thread reports back.
+#[derive(Default)]
+struct Progress {
+    /// How many queued records it is done with, written or not.
+    handled: Mutex<u64>,
+    advanced: Condvar,
+    dropped: Mutex<BTreeMap<SeriesId, u64>>,
+}
+
+impl Progress {
+    fn count_dropped(&self, series: SeriesId) {
+        *lock(&self.dropped).entry(series).or_default() += 1;
+    }
+}
+
+impl RecordLog {
+    /// Appends to a file, which is made if need be.
+    ///
+    /// If a crash tore the file's last line, the first new record starts on a line of its own.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be opened, or the writer's thread cannot start.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let file = OpenOptions::new().append(true).create(true).open(path);
+        let file = file.map_err(|cause| Error::io(format!("open {}", path.display()), cause))?;
+        // A pipe or a device has no length, and nothing to read back.
+        let has_content = file.metadata().is_ok_and(|metadata| metadata.len() > 0);
+        // Where the end cannot be read, a blank line does less harm than two records on one.
+        let is_torn = has_content && !ends_in_newline(path).unwrap_or(false);
+        Self::spawn(file, is_torn)
+    }
+
+    /// Writes to any writer, and flushes it whenever the queue is empty.
+    ///
+    /// # Errors
+    ///
+    /// If the writer's thread cannot start.
+    pub fn new(writer: impl Write + Send + 'static) -> Result<Self, Error> {
+        Self::spawn(writer, false)
+    }
+
+    fn spawn(output: impl Write + Send + 'static, is_torn: bool) -> Result<Self, Error> {
+        let (queue, records) = mpsc::sync_channel(QUEUE_LENGTH);
+        let progress = Arc::<Progress>::default();
+        let writer = Writer::new(output, is_torn, Arc::clone(&progress));
+        let thread = thread::Builder::new().name("goodput-log".into());
+        match thread.spawn(move || writer.run(&records)) {
+            Ok(_) => Ok(Self {
+                queue,
+                queued: AtomicU64::new(0),
+                warned_of_queue: AtomicBool::new(false),
+                progress,
+            }),
+            Err(cause) => Err(Error::io("start the record log's thread", cause)),
+        }
+    }
+
+    pub(crate) fn send(&self, series: SeriesId, settled: &Settled) {
+        // Counted first, so that `flush` waits for every record that is ahead in the queue.
+        self.queued.fetch_add(1, Ordering::Relaxed);
+        if self
+            .queue
+            .try_send((series, Box::new(settled.clone())))
+            .is_err()
+        {
+            self.queued.fetch_sub(1, Ordering::Relaxed);
+            self.progress.count_dropped(series);
+            if !self.warned_of_queue.swap(true, Ordering::Relaxed) {
+                tracing::warn!(target: "goodput", "the record log cannot keep up, and drops records");
+            }
+        }
+    }
+
+    pub(crate) fn flush(&self) {
+        let queued = || self.queued.load(Ordering::Relaxed);
+        let at_first = queued();
+        // A record that was being queued just then may have been dropped instead.
+        let is_behind = |handled: &mut u64| *handled < at_first.min(queued());
+        let Progress {
+            handled, advanced, ..
+        } = &*self.progress;
+        let waited = advanced.wait_timeout_while(lock(handled), FLUSH_TIMEOUT, is_behind);
+        if waited.is_ok_and(|(_, waited)| waited.timed_out()) {
+            tracing::warn!(target: "goodput", "gave up waiting for the record log's writer");
+        }
+    }
+
+    pub(crate) fn take_dropped(&self) -> Vec<(SeriesId, u64)> {
+        mem::take(&mut *lock(&self.progress.dropped))
+            .into_iter()
+            .collect()
+    }
+}
+
+fn ends_in_newline(path: &Path) -> io::Result<bool> {
+    let (mut file, mut last) = (File::open(path)?, [0]);
+    file.seek(SeekFrom::End(-1))?;
+    file.read_exact(&mut last)?;
+    Ok(last == *b"\n")
+}
+
+impl fmt::Debug for RecordLog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RecordLog").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,75 @@
+//! Serves the page, on a runtime of its own so that a busy application can still be scraped.
+
+use std::convert::Infallible;
+use std::time::Duration;
+use std::{future, io, net, thread};
+
+use hyper::header::{self, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+
+use super::{CONTENT_TYPE, Exporter};
+
+/// The pause after a failed accept, which is mostly for want of file descriptors.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+
+pub(super) fn spawn(listener: net::TcpListener, exporter: Exporter) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let listener = {
+        let _context = runtime.enter();
+        TcpListener::from_std(listener)?
+    };
+    let run = move || runtime.block_on(accept(listener, exporter));
+    thread::Builder::new()
+        .name("goodput-metrics".into())
+        .spawn(run)
+        .map(drop)
+}
+
+async fn accept(listener: TcpListener, exporter: Exporter) {
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_BACKOFF).await;
+            continue;
+        };
+        // Without it the page is only slower.
+        let _ = socket.set_nodelay(true);
+        let exporter = exporter.clone();
+        let service = service_fn(move |request| {
+            future::ready(Ok::<_, Infallible>(respond(
+                request.uri().path(),
+                &exporter,
+            )))
+        });
+        // The timer lets hyper close a connection that sends no request.
+        let mut server = http1::Builder::new();
+        tokio::spawn(
+            server
+                .timer(TokioTimer::new())
+                .serve_connection(TokioIo::new(socket), service),
+        );
+    }
+}
+
+fn respond(path: &str, exporter: &Exporter) -> Response<String> {
+    let (status, body) = match path {
+        "/" | "/metrics" => (StatusCode::OK, exporter.render()),
+        _ => (
+            StatusCode::NOT_FOUND,
+            "the metrics are at /metrics\n".to_owned(),
+        ),
+    };
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    let content_type = HeaderValue::from_static(CONTENT_TYPE);
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, content_type);
+    response
+}

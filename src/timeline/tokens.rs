@@ -1,0 +1,51 @@
+//! Which count of output tokens to believe: the engine's, or the chunks'.
+
+use crate::Usage;
+
+/// The engine's latest counts. They are narrow because every open request holds them.
+#[derive(Debug, Default)]
+pub(crate) struct Reports {
+    pub(crate) input: Option<u32>,
+    pub(crate) cached: Option<u32>,
+    output: Option<u32>,
+    unstreamed: u32,
+    choices: u32,
+    /// How many chunks had come when `output` was reported.
+    chunks_at_output: u64,
+}
+
+pub(super) struct Output {
+    pub(super) total: u64,
+    pub(super) is_reported: bool,
+    pub(super) streamed_per_choice: f64,
+}
+
+impl Reports {
+    pub(crate) fn update(&mut self, usage: &Usage, chunks: u64) {
+        let narrow = |count: Option<u64>| count.map(|n| u32::try_from(n).unwrap_or(u32::MAX));
+        self.input = narrow(usage.input_tokens).or(self.input);
+        self.cached = narrow(usage.cached_tokens).or(self.cached);
+        self.unstreamed = narrow(usage.unstreamed_tokens).unwrap_or(self.unstreamed);
+        self.choices = narrow(usage.choices).unwrap_or(self.choices);
+        if let Some(output) = narrow(usage.output_tokens) {
+            self.output = Some(output);
+            self.chunks_at_output = chunks;
+        }
+    }
+
+    /// The output of a request whose `chunks` added up to `summed` tokens.
+    pub(super) fn output(&self, chunks: u64, summed: u64) -> Output {
+        let is_final = self.chunks_at_output == chunks;
+        let reported = self
+            .output
+            .map(u64::from)
+            .filter(|&count| is_final || count >= summed);
+        let streamed =
+            reported.map_or(summed, |count| count.saturating_sub(self.unstreamed.into()));
+        Output {
+            total: reported.unwrap_or(summed),
+            is_reported: reported.is_some(),
+            streamed_per_choice: streamed as f64 / f64::from(self.choices.max(1)),
+        }
+    }
+}
