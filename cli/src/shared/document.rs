@@ -1,0 +1,131 @@
+//! A result for people to read, in a form that suits both a terminal and a page.
+//!
+//! Everything here is plain text. The two renderers make it harmless, so no caller has to.
+
+use super::{Chart, Table};
+
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub title: String,
+    pub sections: Vec<Section>,
+}
+
+impl Document {
+    pub fn new(title: impl Into<String>) -> Self {
+        Self {
+            title: title.into(),
+            sections: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub(super) title: String,
+    pub(super) blocks: Vec<Block>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Block {
+    Heading(String),
+    Text(String),
+    Warning(String),
+    Code(String),
+    Tiles(Vec<Tile>),
+    Table(Table),
+    /// A table that only the page shows, folded away under a label.
+    Details(String, Table),
+    /// Charts that only the page shows, side by side.
+    Charts(Vec<Chart>),
+}
+
+/// A headline figure.
+#[derive(Clone, Debug)]
+pub struct Tile {
+    pub label: &'static str,
+    pub value: String,
+    pub remark: String,
+    pub tone: Tone,
+}
+
+/// What a colour means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Good,
+    Bad,
+    Accent,
+    Muted,
+}
+
+impl Tone {
+    pub(super) fn css_class(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Bad => "bad",
+            Self::Accent => "accent",
+            Self::Muted => "muted",
+        }
+    }
+}
+
+impl Section {
+    pub fn new(title: impl Into<String>) -> Self {
+        Self {
+            title: title.into(),
+            blocks: Vec::new(),
+        }
+    }
+
+    /// The section that goes first if there is anything to warn of.
+    pub fn of_warnings(warnings: &[String]) -> Option<Self> {
+        (!warnings.is_empty()).then(|| {
+            warnings
+                .iter()
+                .fold(Self::new("Read this first"), Self::warning)
+        })
+    }
+
+    pub fn heading(self, text: impl Into<String>) -> Self {
+        self.with(Block::Heading(text.into()))
+    }
+
+    pub fn text(self, text: impl Into<String>) -> Self {
+        self.with(Block::Text(text.into()))
+    }
+
+    pub fn warning(self, text: impl Into<String>) -> Self {
+        self.with(Block::Warning(text.into()))
+    }
+
+    /// Lines to be copied as they stand.
+    pub fn code(self, text: impl Into<String>) -> Self {
+        self.with(Block::Code(text.into()))
+    }
+
+    pub fn tiles(self, tiles: Vec<Tile>) -> Self {
+        self.with(Block::Tiles(tiles))
+    }
+
+    pub fn table(self, table: Table) -> Self {
+        self.with(Block::Table(table))
+    }
+
+    /// A table for the page only, folded away under `label`.
+    pub fn details(self, label: impl Into<String>, table: Table) -> Self {
+        self.with(Block::Details(label.into(), table))
+    }
+
+    /// A chart for the page only. Charts in a row stand side by side.
+    pub fn chart(mut self, chart: Chart) -> Self {
+        if let Some(Block::Charts(charts)) = self.blocks.last_mut() {
+            charts.push(chart);
+            return self;
+        }
+        self.with(Block::Charts(vec![chart]))
+    }
+
+    fn with(mut self, block: Block) -> Self {
+        self.blocks.push(block);
+        self
+    }
+}
