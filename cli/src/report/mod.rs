@@ -1,6 +1,93 @@
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+//! `goodput report`, and the report that `sim`, `bench`, `compare` and `gate` build on.
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`report` is not built yet")
+mod diagnosis;
+mod figures;
+mod read;
+mod row;
+mod run;
+mod slices;
+pub mod stats;
+mod suggestion;
+mod summary;
+mod view;
+mod worst;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+
+pub use figures::Figures;
+pub use read::read;
+pub use row::Row;
+pub use run::{ClassRun, PHASE, Run, WARM_UP};
+pub use summary::{ClassReport, Report};
+
+use crate::shared::{OutputArgs, PriceArgs, SloArgs, parse_ratio};
+
+/// What is judged where no SLO is given.
+pub const NO_LIMITS: &str = "completion_only=true";
+
+const EXAMPLES: &str = "Examples:
+  goodput report requests.jsonl --slo ttft=1s,tpot=40ms
+  goodput report replica-*.jsonl.gz --config slo.toml --html report.html
+  goodput report profile_export.jsonl --suggest-for 95%";
+
+/// Judges saved requests, explains the misses and suggests limits
+///
+/// Reads record logs, `vllm bench serve --save-detailed` results, AIPerf's profile_export.jsonl,
+/// and CSV or JSON lines with the record's keys, gzipped or not. With neither --config nor --slo,
+/// only completion is judged.
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Files of one run, judged together; - or none for standard input
+    #[arg(value_name = "FILE", default_value = "-", hide_default_value = true)]
+    files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    slo: SloArgs,
+
+    /// The target to suggest limits for, such as 95% [default: each class's own]
+    #[arg(long, value_name = "TARGET", value_parser = parse_target)]
+    suggest_for: Option<f64>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    prices: PriceArgs,
+
+    /// The replicas that served the run [default: as saved with the run, or 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    replicas: Option<u32>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let config = args.slo.or(NO_LIMITS)?;
+    args.output.check_against(&args.files)?;
+    let mut run = read(&args.files, &config)?;
+    let names = run.input.names();
+    ensure!(!run.input.is_empty(), "there are no records in {names}");
+
+    let prices = args
+        .prices
+        .prices(args.replicas.unwrap_or(run.replicas()))?;
+    let mut report = {
+        let _progress = crate::shared::progress::spinner("Analysing");
+        run.report_suggesting_for(args.suggest_for, &prices)
+    };
+    report.warnings.extend(args.slo.absence_warning());
+    args.output
+        .emit(&report, &report.document(&format!("Goodput of {names}")))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn parse_target(text: &str) -> Result<f64, String> {
+    let target = parse_ratio(text)?;
+    if 0.0 < target && target < 1.0 {
+        Ok(target)
+    } else {
+        Err("a target lies between 0% and 100%".to_owned())
+    }
 }

@@ -1,0 +1,133 @@
+//! The figures of a group of requests: a class, or a slice of one.
+
+use std::collections::BTreeMap;
+
+use goodput::{Objective, Outcome, Slo};
+use serde::{Serialize, Serializer};
+
+use super::row::Row;
+use super::stats::{Share, Spread, TAIL_OF_95, block_of, ratio};
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Figures {
+    pub requests: u64,
+    pub good: u64,
+    pub miss: u64,
+    pub excluded: u64,
+    pub attainment: Option<f64>,
+    /// The 95% confidence interval.
+    pub attainment_ci: Option<[f64; 2]>,
+    pub goodput_rps: Option<f64>,
+    /// Completed requests a second, good or not.
+    pub throughput_rps: Option<f64>,
+    pub goodput_tps: Option<f64>,
+    pub throughput_tps: Option<f64>,
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub failed: BTreeMap<Objective, u64>,
+    /// Requests that lack the time that a limit is on.
+    pub unjudged: BTreeMap<Objective, u64>,
+    pub outcomes: BTreeMap<Outcome, u64>,
+    pub error_rate: Option<f64>,
+    pub timeout_rate: Option<f64>,
+    pub retry_rate: Option<f64>,
+    pub fallback_rate: Option<f64>,
+    #[serde(flatten, serialize_with = "with_unit_in_key")]
+    latencies: [Option<Spread>; 6],
+}
+
+impl Figures {
+    /// Of rows in order of arrival, with rates over `seconds`.
+    pub(super) fn of<'a>(
+        rows: impl ExactSizeIterator<Item = &'a Row>,
+        slo: &Slo,
+        seconds: Option<f64>,
+    ) -> Self {
+        let count = rows.len();
+        let mut figures = Self::default();
+        figures
+            .failed
+            .extend(slo.objectives().map(|objective| (objective, 0)));
+
+        let mut attainment = Share::default();
+        let mut samples: [Vec<u64>; 6] = std::array::from_fn(|_| Vec::with_capacity(count));
+        let (mut good_tokens, mut retried, mut fell_back) = (0_u64, 0, 0);
+        for (index, row) in rows.enumerate() {
+            attainment.add(block_of(index, count), row.is_good());
+            figures.tally(row);
+            if row.is_good() == Some(true) {
+                good_tokens = good_tokens.saturating_add(row.output_tokens.get().unwrap_or(0));
+            }
+            retried += u64::from(row.retried);
+            fell_back += u64::from(row.fallback);
+            for (samples, &objective) in samples.iter_mut().zip(Objective::TIMED) {
+                samples.extend(row.sample(objective));
+            }
+        }
+
+        let requests = count as u64;
+        let per_second = |count: u64| seconds.map(|seconds| count as f64 / seconds);
+        let ended = |outcomes: &[Outcome]| {
+            outcomes
+                .iter()
+                .filter_map(|outcome| figures.outcomes.get(outcome))
+                .sum()
+        };
+        let errors = [
+            Outcome::Failed,
+            Outcome::CutOff,
+            Outcome::Rejected,
+            Outcome::Dropped,
+        ];
+        Self {
+            requests,
+            good: attainment.hits(),
+            miss: attainment.trials() - attainment.hits(),
+            excluded: requests - attainment.trials(),
+            attainment: attainment.ratio(),
+            attainment_ci: attainment.interval(TAIL_OF_95),
+            goodput_rps: per_second(attainment.hits()),
+            throughput_rps: per_second(ended(&[Outcome::Completed])),
+            goodput_tps: figures.output_tokens.and(per_second(good_tokens)),
+            throughput_tps: figures.output_tokens.and_then(per_second),
+            error_rate: ratio(ended(&errors), requests),
+            timeout_rate: ratio(ended(&[Outcome::TimedOut]), requests),
+            retry_rate: ratio(retried, requests),
+            fallback_rate: ratio(fell_back, requests),
+            latencies: samples.map(|mut samples| Spread::of(&mut samples)),
+            ..figures
+        }
+    }
+
+    fn tally(&mut self, row: &Row) {
+        *self.outcomes.entry(row.outcome).or_default() += 1;
+        for objective in row.failed.iter() {
+            *self.failed.entry(objective).or_default() += 1;
+        }
+        for objective in row.unjudged.iter() {
+            *self.unjudged.entry(objective).or_default() += 1;
+        }
+        for (sum, tokens) in [
+            (&mut self.input_tokens, row.input_tokens),
+            (&mut self.output_tokens, row.output_tokens),
+        ] {
+            if let Some(tokens) = tokens.get() {
+                *sum = Some(sum.unwrap_or(0).saturating_add(tokens));
+            }
+        }
+    }
+
+    pub fn latency(&self, objective: Objective) -> Option<&Spread> {
+        self.latencies.get(objective as usize)?.as_ref()
+    }
+}
+
+fn with_unit_in_key<S: Serializer>(
+    latencies: &[Option<Spread>; 6],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let keys = Objective::TIMED
+        .iter()
+        .map(|objective| format!("{objective}_ms"));
+    serializer.collect_map(keys.zip(latencies))
+}

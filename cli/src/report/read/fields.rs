@@ -1,0 +1,223 @@
+//! A record from named values: the cells of a row, or the entries of another program's JSON.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use goodput::{Finish, Grade, Objective, Outcome, Record};
+use serde_json::value::RawValue;
+
+use super::values::{self, Decimal};
+use super::{derive, json};
+
+const MAX_TEXT_BYTES: usize = 128;
+const MAX_ENTRIES: usize = 16;
+const STAGES: &str = "stages_ms.";
+const ATTRIBUTES: &str = "attributes.";
+
+/// Where a named value goes.
+#[derive(Clone, Debug)]
+pub enum Field {
+    Text(fn(&mut Record) -> &mut Option<Arc<str>>),
+    Time(fn(&mut Record) -> &mut Option<Duration>),
+    Count(fn(&mut Record, u64)),
+    Flag(fn(&mut Record, bool)),
+    /// An object whose keys are fields with this prefix.
+    Object(&'static str),
+    Stage(Arc<str>),
+    Attribute(Arc<str>),
+    StartedAt,
+    Outcome,
+    Finish,
+    Verdict,
+    Version,
+}
+
+impl Field {
+    /// Only the letters and digits of a name count, so `TTFT (ms)` is `ttft_ms`.
+    pub fn named(name: &str) -> Option<Self> {
+        let after = |prefix: &str| {
+            let (start, rest) = name.split_at_checked(prefix.len())?;
+            start.eq_ignore_ascii_case(prefix).then(|| bounded(rest))
+        };
+        if let Some(stage) = after(STAGES) {
+            return Some(Self::Stage(stage.to_ascii_lowercase().into()));
+        }
+        if let Some(key) = after(ATTRIBUTES) {
+            return Some(Self::Attribute(key));
+        }
+        let (mut letters, mut length) = ([0; 16], 0);
+        for letter in name.bytes().filter(|byte| byte.is_ascii_alphanumeric()) {
+            *letters.get_mut(length)? = letter.to_ascii_lowercase();
+            length += 1;
+        }
+        Some(match &letters[..length] {
+            b"v" => Self::Version,
+            b"id" => Self::Text(|record| &mut record.id),
+            b"class" => Self::Text(|record| &mut record.class),
+            b"model" => Self::Text(|record| &mut record.model),
+            b"route" => Self::Text(|record| &mut record.route),
+            b"ttftms" => Self::Time(|record| &mut record.ttft),
+            b"ttltms" => Self::Time(|record| &mut record.ttlt),
+            b"e2ems" => Self::Time(|record| &mut record.e2e),
+            b"tpotms" => Self::Time(|record| &mut record.tpot),
+            b"maxgapms" => Self::Time(|record| &mut record.max_gap),
+            b"p99gapms" => Self::Time(|record| &mut record.p99_gap),
+            b"inputtokens" => Self::Count(|record, count| record.input_tokens = Some(count)),
+            b"cachedtokens" => Self::Count(|record, count| record.cached_tokens = Some(count)),
+            b"outputtokens" => Self::Count(|record, count| record.output_tokens = Some(count)),
+            b"targettokens" => Self::Count(|record, count| record.target_tokens = Some(count)),
+            b"chunks" => Self::Count(|record, count| record.chunks = Some(count)),
+            b"status" => Self::Count(|record, status| record.status = status.try_into().ok()),
+            b"retries" => {
+                Self::Count(|record, count| record.retries = count.try_into().unwrap_or(u32::MAX))
+            }
+            b"streamed" => Self::Flag(|record, flag| record.streamed = Some(flag)),
+            b"fallback" => Self::Flag(|record, flag| record.fallback = flag),
+            b"stagesms" => Self::Object(STAGES),
+            b"attributes" => Self::Object(ATTRIBUTES),
+            b"startedat" => Self::StartedAt,
+            b"outcome" => Self::Outcome,
+            b"finish" => Self::Finish,
+            b"verdict" => Self::Verdict,
+            _ => return None,
+        })
+    }
+
+    pub fn is_time(&self) -> bool {
+        matches!(self, Self::Time(_) | Self::Stage(_))
+    }
+}
+
+/// A record that is being read.
+#[derive(Debug, Default)]
+pub struct Draft {
+    record: Record,
+    has_outcome: bool,
+    /// The library has judged it once, on exactly the figures that it has.
+    has_verdict: bool,
+}
+
+impl Draft {
+    pub fn set(
+        &mut self,
+        name: &str,
+        field: &Field,
+        text: &str,
+        decimal: Decimal,
+    ) -> Result<(), String> {
+        let text = text.trim();
+        let is_text = matches!(field, Field::Text(_) | Field::Attribute(_));
+        if text.is_empty() || (!is_text && values::is_missing(text)) {
+            return Ok(());
+        }
+        let not = |expected: &str| format!("{name} is {:?}, not {expected}", bounded(text));
+        let time = || {
+            let millis = decimal.parse(text.strip_suffix("ms").map_or(text, str::trim_end));
+            millis
+                .and_then(values::duration)
+                .ok_or_else(|| not("a time in milliseconds, from zero to a year"))
+        };
+        let record = &mut self.record;
+        match field {
+            Field::Text(place) => *place(record) = Some(bounded(text)),
+            Field::Time(place) => *place(record) = Some(time()?),
+            Field::Count(set) => {
+                let count = decimal
+                    .parse(text)
+                    .filter(|count| *count >= 0.0 && count.fract() == 0.0);
+                set(
+                    record,
+                    count.ok_or_else(|| not("a whole number of zero or more"))? as u64,
+                );
+            }
+            Field::Flag(set) => set(
+                record,
+                values::flag(text).ok_or_else(|| not("true or false"))?,
+            ),
+            Field::Object(prefix) => self
+                .set_from_object(prefix, text)
+                .map_err(|problem| format!("{name}: {problem}"))?,
+            Field::Stage(stage) if record.stages.len() < MAX_ENTRIES => {
+                record.stages.push((stage.clone(), time()?))
+            }
+            Field::Attribute(key) if record.attributes.len() < MAX_ENTRIES => {
+                record.attributes.push((key.clone(), bounded(text)));
+            }
+            Field::Stage(_) | Field::Attribute(_) => {}
+            Field::StartedAt => {
+                let time = values::timestamp(text, decimal);
+                record.started_at = Some(time.ok_or_else(|| {
+                    not("a time such as 2026-01-05T09:30:00.125Z or a Unix time")
+                })?);
+            }
+            Field::Outcome => {
+                record.outcome = text
+                    .parse()
+                    .map_err(|error: goodput::Error| error.to_string())?;
+                self.has_outcome = true;
+            }
+            Field::Finish => record.finish = Some(text.parse().unwrap_or(Finish::Other)),
+            Field::Verdict => self.has_verdict = text.parse::<Grade>().is_ok(),
+            Field::Version if decimal.parse(text).is_some_and(|version| version > 1.0) => {
+                return Err(format!(
+                    "the record is of version {text}, and this release reads version 1"
+                ));
+            }
+            Field::Version => {}
+        }
+        Ok(())
+    }
+
+    /// Takes the entries of a JSON object, with `prefix` before each key.
+    pub fn set_from_object(&mut self, prefix: &str, object: &str) -> Result<(), String> {
+        let set_entry = |key: &str, value: &RawValue| {
+            let name = if prefix.is_empty() {
+                Cow::from(key)
+            } else {
+                [prefix, key].concat().into()
+            };
+            let (Some(field), value) = (Field::named(&name), value.get()) else {
+                return Ok(());
+            };
+            let text: Cow<'_, str> = match value
+                .strip_prefix('"')
+                .and_then(|rest| rest.strip_suffix('"'))
+            {
+                Some(text) if !text.contains('\\') => text.into(),
+                Some(text) => serde_json::from_str::<String>(value).map_or(text.into(), Cow::from),
+                None if value == "null" => return Ok(()),
+                None => value.into(),
+            };
+            self.set(key, &field, &text, Decimal::Plain)
+        };
+        json::for_each_entry(object, set_entry).map_err(|error| json::describe(&error))
+    }
+
+    pub fn finish(self) -> Result<Record, String> {
+        let mut record = self.record;
+        if !self.has_outcome {
+            record.outcome = record
+                .status
+                .map_or(Outcome::Completed, derive::outcome_of_status);
+            record.outcome_assumed = record.outcome == Outcome::Completed;
+        }
+        if record.outcome_assumed
+            && Objective::TIMED
+                .iter()
+                .all(|&time| record.time(time).is_none())
+        {
+            return Err("it has neither a time, such as ttft_ms, nor an outcome".to_owned());
+        }
+        if !self.has_verdict {
+            derive::missing_times(&mut record)?;
+        }
+        Ok(record)
+    }
+}
+
+/// At most 128 bytes of it, as in a live record.
+pub fn bounded(text: &str) -> Arc<str> {
+    let end = (0..=text.len().min(MAX_TEXT_BYTES)).rfind(|&end| text.is_char_boundary(end));
+    text[..end.unwrap_or(0)].into()
+}

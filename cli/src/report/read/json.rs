@@ -1,0 +1,119 @@
+//! JSON as other programs write it.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+/// Python writes `NaN` and `Infinity`, which are not JSON. Gives the text with `null` in their
+/// place, if there are any.
+pub fn with_null_for_non_finite(json: &[u8]) -> Option<Vec<u8>> {
+    let mut mended = Vec::new();
+    let (mut index, mut copied, mut in_string) = (0, 0, false);
+    while let Some(&byte) = json.get(index) {
+        let words: [&[u8]; 3] = [b"NaN", b"Infinity", b"-Infinity"];
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => index += 1,
+            b'N' | b'I' | b'-' if !in_string => {
+                if let Some(word) = words.iter().find(|word| json[index..].starts_with(word)) {
+                    mended.extend_from_slice(&json[copied..index]);
+                    mended.extend_from_slice(b"null");
+                    copied = index + word.len();
+                    index = copied - 1;
+                }
+            }
+            _ => {}
+        }
+        index += 1;
+    }
+    (copied > 0).then(|| {
+        mended.extend_from_slice(&json[copied..]);
+        mended
+    })
+}
+
+/// Calls `visit` with each key and value of the object in `json`, in order.
+pub fn for_each_entry<'a, V: Deserialize<'a>>(
+    json: &'a str,
+    visit: impl FnMut(&str, V) -> Result<(), String>,
+) -> serde_json::Result<()> {
+    let mut deserializer = serde_json::Deserializer::from_str(json);
+    deserializer.deserialize_map(EachEntry(visit, std::marker::PhantomData))?;
+    deserializer.end()
+}
+
+struct EachEntry<F, V>(F, std::marker::PhantomData<V>);
+
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a, V: Deserialize<'a>, F: FnMut(&str, V) -> Result<(), String>> Visitor<'a>
+    for EachEntry<F, V>
+{
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a JSON object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
+        while let Some((Key(key), value)) = map.next_entry()? {
+            self.0(&key, value).map_err(de::Error::custom)?;
+        }
+        Ok(())
+    }
+}
+
+/// Calls `visit` with the keys of the object that `json` starts with, as far as it is JSON.
+pub fn for_each_key(json: &[u8], visit: impl FnMut(&str)) {
+    let _may_break_off = serde_json::Deserializer::from_slice(json).deserialize_map(EachKey(visit));
+}
+
+struct EachKey<F>(F);
+
+impl<'a, F: FnMut(&str)> Visitor<'a> for EachKey<F> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a JSON object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
+        while let Some(Key(key)) = map.next_key()? {
+            self.0(&key);
+            map.next_value::<de::IgnoredAny>()?;
+        }
+        Ok(())
+    }
+}
+
+/// The error without serde's line number, which counts from the start of the line.
+pub fn describe(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let cause = text
+        .rsplit_once(" at line ")
+        .map_or(&*text, |(cause, _)| cause);
+    match error.classify() {
+        serde_json::error::Category::Eof => {
+            "the JSON breaks off, as a half-written line does".to_owned()
+        }
+        serde_json::error::Category::Syntax => {
+            format!("not JSON: {cause} at column {}", error.column())
+        }
+        _ => cause.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_bare_non_finite_numbers_become_null() {
+        let mended = with_null_for_non_finite(br#"["a\"NaN",NaN,-Infinity,-1]"#).unwrap();
+        assert_eq!(mended, br#"["a\"NaN",null,null,-1]"#);
+        assert_eq!(with_null_for_non_finite(br#"["NaN"]"#), None);
+    }
+}

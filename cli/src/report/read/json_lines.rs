@@ -1,0 +1,69 @@
+//! One JSON object a line: our own log, AIPerf's, or anyone's that has our keys.
+
+use std::sync::LazyLock;
+
+use goodput::Record;
+use memchr::memmem::{self, Finder};
+
+use super::fields::Draft;
+use super::input::Format;
+use super::lines::Lines;
+use super::source::Source;
+use super::{Sink, aiperf, json, values};
+
+pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
+    let mut lines = Lines::new(source);
+    let mut file_format = Format::JsonLines;
+    while lines.advance()? {
+        let line = lines.line().trim_ascii();
+        // Files that were joined with `cat` keep their byte order marks.
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        if line.is_empty() {
+            continue;
+        }
+        let parsed = parse(line).or_else(|problem| match json::with_null_for_non_finite(line) {
+            Some(mended) => parse(&mended),
+            None => Err(problem),
+        });
+        match parsed {
+            Ok((record, format)) => {
+                file_format = format;
+                sink.record(&record, lines.number, format);
+            }
+            Err(_) if line == b"{" => {
+                sink.bad_line(
+                    lines.number,
+                    "the JSON is spread over lines; make it one object a line with jq -c",
+                );
+            }
+            Err(problem) => sink.bad_line(lines.number, &problem),
+        }
+    }
+    lines.note_if_cut_short(sink);
+    Ok(file_format)
+}
+
+fn parse(line: &[u8]) -> Result<(Record, Format), String> {
+    static AIPERF_KEY: LazyLock<Finder<'_>> =
+        LazyLock::new(|| Finder::new(b"\"request_start_ns\""));
+    let text = values::decode(line);
+    if is_from_our_log(line)
+        && let Ok(record) = serde_json::from_str(&text)
+    {
+        return Ok((record, Format::JsonLines));
+    }
+    if AIPERF_KEY.find(line).is_some() && memmem::find(line, b"\"metadata\"").is_some() {
+        return Ok((aiperf::parse(&text)?, Format::Aiperf));
+    }
+    let mut draft = Draft::default();
+    draft.set_from_object("", &text)?;
+    Ok((draft.finish()?, Format::JsonLines))
+}
+
+/// Whether the line is just as the library writes it, so that the library can read it back.
+fn is_from_our_log(line: &[u8]) -> bool {
+    static VERDICT_KEY: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(b",\"verdict\":\""));
+    // The verdict of an attribute would have the attributes' brace after it too.
+    let is_top_level = |at: usize| memchr::memchr(b'}', &line[at..]) == Some(line.len() - at - 1);
+    line.starts_with(b"{\"v\":1,") && VERDICT_KEY.find(line).is_some_and(is_top_level)
+}
