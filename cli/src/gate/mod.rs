@@ -1,6 +1,147 @@
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+//! `goodput gate`: an exit status that stops a bad release.
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`gate` is not built yet")
+mod checks;
+mod view;
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use goodput::Config;
+use serde::Serialize;
+
+use self::checks::{ClassChecks, Ruling, Tolerance};
+use crate::compare::workload;
+use crate::report::{self, Report, Run};
+use crate::shared::{OutputArgs, Prices, SloArgs, parse_ratio, progress};
+
+const AFTER_HELP: &str = "Exit status:
+  0  passes
+  1  fails: under the target, or worse than the baseline
+  2  a usage or input error
+  3  too few requests, or no data for a limit, to say
+
+Examples:
+  goodput gate canary.jsonl --slo ttft=1s,tpot=40ms,target=99%
+  goodput gate canary.jsonl --baseline stable.jsonl --config slo.toml --tolerance 10%";
+
+/// Passes or fails a run, against its target and a baseline, for a canary or for drift
+///
+/// A run fails if its attainment is under the target. With a baseline it also fails if its
+/// attainment, a median, a p99 or its fallback rate is worse by more than chance and the tolerance.
+#[derive(Debug, clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Args {
+    /// The run, in any format that `report` reads; - for standard input
+    #[arg(value_name = "FILE")]
+    file: PathBuf,
+
+    /// The run to compare it with
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+
+    #[command(flatten)]
+    slo: SloArgs,
+
+    /// How much slower than the baseline's a median or p99 may be
+    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = parse_ratio, requires = "baseline")]
+    tolerance: f64,
+
+    /// By how many percentage points attainment may fall, or the fallback rate rise
+    #[arg(long, value_name = "PERCENT", default_value = "0.5%", value_parser = parse_ratio, requires = "baseline")]
+    rate_tolerance: f64,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(Debug, Serialize)]
+struct Gate {
+    result: Ruling,
+    /// Why it did not pass.
+    reasons: Vec<String>,
+    warnings: Vec<String>,
+    classes: std::collections::BTreeMap<String, ClassChecks>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let config = args.slo.required()?;
+    args.output
+        .check_against([&args.file].into_iter().chain(&args.baseline))?;
+    let candidate = load(&args.file, &config)?;
+    let baseline = args
+        .baseline
+        .as_deref()
+        .map(|file| load(file, &config))
+        .transpose()?;
+    let tolerance = Tolerance {
+        latency: args.tolerance,
+        share: args.rate_tolerance,
+    };
+    let gate = Gate::of(&candidate, baseline.as_ref(), tolerance);
+
+    if let Err(error) = args.output.emit(&gate, &view::document(&gate)) {
+        // A reader that stops early, such as `head`, must not turn a failure into a pass.
+        let kind = error
+            .downcast_ref::<std::io::Error>()
+            .map(std::io::Error::kind);
+        if kind != Some(ErrorKind::BrokenPipe) {
+            return Err(error);
+        }
+    }
+    Ok(ExitCode::from(match gate.result {
+        Ruling::Pass => 0,
+        Ruling::Fail => 1,
+        Ruling::Inconclusive => 3,
+    }))
+}
+
+fn load(file: &Path, config: &Config) -> anyhow::Result<(Run, Report)> {
+    let mut run = report::read(&[file.to_owned()], config)?;
+    // One bad line is to be expected of a log that is being written. Many could be the misses.
+    let (bad_lines, records) = (run.input.bad_lines, run.input.records());
+    ensure!(
+        bad_lines <= 1.max(records / 100),
+        "too much of {} is unreadable to judge it. {}",
+        run.input.names(),
+        run.input.warnings().join("\n")
+    );
+    let _progress = progress::spinner("Analysing");
+    let report = run.report(&Prices::default());
+    Ok((run, report))
+}
+
+impl Gate {
+    fn of(
+        candidate: &(Run, Report),
+        baseline: Option<&(Run, Report)>,
+        tolerance: Tolerance,
+    ) -> Self {
+        let mut warnings =
+            Vec::from_iter(baseline.and_then(|(run, _)| workload::warning(run, &candidate.0)));
+        for (run, report) in [candidate].into_iter().chain(baseline) {
+            warnings.extend(
+                report
+                    .warnings
+                    .iter()
+                    .map(|warning| run.input.attributed(warning)),
+            );
+        }
+        let classes = checks::of(candidate, baseline, tolerance);
+        let mut findings: Vec<_> = classes
+            .iter()
+            .flat_map(|(name, checks)| checks.findings(name))
+            .collect();
+        if classes.is_empty() {
+            findings.push((Ruling::Inconclusive, "There are no requests.".to_owned()));
+        }
+        findings.sort_by_key(|&(result, _)| std::cmp::Reverse(result));
+        Self {
+            result: findings.first().map_or(Ruling::Pass, |&(result, _)| result),
+            reasons: findings.into_iter().map(|(_, reason)| reason).collect(),
+            warnings,
+            classes,
+        }
+    }
 }
