@@ -1,0 +1,269 @@
+//! Cuts a body into events: server-sent events, or JSON values in a row or in an array.
+
+use std::ops::Range;
+
+use memchr::{memchr2, memchr2_iter};
+
+use super::json::MAX_DEPTH;
+use super::{Event, Unreadable};
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// Text that has no colon this early is not a server-sent event.
+const MAX_FIELD_NAME: usize = 32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Syntax {
+    #[default]
+    ServerSentEvents,
+    /// One object, or one a line.
+    Objects,
+    Array,
+}
+
+impl Syntax {
+    /// Judges a body by its first bytes, from which it removes a byte-order mark and whitespace.
+    /// `None` asks for more.
+    pub(super) fn detect(opening: &mut &[u8]) -> Result<Option<Self>, Unreadable> {
+        *opening = opening.trim_ascii_start();
+        while let Some(rest) = opening.strip_prefix(BOM) {
+            *opening = rest.trim_ascii_start();
+        }
+        match *opening {
+            [b'{', ..] => return Ok(Some(Self::Objects)),
+            [b'[', rest @ ..] => {
+                *opening = rest;
+                return Ok(Some(Self::Array));
+            }
+            _ if BOM.starts_with(opening) => return Ok(None),
+            _ => {}
+        }
+        let in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
+        match opening
+            .iter()
+            .take(MAX_FIELD_NAME)
+            .find(|byte| !in_name(byte))
+        {
+            Some(b':' | b'\r' | b'\n') => Ok(Some(Self::ServerSentEvents)),
+            None if opening.len() < MAX_FIELD_NAME => Ok(None),
+            _ => Err(Unreadable::UnknownSyntax),
+        }
+    }
+
+    /// Whether a body that stopped after these undecided bytes could have become readable.
+    pub(super) fn could_begin_with(opening: &[u8]) -> bool {
+        [BOM, b"data", b"event", b"id", b"retry", b"error"]
+            .iter()
+            .any(|start| start.starts_with(opening))
+    }
+
+    /// Skips what stands between two events.
+    #[inline]
+    pub(super) fn skip_separators(self, mut bytes: &[u8]) -> &[u8] {
+        while let [byte, rest @ ..] = bytes {
+            match (byte, self) {
+                (b'\n' | b'\r', _)
+                | (b' ' | b'\t', Self::Objects)
+                | (b' ' | b'\t' | b',' | b']', Self::Array) => bytes = rest,
+                _ => break,
+            }
+        }
+        bytes
+    }
+}
+
+/// The position after the blank line that closes a server-sent event. `before` is the byte that
+/// came before `bytes`. The LF of a closing CRLF is left over, as a separator.
+pub(super) fn blank_line_end(before: Option<u8>, bytes: &[u8]) -> Option<usize> {
+    let is_blank_line = |first: Option<&u8>, second: Option<&u8>| {
+        matches!(
+            (first, second),
+            (Some(b'\n'), Some(b'\n' | b'\r')) | (Some(b'\r'), Some(b'\r'))
+        )
+    };
+    if is_blank_line(before.as_ref(), bytes.first()) {
+        return Some(1);
+    }
+    memchr2_iter(b'\n', b'\r', bytes)
+        .find(|&at| is_blank_line(bytes.get(at), bytes.get(at + 1)))
+        .map(|at| at + 2)
+}
+
+/// Finds the end of a JSON object that arrives in pieces.
+#[derive(Debug, Default)]
+pub(super) struct ObjectScanner {
+    depth: u8,
+    string: Option<StringScanner>,
+}
+
+impl ObjectScanner {
+    pub(super) fn end(&mut self, bytes: &[u8]) -> Result<Option<usize>, Unreadable> {
+        let mut rest = bytes;
+        loop {
+            if let Some(string) = &mut self.string {
+                let Some(after) = string.skip(rest) else {
+                    return Ok(None);
+                };
+                (rest, self.string) = (after, None);
+            }
+            let Some((&byte, after)) = rest.split_first() else {
+                return Ok(None);
+            };
+            rest = after;
+            match (byte, usize::from(self.depth)) {
+                (b'{' | b'[', MAX_DEPTH) => return Err(Unreadable::TooDeep),
+                (b'{', _) | (b'[', 1..) => self.depth += 1,
+                (_, 0) => return Err(Unreadable::UnknownSyntax),
+                (b'"', _) => self.string = Some(StringScanner::default()),
+                (b'}' | b']', depth) => {
+                    self.depth -= 1;
+                    if depth == 1 {
+                        return Ok(Some(bytes.len() - rest.len()));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Finds the end of a JSON string that arrives in pieces.
+#[derive(Debug, Default)]
+pub(super) struct StringScanner {
+    after_backslash: bool,
+}
+
+impl StringScanner {
+    /// What follows the closing quote, if that is in `bytes`.
+    pub(super) fn skip<'a>(&mut self, mut bytes: &'a [u8]) -> Option<&'a [u8]> {
+        loop {
+            if self.after_backslash {
+                bytes = bytes.get(1..)?;
+                self.after_backslash = false;
+            }
+            let (found, rest) = bytes.get(memchr2(b'"', b'\\', bytes)?..)?.split_first()?;
+            if *found == b'"' {
+                return Some(rest);
+            }
+            (bytes, self.after_backslash) = (rest, true);
+        }
+    }
+}
+
+/// The fields of one frame, which is an event together with its framing.
+#[derive(Debug)]
+pub(super) struct Fields<'a> {
+    frame: &'a [u8],
+    name: Range<usize>,
+    data: Data,
+    has_known_field: bool,
+}
+
+#[derive(Debug)]
+enum Data {
+    None,
+    InPlace(Range<usize>),
+    Joined(Vec<u8>),
+}
+
+impl<'a> Fields<'a> {
+    pub(super) fn parse(syntax: Syntax, frame: &'a [u8]) -> Self {
+        let mut fields = Self {
+            frame,
+            name: 0..0,
+            data: Data::None,
+            has_known_field: false,
+        };
+        // Gemini breaks off a stream of events with a bare JSON error.
+        if syntax != Syntax::ServerSentEvents || frame.starts_with(b"{") {
+            fields.data = Data::InPlace(0..frame.len());
+            return fields;
+        }
+        let mut start = 0;
+        while let Some(rest @ [first, ..]) = frame.get(start..) {
+            let len = match first {
+                b'\n' | b'\r' => 0,
+                _ => memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()),
+            };
+            if len > 0 {
+                fields.add_line(start..start + len);
+            }
+            start += len + 1;
+        }
+        fields
+    }
+
+    fn add_line(&mut self, range: Range<usize>) {
+        let line = self.frame.get(range.clone()).unwrap_or_default();
+        let colon = line
+            .iter()
+            .position(|&byte| byte == b':')
+            .unwrap_or(line.len());
+        let (field, rest) = line.split_at(colon);
+        let separator = if rest.starts_with(b": ") {
+            2
+        } else {
+            rest.len().min(1)
+        };
+        let value = range.start + colon + separator..range.end;
+        match field {
+            b"data" => self.add_data(value),
+            b"event" => self.name = value,
+            // Older builds of llama.cpp put an error in a field of this name.
+            b"error" => {
+                self.name = range.start..range.start + colon;
+                self.add_data(value);
+            }
+            b"" | b"id" | b"retry" => {}
+            _ => return,
+        }
+        self.has_known_field = true;
+    }
+
+    fn add_data(&mut self, line: Range<usize>) {
+        let mut joined = match std::mem::replace(&mut self.data, Data::InPlace(line.clone())) {
+            Data::None => return,
+            Data::InPlace(first) => self.slice(&first).to_vec(),
+            Data::Joined(joined) => joined,
+        };
+        joined.push(b'\n');
+        joined.extend_from_slice(self.slice(&line));
+        self.data = Data::Joined(joined);
+    }
+
+    fn slice(&self, range: &Range<usize>) -> &'a [u8] {
+        self.frame.get(range.clone()).unwrap_or_default()
+    }
+
+    /// Without data there is no event.
+    pub(super) fn has_data(&self) -> bool {
+        !matches!(self.data, Data::None)
+    }
+
+    /// Text that is neither a field of the standard nor the beginning of one.
+    pub(super) fn is_foreign(&self) -> bool {
+        !self.has_known_field && !Syntax::could_begin_with(self.frame)
+    }
+
+    pub(super) fn event(&self) -> Event<'_> {
+        let data = match &self.data {
+            Data::None => &[],
+            Data::InPlace(range) => self.slice(range),
+            Data::Joined(joined) => joined.as_slice(),
+        };
+        Event {
+            name: self.slice(&self.name),
+            data,
+        }
+    }
+
+    /// Where the name and the data are in the frame, if each is in one piece and in that order.
+    pub(super) fn ranges(&self) -> Option<(Range<usize>, Range<usize>)> {
+        match &self.data {
+            Data::InPlace(data) if self.name.end <= data.start => {
+                Some((self.name.clone(), data.clone()))
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! Takes a body in pieces of any size, and hands its complete events to the interpreter.
+
+use std::mem;
+
+use super::framing::{ObjectScanner, Syntax, blank_line_end};
+use super::gzip::{self, Gunzip};
+use super::interpreter::Interpreter;
+use super::{Event, ReadOptions, Reading, Unreadable};
+use crate::Outcome;
+
+/// A buffer that grew past this for one huge event is not kept for the next.
+const MAX_SPARE_BUFFER: usize = 4096;
+
+/// Reads one response body as it arrives.
+///
+/// The result does not depend on how the bytes are split, and the work is linear in their number.
+/// Reading stops at the end marker, at an error, or when the body proves unreadable.
+///
+/// ```
+/// use goodput::Outcome;
+/// use goodput::wire::Reader;
+///
+/// let mut reader = Reader::new();
+/// let mut tokens = 0;
+/// for bytes in [
+///     "data: {\"choices\":[{\"delta\":{\"role\":\"assistant\"}}]}\n\ndata: {\"choi",
+///     "ces\":[{\"delta\":{\"content\":\"Hi\"}}]}\n\n",
+///     "data: {\"error\":{\"message\":\"out of memory\"}}\n\n",
+/// ] {
+///     reader.read(bytes.as_bytes(), |_, reading| tokens += reading.tokens);
+/// }
+/// let outcome = reader.end(|_, reading| tokens += reading.tokens);
+///
+/// assert_eq!((tokens, outcome), (1, Outcome::Failed));
+/// assert_eq!(reader.error(), Some("out of memory"));
+/// ```
+#[derive(Debug)]
+pub struct Reader {
+    encoding: Encoding,
+    text: TextReader,
+}
+
+#[derive(Debug)]
+enum Encoding {
+    Undecided,
+    Plain,
+    Gzip {
+        gunzip: Box<Gunzip>,
+        bytes_since_event: usize,
+    },
+}
+
+impl Reader {
+    /// A reader of the built-in dialects.
+    pub fn new() -> Self {
+        Self::with_options(ReadOptions::new())
+    }
+
+    /// A reader with your own dialects or size limit.
+    pub fn with_options(options: ReadOptions) -> Self {
+        let text = TextReader {
+            syntax: None,
+            unfinished: Vec::new(),
+            object: ObjectScanner::default(),
+            max_event_size: options.max_event_size,
+            interpreter: Interpreter::new(options),
+        };
+        Self {
+            encoding: Encoding::Undecided,
+            text,
+        }
+    }
+
+    /// Reads the next piece of the body, and calls `on_event` for each event that it completes.
+    pub fn read(&mut self, bytes: &[u8], mut on_event: impl FnMut(Event<'_>, &Reading)) {
+        if self.outcome().is_none()
+            && let Err(why) = self.decode(bytes, &mut on_event)
+        {
+            self.text.interpreter.give_up(why);
+        }
+    }
+
+    /// Says that the body has ended, and returns the outcome: `completed`, `failed`, `cut_off` or
+    /// `unreadable`. A last event that lacks its closing blank line goes to `on_event`.
+    pub fn end(&mut self, mut on_event: impl FnMut(Event<'_>, &Reading)) -> Outcome {
+        if self.outcome().is_none()
+            && let Err(why) = self.text.flush(&mut on_event)
+        {
+            self.text.interpreter.give_up(why);
+        }
+        self.text.interpreter.end()
+    }
+
+    /// The outcome, once it is certain.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.text.interpreter.outcome()
+    }
+
+    /// The server's own message if the response `failed`, or the reason if it is `unreadable`.
+    pub fn error(&self) -> Option<&str> {
+        self.text.interpreter.error()
+    }
+
+    /// The format, once it is recognised: `openai-chat`, `openai-completions`, `openai-responses`,
+    /// `anthropic`, `gemini`, `ollama`, `tgi`, `llamacpp`, or the name of one of yours.
+    pub fn dialect(&self) -> Option<&'static str> {
+        self.text.interpreter.dialect()
+    }
+
+    /// Whether the body is a stream rather than one document, once its format is recognised.
+    pub fn is_streamed(&self) -> Option<bool> {
+        self.text.interpreter.is_streamed()
+    }
+
+    /// Keeps the answer from being whole until this many choices have finished.
+    pub(crate) fn expect_choices(&mut self, choices: u64) {
+        self.text.interpreter.expect_choices(choices);
+    }
+
+    fn decode(
+        &mut self,
+        mut bytes: &[u8],
+        on_event: &mut dyn FnMut(Event<'_>, &Reading),
+    ) -> Result<(), Unreadable> {
+        if let Encoding::Undecided = self.encoding {
+            self.encoding = match bytes.first() {
+                None => return Ok(()),
+                Some(&gzip::MAGIC) => Encoding::Gzip {
+                    gunzip: Box::new(Gunzip::new()),
+                    bytes_since_event: 0,
+                },
+                Some(_) => Encoding::Plain,
+            };
+        }
+        let Encoding::Gzip {
+            gunzip,
+            bytes_since_event,
+        } = &mut self.encoding
+        else {
+            return self.text.read(bytes, on_event);
+        };
+        while !bytes.is_empty() && self.text.interpreter.outcome().is_none() {
+            let text = gunzip.inflate(&mut bytes)?;
+            // Blank lines and comments fill no buffer, but a bomb of them would still burn time.
+            *bytes_since_event += text.len();
+            self.text.read(text, &mut |event, reading| {
+                *bytes_since_event = 0;
+                on_event(event, reading);
+            })?;
+            self.text.check_size(*bytes_since_event)?;
+        }
+        Ok(())
+    }
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// The part of a reader that comes after decompression.
+#[derive(Debug)]
+struct TextReader {
+    syntax: Option<Syntax>,
+    /// The start of an event, or of the body while its syntax is undecided.
+    unfinished: Vec<u8>,
+    object: ObjectScanner,
+    max_event_size: usize,
+    interpreter: Interpreter,
+}
+
+impl TextReader {
+    fn read(
+        &mut self,
+        bytes: &[u8],
+        on_event: &mut dyn FnMut(Event<'_>, &Reading),
+    ) -> Result<(), Unreadable> {
+        if let Some(syntax) = self.syntax {
+            return self.read_events(syntax, bytes, on_event);
+        }
+        let mut held = mem::take(&mut self.unfinished);
+        let mut opening = bytes;
+        if !held.is_empty() {
+            held.extend_from_slice(bytes);
+            opening = &held;
+        }
+        self.syntax = Syntax::detect(&mut opening)?;
+        match self.syntax {
+            Some(syntax) => self.read_events(syntax, opening, on_event),
+            None => {
+                self.unfinished = opening.to_vec();
+                Ok(())
+            }
+        }
+    }
+
+    fn read_events(
+        &mut self,
+        syntax: Syntax,
+        mut bytes: &[u8],
+        on_event: &mut dyn FnMut(Event<'_>, &Reading),
+    ) -> Result<(), Unreadable> {
+        loop {
+            let between_events = self.unfinished.is_empty();
+            if between_events {
+                bytes = syntax.skip_separators(bytes);
+            }
+            if bytes.is_empty() || self.interpreter.outcome().is_some() {
+                return Ok(());
+            }
+            if between_events
+                && let Some((event, len)) = self.interpreter.template().recognise(bytes)
+            {
+                self.check_size(len)?;
+                on_event(
+                    event,
+                    &Reading {
+                        tokens: 1,
+                        ..Reading::default()
+                    },
+                );
+                bytes = bytes.get(len..).unwrap_or_default();
+                continue;
+            }
+            // Looks no further than the limit allows, so that a fault past it stays unseen however
+            // the bytes are split.
+            let room = self.max_event_size.saturating_sub(self.unfinished.len());
+            let allowed = bytes.get(..room).unwrap_or(bytes);
+            let end = match syntax {
+                Syntax::ServerSentEvents => {
+                    blank_line_end(self.unfinished.last().copied(), allowed)
+                }
+                Syntax::Objects | Syntax::Array => self.object.end(allowed)?,
+            };
+            let Some((last_part, rest)) = end.and_then(|end| bytes.split_at_checked(end)) else {
+                self.check_size(self.unfinished.len() + bytes.len())?;
+                self.unfinished.extend_from_slice(bytes);
+                return Ok(());
+            };
+            self.complete_event(syntax, last_part, on_event)?;
+            bytes = rest;
+        }
+    }
+
+    fn complete_event(
+        &mut self,
+        syntax: Syntax,
+        last_part: &[u8],
+        on_event: &mut dyn FnMut(Event<'_>, &Reading),
+    ) -> Result<(), Unreadable> {
+        if self.unfinished.is_empty() {
+            return self.interpreter.read(syntax, last_part, on_event);
+        }
+        self.unfinished.extend_from_slice(last_part);
+        let result = self.interpreter.read(syntax, &self.unfinished, on_event);
+        self.unfinished.clear();
+        self.unfinished.shrink_to(MAX_SPARE_BUFFER);
+        result
+    }
+
+    fn check_size(&mut self, size: usize) -> Result<(), Unreadable> {
+        if size <= self.max_event_size {
+            return Ok(());
+        }
+        // The bytes go on flowing, perhaps for long, and need no buffer any more.
+        self.unfinished = Vec::new();
+        Err(Unreadable::TooLarge(self.max_event_size))
+    }
+
+    fn flush(&mut self, on_event: &mut dyn FnMut(Event<'_>, &Reading)) -> Result<(), Unreadable> {
+        let rest = mem::take(&mut self.unfinished);
+        match self.syntax {
+            None if !Syntax::could_begin_with(&rest) => Err(Unreadable::UnknownSyntax),
+            Some(Syntax::ServerSentEvents) => self.interpreter.read_unclosed(&rest, on_event),
+            _ => Ok(()),
+        }
+    }
+}
