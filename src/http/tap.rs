@@ -1,0 +1,222 @@
+//! Joins a reader to a tracker. Every way in which a response can end comes through here.
+
+use std::sync::Arc;
+
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderMap, StatusCode};
+
+use super::warnings::Warnings;
+use crate::clock::Tick;
+use crate::wire::{Reader, Reading};
+use crate::{Outcome, Tracker};
+
+#[derive(Debug)]
+pub(super) struct Tap {
+    pub(super) reader: Reader,
+    pub(super) meter: Meter,
+    /// What Content-Length still promises. hyper drops a body that has delivered it, unfinished.
+    remaining: Option<u64>,
+    /// Whether an empty body would be an answer that never came, rather than no answer at all.
+    promises_answer: bool,
+    is_empty: bool,
+    /// Stays set if the source panics, which may be caught before the tap is dropped.
+    pub(super) is_polling: bool,
+    warnings: Arc<Warnings>,
+}
+
+#[derive(Debug)]
+pub(super) struct Meter {
+    pub(super) tracker: Tracker,
+    has_chunk: bool,
+    is_labelled_stream: bool,
+}
+
+impl Tap {
+    /// Settles the request at once if the response's head already decides it.
+    pub(super) fn new(
+        tracker: Tracker,
+        status: StatusCode,
+        headers: &HeaderMap,
+        reader: Reader,
+        warnings: Arc<Warnings>,
+    ) -> Self {
+        let header = |name| {
+            headers
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+        };
+        let media_type = header(CONTENT_TYPE)
+            .split(';')
+            .next()
+            .unwrap_or_default()
+            .trim();
+        let is_labelled_stream =
+            is_one_of(media_type, &["text/event-stream", "application/x-ndjson"]);
+        tracker.handle().set_status(status.as_u16());
+        let mut tap = Self {
+            reader,
+            meter: Meter {
+                tracker,
+                has_chunk: false,
+                is_labelled_stream,
+            },
+            remaining: header(CONTENT_LENGTH).parse().ok(),
+            promises_answer: is_labelled_stream || is_one_of(media_type, &["application/json"]),
+            is_empty: true,
+            is_polling: false,
+            warnings,
+        };
+        let encoding = header(CONTENT_ENCODING).trim();
+        if let Some(outcome) = outcome_of(status) {
+            tap.meter.tracker.end(outcome);
+        } else if !status.is_success() || status == StatusCode::NO_CONTENT {
+            tap.give_up(&format!(
+                "a response with status {} holds no answer",
+                status.as_u16()
+            ));
+        } else if !is_one_of(encoding, &["", "identity", "gzip", "x-gzip"]) {
+            tap.give_up(&format!(
+                "the content encoding is {encoding:.32}, and only gzip is read"
+            ));
+        } else if tap.remaining == Some(0) {
+            tap.end_of_body();
+        }
+        tap
+    }
+
+    /// hyper makes a Content-Length of a body's exact size hint, where there is none.
+    pub(super) fn expect_len(&mut self, len: u64) {
+        self.remaining.get_or_insert(len);
+        if self.remaining == Some(0) {
+            self.end_of_body();
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_settled(&self) -> bool {
+        self.meter.tracker.is_settled()
+    }
+
+    /// All events in `bytes` get the same time, taken before any is parsed.
+    pub(super) fn read(&mut self, bytes: &[u8]) {
+        let now = self.meter.tracker.now();
+        self.is_empty &= bytes.is_empty();
+        self.reader
+            .read(bytes, |_, reading| self.meter.apply(now, reading));
+        self.remaining = self
+            .remaining
+            .map(|remaining| remaining.saturating_sub(bytes.len() as u64));
+        if self.reader.outcome().is_some() || self.remaining == Some(0) {
+            self.end_of_body();
+        }
+    }
+
+    pub(super) fn end_of_body(&mut self) {
+        if self.is_empty && !self.promises_answer {
+            return self.give_up("the body is empty");
+        }
+        let outcome = self.last_event();
+        self.settle(outcome);
+    }
+
+    /// The source has failed. That is an error for the consumer even if the answer was whole.
+    pub(super) fn fail(&mut self) {
+        self.meter.tracker.end(Outcome::Failed);
+    }
+
+    pub(super) fn give_up(&mut self, reason: &str) {
+        if !self.is_settled() {
+            self.warnings
+                .unreadable(self.meter.tracker.handle().class(), reason);
+            self.meter.tracker.end(Outcome::Unreadable);
+        }
+    }
+
+    fn last_event(&mut self) -> Outcome {
+        let now = self.meter.tracker.now();
+        self.reader.end(|_, reading| self.meter.apply(now, reading))
+    }
+
+    fn settle(&mut self, outcome: Outcome) {
+        match self.reader.error() {
+            Some(reason) if outcome == Outcome::Unreadable => {
+                let reason = reason.to_owned();
+                self.give_up(&reason);
+            }
+            _ => self.meter.tracker.end(outcome),
+        }
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        if self.is_settled() {
+            return;
+        }
+        if self.is_polling || std::thread::panicking() {
+            return self.meter.tracker.end(Outcome::Dropped);
+        }
+        // The reader, not the tracker, knows if the answer is whole: another choice may have begun.
+        match self.last_event() {
+            Outcome::CutOff | Outcome::Unreadable => self.meter.tracker.end(Outcome::Cancelled),
+            outcome => self.meter.tracker.end(outcome),
+        }
+    }
+}
+
+impl Meter {
+    #[inline]
+    fn apply(&mut self, now: Tick, reading: &Reading) {
+        if let Some(streamed) = reading.streamed {
+            // Ollama's stream of a single line looks like a document. Its label tells them apart.
+            self.tracker
+                .handle()
+                .set_streamed(streamed || self.is_labelled_stream);
+        }
+        if let Some(model) = &reading.model {
+            self.tracker.handle().suggest_model(model);
+        }
+        if reading.tokens > 0 {
+            let tokens = if self.has_chunk {
+                reading.tokens.into()
+            } else {
+                tokens_of_first_chunk(reading)
+            };
+            self.has_chunk = true;
+            self.tracker.tokens_at(now, tokens);
+        }
+        if let Some(usage) = reading.usage {
+            self.tracker.handle().set_usage(usage);
+        }
+        if let Some(finish) = reading.finish {
+            self.tracker.finish_reason(finish);
+        } else if reading.streamed == Some(false) {
+            self.tracker.mark_whole();
+        }
+    }
+}
+
+/// TPOT leaves out all of the first chunk's tokens, and a running total tells how many they are.
+fn tokens_of_first_chunk(reading: &Reading) -> u64 {
+    let usage = reading.usage.unwrap_or_default();
+    let streamed = usage
+        .output_tokens
+        .unwrap_or(0)
+        .saturating_sub(usage.unstreamed_tokens.unwrap_or(0));
+    (streamed / usage.choices.unwrap_or(1).max(1)).max(reading.tokens.into())
+}
+
+fn outcome_of(status: StatusCode) -> Option<Outcome> {
+    match status.as_u16() {
+        408 | 504 => Some(Outcome::TimedOut),
+        429 | 503 | 529 => Some(Outcome::Rejected),
+        400..500 => Some(Outcome::Invalid),
+        500.. => Some(Outcome::Failed),
+        _ => None,
+    }
+}
+
+fn is_one_of(value: &str, names: &[&str]) -> bool {
+    names.iter().any(|name| value.eq_ignore_ascii_case(name))
+}

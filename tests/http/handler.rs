@@ -1,0 +1,242 @@
+//! What the layer learns from the request, and what a handler can add.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use goodput::http::{HttpHandle, Measure, RequestBody};
+use goodput::{Class, Config, Outcome, Record, Slo};
+use http::{Request, Response};
+use tower::{Layer, Service, service_fn};
+
+use crate::reading::{DONE, ROLE, STOP, text};
+use crate::rig::{Answering, Rig, Source, ms, post};
+
+fn rig() -> Rig {
+    let class = || Class::new(Slo::builder().ttft(Duration::from_secs(1)).build().unwrap());
+    let config = ["other", "chat", "batch", "premium"]
+        .iter()
+        .fold(Config::builder(), |config, name| {
+            config.class(*name, class())
+        });
+    let mut rig = Rig::with(config.default_class("other").build().unwrap());
+    rig.layer = rig.layer.classify(|request| match request.uri.path() {
+        "/health" => Measure::skip(),
+        _ => Measure::class("chat").non_streamed_class("batch"),
+    });
+    rig
+}
+
+/// Sends a request to a handler that answers at once, and gives the test what the handler got.
+fn open(
+    rig: &Rig,
+    path: &str,
+    handler: impl Fn(&HttpHandle),
+) -> (Source, RequestBody<Source>, Answering) {
+    let (upload, source) = (Source::default(), Source::default());
+    let mut received = None;
+    let inner = service_fn(|request: Request<RequestBody<Source>>| {
+        request.extensions().get().into_iter().for_each(&handler);
+        received = Some(request.into_body());
+        std::future::ready(Ok::<_, Infallible>(Response::new(source.clone())))
+    });
+    let body = rig
+        .layer
+        .layer(inner)
+        .call(post(path, upload.clone()))
+        .now_or_never()
+        .unwrap()
+        .unwrap()
+        .into_body();
+    (upload, received.unwrap(), Answering { source, body })
+}
+
+/// The record of a request whose body comes byte by byte, checked against one in a single piece.
+fn record_of(path: &str, body: &str, handler: impl Fn(&HttpHandle)) -> Record {
+    let [mut whole, split] = [body.len(), 1].map(|size| {
+        let rig = rig();
+        let (upload, mut received, mut response) = open(&rig, path, &handler);
+        body.as_bytes()
+            .chunks(size)
+            .for_each(|piece| upload.pass_through(&mut received, piece));
+        response.pass(ROLE.to_owned() + &text("a") + DONE);
+        rig.only_record()
+    });
+    whole.started_at = split.started_at;
+    assert_eq!(whole, split);
+    split
+}
+
+#[test]
+fn the_model_stream_and_cap_come_from_the_request() {
+    let decoys = r#""messages":[{"model":"no","content":"\"model\":\"no\",\\","max_tokens":1}],"metadata":{"model":"no","stream":false,"max_output_tokens":2}"#;
+    let table = [
+        (
+            "/v1/chat/completions",
+            format!(r#"{{{decoys},"model":"org\/m","stream":true,"max_tokens":64}}"#),
+            "org/m",
+            "chat",
+            Some(64),
+        ),
+        (
+            "/v1/chat/completions",
+            "\u{feff}{ \"max_completion_tokens\" : 9 ,\r\n \"model\" : \"m\" }".into(),
+            "m",
+            "batch",
+            Some(9),
+        ),
+        (
+            "/v1/responses",
+            r#"{"stream":false,"max_output_tokens":16,"model":"m"}"#.into(),
+            "m",
+            "batch",
+            Some(16),
+        ),
+        (
+            "/v1/completions",
+            r#"{"model":null,"stream":true,"max_tokens":null}"#.into(),
+            "served",
+            "chat",
+            None,
+        ),
+        (
+            "/completion",
+            r#"{"n_predict":-1,"stream":true}"#.into(),
+            "served",
+            "chat",
+            None,
+        ),
+        (
+            "/api/chat",
+            r#"{"model":"m","options":{"stop":["a"],"num_predict":5}}"#.into(),
+            "m",
+            "chat",
+            Some(5),
+        ),
+        (
+            "/api/chat",
+            r#"{"model":"m","stream":false}"#.into(),
+            "m",
+            "batch",
+            None,
+        ),
+        (
+            "/generate_stream",
+            r#"{"parameters":{"max_new_tokens":7}}"#.into(),
+            "served",
+            "chat",
+            Some(7),
+        ),
+        (
+            "/v1beta/models/g:streamGenerateContent",
+            r#"{"generationConfig":{"maxOutputTokens":8}}"#.into(),
+            "g",
+            "chat",
+            Some(8),
+        ),
+        (
+            "/v1beta/models/g:generateContent",
+            "{}".into(),
+            "g",
+            "batch",
+            None,
+        ),
+        (
+            "/upload",
+            r#"--form {"model":"no"}"#.into(),
+            "served",
+            "chat",
+            None,
+        ),
+    ];
+    for (path, body, model, class, cap) in table {
+        let record = record_of(&format!("{path}?key=secret"), &body, |_| {});
+        let found = (
+            record.model.as_deref(),
+            record.class.as_deref(),
+            record.target_tokens,
+            record.route.as_deref(),
+        );
+        assert_eq!(found, (Some(model), Some(class), cap, Some(path)), "{body}");
+    }
+}
+
+#[test]
+fn an_early_miss_has_the_model_while_the_request_is_still_arriving() {
+    let rig = rig();
+    let (upload, mut received, response) = open(&rig, "/", |_| {});
+    upload.pass_through(&mut received, r#"{"model":"big","messages":["#);
+    rig.at(1500);
+    rig.monitor.upkeep();
+    assert_eq!(rig.monitor.snapshot().classes["chat"].main.miss, 1);
+    drop(response);
+    assert_eq!(rig.only_record().model.as_deref(), Some("big"));
+}
+
+#[test]
+fn what_the_handler_sets_wins() {
+    let record = record_of("/", r#"{"model":"alias"}"#, |request| {
+        request
+            .set_class("premium")
+            .set_model("real")
+            .add_retry()
+            .add_stage("queue", Duration::from_millis(5));
+    });
+    assert_eq!(
+        (record.class.as_deref(), record.model.as_deref()),
+        (Some("premium"), Some("real"))
+    );
+    assert_eq!((record.retries, record.stages.len()), (1, 1));
+}
+
+#[test]
+fn a_skipped_request_has_no_handle_and_no_record() {
+    let rig = rig();
+    let (upload, mut received, mut response) = open(&rig, "/health", |_| panic!("a handle"));
+    upload.pass_through(&mut received, "{}");
+    response.pass("ok");
+    response.close();
+    assert!(rig.settled().is_empty());
+}
+
+#[test]
+fn a_handler_that_takes_the_tracker_is_the_only_one_to_count() {
+    let rig = rig();
+    let taken = std::cell::RefCell::new(None);
+    let (_, _, mut response) = open(&rig, "/", |request| {
+        taken.replace(request.take_tracker());
+        assert!(request.take_tracker().is_none());
+    });
+    response.pass(text("a") + DONE);
+    response.close();
+    assert!(rig.settled().is_empty());
+
+    let mut tracker = taken.take().unwrap();
+    rig.at(40);
+    tracker.tokens(3);
+    tracker.end(Outcome::Completed);
+    let record = rig.only_record();
+    assert_eq!(
+        (record.output_tokens, record.ttft, record.status),
+        (Some(3), ms(40), Some(200))
+    );
+}
+
+#[tokio::test]
+async fn an_answer_is_not_whole_before_the_choices_that_were_asked_for() {
+    let rig = rig();
+    let handler = async |request: Request<RequestBody<String>>| {
+        http_body_util::BodyExt::collect(request.into_body()).await?;
+        Ok::<_, Infallible>(Response::new(text("a") + STOP))
+    };
+    let response = rig
+        .layer
+        .layer(service_fn(handler))
+        .call(post("/", r#"{"n":2}"#.to_owned()))
+        .await
+        .unwrap();
+    http_body_util::BodyExt::collect(response.into_body())
+        .await
+        .unwrap();
+    assert_eq!(rig.only_record().outcome, Outcome::CutOff);
+}
