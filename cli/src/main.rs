@@ -5,6 +5,7 @@ mod compare;
 mod dashboard;
 mod gate;
 mod inspect;
+mod load;
 mod report;
 mod rules;
 mod shared;

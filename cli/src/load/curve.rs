@@ -1,0 +1,225 @@
+//! Goodput against load: one point for each run of a sweep or a search.
+
+use goodput::Objective;
+use serde::Serialize;
+
+use super::Axis;
+use crate::report::ClassReport;
+use crate::shared::format::{count, millis, number, or_dash, percent, percent_range};
+use crate::shared::{Chart, Section, Table, Tone};
+
+/// Goodput within this share of the best counts as level with it.
+const LEVEL: f64 = 0.95;
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Point {
+    pub value: f64,
+    pub requests: u64,
+    pub attainment: Option<f64>,
+    pub attainment_ci: Option<[f64; 2]>,
+    /// Whether attainment reached the target.
+    pub holds: bool,
+    pub goodput_rps: Option<f64>,
+    pub throughput_rps: Option<f64>,
+    pub ttft_p50_ms: Option<f64>,
+    pub ttft_p99_ms: Option<f64>,
+    pub tpot_p99_ms: Option<f64>,
+    pub e2e_mean_ms: Option<f64>,
+    pub cost_per_1000_good: Option<f64>,
+}
+
+impl Point {
+    pub fn new(value: f64, class: Option<&ClassReport>) -> Self {
+        let Some(class) = class else {
+            return Self {
+                value,
+                ..Self::default()
+            };
+        };
+        let figures = &class.figures;
+        Self {
+            value,
+            requests: figures.requests,
+            attainment: figures.attainment,
+            attainment_ci: figures.attainment_ci,
+            holds: figures
+                .attainment
+                .is_some_and(|attainment| attainment >= class.target),
+            goodput_rps: figures.goodput_rps,
+            throughput_rps: figures.throughput_rps,
+            ttft_p50_ms: figures.latency(Objective::Ttft).map(|spread| spread.p50),
+            ttft_p99_ms: figures.latency(Objective::Ttft).map(|spread| spread.p99),
+            tpot_p99_ms: figures.latency(Objective::Tpot).map(|spread| spread.p99),
+            e2e_mean_ms: figures.latency(Objective::E2e).map(|spread| spread.mean),
+            cost_per_1000_good: class.cost_per_1000_good,
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Curve {
+    pub over: Axis,
+    pub target: f64,
+    /// Past this value, more load buys no more goodput, or longer requests begin to cost some.
+    pub knee: Option<f64>,
+    /// By rising value.
+    pub points: Vec<Point>,
+}
+
+impl Curve {
+    pub fn new(over: Axis, target: f64, mut points: Vec<Point>) -> Self {
+        points.sort_by(|a, b| a.value.total_cmp(&b.value));
+        Self {
+            over,
+            target,
+            knee: knee(over, &points),
+            points,
+        }
+    }
+
+    pub fn section(&self) -> Section {
+        let knee = match self.knee {
+            Some(knee) => format!("The knee is at {knee} {}.", self.over.unit()),
+            None => "These runs show no knee: try a wider range.".into(),
+        };
+        let goodput = self
+            .chart("Goodput and throughput", "requests a second")
+            .line(
+                "throughput",
+                self.series(|point| point.throughput_rps),
+                Tone::Muted,
+            )
+            .line(
+                "goodput",
+                self.series(|point| point.goodput_rps),
+                Tone::Good,
+            )
+            .dots("holds the target", self.goodput_where(true), Tone::Good)
+            .dots("misses the target", self.goodput_where(false), Tone::Bad);
+        let ttft = self
+            .chart("Time to first token", "TTFT, ms")
+            .line("p50", self.series(|point| point.ttft_p50_ms), Tone::Muted)
+            .line("p99", self.series(|point| point.ttft_p99_ms), Tone::Accent)
+            .log_y();
+        Section::new("Goodput against load")
+            .text(knee)
+            .chart(goodput)
+            .chart(ttft)
+            .table(self.table())
+    }
+
+    fn chart(&self, title: &str, y_label: &str) -> Chart {
+        let chart = Chart::new(title, format!("load: {}", self.over.unit()), y_label);
+        match self.knee {
+            Some(knee) => chart.vertical("knee", knee),
+            None => chart,
+        }
+    }
+
+    fn series(&self, figure: impl Fn(&Point) -> Option<f64>) -> Vec<(f64, f64)> {
+        self.points
+            .iter()
+            .filter_map(|point| Some((point.value, figure(point)?)))
+            .collect()
+    }
+
+    fn goodput_where(&self, holds: bool) -> Vec<(f64, f64)> {
+        self.series(|point| point.goodput_rps.filter(|_| point.holds == holds))
+    }
+
+    fn table(&self) -> Table {
+        let mut table = Table::new([
+            &self.over.to_string(),
+            "requests",
+            "attainment",
+            "95% interval",
+            "holds",
+            "good/s",
+            "done/s",
+            "TTFT p99",
+            "TPOT p99",
+        ]);
+        for point in &self.points {
+            table.row([
+                point.value.to_string(),
+                count(point.requests),
+                or_dash(point.attainment, percent),
+                point.attainment_ci.map(percent_range).unwrap_or_default(),
+                if point.holds { "yes" } else { "no" }.into(),
+                or_dash(point.goodput_rps, number),
+                or_dash(point.throughput_rps, number),
+                or_dash(point.ttft_p99_ms, millis),
+                or_dash(point.tpot_p99_ms, millis),
+            ]);
+        }
+        table
+    }
+}
+
+/// The lightest load, or the longest length, whose goodput is level with the best. At either end
+/// of the range the bend has not been seen, so there is none.
+fn knee(over: Axis, points: &[Point]) -> Option<f64> {
+    let goodput = |point: &Point| point.goodput_rps.unwrap_or(0.0);
+    let best = points.iter().map(goodput).fold(0.0, f64::max);
+    let is_level = |point: &Point| best > 0.0 && goodput(point) >= best * LEVEL;
+    let first_level = points.iter().position(is_level);
+    let index = match over {
+        // While the target holds, goodput is the rate, however closely the runs are spaced.
+        Axis::Rate => first_level
+            .max(points.iter().rposition(|point| point.holds))
+            .filter(|&at| at > 0),
+        Axis::Concurrency => first_level.filter(|&at| at > 0),
+        Axis::PromptTokens | Axis::OutputTokens => points.iter().rposition(is_level),
+    };
+    points
+        .get(index?)
+        .filter(|_| index < Some(points.len() - 1))
+        .map(|point| point.value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn knee_of(over: Axis, goodputs: &[f64]) -> Option<f64> {
+        let point = |(n, &goodput)| Point {
+            value: f64::from(n),
+            goodput_rps: Some(goodput),
+            ..Point::default()
+        };
+        Curve::new(over, 0.99, (1..).zip(goodputs).map(point).collect()).knee
+    }
+
+    #[test]
+    fn the_knee_is_where_goodput_peaks_or_levels_off() {
+        assert_eq!(knee_of(Axis::Rate, &[4.0, 8.0, 11.0, 3.0]), Some(3.0));
+        assert_eq!(
+            knee_of(Axis::Concurrency, &[4.0, 9.8, 10.0, 10.1]),
+            Some(2.0)
+        );
+        assert_eq!(
+            knee_of(Axis::PromptTokens, &[4.0, 4.0, 3.9, 1.0]),
+            Some(3.0)
+        );
+    }
+
+    #[test]
+    fn the_knee_of_a_rate_is_never_below_a_run_that_held_the_target() {
+        let points =
+            [(4.0, true), (7.0, true), (7.2, true), (7.4, false)].map(|(value, holds)| Point {
+                value,
+                holds,
+                goodput_rps: Some(value.min(7.2)),
+                ..Point::default()
+            });
+        assert_eq!(Curve::new(Axis::Rate, 0.99, points.into()).knee, Some(7.2));
+    }
+
+    #[test]
+    fn a_curve_that_does_not_bend_has_no_knee() {
+        assert_eq!(knee_of(Axis::Rate, &[2.0, 4.0, 8.0]), None);
+        assert_eq!(knee_of(Axis::Rate, &[8.0, 4.0, 2.0]), None);
+        assert_eq!(knee_of(Axis::OutputTokens, &[0.0, 0.0]), None);
+        assert_eq!(knee_of(Axis::Rate, &[]), None);
+    }
+}

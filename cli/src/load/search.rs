@@ -1,0 +1,109 @@
+//! The search for the highest load that holds the target. Pure: it proposes a load and is told
+//! how it went.
+
+use std::ops::RangeInclusive;
+
+/// Doubles or halves the load until one holds and one does not, then bisects between them.
+#[derive(Debug)]
+pub struct Search {
+    start: f64,
+    range: RangeInclusive<f64>,
+    whole_numbers: bool,
+    precision: f64,
+    /// The highest load that held.
+    pub held: Option<f64>,
+    /// The lowest load that did not.
+    pub broke: Option<f64>,
+}
+
+impl Search {
+    pub fn new(
+        start: f64,
+        range: RangeInclusive<f64>,
+        whole_numbers: bool,
+        precision: f64,
+    ) -> Self {
+        Self {
+            start,
+            range,
+            whole_numbers,
+            precision,
+            held: None,
+            broke: None,
+        }
+    }
+
+    /// The next load to try, or `None` when the search is over.
+    pub fn propose(&self) -> Option<f64> {
+        let load = match (self.held, self.broke) {
+            (None, None) => return Some(self.start),
+            (Some(held), None) => self.round(held * 2.0).min(*self.range.end()),
+            (None, Some(broke)) => self.round(broke / 2.0).max(*self.range.start()),
+            (Some(held), Some(broke)) if broke <= held * (1.0 + self.precision) => return None,
+            (Some(held), Some(broke)) => self.round((held * broke).sqrt()),
+        };
+        let is_new =
+            self.held.is_none_or(|held| load > held) && self.broke.is_none_or(|broke| load < broke);
+        is_new.then_some(load)
+    }
+
+    pub fn learn(&mut self, load: f64, holds: bool) {
+        *(if holds {
+            &mut self.held
+        } else {
+            &mut self.broke
+        }) = Some(load);
+    }
+
+    /// Three digits, so that a load can be typed again as it is shown.
+    fn round(&self, load: f64) -> f64 {
+        if self.whole_numbers {
+            load.round()
+        } else {
+            format!("{load:.2e}").parse().unwrap_or(load)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn finish(mut search: Search, capacity: f64) -> (Option<f64>, Option<f64>, usize) {
+        let mut runs = 0;
+        while let Some(load) = search.propose() {
+            search.learn(load, load <= capacity);
+            runs += 1;
+            assert!(runs < 30, "{search:?}");
+        }
+        (search.held, search.broke, runs)
+    }
+
+    #[test]
+    fn a_rate_is_bracketed_to_the_precision_from_either_side() {
+        for capacity in (1..400).map(|step| 0.11 * 1.02f64.powi(step)) {
+            let (held, broke, runs) = finish(Search::new(4.0, 0.1..=1000.0, false, 0.05), capacity);
+            let (held, broke) = (held.unwrap(), broke.unwrap());
+            assert!(
+                held <= capacity && capacity < broke && broke <= held * 1.05,
+                "{capacity}"
+            );
+            assert!(runs <= 13, "{capacity}: {runs} runs");
+        }
+    }
+
+    #[test]
+    fn a_concurrency_is_found_exactly() {
+        for capacity in (1..200).map(f64::from) {
+            let (held, ..) = finish(Search::new(8.0, 1.0..=1000.0, true, 0.0), capacity);
+            assert_eq!(held, Some(capacity));
+        }
+    }
+
+    #[test]
+    fn the_search_ends_at_either_end_of_its_range() {
+        let search = || Search::new(4.0, 1.0..=20.0, true, 0.05);
+        assert_eq!(finish(search(), 0.0), (None, Some(1.0), 3));
+        assert_eq!(finish(search(), 99.0), (Some(20.0), None, 4));
+    }
+}

@@ -1,0 +1,413 @@
+//! Makes the planned runs against a subject, and ends in the report.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use goodput::Config;
+use serde::Serialize;
+
+use super::capacity::Capacity;
+use super::curve::{Curve, Point};
+use super::plan::{Axis, Plan, PlanArgs};
+use super::{LogFile, Recorder, Traffic, parse};
+use crate::report::Report;
+use crate::shared::format::{count, counted, exact_percent, millis};
+use crate::shared::{Facts, OutputArgs, PriceArgs, Prices, Section, SloArgs, harmless};
+
+/// The limits when none are given.
+const DEFAULT_SLO: &str = "ttft=1s,tpot=40ms,max_gap=5s";
+/// As a shell reports a command that Ctrl-C ended.
+const STOPPED_EARLY: u8 = 130;
+
+/// What is under load: the model, or a real server.
+pub trait Subject {
+    const TITLE: &str;
+
+    fn replicas(&self) -> u32;
+
+    /// Called before each run, and before anything is written. False if the user has called it off.
+    fn get_ready(&mut self) -> anyhow::Result<bool> {
+        Ok(true)
+    }
+
+    fn facts(&self, traffic: &Traffic) -> Vec<(&'static str, String)>;
+
+    /// Sends the traffic and returns once every request is settled. `name` is for progress.
+    fn run(
+        &mut self,
+        traffic: &Traffic,
+        recorder: &Recorder,
+        name: &str,
+    ) -> anyhow::Result<Conduct>;
+}
+
+/// How a run went, apart from its records.
+#[derive(Debug, Default)]
+pub struct Conduct {
+    pub interrupted: bool,
+    pub schedule: Option<Schedule>,
+    pub warnings: Vec<String>,
+}
+
+/// How well the load generator kept time.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Schedule {
+    pub lateness_p50_ms: f64,
+    pub lateness_p99_ms: f64,
+    pub lateness_max_ms: f64,
+    pub most_open: u32,
+    pub turned_away: u64,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct StudyArgs {
+    #[command(
+        flatten,
+        next_help_heading = "Judging [default: ttft=1s,tpot=40ms,max_gap=5s]"
+    )]
+    slo: SloArgs,
+
+    /// The class of --config that the requests belong to [default: its default class]
+    #[arg(long, value_name = "NAME", requires = "config")]
+    class: Option<String>,
+
+    #[command(flatten, next_help_heading = "Output")]
+    output: OutputArgs,
+
+    /// Write the records here, and the run's facts to FILE.meta.json; a sweep or a search
+    /// writes one file a run, such as run.rate-8.jsonl
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+
+    /// A fact to keep with the run, such as hardware=H100 or quantisation=fp8
+    #[arg(long = "fact", value_name = "KEY=VALUE", value_parser = parse::pair)]
+    facts: Vec<(String, String)>,
+
+    #[command(flatten)]
+    pub traffic: Traffic,
+
+    #[command(flatten)]
+    plan: PlanArgs,
+
+    #[command(flatten)]
+    prices: PriceArgs,
+}
+
+impl StudyArgs {
+    pub fn config(&self) -> anyhow::Result<Config> {
+        self.slo.or(DEFAULT_SLO)
+    }
+
+    pub fn swept(&self) -> Option<Axis> {
+        self.plan.swept()
+    }
+
+    /// Refuses an output that would replace `input`.
+    pub fn protect(&self, input: &PathBuf) -> anyhow::Result<()> {
+        let out = self.out.as_ref().and_then(|out| out.canonicalize().ok());
+        let clashes = out.is_some() && out == input.canonicalize().ok();
+        anyhow::ensure!(
+            !clashes,
+            "--out would overwrite the input {}",
+            input.display()
+        );
+        self.output.check_against([input])
+    }
+
+    /// The command's own facts, then the user's.
+    pub fn facts(&self, own: impl IntoIterator<Item = (&'static str, String)>) -> Facts {
+        let mut facts = Facts::default();
+        let users = self
+            .facts
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.clone()));
+        for (key, value) in own
+            .into_iter()
+            .map(|(key, value)| (key, value))
+            .chain(users)
+        {
+            facts.set(key, value);
+        }
+        facts
+    }
+
+    /// Checks the options, and only then makes the subject, which may reach for the network.
+    pub fn conduct<S: Subject>(
+        &self,
+        max_open: u32,
+        subject: impl FnOnce() -> anyhow::Result<S>,
+    ) -> anyhow::Result<ExitCode> {
+        self.output.check()?;
+        let config = self.config()?;
+        let class = self.class.as_deref().unwrap_or(config.default_class());
+        let found = config.class(class).with_context(|| {
+            let names: Vec<_> = config.classes().map(|(name, _)| name).collect();
+            format!(
+                "--class {class} is not among those of --config: {}",
+                names.join(", ")
+            )
+        })?;
+        let mut plan = self.plan.plan(&self.traffic, max_open)?;
+        let subject = subject()?;
+        let mut study = Study {
+            args: self,
+            config: &config,
+            class,
+            target: found.slo().target(),
+            prices: self.prices.prices(subject.replicas())?,
+            subject,
+            runs: Vec::new(),
+            warnings: Vec::new(),
+            interrupted: false,
+        };
+        let followed = study.follow(&mut plan);
+        // Whatever went wrong later, what was measured is still shown.
+        let shown = study.show(&plan);
+        followed.and(shown)?;
+        Ok(if study.interrupted {
+            STOPPED_EARLY.into()
+        } else {
+            ExitCode::SUCCESS
+        })
+    }
+}
+
+struct Study<'a, S> {
+    args: &'a StudyArgs,
+    config: &'a Config,
+    class: &'a str,
+    target: f64,
+    prices: Prices,
+    subject: S,
+    runs: Vec<Measured>,
+    warnings: Vec<String>,
+    interrupted: bool,
+}
+
+struct Measured {
+    /// Its place on the curve, if it is one of several and was finished.
+    point: Option<Point>,
+    report: Report,
+    schedule: Option<Schedule>,
+}
+
+#[derive(Serialize)]
+struct Findings<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    capacity: Option<&'a Capacity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sweep: Option<&'a Curve>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schedule: Option<Schedule>,
+    load_warnings: &'a [String],
+    #[serde(flatten)]
+    report: &'a Report,
+}
+
+impl<S: Subject> Study<'_, S> {
+    fn follow(&mut self, plan: &mut Plan) -> anyhow::Result<()> {
+        match plan {
+            Plan::Single => drop(self.measure(None)?),
+            Plan::Sweep(sweep) => {
+                for &value in &sweep.values {
+                    if self.measure(Some((sweep.axis, value)))?.is_none() {
+                        break;
+                    }
+                }
+            }
+            Plan::Capacity(axis, search) => {
+                while let Some(value) = search.propose() {
+                    let Some(holds) = self.measure(Some((*axis, value)))? else {
+                        break;
+                    };
+                    search.learn(value, holds);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes one run. If it is a point of a curve and was finished, says whether it held the target.
+    fn measure(&mut self, at: Option<(Axis, f64)>) -> anyhow::Result<Option<bool>> {
+        let base = &self.args.traffic;
+        let traffic = at.map_or_else(|| base.clone(), |(axis, value)| axis.apply(value, base));
+        let name = at.map(|(axis, value)| format!("{axis} {value}"));
+        if !self.subject.get_ready()? {
+            self.interrupted = true;
+            return Ok(None);
+        }
+        let command = [("command", S::TITLE.to_owned())];
+        let own = command
+            .into_iter()
+            .chain(self.subject.facts(&traffic))
+            .chain(traffic.facts());
+        let mut facts = self.args.facts(own);
+        let path = self
+            .args
+            .out
+            .as_deref()
+            .map(|out| file_of_run(out, name.as_deref()));
+        let log = path
+            .map(|path| LogFile::create(&path, &facts))
+            .transpose()?;
+        let recorder = Recorder::new(self.config, self.class, traffic.warmup, log);
+        let mut conduct =
+            self.subject
+                .run(&traffic, &recorder, name.as_deref().unwrap_or(S::TITLE))?;
+        let mut sinks = recorder.close().context("the run was closed twice")?;
+
+        if conduct.interrupted {
+            self.interrupted = true;
+            facts.set("interrupted", true);
+            conduct.warnings.push(format!(
+                "Stopped early. Open requests that were already late count as misses; \
+                 those still in time ({}) are left out.",
+                count(sinks.left_out)
+            ));
+        }
+        if let Some(schedule) = conduct.schedule {
+            facts.set("lateness_p99", millis(schedule.lateness_p99_ms));
+        }
+        let prefix = name.map(|name| format!("At {name}: ")).unwrap_or_default();
+        self.warnings.extend(
+            conduct
+                .warnings
+                .iter()
+                .map(|warning| format!("{prefix}{warning}")),
+        );
+        sinks.run.facts = facts.clone();
+        let report = sinks.run.report(&self.prices);
+        let point = at
+            .filter(|_| !conduct.interrupted)
+            .map(|(_, value)| Point::new(value, report.classes.get(self.class)));
+        let holds = point.as_ref().map(|point| point.holds);
+        self.runs.push(Measured {
+            point,
+            report,
+            schedule: conduct.schedule,
+        });
+        if let Some(log) = sinks.log {
+            log.save(&facts).and(log.close())?;
+        }
+        Ok(holds)
+    }
+
+    fn show(&mut self, plan: &Plan) -> anyhow::Result<()> {
+        let Some(last) = self.runs.last() else {
+            return Ok(());
+        };
+        let points = || {
+            self.runs
+                .iter()
+                .filter_map(|run| run.point.clone())
+                .collect()
+        };
+        let (curve, search) = match plan {
+            Plan::Single => (None, None),
+            Plan::Sweep(sweep) => (Some(Curve::new(sweep.axis, self.target, points())), None),
+            Plan::Capacity(axis, search) => {
+                (Some(Curve::new(*axis, self.target, points())), Some(search))
+            }
+        };
+        let capacity = search.zip(curve.as_ref()).map(|(search, curve)| {
+            Capacity::new(search, curve, self.args.plan.peak, self.subject.replicas())
+        });
+        let chosen = match &capacity {
+            Some(capacity) => capacity.value,
+            None => curve.as_ref().and_then(|curve| curve.knee),
+        };
+        let is_chosen =
+            |run: &&Measured| run.point.as_ref().is_some_and(|p| Some(p.value) == chosen);
+        let last_finished = self.runs.iter().rfind(|run| run.point.is_some());
+        let run = self
+            .runs
+            .iter()
+            .find(is_chosen)
+            .or(last_finished)
+            .unwrap_or(last);
+
+        if run
+            .report
+            .classes
+            .get(self.class)
+            .is_none_or(|class| class.figures.requests == 0)
+        {
+            self.warnings
+                .push("No request was measured: raise --rate or --duration.".into());
+        }
+        if let Some(point) = run
+            .point
+            .as_ref()
+            .filter(|_| search.is_some_and(|s| s.held.is_some()))
+        {
+            self.warnings.extend(too_few(point.requests, self.target));
+        }
+        if run.report.facts.get("concurrency").is_some() {
+            self.warnings.push(
+                "Closed loop: each request waited for an earlier one to end, so a slow server was \
+                 sent less. Real users keep arriving; --rate shows the queue that they would meet."
+                    .into(),
+            );
+        }
+
+        let mut sections = Vec::new();
+        if !self.warnings.is_empty() {
+            sections.push(
+                self.warnings
+                    .iter()
+                    .fold(Section::new("Warnings"), Section::warning),
+            );
+        }
+        sections.extend(
+            capacity
+                .as_ref()
+                .map(|capacity| capacity.section(self.target)),
+        );
+        if let Some((curve, point)) = curve.as_ref().zip(run.point.as_ref()) {
+            let next = format!(
+                "What follows is the run at {} {}.",
+                point.value,
+                curve.over.unit()
+            );
+            sections.push(curve.section().text(next));
+        }
+        let mut document = run.report.document(S::TITLE);
+        document.sections.splice(0..0, sections);
+        if self.args.output.json {
+            self.warnings
+                .iter()
+                .for_each(|warning| eprintln!("warning: {}", harmless(warning)));
+        }
+        let findings = Findings {
+            capacity: capacity.as_ref(),
+            sweep: curve.as_ref(),
+            schedule: run.schedule,
+            load_warnings: &self.warnings,
+            report: &run.report,
+        };
+        self.args.output.emit(&findings, &document)
+    }
+}
+
+/// Warns when even a run without a miss would not show, with 95% confidence, that the target holds.
+fn too_few(requests: u64, target: f64) -> Option<String> {
+    let needed = (0.05f64.ln() / target.ln()).ceil() as u64;
+    (requests < needed).then(|| {
+        format!(
+            "The run at capacity had {}, and it takes {} to confirm a target of {}: lengthen --duration.",
+            counted(requests, "request"),
+            count(needed),
+            exact_percent(target)
+        )
+    })
+}
+
+/// `run.jsonl` for the run named `rate 8` is `run.rate-8.jsonl`.
+fn file_of_run(out: &Path, name: Option<&str>) -> PathBuf {
+    let Some(name) = name else { return out.into() };
+    let extension = out
+        .extension()
+        .map_or("jsonl".into(), |extension| extension.to_string_lossy());
+    out.with_extension(format!("{}.{extension}", name.replace(' ', "-")))
+}

@@ -1,0 +1,4 @@
+//! `goodput sim` and `goodput bench`, run as a user runs them.
+
+mod command;
+mod sim;
