@@ -1,0 +1,75 @@
+//! What an open request holds, and whether a monitor grows with the requests that it has seen.
+
+use std::fs;
+use std::time::Duration;
+
+use allocation_counter::measure;
+use goodput::{ManualClock, Monitor, Outcome, Preset, Slo, Tracker, Usage};
+
+fn main() {
+    let clock = ManualClock::new();
+    let slo = Slo::preset(Preset::Chat).build().unwrap();
+    let monitor = Monitor::builder(slo).clock(clock.clone()).build().unwrap();
+    goodput::prometheus::install(&monitor).unwrap();
+
+    println!("Resident memory by requests seen, at 15 a second, with nobody scraping");
+    for number in 1..=10_000_000_u64 {
+        request(&monitor, &clock, 2).finish(Outcome::Completed);
+        if number.is_multiple_of(1_000) {
+            monitor.upkeep();
+        }
+        if number == 1 || number.is_multiple_of(2_500_000) || number == 1_000_000 {
+            println!(
+                "{number:>10} requests  {}",
+                resident().unwrap_or("unknown".to_owned())
+            );
+        }
+    }
+
+    let settle = measure(|| {
+        let mut tracker = monitor.start();
+        tracker.tokens(1);
+        tracker.finish(Outcome::Completed);
+    });
+    println!(
+        "\nAllocations to start and settle a one-token request: {} (<= 3)",
+        settle.count_total
+    );
+
+    println!("\nBytes of an open request with a model and usage, its tracker included");
+    const OPEN: usize = 1_000;
+    for chunks in [0, 2, 18, 220, 258, 10_000] {
+        let mut open = Vec::new();
+        let held = measure(|| {
+            open = (0..OPEN)
+                .map(|_| request(&monitor, &clock, chunks))
+                .collect()
+        });
+        let (bytes, target) = (held.bytes_current / OPEN as i64, 512 + 8 * chunks);
+        println!("{chunks:>10} chunks  {bytes:>6} (<= {target})");
+    }
+}
+
+fn request(monitor: &Monitor, clock: &ManualClock, chunks: u64) -> Tracker {
+    let mut tracker = monitor.start();
+    tracker.handle().set_model("smollm2");
+    for _ in 0..chunks {
+        clock.advance(Duration::from_micros(33_333));
+        tracker.tokens(1);
+    }
+    tracker
+        .handle()
+        .set_usage(Usage::new().input(812).output(chunks));
+    tracker
+}
+
+fn resident() -> Option<String> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    Some(
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmRSS:"))?
+            .trim()
+            .to_owned(),
+    )
+}
