@@ -1,1 +1,296 @@
-fn main() {}
+//! What `goodput bench` costs and how true it measures, against `goodput sim --listen`.
+//!
+//! `cargo bench -p goodput-cli --bench load -- [streams] [ttft] [saturation] [capacity] [aiperf]`
+//! runs the named parts, or all. It needs Linux and two cores. The part `aiperf` runs if the
+//! variable `AIPERF` names that program, and `AIPERF_TOKENIZER` a tokenizer or its folder.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+const GOODPUT: &str = env!("CARGO_BIN_EXE_goodput");
+const SERVER_CORE: &str = "0";
+const CLIENT_CORE: &str = "1";
+/// The unit of CPU time in /proc, on every Linux.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+fn main() -> Result<()> {
+    // `cargo test --all-targets` runs this too, without the flag.
+    let (flags, names): (Vec<_>, Vec<_>) = std::env::args()
+        .skip(1)
+        .partition(|arg| arg.starts_with('-'));
+    if !flags.iter().any(|flag| flag == "--bench") {
+        return Ok(());
+    }
+    let folder = tempfile::tempdir()?;
+    std::env::set_current_dir(&folder)?;
+    let parts = [
+        ("streams", streams as fn() -> Result<()>),
+        ("ttft", ttft),
+        ("saturation", saturation),
+        ("capacity", capacity),
+        ("aiperf", aiperf),
+    ];
+    for (name, part) in parts {
+        if names.is_empty() || names.iter().any(|asked| asked == name) {
+            println!(
+                "{name} (load average {})",
+                std::fs::read_to_string("/proc/loadavg")?
+                    .split(' ')
+                    .next()
+                    .unwrap_or("?")
+            );
+            part()?;
+        }
+    }
+    Ok(())
+}
+
+/// 110 requests a second of 250 tokens, 40 ms apart: about 1,100 open streams.
+fn streams() -> Result<()> {
+    let server = Server::start("--replicas 16 --decode-base 40ms --decode-per-sequence 0ms")?;
+    let (report, cpu) = server.bench("--rate 110 --duration 40s --output-tokens 250")?;
+    let schedule = &report["schedule"];
+    let tokens = 250.0 * figure(&report, "requests")?;
+    println!(
+        "  most streams open: {} (goal: 1,000)",
+        schedule["most_open"]
+    );
+    println!(
+        "  lateness: p50 {} ms, p99 {} ms (goal: under 5), max {} ms",
+        schedule["lateness_p50_ms"], schedule["lateness_p99_ms"], schedule["lateness_max_ms"]
+    );
+    println!(
+        "  CPU: {cpu:.1} s for {tokens} tokens, {:.1} µs each",
+        cpu / tokens * 1e6
+    );
+    ensure!(!report["warnings"].to_string().contains("did not complete"));
+    Ok(())
+}
+
+fn ttft() -> Result<()> {
+    let server = Server::start("--out server.jsonl")?;
+    server.bench("--rate 12 --duration 30s --out client.jsonl")?;
+    let (ours, theirs) = (ttft_by_id("client.jsonl")?, ttft_by_id("server.jsonl")?);
+    let difference = |(id, ms): (&String, &f64)| Some((ms - theirs.get(id)?).abs());
+    let differences: Option<Vec<_>> = ours.iter().map(difference).collect();
+    let mut differences = differences.context("the server lacks a request")?;
+    differences.sort_by(f64::total_cmp);
+    let count = differences.len();
+    println!(
+        "  client against server, {count} requests: median {:.2} ms (goal: under 5), p99 {:.2} ms",
+        differences[count / 2],
+        differences[count * 99 / 100]
+    );
+    Ok(())
+}
+
+fn saturation() -> Result<()> {
+    let server = Server::start("--cap 32")?;
+    for load in ["--rate 15", "--concurrency 48"] {
+        server.bench(&format!("{load} --duration 40s --out run.jsonl"))?;
+        // Ids end in the order of arrival.
+        let order = |id: &str| id.rsplit('-').next()?.parse::<u64>().ok();
+        let mut times: Vec<_> = ttft_by_id("run.jsonl")?
+            .into_iter()
+            .map(|(id, ms)| (order(&id), ms))
+            .collect();
+        times.sort_by_key(|(order, _)| *order);
+        let means = times.chunks(times.len().div_ceil(4)).map(|quarter| {
+            let sum: f64 = quarter.iter().map(|(_, ms)| ms).sum();
+            format!("{:.1} s", sum / quarter.len() as f64 / 1e3)
+        });
+        println!(
+            "  {load}: mean TTFT by quarter {}",
+            means.collect::<Vec<_>>().join(", ")
+        );
+    }
+    Ok(())
+}
+
+fn capacity() -> Result<()> {
+    let (model, search) = ("--cap 32", "--capacity --rate 6 --duration 30s");
+    let found = |report: &Value| {
+        report["capacity"]["value"]
+            .as_f64()
+            .context("no capacity found")
+    };
+    let simulated = pinned(
+        CLIENT_CORE,
+        GOODPUT,
+        &format!("sim {model} {search} --json"),
+    )
+    .output()?;
+    let simulated = found(&serde_json::from_slice(&simulated.stdout)?)?;
+    let measured = found(&Server::start(model)?.bench(search)?.0)?;
+    println!(
+        "  {measured} requests a second measured, {simulated} in virtual time: {:+.1}% (goal: within 15)",
+        (measured / simulated - 1.0) * 100.0
+    );
+    Ok(())
+}
+
+/// Each tool also sends a single request, so that starting up can be told from carrying the load.
+fn aiperf() -> Result<()> {
+    let (Ok(program), Ok(tokenizer)) = (std::env::var("AIPERF"), std::env::var("AIPERF_TOKENIZER"))
+    else {
+        println!("  skipped: AIPERF and AIPERF_TOKENIZER are not both set");
+        return Ok(());
+    };
+    // 500 streams of 10 tokens a second, which AIPerf can still carry on one core.
+    const RATE: u32 = 50;
+    const REQUESTS: u32 = 1000;
+    let server = Server::start("--replicas 16 --decode-base 100ms --decode-per-sequence 0ms")?;
+    let ours = |requests: u32| {
+        let duration = requests * 1000 / RATE;
+        let load = format!("--rate {RATE} --arrivals constant --duration {duration}ms");
+        let (report, cpu) = server.bench(&format!(
+            "{load} --prompt-tokens 500 --output-tokens 100 --out r.jsonl"
+        ))?;
+        ensure!(figure(&report, "ttft_ms/count")? == f64::from(requests));
+        Ok(cpu)
+    };
+    let theirs = |requests: u32| {
+        let words = format!(
+            "profile --url {} --model sim --endpoint-type chat --streaming --request-rate {RATE} \
+             --arrival-pattern constant --request-count {requests} --isl 500 --osl 100 \
+             --use-server-token-count --no-gpu-telemetry --no-server-metrics --ui none \
+             --artifact-dir aiperf-{requests}",
+            server.url
+        );
+        let cpu =
+            cpu_seconds(pinned(CLIENT_CORE, &program, &words).args(["--tokenizer", &tokenizer]))?;
+        let records = std::fs::read_to_string(format!("aiperf-{requests}/profile_export.jsonl"))?;
+        ensure!(records.matches("\"time_to_first_token\"").count() == requests as usize);
+        Ok(cpu)
+    };
+    let (our_start, our_total) = (ours(1)?, ours(REQUESTS)?);
+    let (their_start, their_total) = (theirs(1)?, theirs(REQUESTS)?);
+    println!("  goodput: {our_total:.2} s of CPU, of which {our_start:.2} s to start");
+    println!("  AIPerf: {their_total:.2} s of CPU, of which {their_start:.2} s to start");
+    println!(
+        "  share: {:.1}% in all, {:.1}% without starting (goal: under 10)",
+        our_total / their_total * 100.0,
+        (our_total - our_start) / (their_total - their_start) * 100.0
+    );
+    Ok(())
+}
+
+struct Server {
+    process: Child,
+    url: String,
+}
+
+impl Server {
+    fn start(model: &str) -> Result<Self> {
+        let mut command = pinned(
+            SERVER_CORE,
+            GOODPUT,
+            &format!("sim --listen 127.0.0.1:0 {model}"),
+        );
+        let mut server = Self {
+            process: command.stderr(Stdio::piped()).spawn()?,
+            url: String::new(),
+        };
+        let mut line = String::new();
+        BufReader::new(server.process.stderr.as_mut().context("no pipe")?).read_line(&mut line)?;
+        let url = line.split(' ').find(|word| word.starts_with("http://"));
+        server.url = url.with_context(|| line.clone())?.into();
+        Ok(server)
+    }
+
+    /// The report, and the CPU seconds that it took.
+    fn bench(&self, words: &str) -> Result<(Value, f64)> {
+        let words = format!("bench --url {} {words} --json", self.url);
+        let cpu = cpu_seconds(&mut pinned(CLIENT_CORE, GOODPUT, &words))?;
+        Ok((serde_json::from_slice(&std::fs::read("stdout")?)?, cpu))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+fn pinned(core: &str, program: &str, words: &str) -> Command {
+    let mut command = Command::new("taskset");
+    command
+        .args(["--cpu-list", core, program])
+        .args(words.split_whitespace());
+    command
+}
+
+/// Runs a command into the file `stdout`, and gives the CPU time of it and its descendants.
+///
+/// The kernel's total leaves out descendants that were not waited for, and sampling leaves out each
+/// one's last moments. Both fall short, so the larger is taken.
+fn cpu_seconds(command: &mut Command) -> Result<f64> {
+    let reaped = || stat_sum("self", 13..15).unwrap_or(0);
+    let before = reaped();
+    command
+        .stdout(std::fs::File::create("stdout")?)
+        .stderr(std::fs::File::create("stderr")?);
+    let mut child = command.spawn()?;
+    let mut sampled = HashMap::new();
+    let status = loop {
+        if let Some(status) = child.try_wait()? {
+            break status;
+        }
+        sample(&child.id().to_string(), &mut sampled);
+        std::thread::sleep(Duration::from_millis(250));
+    };
+    let printed = std::fs::read_to_string("stderr")? + &std::fs::read_to_string("stdout")?;
+    ensure!(status.success(), "{command:?} failed:\n{printed}");
+    Ok((reaped() - before).max(sampled.values().sum()) as f64 / TICKS_PER_SECOND)
+}
+
+fn sample(process: &str, ticks: &mut HashMap<String, u64>) {
+    ticks.extend(stat_sum(process, 11..13).map(|used| (process.to_owned(), used)));
+    let threads = std::fs::read_dir(Path::new("/proc").join(process).join("task"));
+    for thread in threads.into_iter().flatten().flatten() {
+        let children = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        children
+            .split_whitespace()
+            .for_each(|child| sample(child, ticks));
+    }
+}
+
+/// Adds up fields of a process's `stat`, counted from the one after its name.
+fn stat_sum(process: &str, fields: std::ops::Range<usize>) -> Option<u64> {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+    let after_name: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    after_name
+        .get(fields)?
+        .iter()
+        .map(|field| field.parse::<u64>().ok())
+        .sum()
+}
+
+fn ttft_by_id(log: &str) -> Result<HashMap<String, f64>> {
+    let read = |line| {
+        let record: Value = serde_json::from_str(line).ok()?;
+        Some((
+            record["id"].as_str()?.to_owned(),
+            record["ttft_ms"].as_f64()?,
+        ))
+    };
+    let text = std::fs::read_to_string(log)?;
+    text.lines()
+        .map(read)
+        .collect::<Option<_>>()
+        .context("a request has no first token")
+}
+
+fn figure(report: &Value, path: &str) -> Result<f64> {
+    let found = report["classes"]["default"].pointer(&format!("/{path}"));
+    found
+        .and_then(Value::as_f64)
+        .with_context(|| format!("the report has no {path}"))
+}

@@ -3,6 +3,7 @@
 mod arrivals;
 mod capacity;
 mod curve;
+mod findings;
 mod lengths;
 mod log_file;
 pub mod parse;

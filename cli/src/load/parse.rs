@@ -2,26 +2,30 @@
 
 use std::time::Duration;
 
+use crate::shared::{parse_duration, parse_ratio};
+
 /// Keeps every sum of times far from overflow.
 const LONGEST_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// The most users, slots or open requests.
 pub const MAX_COUNT: u32 = 1_000_000;
 
-/// A time with its unit. A bare number is seconds.
-pub fn time(text: &str) -> Result<Duration, String> {
-    let time = match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    time.filter(|&time| time <= LONGEST_TIME)
-        .ok_or_else(|| "expected a time such as 500ms, 60s or 5m, of at most 30 days".into())
+/// A time with its unit. A bare number is seconds, as other load tools have it.
+pub fn positive_time(text: &str) -> Result<Duration, String> {
+    let is_bare = text.parse::<f64>().is_ok();
+    let time = parse_duration(&format!("{text}{}", if is_bare { "s" } else { "" }))?;
+    if time > LONGEST_TIME {
+        return Err("must be at most 30 days".into());
+    }
+    Ok(time)
 }
 
-pub fn positive_time(text: &str) -> Result<Duration, String> {
-    Some(time(text)?)
-        .filter(|time| !time.is_zero())
-        .ok_or_else(|| "must be longer than zero".into())
+/// The same, or zero.
+pub fn time(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(Duration::ZERO) => Ok(Duration::ZERO),
+        _ => positive_time(text),
+    }
 }
 
 pub fn positive(text: &str) -> Result<f64, String> {
@@ -47,14 +51,9 @@ pub fn factor(text: &str) -> Result<f64, String> {
 
 /// `5%` or `0.05`.
 pub fn share(text: &str) -> Result<f64, String> {
-    let share = match text.strip_suffix('%') {
-        Some(percent) => percent.trim().parse().map(|percent: f64| percent / 100.0),
-        None => text.parse(),
-    };
-    share
-        .ok()
-        .filter(|share| (0.0..=1.0).contains(share))
-        .ok_or_else(|| "expected a share from 0 to 1, such as 0.05 or 5%".into())
+    Some(parse_ratio(text)?)
+        .filter(|&share| share <= 1.0)
+        .ok_or_else(|| "must be at most 100%".into())
 }
 
 /// `KEY=VALUE`.

@@ -7,13 +7,12 @@ use anyhow::Context;
 use goodput::Config;
 use serde::Serialize;
 
-use super::capacity::Capacity;
-use super::curve::{Curve, Point};
+use super::curve::Point;
+use super::findings::{Findings, Goal, Measured};
 use super::plan::{Axis, Plan, PlanArgs};
 use super::{LogFile, Recorder, Traffic, parse};
-use crate::report::Report;
-use crate::shared::format::{count, counted, exact_percent, millis};
-use crate::shared::{Facts, OutputArgs, PriceArgs, Prices, Section, SloArgs, harmless};
+use crate::shared::format::{count, millis};
+use crate::shared::{Facts, OutputArgs, PriceArgs, Prices, SloArgs, harmless};
 
 /// The limits when none are given.
 const DEFAULT_SLO: &str = "ttft=1s,tpot=40ms,max_gap=5s";
@@ -118,15 +117,8 @@ impl StudyArgs {
     /// The command's own facts, then the user's.
     pub fn facts(&self, own: impl IntoIterator<Item = (&'static str, String)>) -> Facts {
         let mut facts = Facts::default();
-        let users = self
-            .facts
-            .iter()
-            .map(|(key, value)| (key.as_str(), value.clone()));
-        for (key, value) in own
-            .into_iter()
-            .map(|(key, value)| (key, value))
-            .chain(users)
-        {
+        let own = own.into_iter().map(|(key, value)| (key.to_owned(), value));
+        for (key, value) in own.chain(self.facts.iter().cloned()) {
             facts.set(key, value);
         }
         facts
@@ -150,11 +142,15 @@ impl StudyArgs {
         })?;
         let mut plan = self.plan.plan(&self.traffic, max_open)?;
         let subject = subject()?;
+        let goal = Goal {
+            target: found.slo().target(),
+            peak_rps: self.plan.peak,
+            replicas: subject.replicas(),
+        };
         let mut study = Study {
             args: self,
             config: &config,
             class,
-            target: found.slo().target(),
             prices: self.prices.prices(subject.replicas())?,
             subject,
             runs: Vec::new(),
@@ -163,7 +159,13 @@ impl StudyArgs {
         };
         let followed = study.follow(&mut plan);
         // Whatever went wrong later, what was measured is still shown.
-        let shown = study.show(&plan);
+        let failure = followed
+            .as_ref()
+            .err()
+            .map(|error| format!("Unfinished: {error:#}"));
+        study.warnings.extend(failure);
+        let findings = Findings::new(&plan, &goal, study.runs, study.warnings);
+        let shown = findings.map_or(Ok(()), |findings| self.show(&findings, S::TITLE));
         followed.and(shown)?;
         Ok(if study.interrupted {
             STOPPED_EARLY.into()
@@ -171,38 +173,25 @@ impl StudyArgs {
             ExitCode::SUCCESS
         })
     }
+
+    fn show(&self, findings: &Findings, title: &str) -> anyhow::Result<()> {
+        // The tables have a place for warnings, but JSON goes to a program.
+        for warning in findings.report.warnings.iter().filter(|_| self.output.json) {
+            eprintln!("warning: {}", harmless(warning));
+        }
+        self.output.emit(findings, &findings.document(title))
+    }
 }
 
 struct Study<'a, S> {
     args: &'a StudyArgs,
     config: &'a Config,
     class: &'a str,
-    target: f64,
     prices: Prices,
     subject: S,
     runs: Vec<Measured>,
     warnings: Vec<String>,
     interrupted: bool,
-}
-
-struct Measured {
-    /// Its place on the curve, if it is one of several and was finished.
-    point: Option<Point>,
-    report: Report,
-    schedule: Option<Schedule>,
-}
-
-#[derive(Serialize)]
-struct Findings<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    capacity: Option<&'a Capacity>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    sweep: Option<&'a Curve>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    schedule: Option<Schedule>,
-    load_warnings: &'a [String],
-    #[serde(flatten)]
-    report: &'a Report,
 }
 
 impl<S: Subject> Study<'_, S> {
@@ -286,126 +275,22 @@ impl<S: Subject> Study<'_, S> {
             point,
             report,
             schedule: conduct.schedule,
+            is_closed_loop: traffic.concurrency.is_some(),
         });
         if let Some(log) = sinks.log {
             log.save(&facts).and(log.close())?;
         }
         Ok(holds)
     }
-
-    fn show(&mut self, plan: &Plan) -> anyhow::Result<()> {
-        let Some(last) = self.runs.last() else {
-            return Ok(());
-        };
-        let points = || {
-            self.runs
-                .iter()
-                .filter_map(|run| run.point.clone())
-                .collect()
-        };
-        let (curve, search) = match plan {
-            Plan::Single => (None, None),
-            Plan::Sweep(sweep) => (Some(Curve::new(sweep.axis, self.target, points())), None),
-            Plan::Capacity(axis, search) => {
-                (Some(Curve::new(*axis, self.target, points())), Some(search))
-            }
-        };
-        let capacity = search.zip(curve.as_ref()).map(|(search, curve)| {
-            Capacity::new(search, curve, self.args.plan.peak, self.subject.replicas())
-        });
-        let chosen = match &capacity {
-            Some(capacity) => capacity.value,
-            None => curve.as_ref().and_then(|curve| curve.knee),
-        };
-        let is_chosen =
-            |run: &&Measured| run.point.as_ref().is_some_and(|p| Some(p.value) == chosen);
-        let last_finished = self.runs.iter().rfind(|run| run.point.is_some());
-        let run = self
-            .runs
-            .iter()
-            .find(is_chosen)
-            .or(last_finished)
-            .unwrap_or(last);
-
-        if run
-            .report
-            .classes
-            .get(self.class)
-            .is_none_or(|class| class.figures.requests == 0)
-        {
-            self.warnings
-                .push("No request was measured: raise --rate or --duration.".into());
-        }
-        if let Some(point) = run
-            .point
-            .as_ref()
-            .filter(|_| search.is_some_and(|s| s.held.is_some()))
-        {
-            self.warnings.extend(too_few(point.requests, self.target));
-        }
-        if run.report.facts.get("concurrency").is_some() {
-            self.warnings.push(
-                "Closed loop: each request waited for an earlier one to end, so a slow server was \
-                 sent less. Real users keep arriving; --rate shows the queue that they would meet."
-                    .into(),
-            );
-        }
-
-        let mut sections = Vec::new();
-        if !self.warnings.is_empty() {
-            sections.push(
-                self.warnings
-                    .iter()
-                    .fold(Section::new("Warnings"), Section::warning),
-            );
-        }
-        sections.extend(
-            capacity
-                .as_ref()
-                .map(|capacity| capacity.section(self.target)),
-        );
-        if let Some((curve, point)) = curve.as_ref().zip(run.point.as_ref()) {
-            let next = format!(
-                "What follows is the run at {} {}.",
-                point.value,
-                curve.over.unit()
-            );
-            sections.push(curve.section().text(next));
-        }
-        let mut document = run.report.document(S::TITLE);
-        document.sections.splice(0..0, sections);
-        if self.args.output.json {
-            self.warnings
-                .iter()
-                .for_each(|warning| eprintln!("warning: {}", harmless(warning)));
-        }
-        let findings = Findings {
-            capacity: capacity.as_ref(),
-            sweep: curve.as_ref(),
-            schedule: run.schedule,
-            load_warnings: &self.warnings,
-            report: &run.report,
-        };
-        self.args.output.emit(&findings, &document)
-    }
-}
-
-/// Warns when even a run without a miss would not show, with 95% confidence, that the target holds.
-fn too_few(requests: u64, target: f64) -> Option<String> {
-    let needed = (0.05f64.ln() / target.ln()).ceil() as u64;
-    (requests < needed).then(|| {
-        format!(
-            "The run at capacity had {}, and it takes {} to confirm a target of {}: lengthen --duration.",
-            counted(requests, "request"),
-            count(needed),
-            exact_percent(target)
-        )
-    })
 }
 
 /// `run.jsonl` for the run named `rate 8` is `run.rate-8.jsonl`.
 fn file_of_run(out: &Path, name: Option<&str>) -> PathBuf {
-    let Some(name) = name else { return out.into() };
+    // A pipe or a device takes every run.
+    let is_special = out.metadata().is_ok_and(|found| !found.is_file());
+    let Some(name) = name.filter(|_| !is_special) else {
+        return out.into();
+    };
     let extension = out
         .extension()
         .map_or("jsonl".into(), |extension| extension.to_string_lossy());

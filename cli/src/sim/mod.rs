@@ -1,10 +1,14 @@
 //! `goodput sim`: a model of a continuous-batching server, in virtual or in real time.
 
+mod chat;
 mod fleet;
 mod model;
+mod real_time;
 mod replica;
+mod server;
 mod virtual_time;
 
+use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use crate::load::{StudyArgs, parse};
@@ -12,6 +16,27 @@ use crate::load::{StudyArgs, parse};
 const MODEL_NAME: &str = "sim";
 const QUEUE: &str = "queue";
 const PREFILL: &str = "prefill";
+
+/// A server's traffic is its clients' choice, and its report is made from its `--out` file.
+const ONLY_IN_VIRTUAL_TIME: [&str; 17] = [
+    "rate",
+    "concurrency",
+    "duration",
+    "warmup",
+    "arrivals",
+    "burst",
+    "prompt_tokens",
+    "long_share",
+    "long_tokens",
+    "sweep",
+    "capacity",
+    "class",
+    "json",
+    "html",
+    "price_per_hour",
+    "price_input",
+    "price_output",
+];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,6 +48,15 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
+    /// Serve the model in real time as an OpenAI-compatible endpoint, with /metrics
+    #[arg(long, value_name = "ADDR", value_parser = server::parse_address,
+          conflicts_with_all = ONLY_IN_VIRTUAL_TIME)]
+    listen: Option<SocketAddr>,
+
+    /// With --listen, serve only this model name [default: any]
+    #[arg(long = "model", value_name = "NAME", requires = "listen")]
+    name: Option<String>,
+
     #[command(flatten)]
     model: model::Model,
 
@@ -31,5 +65,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    args.study.conduct(parse::MAX_COUNT, || Ok(args.model))
+    let Some(address) = args.listen else {
+        return args.study.conduct(parse::MAX_COUNT, || Ok(args.model));
+    };
+    server::serve(address, args.name, args.model, &args.study)?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -53,7 +53,8 @@ fn an_unchunked_long_prompt_stalls_its_neighbours_322_ms() {
 #[test]
 fn two_replicas_at_4_dollars_an_hour_are_priced_by_their_goodput() {
     for (rate, cents) in [(5.9, 38.0), (11.5, 19.0)] {
-        let traffic = format!("--rate {rate} --arrivals constant --duration 300s --output-tokens 50");
+        let traffic =
+            format!("--rate {rate} --arrivals constant --duration 300s --output-tokens 50");
         let report =
             Folder::new().json(&format!("{SIM} {traffic} --replicas 2 --price-per-hour 4"));
         assert_eq!(
@@ -72,10 +73,10 @@ fn a_seed_decides_the_run_and_its_log_gives_the_same_report() {
         ))
     };
     let (other, first, again) = (run(2), run(1), run(1));
-    assert_eq!(first["classes"], again["classes"]);
-    assert_ne!(first["classes"], other["classes"]);
     let saved = folder.json("report run.jsonl --slo ttft=1s,tpot=40ms");
     for key in ["good", "miss", "goodput_rps", "ttft_ms/p99", "tpot_ms/p50"] {
+        assert_eq!(figure(&first, key), figure(&again, key), "{key}");
+        assert_ne!(figure(&other, key), figure(&again, key), "{key}");
         assert_eq!(figure(&saved, key), figure(&again, key), "{key}");
     }
 }
@@ -174,7 +175,11 @@ fn the_capacity_found_is_the_one_that_arithmetic_gives() {
         let run = format!("sim --slo ttft=100ms {server} {traffic} {start} --capacity --peak 19");
         Folder::new().json(&run)["capacity"].take()
     };
-    for start in ["--rate 0.7 --arrivals constant", "--rate 20 --arrivals constant", "--concurrency 1"] {
+    for start in [
+        "--rate 0.7 --arrivals constant",
+        "--rate 20 --arrivals constant",
+        "--concurrency 1",
+    ] {
         let capacity = search(start);
         let (rate, in_flight) = (
             number(&capacity["rate_rps"]),
@@ -201,10 +206,10 @@ fn bad_options_name_their_cause() {
         ("--rate 0", "above zero"),
         ("--rate nan", "above zero"),
         ("--rate 1e9", "the most for one run"),
-        ("--duration 0s", "longer than zero"),
+        ("--duration 0s", "more than zero"),
         ("--cap 0", "whole number"),
         ("--decode-base 6", "unit"),
-        ("--long-share 5", "0.05 or 5%"),
+        ("--long-share 5", "such as 5%"),
         ("--burst 2x --burst-at 2m", "never come"),
         ("--rate 2 --concurrency 2", "cannot be used with"),
         ("--sweep cap=1,2", "can be swept"),

@@ -1,0 +1,125 @@
+//! From the runs that were made to what the user is shown.
+
+use serde::Serialize;
+
+use super::Schedule;
+use super::capacity::Capacity;
+use super::curve::{Curve, Point};
+use super::plan::Plan;
+use crate::report::Report;
+use crate::shared::Document;
+use crate::shared::format::{count, counted, exact_percent};
+
+const CLOSED_LOOP: &str = "Closed loop: each request waited for an earlier one to end, so a slow \
+    server was sent less. Real users keep arriving; --rate shows the queue that they would meet.";
+
+/// One run.
+pub struct Measured {
+    /// Its place on the curve, if it is one of several and was finished.
+    pub point: Option<Point>,
+    pub report: Report,
+    pub schedule: Option<Schedule>,
+    pub is_closed_loop: bool,
+}
+
+/// What the runs are judged against and scaled to.
+pub struct Goal {
+    pub target: f64,
+    pub peak_rps: Option<f64>,
+    pub replicas: u32,
+}
+
+/// The curve, if there were several runs, and the report of the one that says most.
+#[derive(Serialize)]
+pub struct Findings {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    capacity: Option<Capacity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sweep: Option<Curve>,
+    /// The load of the run that the rest describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reported_at: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schedule: Option<Schedule>,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+impl Findings {
+    /// There are none without a run.
+    pub fn new(
+        plan: &Plan,
+        goal: &Goal,
+        mut runs: Vec<Measured>,
+        mut warnings: Vec<String>,
+    ) -> Option<Self> {
+        let points = runs.iter().filter_map(|run| run.point.clone()).collect();
+        let (sweep, capacity) = match plan {
+            Plan::Single => (None, None),
+            Plan::Sweep(sweep) => (Some(Curve::new(sweep.axis, goal.target, points)), None),
+            Plan::Capacity(axis, search) => {
+                let curve = Curve::new(*axis, goal.target, points);
+                let capacity = Capacity::new(search, &curve, goal.peak_rps, goal.replicas);
+                (Some(curve), Some(capacity))
+            }
+        };
+        let held = capacity.as_ref().and_then(|capacity| capacity.value);
+        let best = held.or(sweep.as_ref().and_then(|curve| curve.knee));
+        let load = |run: &Measured| run.point.as_ref().map(|point| point.value);
+        // The best run, or else the last finished one, or else the last.
+        let rank = |run: &Measured| (load(run).is_some(), load(run) == best);
+        let (index, _) = runs.iter().enumerate().max_by_key(|(_, run)| rank(run))?;
+        let mut run = runs.swap_remove(index);
+
+        let requests = run
+            .report
+            .classes
+            .values()
+            .map(|class| class.figures.requests)
+            .sum();
+        if requests == 0 {
+            warnings.push("No request was measured: raise --rate or --duration.".into());
+        }
+        warnings.extend(held.and_then(|_| too_few(requests, goal.target)));
+        warnings.extend(run.is_closed_loop.then(|| CLOSED_LOOP.into()));
+        run.report.warnings.splice(0..0, warnings);
+        Some(Self {
+            capacity,
+            sweep,
+            reported_at: load(&run),
+            schedule: run.schedule,
+            report: run.report,
+        })
+    }
+
+    pub fn document(&self, title: &str) -> Document {
+        let mut document = self.report.document(title);
+        if let Some((curve, load)) = self.sweep.as_ref().zip(self.reported_at) {
+            let capacity = self
+                .capacity
+                .iter()
+                .map(|capacity| capacity.section(curve.target));
+            let next = format!("What follows is the run at {load} {}.", curve.over.unit());
+            let after_warnings = usize::from(!self.report.warnings.is_empty());
+            let sections = capacity.chain([curve.section().text(next)]);
+            document
+                .sections
+                .splice(after_warnings..after_warnings, sections);
+        }
+        document
+    }
+}
+
+/// Warns when even a run without a miss would not show, with 95% confidence, that the target holds.
+fn too_few(requests: u64, target: f64) -> Option<String> {
+    let needed = (0.05f64.ln() / target.ln()).ceil() as u64;
+    (requests < needed).then(|| {
+        format!(
+            "The run at capacity had {}, and it takes {} to confirm a target of {}: \
+             lengthen --duration.",
+            counted(requests, "request"),
+            count(needed),
+            exact_percent(target)
+        )
+    })
+}

@@ -1,0 +1,211 @@
+//! What `bench` sends, and what it writes down.
+
+use serde_json::{Value, json};
+
+use crate::command::{Folder, figure, succeeded};
+use crate::mock::{Mock, Reply, answer, document, stream};
+
+const FOUR: &str = "--model m --rate 40 --arrivals constant --duration 100ms --slo e2e=1m";
+
+/// The bodies of a run, in an order that does not depend on timing, and its facts.
+fn sent(folder: &Folder, words: &str) -> (Vec<Value>, Value) {
+    let server = Mock::start(|_| answer());
+    folder.text(&format!(
+        "bench --url {} {FOUR} {words} --out run.jsonl",
+        server.url
+    ));
+    let mut bodies: Vec<_> = server
+        .seen()
+        .into_iter()
+        .skip(1)
+        .map(|seen| seen.body)
+        .collect();
+    bodies.sort_by_key(|body| body["messages"].to_string());
+    (
+        bodies,
+        serde_json::from_str(&folder.read("run.jsonl.meta.json")).unwrap(),
+    )
+}
+
+#[test]
+fn a_seed_decides_the_prompts() {
+    let run = |words| sent(&Folder::new(), words);
+    let (first, again, other) = (run("--seed 1"), run("--seed 1"), run("--seed 2"));
+    assert_eq!(first.0, again.0);
+    assert_ne!(first.0, other.0);
+    assert_eq!(
+        (&first.1["seed"], &other.1["seed"]),
+        (&json!("1"), &json!("2"))
+    );
+    assert_eq!(first.1["prompt_set"], other.1["prompt_set"]);
+    assert_ne!(
+        first.1["prompt_set"],
+        run("--prompt-tokens 50").1["prompt_set"]
+    );
+}
+
+#[test]
+fn options_reach_the_body_and_the_facts() {
+    let words = "--prompt-tokens 7 --output-tokens 9 --temperature 0.7 --top-p 0.9 --ignore-eos \
+                 --param top_k=40 --param user=ci --param stream_options=null \
+                 --max-tokens-field max_completion_tokens --fact hardware=H100";
+    let (mut bodies, facts) = sent(&Folder::new(), words);
+    let messages = bodies[0]
+        .as_object_mut()
+        .unwrap()
+        .remove("messages")
+        .unwrap();
+    assert_eq!(
+        messages[0]["content"].as_str().unwrap().split(' ').count(),
+        7
+    );
+    let expected = json!({
+        "model": "m", "stream": true, "max_completion_tokens": 9, "temperature": 0.7, "top_p": 0.9,
+        "ignore_eos": true, "top_k": 40, "user": "ci",
+    });
+    assert_eq!(bodies[0], expected);
+    assert_eq!(facts["hardware"], "H100");
+    assert!(
+        facts["parameters"]
+            .as_str()
+            .unwrap()
+            .contains(r#""temperature":0.7"#)
+    );
+}
+
+#[test]
+fn each_prompt_of_a_file_is_used_before_any_is_repeated() {
+    let folder = Folder::new();
+    let file = "{\"prompt\":\"one\",\"max_tokens\":3}\n{\"prompt\":\"two\"}\n";
+    std::fs::write(folder.path().join("p.jsonl"), file).unwrap();
+    let (bodies, _) = sent(&folder, "--prompts p.jsonl --output-tokens 8");
+    let asked: Vec<_> = bodies
+        .iter()
+        .map(|b| json!([b["messages"][0]["content"], b["max_tokens"]]))
+        .collect();
+    assert_eq!(
+        json!(asked),
+        json!([["one", 3], ["one", 3], ["two", 8], ["two", 8]])
+    );
+
+    let server = Mock::start(|_| answer());
+    let message = folder.refusal(&format!(
+        "bench --url {} --prompts p.jsonl --out p.jsonl",
+        server.url
+    ));
+    assert!(message.contains("would overwrite"), "{message}");
+}
+
+#[test]
+fn the_runs_of_a_sweep_share_no_prompt() {
+    let server = Mock::start(|_| answer());
+    let words =
+        "--model m --sweep rate=20,40 --arrivals constant --duration 100ms --prompt-tokens 12";
+    Folder::new().text(&format!("bench --url {} {words}", server.url));
+    let seen = server.seen();
+    let prompts: std::collections::HashSet<_> = seen
+        .iter()
+        .map(|s| s.body["messages"].to_string())
+        .collect();
+    // Only the trial request is repeated.
+    assert_eq!((seen.len(), prompts.len()), (2 + 6, 1 + 6));
+}
+
+#[test]
+fn anthropic_gets_its_own_path_headers_and_body() {
+    let server = Mock::start(|_| {
+        Reply::Close(stream(concat!(
+            "data: {\"type\":\"message_start\",\"message\":{\"usage\":{\"input_tokens\":5}}}\n\n",
+            "data: {\"type\":\"content_block_delta\",\"delta\":{\"type\":\"text_delta\",\"text\":\"a\"}}\n\n",
+            "data: {\"type\":\"message_stop\"}\n\n",
+        )))
+    });
+    let folder = Folder::new();
+    let turns =
+        json!([{ "role": "system", "content": "Be brief." }, { "role": "user", "content": "Hi" }]);
+    std::fs::write(
+        folder.path().join("p"),
+        json!({ "messages": turns, "max_tokens": 5 }).to_string(),
+    )
+    .unwrap();
+    let mut command = folder.command(&format!(
+        "bench --url {} --api anthropic {FOUR} --prompts p --json",
+        server.url
+    ));
+    let report = succeeded(command.env("ANTHROPIC_API_KEY", "k-1").output().unwrap());
+    assert_eq!(figure(&serde_json::from_str(&report).unwrap(), "good"), 4.0);
+    let seen = &server.seen()[1];
+    for part in [
+        "POST /v1/messages ",
+        "x-api-key: k-1",
+        "anthropic-version: 2023-06-01",
+    ] {
+        assert!(seen.head.contains(part), "{}", seen.head);
+    }
+    let body = json!({ "model": "m", "stream": true, "max_tokens": 5, "system": "Be brief.", "messages": [turns[1]] });
+    assert_eq!(seen.body, body);
+}
+
+#[test]
+fn the_key_is_sent_and_never_written_down() {
+    let server = Mock::start(|number| match number {
+        0 | 1 => answer(),
+        _ => document(
+            "401 x",
+            r#"{"error":{"message":"Wrong key sk-hush for token=q-hush"}}"#,
+        ),
+    });
+    let folder = Folder::new();
+    let url = format!("{}/v1?token=q-hush", server.url);
+    let mut command = folder.command(&format!(
+        "bench --url {url} {FOUR} --api-key-env KEY --out r.jsonl --html r.html"
+    ));
+    let output = command.env("KEY", "sk-hush").output().unwrap();
+    assert!(
+        server
+            .seen()
+            .iter()
+            .all(|seen| seen.head.contains("authorization: Bearer sk-hush"))
+    );
+    let mut written = [output.stdout, output.stderr]
+        .map(|bytes| String::from_utf8(bytes).unwrap())
+        .concat();
+    written.extend(["r.jsonl", "r.jsonl.meta.json", "r.html"].map(|name| folder.read(name)));
+    assert!(
+        written.contains("Wrong key ***") && !written.contains("hush"),
+        "{written}"
+    );
+
+    let message = folder.refusal(&format!("bench --url {url} --api-key-env sk-hush"));
+    assert!(
+        message.contains("is not set") && !message.contains("hush"),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_model_must_be_named_when_the_server_has_several() {
+    let server = Mock::start(|_| document("200 OK", r#"{"data":[{"id":"small"},{"id":"large"}]}"#));
+    let message = Folder::new().refusal(&format!("bench --url {}", server.url));
+    assert!(
+        message.contains("give --model") && message.contains("small, large"),
+        "{message}"
+    );
+}
+
+#[test]
+fn bad_options_are_refused_before_any_request() {
+    assert!(Folder::new().refusal("bench").contains("--url"));
+    let server = Mock::start(|_| answer());
+    for (words, cause) in [
+        ("--concurrency 9 --max-open 8", "above --max-open"),
+        ("--prompts missing.txt", "missing.txt"),
+        ("--slo ttft=1", "unit"),
+        ("--html nowhere/r.html", "folder"),
+        ("--fact hardware", "KEY=VALUE"),
+    ] {
+        let message = Folder::new().refusal(&format!("bench --url {} {words}", server.url));
+        assert!(message.contains(cause), "{words}: {message}");
+    }
+    assert!(server.seen().is_empty());
+}
