@@ -1,0 +1,65 @@
+//! What the request path allocates, counted by the allocator.
+
+use allocation_counter::measure;
+use goodput::{ManualClock, Monitor, Outcome, Preset, Slo, TrackExt, Tracker};
+
+/// A monitor whose series and buffers have all been made.
+fn warm_monitor() -> Monitor {
+    let slo = Slo::preset(Preset::Chat).build().unwrap();
+    let monitor = Monitor::builder(slo)
+        .clock(ManualClock::new())
+        .build()
+        .unwrap();
+    for model in ["", "m"].repeat(200) {
+        with_tokens(&monitor, 2).handle().set_model(model);
+    }
+    monitor
+}
+
+fn with_tokens(monitor: &Monitor, count: usize) -> Tracker {
+    let mut tracker = monitor.start();
+    (0..count).for_each(|_| tracker.tokens(1));
+    tracker
+}
+
+#[test]
+fn a_one_token_request_allocates_once_and_once_more_for_its_model() {
+    let monitor = warm_monitor();
+    let pushed = measure(|| drop(with_tokens(&monitor, 1).finish(Outcome::Completed)));
+    let adapted = measure(|| (0..1).track_items(monitor.start()).for_each(drop));
+    let with_model = measure(|| {
+        let tracker = with_tokens(&monitor, 1);
+        tracker.handle().set_model("m");
+        tracker.finish(Outcome::Completed);
+    });
+    assert_eq!(
+        [pushed, adapted, with_model].map(|counted| counted.count_total),
+        [1, 1, 2]
+    );
+}
+
+#[test]
+fn tokens_allocate_only_when_their_buffer_doubles() {
+    let mut tracker = warm_monitor().start();
+    let mut allocations =
+        |tokens| measure(|| (0..tokens).for_each(|_| tracker.tokens(1))).count_total;
+    assert_eq!(allocations(220), 5);
+    assert_eq!(allocations(37), 0);
+    assert_eq!(allocations(1), 1);
+}
+
+#[test]
+fn a_stream_without_end_stops_growing() {
+    let mut tracker = with_tokens(&warm_monitor(), 100_002);
+    assert_eq!(
+        measure(|| (0..300_000).for_each(|_| tracker.tokens(1))).count_total,
+        0
+    );
+}
+
+#[test]
+fn a_settled_request_leaves_nothing_behind() {
+    let monitor = warm_monitor();
+    let left = measure(|| (0..5000).for_each(|_| drop(with_tokens(&monitor, 150))));
+    assert_eq!(left.bytes_current, 0);
+}

@@ -1,0 +1,268 @@
+//! Every way to end a request settles it exactly once, with the right outcome.
+
+use std::marker::PhantomPinned;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc;
+use std::task::Poll;
+use std::{iter, thread};
+
+use futures_executor::block_on;
+use futures_util::stream::{self, FusedStream};
+use futures_util::{FutureExt, Stream, StreamExt};
+use goodput::{Finish, Monitor, Outcome, RequestHandle, StageGuard, TrackExt, Tracker};
+
+use crate::rig::{Rig, chat, failed};
+
+/// Runs one request, and gives its outcome and tokens.
+fn ending(request: impl FnOnce(Tracker)) -> (Outcome, u64) {
+    let rig = Rig::new(chat());
+    request(rig.monitor.start());
+    let done = rig.only();
+    (done.record().outcome, done.record().output_tokens.unwrap())
+}
+
+/// The ending of `track_results` when the consumer polls so many times, on both kinds of source.
+fn results(items: &[Result<u8, ()>], polls: usize) -> (Outcome, u64) {
+    let as_iterator = ending(|tracker| {
+        let mut tracked = items.iter().copied().track_results(tracker);
+        (0..polls).for_each(|poll| assert_eq!(tracked.next(), items.get(poll).copied()));
+    });
+    let as_stream = ending(|tracker| {
+        let mut tracked = stream::iter(items.iter().copied()).track_results(tracker);
+        for poll in 0..polls {
+            assert_eq!(
+                tracked.next().now_or_never(),
+                Some(items.get(poll).copied())
+            );
+        }
+    });
+    assert_eq!(as_iterator, as_stream);
+    as_stream
+}
+
+/// `t` is a token, `.` the finish reason and `!` an error.
+fn observe(event: &char, tracker: &mut Tracker) {
+    match event {
+        't' => tracker.tokens(1),
+        '.' => tracker.finish_reason(Finish::Stop),
+        '!' => tracker.end(Outcome::Failed),
+        _ => {}
+    }
+}
+
+fn events(events: &str, taken: usize) -> (Outcome, u64) {
+    ending(|tracker| {
+        events
+            .chars()
+            .track_with(tracker, observe)
+            .take(taken)
+            .for_each(drop)
+    })
+}
+
+#[test]
+fn a_source_that_runs_out_has_completed() {
+    assert_eq!(results(&[], 1), (Outcome::Completed, 0));
+    assert_eq!(results(&[Ok(1)], 2), (Outcome::Completed, 1));
+}
+
+#[test]
+fn polling_after_the_end_changes_nothing() {
+    assert_eq!(results(&[Ok(1), Ok(2)], 9), (Outcome::Completed, 2));
+}
+
+#[test]
+fn an_error_fails_the_request_and_later_items_pass_uncounted() {
+    assert_eq!(results(&[Err(())], 2), (Outcome::Failed, 0));
+    assert_eq!(results(&[Ok(1), Err(())], 2), (Outcome::Failed, 1));
+    assert_eq!(
+        results(&[Ok(1), Err(()), Ok(2), Err(())], 5),
+        (Outcome::Failed, 1)
+    );
+}
+
+#[test]
+fn a_consumer_that_leaves_has_cancelled() {
+    assert_eq!(results(&[Ok(0); 10], 0), (Outcome::Cancelled, 0));
+    assert_eq!(results(&[Ok(0); 10], 2), (Outcome::Cancelled, 2));
+}
+
+#[test]
+fn a_consumer_that_leaves_a_whole_answer_has_not() {
+    assert_eq!(events("tt.u", 3), (Outcome::Completed, 2));
+    assert_eq!(events("tt.u", 2), (Outcome::Cancelled, 2));
+}
+
+#[test]
+fn a_finish_reason_is_not_the_end() {
+    assert_eq!(events("tt.", 9), (Outcome::Completed, 2));
+    assert_eq!(events("t.t", 9), (Outcome::Completed, 2));
+    assert_eq!(events("tt.!", 9), (Outcome::Failed, 2));
+}
+
+#[test]
+fn an_engine_thread_that_dies_cuts_the_answer_off() {
+    let (sender, receiver) = mpsc::channel();
+    let engine = thread::spawn(move || (0..3).for_each(|_| sender.send('t').unwrap()));
+    let ended = ending(|tracker| {
+        receiver
+            .into_iter()
+            .track_with(tracker, observe)
+            .for_each(drop)
+    });
+    engine.join().unwrap();
+    assert_eq!(ended, (Outcome::CutOff, 3));
+}
+
+#[test]
+fn a_source_without_an_end_marker_completes_at_its_end() {
+    let tracked = |tracker| {
+        "ttt"
+            .chars()
+            .track_with(tracker, observe)
+            .without_end_marker()
+    };
+    assert_eq!(
+        ending(|tracker| tracked(tracker).for_each(drop)),
+        (Outcome::Completed, 3)
+    );
+}
+
+#[test]
+fn a_tracker_that_is_let_go_is_dropped_unless_its_answer_was_whole() {
+    assert_eq!(ending(drop), (Outcome::Dropped, 0));
+    assert_eq!(
+        ending(|mut tracker| tracker.finish_reason(Finish::Stop)),
+        (Outcome::Completed, 0)
+    );
+    assert_eq!(
+        ending(|mut tracker| tracker.abandon()),
+        (Outcome::Cancelled, 0)
+    );
+}
+
+fn two_then_panic() -> impl Iterator<Item = char> {
+    "t.".chars()
+        .chain(iter::from_fn(|| panic!("the engine broke")))
+}
+
+#[test]
+fn a_panic_drops_the_request() {
+    let ended = ending(|tracker| {
+        let consume = || two_then_panic().track_with(tracker, observe).for_each(drop);
+        catch_unwind(AssertUnwindSafe(consume)).unwrap_err();
+    });
+    assert_eq!(ended, (Outcome::Dropped, 1));
+
+    let in_the_consumer = ending(|tracker| {
+        let consume = || {
+            (0..3)
+                .track_items(tracker)
+                .for_each(|_| panic!("the consumer broke"))
+        };
+        catch_unwind(AssertUnwindSafe(consume)).unwrap_err();
+    });
+    assert_eq!(in_the_consumer, (Outcome::Dropped, 1));
+}
+
+#[test]
+fn a_panic_that_is_caught_before_the_adapter_drops_is_no_cancellation() {
+    let ended = ending(|tracker| {
+        let tracked = stream::iter(two_then_panic()).track_items(tracker);
+        let caught: Vec<_> = block_on(AssertUnwindSafe(tracked).catch_unwind().collect());
+        assert!(caught[2].is_err());
+    });
+    assert_eq!(ended, (Outcome::Dropped, 2));
+}
+
+#[test]
+fn the_first_end_wins_and_finish_gives_its_result() {
+    let rig = Rig::new(chat());
+    let mut tracker = rig.play(&[(1, 10), (1, 20)]);
+    assert!(!tracker.is_settled());
+    tracker.end(Outcome::TimedOut);
+    assert!(tracker.is_settled());
+    tracker.tokens(5);
+    tracker.finish_reason(Finish::Stop);
+    tracker.handle().set_model("late");
+    let done = tracker.finish(Outcome::Completed);
+
+    assert_eq!(done, rig.only());
+    let record = done.record();
+    assert_eq!(
+        (record.outcome, record.output_tokens),
+        (Outcome::TimedOut, Some(2))
+    );
+    assert_eq!((record.finish, record.model.as_deref()), (None, None));
+    assert_eq!(failed(done.verdict()), ["completion"]);
+}
+
+#[test]
+fn a_handle_can_decide_the_outcome_and_fetch_the_result() {
+    let rig = Rig::new(chat());
+    let tracker = rig.monitor.start();
+    let request = tracker.handle().clone();
+    request
+        .set_outcome(Outcome::TimedOut)
+        .set_outcome(Outcome::Failed);
+    assert!(request.settled().is_none());
+    (0..2).track_items(tracker).for_each(drop);
+    assert_eq!(request.settled(), Some(&rig.only()));
+    assert_eq!(rig.only().record().outcome, Outcome::TimedOut);
+}
+
+#[test]
+fn a_fused_stream_that_is_terminated_with_its_last_item_has_completed() {
+    let ended = ending(|tracker| {
+        let mut tracked = Box::pin(stream::once(async { 7 }).track_items(tracker));
+        while !tracked.is_terminated() {
+            assert_eq!(block_on(tracked.next()), Some(7));
+        }
+    });
+    assert_eq!(ended, (Outcome::Completed, 1));
+}
+
+#[test]
+fn a_pending_source_is_neither_a_token_nor_an_end() {
+    let ended = ending(|tracker| {
+        let mut tracked = stream::poll_fn(|_| Poll::<Option<u8>>::Pending).track_items(tracker);
+        assert_eq!(tracked.next().now_or_never(), None);
+    });
+    assert_eq!(ended, (Outcome::Cancelled, 0));
+}
+
+#[test]
+fn a_callback_that_panics_breaks_neither_the_stream_nor_later_callbacks() {
+    let rig = Rig::build(Monitor::builder(chat()).on_record(|_| panic!("the callback broke")));
+    assert_eq!((0..3).track_items(rig.monitor.start()).count(), 3);
+    assert!(rig.only().verdict().is_good());
+}
+
+#[test]
+fn a_request_outlives_its_monitor() {
+    let mut tracker = Monitor::new(chat()).unwrap().start();
+    tracker.tokens(3);
+    assert_eq!(
+        tracker.finish(Outcome::Completed).record().output_tokens,
+        Some(3)
+    );
+}
+
+#[test]
+fn the_adapter_keeps_what_its_source_is_and_asks_for_nothing() {
+    fn shareable<T: Send + Sync + 'static>() {}
+    shareable::<(Monitor, Tracker, RequestHandle, StageGuard, goodput::Error)>();
+
+    let rig = Rig::new(chat());
+    let borrowed = [1, 2, 3];
+    let pinned = PhantomPinned;
+    let source = stream::iter(&borrowed).then(async |item| (item, pinned));
+    fn sendable(stream: impl Stream + Send) -> (usize, Option<usize>) {
+        stream.size_hint()
+    }
+    assert_eq!(
+        sendable(source.track_items(rig.monitor.start())),
+        (3, Some(3))
+    );
+    assert_eq!(borrowed.iter().track_items(rig.monitor.start()).len(), 3);
+}

@@ -1,0 +1,88 @@
+//! The `tracing` events.
+
+use std::cell::RefCell;
+use std::io;
+use std::sync::Once;
+
+use goodput::{Config, Outcome};
+
+use crate::rig::{Rig, chat};
+
+thread_local!(static WRITTEN: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+
+struct ThisThread;
+
+impl io::Write for ThisThread {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        WRITTEN.with_borrow_mut(|written| written.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The lines that `work` traces on this thread.
+fn traced(work: impl FnOnce()) -> Vec<String> {
+    static SUBSCRIBE: Once = Once::new();
+    SUBSCRIBE.call_once(|| {
+        tracing_subscriber::fmt()
+            .without_time()
+            .with_ansi(false)
+            .with_writer(|| ThisThread)
+            .init();
+    });
+    // Another test may have reached an event while the subscriber was being set.
+    tracing::callsite::rebuild_interest_cache();
+    work();
+    String::from_utf8(WRITTEN.take())
+        .unwrap()
+        .lines()
+        .map(|line| line.trim().to_owned())
+        .collect()
+}
+
+fn rig(class: &str) -> Rig {
+    Rig::new(Config::builder().class(class, chat()).build().unwrap())
+}
+
+#[test]
+fn a_request_has_one_event_inside_the_span_that_started_it() {
+    let rig = rig("traced");
+    let lines = traced(|| {
+        let started = tracing::info_span!("started", user = 7);
+        let mut tracker = started.in_scope(|| rig.play(&[(1, 1200), (1, 1220)]));
+        drop(started);
+        tracker.handle().set_id("r-1");
+        tracing::info_span!("elsewhere").in_scope(|| tracker.end(Outcome::Completed));
+    });
+    assert_eq!(
+        lines,
+        [
+            "INFO started{user=7}: goodput: miss: ttft 1.2s > 1s id=\"r-1\" class=\"traced\" \
+         outcome=\"completed\" verdict=\"miss\" failed=\"ttft\" ttft_ms=1200.0 ttlt_ms=1220.0 \
+         e2e_ms=1220.0 tpot_ms=20.0 max_gap_ms=20.0 p99_gap_ms=20.0 output_tokens=2 \
+         diagnosis=late first token: look at queueing or prefill"
+        ]
+    );
+}
+
+#[test]
+fn an_unknown_class_is_warned_of_once() {
+    let tracker = rig("known").monitor.start();
+    let lines = traced(|| _ = tracker.handle().set_class("typo").set_class("another"));
+    assert!(
+        matches!(&lines[..], [line] if line.starts_with("WARN") && line.contains("typo")),
+        "{lines:?}"
+    );
+}
+
+#[test]
+fn two_living_monitors_with_the_same_names_are_warned_of() {
+    assert_eq!(traced(|| (0..2).for_each(|_| drop(rig("twin")))), [""; 0]);
+    let lines = traced(|| drop([rig("twin"), rig("not a twin"), rig("twin")]));
+    assert!(
+        matches!(&lines[..], [line] if line.contains("two monitors share")),
+        "{lines:?}"
+    );
+}
