@@ -198,3 +198,48 @@ need_llama() {
     [[ -f $GOODPUT_GGUF ]] || fail "GOODPUT_GGUF names no file: $GOODPUT_GGUF"
     export GOODPUT_GGUF
 }
+
+# Sets OLDEST_RUST, the folder of the programs of the oldest Rust that Cargo.toml promises.
+need_oldest_rust() {
+    local version
+    version=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' Cargo.toml)
+    install_once "$CACHE/tools/rust-$version" install_from_conda_forge "rust=$version"
+    OLDEST_RUST=$CACHE/tools/rust-$version/bin
+}
+
+# build_in NAME: keeps this script's builds apart from the workspace's, whose settings differ.
+build_in() {
+    export CARGO_TARGET_DIR=$CACHE/target-$1 CARGO_BUILD_BUILD_DIR=$CACHE/target-$1
+    export CARGO_INCREMENTAL=0
+}
+
+# need_engine_example NAME: lints and builds examples/NAME, and sets ENGINE_EXAMPLE to its binary.
+need_engine_example() {
+    local manifest=examples/$1/Cargo.toml
+    build_in "$1"
+    cargo fmt --check --manifest-path "$manifest"
+    # Clippy as the compiler: `cargo clippy` would go through every dependency a second time.
+    RUSTC_WORKSPACE_WRAPPER=clippy-driver nice cargo rustc --manifest-path "$manifest" -- -D warnings
+    ENGINE_EXAMPLE=$CARGO_TARGET_DIR/debug/goodput-example-$1
+}
+
+# expect WHAT FILTER FILE: the jq FILTER is true of the array of FILE's JSON values.
+expect() {
+    need_program jq
+    jq --slurp --exit-status "$2" "$3" >/dev/null || {
+        cat "$3" >&2
+        fail "not so: $1"
+    }
+    echo "ok: $1"
+}
+
+# compare_with_pin NAME: standard input equals .ci/pinned/NAME, or replaces it if REPIN is set.
+compare_with_pin() {
+    if [[ -n ${REPIN:-} ]]; then
+        cat >".ci/pinned/$1"
+    else
+        diff --unified ".ci/pinned/$1" - ||
+            fail "$1 has changed. A line that is gone breaks users; if all is meant, run .ci/repin.sh"
+    fi
+    echo "ok: $1 ($(wc -l <".ci/pinned/$1") lines)"
+}
