@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Runs examples/mistralrs on a real model and checks its records. The first build takes a quarter
+# of an hour on two cores, so .ci/run leaves this out.
+cd "$(dirname "$0")/.." || exit
+source .ci/lib.sh
+
+need_model
+need_engine_example mistralrs
+timeout 15m "$ENGINE_EXAMPLE" "$MODEL_FOLDER" | tee "$SCRATCH/output"
+records=$SCRATCH/records.jsonl
+sed -n 's/^record: //p' "$SCRATCH/output" >"$records"
+
+grep -q Paris "$SCRATCH/output" || fail "the model's answer did not come through"
+expect "each request has its outcome and finish" 'map([.id, .outcome, .finish]) == [
+    ["whole", "completed", "stop"],
+    ["out-of-tokens", "completed", "length"],
+    ["reader-leaves", "cancelled", null],
+    ["prompt-too-long", "invalid", null]
+]' "$records"
+expect "finished answers have their times and the engine's token counts" '
+    .[:2] | all(.tokens_reported and .input_tokens > 0 and .ttft_ms > 0 and .tpot_ms > 0)' "$records"
+expect "the answer that ran out has its 12 tokens" '.[1].output_tokens == 12' "$records"
+expect "the reader who left is a miss, with the 4 tokens read" \
+    '.[2] | .verdict == "miss" and .output_tokens == 4' "$records"
