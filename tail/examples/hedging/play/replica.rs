@@ -2,8 +2,8 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt, TryFutureExt, stream};
@@ -51,7 +51,7 @@ impl Behaviour {
 pub struct Engine {
     behaviour: Behaviour,
     seed: u64,
-    started: Instant,
+    first_asked: OnceLock<Instant>,
     admitted: Arc<Semaphore>,
     slots: Arc<Semaphore>,
     attempts: AtomicU64,
@@ -88,7 +88,8 @@ impl Engine {
         rng.set_stream(request + 1);
         let normal: f64 = rng.sample(StandardNormal);
         let mut ttft = self.behaviour.median_ttft.mul_f64((SIGMA * normal).exp());
-        if self.behaviour.slow.contains(&self.started.elapsed()) {
+        let age = self.first_asked.get_or_init(Instant::now).elapsed();
+        if self.behaviour.slow.contains(&age) {
             ttft *= 10;
         }
         if rng.random_bool(self.behaviour.stalls) {
@@ -117,7 +118,7 @@ impl Replica {
     async fn start(behaviour: Behaviour, seed: u64, sockets: bool) -> anyhow::Result<Self> {
         let engine = Arc::new(Engine {
             seed,
-            started: Instant::now(),
+            first_asked: OnceLock::new(),
             admitted: Arc::new(Semaphore::new(behaviour.slots + behaviour.queue)),
             slots: Arc::new(Semaphore::new(behaviour.slots)),
             attempts: AtomicU64::new(0),
