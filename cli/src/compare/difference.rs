@@ -44,6 +44,10 @@ impl Metric {
         matches!(self, Self::Attainment | Self::FallbackRate)
     }
 
+    fn is_better_higher(self) -> bool {
+        matches!(self, Self::Attainment | Self::Goodput)
+    }
+
     /// Its value for one class of one run, if that has enough requests for it.
     pub fn measure(self, rows: &[Row], seconds: Option<f64>) -> Option<Measurement> {
         let share = |answer: fn(&Row) -> Option<bool>| {
@@ -84,6 +88,9 @@ impl Metric {
     }
 
     pub fn show_change(self, change: f64) -> String {
+        if change >= 2.0 {
+            return format!("×{}", format::number(change + 1.0));
+        }
         format!(
             "{:+.1}{}",
             change * 100.0,
@@ -218,9 +225,19 @@ impl Difference {
     /// By how much it is worse than the baseline at the least and at the most. Negative is better.
     pub fn worsening(&self) -> Option<[f64; 2]> {
         let [low, high] = self.interval?;
-        Some(match self.metric {
-            Metric::Attainment | Metric::Goodput => [-high, -low],
-            Metric::FallbackRate | Metric::Latency(..) => [low, high],
+        Some(if self.metric.is_better_higher() {
+            [-high, -low]
+        } else {
+            [low, high]
         })
+    }
+
+    /// By how much it is worse than the baseline as measured.
+    pub fn observed_worsening(&self) -> f64 {
+        if self.metric.is_better_higher() {
+            -self.change
+        } else {
+            self.change
+        }
     }
 }

@@ -45,7 +45,7 @@ fn targets(checks: &[TargetCheck]) -> Table {
     let mut table = Table::new(["tier", "judged", "attainment", "target", "result"]);
     for check in checks {
         table.row([
-            &check.tier,
+            check.tier.as_str(),
             &count(check.judged),
             &or_dash(check.attainment, percent),
             &exact_percent(check.target),
@@ -72,14 +72,20 @@ fn against_baseline(checks: &[BaselineCheck]) -> Table {
     } in checks
     {
         let metric = difference.metric;
+        let is_in_doubt =
+            *result == Some(Ruling::Pass) && difference.observed_worsening() > *tolerance;
         table.row([
-            &metric.to_string(),
+            metric.to_string().as_str(),
             &metric.show(difference.baseline),
             &metric.show(difference.value),
             &metric.show_change(difference.change),
             &metric.show_interval(difference.interval),
             metric.show_change(*tolerance).trim_start_matches('+'),
-            word(*result),
+            if is_in_doubt {
+                "pass, within chance"
+            } else {
+                word(*result)
+            },
         ]);
     }
     table

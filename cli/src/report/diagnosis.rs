@@ -148,7 +148,7 @@ impl Typical {
             quickest_ttft: at(UNQUEUED, &|row| row.sample(Objective::Ttft)),
             quickest_per_prompt_token: at(UNQUEUED, &nanos_per_prompt_token) / 1e3,
             prefill: 0.0,
-            other_stage: at(0.5, &|row| row.other_stage.get()),
+            other_stage: at(0.5, &|row| row.other_stage.get().or(Some(0))),
             tpot: at(0.5, &|row| row.sample(Objective::Tpot)),
             output_tokens: at(0.5, &|row| {
                 row.output_tokens.get().filter(|&tokens| tokens > 0)

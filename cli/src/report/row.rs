@@ -111,7 +111,11 @@ impl Row {
             grade: verdict.grade(),
             cause: verdict.cause(),
             failed: Objectives::new(verdict.failed()),
-            unjudged: Objectives::new(verdict.unjudged()),
+            unjudged: Objectives::new(
+                verdict
+                    .unjudged()
+                    .filter(|_| verdict.grade() != Grade::Excluded),
+            ),
             retried: record.retries > 0,
             fallback: record.fallback,
             streamed: record.streamed,

@@ -33,12 +33,20 @@ impl Spread {
             .iter()
             .map(|&time| (time as f64 - mean).powi(2))
             .sum();
+        // Each selection leaves the greater values above its rank, where the next can look.
+        let mut settled = 0;
+        let [p50, p95, p99] = [0.5, 0.95, 0.99].map(|share| {
+            let position = (count - 1.0) * share;
+            let value = interpolate(&mut micros[settled..], position - settled as f64);
+            settled = position as usize;
+            value / 1e3
+        });
         Some(Self {
             count: micros.len() as u64,
             mean: mean / 1e3,
-            p50: quantile(micros, 0.5)? / 1e3,
-            p95: quantile(micros, 0.95)? / 1e3,
-            p99: quantile(micros, 0.99)? / 1e3,
+            p50,
+            p95,
+            p99,
             max: max / 1e3,
             jitter: (squares / count).sqrt() / 1e3,
         })
@@ -48,9 +56,14 @@ impl Spread {
 /// Interpolates linearly between the two nearest values, as NumPy does. Reorders `values`.
 pub fn quantile(values: &mut [u64], share: f64) -> Option<f64> {
     let position = values.len().checked_sub(1)? as f64 * share;
+    Some(interpolate(values, position))
+}
+
+/// The value at `position` if `values` were sorted.
+fn interpolate(values: &mut [u64], position: f64) -> f64 {
     let (_, &mut below, above) = values.select_nth_unstable(position as usize);
     let above = above.iter().min().map_or(below, |&least| least);
-    Some(below as f64 + (above - below) as f64 * position.fract())
+    below as f64 + (above - below) as f64 * position.fract()
 }
 
 /// The stretch of time that holds the request at `index` of `count` in order of arrival.

@@ -132,6 +132,15 @@ impl Run {
             ))
         };
         let stride = run.rows.len().div_ceil(MAX_SCATTER_POINTS).max(1);
+        let (slices, diagnosis, suggestion) = std::thread::scope(|scope| {
+            let slices = scope.spawn(|| Slices::of(self, run, &figures));
+            let diagnosis = Diagnosis::of(&run.rows);
+            let suggestion = Suggestion::of(name, &run.rows, slo, target.unwrap_or(slo.target()));
+            let slices = slices
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            (slices, diagnosis, suggestion)
+        });
         ClassReport {
             target: slo.target(),
             objectives: figures.failed.keys().map(objective_report).collect(),
@@ -139,11 +148,11 @@ impl Run {
             cost_per_1000_good: self
                 .cost(&figures, prices)
                 .map(|cost| cost * 1000.0 / figures.good as f64),
-            diagnosis: Diagnosis::of(&run.rows),
+            diagnosis,
             stages: stage_reports(run),
-            slices: Slices::of(self, run, &figures),
+            slices,
             worst: run.worst.0.clone(),
-            suggestion: Suggestion::of(name, &run.rows, slo, target.unwrap_or(slo.target())),
+            suggestion,
             scatter: run.rows.iter().step_by(stride).filter_map(point).collect(),
             figures,
         }

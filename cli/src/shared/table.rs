@@ -38,7 +38,7 @@ impl Table {
     /// For each column, whether it holds figures, which line up on the right.
     pub(super) fn figure_columns(&self) -> Vec<bool> {
         let is_figure = |cell: &str| {
-            cell.trim_start_matches(['+', '-', '$'])
+            cell.trim_start_matches(['+', '-', '$', '×'])
                 .starts_with(|first: char| first.is_ascii_digit())
         };
         (0..self.header.len())

@@ -5,7 +5,7 @@ use csv::{ByteRecord, Reader, ReaderBuilder};
 use goodput::Record;
 
 use super::Sink;
-use super::fields::{Draft, Field};
+use super::fields::{Draft, Field, snake_case};
 use super::input::Format;
 use super::lines::Lines;
 use super::source::Source;
@@ -184,8 +184,7 @@ impl Layout {
     fn check_columns(&self, sink: &mut Sink<'_>) -> anyhow::Result<()> {
         let mut names = std::collections::HashSet::new();
         for column in self.columns.iter().filter(|column| column.field.is_some()) {
-            let mut name = column.name.to_lowercase();
-            name.retain(char::is_alphanumeric);
+            let name = snake_case(&column.name);
             ensure!(names.insert(name), "the header has {:?} twice", column.name);
         }
         let ignored = self
@@ -222,6 +221,10 @@ pub fn read(source: Source, layout: &Layout, sink: &mut Sink<'_>) -> anyhow::Res
         let last_line = rows.get_ref().number;
         let breaks = memchr::memchr_iter(b'\n', row.as_slice().trim_ascii_end()).count() as u64;
         let line = last_line - breaks;
+        if is_summary(&row) {
+            sink.note(&format!("line {line} sums up the others, and is left out."));
+            continue;
+        }
         match layout.parse(&row, layout.decimal_for(&row, line)?) {
             Ok(record) => sink.record(&record, line, Format::Csv),
             Err(_) if breaks > 0 => {
@@ -242,6 +245,30 @@ fn reader<R: std::io::Read>(text: R, delimiter: u8) -> Reader<R> {
         .flexible(true)
         .delimiter(delimiter)
         .from_reader(text)
+}
+
+/// Whether this is a row of totals or averages, which would pass for one more request.
+fn is_summary(row: &ByteRecord) -> bool {
+    let label = row
+        .iter()
+        .find(|cell| !is_blank(cell))
+        .unwrap_or_default()
+        .trim_ascii();
+    let label = label.strip_suffix(b":").unwrap_or(label);
+    let words = [
+        "total",
+        "totals",
+        "grand total",
+        "subtotal",
+        "sum",
+        "average",
+        "avg",
+        "mean",
+        "median",
+    ];
+    words
+        .iter()
+        .any(|word| label.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 fn is_blank(cell: &[u8]) -> bool {

@@ -34,8 +34,12 @@ pub enum Field {
 }
 
 impl Field {
-    /// Only the letters and digits of a name count, so `TTFT (ms)` is `ttft_ms`.
+    /// `TTFT (ms)` and `ttftMs` are `ttft_ms` too.
     pub fn named(name: &str) -> Option<Self> {
+        Self::with_key(name).or_else(|| Self::with_other_name(name))
+    }
+
+    fn with_other_name(name: &str) -> Option<Self> {
         let after = |prefix: &str| {
             let (start, rest) = name.split_at_checked(prefix.len())?;
             start.eq_ignore_ascii_case(prefix).then(|| bounded(rest))
@@ -46,40 +50,47 @@ impl Field {
         if let Some(key) = after(ATTRIBUTES) {
             return Some(Self::Attribute(key));
         }
-        let (mut letters, mut length) = ([0; 16], 0);
-        for letter in name.bytes().filter(|byte| byte.is_ascii_alphanumeric()) {
-            *letters.get_mut(length)? = letter.to_ascii_lowercase();
-            length += 1;
+        // Nearly every unknown key is plain, and is spared the search for another spelling.
+        let is_plain = name
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+        if is_plain {
+            None
+        } else {
+            Self::with_key(&snake_case(name))
         }
-        Some(match &letters[..length] {
-            b"v" => Self::Version,
-            b"id" => Self::Text(|record| &mut record.id),
-            b"class" => Self::Text(|record| &mut record.class),
-            b"model" => Self::Text(|record| &mut record.model),
-            b"route" => Self::Text(|record| &mut record.route),
-            b"ttftms" => Self::Time(|record| &mut record.ttft),
-            b"ttltms" => Self::Time(|record| &mut record.ttlt),
-            b"e2ems" => Self::Time(|record| &mut record.e2e),
-            b"tpotms" => Self::Time(|record| &mut record.tpot),
-            b"maxgapms" => Self::Time(|record| &mut record.max_gap),
-            b"p99gapms" => Self::Time(|record| &mut record.p99_gap),
-            b"inputtokens" => Self::Count(|record, count| record.input_tokens = Some(count)),
-            b"cachedtokens" => Self::Count(|record, count| record.cached_tokens = Some(count)),
-            b"outputtokens" => Self::Count(|record, count| record.output_tokens = Some(count)),
-            b"targettokens" => Self::Count(|record, count| record.target_tokens = Some(count)),
-            b"chunks" => Self::Count(|record, count| record.chunks = Some(count)),
-            b"status" => Self::Count(|record, status| record.status = status.try_into().ok()),
-            b"retries" => {
+    }
+
+    fn with_key(key: &str) -> Option<Self> {
+        Some(match key {
+            "v" => Self::Version,
+            "id" => Self::Text(|record| &mut record.id),
+            "class" => Self::Text(|record| &mut record.class),
+            "model" => Self::Text(|record| &mut record.model),
+            "route" => Self::Text(|record| &mut record.route),
+            "ttft_ms" => Self::Time(|record| &mut record.ttft),
+            "ttlt_ms" => Self::Time(|record| &mut record.ttlt),
+            "e2e_ms" => Self::Time(|record| &mut record.e2e),
+            "tpot_ms" => Self::Time(|record| &mut record.tpot),
+            "max_gap_ms" => Self::Time(|record| &mut record.max_gap),
+            "p99_gap_ms" => Self::Time(|record| &mut record.p99_gap),
+            "input_tokens" => Self::Count(|record, count| record.input_tokens = Some(count)),
+            "cached_tokens" => Self::Count(|record, count| record.cached_tokens = Some(count)),
+            "output_tokens" => Self::Count(|record, count| record.output_tokens = Some(count)),
+            "target_tokens" => Self::Count(|record, count| record.target_tokens = Some(count)),
+            "chunks" => Self::Count(|record, count| record.chunks = Some(count)),
+            "status" => Self::Count(|record, status| record.status = status.try_into().ok()),
+            "retries" => {
                 Self::Count(|record, count| record.retries = count.try_into().unwrap_or(u32::MAX))
             }
-            b"streamed" => Self::Flag(|record, flag| record.streamed = Some(flag)),
-            b"fallback" => Self::Flag(|record, flag| record.fallback = flag),
-            b"stagesms" => Self::Object(STAGES),
-            b"attributes" => Self::Object(ATTRIBUTES),
-            b"startedat" => Self::StartedAt,
-            b"outcome" => Self::Outcome,
-            b"finish" => Self::Finish,
-            b"verdict" => Self::Verdict,
+            "streamed" => Self::Flag(|record, flag| record.streamed = Some(flag)),
+            "fallback" => Self::Flag(|record, flag| record.fallback = flag),
+            "stages_ms" => Self::Object(STAGES),
+            "attributes" => Self::Object(ATTRIBUTES),
+            "started_at" => Self::StartedAt,
+            "outcome" => Self::Outcome,
+            "finish" => Self::Finish,
+            "verdict" => Self::Verdict,
             _ => return None,
         })
     }
@@ -106,7 +117,7 @@ impl Draft {
         text: &str,
         decimal: Decimal,
     ) -> Result<(), String> {
-        let text = text.trim();
+        let text = values::trim(text);
         let is_text = matches!(field, Field::Text(_) | Field::Attribute(_));
         if text.is_empty() || (!is_text && values::is_missing(text)) {
             return Ok(());
@@ -214,6 +225,23 @@ impl Draft {
         }
         Ok(record)
     }
+}
+
+/// The words of a name in lower case, joined by `_`.
+pub fn snake_case(name: &str) -> String {
+    let mut spaced = String::new();
+    for character in name.chars() {
+        if character.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(character);
+    }
+    let words = spaced.split(|character: char| !character.is_alphanumeric());
+    words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("_")
+        .to_lowercase()
 }
 
 /// At most 128 bytes of it, as in a live record.

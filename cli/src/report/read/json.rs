@@ -6,9 +6,9 @@ use std::fmt;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-/// Python writes `NaN` and `Infinity`, which are not JSON. Gives the text with `null` in their
-/// place, if there are any.
-pub fn with_null_for_non_finite(json: &[u8]) -> Option<Vec<u8>> {
+/// Python writes `NaN` and `Infinity`, which are not JSON. If there are any, gives the text with
+/// `null` for the one, which means "none", and a string for the other, which is no possible time.
+pub fn without_non_finite(json: &[u8]) -> Option<Vec<u8>> {
     let mut mended = Vec::new();
     let (mut index, mut copied, mut in_string) = (0, 0, false);
     while let Some(&byte) = json.get(index) {
@@ -19,7 +19,7 @@ pub fn with_null_for_non_finite(json: &[u8]) -> Option<Vec<u8>> {
             b'N' | b'I' | b'-' if !in_string => {
                 if let Some(word) = words.iter().find(|word| json[index..].starts_with(word)) {
                     mended.extend_from_slice(&json[copied..index]);
-                    mended.extend_from_slice(b"null");
+                    mended.extend_from_slice(if byte == b'N' { b"null" } else { br#""inf""# });
                     copied = index + word.len();
                     index = copied - 1;
                 }
@@ -111,9 +111,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_bare_non_finite_numbers_become_null() {
-        let mended = with_null_for_non_finite(br#"["a\"NaN",NaN,-Infinity,-1]"#).unwrap();
-        assert_eq!(mended, br#"["a\"NaN",null,null,-1]"#);
-        assert_eq!(with_null_for_non_finite(br#"["NaN"]"#), None);
+    fn only_bare_non_finite_numbers_are_mended() {
+        let mended = without_non_finite(br#"["a\"NaN",NaN,-Infinity,-1]"#).unwrap();
+        assert_eq!(mended, br#"["a\"NaN",null,"inf",-1]"#);
+        assert_eq!(without_non_finite(br#"["NaN"]"#), None);
     }
 }

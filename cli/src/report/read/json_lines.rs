@@ -9,38 +9,34 @@ use super::fields::Draft;
 use super::input::Format;
 use super::lines::Lines;
 use super::source::Source;
-use super::{Sink, aiperf, json, values};
+use super::{Sink, aiperf, json, parallel, values};
 
 pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
     let mut lines = Lines::new(source);
     let mut file_format = Format::JsonLines;
-    while lines.advance()? {
-        let line = lines.line().trim_ascii();
-        // Files that were joined with `cat` keep their byte order marks.
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-        if line.is_empty() {
-            continue;
+    parallel::parse_lines(&mut lines, parse_leniently, |number, parsed| match parsed {
+        Ok((record, format)) => {
+            file_format = *format;
+            sink.record(record, number, *format);
         }
-        let parsed = parse(line).or_else(|problem| match json::with_null_for_non_finite(line) {
-            Some(mended) => parse(&mended),
-            None => Err(problem),
-        });
-        match parsed {
-            Ok((record, format)) => {
-                file_format = format;
-                sink.record(&record, lines.number, format);
-            }
-            Err(_) if line == b"{" => {
-                sink.bad_line(
-                    lines.number,
-                    "the JSON is spread over lines; make it one object a line with jq -c",
-                );
-            }
-            Err(problem) => sink.bad_line(lines.number, &problem),
-        }
-    }
+        Err(problem) => sink.bad_line(number, problem),
+    })?;
     lines.note_if_cut_short(sink);
     Ok(file_format)
+}
+
+fn parse_leniently(line: &[u8]) -> Result<(Record, Format), String> {
+    // Files that were joined with `cat` keep their byte order marks.
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    if line == b"{" {
+        return Err(
+            "the JSON is spread over lines; make it one object a line with jq -c".to_owned(),
+        );
+    }
+    parse(line).or_else(|problem| match json::without_non_finite(line) {
+        Some(mended) => parse(&mended),
+        None => Err(problem),
+    })
 }
 
 fn parse(line: &[u8]) -> Result<(Record, Format), String> {

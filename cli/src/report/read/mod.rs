@@ -8,6 +8,7 @@ mod input;
 mod json;
 mod json_lines;
 mod lines;
+mod parallel;
 mod source;
 mod values;
 mod vllm;

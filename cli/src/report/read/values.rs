@@ -60,6 +60,14 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     }
 }
 
+/// As `str::trim`, which is slow to find that there is nothing to do.
+pub fn trim(text: &str) -> &str {
+    match text.as_bytes() {
+        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
+        _ => text.trim(),
+    }
+}
+
 pub fn is_missing(text: &str) -> bool {
     let words = [
         "", "-", "–", "—", "null", "none", "nan", "na", "n/a", "#n/a", "\\N",

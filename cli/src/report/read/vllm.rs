@@ -18,6 +18,8 @@ use crate::shared::Facts;
 use crate::shared::format::millis;
 
 const MAX_BYTES: u64 = 1 << 30;
+const MAX_BROKEN_RUNS: u32 = 100;
+const MAX_FACTS: usize = 64;
 const TOO_LARGE: &str = "the file is larger than the limit of 1 GiB for a vLLM result";
 
 /// Keys that only such a result has. Both clients write one of them before any long array.
@@ -48,7 +50,7 @@ const FACTS: [(&str, &str); 9] = [
 
 pub fn recognises(head: &[u8]) -> bool {
     let (mut has_telltale, mut has_our_times) = (false, false);
-    let mended = json::with_null_for_non_finite(head);
+    let mended = json::without_non_finite(head);
     json::for_each_key(mended.as_deref().unwrap_or(head), |key| {
         has_telltale |= TELLTALE_KEYS.contains(&key);
         has_our_times |= matches!(Field::named(key), Some(Field::Time(_)));
@@ -83,10 +85,10 @@ pub fn read(mut source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
         .take(MAX_BYTES + 1)
         .read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_BYTES, TOO_LARGE);
-    let bytes = json::with_null_for_non_finite(&bytes).unwrap_or(bytes);
+    let bytes = json::without_non_finite(&bytes).unwrap_or(bytes);
     let text = values::decode(&bytes);
 
-    let (mut rest, mut line, mut runs) = (&*text, 1, 0);
+    let (mut rest, mut line, mut runs, mut broken) = (&*text, 1, 0, 0);
     let mut advance = |rest: &mut &str, bytes: usize| {
         line += memchr::memchr_iter(b'\n', &rest.as_bytes()[..bytes]).count() as u64;
         *rest = &rest[bytes..];
@@ -110,7 +112,14 @@ pub fn read(mut source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
         };
         match outcome {
             Ok(()) => runs += 1,
-            Err(problem) => sink.bad_line(line, &problem.to_string()),
+            // A broken run may be read to the end of the file before that shows.
+            Err(problem) if broken == MAX_BROKEN_RUNS => {
+                bail!("line {line}: {problem}, and {broken} runs before it are broken too")
+            }
+            Err(problem) => {
+                broken += 1;
+                sink.bad_line(line, &problem.to_string());
+            }
         }
         advance(&mut rest, length);
     }
@@ -292,17 +301,20 @@ fn status_in(error: &str) -> Option<u16> {
         .map(|(code, _)| code)
 }
 
+/// The known keys, and any other text, which is what `--metadata` adds.
 fn facts(object: &str) -> Facts {
     let mut facts = Facts::default();
     let _already_checked = json::for_each_entry(object, |key, value: &RawValue| {
-        if let Some((_, fact)) = FACTS
-            .iter()
-            .find(|(known, _)| *known == key)
-            .filter(|_| value.get() != "null")
-        {
-            let text = serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned());
-            facts.set(fact, bounded(&text));
-        }
+        let text = serde_json::from_str::<String>(value.get()).ok();
+        match (FACTS.iter().find(|(known, _)| *known == key), text) {
+            (Some((_, fact)), text) if value.get() != "null" => {
+                facts.set(fact, bounded(text.as_deref().unwrap_or(value.get())))
+            }
+            (None, Some(text)) if facts.iter().count() < MAX_FACTS => {
+                facts.set(bounded(key), bounded(&text))
+            }
+            _ => return Ok(()),
+        };
         Ok(())
     });
     facts

@@ -13,9 +13,9 @@ pub fn all(class: &ClassReport) -> Vec<Chart> {
     let mut charts = Vec::from_iter(scatter(class));
     if class.slices.over_time.len() > 1 {
         charts.push(
-            Chart::new("Goodput over time", TIME_AXIS, "requests a second")
+            Chart::new("Goodput over time", TIME_AXIS, "arrivals a second")
                 .line(
-                    "completed",
+                    "completed, in time or not",
                     over_time(class, |figures| figures.throughput_rps),
                     Tone::Muted,
                 )

@@ -167,6 +167,12 @@ pub fn worst(requests: &[Worst]) -> Table {
         "request", "line", "outcome", "failed", "× limit", "ttft", "tpot", "e2e", "prompt",
         "output",
     ]);
+    let sources = || {
+        requests
+            .iter()
+            .filter_map(|worst| worst.source.as_deref()?.rsplit_once(':'))
+    };
+    let is_one_file = sources().zip(sources().skip(1)).all(|(a, b)| a.0 == b.0);
     for (index, worst) in requests.iter().enumerate() {
         let record = &worst.record;
         let failed: Vec<_> = worst
@@ -178,7 +184,10 @@ pub fn worst(requests: &[Worst]) -> Table {
         let line = worst
             .source
             .as_deref()
-            .and_then(|source| source.rsplit(':').next());
+            .map(|source| match source.rsplit_once(':') {
+                Some((_, line)) if is_one_file => line,
+                _ => source,
+            });
         table.row([
             record
                 .id
