@@ -1,0 +1,10 @@
+//! `report`, `compare` and `gate`, run as a user runs them.
+
+mod compare;
+mod figures;
+mod files;
+mod gate;
+mod page;
+mod peers;
+mod simulated;
+mod support;

@@ -1,0 +1,76 @@
+//! The page and the terminal.
+
+use crate::support::{Folder, SLO, assert_has, traffic};
+
+#[test]
+fn text_from_a_log_stays_text() {
+    let hostile = "</svg><script>x</script>\u{1b}[2J";
+    let log = traffic(40, |index, record| {
+        record["id"] = hostile.into();
+        record["model"] = format!("{hostile}{}", index % 2).into();
+        record["stages_ms"] = serde_json::json!({hostile: 5});
+    });
+    let folder = Folder::with("log", log + hostile).and(
+        "log.meta.json",
+        serde_json::json!({hostile: hostile}).to_string(),
+    );
+    let output = folder.run(&format!("report log {SLO} --html page.html"));
+    let page = folder.read("page.html");
+    assert_has(&page, "&lt;script&gt;");
+    assert!(!page.contains("<script"));
+    assert_has(&output.stdout, r"</script>\u{1b}[2J");
+    assert!(
+        [page, output.stdout, output.stderr]
+            .iter()
+            .all(|text| !text.contains('\u{1b}'))
+    );
+}
+
+#[test]
+fn the_page_stands_alone_with_the_scatter_and_the_runs_facts() {
+    let folder = Folder::with("log", traffic(200, |_, _| {}))
+        .and("log.meta.json", r#"{"seed":7,"hardware":"2 × H100"}"#);
+    assert_eq!(
+        folder
+            .run(&format!("report log {SLO} --html page.html"))
+            .status,
+        0
+    );
+    let page = folder.read("page.html");
+    for part in [
+        "TTFT against TPOT",
+        r#"<rect class="box""#,
+        "limit 40.0 ms",
+        "2 × H100",
+        "[class.default]",
+    ] {
+        assert_has(&page, part);
+    }
+    assert!(
+        ["src=", "http://", "https://", "url(", "NaN"]
+            .iter()
+            .all(|part| !page.contains(part))
+    );
+}
+
+#[test]
+fn the_page_never_replaces_a_log() {
+    let log = traffic(5, |_, _| {});
+    let folder = Folder::with("log", &log).and("a.jsonl", &log);
+    assert_has(folder.error("report log --html log"), "overwrite");
+    assert_has(folder.error("report --html a.jsonl log"), "overwrite");
+    assert_eq!(
+        [folder.read("log"), folder.read("a.jsonl")],
+        [log.clone(), log]
+    );
+}
+
+#[test]
+fn help_has_an_example() {
+    for command in ["report", "compare", "gate"] {
+        assert_has(
+            Folder::new().run(&format!("{command} --help")).stdout,
+            &format!("Examples:\n  goodput {command} "),
+        );
+    }
+}

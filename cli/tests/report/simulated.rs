@@ -1,0 +1,42 @@
+//! On the simulator's runs, where requests share queues as they do on a real server.
+
+use crate::support::{Folder, SLO};
+
+#[test]
+fn the_gate_passes_another_seed_and_fails_a_slower_decode() {
+    let folder = Folder::new();
+    let sim = |name: &str, options: &str| {
+        let output = folder.run(&format!(
+            "sim {SLO} --rate 6 --duration 300s --cap 96 --out {name} {options}"
+        ));
+        assert_eq!(output.status, 0, "{}", output.stderr);
+    };
+    sim("baseline", "--seed 1");
+    sim("same", "--seed 2");
+    sim(
+        "slow",
+        "--seed 3 --decode-base 7.2ms --decode-per-sequence 0.3ms",
+    );
+    let gate = |name: &str| {
+        folder
+            .run(&format!("gate {name} --baseline baseline {SLO}"))
+            .status
+    };
+    assert_eq!([gate("same"), gate("slow")], [0, 1]);
+}
+
+#[test]
+fn queueing_is_named_with_or_without_stages() {
+    let folder = Folder::new();
+    let live = folder.json(&format!(
+        "sim {SLO} --rate 12 --duration 60s --cap 32 --chunk 2048 --seed 1 --out log"
+    ));
+    let unstaged = folder.read("log").replace("stages_ms", "ignored");
+    let folder = folder.and("unstaged", unstaged);
+    for (name, is_estimated) in [("log", false), ("unstaged", true)] {
+        let class = &folder.json(&format!("report {name} {SLO}"))["classes"]["default"];
+        assert_eq!(class["good"], live["classes"]["default"]["good"]);
+        assert_eq!(class["diagnosis"]["main_driver"], "queueing");
+        assert_eq!(class["diagnosis"]["queueing_estimated"], is_estimated);
+    }
+}
