@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
 use goodput::{ManualClock, Monitor, Outcome, Preset, Slo, Tracker};
+use rand::SeedableRng;
+use rand::rngs::ChaCha8Rng;
+use rand_distr::{Distribution, LogNormal};
 
 const ROUNDS: usize = 5;
 const MANY: usize = 100_000;
@@ -32,6 +35,11 @@ fn main() {
         println!("{open:>9} open    {one_active:5.1}  {in_turn:5.1}");
     }
     drop(monitor);
+
+    println!("\nNanoseconds to settle 220 tokens, by their gaps");
+    for (name, median_gap) in [("none", 0.0), ("log-normal, 30 ms", 0.03)] {
+        println!("{name:>18}  {:5.0}", median(|| settle(median_gap)));
+    }
 
     println!("\nUpkeep with {MANY} open requests");
     upkeep();
@@ -89,6 +97,35 @@ fn in_turn(monitor: &Monitor, open: usize) -> f64 {
                 .for_each(|tracker| drop(tracker.finish(Outcome::Completed)));
         }
     })
+}
+
+/// The other figures have no pause between tokens, which spares the sorting of real gaps.
+fn settle(median_gap: f64) -> f64 {
+    const REQUESTS: usize = 5_000;
+    let clock = ManualClock::new();
+    let monitor = Monitor::builder(patient())
+        .clock(clock.clone())
+        .build()
+        .unwrap();
+    let mut factors = LogNormal::new(0.0, 0.5)
+        .unwrap()
+        .sample_iter(ChaCha8Rng::seed_from_u64(1));
+    let mut spent = Duration::ZERO;
+    for _ in 0..REQUESTS / 100 {
+        let mut trackers = start(&monitor, 100);
+        for tracker in &mut trackers {
+            for factor in factors.by_ref().take(220) {
+                clock.advance(Duration::from_secs_f64(median_gap * factor));
+                tracker.tokens(1);
+            }
+        }
+        let start = Instant::now();
+        trackers
+            .into_iter()
+            .for_each(|tracker| drop(tracker.finish(Outcome::Completed)));
+        spent += start.elapsed();
+    }
+    spent.as_nanos() as f64 / REQUESTS as f64
 }
 
 fn upkeep() {

@@ -59,7 +59,10 @@
     warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)
 )]
 
-pub mod adapter;
+/// The types that [`TrackExt`]'s methods return, for when one must be named.
+pub mod adapter {
+    pub use crate::track::{Items, Results, Tracked};
+}
 #[cfg(feature = "http")]
 pub mod http;
 #[cfg(feature = "log")]
@@ -88,10 +91,10 @@ mod settled;
 mod slo;
 mod text;
 mod timeline;
+mod track;
 mod usage;
 mod verdict;
 
-pub use adapter::TrackExt;
 pub use class::Class;
 pub use clock::{Clock, ManualClock};
 pub use config::{Config, ConfigBuilder};
@@ -103,5 +106,15 @@ pub use record::Record;
 pub use request::{RequestHandle, StageGuard, Tracker};
 pub use settled::Settled;
 pub use slo::{Cancelled, MissOn, Preset, Slo, SloBuilder};
+pub use track::TrackExt;
 pub use usage::Usage;
 pub use verdict::{Cause, Diagnosis, Grade, Overrun, Verdict, Violation};
+
+/// Compiles and runs the manual's samples.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/configuration.md")]
+#[doc = include_str!("../docs/contract.md")]
+#[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/metrics.md")]
+struct Manual;

@@ -42,8 +42,19 @@ impl fmt::Display for Exact {
     }
 }
 
-impl From<Duration> for Exact {
-    fn from(duration: Duration) -> Self {
-        Self(round(duration))
+/// Shows a time beside the limit that it is over: `1.182s > 1s`.
+pub(crate) struct Over {
+    pub(crate) measured: Duration,
+    pub(crate) limit: Duration,
+}
+
+impl fmt::Display for Over {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (measured, limit) = (round(self.measured), round(self.limit));
+        // Four digits are enough, unless they would hide the difference.
+        let step = 10_u64.pow(measured.checked_ilog10().unwrap_or(0).saturating_sub(3));
+        let short = measured.saturating_add(step / 2) / step * step;
+        let shown = if short > limit { short } else { measured };
+        write!(f, "{} > {}", Exact(shown), Exact(limit))
     }
 }

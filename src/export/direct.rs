@@ -28,22 +28,28 @@ pub(super) fn store() -> Option<&'static Store> {
 pub(super) struct Cells(Arc<[AtomicU64]>);
 
 impl Cells {
-    /// With one writer, a load and a store do the work of a locked add.
     #[inline]
-    pub(super) fn add(&mut self, cell: usize, count: u64) {
-        if let Some(cell) = self.0.get(cell) {
-            cell.store(cell.load(Relaxed).wrapping_add(count), Relaxed);
-        }
+    pub(super) fn add(&mut self, count: u64) {
+        add(&self.0, 0, count);
     }
 
     #[inline]
     pub(super) fn record(&mut self, ladder: &Ladder, values: impl IntoIterator<Item = u64>) {
+        let (cells, bucket) = (&*self.0, ladder.search());
         let mut sum = 0_u64;
         for value in values {
-            self.add(ladder.bucket(value), 1);
+            add(cells, bucket(value), 1);
             sum = sum.wrapping_add(value);
         }
-        self.add(ladder.buckets(), sum);
+        add(cells, ladder.buckets(), sum);
+    }
+}
+
+/// With one writer, a load and a store do the work of a locked add.
+#[inline]
+fn add(cells: &[AtomicU64], index: usize, count: u64) {
+    if let Some(cell) = cells.get(index) {
+        cell.store(cell.load(Relaxed).wrapping_add(count), Relaxed);
     }
 }
 

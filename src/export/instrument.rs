@@ -57,7 +57,7 @@ impl Counter {
     pub(super) fn add(&mut self, count: u64) {
         match self {
             _ if count == 0 => {}
-            Self::Direct(cells) => cells.add(0, count),
+            Self::Direct(cells) => cells.add(count),
             Self::Facade(counter) => counter.add(count),
         }
     }

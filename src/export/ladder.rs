@@ -85,18 +85,22 @@ impl Ladder {
         value as f64 / self.per_unit
     }
 
-    /// The first bucket whose edge is at least `value`.
+    /// Finds the first bucket whose edge is at least a value. It holds the tables itself, so that
+    /// a loop over many values does not load them for each.
     #[inline]
-    pub(super) fn bucket(&self, value: u64) -> usize {
-        let is_past = |bucket: usize| self.edges.get(bucket).is_some_and(|&edge| value > edge);
-        let start = self.starts[magnitude(u32::try_from(value).unwrap_or(u32::MAX))].into();
-        // Whether one step is needed cannot be predicted, so it is added, not branched on. More
-        // are needed only beside a limit's edge.
-        let mut bucket = start + usize::from(is_past(start));
-        while is_past(bucket) {
-            bucket += 1;
+    pub(super) fn search(&self) -> impl Fn(u64) -> usize {
+        let (edges, starts) = (&*self.edges, &*self.starts);
+        move |value| {
+            let is_past = |bucket: usize| edges.get(bucket).is_some_and(|&edge| value > edge);
+            let start = starts[magnitude(u32::try_from(value).unwrap_or(u32::MAX))].into();
+            // Whether one step is needed cannot be predicted, so it is added, not branched on.
+            // More are needed only beside a limit's edge.
+            let mut bucket = start + usize::from(is_past(start));
+            while is_past(bucket) {
+                bucket += 1;
+            }
+            bucket
         }
-        bucket
     }
 }
 
@@ -114,7 +118,7 @@ mod tests {
                 .chain((0..64).map(|power| 1 << power))
             {
                 let plain = ladder.edges.partition_point(|&edge| edge < value);
-                assert_eq!(ladder.bucket(value), plain, "{value}");
+                assert_eq!(ladder.search()(value), plain, "{value}");
             }
         }
     }

@@ -29,7 +29,7 @@ pub(crate) fn trace(settled: &Settled, span: &tracing::Span) {
         p99_gap_ms = record.p99_gap.map(micros::to_millis),
         input_tokens = record.input_tokens,
         output_tokens = record.output_tokens,
-        diagnosis = settled.diagnosis().map(display),
+        diagnosis = settled.diagnosis().map(ToString::to_string),
         "{verdict}",
     );
 }

@@ -1,5 +1,6 @@
-//! Checks every interleaving of the hand-off, with `loom`.
+//! Checks the hand-off under the interleavings and stale reads that `loom` can produce.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use loom::sync::Arc;
@@ -30,11 +31,18 @@ type Counts = Vec<(ClassId, Objectives)>;
 const SCALE: Scale = Scale::NANOSECONDS;
 const LOOSE: ClassId = ClassId(1);
 
+/// With no bound on preemptions, three threads take hours.
+fn model(check: fn()) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(check);
+}
+
 fn at(millis: u64) -> Tick {
     Tick(millis * 1_000_000)
 }
 
-fn config() -> Config {
+static CONFIG: LazyLock<Config> = LazyLock::new(|| {
     let slo = |limit| Slo::builder().ttft(limit).max_gap(limit).build().unwrap();
     Config::builder()
         .class("tight", slo(Duration::from_millis(100)))
@@ -42,13 +50,13 @@ fn config() -> Config {
         .default_class("tight")
         .build()
         .unwrap()
-}
+});
 
 fn spawn_tick(request: &Arc<Handoff>, now: Tick) -> thread::JoinHandle<Counts> {
     let request = Arc::clone(request);
     thread::spawn(move || {
         let seen = request.look(now, SCALE).seen;
-        let claim = request.claim(&config(), &seen, |()| ());
+        let claim = request.claim(&CONFIG, &seen, |()| ());
         let fresh = claim.map(|c| (c.class, c.after.tier(0).without(c.before.tier(0))));
         fresh.into_iter().collect()
     })
@@ -72,7 +80,7 @@ fn stream_and_check(request: &Handoff, chunks: &[u64], ticks: Vec<thread::JoinHa
     };
     let mut record = Record::default();
     timeline.measure(span, &open.seen, &Reports::default(), &mut record);
-    let failed = config().by_id(class).1.slo().judge(&record).failed_set();
+    let failed = CONFIG.by_id(class).1.slo().judge(&record).failed_set();
 
     let mut counts = vec![(class, failed.without(counted))];
     counts.extend(ticks.into_iter().flat_map(|tick| tick.join().unwrap()));
@@ -84,7 +92,7 @@ fn stream_and_check(request: &Handoff, chunks: &[u64], ticks: Vec<thread::JoinHa
 
 #[test]
 fn a_tick_racing_tokens_that_are_just_in_time() {
-    loom::model(|| {
+    model(|| {
         let request = Arc::new(Handoff::new(at(0), ()));
         let tick = spawn_tick(&request, at(201));
         stream_and_check(&request, &[100, 200], vec![tick]);
@@ -93,7 +101,7 @@ fn a_tick_racing_tokens_that_are_just_in_time() {
 
 #[test]
 fn two_ticks_racing_a_late_token() {
-    loom::model(|| {
+    model(|| {
         let request = Arc::new(Handoff::new(at(0), ()));
         let ticks = vec![spawn_tick(&request, at(150)), spawn_tick(&request, at(300))];
         stream_and_check(&request, &[160], ticks);
@@ -102,7 +110,7 @@ fn two_ticks_racing_a_late_token() {
 
 #[test]
 fn a_tick_racing_a_change_of_class() {
-    loom::model(|| {
+    model(|| {
         let request = Arc::new(Handoff::new(at(0), ()));
         let tick = spawn_tick(&request, at(150));
         let handle = Arc::clone(&request);

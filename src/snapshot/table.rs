@@ -63,6 +63,7 @@ fn write_class(f: &mut Formatter<'_>, class: &ClassSnapshot) -> fmt::Result {
         [
             window.name.clone(),
             percent(Some(window.covered)),
+            (window.good + window.miss).to_string(),
             percent(window.attainment),
             window
                 .burn_rate
@@ -72,9 +73,22 @@ fn write_class(f: &mut Formatter<'_>, class: &ClassSnapshot) -> fmt::Result {
     });
     write_table(
         f,
-        ["window", "covered", "attainment", "burn rate", "good/s"],
+        [
+            "window",
+            "covered",
+            "judged",
+            "attainment",
+            "burn rate",
+            "good/s",
+        ],
         windows,
     )?;
+    if class.main.attainment.is_some() && class.main.budget_remaining.is_none() {
+        write!(
+            f,
+            "\n  unknown until `min_samples` requests have been judged"
+        )?;
+    }
 
     let latencies = class.latency.iter().map(|(objective, spread)| {
         let (name, count) = (objective.to_string(), spread.count.to_string());

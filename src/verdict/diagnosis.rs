@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Verdict;
-use crate::micros::Exact;
+use crate::micros::Over;
 use crate::{Class, Objective, Record};
 
 /// Where the failed objectives point. It prints as a phrase for people.
@@ -110,7 +110,7 @@ impl fmt::Display for Diagnosis {
 
 impl fmt::Display for Overrun {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (measured, budget) = (Exact::from(self.measured), Exact::from(self.budget));
-        write!(f, "stage {} took {measured} > {budget}", self.stage)
+        let (measured, limit) = (self.measured, self.budget);
+        write!(f, "stage {} took {}", self.stage, Over { measured, limit })
     }
 }

@@ -17,7 +17,7 @@ impl Slo {
     ///
     /// let verdict = slo.judge(&record);
     /// assert!(verdict.failed().eq([Objective::Ttft]));
-    /// assert_eq!(verdict.to_string(), "miss: ttft 1.1824s > 1s; unjudged: max_gap");
+    /// assert_eq!(verdict.to_string(), "miss: ttft 1.182s > 1s; unjudged: max_gap");
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn judge(&self, record: &Record) -> Verdict {

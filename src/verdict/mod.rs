@@ -10,7 +10,7 @@ pub use diagnosis::{Cause, Diagnosis, Overrun};
 pub(crate) use judge::Seen;
 
 use crate::keyword::keyword_enum;
-use crate::micros::Exact;
+use crate::micros::{self, Exact, Over};
 use crate::objective::{Objectives, TIMES};
 use crate::{Finish, Objective, Outcome};
 
@@ -136,10 +136,14 @@ impl fmt::Debug for Verdict {
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (objective, limit) = (self.objective, Exact::from(self.limit));
-        match self.measured.map(Exact::from) {
-            Some(measured) => write!(f, "{objective} {measured} > {limit}"),
-            None => write!(f, "{objective} (no output; limit {limit})"),
+        let (objective, limit) = (self.objective, self.limit);
+        match self.measured {
+            Some(measured) => write!(f, "{objective} {}", Over { measured, limit }),
+            None => write!(
+                f,
+                "{objective} (no output; limit {})",
+                Exact(micros::round(limit))
+            ),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Configuration, in code and from files.
 
+use std::fs;
+
 use goodput::{Cancelled, Class, Config, MissOn, Monitor, Preset, Slo};
 
 use crate::rig::{chat, ms, secs};
@@ -181,6 +183,24 @@ fn it_deserialises_as_part_of_the_applications_own_configuration() {
     assert_eq!(
         serde_json::from_str::<Settings>(text).unwrap().slo,
         Config::from(chat())
+    );
+}
+
+#[test]
+fn every_sample_in_the_manual_is_read() {
+    let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
+    let manual: String = pages
+        .filter_map(|page| fs::read_to_string(page.unwrap().path()).ok())
+        .collect();
+    let samples = manual
+        .split("```")
+        .filter_map(|block| block.strip_prefix("toml\n"));
+    assert!(
+        samples
+            .filter(|sample| sample.contains("[class."))
+            .map(read)
+            .count()
+            > 0
     );
 }
 

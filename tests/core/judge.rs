@@ -52,9 +52,16 @@ fn the_verdict_names_every_failure_in_one_line() {
         "p99_gap_ms": null, "outcome": "cut_off", "finish": "length", "fallback": true});
     assert_eq!(
         judge(slo, changes).to_string(),
-        "miss: ttft 1.1824s > 1s, tpot 41.5ms > 40ms, max_gap 2m > 5s, completion (cut_off), \
+        "miss: ttft 1.182s > 1s, tpot 41.5ms > 40ms, max_gap 2m > 5s, completion (cut_off), \
          finish (length), fallback; unjudged: p99_gap"
     );
+}
+
+#[test]
+fn a_time_is_shortened_unless_it_would_look_like_its_limit() {
+    let shown = |ttft| judge(every_limit(), json!({"ttft_ms": ttft})).to_string();
+    assert_eq!(shown(10_027.826), "miss: ttft 10.03s > 1s");
+    assert_eq!(shown(1_000.001), "miss: ttft 1.000001s > 1s");
 }
 
 #[test]

@@ -62,7 +62,7 @@ fn a_request_has_one_event_inside_the_span_that_started_it() {
             "INFO started{user=7}: goodput: miss: ttft 1.2s > 1s id=\"r-1\" class=\"traced\" \
          outcome=\"completed\" verdict=\"miss\" failed=\"ttft\" ttft_ms=1200.0 ttlt_ms=1220.0 \
          e2e_ms=1220.0 tpot_ms=20.0 max_gap_ms=20.0 p99_gap_ms=20.0 output_tokens=2 \
-         diagnosis=late first token: look at queueing or prefill"
+         diagnosis=\"late first token: look at queueing or prefill\""
         ]
     );
 }
