@@ -26,13 +26,9 @@ fn main() {
         }
     }
 
-    let settle = measure(|| {
-        let mut tracker = monitor.start();
-        tracker.tokens(1);
-        tracker.finish(Outcome::Completed);
-    });
+    let settle = measure(|| drop(request(&monitor, &clock, 1).finish(Outcome::Completed)));
     println!(
-        "\nAllocations to start and settle a one-token request: {} (<= 3)",
+        "\nAllocations to start and settle a one-token request with a model: {} (<= 3)",
         settle.count_total
     );
 

@@ -26,13 +26,15 @@ fn main() {
         );
     }
 
-    println!("\nCPU ns a token, all in, by open requests: one active, and all taking turns");
+    println!("\nCPU ns a token, all in, by open requests: one active; all taking turns;");
+    println!("and the floor for that, a raw clock read appended to a vector for each request");
     for open in [1_000, 10_000, MANY] {
         let idle = start(&monitor, open);
         let one_active = median(|| one_at_a_time(&monitor, 220));
         drop(idle);
         let in_turn = median(|| in_turn(&monitor, open));
-        println!("{open:>9} open    {one_active:5.1}  {in_turn:5.1}");
+        let floor = median(|| floor_in_turn(open));
+        println!("{open:>9} open    {one_active:5.1}  {in_turn:5.1}  {floor:5.1}");
     }
     drop(monitor);
 
@@ -95,6 +97,21 @@ fn in_turn(monitor: &Monitor, open: usize) -> f64 {
             trackers
                 .into_iter()
                 .for_each(|tracker| drop(tracker.finish(Outcome::Completed)));
+        }
+    })
+}
+
+fn floor_in_turn(open: usize) -> f64 {
+    let clock = quanta::Clock::new();
+    cpu_each(MANY * 220, || {
+        for _ in 0..MANY / open {
+            let mut times = vec![Vec::new(); open];
+            for _ in 0..220 {
+                times
+                    .iter_mut()
+                    .for_each(|times| times.push(clock.raw() as u32));
+            }
+            black_box(times);
         }
     })
 }

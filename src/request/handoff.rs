@@ -14,17 +14,18 @@ use crate::objective::{Objectives, TIMES};
 use crate::verdict::Seen;
 use crate::{Class, Config};
 
+#[repr(C)]
 pub(crate) struct Handoff<D> {
-    arrival: Tick,
     // Written only by the tracker. `chunks` is stored last and loaded first.
     chunks: AtomicU64,
-    first: AtomicU64,
     last: AtomicU64,
+    first: AtomicU64,
     longest_silence: AtomicU64,
     is_whole: AtomicBool,
     // Written only under the lock, and read without it to decide whether to take it.
     class: AtomicU16,
     counted: AtomicU64,
+    arrival: Tick,
     /// `None` once the request is settled.
     open: Mutex<Option<Open<D>>>,
 }

@@ -25,6 +25,8 @@ mod sync {
 }
 
 /// What the tracker, the handles and upkeep all see of a request.
+// In this order so that a token, and upkeep's look, touch as few cache lines as they can.
+#[repr(C)]
 pub(crate) struct Request {
     shard: Arc<Shard>,
     pub(crate) handoff: Handoff<Details>,

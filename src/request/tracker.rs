@@ -32,6 +32,7 @@ use crate::{Finish, Outcome, Record, Settled};
 /// # Ok::<(), goodput::Error>(())
 /// ```
 #[must_use = "dropping a tracker settles its request as `dropped`, which is a miss"]
+#[cfg_attr(not(doc), repr(C))] // For the cache, as `Timeline` is; no promise to users.
 pub struct Tracker {
     handle: RequestHandle,
     timeline: Timeline,

@@ -12,20 +12,22 @@ use crate::clock::{Scale, Tick};
 use crate::verdict::Seen;
 use crate::{Finish, Record};
 
+// What every token touches comes first and together: with many requests open, each cache line is a miss.
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct Timeline {
-    first: Tick,
     /// The last chunk, or before there is one, the arrival. It never moves back.
     last: Tick,
-    /// When the finish reason came, once `is_whole`.
-    whole_at: Tick,
-    is_whole: bool,
-    finish: Option<Finish>,
     chunks: u64,
     tokens: u64,
-    first_chunk_tokens: u32,
     longest_gap: u64,
     gaps: Gaps,
+    first: Tick,
+    /// When the finish reason came, once `is_whole`.
+    whole_at: Tick,
+    first_chunk_tokens: u32,
+    is_whole: bool,
+    finish: Option<Finish>,
 }
 
 impl Timeline {
