@@ -115,7 +115,7 @@ def main() -> None:
     elif args.step == "await-requests":
         prometheus.wait_for(f"sum(llm_requests_total) >= {args.count}")
     elif args.step == "await-quiet":
-        steps_of_late = "max_over_time(class:llm_slo_requests:step[5s])"
+        steps_of_late = "max_over_time(class:llm_slo_requests:step[9s])"
         end = prometheus.wait_for(f"max({steps_of_late}) == 0 and min(up) == 1")
         (args.folder / "end").write_text(str(end))
     else:

@@ -29,8 +29,8 @@ tests:
   - name: a new model's series first appear above zero, in a process that was known
     interval: 15s
     input_series:
-      - series: llm_slo_target_ratio{class="chat", tier="main", instance="a"}
-        values: 0.99x20
+      - series: llm_slo_requests_total{class="chat", tier="main", instance="a", model="unknown", verdict="excluded"}
+        values: 0x20
       - series: llm_slo_requests_total{class="chat", tier="main", instance="a", model="m", verdict="miss"}
         values: _x8 40 41 42x10
     promql_expr_test:
@@ -42,40 +42,43 @@ tests:
   - name: a process with a past is counted from its first scrape to its last
     interval: 5s
     input_series:
-      - series: llm_slo_target_ratio{class="chat", tier="main", instance="a"}
-        values: 0.99x60
-      - series: llm_slo_target_ratio{class="chat", tier="main", instance="b"}
-        values: _x12 0.99x11 stale
+      - series: llm_slo_requests_total{class="chat", tier="main", instance="a", verdict="good"}
+        values: 0x60
       - series: llm_slo_requests_total{class="chat", tier="main", instance="b", verdict="good"}
-        values: _x12 5000+1x11 stale
+        values: _x12 5000+1x15 stale
     promql_expr_test:
-      - { eval_time: 5m, expr: *counted, exp_samples: [{ labels: "{}", value: 11 }] }
+      - { eval_time: 5m, expr: *counted, exp_samples: [{ labels: "{}", value: 15 }] }
 
-  - name: restarts between two evaluations, after which the counter is lower and higher
+  - name: a restart between two evaluations loses neither the requests before it nor those after
     interval: 5s
     input_series:
       - series: llm_slo_requests_total{class="chat", tier="main", instance="a", verdict="good"}
-        values: 0 100x8 130 2 5x20
-      - series: llm_slo_requests_total{class="chat", tier="main", instance="b", verdict="good"}
-        values: 0 3x8 50 4 7x20
+        values: 0 100x20 130 5x20
     promql_expr_test:
-      - { eval_time: 5m, expr: *counted, exp_samples: [{ labels: "{}", value: 192 }] }
+      - { eval_time: 5m, expr: *counted, exp_samples: [{ labels: "{}", value: 135 }] }
 
   - name: failed scrapes neither lose requests nor count them again
     interval: 1m
     input_series:
-      - series: llm_slo_target_ratio{class="chat", tier="main"}
-        values: 0.99x2 stale _x7 0.99x2
       - series: llm_slo_requests_total{class="chat", tier="main", verdict="good"}
         values: 9000 9010 9020 stale _x7 9110 9120 9130
     promql_expr_test:
       - { eval_time: 15m, expr: *counted, exp_samples: [{ labels: "{}", value: 130 }] }
 
+  - name: the budget is spent by the share of the window that has passed
+    interval: 1m
+    input_series:
+      - series: llm_slo_requests_total{class="chat", tier="main", verdict="miss"}
+        values: 0+100x41
+    promql_expr_test:
+      # A burn rate of 100 for 40 of 40,320 minutes.
+      - eval_time: 40m
+        expr: round(100 * sum(class:llm_slo_budget_remaining:ratio))
+        exp_samples: [{ labels: "{}", value: 90 }]
+
   - name: a process that was out of reach for long does not bring back its past
     interval: 1m
     input_series:
-      - series: llm_slo_target_ratio{class="chat", tier="main"}
-        values: 0.99x2 stale _x30 0.99x2
       - series: llm_slo_requests_total{class="chat", tier="main", verdict="good"}
         values: 9000 9010 9020 stale _x30 9340 9350 9360
     promql_expr_test:

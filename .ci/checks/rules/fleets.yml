@@ -39,5 +39,5 @@ tests:
           - exp_labels: { severity: page, class: chat, tier: main, metric_prefix: llm, job: api, namespace: red }
             exp_annotations:
               summary: "chat (main) is spending its error budget fast. Failing: ttft."
-              description: The burn rate is 25.0, where 1 spends exactly the budget. The target is 99% over 28d.
+              description: The burn rate is 75.0, where 1 spends exactly the budget. The target is 99% over 28d.
               runbook_url: docs/runbook.md#goodputfastburn

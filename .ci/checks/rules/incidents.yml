@@ -32,7 +32,7 @@ tests:
           - exp_labels: { severity: page, class: chat, tier: main, metric_prefix: llm }
             exp_annotations:
               summary: "chat (main) is spending its error budget fast. Failing: ttft, completion."
-              description: The burn rate is 15.9, where 1 spends exactly the budget. The target is 99% over 28d.
+              description: The burn rate is 50.0, where 1 spends exactly the budget. The target is 99% over 28d.
               runbook_url: docs/runbook.md#goodputfastburn
 
   - name: a total hang pages within 10 minutes while requests keep arriving

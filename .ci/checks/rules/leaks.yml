@@ -1,5 +1,5 @@
-# Histories of days, so the rules are written with `--interval 2m`.
-rule_files: [coarse.rules]
+# Histories of days, so the rules are evaluated less often.
+rule_files: [chat.rules]
 evaluation_interval: 2m
 tests:
   - name: after a healthy day, a leak of 4% makes a ticket within a day and never a page
@@ -56,7 +56,7 @@ tests:
           - exp_labels: { severity: ticket, class: chat, tier: main, metric_prefix: llm }
             exp_annotations:
               summary: "chat (main) has under 10% of its error budget left. Failing: ttft."
-              description: -4.167% is left. The target is 99% over 28d.
+              description: -4.229% is left. The target is 99% over 28d.
               runbook_url: docs/runbook.md#goodputbudgetlow
     promql_expr_test:
       # The runbook's query for a deploy freeze.

@@ -37,7 +37,7 @@ tests:
           - exp_labels: { severity: page, class: 'say "hi" \d|x', tier: main, metric_prefix: app }
             exp_annotations:
               summary: 'say "hi" \d|x (main) is spending its error budget fast. Failing: ttft.'
-              description: &rate The burn rate is 25.0, where 1 spends exactly the budget. The target is 99% over 28d.
+              description: &rate The burn rate is 100.0, where 1 spends exactly the budget. The target is 99% over 28d.
               runbook_url: &link https://wiki.example/{{ops}}#goodputfastburn
           - exp_labels: { severity: page, class: "it's {{ $value }} `é` 100%s", tier: main, metric_prefix: app }
             exp_annotations:

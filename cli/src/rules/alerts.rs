@@ -119,17 +119,17 @@ fn burning(
     burns: [Burn; 2],
     pace: &str,
 ) -> Alert {
-    let on = format!("on ({})", tier.identity());
+    let identity = tier.identity();
     let conditions = burns.map(|burn| {
         let [long, short] = [burn.long, burn.short].map(|w| tier.over(w, Recorded::BurnRate, &[]));
         let (factor, observed) = (burn.factor(slo), tier.observed(burn.long));
         let misses = enough_misses(tier, slo, burn.long);
         format!(
             "(
-  {long}
-    * {on} {observed} > {factor}
-  and {on} {short} > {factor}
-  and {on} {misses}
+  max by ({identity}) ({short}) > {factor}
+  and {long}
+    * on ({identity}) {observed} > {factor}
+  and {misses}
 )"
         )
     });

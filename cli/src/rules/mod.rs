@@ -31,7 +31,7 @@ pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
 
-    /// How often Prometheus evaluates the rules. Scrapes should take under half of it
+    /// How often Prometheus evaluates the rules
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_interval)]
     interval: Duration,
 
@@ -68,6 +68,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// A group for each tier, where an alert follows the rules that it reads, and one for each class.
+/// None has more than 20 rules, at which some hosted rulers stop.
 fn groups(config: &Config, scope: &Scope, args: &Args) -> Vec<Group> {
     let mut groups = Vec::new();
     for (name, class) in config.classes() {
@@ -78,7 +79,7 @@ fn groups(config: &Config, scope: &Scope, args: &Args) -> Vec<Group> {
             rules.extend(alerts::of_tier(&tier, slo, &args.alerts));
             groups.push(Group::new(tier.group_name(), rules));
         }
-        let mut rules = vec![recording::token_goodput(&whole)];
+        let mut rules = recording::of_class(&whole);
         rules.extend(alerts::of_class(&whole, class, &args.alerts));
         groups.push(Group::new(whole.group_name(), rules));
     }

@@ -85,6 +85,15 @@ impl Scope {
         select(&self.name_of(series), own, kept)
     }
 
+    /// Selects the rules' copy of one of the library's counters, which has all of its labels.
+    pub fn copy_of(&self, counter: &str, own: &[String]) -> String {
+        select(&self.name_of_copy(counter), own, self.matchers.iter())
+    }
+
+    pub fn name_of_copy(&self, counter: &str) -> String {
+        format!("instance:{}_{counter}:last", self.prefix)
+    }
+
     pub fn name_of(&self, series: Recorded) -> String {
         let name = match series {
             Recorded::RequestsStep => "slo_requests:step",

@@ -57,6 +57,10 @@ impl<'a> Subject<'a> {
         self.scope.raw(metric, &self.matchers(more))
     }
 
+    pub fn copy_of(&self, counter: &str) -> String {
+        self.scope.copy_of(counter, &self.matchers(&[]))
+    }
+
     pub fn recorded(&self, series: Recorded, more: &[&str]) -> String {
         self.scope.recorded(series, &self.matchers(more))
     }

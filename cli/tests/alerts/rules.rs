@@ -43,7 +43,7 @@ fn every_alert_has_a_severity_and_an_entry_in_the_runbook() {
 fn the_manual_lists_every_recorded_series() {
     let (rules, manual) = (printed("rules", CONFIG, &[]), document("alerts.md"));
     let names = BTreeSet::from_iter(values(&rules, "- record: "));
-    assert_eq!(names.len(), 9);
+    assert_eq!(names.len(), 11);
     for name in names {
         assert!(manual.contains(&format!("`{name}`")), "{name}");
     }
@@ -58,9 +58,10 @@ fn each_tier_has_its_own_target_and_window() {
         ("batch/main", "0.01", ["14.4", "6", "3", "1"]),
     ] {
         let group = group(&rules, name);
+        assert!(values(group, "expr: ").len() <= 20);
         assert!(group.contains(&format!(") / {budget}\n")), "{name}");
         for (short, factor) in ["5m", "30m", "2h", "6h"].into_iter().zip(factors) {
-            let condition = format!("window=\"{short}\"}} > {factor}\n");
+            let condition = format!("window=\"{short}\"}}) > {factor}\n");
             assert!(group.contains(&condition), "{name}: {condition}");
         }
     }
