@@ -50,8 +50,11 @@ struct Args {
 
 fn main() -> anyhow::Result<()> {
     let args = Args::parse();
+    // Writing a line for each miss would let a blocked terminal hold up requests.
     tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::WARN)
         .with_writer(std::io::stderr)
+        .with_ansi(false)
         .init();
     let monitor = monitor(&args)?;
     let app = measured(proxy(&args.upstream)?, &monitor, args.non_streamed_class)?;

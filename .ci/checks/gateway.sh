@@ -24,5 +24,6 @@ spawn "$SCRATCH/gateway.log" "$EXAMPLES/gateway" --listen "$gateway" \
     --records "$SCRATCH/records.jsonl" --non-streamed-class whole
 wait_for_url "http://$gateway/health"
 
-NO_PROXY=127.0.0.1 "$PYTHON" .ci/checks/gateway/sdk_clients.py \
+NO_PROXY=127.0.0.1 "$PYTHON" -W ignore::DeprecationWarning .ci/checks/gateway/sdk_clients.py \
     "http://$gateway" "$SCRATCH/records.jsonl" "$llama_pid"
+wait "$llama_pid" 2>/dev/null || true

@@ -56,7 +56,7 @@ where
     );
     ResponseStream {
         body,
-        tap,
+        tap: Box::new(tap),
         is_error_body: !status.is_success(),
     }
 }
@@ -67,7 +67,7 @@ pin_project! {
     #[must_use = "dropping the stream cancels the request"]
     pub struct ResponseStream<S> {
         // First, so that the request is settled before the connection is torn down.
-        tap: Tap,
+        tap: Box<Tap>,
         #[pin]
         body: S,
         is_error_body: bool,

@@ -54,7 +54,7 @@ where
         Poll::Ready(match result {
             Ok(response) => {
                 let tap = waiting.and_then(|waiting| waiting.tap(&response));
-                Ok(response.map(|body| ResponseBody::new(body, tap)))
+                Ok(ResponseBody::wrap(response, tap))
             }
             Err(error) => {
                 if let Some(waiting) = waiting.filter(|waiting| !waiting.handle.upload_broke()) {
@@ -71,22 +71,23 @@ where
 pub(super) struct Waiting {
     pub(super) handle: HttpHandle,
     settings: Arc<Settings>,
-    is_head: bool,
+    /// hyper drops the body of a successful response to some methods, unread.
+    is_bodiless: bool,
     /// Stays set if the handler panics, which may be caught before this is dropped.
     is_polling: bool,
 }
 
 impl Waiting {
-    pub(super) fn new(handle: HttpHandle, settings: Arc<Settings>, is_head: bool) -> Self {
+    pub(super) fn new(handle: HttpHandle, settings: Arc<Settings>, is_bodiless: bool) -> Self {
         Self {
             handle,
             settings,
-            is_head,
+            is_bodiless,
             is_polling: false,
         }
     }
 
-    fn tap<B>(self, response: &Response<B>) -> Option<Tap> {
+    fn tap<B>(self, response: &Response<B>) -> Option<Box<Tap>> {
         // hyper tells a handler that its client has gone by failing the request's body, and the
         // handler's 400 or 502 then reaches nobody. A size or time limit fails it too, but says so.
         if self.handle.upload_broke() && !matches!(response.status().as_u16(), ..400 | 408 | 413) {
@@ -106,10 +107,10 @@ impl Waiting {
             reader,
             warnings,
         );
-        if self.is_head {
-            tap.give_up("the response to a HEAD request holds no answer");
+        if self.is_bodiless {
+            tap.give_up("the response to HEAD or CONNECT holds no answer");
         }
-        Some(tap)
+        Some(Box::new(tap))
     }
 
     fn end(&self, outcome: Outcome) {

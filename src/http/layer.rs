@@ -149,7 +149,7 @@ impl<S, const READS_REQUEST_BODY: bool> MonitorService<S, READS_REQUEST_BODY> {
         let waiting = Waiting::new(
             handle,
             Arc::clone(&self.settings),
-            head.method == Method::HEAD,
+            matches!(head.method, Method::HEAD | Method::CONNECT),
         );
         (Some(waiting), measure.non_streamed_class)
     }

@@ -1,6 +1,8 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use http::Response;
+use http::header::CONTENT_LENGTH;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
@@ -13,25 +15,34 @@ pin_project! {
     pub struct ResponseBody<B> {
         // Gone once the request is settled, and with it the reader's buffers.
         tap: Option<Box<Tap>>,
+        // What is left of a declared length. hyper drops a body that has delivered it, unfinished.
+        remaining: Option<u64>,
         #[pin]
         inner: B,
     }
 }
 
 impl<B: Body> ResponseBody<B> {
-    pub(super) fn new(inner: B, mut tap: Option<Tap>) -> Self {
-        // hyper never polls a body that is empty from the start.
-        if let Some(tap) = tap
-            .as_mut()
-            .filter(|tap| !tap.is_settled() && inner.is_end_stream())
-        {
-            tap.end_of_body();
-        }
-        let mut tap = tap.filter(|tap| !tap.is_settled()).map(Box::new);
-        if let (Some(tap), Some(len)) = (&mut tap, inner.size_hint().exact()) {
-            tap.expect_len(len);
-        }
-        Self { tap, inner }
+    pub(super) fn wrap(response: Response<B>, mut tap: Option<Box<Tap>>) -> Response<Self> {
+        let declared = response
+            .headers()
+            .get(CONTENT_LENGTH)
+            .and_then(|len| len.to_str().ok()?.parse().ok());
+        response.map(|inner| {
+            let remaining = declared.or_else(|| inner.size_hint().exact());
+            // hyper never polls a body that is empty from the start.
+            if let Some(tap) = &mut tap
+                && (remaining == Some(0) || inner.is_end_stream())
+            {
+                tap.end_of_body();
+            }
+            let tap = tap.filter(|tap| !tap.is_settled());
+            Self {
+                tap,
+                remaining,
+                inner,
+            }
+        })
     }
 }
 
@@ -40,6 +51,7 @@ impl<B: Default> Default for ResponseBody<B> {
     fn default() -> Self {
         Self {
             tap: None,
+            remaining: None,
             inner: B::default(),
         }
     }
@@ -67,10 +79,14 @@ where
             Poll::Pending => return poll,
             Poll::Ready(Some(Ok(frame))) => {
                 if let Some(data) = frame.data_ref() {
-                    tap.read(data.as_ref());
+                    let bytes = data.as_ref();
+                    tap.read(bytes);
+                    *this.remaining = this
+                        .remaining
+                        .map(|len| len.saturating_sub(bytes.len() as u64));
                 }
-                // In either case the consumer need not poll again.
-                if !tap.is_settled() && (frame.is_trailers() || this.inner.is_end_stream()) {
+                // In each case the consumer need not poll again.
+                if frame.is_trailers() || *this.remaining == Some(0) || this.inner.is_end_stream() {
                     tap.end_of_body();
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
 
 use super::warnings::Warnings;
@@ -14,8 +14,6 @@ use crate::{Outcome, Tracker};
 pub(super) struct Tap {
     pub(super) reader: Reader,
     pub(super) meter: Meter,
-    /// What Content-Length still promises. hyper drops a body that has delivered it, unfinished.
-    remaining: Option<u64>,
     /// Whether an empty body would be an answer that never came, rather than no answer at all.
     promises_answer: bool,
     is_empty: bool,
@@ -61,7 +59,6 @@ impl Tap {
                 has_chunk: false,
                 is_labelled_stream,
             },
-            remaining: header(CONTENT_LENGTH).parse().ok(),
             promises_answer: is_labelled_stream || is_one_of(media_type, &["application/json"]),
             is_empty: true,
             is_polling: false,
@@ -79,18 +76,8 @@ impl Tap {
             tap.give_up(&format!(
                 "the content encoding is {encoding:.32}, and only gzip is read"
             ));
-        } else if tap.remaining == Some(0) {
-            tap.end_of_body();
         }
         tap
-    }
-
-    /// hyper makes a Content-Length of a body's exact size hint, where there is none.
-    pub(super) fn expect_len(&mut self, len: u64) {
-        self.remaining.get_or_insert(len);
-        if self.remaining == Some(0) {
-            self.end_of_body();
-        }
     }
 
     #[inline]
@@ -104,20 +91,25 @@ impl Tap {
         self.is_empty &= bytes.is_empty();
         self.reader
             .read(bytes, |_, reading| self.meter.apply(now, reading));
-        self.remaining = self
-            .remaining
-            .map(|remaining| remaining.saturating_sub(bytes.len() as u64));
-        if self.reader.outcome().is_some() || self.remaining == Some(0) {
+        if self.reader.outcome().is_some() {
             self.end_of_body();
         }
     }
 
     pub(super) fn end_of_body(&mut self) {
+        if self.is_settled() {
+            return;
+        }
         if self.is_empty && !self.promises_answer {
             return self.give_up("the body is empty");
         }
-        let outcome = self.last_event();
-        self.settle(outcome);
+        match self.last_event() {
+            Outcome::Unreadable => {
+                let reason = self.reader.error().unwrap_or_default().to_owned();
+                self.give_up(&reason);
+            }
+            outcome => self.meter.tracker.end(outcome),
+        }
     }
 
     /// The source has failed. That is an error for the consumer even if the answer was whole.
@@ -136,16 +128,6 @@ impl Tap {
     fn last_event(&mut self) -> Outcome {
         let now = self.meter.tracker.now();
         self.reader.end(|_, reading| self.meter.apply(now, reading))
-    }
-
-    fn settle(&mut self, outcome: Outcome) {
-        match self.reader.error() {
-            Some(reason) if outcome == Outcome::Unreadable => {
-                let reason = reason.to_owned();
-                self.give_up(&reason);
-            }
-            _ => self.meter.tracker.end(outcome),
-        }
     }
 }
 

@@ -12,16 +12,38 @@ use super::framing::Fields;
 use super::json::{Document, Kind};
 use super::lex::{closing_quote, number_end};
 
-/// Bounds what an open stream holds on to.
-const MAX_LEN: usize = 2048;
+const MAX_LEN: usize = 768;
+const MAX_HOLES: usize = 24;
 
-#[derive(Debug, Default)]
+/// All of it is inline. Among a thousand streams each pointer to follow is a cache miss, which
+/// costs more than the comparison.
+#[derive(Debug)]
 pub(super) struct Template {
-    /// The chunk with its framing; empty before the first one.
-    bytes: Vec<u8>,
-    holes: Vec<Hole>,
+    /// How much of `bytes` is the chunk with its framing; 0 before the first one.
+    len: usize,
+    hole_count: usize,
     name: Range<usize>,
     data: Range<usize>,
+    holes: [Hole; MAX_HOLES],
+    bytes: [u8; MAX_LEN],
+}
+
+impl Default for Template {
+    fn default() -> Self {
+        let unused = Hole {
+            start: 0,
+            end: 0,
+            filling: Filling::Text,
+        };
+        Self {
+            len: 0,
+            hole_count: 0,
+            name: 0..0,
+            data: 0..0,
+            holes: [unused; MAX_HOLES],
+            bytes: [0; MAX_LEN],
+        }
+    }
 }
 
 /// A part of the template that may differ.
@@ -48,47 +70,43 @@ impl Template {
         let Some(members) = fields.event().data.strip_suffix(b"}") else {
             return;
         };
-        if frame.len() > MAX_LEN {
+        let Some(bytes) = self.bytes.get_mut(..frame.len()) else {
             return;
-        }
-        let hole = |range: Range<usize>, filling| Hole {
-            start: (data.start + range.start) as u16,
-            end: (data.start + range.end) as u16,
-            filling,
         };
-        self.holes.clear();
-        self.holes.reserve(16);
-        for (kind, range) in document
+        bytes.copy_from_slice(frame);
+
+        let values = document
             .unread_values()
             .filter(|(_, range)| !range.is_empty())
-        {
-            let filling = if kind == Kind::String {
-                Filling::Text
-            } else {
-                Filling::Number
-            };
-            self.holes.push(hole(range, filling));
-        }
+            .map(|(kind, range)| match kind {
+                Kind::String => (range, Filling::Text),
+                _ => (range, Filling::Number),
+            });
         // Anthropic pads each event before its last brace.
-        let padding = members
+        let spaces = members
             .iter()
             .rev()
             .take_while(|&&byte| byte == b' ')
             .count();
-        self.holes.push(hole(
-            members.len() - padding..members.len(),
-            Filling::Spaces,
-        ));
-        self.bytes.clear();
-        self.bytes.extend_from_slice(frame);
-        (self.name, self.data) = (name, data);
+        let padding = (members.len() - spaces..members.len(), Filling::Spaces);
+        // A value for which there is no room must repeat exactly.
+        self.hole_count = 0;
+        for (hole, (range, filling)) in self.holes.iter_mut().zip(values.chain([padding])) {
+            *hole = Hole {
+                start: (data.start + range.start) as u16,
+                end: (data.start + range.end) as u16,
+                filling,
+            };
+            self.hole_count += 1;
+        }
+        (self.len, self.name, self.data) = (frame.len(), name, data);
     }
 
     /// The event at the start of `input` and its length with framing, if it is such a chunk.
     #[inline]
     pub(super) fn recognise<'a>(&self, input: &'a [u8]) -> Option<(Event<'a>, usize)> {
         let len = self.matched_len(input)?;
-        let framing_after_data = self.bytes.len() - self.data.end;
+        let framing_after_data = self.len - self.data.end;
         let event = Event {
             name: input.get(self.name.clone())?,
             data: input.get(self.data.start..len - framing_after_data)?,
@@ -97,15 +115,16 @@ impl Template {
     }
 
     fn matched_len(&self, input: &[u8]) -> Option<usize> {
-        if self.bytes.is_empty() {
-            return None;
-        }
-        let mut holes = self.holes.iter();
+        let bytes = self
+            .bytes
+            .get(..self.len)
+            .filter(|bytes| !bytes.is_empty())?;
+        let mut holes = self.holes.get(..self.hole_count)?.iter();
         let (mut ours, mut theirs) = (0, 0);
         loop {
-            let same = common_prefix(self.bytes.get(ours..)?, input.get(theirs..)?);
+            let same = common_prefix(bytes.get(ours..)?, input.get(theirs..)?);
             let difference = ours + same;
-            if difference == self.bytes.len() {
+            if difference == bytes.len() {
                 return Some(theirs + same);
             }
             // A longer value first differs at the byte after the hole.

@@ -103,3 +103,15 @@ fn the_size_limit_can_be_set() {
     body.count().now_or_never().unwrap();
     assert_eq!(rig.only_record().outcome, Outcome::Unreadable);
 }
+
+#[test]
+fn a_length_from_before_decompression_does_not_end_the_body() {
+    let rig = Rig::new();
+    let headers = HeaderMap::from_iter([(http::header::CONTENT_LENGTH, 10.into())]);
+    let items = stream::iter([Item::Ok(text("a")), Ok(DONE.into())]);
+    track_response(rig.monitor.start(), StatusCode::OK, &headers, items)
+        .count()
+        .now_or_never()
+        .unwrap();
+    assert_eq!(rig.only_record().outcome, Outcome::Completed);
+}

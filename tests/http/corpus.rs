@@ -154,7 +154,7 @@ fn whole_from(body: &[u8]) -> usize {
 #[test]
 fn cut_anywhere_a_body_is_not_completed_until_every_choice_has_finished() {
     let mut rng = ChaCha8Rng::seed_from_u64(5);
-    // Every cut of every body is quadratic: two minutes without optimisation.
+    // Trying every cut is quadratic, so by default only those near a line's end and a sample are.
     let is_exhaustive = std::env::var_os("GOODPUT_EVERY_CUT").is_some();
     for (entry, body) in recordings() {
         let whole_from = whole_from(&body);

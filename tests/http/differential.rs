@@ -154,6 +154,20 @@ proptest! {
 }
 
 #[test]
+fn likeness_holds_for_long_events_with_many_values() {
+    for (values, len) in (0..40).flat_map(|values| [1, 300, 700].map(|len| (values, len))) {
+        let event = |text: &str| {
+            let others = format!(r#""k":"{}","#, text.len()).repeat(values);
+            format!("data: {{{others}\"choices\":[{{\"delta\":{{\"content\":\"{text}\"}}}}]}}\n\n")
+        };
+        let body = [&"a".repeat(len), "b", "c", "", "dd", &"e".repeat(len)]
+            .map(event)
+            .concat();
+        assert_eq!(read(body).chunks(), 5);
+    }
+}
+
+#[test]
 fn damaged_recordings_read_alike_however_they_are_split() {
     let mut rng = ChaCha8Rng::seed_from_u64(6);
     for (entry, mut body) in recordings() {

@@ -131,17 +131,19 @@ fn an_empty_body_is_cut_off_only_if_an_answer_was_promised() {
 }
 
 #[test]
-fn head_is_no_cancellation() {
-    let rig = Rig::new();
-    let mut service = rig.layer.layer(service_fn(async |_| {
-        Ok::<_, Infallible>(Response::new(WHOLE.to_owned()))
-    }));
-    drop(
-        service
-            .call(Request::head("/").body(()).unwrap())
-            .now_or_never(),
-    );
-    assert_eq!(rig.only_record().outcome, Outcome::Unreadable);
+fn a_body_that_the_method_forbids_is_no_cancellation() {
+    for method in ["HEAD", "CONNECT"] {
+        let rig = Rig::new();
+        let handler = async |_| Ok::<_, Infallible>(Response::new(WHOLE.to_owned()));
+        let request = Request::builder().method(method).body(()).unwrap();
+        drop(
+            rig.layer
+                .layer(service_fn(handler))
+                .call(request)
+                .now_or_never(),
+        );
+        assert_eq!(rig.only_record().outcome, Outcome::Unreadable);
+    }
 }
 
 #[test]

@@ -1,5 +1,4 @@
 //! The wire readers, the layer and the client's reader, through the public API.
-#![cfg(feature = "http")]
 
 mod cases;
 mod client;

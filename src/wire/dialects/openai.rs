@@ -98,7 +98,9 @@ impl OpenAi {
             self.has_delta = true;
             has_output(delta, answer)
         } else {
-            answer.mark_document_unless_sse();
+            if !self.has_delta {
+                answer.mark_document_unless_sse();
+            }
             self.has_text |= text.is(Kind::String) && !message.is_set();
             text.has_text() || (!answer.is_streamed() && has_output(message, answer))
         };
