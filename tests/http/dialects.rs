@@ -388,6 +388,10 @@ fn tgi_skips_special_tokens_and_the_repeated_text() {
 fn a_document_is_one_chunk_and_whole_only_when_it_closes() {
     let table = [
         (
+            r#"{"choices":[{"message":{"content":"a"},"delta":{"content":""}}]}"#,
+            "openai-chat",
+        ),
+        (
             r#"{"choices":[{"message":{"content":"a"}},{"message":{"tool_calls":[{"function":{"name":"f"}}]}}]}"#,
             "openai-chat",
         ),

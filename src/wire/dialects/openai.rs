@@ -33,6 +33,7 @@ impl OpenAi {
 
     pub(super) fn read(&mut self, json: Json<'_>, answer: &mut Answer, reading: &mut Reading) {
         let [mut choices, mut usage, mut timings, mut groq] = [Json::default(); 4];
+        let mut object: &[u8] = &[];
         for (key, value) in json.members() {
             match key {
                 b"choices" => choices = value,
@@ -40,13 +41,13 @@ impl OpenAi {
                 b"timings" => timings = value,
                 b"x_groq" => groq = value,
                 b"model" => answer.name_model(reading, || value),
-                b"object" => match value.word() {
-                    b"text_completion" => self.has_text = true,
-                    b"chat.completion" if !self.has_delta => answer.mark_document_unless_sse(),
-                    _ => {}
-                },
+                b"object" => object = value.word(),
                 _ => {}
             }
+        }
+        self.has_text |= object == b"text_completion";
+        if object == b"chat.completion" && !choices.has_children() && !self.has_delta {
+            answer.mark_document_unless_sse();
         }
         let finish_reasons = answer.finish_reasons();
         for (position, choice) in (0..).zip(choices.items()) {
@@ -93,14 +94,15 @@ impl OpenAi {
                 _ => {}
             }
         }
-        // Together repeats a delta in `text`, and Perplexity in `message`.
-        let has_output = if delta.is_set() && (delta.has_children() || answer.is_streamed()) {
+        // Together repeats a delta in `text`. Perplexity repeats it in `message`, and adds an empty
+        // one to an answer that is not streamed.
+        if !self.has_delta && (message.is_set() || !delta.is_set()) {
+            answer.mark_document_unless_sse();
+        }
+        let has_output = if delta.is_set() && answer.is_streamed() {
             self.has_delta = true;
             has_output(delta, answer)
         } else {
-            if !self.has_delta {
-                answer.mark_document_unless_sse();
-            }
             self.has_text |= text.is(Kind::String) && !message.is_set();
             text.has_text() || (!answer.is_streamed() && has_output(message, answer))
         };
