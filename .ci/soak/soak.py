@@ -78,7 +78,9 @@ expected: dict[str, tuple[str, int]] = {}
 
 def reset(writer: asyncio.StreamWriter) -> None:
     linger = struct.pack("ii", 1, 0)
-    writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+    writer.get_extra_info("socket").setsockopt(
+        socket.SOL_SOCKET, socket.SO_LINGER, linger
+    )
     writer.transport.abort()
 
 
@@ -98,7 +100,9 @@ async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
             await answer(plan, reader, writer)
 
 
-async def answer(plan: Plan, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def answer(
+    plan: Plan, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     status = plan.fault if plan.fault.isdigit() else "200"
     gzip = zlib.compressobj(wbits=31) if plan.fault == "gzip" else None
     encoding = "content-encoding: gzip\r\n" if gzip else ""
@@ -194,7 +198,9 @@ def scrape(port: int) -> list[str]:
 
 
 def total(page: list[str], name: str, label: str = "") -> int:
-    series = [line for line in page if line.startswith(f"llm_{name}{{") and label in line]
+    series = [
+        line for line in page if line.startswith(f"llm_{name}{{") and label in line
+    ]
     assert series, f"no series of {name} {label}"
     return round(sum(float(line.rsplit(" ", 1)[1]) for line in series))
 
@@ -205,7 +211,9 @@ def resident_kib(pid: int) -> int:
 
 def check_books(page: list[str], log: Path) -> None:
     records = [json.loads(line) for line in log.read_text().splitlines()]
-    assert sorted(record["id"] for record in records) == sorted(expected), "not one record each"
+    assert sorted(record["id"] for record in records) == sorted(expected), (
+        "not one record each"
+    )
     for record in records:
         fault, tokens = expected[record["id"]]
         found = (record["outcome"], record["output_tokens"])
@@ -216,15 +224,23 @@ def check_books(page: list[str], log: Path) -> None:
         assert total(page, "requests_total", f'outcome="{outcome}"') == count, outcome
     verdicts = Counter(record["verdict"] for record in records)
     for verdict, count in verdicts.items():
-        assert total(page, "slo_requests_total", f'verdict="{verdict}"') == count, verdict
-    assert total(page, "requests_total") == total(page, "slo_requests_total") == len(expected)
+        assert total(page, "slo_requests_total", f'verdict="{verdict}"') == count, (
+            verdict
+        )
+    assert (
+        total(page, "requests_total")
+        == total(page, "slo_requests_total")
+        == len(expected)
+    )
     counts = [tokens for _, tokens in expected.values() if tokens]
     assert total(page, "output_tokens_total") == sum(counts)
     assert total(page, "ttft_seconds_count") == len(counts)
     assert total(page, "gap_seconds_count") == sum(counts) - len(counts)
     late = sum("max_gap" in record.get("failed", []) for record in records)
     assert total(page, "slo_violations_total", 'objective="max_gap"') == late > 0
-    print(f"{len(expected)} requests, {sum(counts)} tokens: records and counters add up exactly")
+    print(
+        f"{len(expected)} requests, {sum(counts)} tokens: records and counters add up exactly"
+    )
     print(dict(outcomes), dict(verdicts))
 
 
@@ -232,7 +248,9 @@ def check_memory(samples: list[int]) -> None:
     quarter = len(samples) // 4
     warm = statistics.median(samples[quarter : 2 * quarter])
     last = statistics.median(samples[-quarter:])
-    print(f"resident memory: {warm:.0f} KiB in the second quarter, {last:.0f} KiB in the last")
+    print(
+        f"resident memory: {warm:.0f} KiB in the second quarter, {last:.0f} KiB in the last"
+    )
     assert last - warm < MAX_GROWTH_KIB, samples
 
 
@@ -254,7 +272,9 @@ async def main(binary: str, scratch: Path, seconds: float) -> None:
         assert gateway.stdout is not None
         port = int((await gateway.stdout.readline()).rsplit(b":", 1)[1])
         until = time.monotonic() + seconds
-        clients = asyncio.gather(*(keep_calling(port, client, until) for client in range(CLIENTS)))
+        clients = asyncio.gather(
+            *(keep_calling(port, client, until) for client in range(CLIENTS))
+        )
         samples = []
         while not clients.done():
             await asyncio.wait([clients], timeout=seconds / 60)
@@ -263,7 +283,10 @@ async def main(binary: str, scratch: Path, seconds: float) -> None:
         clients.result()
 
         deadline = time.monotonic() + 60
-        while total(page := await asyncio.to_thread(scrape, port), "requests_in_flight") > 0:
+        while (
+            total(page := await asyncio.to_thread(scrape, port), "requests_in_flight")
+            > 0
+        ):
             assert time.monotonic() < deadline, "requests are still open"
             await asyncio.sleep(1)
         print("open requests: 0")

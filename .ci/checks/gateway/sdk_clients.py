@@ -42,8 +42,14 @@ def expect(request_id: str, **wanted: object) -> None:
     assert {key: record.get(key) for key in wanted} == wanted, (wanted, record)
 
 
-def expect_completed(request_id: str, tokens_in: int, tokens_out: int, **wanted: object) -> None:
-    counts = {"input_tokens": tokens_in, "output_tokens": tokens_out, "tokens_reported": True}
+def expect_completed(
+    request_id: str, tokens_in: int, tokens_out: int, **wanted: object
+) -> None:
+    counts = {
+        "input_tokens": tokens_in,
+        "output_tokens": tokens_out,
+        "tokens_reported": True,
+    }
     expect(request_id, outcome="completed", model=MODEL, **counts, **wanted)
 
 
@@ -55,7 +61,9 @@ def metric(name: str, label: str = "") -> float:
     return sum(float(line.rsplit(" ", 1)[1]) for line in series)
 
 
-def open_chat(request_id: str, tokens: int, choices: int = 1) -> openai.Stream[ChatCompletionChunk]:
+def open_chat(
+    request_id: str, tokens: int, choices: int = 1
+) -> openai.Stream[ChatCompletionChunk]:
     return CLIENT.chat.completions.create(
         model=MODEL,
         messages=[{"role": "user", "content": PROMPT}],
@@ -73,9 +81,13 @@ def streamed_chat(number: int) -> int:
     events = list(open_chat(name, cap))
     usage = events[-1].usage
     assert usage is not None
-    chunks = sum(any(choice.delta.content for choice in event.choices) for event in events)
+    chunks = sum(
+        any(choice.delta.content for choice in event.choices) for event in events
+    )
     shape = {"class": "chat", "streamed": True, "chunks": chunks, "target_tokens": cap}
-    expect_completed(name, usage.prompt_tokens, usage.completion_tokens, finish="length", **shape)
+    expect_completed(
+        name, usage.prompt_tokens, usage.completion_tokens, finish="length", **shape
+    )
     return usage.completion_tokens
 
 
@@ -85,16 +97,23 @@ def thirty_requests() -> None:
     assert metric("llm_requests_total", 'outcome="completed"') == 30
     assert metric("llm_requests_total") == 30
     assert metric("llm_output_tokens_total") == tokens
-    print(f"30 requests: 30 completed, none cancelled, {tokens} tokens as the server counted")
+    print(
+        f"30 requests: 30 completed, none cancelled, {tokens} tokens as the server counted"
+    )
 
 
 def other_endpoints() -> None:
     whole = CLIENT.completions.create(
-        model=MODEL, prompt=PROMPT, max_tokens=3, extra_headers={"x-request-id": "whole"}
+        model=MODEL,
+        prompt=PROMPT,
+        max_tokens=3,
+        extra_headers={"x-request-id": "whole"},
     )
     assert whole.usage is not None
     shape = {"class": "whole", "streamed": False}
-    expect_completed("whole", whole.usage.prompt_tokens, whole.usage.completion_tokens, **shape)
+    expect_completed(
+        "whole", whole.usage.prompt_tokens, whole.usage.completion_tokens, **shape
+    )
 
     *_, last = CLIENT.responses.create(
         model=MODEL,
@@ -105,7 +124,9 @@ def other_endpoints() -> None:
     )
     assert last.type == "response.completed" and last.response.usage is not None
     counted = last.response.usage
-    expect_completed("responses", counted.input_tokens, counted.output_tokens, target_tokens=4)
+    expect_completed(
+        "responses", counted.input_tokens, counted.output_tokens, target_tokens=4
+    )
 
     with anthropic.Anthropic(base_url=GATEWAY, api_key="none").messages.stream(
         model=MODEL,
@@ -117,17 +138,29 @@ def other_endpoints() -> None:
     tokens_in = usage.input_tokens + (usage.cache_read_input_tokens or 0)
     expect_completed("messages", tokens_in, usage.output_tokens)
 
-    tallies = [event.usage for event in open_chat("two-choices", 4, choices=2) if event.usage]
+    tallies = [
+        event.usage for event in open_chat("two-choices", 4, choices=2) if event.usage
+    ]
     expect_completed("two-choices", tallies[0].prompt_tokens, 8)
 
-    native = {"model": MODEL, "prompt": PROMPT, "n_predict": 3, "stream": True, "ignore_eos": True}
+    native = {
+        "model": MODEL,
+        "prompt": PROMPT,
+        "n_predict": 3,
+        "stream": True,
+        "ignore_eos": True,
+    }
     request = urllib.request.Request(
         f"{GATEWAY}/completion", json.dumps(native).encode(), {"x-request-id": "native"}
     )
     with urllib.request.urlopen(request, timeout=600) as body:
         end = json.loads(body.read().decode().rsplit("data: ", 1)[1])
-    expect_completed("native", end["tokens_evaluated"], end["tokens_predicted"], finish="length")
-    print("completions, Responses, Messages, two choices and /completion: the server's counts")
+    expect_completed(
+        "native", end["tokens_evaluated"], end["tokens_predicted"], finish="length"
+    )
+    print(
+        "completions, Responses, Messages, two choices and /completion: the server's counts"
+    )
 
 
 def bad_endings() -> None:
