@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::ops::Range;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -18,6 +18,10 @@ const SERVER_CORE: &str = "0";
 const CLIENT_CORE: &str = "1";
 /// The unit of CPU time in /proc, on every Linux.
 const TICKS_PER_SECOND: f64 = 100.0;
+/// Fields of a process's `stat`, counted from the one after its name.
+const PARENT: Range<usize> = 1..2;
+const OWN_TIME: Range<usize> = 11..13;
+const REAPED_TIME: Range<usize> = 13..15;
 
 fn main() -> Result<()> {
     // `cargo test --all-targets` runs this too, without the flag.
@@ -232,7 +236,7 @@ fn pinned(core: &str, program: &str, words: &str) -> Command {
 /// The kernel's total leaves out descendants that were not waited for, and sampling leaves out each
 /// one's last moments. Both fall short, so the larger is taken.
 fn cpu_seconds(command: &mut Command) -> Result<f64> {
-    let reaped = || stat_sum("self", 13..15).unwrap_or(0);
+    let reaped = || stat_sum(std::process::id().into(), REAPED_TIME).unwrap_or(0);
     let before = reaped();
     command
         .stdout(std::fs::File::create("stdout")?)
@@ -243,7 +247,7 @@ fn cpu_seconds(command: &mut Command) -> Result<f64> {
         if let Some(status) = child.try_wait()? {
             break status;
         }
-        sample(&child.id().to_string(), &mut sampled);
+        sample(child.id().into(), &mut sampled);
         std::thread::sleep(Duration::from_millis(250));
     };
     let printed = std::fs::read_to_string("stderr")? + &std::fs::read_to_string("stdout")?;
@@ -251,19 +255,19 @@ fn cpu_seconds(command: &mut Command) -> Result<f64> {
     Ok((reaped() - before).max(sampled.values().sum()) as f64 / TICKS_PER_SECOND)
 }
 
-fn sample(process: &str, ticks: &mut HashMap<String, u64>) {
-    ticks.extend(stat_sum(process, 11..13).map(|used| (process.to_owned(), used)));
-    let threads = std::fs::read_dir(Path::new("/proc").join(process).join("task"));
-    for thread in threads.into_iter().flatten().flatten() {
-        let children = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-        children
-            .split_whitespace()
-            .for_each(|child| sample(child, ticks));
+/// Notes the CPU time so far of a process and of each of its descendants.
+fn sample(root: u64, ticks: &mut HashMap<u64, u64>) {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u64>().ok());
+    for id in ids {
+        let parent = stat_sum(id, PARENT).unwrap_or(0);
+        if id == root || ticks.contains_key(&id) || ticks.contains_key(&parent) {
+            ticks.extend(stat_sum(id, OWN_TIME).map(|used| (id, used)));
+        }
     }
 }
 
-/// Adds up fields of a process's `stat`, counted from the one after its name.
-fn stat_sum(process: &str, fields: std::ops::Range<usize>) -> Option<u64> {
+fn stat_sum(process: u64, fields: Range<usize>) -> Option<u64> {
     let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
     let after_name: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
     after_name

@@ -14,6 +14,8 @@ use crate::shared::harmless;
 const IDLE_CONNECTION: Duration = Duration::from_secs(2);
 /// How much of a server's message is shown.
 const MESSAGE_CHARS: usize = 500;
+/// A secret of this many bytes does not turn up in a message by chance.
+const UNMISTAKABLE: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Api {
@@ -150,20 +152,35 @@ impl Endpoint {
 
     /// A server's words, fit for one line of a terminal. Some servers repeat the key.
     pub fn quote(&self, message: &str) -> String {
-        let secrets = [self.key.as_deref(), self.url.password(), self.url.query()];
-        let secrets = secrets
+        let in_query = self
+            .url
+            .query()
             .into_iter()
-            .flatten()
-            .filter(|secret| !secret.is_empty());
-        let message = secrets.fold(message.to_owned(), |text, secret| {
-            text.replace(secret, "***")
-        });
+            .flat_map(|query| query.split(['&', '=']));
+        let secrets = self.key.as_deref().into_iter().chain(self.url.password());
+        let secrets = secrets.chain(in_query.filter(|part| part.len() >= UNMISTAKABLE));
+        let message = secrets.fold(message.to_owned(), |text, secret| hide(&text, secret));
         let mut line = message.split_whitespace().collect::<Vec<_>>().join(" ");
         if let Some((end, _)) = line.char_indices().nth(MESSAGE_CHARS) {
             line.replace_range(end.., "…");
         }
         harmless(&line).into_owned()
     }
+}
+
+/// A short secret, such as the placeholder `x`, is hidden only where it stands as a word.
+fn hide(text: &str, secret: &str) -> String {
+    let (mut hidden, mut copied) = (String::new(), 0);
+    for (start, _) in text.match_indices(secret) {
+        let end = start + secret.len();
+        let is_in_word = text[..start].ends_with(char::is_alphanumeric)
+            || text[end..].starts_with(char::is_alphanumeric);
+        if secret.len() >= UNMISTAKABLE || !is_in_word {
+            hidden.extend([&text[copied..start], "***"]);
+            copied = end;
+        }
+    }
+    hidden + &text[copied..]
 }
 
 /// The dialect, the URL to post to and the URL of the model list.
@@ -247,6 +264,15 @@ mod tests {
                 (api, format!("http://127.0.0.1:81{path}"))
             );
         }
+    }
+
+    #[test]
+    fn hiding_a_short_key_leaves_the_message_readable() {
+        assert_eq!(hide("max context: key x", "x"), "max context: key ***");
+        assert_eq!(
+            hide("Bearer%20sk-12345678.", "sk-12345678"),
+            "Bearer%20***."
+        );
     }
 
     #[test]

@@ -23,11 +23,15 @@ use self::endpoint::{Endpoint, EndpointArgs};
 use self::exchange::Line;
 use self::pacer::Pacer;
 use self::prompt_file::Prompt;
+use self::prompts::Used;
 use crate::load::{self, Axis, Conduct, Recorder, StudyArgs, Subject, Traffic, parse};
 use crate::shared::progress;
 
 /// Files that the process needs besides its connections.
 const SPARE_FILES: u64 = 64;
+
+const PROMPTS_REPEATED: &str = "The file's prompts ran out and were sent again. A server with a \
+    prefix cache answers those faster than new ones.";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -116,8 +120,7 @@ struct Target {
     prompts: Vec<Prompt>,
     max_open: u32,
     replicas: u32,
-    /// How many runs have been made.
-    runs: u64,
+    used: Used,
 }
 
 impl Target {
@@ -152,7 +155,7 @@ impl Target {
             prompts,
             max_open,
             replicas: args.replicas,
-            runs: 0,
+            used: Used::default(),
         })
     }
 }
@@ -212,8 +215,15 @@ impl Subject for Target {
         name: &str,
     ) -> anyhow::Result<Conduct> {
         let bar = progress::bar(traffic.end().as_millis() as u64, name);
-        let conduct = Pacer::new(self, traffic, recorder, bar)?.run();
-        self.runs += 1;
+        let (mut conduct, sent) = Pacer::new(self, traffic, recorder, bar)?.run();
+        let used = self.used.prompts..self.used.prompts + sent;
+        if !self.prompts.is_empty() && used.contains(&self.prompts.len()) {
+            conduct.warnings.push(PROMPTS_REPEATED.into());
+        }
+        self.used = Used {
+            runs: self.used.runs + 1,
+            prompts: used.end,
+        };
         Ok(conduct)
     }
 }

@@ -38,7 +38,7 @@ pub struct Pacer<'a> {
     bar: ProgressBar,
     /// Sets this run's request ids apart from any other's in the server's log.
     nonce: u32,
-    sent: u64,
+    sent: usize,
     tally: Tally,
     endings: (Sender<Ended>, Receiver<Ended>),
     start: Instant,
@@ -57,7 +57,7 @@ impl<'a> Pacer<'a> {
             traffic,
             recorder,
             monitor: recorder.monitor().build()?,
-            prompts: Prompts::new(traffic, &target.prompts, target.runs),
+            prompts: Prompts::new(traffic, &target.prompts, target.used),
             bar,
             nonce: rand::random(),
             sent: 0,
@@ -68,7 +68,8 @@ impl<'a> Pacer<'a> {
         })
     }
 
-    pub fn run(mut self) -> Conduct {
+    /// Also gives the number of arrivals.
+    pub fn run(mut self) -> (Conduct, usize) {
         match self.traffic.concurrency {
             Some(users) => self.closed_loop(users),
             None => self.open_loop(),
@@ -77,7 +78,7 @@ impl<'a> Pacer<'a> {
             self.wait(None);
         }
         let interrupted = self.is_stopped();
-        self.tally.conduct(interrupted)
+        (self.tally.conduct(interrupted), self.sent)
     }
 
     fn open_loop(&mut self) {

@@ -65,10 +65,9 @@ fn parse(text: &str) -> anyhow::Result<Vec<Prompt>> {
             let items: Vec<Value> = serde_json::from_str(&text)?;
             let read = |(n, item)| from_json(item).with_context(|| format!("item {n}"));
             (1..).zip(items).map(read).collect()
-        } else if start.starts_with('{') {
-            let read = |line| from_json(serde_json::from_str(line).context("not one JSON object")?);
+        } else if start.starts_with('{') || lines.clone().any(|(_, line)| is_json_prompt(line)) {
             lines
-                .map(|(n, line)| read(line).with_context(|| format!("line {n}")))
+                .map(|(n, line)| from_line(line).with_context(|| format!("line {n}")))
                 .collect()
         } else {
             lines.map(|(_, line)| from_json(line.into())).collect()
@@ -76,6 +75,18 @@ fn parse(text: &str) -> anyhow::Result<Vec<Prompt>> {
     let prompts = prompts?;
     ensure!(!prompts.is_empty(), "the file holds no prompt");
     Ok(prompts)
+}
+
+/// Keeps JSON lines below a comment or a title from being sent as if they were text.
+fn is_json_prompt(line: &str) -> bool {
+    line.starts_with('{') && from_line(line.trim_end_matches(',')).is_ok()
+}
+
+fn from_line(line: &str) -> anyhow::Result<Prompt> {
+    match serde_json::from_str(line) {
+        Ok(value) => from_json(value),
+        Err(error) => bail!("not one JSON object (see column {})", error.column()),
+    }
 }
 
 fn from_json(value: Value) -> anyhow::Result<Prompt> {
@@ -154,8 +165,12 @@ mod tests {
 
     #[test]
     fn a_bad_file_is_refused_with_the_place_and_the_cause() {
-        let cases: [(&[u8], &str); 6] = [
+        let cases: [(&[u8], &str); 7] = [
             (b"\n \n", "holds no prompt"),
+            (
+                b"# Prompts\n{\"prompt\":\"a\"}",
+                "line 1: not one JSON object",
+            ),
             (b"caf\xe9", "not UTF-8"),
             (
                 b"{\"prompt\":\"a\"}\r\n\r\n{\"prompt\":",

@@ -18,6 +18,13 @@ const WORDS: [&str; 64] = [
     "sound", "stone", "story", "table", "time", "town", "tree", "water", "word",
 ];
 
+/// What the earlier runs of a sweep or a search have used up.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Used {
+    pub runs: u64,
+    pub prompts: usize,
+}
+
 /// The prompts of one run.
 #[derive(Debug)]
 pub struct Prompts<'a> {
@@ -29,18 +36,18 @@ pub struct Prompts<'a> {
 }
 
 impl<'a> Prompts<'a> {
-    /// Each `run` of a sweep has other words, since the server's prefix cache would otherwise make
-    /// every run after the first look faster than it is.
-    pub fn new(traffic: &Traffic, file: &'a [Prompt], run: u64) -> Self {
+    /// Each run has other words, or goes on in the file where the last one stopped. The server's
+    /// prefix cache would otherwise make every run after the first look faster than it is.
+    pub fn new(traffic: &Traffic, file: &'a [Prompt], used: Used) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(traffic.random(Purpose::PromptText).next_u64());
-        random.set_stream(run);
         let mut file: Vec<_> = file.iter().collect();
         file.shuffle(&mut random);
+        random.set_stream(used.runs);
         Self {
             shapes: traffic.shapes(),
             random,
             file,
-            sent: 0,
+            sent: used.prompts,
         }
     }
 

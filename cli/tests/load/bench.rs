@@ -1,5 +1,7 @@
 //! What `bench` sends, and what it writes down.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use crate::command::{Folder, figure, succeeded};
@@ -25,6 +27,15 @@ fn sent(folder: &Folder, words: &str) -> (Vec<Value>, Value) {
         bodies,
         serde_json::from_str(&folder.read("run.jsonl.meta.json")).unwrap(),
     )
+}
+
+/// The trial request is one of them.
+fn distinct_prompts(server: &Mock) -> usize {
+    let prompts = server
+        .seen()
+        .into_iter()
+        .map(|seen| seen.body["messages"].to_string());
+    prompts.collect::<HashSet<_>>().len()
 }
 
 #[test]
@@ -97,18 +108,27 @@ fn each_prompt_of_a_file_is_used_before_any_is_repeated() {
 }
 
 #[test]
+fn a_sweep_goes_on_through_the_file_and_warns_when_it_runs_out() {
+    for (rates, warns) in [("20,40", false), ("20,50", true)] {
+        let (folder, server) = (Folder::new(), Mock::start(|_| answer()));
+        std::fs::write(folder.path().join("p"), "a\nb\nc\nd\ne\nf").unwrap();
+        let words = format!("--model m --sweep rate={rates} --arrivals constant --duration 100ms");
+        let report = folder.json(&format!("bench --url {} {words} --prompts p", server.url));
+        assert_eq!(report["warnings"].to_string().contains("ran out"), warns);
+        assert_eq!(distinct_prompts(&server), 1 + 6);
+    }
+}
+
+#[test]
 fn the_runs_of_a_sweep_share_no_prompt() {
     let server = Mock::start(|_| answer());
     let words =
         "--model m --sweep rate=20,40 --arrivals constant --duration 100ms --prompt-tokens 12";
     Folder::new().text(&format!("bench --url {} {words}", server.url));
-    let seen = server.seen();
-    let prompts: std::collections::HashSet<_> = seen
-        .iter()
-        .map(|s| s.body["messages"].to_string())
-        .collect();
-    // Only the trial request is repeated.
-    assert_eq!((seen.len(), prompts.len()), (2 + 6, 1 + 6));
+    assert_eq!(
+        (server.seen().len(), distinct_prompts(&server)),
+        (2 + 6, 1 + 6)
+    );
 }
 
 #[test]
@@ -152,11 +172,11 @@ fn the_key_is_sent_and_never_written_down() {
         0 | 1 => answer(),
         _ => document(
             "401 x",
-            r#"{"error":{"message":"Wrong key sk-hush for token=q-hush"}}"#,
+            r#"{"error":{"message":"Wrong key sk-hush for token=query-hush"}}"#,
         ),
     });
     let folder = Folder::new();
-    let url = format!("{}/v1?token=q-hush", server.url);
+    let url = format!("{}/v1?token=query-hush", server.url);
     let mut command = folder.command(&format!(
         "bench --url {url} {FOUR} --api-key-env KEY --out r.jsonl --html r.html"
     ));
