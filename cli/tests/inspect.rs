@@ -54,7 +54,7 @@ fn json_is_one_object_however_the_file_was_saved() {
     let expected = json!({
         "dialect": "openai-chat", "streamed": true, "model": "small", "events": 5, "chunks": 2,
         "first_chunk_event": 1, "input_tokens": 12, "cached_tokens": null, "output_tokens": 2,
-        "outcome": "completed", "finish": "length", "error": null,
+        "outcome": "completed", "finish": "length", "error": null, "broken_events": 0,
     });
     let windows = format!("\u{feff}{}", BODY.replace('\n', "\r\n"));
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
@@ -86,6 +86,17 @@ fn every_outcome_exits_with_0() {
         );
         assert!(inspect(body, &[]).contains(&format!("outcome        {outcome}: ")));
     }
+}
+
+#[test]
+fn an_event_that_is_not_valid_json_is_pointed_out() {
+    let body = BODY.replace(r#""Hé"}"#, r#""Hé",}"#);
+    assert!(inspect(&body, &[]).contains("1  skipped: not valid JSON"));
+    let found = as_json(body);
+    assert_eq!(
+        json!([found["broken_events"], found["chunks"]]),
+        json!([1, 1])
+    );
 }
 
 #[test]

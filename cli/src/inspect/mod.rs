@@ -43,15 +43,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let outcome = loop {
         let mut on_event = |event: Event<'_>, reading: &Reading| {
+            let is_broken = is_broken_json(event, reading);
+            summary.broken_events += u64::from(is_broken);
             if !args.json {
                 if summary.events == 0 {
                     rows.push(format!("{:>5}  {:<32}  payload", "event", "read as"));
                 }
                 let (number, payload) = (summary.events, payload(event, args.full));
-                rows.push(format!(
-                    "{number:>5}  {:<32}  {payload}",
+                let read_as = if is_broken {
+                    "skipped: not valid JSON".to_owned()
+                } else {
                     describe(reading, summary.chunks)
-                ));
+                };
+                rows.push(format!("{number:>5}  {read_as:<32}  {payload}"));
             }
             summary.add(reading);
         };
@@ -87,6 +91,12 @@ fn open(path: &Path) -> io::Result<impl Read> {
     Ok(encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .build(source))
+}
+
+fn is_broken_json(event: Event<'_>, reading: &Reading) -> bool {
+    *reading == Reading::default()
+        && event.data().starts_with(b"{")
+        && serde_json::from_slice::<serde::de::IgnoredAny>(event.data()).is_err()
 }
 
 fn describe(reading: &Reading, chunks_before: u64) -> String {

@@ -14,6 +14,7 @@ pub struct Summary {
     streamed: Option<bool>,
     model: Option<String>,
     pub events: u64,
+    pub broken_events: u64,
     pub chunks: u64,
     first_chunk_event: Option<u64>,
     input_tokens: Option<u64>,
@@ -74,6 +75,11 @@ impl Summary {
         let lines = [
             ("dialect", Some(dialect)),
             ("model", self.model.clone()),
+            (
+                "broken events",
+                (self.broken_events > 0)
+                    .then(|| format!("{}, skipped as not valid JSON", self.broken_events)),
+            ),
             ("chunks", Some(chunks)),
             ("input tokens", Some(reported(self.input_tokens) + &cached)),
             ("output tokens", Some(reported(self.output_tokens))),
