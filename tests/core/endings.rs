@@ -158,7 +158,7 @@ fn a_panic_drops_the_request() {
         let consume = || {
             (0..3)
                 .track_items(tracker)
-                .for_each(|_| panic!("the consumer broke"))
+                .for_each(|item| assert_ne!(item, 0, "the consumer broke"))
         };
         catch_unwind(AssertUnwindSafe(consume)).unwrap_err();
     });
