@@ -96,9 +96,13 @@ impl Row {
             ),
             sequence,
             times: std::array::from_fn(|index| time(record.time(Objective::TIMED[index]))),
-            queue: stage(|name| name == QUEUE),
-            prefill: stage(|name| name == PREFILL),
-            other_stage: stage(|name| ![QUEUE, PREFILL, DECODE].contains(&name)),
+            queue: stage(|name| name.eq_ignore_ascii_case(QUEUE)),
+            prefill: stage(|name| name.eq_ignore_ascii_case(PREFILL)),
+            other_stage: stage(|name| {
+                ![QUEUE, PREFILL, DECODE]
+                    .iter()
+                    .any(|known| name.eq_ignore_ascii_case(known))
+            }),
             input_tokens: Whole::new(record.input_tokens),
             output_tokens: Whole::new(record.output_tokens),
             chunks: record

@@ -114,12 +114,12 @@ fn a_line_of_our_log_gets_the_verdict_that_it_got_live() {
         .map(|grade| log.matches(&format!(r#""verdict":"{grade}""#)).count() as u64);
     assert!(live.iter().all(|&count| count > 0));
 
-    // With spaces between the entries, the lines take the way of other programs' records.
+    // With a key in capitals, the lines are not read by the library but with allowances.
     let folder = Folder::with("log", &log)
-        .and("spaced", log.replace(",\"", ", \""))
+        .and("lenient", log.replace("outcome", "OUTCOME"))
         .and("slo.toml", config);
-    let [direct, spaced] =
-        ["log", "spaced"].map(|name| folder.json(&format!("report {name} --config slo.toml")));
+    let [direct, lenient] =
+        ["log", "lenient"].map(|name| folder.json(&format!("report {name} --config slo.toml")));
     assert_eq!(counts(&direct["classes"]["chat"])[1..], live);
     for key in [
         "good",
@@ -131,7 +131,7 @@ fn a_line_of_our_log_gets_the_verdict_that_it_got_live() {
         "over_time",
     ] {
         assert_eq!(
-            direct["classes"]["chat"][key], spaced["classes"]["chat"][key],
+            direct["classes"]["chat"][key], lenient["classes"]["chat"][key],
             "{key}"
         );
     }

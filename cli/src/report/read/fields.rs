@@ -45,7 +45,7 @@ impl Field {
             start.eq_ignore_ascii_case(prefix).then(|| bounded(rest))
         };
         if let Some(stage) = after(STAGES) {
-            return Some(Self::Stage(stage.to_ascii_lowercase().into()));
+            return Some(Self::Stage(stage));
         }
         if let Some(key) = after(ATTRIBUTES) {
             return Some(Self::Attribute(key));
@@ -61,7 +61,7 @@ impl Field {
         }
     }
 
-    fn with_key(key: &str) -> Option<Self> {
+    pub fn with_key(key: &str) -> Option<Self> {
         Some(match key {
             "v" => Self::Version,
             "id" => Self::Text(|record| &mut record.id),
@@ -83,6 +83,11 @@ impl Field {
             "retries" => {
                 Self::Count(|record, count| record.retries = count.try_into().unwrap_or(u32::MAX))
             }
+            "hedges" => {
+                Self::Count(|record, count| record.hedges = count.try_into().unwrap_or(u32::MAX))
+            }
+            "hedge_won" => Self::Flag(|record, flag| record.hedge_won = flag),
+            "tokens_reported" => Self::Flag(|record, flag| record.tokens_reported = Some(flag)),
             "streamed" => Self::Flag(|record, flag| record.streamed = Some(flag)),
             "fallback" => Self::Flag(|record, flag| record.fallback = flag),
             "stages_ms" => Self::Object(STAGES),
@@ -110,6 +115,26 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// From a record that the library has read, unless it is past a limit that `set` keeps.
+    pub fn of(record: Record, has_verdict: bool) -> Option<Self> {
+        let texts = [&record.id, &record.class, &record.model, &record.route]
+            .into_iter()
+            .flatten();
+        let times = Objective::TIMED
+            .iter()
+            .filter_map(|&objective| record.time(objective));
+        let is_within_limits = texts
+            .chain(record.stages.iter().map(|(name, _)| name))
+            .all(|text| text.len() <= MAX_TEXT_BYTES)
+            && times.max() < Some(values::YEAR)
+            && record.stages.len().max(record.attributes.len()) <= MAX_ENTRIES;
+        is_within_limits.then_some(Self {
+            has_outcome: !record.outcome_assumed,
+            has_verdict,
+            record,
+        })
+    }
+
     pub fn set(
         &mut self,
         name: &str,

@@ -9,7 +9,7 @@ use super::fields::Draft;
 use super::input::Format;
 use super::lines::Lines;
 use super::source::Source;
-use super::{Sink, aiperf, json, parallel, values};
+use super::{Sink, aiperf, exact, json, parallel, values};
 
 pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
     let mut lines = Lines::new(source);
@@ -43,23 +43,16 @@ fn parse(line: &[u8]) -> Result<(Record, Format), String> {
     static AIPERF_KEY: LazyLock<Finder<'_>> =
         LazyLock::new(|| Finder::new(b"\"request_start_ns\""));
     let text = values::decode(line);
-    if is_from_our_log(line)
-        && let Ok(record) = serde_json::from_str(&text)
-    {
-        return Ok((record, Format::JsonLines));
-    }
     if AIPERF_KEY.find(line).is_some() && memmem::find(line, b"\"metadata\"").is_some() {
         return Ok((aiperf::parse(&text)?, Format::Aiperf));
     }
-    let mut draft = Draft::default();
-    draft.set_from_object("", &text)?;
+    let draft = match exact::parse(&text) {
+        Some(draft) => draft,
+        None => {
+            let mut draft = Draft::default();
+            draft.set_from_object("", &text)?;
+            draft
+        }
+    };
     Ok((draft.finish()?, Format::JsonLines))
-}
-
-/// Whether the line is just as the library writes it, so that the library can read it back.
-fn is_from_our_log(line: &[u8]) -> bool {
-    static VERDICT_KEY: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(b",\"verdict\":\""));
-    // The verdict of an attribute would have the attributes' brace after it too.
-    let is_top_level = |at: usize| memchr::memchr(b'}', &line[at..]) == Some(line.len() - at - 1);
-    line.starts_with(b"{\"v\":1,") && VERDICT_KEY.find(line).is_some_and(is_top_level)
 }

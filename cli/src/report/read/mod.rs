@@ -3,6 +3,7 @@
 mod aiperf;
 mod delimited;
 mod derive;
+mod exact;
 mod fields;
 mod input;
 mod json;

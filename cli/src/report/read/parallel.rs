@@ -10,9 +10,9 @@ use super::lines::Lines;
 
 /// More would wait for the one thread that reads and judges.
 const MAX_WORKERS: usize = 4;
-const BATCHES_A_WORKER: usize = 3;
-const BATCH_BYTES: usize = 256 << 10;
-const BATCH_LINES: usize = 1024;
+const BATCHES_A_WORKER: usize = 4;
+const BATCH_BYTES: usize = 64 << 10;
+const BATCH_LINES: usize = 256;
 
 /// Goes back and forth between the reader and one worker, so that the worker frees what it
 /// allocated.
@@ -84,12 +84,12 @@ pub fn parse_lines<T: Send>(
 
 fn work<T>(batches: &Receiver<Batch<T>>, results: &Sender<Batch<T>>, parse: fn(&[u8]) -> T) {
     for mut batch in batches {
-        batch.parsed.clear();
-        let lines = batch
-            .lines
-            .iter()
-            .map(|(_, range)| &batch.text[range.clone()]);
-        batch.parsed.extend(lines.map(parse));
+        // Freeing one result before making the next lets the allocator hand the same memory back.
+        let mut stale = std::mem::take(&mut batch.parsed).into_iter();
+        batch.parsed.extend(batch.lines.iter().map(|(_, range)| {
+            stale.next();
+            parse(&batch.text[range.clone()])
+        }));
         if results.send(batch).is_err() {
             return;
         }

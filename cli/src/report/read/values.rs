@@ -83,11 +83,12 @@ pub fn flag(text: &str) -> Option<bool> {
     is_among(["false", "0", "0.0", "no", "n", "f"]).then_some(false)
 }
 
-/// Rounded to whole microseconds, as in a record. A time of over a year is a timestamp or a
-/// marker for "none", not a latency.
+/// A time this long is a timestamp or a marker for "none", not a latency.
+pub const YEAR: Duration = Duration::from_secs(366 * 86_400);
+
+/// Rounded to whole microseconds, as in a record.
 pub fn duration(millis: f64) -> Option<Duration> {
-    const YEAR_MILLIS: f64 = 366.0 * 86_400e3;
-    (0.0..YEAR_MILLIS)
+    (0.0..YEAR.as_secs_f64() * 1e3)
         .contains(&millis)
         .then(|| Duration::from_micros((millis * 1e3).round() as u64))
 }
