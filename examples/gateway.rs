@@ -6,6 +6,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,8 +49,17 @@ struct Args {
     non_streamed_class: Option<String>,
 }
 
-fn main() -> anyhow::Result<()> {
-    let args = Args::parse();
+fn main() -> ExitCode {
+    match run(Args::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(args: Args) -> anyhow::Result<()> {
     // Writing a line for each miss would let a blocked terminal hold up requests.
     tracing_subscriber::fmt()
         .with_max_level(tracing::Level::WARN)
@@ -94,9 +104,7 @@ fn monitor(args: &Args) -> anyhow::Result<Monitor> {
     }
     let mut builder = Monitor::builder(config);
     if let Some(path) = &args.records {
-        let log =
-            RecordLog::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-        builder = builder.log(log);
+        builder = builder.log(RecordLog::open(path)?);
     }
     Ok(builder.build()?)
 }
