@@ -2,7 +2,7 @@
 //!
 //! `cargo bench -p goodput-cli --bench load -- [streams] [ttft] [saturation] [capacity] [aiperf]`
 //! runs the named parts, or all. It needs Linux and two cores. The part `aiperf` runs if the
-//! variable `AIPERF` names that program, and `AIPERF_TOKENIZER` a tokenizer or its folder.
+//! variable `GOODPUT_AIPERF` names that program, and `GOODPUT_TOKENIZER` a tokenizer or its folder.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
@@ -141,9 +141,11 @@ fn capacity() -> Result<()> {
 
 /// Each tool also sends a single request, so that starting up can be told from carrying the load.
 fn aiperf() -> Result<()> {
-    let (Ok(program), Ok(tokenizer)) = (std::env::var("AIPERF"), std::env::var("AIPERF_TOKENIZER"))
-    else {
-        println!("  skipped: AIPERF and AIPERF_TOKENIZER are not both set");
+    let (Ok(program), Ok(tokenizer)) = (
+        std::env::var("GOODPUT_AIPERF"),
+        std::env::var("GOODPUT_TOKENIZER"),
+    ) else {
+        println!("  skipped: GOODPUT_AIPERF and GOODPUT_TOKENIZER are not both set");
         return Ok(());
     };
     // 500 streams of 10 tokens a second, which AIPerf can still carry on one core.

@@ -23,53 +23,38 @@ pub struct Burst {
     pub during: Range<f64>,
 }
 
-/// Arrival times from the start of the run, without end.
-///
-/// They are drawn at a rate of one and then scaled, so one seed gives the same pattern at every
-/// rate, and the runs of a sweep differ in load and not in luck.
-#[derive(Debug)]
-pub struct Arrivals {
-    rate: f64,
-    spacing: Spacing,
-    burst: Option<Burst>,
-    random: ChaCha8Rng,
-    unscaled: f64,
+/// Poisson arrivals at a rate of one, without end.
+pub fn poisson(random: ChaCha8Rng) -> impl Iterator<Item = f64> {
+    random.sample_iter(Exp1).scan(0.0, |at, gap: f64| {
+        *at += gap;
+        Some(*at)
+    })
 }
 
-impl Arrivals {
-    pub fn new(rate: f64, spacing: Spacing, burst: Option<Burst>, random: ChaCha8Rng) -> Self {
-        // The first of evenly spaced requests leaves at once.
-        let unscaled = if spacing == Spacing::Constant {
-            -1.0
-        } else {
-            0.0
-        };
-        Self {
-            rate,
-            spacing,
-            burst,
-            random,
-            unscaled,
-        }
-    }
+/// The same, given that `span` holds just the expected number. `random` must give the same numbers
+/// each time it is called.
+pub fn counted_poisson(
+    random: impl Fn() -> ChaCha8Rng,
+    span: Range<f64>,
+) -> Box<dyn Iterator<Item = f64>> {
+    let length = span.end - span.start;
+    let count = length.round() as usize;
+    let first_beyond = poisson(random()).nth(count).unwrap_or(length);
+    Box::new(
+        poisson(random())
+            .take(count)
+            .map(move |at| span.start + at / first_beyond * length),
+    )
 }
 
-impl Iterator for Arrivals {
-    type Item = Duration;
-
-    fn next(&mut self) -> Option<Duration> {
-        self.unscaled += match self.spacing {
-            Spacing::Poisson => self.random.sample(Exp1),
-            Spacing::Constant => 1.0,
-        };
-        let mut seconds = self.unscaled / self.rate;
-        if let Some(Burst { factor, during }) = &self.burst {
-            let squeezed =
-                (seconds - during.start).clamp(0.0, (during.end - during.start) * factor);
-            seconds += squeezed / factor - squeezed;
-        }
-        Duration::try_from_secs_f64(seconds).ok()
+/// When an arrival drawn at a rate of one comes at `rate`.
+pub fn scale(unscaled: f64, rate: f64, burst: Option<&Burst>) -> Option<Duration> {
+    let mut seconds = unscaled / rate;
+    if let Some(Burst { factor, during }) = burst {
+        let squeezed = (seconds - during.start).clamp(0.0, (during.end - during.start) * factor);
+        seconds += squeezed / factor - squeezed;
     }
+    Duration::try_from_secs_f64(seconds).ok()
 }
 
 #[cfg(test)]
@@ -78,25 +63,22 @@ mod tests {
 
     use super::*;
 
-    fn times(spacing: Spacing, burst: Option<Burst>, until: f64) -> Vec<f64> {
-        Arrivals::new(10.0, spacing, burst, ChaCha8Rng::seed_from_u64(3))
-            .map(|at| at.as_secs_f64())
-            .take_while(|&at| at < until)
-            .collect()
+    fn random() -> ChaCha8Rng {
+        ChaCha8Rng::seed_from_u64(3)
     }
 
     #[test]
-    fn constant_arrivals_are_evenly_spaced_from_zero() {
-        assert_eq!(times(Spacing::Constant, None, 0.4), [0.0, 0.1, 0.2, 0.3]);
-    }
-
-    #[test]
-    fn poisson_gaps_are_exponential() {
-        let times = times(Spacing::Poisson, None, 2000.0);
-        assert!(times.len().abs_diff(20_000) < 500, "{}", times.len());
-        let longer_than_the_mean = times.windows(2).filter(|t| t[1] - t[0] > 0.1).count();
-        let share = longer_than_the_mean as f64 / times.len() as f64;
-        assert!((share - (-1f64).exp()).abs() < 0.015, "{share}");
+    fn poisson_gaps_are_exponential_whether_or_not_their_number_is_fixed() {
+        let free: Vec<_> = poisson(random()).take_while(|&at| at < 20_000.0).collect();
+        let counted: Vec<_> = counted_poisson(random, 5.0..20_005.0).collect();
+        assert!(free.len().abs_diff(20_000) < 500, "{}", free.len());
+        assert_eq!(counted.len(), 20_000);
+        assert!(counted.iter().all(|at| (5.0..20_005.0).contains(at)));
+        for times in [free, counted] {
+            let longer_than_the_mean = times.windows(2).filter(|t| t[1] - t[0] > 1.0).count();
+            let share = longer_than_the_mean as f64 / times.len() as f64;
+            assert!((share - (-1f64).exp()).abs() < 0.015, "{share}");
+        }
     }
 
     #[test]
@@ -105,7 +87,12 @@ mod tests {
             factor: 3.0,
             during: 10.0..15.0,
         };
-        let times = times(Spacing::Constant, Some(burst), 30.0);
+        let at = |n| {
+            scale(f64::from(n), 10.0, Some(&burst))
+                .unwrap()
+                .as_secs_f64()
+        };
+        let times: Vec<_> = (0..500).map(at).collect();
         let count = |span: Range<f64>| times.iter().filter(|at| span.contains(at)).count();
         assert_eq!(
             [count(0.0..10.0), count(10.0..15.0), count(15.0..30.0)],

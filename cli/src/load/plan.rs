@@ -57,6 +57,7 @@ impl Axis {
 
     pub fn apply(self, value: f64, traffic: &Traffic) -> Traffic {
         let mut traffic = traffic.clone();
+        traffic.exact_rate = true;
         match self {
             Self::Rate => traffic.rate = value,
             Self::Concurrency => traffic.concurrency = Some(value as u32),

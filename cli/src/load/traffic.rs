@@ -6,7 +6,7 @@ use anyhow::ensure;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-use super::arrivals::{Arrivals, Burst, Spacing};
+use super::arrivals::{Burst, Spacing, counted_poisson, poisson, scale};
 use super::lengths::{Lengths, parse_tokens};
 use super::parse;
 
@@ -69,6 +69,11 @@ pub struct Traffic {
     /// Decides every random choice
     #[arg(long, value_name = "N", default_value = "0")]
     pub seed: u64,
+
+    /// Whether Poisson arrivals number just rate × duration. A short run may otherwise draw a third
+    /// fewer, and a rate that was never sent would be reported as the capacity.
+    #[arg(skip)]
+    pub exact_rate: bool,
 }
 
 /// The size of one request, in tokens.
@@ -87,6 +92,7 @@ pub enum Purpose {
     OutputLengths,
     LongPrompts,
     PromptText,
+    WarmUpArrivals,
 }
 
 impl Traffic {
@@ -135,9 +141,19 @@ impl Traffic {
         if let Some(users) = self.concurrency {
             return Box::new((0..users).map(|_| Duration::ZERO));
         }
-        let (random, end) = (self.random(Purpose::Arrivals), self.end());
-        let arrivals = Arrivals::new(self.rate, self.arrivals, self.burst(), random);
-        Box::new(arrivals.take_while(move |&at| at < end))
+        let unscaled: Box<dyn Iterator<Item = f64>> = match self.arrivals {
+            Spacing::Constant => Box::new((0..).map(f64::from)),
+            Spacing::Poisson if self.exact_rate => {
+                let counted = |purpose, span| counted_poisson(|| self.random(purpose), span);
+                let in_warmup = self.rate * self.warmup.as_secs_f64();
+                let measured = counted(Purpose::Arrivals, in_warmup..self.expected_requests());
+                Box::new(counted(Purpose::WarmUpArrivals, 0.0..in_warmup).chain(measured))
+            }
+            Spacing::Poisson => Box::new(poisson(self.random(Purpose::Arrivals))),
+        };
+        let (rate, burst, end) = (self.rate, self.burst(), self.end());
+        let scaled = unscaled.map_while(move |at| scale(at, rate, burst.as_ref()));
+        Box::new(scaled.take_while(move |&at| at < end))
     }
 
     pub fn shapes(&self) -> Shapes {

@@ -154,6 +154,15 @@ fn a_sweep_finds_the_knee_and_keeps_each_run() {
 }
 
 #[test]
+fn each_run_of_a_sweep_is_sent_the_rate_that_it_is_named_for() {
+    let report = Folder::new().json(&format!(
+        "{SIM} --sweep rate=0.8,2 --duration 45s --warmup 7s"
+    ));
+    let requests = |index: usize| number(&report["sweep"]["points"][index]["requests"]);
+    assert_eq!([requests(0), requests(1)], [36.0, 90.0]);
+}
+
+#[test]
 fn lengths_and_concurrency_can_be_swept() {
     for (sweep, rises) in [
         ("prompt-tokens=500,2000", "ttft_p50_ms"),
