@@ -1,7 +1,7 @@
 //! What the request path allocates, counted by the allocator.
 
 use allocation_counter::measure;
-use goodput::{ManualClock, Monitor, Outcome, Preset, Slo, TrackExt, Tracker};
+use goodput::{Config, ManualClock, Monitor, Outcome, Preset, Slo, TrackExt, Tracker};
 
 /// A monitor whose series and buffers have all been made.
 fn warm_monitor() -> Monitor {
@@ -62,4 +62,18 @@ fn a_settled_request_leaves_nothing_behind() {
     let monitor = warm_monitor();
     let left = measure(|| (0..5000).for_each(|_| drop(with_tokens(&monitor, 150))));
     assert_eq!(left.bytes_current, 0);
+}
+
+#[test]
+fn ten_million_tokens_that_nobody_scrapes_leave_nothing_behind() {
+    let config = Config::builder().class("unscraped", Slo::preset(Preset::Chat).build().unwrap());
+    let builder = Monitor::builder(config.build().unwrap());
+    let monitor = builder.clock(ManualClock::new()).build().unwrap();
+    let exporter = goodput::prometheus::install(&monitor).unwrap();
+    let serve = |requests, tokens| (0..requests).for_each(|_| drop(with_tokens(&monitor, tokens)));
+
+    serve(200, 2);
+    assert_eq!(measure(|| serve(100, 100_000)).bytes_current, 0);
+    let gaps = r#"llm_gap_seconds_count{class="unscraped",model="unknown"} 10000100"#;
+    assert!(exporter.render().contains(gaps));
 }

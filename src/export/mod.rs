@@ -15,7 +15,7 @@ mod series;
 mod trace;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub(crate) use gen_ai::GenAi;
 use instrument::{Family, HistogramFamily};
@@ -55,6 +55,7 @@ pub(crate) struct Export {
     epoch: AtomicU64,
     /// The series whose counters are kept on the page, at zero if need be.
     standing: Vec<SeriesId>,
+    stands_direct: AtomicBool,
 }
 
 impl Export {
@@ -80,6 +81,7 @@ impl Export {
         Self {
             prefix: prefix.to_owned(),
             standing: standing.collect(),
+            stands_direct: AtomicBool::new(false),
             models,
             stages: Labels::new(budgets().map(|(name, _)| name), MAX_UNLISTED_STAGES),
             latencies: LATENCIES.map(|(time, name)| histogram(name, Ladder::latency(limits(time)))),
@@ -114,6 +116,10 @@ impl Export {
     /// timeout has dropped its series.
     pub(crate) fn renew(&self, config: &Config) {
         self.epoch.fetch_add(1, Ordering::Relaxed);
+        // Direct series stay on the page for good.
+        if direct::store().is_some() && self.stands_direct.swap(true, Ordering::Relaxed) {
+            return;
+        }
         for &id in &self.standing {
             series::register_counters(self, config, id);
         }

@@ -55,7 +55,7 @@ pub(crate) struct Series {
     /// Those of [`SUMMED`], in order.
     summed: [Counter; SUMMED.len()],
     good_tokens: Counter,
-    dropped_records: Option<Counter>,
+    log_dropped: Option<Counter>,
     /// For the class's stage budgets, in order.
     overruns: Box<[Counter]>,
     latencies: [Option<Histogram>; LATENCIES.len()],
@@ -173,7 +173,7 @@ impl Series {
                 .collect(),
             summed: SUMMED.map(plain),
             good_tokens: plain(metric::GOOD_TOKENS_TOTAL),
-            dropped_records: export.has_log.then(|| plain(metric::LOG_DROPPED_TOTAL)),
+            log_dropped: export.has_log.then(|| plain(metric::LOG_DROPPED_TOTAL)),
             latencies: Default::default(),
             gap: None,
             input_tokens: None,
@@ -278,7 +278,7 @@ impl Series {
     }
 
     pub(crate) fn count_dropped_records(&mut self, records: u64) {
-        if let Some(counter) = &mut self.dropped_records {
+        if let Some(counter) = &mut self.log_dropped {
             counter.add(records);
         }
     }

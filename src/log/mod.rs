@@ -27,7 +27,7 @@ type Queued = (SeriesId, Box<Settled>);
 ///
 /// A thread of its own writes each record as soon as it can, from a queue of 16,384. A full disk
 /// or a slow writer never slows a request: what cannot be written is dropped, counted in
-/// [`Snapshot::dropped_records`](crate::snapshot::Snapshot::dropped_records) and
+/// [`Snapshot::log_dropped`](crate::snapshot::Snapshot::log_dropped) and
 /// [a metric](crate::metric::LOG_DROPPED_TOTAL), and warned of.
 ///
 /// ```

@@ -23,7 +23,7 @@ pub(crate) struct Engine {
     shards: Box<[OnceLock<Arc<Shard>>]>,
     /// Held while gauges are read and set, so that older figures never overwrite newer.
     ticking: Mutex<()>,
-    dropped_records: AtomicU64,
+    log_dropped: AtomicU64,
 }
 
 impl Engine {
@@ -35,7 +35,7 @@ impl Engine {
             home: Arc::new(Shard::new(Arc::clone(&core))),
             shards: (0..shards).map(|_| OnceLock::new()).collect(),
             ticking: Mutex::new(()),
-            dropped_records: AtomicU64::new(0),
+            log_dropped: AtomicU64::new(0),
             core,
         }
     }
@@ -76,14 +76,14 @@ impl Engine {
         Snapshot {
             classes: self.sweep(Latencies::With).into_iter().collect(),
             uptime: Duration::from_micros(self.core.age(self.core.clock.now())),
-            dropped_records: self.dropped_records.load(Ordering::Relaxed),
+            log_dropped: self.log_dropped.load(Ordering::Relaxed),
         }
     }
 
     fn sweep(&self, latencies: Latencies) -> Vec<(String, ClassSnapshot)> {
         let core = self.core();
         for (series, records) in core.sinks.take_dropped() {
-            self.dropped_records.fetch_add(records, Ordering::Relaxed);
+            self.log_dropped.fetch_add(records, Ordering::Relaxed);
             self.home.count_dropped_records(series, records);
         }
         let mut loads = vec![Load::default(); core.config.classes().count()];

@@ -6,13 +6,15 @@
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::sync::{AtomicBool, AtomicU16, AtomicU64, Mutex};
+use super::sync::{AtomicU16, AtomicU64, Mutex};
 use crate::class::MAX_TIERS;
 use crate::clock::{Scale, Tick};
 use crate::config::ClassId;
 use crate::objective::{Objectives, TIMES};
 use crate::verdict::Seen;
 use crate::{Class, Config};
+
+const NOT_WHOLE: u64 = u64::MAX;
 
 #[repr(C)]
 pub(crate) struct Handoff<D> {
@@ -21,7 +23,8 @@ pub(crate) struct Handoff<D> {
     last: AtomicU64,
     first: AtomicU64,
     longest_silence: AtomicU64,
-    is_whole: AtomicBool,
+    /// While this equals `chunks`, the answer is whole and nobody waits for more.
+    chunks_when_whole: AtomicU64,
     // Written only under the lock, and read without it to decide whether to take it.
     class: AtomicU16,
     counted: AtomicU64,
@@ -86,7 +89,7 @@ impl<D> Handoff<D> {
             first: AtomicU64::new(arrival.0),
             last: AtomicU64::new(arrival.0),
             longest_silence: AtomicU64::new(0),
-            is_whole: AtomicBool::new(false),
+            chunks_when_whole: AtomicU64::new(NOT_WHOLE),
             class: AtomicU16::new(ClassId::default().0),
             counted: AtomicU64::new(0),
             open: Mutex::new(Some(Open { seen, details })),
@@ -100,10 +103,16 @@ impl<D> Handoff<D> {
     }
 
     /// Publishes what seldom changes. With a chunk, it goes before [`Self::publish_chunk`].
-    pub(crate) fn publish_state(&self, first: Tick, longest_silence: u64, is_whole: bool) {
+    pub(crate) fn publish_state(
+        &self,
+        first: Tick,
+        longest_silence: u64,
+        chunks_when_whole: Option<u64>,
+    ) {
         self.first.store(first.0, Relaxed);
         self.longest_silence.store(longest_silence, Relaxed);
-        self.is_whole.store(is_whole, Relaxed);
+        self.chunks_when_whole
+            .store(chunks_when_whole.unwrap_or(NOT_WHOLE), Relaxed);
     }
 
     pub(crate) fn arrival(&self) -> Tick {
@@ -140,15 +149,15 @@ impl<D> Handoff<D> {
     /// What the request had reached by `now`, which must have been read before this call.
     #[inline]
     pub(crate) fn look(&self, now: Tick, scale: Scale) -> Look {
-        let has_output = self.chunks() > 0;
+        let chunks = self.chunks();
         let last = Tick(self.last.load(Relaxed));
         let e2e = scale.micros(self.arrival, now);
-        let silence = if self.is_whole.load(Relaxed) {
+        let silence = if self.chunks_when_whole.load(Relaxed) == chunks {
             0
         } else {
             scale.micros(last, now)
         };
-        let seen = if has_output {
+        let seen = if chunks > 0 {
             Seen {
                 ttft: scale.micros(self.arrival, Tick(self.first.load(Relaxed))),
                 ttlt: scale.micros(self.arrival, last),

@@ -14,7 +14,7 @@ use crate::{Config, Record, Slo};
 
 mod sync {
     pub(super) use loom::sync::Mutex;
-    pub(super) use loom::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
+    pub(super) use loom::sync::atomic::{AtomicU16, AtomicU64};
 }
 
 #[allow(
@@ -68,7 +68,7 @@ fn stream_and_check(request: &Handoff, chunks: &[u64], ticks: Vec<thread::JoinHa
     let mut timeline = Timeline::new(at(0));
     for &millis in chunks {
         timeline.push(at(millis), 1, SCALE, |_| ());
-        request.publish_state(timeline.first(), timeline.longest_silence(SCALE), false);
+        request.publish_state(timeline.first(), timeline.longest_silence(SCALE), None);
         request.publish_chunk(timeline.last(), timeline.chunks());
     }
     let open = request.close().unwrap();

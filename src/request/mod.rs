@@ -21,7 +21,7 @@ use crate::monitor::Shard;
 /// What the hand-off is made of. Its model check builds the same file on `loom`'s.
 mod sync {
     pub(super) use std::sync::Mutex;
-    pub(super) use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
+    pub(super) use std::sync::atomic::{AtomicU16, AtomicU64};
 }
 
 /// What the tracker, the handles and upkeep all see of a request.

@@ -67,7 +67,8 @@ impl Tracker {
     /// Notes why the model stopped, which marks the answer whole.
     ///
     /// From here on a consumer that leaves has not cancelled, a source that ends is not cut off,
-    /// and silence is no gap. The request stays open, since usage or an error can still follow.
+    /// and silence is no gap unless more output comes. The request stays open, since usage or an
+    /// error can still follow. With several choices, call it once all have finished.
     pub fn finish_reason(&mut self, finish: Finish) {
         self.set_whole(Some(finish));
     }
@@ -173,7 +174,11 @@ impl Tracker {
         let silence = self
             .timeline
             .longest_silence(self.handle.core().clock.scale());
-        (self.handle.0.handoff).publish_state(self.timeline.first(), silence, self.is_whole());
+        (self.handle.0.handoff).publish_state(
+            self.timeline.first(),
+            silence,
+            self.timeline.chunks_when_whole(),
+        );
     }
 
     /// The first chunk, one after the longest gap yet, or one that needs room.

@@ -21,7 +21,7 @@ pub struct Snapshot {
     /// Each class by name. A monitor made from one SLO calls its class `default`.
     pub classes: BTreeMap<String, ClassSnapshot>,
     /// Records that the log could not write: its queue was full, or its writer failed.
-    pub dropped_records: u64,
+    pub log_dropped: u64,
 }
 
 /// The figures of one class.

@@ -10,8 +10,8 @@ use crate::class::MAIN_TIER;
 impl Display for Snapshot {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "after {}", time(self.uptime))?;
-        if self.dropped_records > 0 {
-            write!(f, "; the log dropped {} records", self.dropped_records)?;
+        if self.log_dropped > 0 {
+            write!(f, "; the log dropped {} records", self.log_dropped)?;
         }
         for (name, class) in &self.classes {
             write!(f, "\n\nclass {name}: {} in flight", class.in_flight)?;

@@ -23,10 +23,9 @@ pub(crate) struct Timeline {
     longest_gap: u64,
     gaps: Gaps,
     first: Tick,
-    /// When the finish reason came, once `is_whole`.
-    whole_at: Tick,
+    /// The latest finish reason, once the answer is whole: when, and after how many chunks.
+    whole: Option<(Tick, u64)>,
     first_chunk_tokens: u32,
-    is_whole: bool,
     finish: Option<Finish>,
 }
 
@@ -35,8 +34,7 @@ impl Timeline {
         Self {
             first: arrival,
             last: arrival,
-            whole_at: arrival,
-            is_whole: false,
+            whole: None,
             finish: None,
             chunks: 0,
             tokens: 0,
@@ -88,15 +86,25 @@ impl Timeline {
 
     pub(crate) fn mark_whole(&mut self, now: Tick, finish: Option<Finish>) {
         // A finish reason that is only repeated does not lengthen the silence before it.
-        if !self.is_whole || self.whole_at < self.last {
-            self.whole_at = now;
+        if self.finished_at().is_none() {
+            self.whole = Some((now, self.chunks));
         }
-        self.is_whole = true;
         self.finish = finish.or(self.finish);
     }
 
     pub(crate) fn is_whole(&self) -> bool {
-        self.is_whole
+        self.whole.is_some()
+    }
+
+    /// How many chunks there were at the latest finish reason.
+    pub(crate) fn chunks_when_whole(&self) -> Option<u64> {
+        self.whole.map(|(_, chunks)| chunks)
+    }
+
+    /// When the finish reason came, unless output has followed it: then more may be awaited.
+    fn finished_at(&self) -> Option<Tick> {
+        let (at, chunks) = self.whole?;
+        (chunks == self.chunks).then_some(at)
     }
 
     pub(crate) fn first(&self) -> Tick {
@@ -115,11 +123,8 @@ impl Timeline {
 
     /// The longest silence that has ended, by a chunk or by the finish reason.
     pub(crate) fn longest_silence(&self, scale: Scale) -> u64 {
-        let trailing = if self.chunks > 0 {
-            scale.micros(self.last, self.whole_at)
-        } else {
-            0
-        };
+        let finished_at = self.finished_at().filter(|_| self.chunks > 0);
+        let trailing = finished_at.map_or(0, |at| scale.micros(self.last, at));
         self.longest_gap.max(trailing)
     }
 
@@ -158,12 +163,8 @@ impl Timeline {
         record.ttft = Some(Duration::from_micros(since_arrival(self.first, seen.ttft)));
         record.ttlt = Some(Duration::from_micros(since_arrival(self.last, seen.ttlt)));
 
-        let trailing = if self.is_whole {
-            0
-        } else {
-            scale.micros(self.last, end)
-        };
-        let max_gap = self.longest_silence(scale).max(trailing).max(seen.max_gap);
+        let trailing = scale.micros(self.last, self.finished_at().unwrap_or(end));
+        let max_gap = self.longest_gap.max(trailing).max(seen.max_gap);
         if record.is_streamed() || seen.max_gap > 0 {
             record.max_gap = Some(Duration::from_micros(max_gap));
         }

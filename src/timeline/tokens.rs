@@ -35,7 +35,8 @@ impl Reports {
 
     /// The output of a request whose `chunks` added up to `summed` tokens.
     pub(super) fn output(&self, chunks: u64, summed: u64) -> Output {
-        let is_final = self.chunks_at_output == chunks;
+        // Zero after some output is a default that nobody filled in, not a count.
+        let is_final = self.chunks_at_output == chunks && self.output != Some(0);
         let reported = self
             .output
             .map(u64::from)

@@ -204,7 +204,7 @@ impl<'a, T, E> Flight<'a, T, E> {
     }
 
     fn expire(&mut self, expiry: Expiry, now: Instant) {
-        if expiry.deadline == Deadline::Total && self.progress.was_held_up(now) {
+        if expiry.deadline == Deadline::E2e && self.progress.was_held_up(now) {
             self.excuse_primary(now);
         } else {
             self.blame_primary(now);

@@ -25,8 +25,8 @@
 //! let hedge = Hedge::at_p95(&monitor);
 //! let breaker = Breaker::new(&monitor, "default")?;
 //! let timeouts = Timeouts::new()
-//!     .soft(Deadline::FirstToken, Duration::from_millis(1500))
-//!     .hard(Deadline::Total, Duration::from_secs(120));
+//!     .soft(Deadline::Ttft, Duration::from_millis(1500))
+//!     .hard(Deadline::E2e, Duration::from_secs(120));
 //!
 //! // For each request. `ask` returns any stream of results.
 //! let tracker = monitor.start();

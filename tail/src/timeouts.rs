@@ -7,25 +7,25 @@ use tokio::time::Instant;
 
 use crate::progress::Progress;
 
-/// What a timeout limits.
+/// What a timeout limits. Each is named after the [`Objective`](goodput::Objective) that it guards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Deadline {
     /// The time from the request's arrival to its first output.
-    FirstToken,
+    Ttft,
     /// Any wait for more after the first output. Pings do not end a silence, and time that the
     /// consumer takes between items does not count.
-    Silence,
+    MaxGap,
     /// The time from the request's arrival to the end of the stream.
-    Total,
+    E2e,
 }
 
 impl fmt::Display for Deadline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
-            Self::FirstToken => "first-token",
-            Self::Silence => "silence",
-            Self::Total => "total",
+            Self::Ttft => "first-token",
+            Self::MaxGap => "silence",
+            Self::E2e => "total",
         })
     }
 }
@@ -38,10 +38,10 @@ impl fmt::Display for Deadline {
 /// use std::time::Duration;
 ///
 /// let timeouts = Timeouts::new()
-///     .soft(Deadline::FirstToken, Duration::from_secs(2)) // then try the fallback
-///     .hard(Deadline::FirstToken, Duration::from_secs(3)) // then give up
-///     .soft(Deadline::Silence, Duration::from_secs(5)) // keep what has come
-///     .hard(Deadline::Total, Duration::from_secs(120));
+///     .soft(Deadline::Ttft, Duration::from_secs(2)) // then try the fallback
+///     .hard(Deadline::Ttft, Duration::from_secs(3)) // then give up
+///     .soft(Deadline::MaxGap, Duration::from_secs(5)) // keep what has come
+///     .hard(Deadline::E2e, Duration::from_secs(120));
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
@@ -84,9 +84,9 @@ struct Limits {
 impl Limits {
     fn set(&mut self, deadline: Deadline, limit: Duration) {
         *match deadline {
-            Deadline::FirstToken => &mut self.first_token,
-            Deadline::Silence => &mut self.silence,
-            Deadline::Total => &mut self.total,
+            Deadline::Ttft => &mut self.first_token,
+            Deadline::MaxGap => &mut self.silence,
+            Deadline::E2e => &mut self.total,
         } = Some(limit);
     }
 }
@@ -160,15 +160,15 @@ impl Tier {
             })
         };
         let wait = if progress.first_output.is_none() {
-            expiry(Deadline::FirstToken, self.first_token)
+            expiry(Deadline::Ttft, self.first_token)
         } else {
             let silence = self.limits.silence;
             expiry(
-                Deadline::Silence,
+                Deadline::MaxGap,
                 silence.and_then(|limit| progress.silent_for(limit)),
             )
         };
-        let total = expiry(Deadline::Total, self.total);
+        let total = expiry(Deadline::E2e, self.total);
         wait.into_iter().chain(total).min_by_key(Expiry::order)
     }
 }

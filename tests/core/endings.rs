@@ -184,6 +184,7 @@ fn the_first_end_wins_and_finish_gives_its_result() {
     assert!(tracker.is_settled());
     tracker.tokens(5);
     tracker.finish_reason(Finish::Stop);
+    assert!(!tracker.is_whole());
     tracker.handle().set_model("late");
     let done = tracker.finish(Outcome::Completed);
 

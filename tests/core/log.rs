@@ -102,7 +102,7 @@ fn a_full_disk_drops_and_counts_and_the_log_recovers_with_it() {
         whole_lines(&disk.0.lock().unwrap().0),
         [true, true, false, true, true]
     );
-    assert_eq!(rig.monitor.snapshot().dropped_records, 7);
+    assert_eq!(rig.monitor.snapshot().log_dropped, 7);
     assert!(
         rig.monitor
             .snapshot()
@@ -117,7 +117,7 @@ fn a_stuck_writer_holds_up_no_request_and_every_record_is_written_or_counted() {
     let disk = Disk(Arc::new(Mutex::new((Vec::new(), usize::MAX))));
     let rig = logging_to(RecordLog::new(Stuck(stuck, disk.clone())));
     rig.instant(17_000, 0);
-    let dropped = rig.monitor.snapshot().dropped_records as usize;
+    let dropped = rig.monitor.snapshot().log_dropped as usize;
     assert!(dropped > 0);
 
     drop(unstick);

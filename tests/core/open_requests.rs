@@ -118,6 +118,45 @@ fn a_whole_answer_is_not_silent() {
 }
 
 #[test]
+fn a_hang_after_output_that_followed_a_finish_reason_is_seen() {
+    let rig = Rig::new(chat());
+    let mut tracker = rig.play(&[(1, 10), (1, 20)]);
+    tracker.finish_reason(Finish::Stop);
+    tracker.tokens(1);
+    rig.wait(6000);
+    assert_eq!(
+        (misses(&rig).0, rig.figures().longest_silence),
+        (1, secs(6))
+    );
+    rig.wait(1000);
+    drop(tracker);
+    assert_eq!(rig.only().verdict().to_string(), "miss: max_gap 7s > 5s");
+}
+
+#[test]
+fn a_silence_that_the_finish_reason_ended_is_counted_before_the_end() {
+    let rig = Rig::new(chat());
+    let (mut tracker, mut empty) = (rig.play(&[(1, 10)]), rig.monitor.start());
+    rig.wait(6000);
+    tracker.finish_reason(Finish::Stop);
+    empty.finish_reason(Finish::Stop);
+    assert_eq!(misses(&rig), (2, vec![("ttft", 1), ("max_gap", 1)]));
+}
+
+#[test]
+fn a_counted_stall_stays_in_the_record_of_an_answer_that_was_not_streamed() {
+    let rig = Rig::new(chat());
+    let tracker = rig.play(&[(1, 10)]);
+    tracker.handle().set_streamed(false);
+    rig.wait(6000);
+    rig.monitor.upkeep();
+    assert_eq!(
+        failed(tracker.finish(Outcome::Completed).verdict()),
+        ["max_gap"]
+    );
+}
+
+#[test]
 fn an_early_miss_is_never_excluded() {
     let rig = Rig::new(chat());
     let tracker = rig.monitor.start();

@@ -180,6 +180,15 @@ fn the_engines_last_count_is_believed_and_an_early_one_only_if_it_is_larger() {
 }
 
 #[test]
+fn a_count_of_zero_is_believed_only_where_there_was_no_output() {
+    assert_eq!(
+        counted(11, Usage::new().output(0), 0),
+        (11, false, Some(ms(20)))
+    );
+    assert_eq!(counted(0, Usage::new().output(0), 0), (0, true, None));
+}
+
+#[test]
 fn tpot_divides_by_the_tokens_that_one_reader_saw() {
     assert_eq!(
         counted(11, Usage::new().output(111).unstreamed(100), 0),

@@ -81,10 +81,10 @@ async fn main() -> anyhow::Result<()> {
         // Each step leaves the next one time to meet the TTFT limit.
         hedge: Hedge::at_p95(&monitor).max_delay(seconds(1)),
         timeouts: Timeouts::new()
-            .soft(Deadline::FirstToken, seconds(2))
-            .hard(Deadline::FirstToken, seconds(4))
-            .soft(Deadline::Silence, seconds(10))
-            .hard(Deadline::Total, seconds(300)),
+            .soft(Deadline::Ttft, seconds(2))
+            .hard(Deadline::Ttft, seconds(4))
+            .soft(Deadline::MaxGap, seconds(10))
+            .hard(Deadline::E2e, seconds(300)),
         breaker: Breaker::new(&monitor, "default")?,
         turn: Default::default(),
     };

@@ -112,7 +112,7 @@ async fn what_is_no_miss_of_the_primarys_leaves_it_closed() {
         ),
     ] {
         let mut service = Service::new();
-        service.timeouts = Timeouts::new().hard(Deadline::Total, ms(7000));
+        service.timeouts = Timeouts::new().hard(Deadline::E2e, ms(7000));
         service.serve_to(40, script, ms(pause), patience).await;
         assert_eq!(service.state(), Closed, "{why}");
     }
@@ -132,7 +132,7 @@ async fn time_in_a_queue_is_not_the_primarys() {
 #[tokio::test(start_paused = true)]
 async fn a_request_that_the_fallback_saved_is_still_the_primarys_miss() {
     let mut service = Service::new();
-    service.timeouts = Timeouts::new().soft(Deadline::FirstToken, ms(500));
+    service.timeouts = Timeouts::new().soft(Deadline::Ttft, ms(500));
     service.serve(20, SLOW).await;
     assert_eq!(service.monitor.snapshot().classes["default"].main.good, 20);
     assert_eq!(service.state(), Open);

@@ -242,6 +242,6 @@ async fn a_call_is_lazy_and_fused_and_may_borrow() {
 #[test]
 fn an_error_reads_the_same_boxed() {
     assert_eq!(Error::Upstream("down").boxed().to_string(), "down");
-    let late = Error::<String>::TimedOut(goodput_tail::Deadline::FirstToken);
+    let late = Error::<String>::TimedOut(goodput_tail::Deadline::Ttft);
     assert_eq!(late.boxed().to_string(), "the first-token deadline passed");
 }

@@ -21,7 +21,7 @@ fn script(name: char) -> impl Strategy<Value = String> {
 }
 
 fn timeouts() -> impl Strategy<Value = Timeouts> {
-    let deadlines = [Deadline::FirstToken, Deadline::Silence, Deadline::Total];
+    let deadlines = [Deadline::Ttft, Deadline::MaxGap, Deadline::E2e];
     let one = (
         prop::sample::select(deadlines.to_vec()),
         any::<bool>(),

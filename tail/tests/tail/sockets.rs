@@ -192,7 +192,7 @@ async fn the_clients_mistake_goes_back_to_the_client() {
 #[tokio::test]
 async fn a_soft_end_is_well_formed_and_still_timed_out() {
     let torn = serve_hanging(partial("a") + "data: {\"id", &Arc::new(())).await;
-    let timeouts = Timeouts::new().soft(Deadline::Silence, ms(20));
+    let timeouts = Timeouts::new().soft(Deadline::MaxGap, ms(20));
     let (status, text, record) = Running::start([&torn; 3], timeouts).await.ask().await;
     let end = text.strip_prefix(&partial("a")).unwrap();
     assert!(end.starts_with("data: {\"object\""), "{end}");
@@ -203,7 +203,7 @@ async fn a_soft_end_is_well_formed_and_still_timed_out() {
 #[tokio::test]
 async fn a_hard_deadline_before_any_output_is_a_504() {
     let stalled = serve_hanging(role("a"), &Arc::new(())).await;
-    let timeouts = Timeouts::new().hard(Deadline::FirstToken, ms(20));
+    let timeouts = Timeouts::new().hard(Deadline::Ttft, ms(20));
     let (status, text, record) = Running::start([&stalled; 3], timeouts).await.ask().await;
     assert!(text.contains("the first-token deadline passed"), "{text}");
     assert_eq!((status, record.outcome), (504, Outcome::TimedOut));

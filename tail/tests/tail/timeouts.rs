@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use goodput::{Outcome, TrackExt};
-use goodput_tail::Deadline::{FirstToken, Silence, Total};
+use goodput_tail::Deadline::{E2e, MaxGap, Ttft};
 use goodput_tail::{Call, Deadline, Timeouts};
 use tokio::time::sleep;
 
@@ -28,14 +28,9 @@ async fn with_fallback(script: &str, fallback: &str, timeouts: Timeouts) -> Seen
 #[tokio::test(start_paused = true)]
 async fn each_deadline_ends_softly_or_with_an_error_and_is_timed_out_either_way() {
     for (deadline, script, sent, at) in [
-        (
-            FirstToken,
-            "_role@5 _ping@400 a@900",
-            "_role@5 _ping@400",
-            500,
-        ),
-        (Silence, "a@700 _ping@1100 b@1900", "a@700 _ping@1100", 1200),
-        (Total, "a@100 b@400 c@700", "a@100 b@400", 500),
+        (Ttft, "_role@5 _ping@400 a@900", "_role@5 _ping@400", 500),
+        (MaxGap, "a@700 _ping@1100 b@1900", "a@700 _ping@1100", 1200),
+        (E2e, "a@100 b@400 c@700", "a@100 b@400", 500),
     ] {
         let softly = alone(script, soft(deadline, 500)).await;
         assert_eq!(softly.items, sent);
@@ -54,9 +49,7 @@ async fn each_deadline_ends_softly_or_with_an_error_and_is_timed_out_either_way(
 
 #[tokio::test(start_paused = true)]
 async fn a_time_equal_to_its_limit_passes() {
-    let timeouts = hard(FirstToken, 100)
-        .hard(Silence, ms(50))
-        .hard(Total, ms(200));
+    let timeouts = hard(Ttft, 100).hard(MaxGap, ms(50)).hard(E2e, ms(200));
     let seen = alone("a@100 b@150 c@200", timeouts).await;
     assert_eq!(seen.items, "a@100 b@150 c@200");
     assert_eq!(seen.record.outcome, Outcome::Completed);
@@ -64,7 +57,7 @@ async fn a_time_equal_to_its_limit_passes() {
 
 #[tokio::test(start_paused = true)]
 async fn a_soft_deadline_switches_to_the_fallback_while_nothing_is_sent() {
-    for deadline in [FirstToken, Total] {
+    for deadline in [Ttft, E2e] {
         let seen = with_fallback("_role@5 a@900", "_small@1 x@100", soft(deadline, 500)).await;
         assert_eq!(seen.items, "_small@501 x@600");
         assert_eq!(seen.attempts, "+0@0 -0@500 +f@500 -f@600");
@@ -79,7 +72,7 @@ async fn a_soft_deadline_switches_to_the_fallback_while_nothing_is_sent() {
 
 #[tokio::test(start_paused = true)]
 async fn after_output_a_soft_deadline_keeps_the_partial_answer() {
-    let seen = with_fallback("a@100 b@900", "x@0", soft(Silence, 500)).await;
+    let seen = with_fallback("a@100 b@900", "x@0", soft(MaxGap, 500)).await;
     assert_eq!((&*seen.items, &*seen.attempts), ("a@100", "+0@0 -0@600"));
     assert!(!seen.record.fallback);
 }
@@ -93,23 +86,23 @@ async fn a_failure_falls_back_and_the_record_runs_from_arrival() {
 
 #[tokio::test(start_paused = true)]
 async fn the_fallback_has_the_soft_first_token_limit_afresh_but_not_the_hard_one() {
-    let seen = with_fallback("!down@490", "x@400", soft(FirstToken, 500)).await;
+    let seen = with_fallback("!down@490", "x@400", soft(Ttft, 500)).await;
     assert_eq!(seen.items, "x@890");
 
-    let seen = with_fallback("a@9000", "x@9000", soft(FirstToken, 500)).await;
+    let seen = with_fallback("a@9000", "x@9000", soft(Ttft, 500)).await;
     assert_eq!(seen.attempts, "+0@0 -0@500 +f@500 -f@1000");
     assert_eq!(seen.record.outcome, Outcome::TimedOut);
 
-    let tiers = soft(FirstToken, 500).hard(FirstToken, ms(700));
+    let tiers = soft(Ttft, 500).hard(Ttft, ms(700));
     let seen = with_fallback("a@9000", "x@400", tiers).await;
-    assert_eq!(seen.items, "!TimedOut(FirstToken)@700");
+    assert_eq!(seen.items, "!TimedOut(Ttft)@700");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_hard_deadline_never_falls_back() {
-    let tied = soft(FirstToken, 500).hard(Total, ms(500));
+    let tied = soft(Ttft, 500).hard(E2e, ms(500));
     let seen = with_fallback("a@900", "x@0", tied).await;
-    assert_eq!(seen.items, "!TimedOut(Total)@500");
+    assert_eq!(seen.items, "!TimedOut(E2e)@500");
     assert_eq!(seen.attempts, "+0@0 -0@500");
 }
 
@@ -117,8 +110,7 @@ async fn a_hard_deadline_never_falls_back() {
 async fn a_request_that_fell_back_never_returns_to_the_primary() {
     let seen = play(&monitor(), |request| {
         let call = request.call_or(&["a@9000", "b@0"], "!down@400");
-        call.hedge(&hedge_after(600))
-            .timeouts(soft(FirstToken, 500))
+        call.hedge(&hedge_after(600)).timeouts(soft(Ttft, 500))
     })
     .await;
     assert_eq!(seen.attempts, "+0@0 -0@500 +f@500 -f@900");
@@ -129,8 +121,7 @@ async fn a_request_that_fell_back_never_returns_to_the_primary() {
 async fn a_soft_deadline_drops_both_hedged_attempts() {
     let seen = play(&monitor(), |request| {
         let call = request.call_or(&["_a@1 a@9000", "_b@1 b@9000"], "x@50");
-        call.timeouts(soft(FirstToken, 500))
-            .hedge(&hedge_after(200))
+        call.timeouts(soft(Ttft, 500)).hedge(&hedge_after(200))
     })
     .await;
     assert_eq!(seen.attempts, "+0@0 +1@200 -0@500 -1@500 +f@500 -f@550");
@@ -144,7 +135,7 @@ async fn a_soft_deadline_drops_both_hedged_attempts() {
 
 #[tokio::test(start_paused = true)]
 async fn time_in_a_queue_counts_and_nothing_starts_that_is_already_too_late() {
-    let tiers = soft(FirstToken, 500).hard(FirstToken, ms(1000));
+    let tiers = soft(Ttft, 500).hard(Ttft, ms(1000));
     for (queued, attempts) in [
         (300, "+0@300 -0@500 +f@500 -f@510"),
         (600, "+f@600 -f@610"),
@@ -160,9 +151,9 @@ async fn time_in_a_queue_counts_and_nothing_starts_that_is_already_too_late() {
 #[tokio::test(start_paused = true)]
 async fn a_slow_consumer_is_not_a_silence_but_uses_up_the_total() {
     for (timeouts, items) in [
-        (hard(Silence, 100), "a@0 b@1050 c@2050"),
-        (hard(Total, 1500), "a@0 b@1050 !TimedOut(Total)@2050"),
-        (hard(Total, 2500), "a@0 b@1050 c@2050"),
+        (hard(MaxGap, 100), "a@0 b@1050 c@2050"),
+        (hard(E2e, 1500), "a@0 b@1050 !TimedOut(E2e)@2050"),
+        (hard(E2e, 2500), "a@0 b@1050 c@2050"),
     ] {
         let request = Request::arrive(&monitor());
         let call = request.call(&["a@0 b@1050 c@1060"]).timeouts(timeouts);
@@ -178,7 +169,7 @@ async fn a_soft_end_can_close_the_protocol() {
         ("a@10 b@20", "a@10 b@20", Outcome::Completed),
     ] {
         let seen = play(&monitor(), |request| {
-            let call = request.call(&[script]).timeouts(soft(Silence, 100));
+            let call = request.call(&[script]).timeouts(soft(MaxGap, 100));
             call.soft_end(|deadline| format!("_{deadline}"))
         })
         .await;
@@ -193,7 +184,7 @@ async fn a_soft_end_is_timed_out_under_the_plain_adapters_too() {
     let call = Call::new(&request, |_| {
         futures_util::stream::pending::<Result<(), ()>>()
     });
-    let tracked = call.timeouts(soft(Total, 100)).track_results(tracker);
+    let tracked = call.timeouts(soft(E2e, 100)).track_results(tracker);
     assert_eq!(tracked.count().await, 0);
     assert_eq!(
         request.settled().unwrap().record().outcome,
@@ -205,14 +196,12 @@ async fn a_soft_end_is_timed_out_under_the_plain_adapters_too() {
 async fn extreme_limits_neither_panic_nor_loop() {
     let all = |limit| {
         let both = |all: Timeouts, deadline| all.soft(deadline, limit).hard(deadline, limit);
-        [FirstToken, Silence, Total]
-            .into_iter()
-            .fold(Timeouts::new(), both)
+        [Ttft, MaxGap, E2e].into_iter().fold(Timeouts::new(), both)
     };
     assert_eq!(alone("a@1 b@2", all(Duration::MAX)).await.items, "a@1 b@2");
     let seen = with_fallback("a@1", "x@1", all(Duration::ZERO)).await;
-    assert_eq!(seen.items, "!TimedOut(FirstToken)@0");
-    let seen = with_fallback("a@1", "x@1", soft(FirstToken, 0)).await;
+    assert_eq!(seen.items, "!TimedOut(Ttft)@0");
+    let seen = with_fallback("a@1", "x@1", soft(Ttft, 0)).await;
     assert_eq!(
         (&*seen.attempts, seen.record.outcome),
         ("", Outcome::TimedOut)
