@@ -21,7 +21,7 @@ const ROUNDS: usize = 31;
 const BYTES_A_ROUND: usize = 2 << 20;
 
 /// Counts the chunks of a body.
-type Side = fn(&[Bytes]) -> u32;
+type Side = fn(&[Bytes]) -> u64;
 
 struct Sample {
     reads: Vec<Bytes>,
@@ -96,7 +96,7 @@ fn compare(name: &str, samples: &[&Sample]) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn goodput(reads: &[Bytes]) -> u32 {
+fn goodput(reads: &[Bytes]) -> u64 {
     let mut reader = Reader::new();
     let mut chunks = 0;
     for bytes in reads {
@@ -106,7 +106,7 @@ fn goodput(reads: &[Bytes]) -> u32 {
     chunks
 }
 
-fn typed<E: Payload>(reads: &[Bytes]) -> u32 {
+fn typed<E: Payload>(reads: &[Bytes]) -> u64 {
     let mut events = stream::iter(reads.iter().map(Ok::<_, Infallible>)).eventsource();
     let mut chunks = 0;
     while let Some(Some(Ok(event))) = events.next().now_or_never() {
@@ -114,7 +114,7 @@ fn typed<E: Payload>(reads: &[Bytes]) -> u32 {
             break;
         }
         if let Ok(payload) = serde_json::from_str::<E>(&event.data) {
-            chunks += u32::from(black_box(&payload).has_output());
+            chunks += u64::from(black_box(&payload).has_output());
         }
     }
     chunks

@@ -161,7 +161,7 @@ impl Meter {
         }
         if reading.tokens > 0 {
             let tokens = if self.has_chunk {
-                reading.tokens.into()
+                reading.tokens
             } else {
                 tokens_of_first_chunk(reading)
             };
@@ -186,7 +186,7 @@ fn tokens_of_first_chunk(reading: &Reading) -> u64 {
         .output_tokens
         .unwrap_or(0)
         .saturating_sub(usage.unstreamed_tokens.unwrap_or(0));
-    (streamed / usage.choices.unwrap_or(1).max(1)).max(reading.tokens.into())
+    (streamed / usage.choices.unwrap_or(1).max(1)).max(reading.tokens)
 }
 
 fn outcome_of(status: StatusCode) -> Option<Outcome> {

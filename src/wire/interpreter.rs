@@ -1,6 +1,7 @@
 //! Picks a body's dialect, has it read each event, and decides the outcome.
 
 use super::answer::Answer;
+use super::custom::AnyDialect;
 use super::dialects::{Builtin, error_message};
 use super::framing::{Fields, Syntax};
 use super::json::{Document, Fault, Json, Kind};
@@ -28,7 +29,7 @@ pub(super) struct Interpreter {
 enum Chosen {
     NoneYet { unrecognised_events: u8 },
     Builtin(Builtin),
-    Custom { index: usize },
+    Custom(Box<dyn AnyDialect>),
 }
 
 impl Interpreter {
@@ -62,7 +63,7 @@ impl Interpreter {
         }
         let event = fields.event();
         let document = match self.dialect {
-            Chosen::Custom { .. } => None,
+            Chosen::Custom(_) => None,
             _ => match Document::parse(event.data) {
                 Ok(document) => Some(document),
                 Err(Fault::Malformed) => None,
@@ -123,15 +124,15 @@ impl Interpreter {
             .options
             .dialects()
             .iter()
-            .position(|dialect| dialect.recognises(event));
+            .find_map(|dialect| dialect.claim(event));
         let nothing_came_before = matches!(
             self.dialect,
             Chosen::NoneYet {
                 unrecognised_events: 0
             }
         );
-        self.dialect = if let Some(index) = custom {
-            Chosen::Custom { index }
+        self.dialect = if let Some(dialect) = custom {
+            Chosen::Custom(dialect)
         } else if let Some(builtin) = Builtin::recognise(syntax, event, json) {
             Chosen::Builtin(builtin)
         } else if nothing_came_before && event.data.trim_ascii() == DONE {
@@ -167,10 +168,8 @@ impl Interpreter {
                 builtin.read(json, &mut self.answer, &mut reading);
                 reading.error = error_message(event, json).or(reading.error);
             }
-            Chosen::Custom { index } => {
-                if let Some(dialect) = self.options.dialects().get(*index) {
-                    dialect.read(event, &mut reading);
-                }
+            Chosen::Custom(dialect) => {
+                dialect.read_event(event, &mut reading);
                 if let Some(finish) = reading.finish.take() {
                     self.answer.finish_choice(0, Some(finish));
                 }
@@ -224,11 +223,7 @@ impl Interpreter {
         match &self.dialect {
             Chosen::NoneYet { .. } => None,
             Chosen::Builtin(builtin) => Some(builtin.name()),
-            Chosen::Custom { index } => self
-                .options
-                .dialects()
-                .get(*index)
-                .map(|dialect| dialect.name()),
+            Chosen::Custom(dialect) => Some(dialect.label()),
         }
     }
 

@@ -5,6 +5,7 @@
 //! of HTTP or time; [`crate::http`] joins it to a tracker. Implement [`Dialect`] for another format.
 
 mod answer;
+mod custom;
 mod dialects;
 mod framing;
 mod gzip;
@@ -15,9 +16,9 @@ mod reader;
 pub(crate) mod request;
 mod template;
 
-use std::fmt;
 use std::sync::Arc;
 
+use self::custom::AnyDialect;
 pub use self::reader::Reader;
 use crate::{Finish, Usage};
 
@@ -49,7 +50,7 @@ impl<'a> Event<'a> {
 pub struct Reading {
     /// Above 0 if the event is a chunk, that is, if it carries generated output. The built-in
     /// dialects give 1, and leave the true count to `usage`.
-    pub tokens: u32,
+    pub tokens: u64,
     /// The server's totals so far. They overwrite earlier ones field by field.
     pub usage: Option<Usage>,
     /// The model, on the first event that names it.
@@ -67,10 +68,13 @@ pub struct Reading {
 
 /// A response format of your own, carried in server-sent events or JSON objects.
 ///
+/// Each response is read by a clone of its own, so a dialect can keep state between events.
+///
 /// ```
 /// use goodput::Outcome;
 /// use goodput::wire::{Dialect, Event, ReadOptions, Reader, Reading};
 ///
+/// #[derive(Clone)]
 /// struct Words;
 ///
 /// impl Dialect for Words {
@@ -82,7 +86,7 @@ pub struct Reading {
 ///         event.name() == Some("word")
 ///     }
 ///
-///     fn read(&self, event: Event<'_>, reading: &mut Reading) {
+///     fn read(&mut self, event: Event<'_>, reading: &mut Reading) {
 ///         match event.name() {
 ///             Some("word") => reading.tokens = 1,
 ///             Some("bye") => reading.end = true,
@@ -96,7 +100,7 @@ pub struct Reading {
 /// assert_eq!(reader.dialect(), Some("words"));
 /// assert_eq!(reader.outcome(), Some(Outcome::Completed));
 /// ```
-pub trait Dialect: Send + Sync + 'static {
+pub trait Dialect: Clone + Send + Sync + 'static {
     /// What [`Reader::dialect`] calls it.
     fn name(&self) -> &'static str;
 
@@ -105,14 +109,14 @@ pub trait Dialect: Send + Sync + 'static {
     fn recognises(&self, event: Event<'_>) -> bool;
 
     /// Fills in what `event` says. A body that ends before any `finish` or `end` is `cut_off`.
-    fn read(&self, event: Event<'_>, reading: &mut Reading);
+    fn read(&mut self, event: Event<'_>, reading: &mut Reading);
 }
 
 /// The settings of a [`Reader`]. Cheap to clone.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct ReadOptions {
-    dialects: Option<Arc<[Arc<dyn Dialect>]>>,
+    dialects: Option<Arc<[Arc<dyn AnyDialect>]>>,
     max_event_size: usize,
 }
 
@@ -127,7 +131,7 @@ impl ReadOptions {
 
     /// Adds a dialect. Yours are tried in the order given, before the built-in ones.
     pub fn dialect(mut self, dialect: impl Dialect) -> Self {
-        let added: Arc<dyn Dialect> = Arc::new(dialect);
+        let added: Arc<dyn AnyDialect> = Arc::new(dialect);
         self.dialects = Some(self.dialects().iter().cloned().chain([added]).collect());
         self
     }
@@ -139,7 +143,7 @@ impl ReadOptions {
         self
     }
 
-    fn dialects(&self) -> &[Arc<dyn Dialect>] {
+    fn dialects(&self) -> &[Arc<dyn AnyDialect>] {
         self.dialects.as_deref().unwrap_or_default()
     }
 }
@@ -147,20 +151,6 @@ impl ReadOptions {
 impl Default for ReadOptions {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl fmt::Debug for ReadOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = self
-            .dialects()
-            .iter()
-            .map(|dialect| dialect.name())
-            .collect();
-        f.debug_struct("ReadOptions")
-            .field("dialects", &names)
-            .field("max_event_size", &self.max_event_size)
-            .finish()
     }
 }
 

@@ -128,6 +128,7 @@ fn gzip_may_be_in_members_cut_short_or_corrupt() {
 }
 
 /// Claims events that the built-in OpenAI dialect would also take.
+#[derive(Clone)]
 struct Batches;
 
 impl Dialect for Batches {
@@ -139,9 +140,9 @@ impl Dialect for Batches {
         event.data().starts_with(br#"{"batch""#)
     }
 
-    fn read(&self, event: Event<'_>, reading: &mut Reading) {
+    fn read(&mut self, event: Event<'_>, reading: &mut Reading) {
         let json: serde_json::Value = serde_json::from_slice(event.data()).unwrap();
-        reading.tokens = json["batch"].as_u64().unwrap_or(0) as u32;
+        reading.tokens = json["batch"].as_u64().unwrap_or(0);
         reading.finish = json["last"].as_bool().map(|_| goodput::Finish::Length);
         reading.error = json["oops"].as_str().map(str::to_owned);
     }
@@ -167,4 +168,35 @@ fn a_users_dialect_comes_first_and_leaves_the_others_working() {
         (record.output_tokens, record.tpot, record.outcome),
         (Some(8), crate::rig::ms(6), Outcome::Completed)
     );
+}
+
+/// Each event repeats all the text so far.
+#[derive(Clone, Default)]
+struct Cumulative {
+    len: usize,
+}
+
+impl Dialect for Cumulative {
+    fn name(&self) -> &'static str {
+        "cumulative"
+    }
+
+    fn recognises(&self, _: Event<'_>) -> bool {
+        true
+    }
+
+    fn read(&mut self, event: Event<'_>, reading: &mut Reading) {
+        reading.tokens = (event.data().len() > self.len).into();
+        self.len = event.data().len();
+    }
+}
+
+#[test]
+fn a_users_dialect_has_fresh_state_for_each_response() {
+    let options = ReadOptions::new().dialect(Cumulative::default());
+    let body = sse(&["a", "ab", "ab", "abc"]);
+    for _ in 0..2 {
+        let reader = Reader::with_options(options.clone());
+        assert_eq!(Read::of(reader, [body.as_bytes()]).chunks(), 3);
+    }
 }

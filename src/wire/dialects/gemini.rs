@@ -27,7 +27,7 @@ impl Gemini {
         let candidates = json.get("candidates");
         for (position, candidate) in (0..).zip(candidates.items()) {
             for part in candidate.get("content").get("parts").items() {
-                reading.tokens |= u32::from(has_output(part, answer));
+                reading.tokens |= u64::from(has_output(part, answer));
             }
             let index = candidate.get("index").count().unwrap_or(position);
             match finish(candidate.get("finishReason")) {

@@ -106,7 +106,7 @@ impl OpenAi {
             self.has_text |= text.is(Kind::String) && !message.is_set();
             text.has_text() || (!answer.is_streamed() && has_output(message, answer))
         };
-        reading.tokens |= u32::from(has_output);
+        reading.tokens |= u64::from(has_output);
 
         answer.open_choice(index);
         match reason.word() {
