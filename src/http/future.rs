@@ -1,3 +1,4 @@
+use std::fmt;
 use std::future::Future;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -6,6 +7,7 @@ use std::task::{Context, Poll, ready};
 use http::Response;
 use http_body::Body;
 use pin_project_lite::pin_project;
+use tower_service::Service;
 
 use super::layer::Settings;
 use super::tap::Tap;
@@ -15,42 +17,74 @@ use crate::wire::Reader;
 
 pin_project! {
     /// The future of a [`MonitorService`](super::MonitorService). Dropping it cancels the request.
-    #[derive(Debug)]
     #[must_use = "futures do nothing unless they are polled"]
-    pub struct ResponseFuture<F> {
-        // Dropped first, so that the stages which the handler has open are in the record.
-        #[pin]
-        inner: F,
+    pub struct ResponseFuture<S, R>
+    where
+        S: Service<R>,
+    {
+        // Dropped first: a tracker that the handler has taken must learn why it is being dropped.
         waiting: Option<Waiting>,
+        // Until the service is ready.
+        queued: Option<(S, R)>,
+        #[pin]
+        called: Option<S::Future>,
     }
 }
 
-impl<F> ResponseFuture<F> {
-    pub(super) fn new(inner: F, waiting: Option<Waiting>) -> Self {
-        Self { inner, waiting }
+impl<S: Service<R>, R> ResponseFuture<S, R> {
+    pub(super) fn new(service: S, request: R, waiting: Option<Waiting>) -> Self {
+        Self {
+            waiting,
+            queued: Some((service, request)),
+            called: None,
+        }
+    }
+
+    fn poll_service(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<S::Response, S::Error>> {
+        let mut this = self.project();
+        if let Some((service, _)) = this.queued {
+            ready!(service.poll_ready(cx))?;
+        }
+        if let Some((mut service, request)) = this.queued.take() {
+            this.called.set(Some(service.call(request)));
+        }
+        this.called
+            .as_pin_mut()
+            .map_or(Poll::Pending, |future| future.poll(cx))
+    }
+
+    fn note_polling(self: Pin<&mut Self>, is_polling: bool) {
+        if let Some(waiting) = self.project().waiting {
+            waiting.is_polling = is_polling;
+        }
     }
 }
 
-impl<F, B, E> Future for ResponseFuture<F>
+impl<S: Service<R>, R> fmt::Debug for ResponseFuture<S, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture")
+            .field("waiting", &self.waiting)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<S, R, B> Future for ResponseFuture<S, R>
 where
-    F: Future<Output = Result<Response<B>, E>>,
+    S: Service<R, Response = Response<B>>,
     B: Body,
 {
-    type Output = Result<Response<ResponseBody<B>>, E>;
+    type Output = Result<Response<ResponseBody<B>>, S::Error>;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let mut note_polling = |is_polling| {
-            this.waiting
-                .iter_mut()
-                .for_each(|waiting| waiting.is_polling = is_polling)
-        };
-        note_polling(true);
-        let poll = this.inner.poll(cx);
-        note_polling(false);
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.as_mut().note_polling(true);
+        let poll = self.as_mut().poll_service(cx);
+        self.as_mut().note_polling(false);
         let result = ready!(poll);
 
-        let waiting = this.waiting.take();
+        let waiting = self.project().waiting.take();
         Poll::Ready(match result {
             Ok(response) => {
                 let tap = waiting.and_then(|waiting| waiting.tap(&response));
@@ -75,6 +109,7 @@ pub(super) struct Waiting {
     is_bodiless: bool,
     /// Stays set if the handler panics, which may be caught before this is dropped.
     is_polling: bool,
+    is_answered: bool,
 }
 
 impl Waiting {
@@ -84,10 +119,12 @@ impl Waiting {
             settings,
             is_bodiless,
             is_polling: false,
+            is_answered: false,
         }
     }
 
-    fn tap<B>(self, response: &Response<B>) -> Option<Box<Tap>> {
+    fn tap<B>(mut self, response: &Response<B>) -> Option<Box<Tap>> {
+        self.is_answered = true;
         // hyper tells a handler that its client has gone by failing the request's body, and the
         // handler's 400 or 502 then reaches nobody. A size or time limit fails it too, but says so.
         if self.handle.upload_broke() && !matches!(response.status().as_u16(), ..400 | 408 | 413) {
@@ -114,6 +151,8 @@ impl Waiting {
     }
 
     fn end(&self, outcome: Outcome) {
+        // Holds for a tracker that the handler has taken, too.
+        self.handle.set_outcome(outcome);
         if let Some(mut tracker) = self.handle.take_tracker() {
             tracker.end(outcome);
         }
@@ -122,6 +161,9 @@ impl Waiting {
 
 impl Drop for Waiting {
     fn drop(&mut self) {
+        if self.is_answered {
+            return;
+        }
         let panicked = self.is_polling || std::thread::panicking();
         self.end(if panicked {
             Outcome::Dropped

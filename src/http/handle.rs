@@ -14,7 +14,9 @@ use crate::{RequestHandle, Tracker};
 /// use axum::Extension;
 /// use goodput::http::HttpHandle;
 ///
-/// async fn chat(Extension(request): Extension<HttpHandle>) {
+/// async fn chat(request: Option<Extension<HttpHandle>>) {
+///     // A request that the layer skips has no handle.
+///     let Some(request) = request else { return };
 ///     request.set_class("premium");
 ///     let retrieval = request.stage("retrieval");
 ///     // Look up the documents.
@@ -45,9 +47,9 @@ impl HttpHandle {
 
     /// Takes over the request, to count its tokens at their source.
     ///
-    /// The layer then passes the response on unread, and how the request ends is up to the
-    /// tracker's new owner: take it after the request has been validated. Gives `None` once the
-    /// tracker has been taken or the handler has returned.
+    /// The layer then passes the response on unread, and unless the client leaves first, how the
+    /// request ends is up to the tracker's new owner: take it after the request has been validated.
+    /// Gives `None` once the tracker has been taken or the handler has returned.
     pub fn take_tracker(&self) -> Option<Tracker> {
         lock(&self.0.tracker).take()
     }

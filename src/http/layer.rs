@@ -118,6 +118,9 @@ impl<S, const READS_REQUEST_BODY: bool> Layer<S> for MonitorLayer<READS_REQUEST_
 }
 
 /// A service wrapped by [`MonitorLayer`].
+///
+/// It is always ready. Each request waits for a clone of the inner service inside its own future, so
+/// that the wait is part of its times.
 #[derive(Clone, Debug)]
 pub struct MonitorService<S, const READS_REQUEST_BODY: bool = true> {
     inner: S,
@@ -157,15 +160,15 @@ impl<S, const READS_REQUEST_BODY: bool> MonitorService<S, READS_REQUEST_BODY> {
 
 impl<S, In, Out> Service<Request<In>> for MonitorService<S, true>
 where
-    S: Service<Request<RequestBody<In>>, Response = Response<Out>>,
+    S: Service<Request<RequestBody<In>>, Response = Response<Out>> + Clone,
     Out: Body,
 {
     type Response = Response<ResponseBody<Out>>;
     type Error = S::Error;
-    type Future = ResponseFuture<S::Future>;
+    type Future = ResponseFuture<S, Request<RequestBody<In>>>;
 
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(cx)
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
@@ -175,26 +178,26 @@ where
             .as_ref()
             .map(|waiting| Watch::new(waiting.handle.clone(), head.uri.path(), non_streamed_class));
         let request = Request::from_parts(head, RequestBody::new(body, watch));
-        ResponseFuture::new(self.inner.call(request), waiting)
+        ResponseFuture::new(self.inner.clone(), request, waiting)
     }
 }
 
 impl<S, In, Out> Service<Request<In>> for MonitorService<S, false>
 where
-    S: Service<Request<In>, Response = Response<Out>>,
+    S: Service<Request<In>, Response = Response<Out>> + Clone,
     Out: Body,
 {
     type Response = Response<ResponseBody<Out>>;
     type Error = S::Error;
-    type Future = ResponseFuture<S::Future>;
+    type Future = ResponseFuture<S, Request<In>>;
 
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(cx)
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (mut head, body) = request.into_parts();
         let (waiting, _) = self.start(&mut head);
-        ResponseFuture::new(self.inner.call(Request::from_parts(head, body)), waiting)
+        ResponseFuture::new(self.inner.clone(), Request::from_parts(head, body), waiting)
     }
 }

@@ -34,10 +34,10 @@ fn open(
     handler: impl Fn(&HttpHandle),
 ) -> (Source, RequestBody<Source>, Answering) {
     let (upload, source) = (Source::default(), Source::default());
-    let mut received = None;
+    let received = std::cell::Cell::new(None);
     let inner = service_fn(|request: Request<RequestBody<Source>>| {
         request.extensions().get().into_iter().for_each(&handler);
-        received = Some(request.into_body());
+        received.set(Some(request.into_body()));
         std::future::ready(Ok::<_, Infallible>(Response::new(source.clone())))
     });
     let body = rig
@@ -48,7 +48,7 @@ fn open(
         .unwrap()
         .unwrap()
         .into_body();
-    (upload, received.unwrap(), Answering { source, body })
+    (upload, received.take().unwrap(), Answering { source, body })
 }
 
 /// The record of a request whose body comes byte by byte, checked against one in a single piece.
@@ -239,4 +239,62 @@ async fn an_answer_is_not_whole_before_the_choices_that_were_asked_for() {
         .await
         .unwrap();
     assert_eq!(rig.only_record().outcome, Outcome::CutOff);
+}
+
+#[test]
+fn a_hang_up_is_a_cancellation_even_if_the_handler_holds_the_tracker() {
+    let rig = rig();
+    let handler = async |request: Request<RequestBody<()>>| {
+        let handle: &HttpHandle = request.extensions().get().unwrap();
+        let _held = (handle.take_tracker().unwrap(), handle.stage("queue"));
+        std::future::pending::<Result<Response<String>, Infallible>>().await
+    };
+    let future = rig.layer.layer(service_fn(handler)).call(post("/", ()));
+    assert!(future.now_or_never().is_none());
+    let record = rig.only_record();
+    assert_eq!(
+        (record.outcome, record.stages.len()),
+        (Outcome::Cancelled, 1)
+    );
+}
+
+#[test]
+fn waiting_for_the_inner_service_to_be_ready_counts() {
+    let rig = rig();
+    let handler = async |_| {
+        rig.at(800 * (1 + rig.settled().len() as u64));
+        Ok::<_, Infallible>(Response::new(text("a") + DONE))
+    };
+    let mut limited = tower::limit::ConcurrencyLimit::new(service_fn(handler), 1);
+    let mut service = rig.layer.layer(limited.clone());
+    tower::ServiceExt::ready(&mut limited)
+        .now_or_never()
+        .unwrap()
+        .unwrap();
+
+    let mut futures = [(); 2].map(|()| {
+        let ready = tower::ServiceExt::<Request<()>>::ready(&mut service);
+        Box::pin(ready.now_or_never().unwrap().unwrap().call(post("/", ())))
+    });
+    assert!(
+        futures
+            .iter_mut()
+            .all(|future| future.now_or_never().is_none())
+    );
+    assert_eq!(rig.monitor.open_requests().len(), 2);
+
+    drop(limited);
+    for future in futures {
+        let body = future.now_or_never().unwrap().unwrap().into_body();
+        http_body_util::BodyExt::collect(body)
+            .now_or_never()
+            .unwrap()
+            .unwrap();
+    }
+    let waits: Vec<_> = rig
+        .settled()
+        .iter()
+        .map(|done| done.record().ttft)
+        .collect();
+    assert_eq!(waits, [ms(800), ms(1600)]);
 }

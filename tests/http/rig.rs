@@ -92,7 +92,7 @@ impl Rig {
             .fold(Response::builder().status(status), |head, (name, value)| {
                 head.header(*name, *value)
             });
-        let mut response = head.body(body).ok();
+        let response = std::cell::Cell::new(head.body(body).ok());
         let mut service = self.layer.layer(service_fn(|_| {
             std::future::ready(Ok::<_, Infallible>(response.take().unwrap()))
         }));
