@@ -149,7 +149,7 @@ fn gate(folder: &Path, pairs: u64, rate: u64) -> anyhow::Result<()> {
     };
     let sim = format!("sim --slo {SLO} --rate {rate} --duration 300s --cap 96");
     let slower = "--decode-base 7.2ms --decode-per-sequence 0.3ms";
-    let (mut false_alarms, mut caught) = (0, 0);
+    let (mut false_alarms, mut with_target, mut caught) = (0, 0, 0);
     for pair in 0..pairs {
         let run = |name: &str| format!("{pair}-{name}.jsonl");
         let (baseline, same, slow) = (run("baseline"), run("same"), run("slow"));
@@ -162,13 +162,15 @@ fn gate(folder: &Path, pairs: u64, rate: u64) -> anyhow::Result<()> {
         // A low target leaves it to the comparison, which is what is measured here.
         let gate = format!("gate --slo {SLO},target=1% --baseline {baseline}");
         false_alarms += goodput(&format!("{gate} {same}"))?;
+        with_target += goodput(&format!("gate --slo {SLO} --baseline {baseline} {same}"))?;
         caught += goodput(&format!("{gate} {slow}"))?;
         for name in [baseline, same, slow] {
             std::fs::remove_file(folder.join(name))?;
         }
     }
     println!(
-        "{rate} requests a second, {pairs} pairs: {false_alarms} false alarms; 20% slower decode caught in {caught}"
+        "{rate} requests a second, {pairs} pairs: {false_alarms} false alarms \
+         ({with_target} fail with a target of 99% too); 20% slower decode caught in {caught}"
     );
     Ok(())
 }

@@ -78,24 +78,29 @@ impl Diagnosis {
             .max_by_key(|&(_, count)| count)
             .map(|(&driver, _)| driver);
         let is_staged = |row: &Row| row.queue.get().or(row.prefill.get()).is_some();
+        let queueing_estimated = !rows.iter().any(is_staged);
         Self {
-            summary: summary(main_driver, &misses, &tail),
+            summary: summary(main_driver, queueing_estimated, &misses, &tail),
             main_driver,
             misses,
             tail,
-            queueing_estimated: !rows.iter().any(is_staged),
+            queueing_estimated,
         }
     }
 }
 
 fn summary(
     main: Option<Driver>,
+    queueing_estimated: bool,
     misses: &BTreeMap<Driver, u64>,
     tail: &BTreeMap<Driver, f64>,
 ) -> String {
     if let Some(driver) = main {
+        let is_estimate =
+            queueing_estimated && matches!(driver, Driver::Queueing | Driver::Prefill);
         return format!(
-            "The main cause of misses is {} ({} of {}). {}",
+            "The main cause of misses is {}{} ({} of {}). {}",
+            if is_estimate { "probably " } else { "" },
             driver.name(),
             count(misses[&driver]),
             count(misses.values().sum()),

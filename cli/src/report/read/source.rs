@@ -87,6 +87,8 @@ impl Source {
         let mut head = Vec::new();
         source.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
         source.head = Cursor::new(head);
+        // The first few bytes came slowly, and would promise hours.
+        progress.reset_eta();
         Ok(source)
     }
 
