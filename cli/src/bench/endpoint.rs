@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
 use reqwest::Url;
 
@@ -106,6 +106,9 @@ impl Endpoint {
         if self.url.scheme() == "http" {
             // Plain HTTP must work where no root certificates are installed.
             builder = builder.tls_certs_only([]);
+            // llama-server closes a connection after a stream without saying so, and a request sent
+            // on it would fail. Without TLS a new one costs only a round trip.
+            builder = builder.pool_max_idle_per_host(0);
         }
         builder.build().context("cannot set up the HTTP client")
     }
@@ -113,6 +116,10 @@ impl Endpoint {
     fn headers(&self) -> anyhow::Result<HeaderMap> {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if self.url.scheme() == "http" {
+            // The server then closes first, so this side does not run out of ports.
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         if self.api == Api::Anthropic {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }

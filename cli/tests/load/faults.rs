@@ -124,6 +124,21 @@ fn a_server_that_dies_between_the_runs_of_a_sweep_leaves_the_earlier_ones() {
 }
 
 #[test]
+fn no_request_is_sent_on_a_connection_that_the_server_is_done_with() {
+    // It promises keep-alive, and never answers a second request.
+    let server = Mock::start(|_| {
+        let body = format!("{TOKEN}data: [DONE]\n\n");
+        let head = "HTTP/1.1 200 OK\r\nconnection: keep-alive";
+        Reply::Hang(format!(
+            "{head}\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        ))
+    });
+    let report = Folder::new().json(&format!("bench --url {} {TEN} --timeout 20s", server.url));
+    assert_eq!(figure(&report, "good"), 10.0);
+}
+
+#[test]
 fn an_arrival_past_the_cap_is_a_miss_and_is_never_sent() {
     let server = Mock::start(|number| {
         if number == 0 {
