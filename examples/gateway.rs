@@ -83,7 +83,7 @@ fn run(args: Args) -> anyhow::Result<()> {
     })?;
     // This drops the open requests, so that they too are in the log.
     drop(runtime);
-    monitor.flush();
+    monitor.flush()?;
     Ok(())
 }
 

@@ -97,7 +97,7 @@ async fn main() -> anyhow::Result<()> {
         .with_graceful_shutdown(told_to_stop()?)
         .await?;
 
-    monitor.flush();
+    monitor.flush()?;
     sleep(LINGER).await;
     Ok(())
 }

@@ -39,7 +39,7 @@ type Queued = (SeriesId, Box<Settled>);
 /// let monitor = Monitor::builder(slo).log(RecordLog::open(&path)?).build()?;
 /// monitor.start().finish(Outcome::Rejected);
 ///
-/// monitor.flush();
+/// monitor.flush()?;
 /// assert!(std::fs::read_to_string(&path)?.contains(r#""outcome":"rejected""#));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -125,7 +125,7 @@ impl RecordLog {
         }
     }
 
-    pub(crate) fn flush(&self) {
+    pub(crate) fn flush(&self) -> Result<(), Error> {
         let queued = || self.queued.load(Ordering::Relaxed);
         let at_first = queued();
         // A record that was being queued just then may have been dropped instead.
@@ -135,8 +135,12 @@ impl RecordLog {
         } = &*self.progress;
         let waited = advanced.wait_timeout_while(lock(handled), FLUSH_TIMEOUT, is_behind);
         if waited.is_ok_and(|(_, waited)| waited.timed_out()) {
-            tracing::warn!(target: "goodput", "gave up waiting for the record log's writer");
+            return Err(Error::io(
+                "flush the record log",
+                io::ErrorKind::TimedOut.into(),
+            ));
         }
+        Ok(())
     }
 
     pub(crate) fn take_dropped(&self) -> Vec<(SeriesId, u64)> {

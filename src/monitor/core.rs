@@ -112,9 +112,7 @@ impl Core {
     }
 
     #[cfg(feature = "log")]
-    pub(super) fn flush(&self) {
-        if let Some(log) = &self.sinks.log {
-            log.flush();
-        }
+    pub(super) fn flush(&self) -> Result<(), Error> {
+        self.sinks.log.as_ref().map_or(Ok(()), |log| log.flush())
     }
 }

@@ -3,13 +3,14 @@
 use std::cell::Cell;
 use std::cmp::Reverse;
 use std::num::NonZero;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
 use super::shard::Load;
 use super::{Core, Shard};
+use crate::Class;
 use crate::lock::lock;
 use crate::snapshot::{ClassSnapshot, OpenRequest, Snapshot};
 
@@ -22,7 +23,8 @@ pub(crate) struct Engine {
     /// A power of two of them, each made when a thread first needs it.
     shards: Box<[OnceLock<Arc<Shard>>]>,
     /// Held while gauges are read and set, so that older figures never overwrite newer.
-    ticking: Mutex<()>,
+    setting_gauges: Mutex<()>,
+    is_kept_by_scrapes: AtomicBool,
     log_dropped: AtomicU64,
 }
 
@@ -34,7 +36,8 @@ impl Engine {
         Self {
             home: Arc::new(Shard::new(Arc::clone(&core))),
             shards: (0..shards).map(|_| OnceLock::new()).collect(),
-            ticking: Mutex::new(()),
+            setting_gauges: Mutex::new(()),
+            is_kept_by_scrapes: AtomicBool::new(false),
             log_dropped: AtomicU64::new(0),
             core,
         }
@@ -55,51 +58,74 @@ impl Engine {
         std::iter::once(&self.home).chain(self.shards.iter().filter_map(OnceLock::get))
     }
 
-    /// A [tick](Self::tick), after registering anew with a recorder that is new or has forgotten.
+    /// Counts the misses that have become certain and sets the gauges, after registering anew with
+    /// a recorder that is new or has forgotten.
     pub(crate) fn upkeep(&self) {
         self.core.export.renew(&self.core.config);
-        self.tick();
+        self.set_gauges();
     }
 
-    /// Counts the misses that have become certain and sets the gauges.
-    pub(super) fn tick(&self) {
-        let _ticking = lock(&self.ticking);
-        let Core { export, config, .. } = self.core();
-        for (name, figures) in self.sweep(Latencies::Without) {
-            if let Some(class) = config.class(&name) {
-                export.set_gauges(&name, class, &figures);
-            }
+    /// The upkeep thread's turn, which `renews` only now and then.
+    pub(super) fn tick(&self, renews: bool) {
+        if self.is_kept_by_scrapes.load(Ordering::Relaxed) {
+            self.sweep();
+        } else if renews {
+            self.upkeep();
+        } else {
+            self.set_gauges();
+        }
+    }
+
+    /// Says that every reading of the gauges runs upkeep first, so that ticks need not set them.
+    #[cfg(feature = "prometheus")]
+    pub(crate) fn leave_gauges_to_scrapes(&self) {
+        self.is_kept_by_scrapes.store(true, Ordering::Relaxed);
+    }
+
+    fn set_gauges(&self) {
+        let _setting = lock(&self.setting_gauges);
+        for (name, class, figures) in self.figures(Latencies::Without) {
+            self.core.export.set_gauges(name, class, &figures);
         }
     }
 
     pub(super) fn snapshot(&self) -> Snapshot {
+        let classes = self.figures(Latencies::With);
         Snapshot {
-            classes: self.sweep(Latencies::With).into_iter().collect(),
+            classes: classes
+                .map(|(name, _, figures)| (name.to_owned(), figures))
+                .collect(),
             uptime: Duration::from_micros(self.core.age(self.core.clock.now())),
             log_dropped: self.log_dropped.load(Ordering::Relaxed),
         }
     }
 
-    fn sweep(&self, latencies: Latencies) -> Vec<(String, ClassSnapshot)> {
-        let core = self.core();
-        for (series, records) in core.sinks.take_dropped() {
+    /// Brings every count up to date, and gives each class's load.
+    fn sweep(&self) -> Vec<Load> {
+        for (series, records) in self.core.sinks.take_dropped() {
             self.log_dropped.fetch_add(records, Ordering::Relaxed);
             self.home.count_dropped_records(series, records);
         }
-        let mut loads = vec![Load::default(); core.config.classes().count()];
+        let mut loads = vec![Load::default(); self.core.config.classes().count()];
         self.shards().for_each(|shard| shard.sweep(&mut loads));
+        loads
+    }
 
-        let figures = core.config.ids().zip(loads).filter_map(|(id, load)| {
-            let (name, class) = core.config.by_id(id);
-            let ledger = core.ledger(id)?;
-            let now = core.age(core.clock.now());
-            let mut figures = ledger.figures(class, load, now);
-            if latencies == Latencies::With {
-                (figures.latency, figures.recent_latency) = ledger.latencies().percentiles(now);
-            }
-            Some((name.to_owned(), figures))
-        });
-        figures.collect()
+    fn figures(&self, latencies: Latencies) -> impl Iterator<Item = (&str, &Class, ClassSnapshot)> {
+        let core = self.core();
+        core.config
+            .ids()
+            .zip(self.sweep())
+            .filter_map(move |(id, load)| {
+                let (name, class) = core.config.by_id(id);
+                let ledger = core.ledger(id)?;
+                let now = core.age(core.clock.now());
+                let mut figures = ledger.figures(class, load, now);
+                if latencies == Latencies::With {
+                    (figures.latency, figures.recent_latency) = ledger.latencies().percentiles(now);
+                }
+                Some((name, class, figures))
+            })
     }
 
     pub(super) fn open_requests(&self) -> Vec<OpenRequest> {
@@ -131,7 +157,7 @@ impl Engine {
     }
 }
 
-/// Whether a sweep reads percentiles too, which no gauge needs.
+/// Whether to read percentiles too, which no gauge needs.
 #[derive(Clone, Copy, PartialEq)]
 enum Latencies {
     With,

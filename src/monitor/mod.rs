@@ -110,9 +110,14 @@ impl Monitor {
 
     /// Waits, for up to five seconds, until the [record log](MonitorBuilder::log) has written every
     /// request settled so far. Dropping the last clone of the monitor does the same.
+    ///
+    /// # Errors
+    ///
+    /// If the time ran out. Records that could not be written at all are counted in
+    /// [`Snapshot::log_dropped`] instead.
     #[cfg(feature = "log")]
-    pub fn flush(&self) {
-        self.0.engine.core().flush();
+    pub fn flush(&self) -> Result<(), Error> {
+        self.0.engine.core().flush()
     }
 
     /// The classes and naming that the monitor was built with.
@@ -146,7 +151,9 @@ impl Monitor {
 #[cfg(feature = "log")]
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.engine.core().flush();
+        if let Err(error) = self.engine.core().flush() {
+            tracing::warn!(target: "goodput", %error, "the monitor was dropped with records unwritten");
+        }
     }
 }
 

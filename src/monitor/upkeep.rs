@@ -21,16 +21,13 @@ impl Thread {
         let (alive, dropped) = mpsc::channel();
         let run = move || {
             for tick in (0..TICKS_PER_RENEWAL).cycle() {
-                let is_last = dropped.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout);
-                if tick == 0 {
-                    engine.upkeep();
-                } else {
-                    engine.tick();
-                }
-                if is_last {
+                if dropped.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout) {
                     break;
                 }
+                engine.tick(tick == 0);
             }
+            // Nothing will set the gauges again, so leave them true.
+            engine.upkeep();
         };
         match thread::Builder::new()
             .name("goodput-upkeep".into())

@@ -59,6 +59,7 @@ pub fn install(monitor: &Monitor) -> Result<Exporter, Error> {
     let store = direct::enable();
     vacant.fill(recorder);
     monitor.upkeep();
+    monitor.engine().leave_gauges_to_scrapes();
     Ok(Exporter {
         handle,
         store,

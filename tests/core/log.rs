@@ -96,7 +96,7 @@ fn a_full_disk_drops_and_counts_and_the_log_recovers_with_it() {
     for (free, requests) in [(usize::MAX, 2), (40, 3), (0, 4), (usize::MAX, 2)] {
         disk.0.lock().unwrap().1 = free;
         rig.instant(requests, 0);
-        rig.monitor.flush();
+        rig.monitor.flush().unwrap();
     }
     assert_eq!(
         whole_lines(&disk.0.lock().unwrap().0),
@@ -131,11 +131,8 @@ fn a_stuck_writer_holds_up_no_request_and_every_record_is_written_or_counted() {
             .count()
     };
     // One flush gives up after five seconds, which a busy machine can need more than.
-    let caught_up = (0..20).any(|_| {
-        rig.monitor.flush();
-        written() + dropped == 17_000
-    });
-    assert!(caught_up, "{} written, {dropped} dropped", written());
+    assert!((0..20).any(|_| rig.monitor.flush().is_ok()));
+    assert_eq!(written() + dropped, 17_000);
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn every_metric_has_its_name_kind_labels_and_value() {
         late.finish_reason(Finish::Length);
         late.end(Outcome::Completed);
         rig.complete(&[(5, 440)]);
-        rig.monitor.flush();
+        rig.monitor.flush().unwrap();
     });
 
     let mut listing = BTreeMap::<_, BTreeSet<_>>::new();

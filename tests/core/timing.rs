@@ -373,3 +373,18 @@ fn p99_gap_is_exact_to_a_hundred_thousand_chunks_and_within_one_percent_past_tha
     };
     assert_eq!((with_stalls(1500), with_stalls(1501)), (ms(15), ms(900)));
 }
+
+#[test]
+fn past_a_hundred_thousand_chunks_gaps_of_any_size_keep_their_order() {
+    let rig = Rig::new(chat());
+    for (usual, stall) in [
+        (micros(200), micros(256)),
+        (ms(15), micros(16_400)),
+        (ms(1), secs(7200)),
+    ] {
+        let gaps = (0..100_100).map(|gap| if gap % 50 == 0 { stall } else { usual });
+        assert_eq!(rig.with_gaps(gaps).record().p99_gap, Some(stall));
+    }
+    let gaps = (0..100_100).map(|gap| micros(gap % 200));
+    assert_eq!(rig.with_gaps(gaps).record().p99_gap, Some(micros(197)));
+}

@@ -162,9 +162,9 @@ fn an_idle_window_decays_to_no_goodput_and_unknown_attainment() {
 fn requests_count_when_they_ended_however_late_they_are_read() {
     let rig = Rig::new(chat());
     rig.instant(5, 0);
-    rig.wait(30_000);
+    rig.wait(500);
     rig.instant(0, 3);
-    rig.wait(45_000);
+    rig.wait(59_500);
     assert_eq!((window(&rig, "1m").good, window(&rig, "1m").miss), (0, 3));
 }
 

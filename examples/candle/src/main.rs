@@ -79,7 +79,7 @@ fn main() -> Result<()> {
         .with_state(Arc::new(service));
     serve(args.listen, routes)?;
 
-    monitor.flush();
+    monitor.flush()?;
     println!("{}", monitor.snapshot());
     Ok(())
 }
