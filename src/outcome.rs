@@ -30,6 +30,19 @@ keyword_enum! {
     }
 }
 
+impl Outcome {
+    /// The outcome that an HTTP error status decides. `None` below 400, where the body does.
+    pub fn from_status(status: u16) -> Option<Self> {
+        match status {
+            408 | 504 => Some(Self::TimedOut),
+            429 | 503 | 529 => Some(Self::Rejected),
+            400..500 => Some(Self::Invalid),
+            500.. => Some(Self::Failed),
+            _ => None,
+        }
+    }
+}
+
 keyword_enum! {
     /// Why the model stopped generating.
     #[non_exhaustive]

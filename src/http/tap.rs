@@ -65,7 +65,7 @@ impl Tap {
             warnings,
         };
         let encoding = header(CONTENT_ENCODING).trim();
-        if let Some(outcome) = outcome_of(status) {
+        if let Some(outcome) = Outcome::from_status(status.as_u16()) {
             tap.meter.tracker.end(outcome);
         } else if !status.is_success() || status == StatusCode::NO_CONTENT {
             tap.give_up(&format!(
@@ -187,16 +187,6 @@ fn tokens_of_first_chunk(reading: &Reading) -> u64 {
         .unwrap_or(0)
         .saturating_sub(usage.unstreamed_tokens.unwrap_or(0));
     (streamed / usage.choices.unwrap_or(1).max(1)).max(reading.tokens)
-}
-
-fn outcome_of(status: StatusCode) -> Option<Outcome> {
-    match status.as_u16() {
-        408 | 504 => Some(Outcome::TimedOut),
-        429 | 503 | 529 => Some(Outcome::Rejected),
-        400..500 => Some(Outcome::Invalid),
-        500.. => Some(Outcome::Failed),
-        _ => None,
-    }
 }
 
 fn is_one_of(value: &str, names: &[&str]) -> bool {

@@ -121,10 +121,11 @@ impl Timeline {
         self.chunks
     }
 
-    /// The longest silence that has ended, by a chunk or by the finish reason.
+    /// Once there is a chunk, the longest silence that another or the finish reason has ended.
     pub(crate) fn longest_silence(&self, scale: Scale) -> u64 {
-        let finished_at = self.finished_at().filter(|_| self.chunks > 0);
-        let trailing = finished_at.map_or(0, |at| scale.micros(self.last, at));
+        let trailing = self
+            .finished_at()
+            .map_or(0, |at| scale.micros(self.last, at));
         self.longest_gap.max(trailing)
     }
 

@@ -83,16 +83,12 @@ impl Gaps {
     }
 }
 
-/// The outcome that the HTTP layer gives to a response with this status.
+/// The outcome of a logged request that has only a status.
 pub fn outcome_of_status(status: u16) -> Outcome {
     match status {
-        408 | 504 => Outcome::TimedOut,
-        429 | 503 | 529 => Outcome::Rejected,
         // By custom, the client closed the connection.
         499 => Outcome::Cancelled,
-        400..500 => Outcome::Invalid,
-        500.. => Outcome::Failed,
-        _ => Outcome::Completed,
+        _ => Outcome::from_status(status).unwrap_or(Outcome::Completed),
     }
 }
 
