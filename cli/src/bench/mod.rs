@@ -39,7 +39,7 @@ Examples:
   goodput bench --url http://127.0.0.1:8000 --sweep rate=4,8,12,16 --html sweep.html
   goodput bench --url http://127.0.0.1:8000 --capacity --peak 200 --fact hardware=H100";
 
-/// Load-test an OpenAI-compatible or Anthropic endpoint, and find its capacity at an SLO
+/// Load-tests an OpenAI-compatible or Anthropic endpoint, and finds its capacity at an SLO
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

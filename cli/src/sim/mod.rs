@@ -44,7 +44,7 @@ Examples:
   goodput sim --capacity --peak 200 --html capacity.html
   goodput sim --listen 127.0.0.1:8000";
 
-/// Simulate a continuous-batching server, to ask what-if or to try things without a GPU
+/// Simulates a continuous-batching server, to ask what-if or to try things without a GPU
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
