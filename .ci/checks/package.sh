@@ -13,6 +13,9 @@ exec 8>"$outside.lock"
 flock 8
 rm -rf "$outside"
 mkdir -p "$outside"/{package,git,project/src}
+# Cargo can take its build of an earlier commit at the same git URL for fresh. Only the builds of
+# other crates may be used again.
+cargo clean --quiet --package goodput --package goodput-cli
 
 check_package_files() {
     local needed='Cargo\.(toml|toml\.orig|lock)|\.cargo_vcs_info\.json|README\.md|LICENSE-(MIT|APACHE)'
