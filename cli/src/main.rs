@@ -1,20 +1,22 @@
 //! The `goodput` command.
+//!
+//! Each module imports only those before it: `render`, `analysis`, `input`, `args`, then `load`
+//! and `promql`, then `commands`.
 
-mod bench;
-mod compare;
-mod dashboard;
-mod gate;
-mod inspect;
+mod analysis;
+mod args;
+mod commands;
+mod input;
 mod load;
-mod report;
-mod rules;
-mod shared;
-mod sim;
+mod promql;
+mod render;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
+
+use self::commands::{bench, compare, dashboard, gate, inspect, report, rules, sim};
 
 /// Load-tests an LLM service, explains its misses and writes its alerts.
 #[derive(Debug, Parser)]

@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::Axis;
 use super::curve::Curve;
 use super::search::Search;
-use crate::shared::Section;
-use crate::shared::format::{counted, exact_percent, number};
+use crate::render::Section;
+use crate::render::format::{counted, exact_percent, number};
 
 #[derive(Debug, Serialize)]
 pub struct Capacity {

@@ -4,9 +4,9 @@ use goodput::Objective;
 use serde::Serialize;
 
 use super::Axis;
-use crate::report::ClassReport;
-use crate::shared::format::{count, millis, number, or_dash, percent, percent_range};
-use crate::shared::{Chart, Section, Table, Tone};
+use crate::analysis::ClassReport;
+use crate::render::format::{count, millis, number, or_dash, percent, percent_range};
+use crate::render::{Chart, Section, Table, Tone};
 
 /// Goodput within this share of the best counts as level with it.
 const LEVEL: f64 = 0.95;

@@ -6,9 +6,9 @@ use super::Schedule;
 use super::capacity::Capacity;
 use super::curve::{Curve, Point};
 use super::plan::Plan;
-use crate::report::Report;
-use crate::shared::Document;
-use crate::shared::format::{count, counted, exact_percent};
+use crate::analysis::Report;
+use crate::render::Document;
+use crate::render::format::{count, counted, exact_percent};
 
 const CLOSED_LOOP: &str = "Closed loop: each request waited for an earlier one to end, so a slow \
     server was sent less. Real users keep arriving; --rate shows the queue that they would meet.";

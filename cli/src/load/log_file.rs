@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use goodput::Settled;
 
-use crate::shared::Facts;
+use crate::analysis::Facts;
 
 #[derive(Debug)]
 pub struct LogFile {

@@ -1,25 +1,26 @@
-//! What `sim` and `bench` share: the traffic, and the way from one run or many to a report.
+//! Load on a real server or on a model of one, and the way from one run or many to a report.
 
 mod arrivals;
+pub mod bench;
 mod capacity;
 mod curve;
 mod findings;
 mod lengths;
+mod load_test;
 mod log_file;
-pub mod parse;
 mod plan;
 mod process;
 mod recorder;
 mod search;
-mod study;
+pub mod sim;
 mod traffic;
 
 pub use lengths::MAX_TOKENS;
+pub use load_test::{LoadTestArgs, RunNotes, Schedule, Subject};
 pub use log_file::LogFile;
 pub use plan::Axis;
 pub use process::{allow_files, stop_signal};
 pub use recorder::Recorder;
-pub use study::{Conduct, Schedule, StudyArgs, Subject};
 pub use traffic::{MAX_REQUESTS, Purpose, Shape, Shapes, Traffic};
 
 use serde_json::Value;

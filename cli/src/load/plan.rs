@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use super::lengths::{Lengths, parse_tokens};
 use super::search::Search;
-use super::{MAX_REQUESTS, Traffic, parse};
+use super::{MAX_REQUESTS, Traffic};
+use crate::args::parse;
 
 const MAX_SWEEP_RUNS: usize = 100;
 /// How far above its starting load a search goes.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use goodput::{Config, Monitor, MonitorBuilder, Objective, Outcome, RequestHandle, Settled};
 
 use super::LogFile;
-use crate::report::{PHASE, Run, WARM_UP};
+use crate::analysis::{PHASE, Run, WARM_UP};
 
 #[derive(Clone)]
 pub struct Recorder {

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::arrivals::{Burst, Spacing, counted_poisson, poisson, scale};
 use super::lengths::{Lengths, parse_tokens};
-use super::parse;
+use crate::args::parse;
 
 /// The most requests that one run may be expected to send, since its report holds them all.
 pub const MAX_REQUESTS: u64 = 10_000_000;

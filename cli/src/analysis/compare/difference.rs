@@ -1,0 +1,244 @@
+//! The difference between two runs in one figure, with its confidence interval.
+
+use std::fmt;
+
+use goodput::Objective;
+use serde::{Serialize, Serializer};
+use statrs::statistics::Statistics;
+
+use super::bootstrap::{Blocks, Estimate};
+use crate::analysis::stats::{BLOCKS, Share, student};
+use crate::analysis::{ClassRun, Row};
+use crate::render::format;
+
+/// A figure that runs are compared on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Metric {
+    Attainment,
+    Goodput,
+    FallbackRate,
+    /// A percentile of a time.
+    Latency(Objective, u8),
+}
+
+impl Metric {
+    /// Attainment, the fallback rate, and the median and p99 of the main times and the limited ones.
+    pub fn of_quality(class: &ClassRun) -> Vec<Self> {
+        let is_wanted = |&&objective: &&Objective| {
+            matches!(
+                objective,
+                Objective::Ttft | Objective::Tpot | Objective::E2e
+            ) || class.class.slo().limit(objective).is_some()
+        };
+        let times = Objective::TIMED.iter().filter(is_wanted);
+        let latencies = times
+            .flat_map(|&objective| [50, 99].map(|percentile| Self::Latency(objective, percentile)));
+        [Self::Attainment]
+            .into_iter()
+            .chain(latencies)
+            .chain([Self::FallbackRate])
+            .collect()
+    }
+
+    /// Whether it is a share of requests. A change in one is a difference, and otherwise relative.
+    pub fn is_share(self) -> bool {
+        matches!(self, Self::Attainment | Self::FallbackRate)
+    }
+
+    fn is_better_higher(self) -> bool {
+        matches!(self, Self::Attainment | Self::Goodput)
+    }
+
+    /// Its value for one class of one run, if that has enough requests for it.
+    pub fn measure(self, rows: &[Row], seconds: Option<f64>) -> Option<Measurement> {
+        let share = |answer: fn(&Row) -> Option<bool>| {
+            Some(Share::of(rows.iter().map(answer)))
+                .filter(|share| share.trials() > 0)
+                .map(Measurement::Share)
+        };
+        match self {
+            Self::Attainment => share(Row::is_good),
+            Self::FallbackRate => share(|row| Some(row.fallback)),
+            Self::Goodput => goodput(rows, seconds?),
+            Self::Latency(objective, percentile) => {
+                let mut times: Vec<_> = rows
+                    .iter()
+                    .filter_map(|row| row.sample(objective))
+                    .collect();
+                let share = f64::from(percentile) / 100.0;
+                // With nothing beyond a percentile, resampling cannot tell how far off it is.
+                let has_tail = times.len() * usize::from(100 - percentile) >= 100;
+                match has_tail
+                    .then(|| Blocks::of(&times).estimate(share))
+                    .flatten()
+                {
+                    Some(estimate) => Some(Measurement::Positive(estimate)),
+                    None => crate::analysis::stats::quantile(&mut times, share)
+                        .map(|time| Measurement::Bare(time / 1e3)),
+                }
+            }
+        }
+    }
+
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::Attainment | Self::FallbackRate => format::percent(value),
+            Self::Goodput => format!("{} req/s", format::number(value)),
+            Self::Latency(..) => format::millis(value),
+        }
+    }
+
+    pub fn show_change(self, change: f64) -> String {
+        if change >= 2.0 {
+            return format!("×{}", format::number(change + 1.0));
+        }
+        format!(
+            "{:+.1}{}",
+            change * 100.0,
+            if self.is_share() { " pt" } else { "%" }
+        )
+    }
+
+    pub fn show_interval(self, interval: Option<[f64; 2]>) -> String {
+        match interval {
+            Some([low, high]) => format!("{} to {}", self.show_change(low), self.show_change(high)),
+            None => format::DASH.to_owned(),
+        }
+    }
+}
+
+/// Its error comes from the good requests that arrived in each of equal stretches of time.
+fn goodput(rows: &[Row], seconds: f64) -> Option<Measurement> {
+    let good = || rows.iter().filter(|row| row.is_good() == Some(true));
+    let value = good().count() as f64 / seconds;
+    let first = rows.iter().find_map(|row| row.start.get());
+    let Some((first, last)) = first
+        .zip(rows.last()?.start.get())
+        .filter(|_| good().count() >= BLOCKS)
+    else {
+        return Some(Measurement::Bare(value));
+    };
+    let mut counts = [0.0; BLOCKS];
+    for start in good().filter_map(|row| row.start.get()) {
+        counts[((start - first) / ((last - first) / BLOCKS as u64 + 1)) as usize] += 1.0;
+    }
+    let log_error = (counts.variance() / BLOCKS as f64).sqrt() / counts.mean();
+    Some(Measurement::Positive(Estimate { value, log_error }))
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Attainment => formatter.write_str("attainment"),
+            Self::Goodput => formatter.write_str("goodput"),
+            Self::FallbackRate => formatter.write_str("fallback rate"),
+            Self::Latency(objective, percentile) => write!(formatter, "{objective} p{percentile}"),
+        }
+    }
+}
+
+/// As the path of the figure in a report's JSON.
+impl Serialize for Metric {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Attainment => serializer.serialize_str("attainment"),
+            Self::Goodput => serializer.serialize_str("goodput_rps"),
+            Self::FallbackRate => serializer.serialize_str("fallback_rate"),
+            Self::Latency(objective, percentile) => {
+                serializer.collect_str(&format_args!("{objective}_ms.p{percentile}"))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Measurement {
+    Share(Share),
+    Positive(Estimate),
+    /// From too few requests to say how far off it may be.
+    Bare(f64),
+}
+
+impl Measurement {
+    pub fn value(&self) -> f64 {
+        match self {
+            Self::Share(share) => share.ratio().unwrap_or(f64::NAN),
+            Self::Positive(estimate) => estimate.value,
+            Self::Bare(value) => *value,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Difference {
+    pub metric: Metric,
+    pub baseline: f64,
+    pub value: f64,
+    /// For a share, the value less the baseline. Otherwise their ratio, less 1.
+    pub change: f64,
+    /// `None` if a run has too few requests.
+    pub interval: Option<[f64; 2]>,
+}
+
+impl Difference {
+    /// With the chance `tail` left on each side of the interval.
+    pub fn new(metric: Metric, baseline: &Measurement, other: &Measurement, tail: f64) -> Self {
+        // Times are whole microseconds, so below that lies only zero, which has no ratio.
+        const LEAST: f64 = 1e-3;
+        let (before, after) = (baseline.value(), other.value());
+        let change = match metric.is_share() {
+            true => after - before,
+            false => after.max(LEAST) / before.max(LEAST) - 1.0,
+        };
+        let interval = match (baseline, other) {
+            // Newcombe's interval, from the two runs' own.
+            (Measurement::Share(a), Measurement::Share(b)) => a
+                .interval(tail)
+                .zip(b.interval(tail))
+                .map(|([a_low, a_high], [b_low, b_high])| {
+                    [
+                        change - (after - b_low).hypot(a_high - before),
+                        change + (b_high - after).hypot(before - a_low),
+                    ]
+                }),
+            // Welch's interval, on the logarithms.
+            (Measurement::Positive(a), Measurement::Positive(b)) => {
+                let (a, b) = (a.log_error.powi(2), b.log_error.powi(2));
+                let freedom = (BLOCKS - 1) as f64 * (a + b).powi(2) / (a * a + b * b);
+                let half = if a + b > 1e-18 {
+                    student(tail, freedom) * (a + b).sqrt()
+                } else {
+                    0.0
+                };
+                Some([-half, half].map(|half| (change + 1.0) * half.exp() - 1.0))
+            }
+            _ => None,
+        };
+        Self {
+            metric,
+            baseline: before,
+            value: after,
+            change,
+            interval,
+        }
+    }
+
+    /// By how much it is worse than the baseline at the least and at the most. Negative is better.
+    pub fn worsening(&self) -> Option<[f64; 2]> {
+        let [low, high] = self.interval?;
+        Some(if self.metric.is_better_higher() {
+            [-high, -low]
+        } else {
+            [low, high]
+        })
+    }
+
+    /// By how much it is worse than the baseline as measured.
+    pub fn observed_worsening(&self) -> f64 {
+        if self.metric.is_better_higher() {
+            -self.change
+        } else {
+            self.change
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Whether a run passes, against its target and a baseline.
+
+mod checks;
+mod view;
+
+use serde::Serialize;
+
+pub use checks::{Ruling, Tolerance};
+
+use self::checks::ClassChecks;
+use super::compare::workload;
+use super::{Report, Run};
+use crate::render::Document;
+
+#[derive(Debug, Serialize)]
+pub struct Gate {
+    pub result: Ruling,
+    /// Why it did not pass.
+    reasons: Vec<String>,
+    warnings: Vec<String>,
+    classes: std::collections::BTreeMap<String, ClassChecks>,
+}
+
+impl Gate {
+    pub fn document(&self) -> Document {
+        view::document(self)
+    }
+
+    pub fn of(
+        candidate: &(Run, Report),
+        baseline: Option<&(Run, Report)>,
+        tolerance: Tolerance,
+    ) -> Self {
+        let mut warnings =
+            Vec::from_iter(baseline.and_then(|(run, _)| workload::warning(run, &candidate.0)));
+        for (run, report) in [candidate].into_iter().chain(baseline) {
+            warnings.extend(
+                report
+                    .warnings
+                    .iter()
+                    .map(|warning| run.input.attributed(warning)),
+            );
+        }
+        let classes = checks::of(candidate, baseline, tolerance);
+        let mut findings: Vec<_> = classes
+            .iter()
+            .flat_map(|(name, checks)| checks.findings(name))
+            .collect();
+        if classes.is_empty() {
+            findings.push((Ruling::Inconclusive, "There are no requests.".to_owned()));
+        }
+        findings.sort_by_key(|&(result, _)| std::cmp::Reverse(result));
+        Self {
+            result: findings.first().map_or(Ruling::Pass, |&(result, _)| result),
+            reasons: findings.into_iter().map(|(_, reason)| reason).collect(),
+            warnings,
+            classes,
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! What was read, and what could not be.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::render::format::{count, counted};
+use crate::render::harmless;
+
+const MAX_LISTED: usize = 1000;
+const MAX_SHOWN: usize = 10;
+const MAX_PROBLEM_CHARACTERS: usize = 200;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Input {
+    pub files: Vec<FileSummary>,
+    pub bad_lines: u64,
+    /// The first thousand bad lines.
+    pub problems: Vec<Problem>,
+    #[serde(skip)]
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FileSummary {
+    pub name: String,
+    pub format: Format,
+    pub records: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Problem {
+    file: String,
+    line: u64,
+    problem: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    JsonLines,
+    Csv,
+    Vllm,
+    Aiperf,
+}
+
+impl Input {
+    pub fn records(&self) -> u64 {
+        self.files.iter().map(|file| file.records).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.records() == 0
+    }
+
+    /// The files, in a few words.
+    pub fn names(&self) -> String {
+        match self.files.as_slice() {
+            [] => "no file".to_owned(),
+            [file] => file.name.clone(),
+            [file, rest @ ..] => format!(
+                "{} and {}",
+                file.name,
+                counted(rest.len() as u64, "other file")
+            ),
+        }
+    }
+
+    /// A warning about this input, for a reader who sees those of other inputs too.
+    pub fn attributed(&self, warning: &str) -> String {
+        let names = self.names();
+        if warning.starts_with(&names) {
+            warning.to_owned()
+        } else {
+            format!("{names}: {warning}")
+        }
+    }
+
+    pub fn add_bad_line(&mut self, file: &str, line: u64, problem: &str) {
+        self.bad_lines += 1;
+        if self.problems.len() < MAX_LISTED {
+            let problem = Problem {
+                file: file.to_owned(),
+                line,
+                problem: problem.chars().take(MAX_PROBLEM_CHARACTERS).collect(),
+            };
+            self.problems.push(problem);
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.bad_lines > 0 {
+            let shown = match self.bad_lines > MAX_SHOWN as u64 {
+                true => format!(
+                    " The first {MAX_SHOWN} follow; --json lists up to {}.",
+                    count(MAX_LISTED as u64)
+                ),
+                false => String::new(),
+            };
+            warnings.push(format!(
+                "{} left out of every figure.{shown}",
+                counted(self.bad_lines, "bad line")
+            ));
+            warnings.extend(self.problems.iter().take(MAX_SHOWN).map(Problem::to_string));
+        }
+        warnings.extend(self.notes.iter().cloned());
+        warnings
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "{}, line {}: {}",
+            self.file,
+            self.line,
+            harmless(&self.problem)
+        )
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::JsonLines => "JSON lines",
+            Self::Csv => "CSV",
+            Self::Vllm => "vLLM result",
+            Self::Aiperf => "AIPerf export",
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! The charts of a report.
+
+use goodput::Objective;
+
+use crate::analysis::figures::Figures;
+use crate::analysis::summary::ClassReport;
+use crate::render::format::millis;
+use crate::render::{Chart, Tone};
+
+const TIME_AXIS: &str = "arrival, seconds into the run";
+
+pub fn all(class: &ClassReport) -> Vec<Chart> {
+    let mut charts = Vec::from_iter(scatter(class));
+    if class.slices.over_time.len() > 1 {
+        charts.push(
+            Chart::new("Goodput over time", TIME_AXIS, "arrivals a second")
+                .line(
+                    "completed, in time or not",
+                    over_time(class, |figures| figures.throughput_rps),
+                    Tone::Muted,
+                )
+                .line(
+                    "good",
+                    over_time(class, |figures| figures.goodput_rps),
+                    Tone::Good,
+                ),
+        );
+        let times = [Objective::Ttft, Objective::Tpot, Objective::E2e].into_iter();
+        let known = times.filter(|&objective| class.figures.latency(objective).is_some());
+        charts.extend(
+            known
+                .take(2)
+                .map(|objective| latency_over_time(class, objective)),
+        );
+    }
+    charts
+}
+
+fn limit(class: &ClassReport, objective: Objective) -> Option<(String, f64)> {
+    let limit = class.objectives.get(&objective)?.limit_ms?;
+    Some((format!("limit {}", millis(limit)), limit))
+}
+
+fn scatter(class: &ClassReport) -> Option<Chart> {
+    class.scatter.first()?;
+    let points = |good: bool| {
+        let points = class.scatter.iter().filter(|point| point.2 == good);
+        points.map(|&(ttft, tpot, _)| (ttft, tpot)).collect()
+    };
+    let mut chart = Chart::new(
+        "TTFT against TPOT, with the SLO shaded",
+        "TTFT, ms",
+        "TPOT, ms",
+    )
+    .dots("good", points(true), Tone::Good)
+    .dots("miss", points(false), Tone::Bad)
+    .log_x()
+    .log_y();
+    if let Some((label, limit)) = limit(class, Objective::Ttft) {
+        chart = chart.vertical(label, limit);
+    }
+    if let Some((label, limit)) = limit(class, Objective::Tpot) {
+        chart = chart.horizontal(label, limit);
+    }
+    Some(chart.shade_within_marks())
+}
+
+fn latency_over_time(class: &ClassReport, objective: Objective) -> Chart {
+    let name = objective.as_str().to_uppercase();
+    let p50 = over_time(class, |figures| Some(figures.latency(objective)?.p50));
+    let p99 = over_time(class, |figures| Some(figures.latency(objective)?.p99));
+    let chart = Chart::new(
+        format!("{name} over time"),
+        TIME_AXIS,
+        format!("{name}, ms"),
+    )
+    .line("p99", p99, Tone::Muted)
+    .line("p50", p50, Tone::Accent)
+    .log_y();
+    match limit(class, objective) {
+        Some((label, limit)) => chart.horizontal(label, limit),
+        None => chart,
+    }
+}
+
+fn over_time(class: &ClassReport, figure: impl Fn(&Figures) -> Option<f64>) -> Vec<(f64, f64)> {
+    let periods = class.slices.over_time.iter();
+    periods
+        .filter_map(|period| {
+            Some((
+                f64::midpoint(period.from_s, period.to_s),
+                figure(&period.slice.figures)?,
+            ))
+        })
+        .collect()
+}

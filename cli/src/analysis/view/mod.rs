@@ -1,0 +1,248 @@
+//! The report for people: sections of prose, tables and charts.
+
+mod charts;
+mod tables;
+
+use super::suggestion::Suggestion;
+use super::summary::{ClassReport, Report};
+use crate::render::format::{
+    counted, dollars, exact_percent, millis, number, or_dash, percent, percent_range,
+};
+use crate::render::{Document, Section, Table, Tile, Tone};
+
+impl Report {
+    pub fn document(&self, title: &str) -> Document {
+        let mut document = Document::new(title);
+        document
+            .sections
+            .extend(Section::of_warnings(&self.warnings));
+        for (name, class) in &self.classes {
+            document
+                .sections
+                .extend(class_sections(name, class, self.classes.len() > 1));
+        }
+        document
+            .sections
+            .push(Section::new("The run").table(self.facts_table()));
+        document
+    }
+
+    fn facts_table(&self) -> Table {
+        let mut table = Table::new(["fact", "value"]);
+        for file in &self.input.files {
+            let records = counted(file.records, "record");
+            table.row([
+                "file".to_owned(),
+                format!("{} ({}, {records})", file.name, file.format),
+            ]);
+        }
+        if let Some(started_at) = &self.started_at {
+            table.row(["first arrival", started_at]);
+        }
+        table.row([
+            "first arrival to last end",
+            &or_dash(self.duration_s, |seconds| millis(seconds * 1e3)),
+        ]);
+        if self.warm_up_requests > 0 {
+            table.row([
+                "warm-up, kept apart",
+                &counted(self.warm_up_requests, "request"),
+            ]);
+        }
+        for (key, value) in self.facts.iter() {
+            table.row([key, value]);
+        }
+        table
+    }
+}
+
+fn class_sections(name: &str, class: &ClassReport, among_others: bool) -> Vec<Section> {
+    let overview = Section::new(format!("Class {name}"));
+    if class.figures.requests == 0 {
+        return vec![overview.text("No requests.")];
+    }
+    let section = |title: &str| match among_others {
+        true => Section::new(format!("{title}: {name}")),
+        false => Section::new(title),
+    };
+    let mut overview = overview.tiles(tiles(class)).text(&class.diagnosis.summary);
+    overview = charts::all(class)
+        .into_iter()
+        .fold(overview, Section::chart);
+    overview = overview
+        .heading("Objectives")
+        .table(tables::objectives(class));
+    if !class.tiers.is_empty() {
+        overview = overview
+            .heading("Further tiers")
+            .table(tables::tiers(class));
+    }
+    overview = overview
+        .heading("Latency")
+        .table(tables::latencies(&class.figures))
+        .heading("Outcomes")
+        .text(tables::outcomes(&class.figures));
+
+    let mut sections = vec![overview, causes(section("Causes"), class)];
+    sections.extend(breakdowns(section("Breakdowns"), class));
+    sections.extend(
+        class
+            .suggestion
+            .as_ref()
+            .map(|limits| suggestion(section("Suggested limits"), limits)),
+    );
+    sections
+}
+
+fn tiles(class: &ClassReport) -> Vec<Tile> {
+    let figures = &class.figures;
+    let target = exact_percent(class.target);
+    let is_partial = class
+        .objectives
+        .values()
+        .any(|objective| objective.attainment.is_none());
+    let (standing, tone) = match figures.attainment {
+        Some(attainment) if attainment < class.target => {
+            (format!("under the target of {target}"), Tone::Bad)
+        }
+        Some(_) if is_partial => ("a limit is unjudged".to_owned(), Tone::Muted),
+        Some(_) => (format!("meets the target of {target}"), Tone::Good),
+        None => ("no request was judged".to_owned(), Tone::Muted),
+    };
+    let interval = figures
+        .attainment_ci
+        .map(|interval| format!("; 95% interval {}", percent_range(interval)));
+    let tile = |label, value, remark| Tile {
+        label,
+        value,
+        remark,
+        tone: Tone::Muted,
+    };
+    let rate = |label, good: Option<f64>, all: Option<f64>, unit| {
+        let remark = format!("of a throughput of {} {unit}", number(all?));
+        Some(tile(label, format!("{} {unit}", number(good?)), remark))
+    };
+    let [requests, good, miss, excluded] = [
+        figures.requests,
+        figures.good,
+        figures.miss,
+        figures.excluded,
+    ]
+    .map(crate::render::format::count);
+
+    let mut tiles = vec![
+        Tile {
+            label: "Attainment",
+            value: or_dash(figures.attainment, percent),
+            remark: standing + &interval.unwrap_or_default(),
+            tone,
+        },
+        tile(
+            "Requests",
+            requests,
+            format!("{good} good, {miss} missed, {excluded} excluded"),
+        ),
+    ];
+    tiles.extend(rate(
+        "Goodput",
+        figures.goodput_rps,
+        figures.throughput_rps,
+        "req/s",
+    ));
+    tiles.extend(rate(
+        "Good tokens",
+        figures.goodput_tps,
+        figures.throughput_tps,
+        "tok/s",
+    ));
+    tiles.extend(
+        class
+            .cost_per_1000_good
+            .map(|cost| tile("Cost", dollars(cost), "per 1,000 good requests".to_owned())),
+    );
+    tiles
+}
+
+fn causes(mut section: Section, class: &ClassReport) -> Section {
+    let diagnosis = &class.diagnosis;
+    if !(diagnosis.misses.is_empty() && diagnosis.tail.is_empty()) {
+        section = section
+            .heading("What drives the misses and the tail")
+            .table(tables::drivers(diagnosis));
+        if diagnosis.queueing_estimated {
+            section = section.text(
+                "The records have no queue or prefill stage, so the wait beyond that of the quickest \
+                 requests, for the prompt's length, is put down to queueing.",
+            );
+        }
+    }
+    if !class.stages.is_empty() {
+        section = section.heading("Stages").table(tables::stages(class));
+    }
+    match class.worst.as_slice() {
+        [] => section.text("No request completed or missed."),
+        worst => section
+            .heading("The worst requests")
+            .table(tables::worst(worst)),
+    }
+}
+
+fn breakdowns(section: Section, class: &ClassReport) -> Option<Section> {
+    let slices = &class.slices;
+    let groups: [(_, _, Vec<_>); 5] = [
+        (
+            "By output length",
+            "tokens",
+            slices.by_output_length.iter().collect(),
+        ),
+        (
+            "By prompt length",
+            "tokens",
+            slices.by_prompt_length.iter().collect(),
+        ),
+        ("By model", "model", slices.by_model.iter().collect()),
+        (
+            "Warm or cold",
+            "prompt cache",
+            slices.by_warmth.iter().collect(),
+        ),
+        (
+            "Over time",
+            "arrived from",
+            slices
+                .over_time
+                .iter()
+                .map(|period| &period.slice)
+                .collect(),
+        ),
+    ];
+    // A single slice would only repeat the class.
+    let mut groups = groups
+        .into_iter()
+        .filter(|(_, _, slices)| slices.len() > 1)
+        .peekable();
+    groups.peek()?;
+    Some(groups.fold(section, |section, (heading, column, slices)| {
+        section
+            .heading(heading)
+            .table(tables::slices(column, &slices))
+            .details("Every latency", tables::slice_latencies(column, &slices))
+    }))
+}
+
+fn suggestion(section: Section, suggestion: &Suggestion) -> Section {
+    let (target, attainment) = (
+        exact_percent(suggestion.target),
+        percent(suggestion.attainment),
+    );
+    let text = if suggestion.reachable {
+        format!(
+            "This traffic meets {target} with these limits together ({attainment}). They leave no room for growth."
+        )
+    } else {
+        format!(
+            "No limits reach {target}, because too many requests fail outright. These reach {attainment}."
+        )
+    };
+    section.text(text).code(&suggestion.toml)
+}

@@ -1,0 +1,260 @@
+//! The tables of a report.
+
+use std::collections::BTreeSet;
+
+use goodput::Objective::{self, E2e, Tpot, Ttft};
+
+use crate::analysis::diagnosis::Diagnosis;
+use crate::analysis::figures::Figures;
+use crate::analysis::row;
+use crate::analysis::slices::Slice;
+use crate::analysis::stats::Spread;
+use crate::analysis::summary::ClassReport;
+use crate::analysis::worst::Worst;
+use crate::render::Table;
+use crate::render::format::{
+    DASH, count, exact_percent, millis, number, or_dash, percent, percent_range,
+};
+
+const SPREAD_HEADER: [&str; 6] = ["requests", "p50", "p95", "p99", "max", "jitter"];
+
+fn spread_cells(spread: &Spread) -> impl Iterator<Item = String> {
+    let times = [
+        spread.p50,
+        spread.p95,
+        spread.p99,
+        spread.max,
+        spread.jitter,
+    ];
+    std::iter::once(count(spread.count)).chain(times.map(millis))
+}
+
+fn spreads(figures: &Figures) -> impl Iterator<Item = (Objective, &Spread)> {
+    Objective::TIMED
+        .iter()
+        .filter_map(|&objective| Some((objective, figures.latency(objective)?)))
+}
+
+fn count_or_dash(value: Option<u64>) -> String {
+    value.map_or_else(|| DASH.to_owned(), count)
+}
+
+fn interval_or_dash(interval: Option<[f64; 2]>) -> String {
+    interval.map_or_else(|| DASH.to_owned(), percent_range)
+}
+
+pub fn objectives(class: &ClassReport) -> Table {
+    let figures = &class.figures;
+    let mut table = Table::new([
+        "objective",
+        "limit",
+        "attainment",
+        "95% interval",
+        "failed",
+        "unjudged",
+    ]);
+    for (objective, report) in &class.objectives {
+        table.row([
+            objective.to_string(),
+            or_dash(report.limit_ms, millis),
+            or_dash(report.attainment, percent),
+            interval_or_dash(report.attainment_ci),
+            count_or_dash(
+                report
+                    .attainment
+                    .and(figures.failed.get(objective).copied()),
+            ),
+            count_or_dash(figures.unjudged.get(objective).copied()),
+        ]);
+    }
+    table.row([
+        "all together",
+        DASH,
+        &or_dash(figures.attainment, percent),
+        &interval_or_dash(figures.attainment_ci),
+        &count(figures.miss),
+    ]);
+    table.without_empty_columns()
+}
+
+pub fn tiers(class: &ClassReport) -> Table {
+    let mut table = Table::new(["tier", "target", "attainment", "good", "missed", "unjudged"]);
+    for (name, tier) in &class.tiers {
+        table.row([
+            name.clone(),
+            exact_percent(tier.target),
+            or_dash(tier.attainment, percent),
+            count(tier.good),
+            count(tier.miss),
+            count_or_dash(Some(tier.unjudged).filter(|&requests| requests > 0)),
+        ]);
+    }
+    table.without_empty_columns()
+}
+
+pub fn latencies(figures: &Figures) -> Table {
+    let mut table = Table::new(["time"].into_iter().chain(SPREAD_HEADER));
+    for (objective, spread) in spreads(figures) {
+        table.row(
+            [objective.to_string()]
+                .into_iter()
+                .chain(spread_cells(spread)),
+        );
+    }
+    table
+}
+
+pub fn outcomes(figures: &Figures) -> String {
+    let outcomes: Vec<_> = figures
+        .outcomes
+        .iter()
+        .map(|(outcome, &n)| format!("{} {outcome}", count(n)))
+        .collect();
+    let [errors, timeouts, retries, fallbacks] = [
+        figures.error_rate,
+        figures.timeout_rate,
+        figures.retry_rate,
+        figures.fallback_rate,
+    ]
+    .map(|rate| or_dash(rate, percent));
+    format!(
+        "{}. Errors {errors}, timeouts {timeouts}, retries {retries}, fallbacks {fallbacks}.",
+        outcomes.join(", ")
+    )
+}
+
+pub fn drivers(diagnosis: &Diagnosis) -> Table {
+    let mut table = Table::new(["driver", "misses", "share of the slowest 5%'s extra time"]);
+    let drivers: BTreeSet<_> = diagnosis
+        .misses
+        .keys()
+        .chain(diagnosis.tail.keys())
+        .collect();
+    for driver in drivers {
+        table.row([
+            driver.name(),
+            &count_or_dash(diagnosis.misses.get(driver).copied()),
+            &or_dash(diagnosis.tail.get(driver).copied(), percent),
+        ]);
+    }
+    table.without_empty_columns()
+}
+
+pub fn stages(class: &ClassReport) -> Table {
+    let mut table = Table::new(
+        ["stage"]
+            .into_iter()
+            .chain(SPREAD_HEADER)
+            .chain(["budget", "overruns"]),
+    );
+    for (name, stage) in &class.stages {
+        let budget = [
+            or_dash(stage.budget_ms, millis),
+            count_or_dash(stage.overruns),
+        ];
+        table.row(
+            [name.clone()]
+                .into_iter()
+                .chain(spread_cells(&stage.time_ms))
+                .chain(budget),
+        );
+    }
+    table.without_empty_columns()
+}
+
+pub fn worst(requests: &[Worst]) -> Table {
+    let mut table = Table::new([
+        "request", "line", "outcome", "failed", "× limit", "ttft", "tpot", "e2e", "prompt",
+        "output",
+    ]);
+    let sources = || {
+        requests
+            .iter()
+            .filter_map(|worst| worst.source.as_deref()?.rsplit_once(':'))
+    };
+    let is_one_file = sources().zip(sources().skip(1)).all(|(a, b)| a.0 == b.0);
+    for (index, worst) in requests.iter().enumerate() {
+        let record = &worst.record;
+        let failed: Vec<_> = worst
+            .failed
+            .iter()
+            .map(|objective| objective.as_str())
+            .collect();
+        let time = |objective| or_dash(record.time(objective).map(row::millis), millis);
+        let line = worst
+            .source
+            .as_deref()
+            .map(|source| match source.rsplit_once(':') {
+                Some((_, line)) if is_one_file => line,
+                _ => source,
+            });
+        table.row([
+            record
+                .id
+                .as_deref()
+                .map_or_else(|| format!("#{}", index + 1), str::to_owned),
+            line.unwrap_or(DASH).to_owned(),
+            record.outcome.to_string(),
+            failed.join(", "),
+            or_dash(worst.times_limit, number),
+            time(Ttft),
+            time(Tpot),
+            time(E2e),
+            count_or_dash(record.input_tokens),
+            count_or_dash(record.output_tokens),
+        ]);
+    }
+    table.without_empty_columns()
+}
+
+pub fn slices(column: &str, slices: &[&Slice]) -> Table {
+    let mut table = Table::new([
+        column,
+        "requests",
+        "attainment",
+        "good/s",
+        "ttft p50",
+        "ttft p99",
+        "tpot p50",
+        "tpot p99",
+        "e2e p99",
+    ]);
+    for Slice { name, figures } in slices {
+        let p50 = |objective| or_dash(figures.latency(objective).map(|spread| spread.p50), millis);
+        let p99 = |objective| or_dash(figures.latency(objective).map(|spread| spread.p99), millis);
+        table.row([
+            name.clone(),
+            count(figures.requests),
+            or_dash(figures.attainment, percent),
+            or_dash(figures.goodput_rps, number),
+            p50(Ttft),
+            p99(Ttft),
+            p50(Tpot),
+            p99(Tpot),
+            p99(E2e),
+        ]);
+    }
+    table.without_empty_columns()
+}
+
+pub fn slice_latencies(column: &str, slices: &[&Slice]) -> Table {
+    let mut table = Table::new(
+        [column, "time"]
+            .into_iter()
+            .chain(SPREAD_HEADER)
+            .chain(["failed"]),
+    );
+    for Slice { name, figures } in slices {
+        for (objective, spread) in spreads(figures) {
+            let names = [name.clone(), objective.to_string()];
+            let failed = count_or_dash(figures.failed.get(&objective).copied());
+            table.row(
+                names
+                    .into_iter()
+                    .chain(spread_cells(spread))
+                    .chain([failed]),
+            );
+        }
+    }
+    table.without_empty_columns()
+}

@@ -1,0 +1,128 @@
+//! Readers of option values. clap puts the option's name in front of their messages.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+/// Keeps every sum of times far from overflow.
+const LONGEST_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// The most users, slots or open requests.
+pub const MAX_COUNT: u32 = 1_000_000;
+
+/// Parses a positive duration with a unit, such as `90s` or `1m30s`.
+pub fn time_with_unit(text: &str) -> Result<Duration, String> {
+    if text.trim().parse::<f64>().is_ok_and(|number| number > 0.0) {
+        return Err(format!("give a unit, as in {0}s or {0}ms", text.trim()));
+    }
+    match humantime::parse_duration(text) {
+        Ok(Duration::ZERO) => Err("must be more than zero".to_owned()),
+        Ok(duration) => Ok(duration),
+        Err(error) => Err(format!("{error}; write it like 500ms, 60s or 5m")),
+    }
+}
+
+/// A time with its unit. A bare number is seconds, as other load tools have it.
+pub fn positive_time(text: &str) -> Result<Duration, String> {
+    let is_bare = text.parse::<f64>().is_ok();
+    let time = time_with_unit(&format!("{text}{}", if is_bare { "s" } else { "" }))?;
+    if time > LONGEST_TIME {
+        return Err("must be at most 30 days".into());
+    }
+    Ok(time)
+}
+
+/// The same, or zero.
+pub fn time(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(Duration::ZERO) => Ok(Duration::ZERO),
+        _ => positive_time(text),
+    }
+}
+
+pub fn positive(text: &str) -> Result<f64, String> {
+    match text.trim().parse::<f64>() {
+        Ok(number) if number.is_finite() && number > 0.0 => Ok(number),
+        _ => Err(format!("`{text}` is not a number above zero")),
+    }
+}
+
+pub fn count(text: &str) -> Result<u32, String> {
+    match text.trim().parse() {
+        Ok(count @ 1..=MAX_COUNT) => Ok(count),
+        _ => Err(format!(
+            "`{text}` is not a whole number from 1 to {MAX_COUNT}"
+        )),
+    }
+}
+
+/// `3x` or `3`.
+pub fn factor(text: &str) -> Result<f64, String> {
+    positive(text.trim_end_matches(['x', 'X']))
+}
+
+/// `5%`, `0.05` or `150%`.
+pub fn ratio(text: &str) -> Result<f64, String> {
+    let ratio = match text.trim().strip_suffix('%') {
+        // Parsing with an exponent gives the same number as 0.999 would; dividing does not.
+        Some(percent) => format!("{}e-2", percent.trim()).parse().ok(),
+        None => text.trim().parse().ok().filter(|&ratio: &f64| ratio < 1.0),
+    };
+    ratio
+        .filter(|ratio| ratio.is_finite() && *ratio >= 0.0)
+        .ok_or_else(|| "write a percentage such as 5%, or a ratio below 1 such as 0.05".to_owned())
+}
+
+/// A ratio of at most 100%.
+pub fn share(text: &str) -> Result<f64, String> {
+    Some(ratio(text)?)
+        .filter(|&share| share <= 1.0)
+        .ok_or_else(|| "must be at most 100%".into())
+}
+
+/// A share that is neither nothing nor everything, such as a target.
+pub fn proper_share(text: &str) -> Result<f64, String> {
+    ratio(text)
+        .ok()
+        .filter(|&share| 0.0 < share && share < 1.0)
+        .ok_or_else(|| "expected a share between 0% and 100%, such as 20% or 0.2".into())
+}
+
+pub fn price(text: &str) -> Result<f64, String> {
+    text.trim()
+        .trim_start_matches('$')
+        .parse()
+        .ok()
+        .filter(|price: &f64| price.is_finite() && *price >= 0.0)
+        .ok_or_else(|| "a price is a number of zero or more, such as 2.50".to_owned())
+}
+
+/// `HOST:PORT`, or a port of the loopback address.
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text
+        .trim_start_matches("localhost")
+        .trim_start_matches(':')
+        .parse::<u16>();
+    port.map(|port| (Ipv4Addr::LOCALHOST, port).into())
+        .or_else(|_| text.parse())
+        .map_err(|_| "expected an address such as 127.0.0.1:8000, or a port")
+}
+
+/// `KEY=VALUE`.
+pub fn pair(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.trim().is_empty() => Ok((key.trim().into(), value.into())),
+        _ => Err("expected KEY=VALUE".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_has_a_unit_and_is_positive() {
+        assert_eq!(time_with_unit("1m30s"), Ok(Duration::from_secs(90)));
+        assert!(time_with_unit("60").unwrap_err().contains("60s"));
+        assert!(time_with_unit("0s").unwrap_err().contains("zero"));
+    }
+}

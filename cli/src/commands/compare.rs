@@ -1,0 +1,72 @@
+//! `goodput compare`: runs side by side.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+
+use crate::analysis::compare::{Comparison, Weights};
+use crate::args::{NO_LIMITS, OutputArgs, PriceArgs, SloArgs};
+use crate::input;
+use crate::render::progress;
+
+const EXAMPLES: &str = "Examples:
+  goodput compare fp16.jsonl fp8.jsonl --slo ttft=1s,tpot=40ms
+  goodput compare a100.jsonl h100.jsonl --config slo.toml --price-per-hour 1.80,4 \\
+      --weights latency=2,cost=1";
+
+/// Sets runs side by side, with confidence intervals on the differences and a scorecard
+///
+/// Each file is one run, in any format that `report` reads, and each run is compared with the
+/// first. A price or a number of replicas is one value for all runs, or a list with one for each.
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The runs, the baseline first
+    #[arg(value_name = "FILE", num_args = 2.., required = true)]
+    files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    slo: SloArgs,
+
+    /// The scorecard's weights; a part that is not named counts for nothing
+    #[arg(long, default_value = Weights::DEFAULT)]
+    weights: Weights,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    prices: PriceArgs,
+
+    /// The replicas that served each run [default: as saved with the run, or 1]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
+    replicas: Vec<u32>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let config = args.slo.or(NO_LIMITS)?;
+    args.output.check_against(&args.files)?;
+    let mut runs = Vec::new();
+    for (index, file) in args.files.iter().enumerate() {
+        let count = args.files.len();
+        let replicas = PriceArgs::one_or_each("--replicas", &args.replicas, index, count)?;
+        let mut run = input::read(std::slice::from_ref(file), &config)?;
+        ensure!(
+            !run.input.is_empty(),
+            "there are no records in {}",
+            run.input.names()
+        );
+        let prices = args
+            .prices
+            .prices_of_run(index, count, replicas.unwrap_or(run.replicas()))?;
+        let _progress = progress::spinner("Analysing");
+        let report = run.report(&prices);
+        runs.push((run, report));
+    }
+
+    let mut comparison = Comparison::of(&runs, args.weights);
+    comparison.warnings.extend(args.slo.absence_warning());
+    args.output.emit(&comparison, &comparison.document())?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,101 @@
+//! `goodput gate`: an exit status that stops a bad release.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use goodput::Config;
+
+use crate::analysis::gate::{Gate, Ruling, Tolerance};
+use crate::analysis::{Prices, Report, Run};
+use crate::args::{OutputArgs, SloArgs, parse};
+use crate::input;
+use crate::render::progress;
+
+const AFTER_HELP: &str = "Exit status:
+  0  passes
+  1  fails: under the target, or worse than the baseline
+  2  a usage or input error
+  3  too few requests, or no data for a limit, to say
+
+Examples:
+  goodput gate canary.jsonl --slo ttft=1s,tpot=40ms,target=99%
+  goodput gate canary.jsonl --baseline stable.jsonl --config slo.toml --tolerance 10%";
+
+/// Passes or fails a run, against its target and a baseline, for a canary or for drift
+///
+/// A run fails if its attainment is under the target. With a baseline it also fails if its
+/// attainment, a median, a p99 or its fallback rate is worse by more than chance and the tolerance.
+#[derive(Debug, clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Args {
+    /// The run, in any format that `report` reads; - for standard input
+    #[arg(value_name = "FILE")]
+    file: PathBuf,
+
+    /// The run to compare it with
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+
+    #[command(flatten)]
+    slo: SloArgs,
+
+    /// How much slower than the baseline's a median or p99 may be
+    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = parse::ratio, requires = "baseline")]
+    tolerance: f64,
+
+    /// By how many percentage points attainment may fall, or the fallback rate rise
+    #[arg(long, value_name = "PERCENT", default_value = "0.5%", value_parser = parse::ratio, requires = "baseline")]
+    rate_tolerance: f64,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let config = args.slo.required()?;
+    args.output
+        .check_against([&args.file].into_iter().chain(&args.baseline))?;
+    let candidate = load(&args.file, &config)?;
+    let baseline = args
+        .baseline
+        .as_deref()
+        .map(|file| load(file, &config))
+        .transpose()?;
+    let tolerance = Tolerance {
+        latency: args.tolerance,
+        share: args.rate_tolerance,
+    };
+    let gate = Gate::of(&candidate, baseline.as_ref(), tolerance);
+
+    if let Err(error) = args.output.emit(&gate, &gate.document()) {
+        // A reader that stops early, such as `head`, must not turn a failure into a pass.
+        let kind = error
+            .downcast_ref::<std::io::Error>()
+            .map(std::io::Error::kind);
+        if kind != Some(ErrorKind::BrokenPipe) {
+            return Err(error);
+        }
+    }
+    Ok(ExitCode::from(match gate.result {
+        Ruling::Pass => 0,
+        Ruling::Fail => 1,
+        Ruling::Inconclusive => 3,
+    }))
+}
+
+fn load(file: &Path, config: &Config) -> anyhow::Result<(Run, Report)> {
+    let mut run = input::read(&[file.to_owned()], config)?;
+    // One bad line is to be expected of a log that is being written. Many could be the misses.
+    let (bad_lines, records) = (run.input.bad_lines, run.input.records());
+    ensure!(
+        bad_lines <= 1.max(records / 100),
+        "too much of {} is unreadable to judge it. {}",
+        run.input.names(),
+        run.input.warnings().join("\n")
+    );
+    let _progress = progress::spinner("Analysing");
+    let report = run.report(&Prices::default());
+    Ok((run, report))
+}

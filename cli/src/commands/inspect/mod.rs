@@ -1,0 +1,151 @@
+//! `goodput inspect`: shows how a saved response body is read.
+
+mod summary;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use goodput::wire::{Event, Reader, Reading};
+
+use self::summary::Summary;
+use crate::render::harmless;
+
+const PAYLOAD_CHARS: usize = 60;
+
+/// Shows, event by event, how a saved response body is read
+///
+/// Save the body alone, as `curl --no-buffer --output FILE` does. It may be streamed or not, plain
+/// or gzip. The exit status is 0 whatever the response's outcome.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The body, or - for standard input
+    file: PathBuf,
+
+    /// Print only the result, as one JSON object
+    #[arg(long)]
+    json: bool,
+
+    /// Show each event's payload in full
+    #[arg(long, conflicts_with = "json")]
+    full: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let cannot_read = || format!("cannot read {}", args.file.display());
+    let mut input = open(&args.file).with_context(cannot_read)?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    let mut reader = Reader::new();
+    let mut summary = Summary::default();
+    let mut buffer = vec![0; 64 << 10];
+    let mut rows = Vec::new();
+
+    let outcome = loop {
+        let mut on_event = |event: Event<'_>, reading: &Reading| {
+            let is_broken = is_broken_json(event, reading);
+            summary.broken_events += u64::from(is_broken);
+            if !args.json {
+                if summary.events == 0 {
+                    rows.push(format!("{:>5}  {:<32}  payload", "event", "read as"));
+                }
+                let (number, payload) = (summary.events, payload(event, args.full));
+                let read_as = if is_broken {
+                    "skipped: not valid JSON".to_owned()
+                } else {
+                    describe(reading, summary.chunks)
+                };
+                rows.push(format!("{number:>5}  {read_as:<32}  {payload}"));
+            }
+            summary.add(reading);
+        };
+        let len = input.read(&mut buffer).with_context(cannot_read)?;
+        reader.read(&buffer[..len], &mut on_event);
+        let outcome = (len == 0 || reader.outcome().is_some()).then(|| reader.end(&mut on_event));
+        for row in rows.drain(..) {
+            writeln!(out, "{}", harmless(&row))?;
+        }
+        out.flush()?;
+        if let Some(outcome) = outcome {
+            break outcome;
+        }
+    };
+
+    summary.conclude(&reader, outcome);
+    if args.json {
+        writeln!(out, "{}", serde_json::to_string(&summary)?)?;
+    } else {
+        summary.write(&mut out)?;
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn open(path: &Path) -> io::Result<impl Read> {
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path)?)
+    };
+    // PowerShell's `>` saves as UTF-16. Bytes with no such mark pass as they are.
+    Ok(encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .build(source))
+}
+
+fn is_broken_json(event: Event<'_>, reading: &Reading) -> bool {
+    *reading == Reading::default()
+        && event.data().starts_with(b"{")
+        && serde_json::from_slice::<serde::de::IgnoredAny>(event.data()).is_err()
+}
+
+fn describe(reading: &Reading, chunks_before: u64) -> String {
+    let usage = reading.usage.unwrap_or_default();
+    let parts = [
+        (reading.tokens > 0).then(|| format!("chunk {}", chunks_before + 1)),
+        usage.input_tokens.map(|tokens| format!("{tokens} in")),
+        usage.output_tokens.map(|tokens| format!("{tokens} out")),
+        reading.finish.map(|finish| format!("finish {finish}")),
+        reading.error.as_ref().map(|_| "error".to_owned()),
+        reading.end.then(|| "end".to_owned()),
+    ];
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    if parts.is_empty() {
+        "no output".to_owned()
+    } else {
+        parts.join(", ")
+    }
+}
+
+/// The event on one line. A long one loses the ids that open it, which are alike in every event.
+fn payload(event: Event<'_>, full: bool) -> String {
+    let data = String::from_utf8_lossy(event.data());
+    let data = data.split_whitespace().collect::<Vec<_>>().join(" ");
+    if full || data.chars().count() <= PAYLOAD_CHARS {
+        return data;
+    }
+    let landmarks = [
+        "\"error\":{",
+        "\"usage\":{",
+        "\"delta\":",
+        "\"choices\":",
+        "\"parts\":",
+        "\"message\":",
+        "\"response\":\"",
+        "\"text\":",
+    ];
+    let is_typed = data.starts_with("{\"type\":") && !data.contains("\"delta\":");
+    let start = landmarks
+        .iter()
+        .find_map(|landmark| data.find(landmark))
+        .filter(|_| !is_typed)
+        .unwrap_or(0);
+    let shown: String = data[start..].chars().take(PAYLOAD_CHARS).collect();
+    let ellipsis = |is_cut| if is_cut { "…" } else { "" };
+    format!(
+        "{}{shown}{}",
+        ellipsis(start > 0),
+        ellipsis(start + shown.len() < data.len())
+    )
+}

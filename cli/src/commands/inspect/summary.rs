@@ -1,0 +1,99 @@
+//! What a whole body came to.
+
+use std::io::{self, Write};
+
+use goodput::wire::{Reader, Reading};
+use goodput::{Finish, Outcome};
+use serde::Serialize;
+
+use crate::render::harmless;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Summary {
+    dialect: Option<&'static str>,
+    streamed: Option<bool>,
+    model: Option<String>,
+    pub events: u64,
+    pub broken_events: u64,
+    pub chunks: u64,
+    first_chunk_event: Option<u64>,
+    input_tokens: Option<u64>,
+    cached_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    outcome: Option<Outcome>,
+    finish: Option<Finish>,
+    error: Option<String>,
+}
+
+impl Summary {
+    pub fn add(&mut self, reading: &Reading) {
+        if reading.tokens > 0 {
+            self.chunks += 1;
+            self.first_chunk_event.get_or_insert(self.events);
+        }
+        self.events += 1;
+        if let Some(usage) = reading.usage {
+            self.input_tokens = usage.input_tokens.or(self.input_tokens);
+            self.cached_tokens = usage.cached_tokens.or(self.cached_tokens);
+            self.output_tokens = usage.output_tokens.or(self.output_tokens);
+        }
+        self.model = self.model.take().or_else(|| reading.model.clone());
+        self.finish = reading.finish.or(self.finish);
+    }
+
+    pub fn conclude(&mut self, reader: &Reader, outcome: Outcome) {
+        self.dialect = reader.dialect();
+        self.streamed = reader.is_streamed();
+        self.outcome = Some(outcome);
+        self.error = reader.error().map(str::to_owned);
+    }
+
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let reported = |tokens: Option<u64>| {
+            tokens.map_or("not reported".to_owned(), |tokens| tokens.to_string())
+        };
+        let dialect = match (self.dialect, self.streamed) {
+            (None, _) => "not recognised".to_owned(),
+            (Some(name), Some(false)) => format!("{name}, not streamed"),
+            (Some(name), _) => format!("{name}, streamed"),
+        };
+        let chunks = match self.first_chunk_event {
+            Some(event) => format!("{}; TTFT ends at event {event}", self.chunks),
+            None => "0".to_owned(),
+        };
+        let cached = self.cached_tokens.filter(|&tokens| tokens > 0);
+        let cached = cached
+            .map(|tokens| format!(", {tokens} of them cached"))
+            .unwrap_or_default();
+        let outcome = self.outcome.map(|outcome| match (&self.error, outcome) {
+            (Some(error), _) => format!("{outcome}: {error}"),
+            (None, Outcome::CutOff) => {
+                format!("{outcome}: the body stops before the answer is whole")
+            }
+            (None, _) => outcome.to_string(),
+        });
+        let lines = [
+            ("dialect", Some(dialect)),
+            ("model", self.model.clone()),
+            (
+                "broken events",
+                (self.broken_events > 0)
+                    .then(|| format!("{}, skipped as not valid JSON", self.broken_events)),
+            ),
+            ("chunks", Some(chunks)),
+            ("input tokens", Some(reported(self.input_tokens) + &cached)),
+            ("output tokens", Some(reported(self.output_tokens))),
+            ("finish", self.finish.map(|finish| finish.to_string())),
+            ("outcome", outcome),
+        ];
+        if self.events > 0 {
+            writeln!(out)?;
+        }
+        for (label, value) in lines {
+            if let Some(value) = value {
+                writeln!(out, "{label:<14} {}", harmless(&value))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,10 @@
+//! The subcommands: their options, and little else. None imports another.
+
+pub mod bench;
+pub mod compare;
+pub mod dashboard;
+pub mod gate;
+pub mod inspect;
+pub mod report;
+pub mod rules;
+pub mod sim;

@@ -1,0 +1,65 @@
+//! `goodput report`: what saved requests come to.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+
+use crate::args::{NO_LIMITS, OutputArgs, PriceArgs, SloArgs, parse};
+use crate::input::read;
+use crate::render::progress;
+
+const EXAMPLES: &str = "Examples:
+  goodput report requests.jsonl --slo ttft=1s,tpot=40ms
+  goodput report replica-*.jsonl.gz --config slo.toml --html report.html
+  goodput report profile_export.jsonl --suggest-for 95%";
+
+/// Judges saved requests, explains the misses and suggests limits
+///
+/// Reads record logs, `vllm bench serve --save-detailed` results, AIPerf's profile_export.jsonl,
+/// and CSV or JSON lines with the record's keys, gzipped or not. With neither --config nor --slo,
+/// only completion is judged.
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Files of one run, judged together; - or none for standard input
+    #[arg(value_name = "FILE", default_value = "-", hide_default_value = true)]
+    files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    slo: SloArgs,
+
+    /// The target to suggest limits for, such as 95% [default: each class's own]
+    #[arg(long, value_name = "TARGET", value_parser = parse::proper_share)]
+    suggest_for: Option<f64>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    prices: PriceArgs,
+
+    /// The replicas that served the run [default: as saved with the run, or 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    replicas: Option<u32>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let config = args.slo.or(NO_LIMITS)?;
+    args.output.check_against(&args.files)?;
+    let mut run = read(&args.files, &config)?;
+    let names = run.input.names();
+    ensure!(!run.input.is_empty(), "there are no records in {names}");
+
+    let prices = args
+        .prices
+        .prices(args.replicas.unwrap_or(run.replicas()))?;
+    let mut report = {
+        let _progress = progress::spinner("Analysing");
+        run.report_suggesting_for(args.suggest_for, &prices)
+    };
+    report.warnings.extend(args.slo.absence_warning());
+    args.output
+        .emit(&report, &report.document(&format!("Goodput of {names}")))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,70 @@
+//! A line that the library can read as it stands. That is every line of our own log, and it is
+//! twice as fast as reading with allowances.
+
+use std::fmt;
+
+use goodput::{Grade, Record};
+use serde::de::value::{MapAccessDeserializer, StrDeserializer};
+use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::fields::{Draft, Field};
+
+/// `None` if the library refuses the line, or would pass over a key for the way it is spelled.
+pub fn parse(line: &str) -> Option<Draft> {
+    let mut deserializer = serde_json::Deserializer::from_str(line);
+    let (record, has_verdict) = deserializer.deserialize_map(RecordVisitor).ok()?;
+    deserializer.end().ok()?;
+    Draft::of(record, has_verdict)
+}
+
+struct RecordVisitor;
+
+impl<'a> Visitor<'a> for RecordVisitor {
+    type Value = (Record, bool);
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a record")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, entries: A) -> Result<Self::Value, A::Error> {
+        let mut watched = Watched {
+            entries,
+            has_verdict: false,
+        };
+        let record = Record::deserialize(MapAccessDeserializer::new(&mut watched))?;
+        Ok((record, watched.has_verdict))
+    }
+}
+
+/// Passes the entries on to the library, and looks at their keys on the way.
+struct Watched<A> {
+    entries: A,
+    has_verdict: bool,
+}
+
+impl<'a, A: MapAccess<'a>> MapAccess<'a> for Watched<A> {
+    type Error = A::Error;
+
+    fn next_key_seed<K: DeserializeSeed<'a>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, A::Error> {
+        while let Some(key) = self.entries.next_key::<&str>()? {
+            match Field::with_key(key) {
+                Some(Field::Verdict) => {
+                    self.has_verdict = self.entries.next_value::<Option<Grade>>()?.is_some()
+                }
+                None if Field::named(key).is_some() => {
+                    return Err(Error::custom("another spelling"));
+                }
+                _ => return seed.deserialize(StrDeserializer::new(key)).map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'a>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
+        self.entries.next_value_seed(seed)
+    }
+}

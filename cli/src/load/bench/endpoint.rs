@@ -1,0 +1,291 @@
+//! Where requests go, in which dialect, and with which key.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue};
+use reqwest::Url;
+
+use crate::render::harmless;
+
+/// Well under the 5 s after which uvicorn and llama-server close an idle connection. A request
+/// that met the close would fail through no fault of the server's.
+const IDLE_CONNECTION: Duration = Duration::from_secs(2);
+/// How much of a server's message is shown.
+const MESSAGE_CHARS: usize = 500;
+/// A secret of this many bytes does not turn up in a message by chance.
+const UNMISTAKABLE: usize = 8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Api {
+    /// OpenAI chat completions
+    Openai,
+    /// OpenAI's plain text completions
+    Completions,
+    /// Anthropic Messages
+    Anthropic,
+}
+
+impl Api {
+    /// In the order in which paths are matched, since one ends with another.
+    const ALL: [Self; 3] = [Self::Openai, Self::Completions, Self::Anthropic];
+
+    fn path(self) -> &'static str {
+        match self {
+            Self::Openai => "/chat/completions",
+            Self::Completions => "/completions",
+            Self::Anthropic => "/messages",
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Endpoint")]
+pub struct EndpointArgs {
+    /// The server's root, its /v1, or the full path
+    #[arg(long)]
+    url: String,
+
+    /// The dialect [default: that of a full path, or else openai]
+    #[arg(long)]
+    api: Option<Api>,
+
+    /// The variable that holds the key [default: OPENAI_API_KEY or ANTHROPIC_API_KEY, if set]
+    #[arg(long, value_name = "NAME")]
+    api_key_env: Option<String>,
+}
+
+/// Deliberately not `Debug`: it holds the key.
+pub struct Endpoint {
+    pub api: Api,
+    pub url: Url,
+    /// Where the server lists its models.
+    pub models_url: Url,
+    key: Option<String>,
+}
+
+impl Endpoint {
+    pub fn new(args: &EndpointArgs) -> anyhow::Result<Self> {
+        let (api, url, models_url) = resolve(&args.url, args.api)?;
+        let usual = if api == Api::Anthropic {
+            "ANTHROPIC_API_KEY"
+        } else {
+            "OPENAI_API_KEY"
+        };
+        let key = std::env::var(args.api_key_env.as_deref().unwrap_or(usual)).ok();
+        let key = key
+            .map(|key| key.trim().to_owned())
+            .filter(|key| !key.is_empty());
+        // The name is not repeated, in case it is the key itself.
+        ensure!(
+            key.is_some() || args.api_key_env.is_none(),
+            "the variable that --api-key-env names is not set (give its name, not the key)"
+        );
+        Ok(Self {
+            api,
+            url,
+            models_url,
+            key,
+        })
+    }
+
+    pub fn client(&self) -> anyhow::Result<reqwest::Client> {
+        #[allow(deprecated, reason = "ring is far lighter to build than its successor")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut builder = reqwest::Client::builder()
+            .user_agent(concat!("goodput/", env!("CARGO_PKG_VERSION")))
+            .default_headers(self.headers()?)
+            .tcp_nodelay(true)
+            .pool_idle_timeout(IDLE_CONNECTION)
+            // A redirect would add its time to every request, and take the key elsewhere.
+            .redirect(reqwest::redirect::Policy::none());
+        if self.is_loopback() {
+            builder = builder.no_proxy();
+        }
+        if self.url.scheme() == "http" {
+            // Plain HTTP must work where no root certificates are installed.
+            builder = builder.tls_certs_only([]);
+            // llama-server closes a connection after a stream without saying so, and a request sent
+            // on it would fail. Without TLS a new one costs only a round trip.
+            builder = builder.pool_max_idle_per_host(0);
+        }
+        builder.build().context("cannot set up the HTTP client")
+    }
+
+    fn headers(&self) -> anyhow::Result<HeaderMap> {
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if self.url.scheme() == "http" {
+            // The server then closes first, so this side does not run out of ports.
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        if self.api == Api::Anthropic {
+            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        }
+        if let Some(key) = &self.key {
+            let (name, value) = match self.api {
+                Api::Anthropic => ("x-api-key", key.clone()),
+                _ => (AUTHORIZATION.as_str(), format!("Bearer {key}")),
+            };
+            let mut value = HeaderValue::try_from(value)
+                .context("the API key holds characters that a header cannot")?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+
+    fn is_loopback(&self) -> bool {
+        let host = self
+            .url
+            .host_str()
+            .unwrap_or_default()
+            .trim_matches(['[', ']']);
+        host == "localhost"
+            || host
+                .parse()
+                .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    }
+
+    /// The URL without its user, password and query, any of which may hold a secret.
+    pub fn shown_url(&self) -> String {
+        format!(
+            "{}{}",
+            self.url.origin().ascii_serialization(),
+            self.url.path()
+        )
+    }
+
+    /// A server's words, fit for one line of a terminal. Some servers repeat the key.
+    pub fn quote(&self, message: &str) -> String {
+        let in_query = self
+            .url
+            .query()
+            .into_iter()
+            .flat_map(|query| query.split(['&', '=']));
+        let secrets = self.key.as_deref().into_iter().chain(self.url.password());
+        let secrets = secrets.chain(in_query.filter(|part| part.len() >= UNMISTAKABLE));
+        let message = secrets.fold(message.to_owned(), |text, secret| hide(&text, secret));
+        let mut line = message.split_whitespace().collect::<Vec<_>>().join(" ");
+        if let Some((end, _)) = line.char_indices().nth(MESSAGE_CHARS) {
+            line.replace_range(end.., "…");
+        }
+        harmless(&line).into_owned()
+    }
+}
+
+/// A short secret, such as the placeholder `x`, is hidden only where it stands as a word.
+fn hide(text: &str, secret: &str) -> String {
+    let (mut hidden, mut copied) = (String::new(), 0);
+    for (start, _) in text.match_indices(secret) {
+        let end = start + secret.len();
+        let is_in_word = text[..start].ends_with(char::is_alphanumeric)
+            || text[end..].starts_with(char::is_alphanumeric);
+        if secret.len() >= UNMISTAKABLE || !is_in_word {
+            hidden.extend([&text[copied..start], "***"]);
+            copied = end;
+        }
+    }
+    hidden + &text[copied..]
+}
+
+/// The dialect, the URL to post to and the URL of the model list.
+fn resolve(text: &str, api: Option<Api>) -> anyhow::Result<(Api, Url, Url)> {
+    let text = text.trim();
+    let url = if text.contains("://") {
+        text.parse()
+    } else {
+        format!("http://{text}").parse()
+    };
+    let url: Url = url.context("--url is not a URL such as http://127.0.0.1:8000")?;
+    ensure!(
+        matches!(url.scheme(), "http" | "https"),
+        "--url must begin with http:// or https://"
+    );
+    let path = url.path().trim_end_matches('/');
+    let full = Api::ALL
+        .into_iter()
+        .find_map(|api| Some((api, path.strip_suffix(api.path())?)));
+    let is_version = |part: &str| {
+        part.strip_prefix('v')
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    let (api, base) = match (full, api) {
+        (Some((found, _)), Some(asked)) if found != asked => {
+            bail!(
+                "--url ends in {}, but that --api posts to {}",
+                found.path(),
+                asked.path()
+            )
+        }
+        (Some((api, base)), _) => (api, base.to_owned()),
+        (None, _) if path.split('/').any(is_version) => (api.unwrap_or(Api::Openai), path.into()),
+        (None, _) => (api.unwrap_or(Api::Openai), format!("{path}/v1")),
+    };
+    let below_base = |tail: &str| {
+        let mut url = url.clone();
+        url.set_path(&format!("{base}{tail}"));
+        url
+    };
+    Ok((api, below_base(api.path()), below_base("/models")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_root_a_base_and_a_full_path_all_lead_to_the_endpoint() {
+        let anthropic = Some(Api::Anthropic);
+        let cases = [
+            ("", None, Api::Openai, "/v1/chat/completions"),
+            ("/v1/", None, Api::Openai, "/v1/chat/completions"),
+            (
+                "/v1/chat/completions",
+                None,
+                Api::Openai,
+                "/v1/chat/completions",
+            ),
+            ("/team", None, Api::Openai, "/team/v1/chat/completions"),
+            (
+                "/v1beta/openai",
+                None,
+                Api::Openai,
+                "/v1beta/openai/chat/completions",
+            ),
+            (
+                "/d/chat/completions?v=2",
+                None,
+                Api::Openai,
+                "/d/chat/completions?v=2",
+            ),
+            ("/v1/completions", None, Api::Completions, "/v1/completions"),
+            ("/v1/messages", None, Api::Anthropic, "/v1/messages"),
+            ("/", anthropic, Api::Anthropic, "/v1/messages"),
+        ];
+        for (given, asked, api, path) in cases {
+            let (found, url, _) = resolve(&format!("127.0.0.1:81{given}"), asked).unwrap();
+            assert_eq!(
+                (found, url.into()),
+                (api, format!("http://127.0.0.1:81{path}"))
+            );
+        }
+    }
+
+    #[test]
+    fn hiding_a_short_key_leaves_the_message_readable() {
+        assert_eq!(hide("max context: key x", "x"), "max context: key ***");
+        assert_eq!(
+            hide("Bearer%20sk-12345678.", "sk-12345678"),
+            "Bearer%20***."
+        );
+    }
+
+    #[test]
+    fn a_url_that_cannot_be_meant_is_refused() {
+        assert!(resolve("", None).is_err());
+        assert!(resolve("ftp://127.0.0.1", None).is_err());
+        assert!(resolve("http://127.0.0.1/v1/messages", Some(Api::Openai)).is_err());
+    }
+}

@@ -1,0 +1,165 @@
+//! One request, from sending it to settling it.
+
+use std::pin::{Pin, pin};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use goodput::http::track_response;
+use goodput::{Outcome, Tracker};
+use http::header::LOCATION;
+use tokio::sync::watch;
+use tokio::time::{sleep_until, timeout};
+
+use super::endpoint::Endpoint;
+
+/// How long the rest of a settled response is read, so that its connection can be used again.
+const DRAIN: Duration = Duration::from_millis(100);
+/// How long, and how much, of an error's body is read for its message.
+const ERROR_PATIENCE: Duration = Duration::from_secs(2);
+const ERROR_BYTES: usize = 64 << 10;
+
+/// What all requests share.
+pub struct Requester {
+    pub endpoint: Endpoint,
+    pub client: reqwest::Client,
+    pub timeout: Duration,
+    /// Turns true at Ctrl-C.
+    pub stopped: watch::Receiver<bool>,
+}
+
+/// Why a request did not complete.
+#[derive(Debug)]
+pub struct Trouble {
+    pub outcome: Outcome,
+    pub status: Option<u16>,
+    /// In the server's own words, if it gave any. Safe to print.
+    pub message: String,
+}
+
+impl Requester {
+    /// Sends a request that was due at `arrival`. The tracker is settled when this returns.
+    pub async fn exchange(
+        &self,
+        tracker: Tracker,
+        arrival: Instant,
+        id: &str,
+        body: Vec<u8>,
+    ) -> Option<Trouble> {
+        let handle = tracker.handle().clone();
+        let request = self
+            .client
+            .post(self.endpoint.url.clone())
+            .header("x-request-id", id)
+            .body(body);
+        let said = self
+            .measure(tracker, request, pin!(self.halt(arrival)))
+            .await;
+        let record = handle.settled()?.record();
+        let message = match record.outcome {
+            Outcome::Completed => return None,
+            _ if !said.is_empty() => said,
+            Outcome::TimedOut => format!("not finished within --timeout {:?}", self.timeout),
+            Outcome::CutOff => "the response ended before the answer did".into(),
+            _ => "no message".into(),
+        };
+        let status = record.status.filter(|status| !(200..300).contains(status));
+        let message = self.endpoint.quote(&message);
+        Some(Trouble {
+            outcome: record.outcome,
+            status,
+            message,
+        })
+    }
+
+    /// Resolves when the request must be given up, with the outcome that it then has.
+    pub async fn halt(&self, arrival: Instant) -> Outcome {
+        let mut stopped = self.stopped.clone();
+        tokio::select! {
+            () = sleep_until((arrival + self.timeout).into()) => Outcome::TimedOut,
+            Ok(_) = stopped.wait_for(|&stopped| stopped) => Outcome::Cancelled,
+        }
+    }
+
+    /// Gives what the server or the connection said went wrong, if anything.
+    async fn measure(
+        &self,
+        mut tracker: Tracker,
+        request: reqwest::RequestBuilder,
+        mut halt: Pin<&mut impl Future<Output = Outcome>>,
+    ) -> String {
+        let sent = tokio::select! {
+            sent = request.send() => sent.map_err(|error| (Outcome::Failed, causes(error))),
+            outcome = &mut halt => Err((outcome, String::new())),
+        };
+        let mut response = match sent {
+            Ok(response) => response,
+            Err((outcome, said)) => {
+                tracker.end(outcome);
+                return said;
+            }
+        };
+        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+        let mut body = track_response(tracker, status, &headers, response.bytes_stream());
+        if let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
+            return format!("moved to {}", String::from_utf8_lossy(location.as_bytes()));
+        }
+        if !status.is_success() {
+            let text = read_rest(&mut body, ERROR_PATIENCE).await;
+            return body
+                .error()
+                .map_or_else(|| String::from_utf8_lossy(&text).into(), Into::into);
+        }
+        while !body.tracker().is_settled() {
+            tokio::select! {
+                biased;
+                outcome = &mut halt => {
+                    body.tracker_mut().end(outcome);
+                    return String::new();
+                }
+                piece = body.next() => match piece {
+                    Some(Ok(_)) => {}
+                    Some(Err(error)) => return causes(error),
+                    None => break,
+                },
+            }
+        }
+        let said = body.error().unwrap_or_default().to_owned();
+        read_rest(&mut body, DRAIN).await;
+        said
+    }
+}
+
+async fn read_rest(
+    body: &mut (impl Stream<Item = reqwest::Result<Bytes>> + Unpin),
+    patience: Duration,
+) -> Vec<u8> {
+    let mut rest = Vec::new();
+    let reading = async {
+        while let Some(Ok(bytes)) = body.next().await {
+            rest.extend_from_slice(&bytes);
+            if rest.len() > ERROR_BYTES {
+                break;
+            }
+        }
+    };
+    let _ = timeout(patience, reading).await;
+    rest
+}
+
+/// An error and its causes, without the URL, which may hold a secret.
+pub fn causes(error: reqwest::Error) -> String {
+    format!("{:#}", anyhow::Error::from(error.without_url()))
+}
+
+impl std::fmt::Display for Trouble {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self
+            .status
+            .and_then(|status| http::StatusCode::from_u16(status).ok())
+        {
+            Some(status) => write!(f, "{status}: {}", self.message),
+            None => write!(f, "{}: {}", self.outcome, self.message),
+        }
+    }
+}

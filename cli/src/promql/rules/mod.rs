@@ -1,0 +1,85 @@
+//! A Prometheus rule file from the service's own configuration.
+
+mod alerts;
+mod kubernetes;
+mod recording;
+mod yaml;
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use goodput::Config;
+
+use self::kubernetes::KubernetesArgs;
+use self::yaml::Group;
+use super::scope::Scope;
+use super::subject::Subject;
+use crate::args::parse;
+
+#[derive(Debug, clap::Args)]
+pub struct RuleArgs {
+    /// How often Prometheus evaluates the rules
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_interval)]
+    interval: Duration,
+
+    #[command(flatten)]
+    alerts: AlertArgs,
+
+    #[command(flatten)]
+    kubernetes: KubernetesArgs,
+}
+
+#[derive(Debug, clap::Args)]
+struct AlertArgs {
+    /// Where you keep your copy of the runbook. Each alert links to its own heading there
+    #[arg(long, value_name = "URL", default_value = "docs/runbook.md", value_parser = parse_page)]
+    runbook_url: String,
+
+    /// The silence of an open request that raises an alert [default: twice the longest that the
+    /// class's limits allow, and at least 1m]
+    #[arg(long, value_name = "DURATION", value_parser = parse::time_with_unit)]
+    max_silence: Option<Duration>,
+
+    /// The share of excluded requests that raises an alert
+    #[arg(long, value_name = "SHARE", default_value = "20%", value_parser = parse::proper_share)]
+    max_excluded: f64,
+}
+
+pub fn file(config: &Config, scope: &Scope, args: &RuleArgs) -> String {
+    let groups = groups(config, scope, args);
+    args.kubernetes.wrap(yaml::groups(&groups, args.interval))
+}
+
+/// A group for each tier, where an alert follows the rules that it reads, and one for each class.
+/// None has more than 20 rules, at which some hosted rulers stop.
+fn groups(config: &Config, scope: &Scope, args: &RuleArgs) -> Vec<Group> {
+    let mut groups = Vec::new();
+    for (name, class) in config.classes() {
+        let whole = Subject::class(scope, name);
+        for (tier, slo) in class.tiers() {
+            let tier = whole.tier(tier);
+            let mut rules = recording::of_tier(&tier, slo, args.interval);
+            rules.extend(alerts::of_tier(&tier, slo, &args.alerts));
+            groups.push(Group::new(tier.group_name(), rules));
+        }
+        let mut rules = recording::of_class(&whole);
+        rules.extend(alerts::of_class(&whole, class, &args.alerts));
+        groups.push(Group::new(whole.group_name(), rules));
+    }
+    groups
+}
+
+fn parse_interval(text: &str) -> anyhow::Result<Duration> {
+    let interval = parse::time_with_unit(text).map_err(anyhow::Error::msg)?;
+    ensure!(
+        interval.subsec_nanos() == 0 && interval <= Duration::from_secs(120),
+        "expected whole seconds from 1s to 2m, since the shortest window is 5m"
+    );
+    Ok(interval)
+}
+
+fn parse_page(text: &str) -> anyhow::Result<String> {
+    let page = text.split('#').next().unwrap_or_default().trim();
+    ensure!(!page.is_empty(), "expected the address of a page");
+    Ok(page.to_owned())
+}

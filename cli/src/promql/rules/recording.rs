@@ -1,0 +1,159 @@
+//! The recording rules.
+//!
+//! Each evaluation counts the requests since the last one, over the whole fleet. Every window is a
+//! sum of those counts, so a ratio is weighted by requests, an idle stretch adds zero rather than
+//! NaN, and 28 days cost three series however many replicas have come and gone.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use goodput::Slo;
+use goodput::metric::{self, label};
+
+use super::yaml::Rule;
+use crate::promql::burn;
+use crate::promql::literal::{duration, number};
+use crate::promql::scope::Recorded;
+use crate::promql::subject::{GOOD, JUDGED, MISS, Subject, min_samples};
+
+/// How long a counter's last value is remembered while its target cannot be scraped.
+const MEMORY: &str = "15m";
+
+/// Reads what the evaluation before this one wrote.
+const PREVIOUS: &str = "offset 1ms";
+
+pub fn of_tier(tier: &Subject<'_>, slo: &Slo, interval: Duration) -> Vec<Rule> {
+    let (requests, violations) = (metric::SLO_REQUESTS_TOTAL, metric::SLO_VIOLATIONS_TOTAL);
+    let new_requests = step(tier, requests, label::VERDICT, interval);
+    let new_violations = step(tier, violations, label::OBJECTIVE, interval);
+    let mut rules = vec![
+        record(tier, Recorded::RequestsStep, new_requests).with_comment(
+            "Requests since the last evaluation. The four cases: a counter that grew, one that was\n\
+             reset, a new one in a known process, and one in a process not seen before.",
+        ),
+        remember(tier, requests),
+        record(tier, Recorded::ViolationsStep, new_violations),
+        remember(tier, violations),
+        record(tier, Recorded::ObservedStep, elapsed(tier, interval)),
+    ];
+
+    let steps = tier.recorded(Recorded::RequestsStep, &[]);
+    for window in windows(slo).into_iter().map(duration) {
+        let sum = format!("sum_over_time({steps}[{window}])");
+        rules.push(record(tier, Recorded::Requests, sum).with_label(label::WINDOW, &window));
+    }
+
+    let burn_rate = format!(
+        "(1 - {}) / {}",
+        tier.recorded(Recorded::Attainment, &[]),
+        number(1.0 - slo.target(), 8)
+    );
+    let identity = tier.identity();
+    let budget_remaining = format!(
+        "1 - {}\n  * on ({identity}) {}",
+        tier.over(slo.window(), Recorded::BurnRate, &[]),
+        tier.observed(slo.window())
+    );
+    rules.extend([
+        record(tier, Recorded::Attainment, attainment(tier, slo)),
+        record(tier, Recorded::BurnRate, burn_rate),
+        record(tier, Recorded::BudgetRemaining, budget_remaining),
+    ]);
+    rules
+}
+
+pub fn of_class(class: &Subject<'_>) -> Vec<Rule> {
+    let (identity, tier) = (class.identity(), label::TIER);
+    let requests = class.raw(metric::SLO_REQUESTS_TOTAL, &[GOOD]);
+    let requests = format!("sum by ({identity}, {tier}) (rate({requests}[5m]))");
+    let tokens = class.raw(metric::GOOD_TOKENS_TOTAL, &[]);
+    let tokens = format!("sum by ({identity}) (rate({tokens}[5m]))");
+    vec![
+        record(class, Recorded::GoodputRequests, requests),
+        record(class, Recorded::GoodputTokens, tokens),
+    ]
+}
+
+fn record(subject: &Subject<'_>, series: Recorded, expression: String) -> Rule {
+    labelled(
+        subject,
+        Rule::record(subject.scope.name_of(series), expression),
+    )
+}
+
+/// The results have these labels already. Stating them tells `promtool` that the rules differ.
+fn labelled(subject: &Subject<'_>, rule: Rule) -> Rule {
+    let labels = subject.labels();
+    labels.fold(rule, |rule, (name, value)| rule.with_label(name, value))
+}
+
+fn windows(slo: &Slo) -> BTreeSet<Duration> {
+    let burns = burn::FAST.iter().chain(&burn::SLOW);
+    let of_alerts = burns.flat_map(|burn| [burn.long, burn.short]);
+    of_alerts.chain([slo.window()]).collect()
+}
+
+/// Unlike the plain counter, this still has the last scrape of a process that has just ended.
+fn latest(tier: &Subject<'_>, counter: &str) -> String {
+    format!("last_over_time({}[5m])", tier.raw(counter, &[]))
+}
+
+/// Notes how far each counter has been counted. A fixed offset in its place would lose requests to
+/// a slow scrape, a skipped evaluation, or a ruler or `promtool` that keeps an interval of its own.
+fn remember(tier: &Subject<'_>, counter: &str) -> Rule {
+    let name = tier.scope.name_of_copy(counter);
+    labelled(tier, Rule::record(name, latest(tier, counter)))
+}
+
+/// How much a counter grew in one step, by the label `split`.
+///
+/// `increase` would extrapolate, and would lose the first value of a series that appears with a
+/// model's first request. That value counts only if the process was being counted already:
+/// otherwise it may be weeks of history, seen by a new Prometheus or under new labels.
+fn step(tier: &Subject<'_>, counter: &str, split: &str, interval: Duration) -> String {
+    let now = latest(tier, counter);
+    let before = format!(
+        "last_over_time({}[{MEMORY}] {PREVIOUS})",
+        tier.copy_of(counter)
+    );
+    let (counter, interval) = (tier.raw(counter, &[]), duration(interval));
+    let (identity, model) = (tier.identity(), label::MODEL);
+    format!(
+        "\
+sum by ({identity}, {split}) (
+  (
+    {now}
+      - {before} >= 0
+  ) or (
+    {now}
+      + clamp_min(max_over_time({counter}[{interval}])
+        - {before}, 0)
+  ) or (
+    {now}
+      and ignoring ({model}, {split}) {before}
+  ) or (
+    {now}
+      - ({counter} offset {interval}
+        or min_over_time({counter}[{interval}])) >= 0
+  )
+)"
+    )
+}
+
+/// The seconds that a step covers. The first is taken to be of the usual length.
+fn elapsed(tier: &Subject<'_>, interval: Duration) -> String {
+    let (identity, steps) = (tier.identity(), tier.recorded(Recorded::RequestsStep, &[]));
+    let (previous, usual) = (format!("timestamp({steps} {PREVIOUS})"), interval.as_secs());
+    format!(
+        "time() - max by ({identity}) ({previous})\nor {usual} * group by ({identity}) ({steps})"
+    )
+}
+
+/// For every window at once. One with too few requests has no value.
+fn attainment(tier: &Subject<'_>, slo: &Slo) -> String {
+    let [good, miss, judged] =
+        [GOOD, MISS, JUDGED].map(|v| tier.recorded(Recorded::Requests, &[v]));
+    let sum = format!("sum without ({})", label::VERDICT);
+    let enough = min_samples(slo);
+    format!("{sum} ({good}\n  or 0 * {miss})\n/ ({sum} ({judged}) >= {enough})")
+}
