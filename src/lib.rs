@@ -109,12 +109,3 @@ pub use slo::{Cancelled, MissOn, Preset, Slo, SloBuilder};
 pub use track::TrackExt;
 pub use usage::Usage;
 pub use verdict::{Cause, Diagnosis, Grade, Overrun, Verdict, Violation};
-
-/// Compiles and runs the manual's samples.
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/configuration.md")]
-#[doc = include_str!("../docs/contract.md")]
-#[doc = include_str!("../docs/embedding.md")]
-#[doc = include_str!("../docs/metrics.md")]
-struct Manual;

@@ -19,7 +19,7 @@ cargo clean --quiet --package goodput --package goodput-cli
 
 check_package_files() {
     local needed='Cargo\.(toml|toml\.orig|lock)|\.cargo_vcs_info\.json|README\.md|LICENSE-(MIT|APACHE)'
-    needed+='|src/.*\.rs|docs/[^/]*\.md|examples/quickstart\.rs'
+    needed+='|src/.*\.(rs|md)|docs/[^/]*\.md|examples/quickstart\.rs'
     (cd "$outside/package" && find . -type f -printf '%P\n') >"$SCRATCH/files"
     if grep -vxE "$needed" "$SCRATCH/files"; then
         fail "the package holds the files above, which no user needs"

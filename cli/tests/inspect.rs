@@ -123,10 +123,9 @@ fn a_body_cannot_send_escape_codes_to_the_terminal() {
 }
 
 #[test]
+#[ignore = "reads the recorded files in GOODPUT_CORPUS"]
 fn recordings_read_as_their_index_says() {
-    let Some(corpus) = std::env::var_os("GOODPUT_CORPUS") else {
-        return println!("skipped: GOODPUT_CORPUS is not set");
-    };
+    let corpus = std::env::var_os("GOODPUT_CORPUS").expect("GOODPUT_CORPUS is set");
     let streams = PathBuf::from(corpus).join("streams");
     let index: Vec<Value> =
         serde_json::from_slice(&std::fs::read(streams.join("index.json")).unwrap()).unwrap();

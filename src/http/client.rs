@@ -18,25 +18,7 @@ static WARNINGS: LazyLock<Arc<Warnings>> = LazyLock::new(Arc::default);
 /// Start the tracker before sending the request. An error status settles it at once; otherwise the
 /// body does, or dropping the stream.
 ///
-/// ```no_run
-/// use futures_util::StreamExt;
-/// use goodput::{Monitor, Outcome};
-///
-/// async fn call(monitor: &Monitor, request: reqwest::RequestBuilder) -> reqwest::Result<()> {
-///     let mut tracker = monitor.start();
-///     let response = request.send().await.inspect_err(|_| tracker.end(Outcome::Failed))?;
-///     let (status, headers) = (response.status(), response.headers().clone());
-///
-///     let mut body = goodput::http::track_response(tracker, status, &headers, response.bytes_stream());
-///     while let Some(bytes) = body.next().await {
-///         println!("{:?}", bytes?);
-///     }
-///     if let Some(message) = body.error() {
-///         eprintln!("{message}");
-///     }
-///     Ok(())
-/// }
-/// ```
+#[cfg_attr(not(doctest), doc = include_str!("samples/client.md"))]
 pub fn track_response<S, B, E>(
     tracker: Tracker,
     status: StatusCode,

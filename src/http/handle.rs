@@ -10,19 +10,7 @@ use crate::{RequestHandle, Tracker};
 /// It dereferences to the request's [`RequestHandle`], for adding a class, a model, stages or
 /// retries. What the handler sets wins over what the layer reads from the bodies.
 ///
-/// ```
-/// use axum::Extension;
-/// use goodput::http::HttpHandle;
-///
-/// async fn chat(request: Option<Extension<HttpHandle>>) {
-///     // A request that the layer skips has no handle.
-///     let Some(request) = request else { return };
-///     request.set_class("premium");
-///     let retrieval = request.stage("retrieval");
-///     // Look up the documents.
-///     drop(retrieval);
-/// }
-/// ```
+#[cfg_attr(not(doctest), doc = include_str!("samples/handle.md"))]
 #[derive(Clone, Debug)]
 pub struct HttpHandle(Arc<Shared>);
 

@@ -21,23 +21,7 @@ use crate::wire::ReadOptions;
 /// The clock starts when the request reaches the layer, so put it outside anything that queues,
 /// sheds load or times out.
 ///
-/// ```
-/// use axum::{Router, routing::{get, post}};
-/// use goodput::http::{Measure, MonitorLayer};
-/// use goodput::{Monitor, Preset, Slo};
-///
-/// # async fn chat() {}
-/// let monitor = Monitor::new(Slo::preset(Preset::Chat).build()?)?;
-/// let layer = MonitorLayer::new(monitor).classify(|request| match request.uri.path() {
-///     "/health" => Measure::skip(),
-///     _ => Measure::default(),
-/// });
-/// let app: Router = Router::new()
-///     .route("/v1/chat/completions", post(chat))
-///     .route("/health", get(async || "ok"))
-///     .layer(layer);
-/// # Ok::<(), goodput::Error>(())
-/// ```
+#[cfg_attr(not(doctest), doc = include_str!("samples/layer.md"))]
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct MonitorLayer<const READS_REQUEST_BODY: bool = true> {

@@ -19,7 +19,3 @@ pub use self::layer::{MonitorLayer, MonitorService};
 pub use self::measure::Measure;
 pub use self::request::RequestBody;
 pub use self::response::ResponseBody;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/http.md")]
-struct Manual;

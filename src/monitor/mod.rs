@@ -131,11 +131,13 @@ impl Monitor {
     ///
     /// ```
     /// # let monitor = goodput::Monitor::new(goodput::Slo::preset(goodput::Preset::Chat).build()?)?;
+    /// # #[cfg(feature = "prometheus")] {
     /// use metrics_exporter_prometheus::{Matcher, PrometheusBuilder};
     ///
     /// let builder = monitor.buckets().try_fold(PrometheusBuilder::new(), |builder, (name, edges)| {
     ///     builder.set_buckets_for_metric(Matcher::Full(name.into()), edges)
     /// })?;
+    /// # }
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn buckets(&self) -> impl Iterator<Item = (&str, &[f64])> {

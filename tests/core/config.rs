@@ -188,7 +188,7 @@ fn it_deserialises_as_part_of_the_applications_own_configuration() {
 
 #[test]
 fn every_sample_in_the_manual_is_read() {
-    let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
+    let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap();
     let manual: String = pages
         .filter_map(|page| fs::read_to_string(page.unwrap().path()).ok())
         .collect();

@@ -13,10 +13,7 @@ use crate::rig::Rig;
 
 /// Each entry of the index, with its body.
 pub fn recordings() -> Vec<(Value, Vec<u8>)> {
-    let Some(corpus) = std::env::var_os("GOODPUT_CORPUS") else {
-        println!("skipped: GOODPUT_CORPUS is not set");
-        return Vec::new();
-    };
+    let corpus = std::env::var_os("GOODPUT_CORPUS").expect("GOODPUT_CORPUS is set");
     let folder = PathBuf::from(corpus).join("streams");
     let index: Vec<Value> =
         serde_json::from_slice(&std::fs::read(folder.join("index.json")).unwrap()).unwrap();
@@ -41,6 +38,7 @@ pub fn split_at_random<'a>(mut body: &'a [u8], rng: &mut ChaCha8Rng) -> Vec<&'a 
 }
 
 #[test]
+#[ignore = "reads the recorded files in GOODPUT_CORPUS"]
 fn every_recording_reads_as_its_index_says_whole_and_byte_by_byte() {
     for (entry, body) in recordings() {
         let read = read(&body);
@@ -64,6 +62,7 @@ fn every_recording_reads_as_its_index_says_whole_and_byte_by_byte() {
 }
 
 #[test]
+#[ignore = "reads the recorded files in GOODPUT_CORPUS"]
 fn random_splits_and_gzip_change_nothing() {
     let mut rng = ChaCha8Rng::seed_from_u64(4);
     for (entry, body) in recordings() {
@@ -78,6 +77,7 @@ fn random_splits_and_gzip_change_nothing() {
 }
 
 #[test]
+#[ignore = "reads the recorded files in GOODPUT_CORPUS"]
 fn the_layer_records_what_the_index_says() {
     for (entry, body) in recordings() {
         let rig = Rig::new();
@@ -152,6 +152,7 @@ fn whole_from(body: &[u8]) -> usize {
 }
 
 #[test]
+#[ignore = "reads the recorded files in GOODPUT_CORPUS"]
 fn cut_anywhere_a_body_is_not_completed_until_every_choice_has_finished() {
     let mut rng = ChaCha8Rng::seed_from_u64(5);
     // Trying every cut is quadratic, so by default only those near a line's end and a sample are.

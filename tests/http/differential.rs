@@ -168,6 +168,7 @@ fn likeness_holds_for_long_events_with_many_values() {
 }
 
 #[test]
+#[ignore = "reads the recorded files in GOODPUT_CORPUS"]
 fn damaged_recordings_read_alike_however_they_are_split() {
     let mut rng = ChaCha8Rng::seed_from_u64(6);
     for (entry, mut body) in recordings() {

@@ -7,10 +7,9 @@ use serde_json::{Value, json};
 use crate::support::{Folder, SLO, assert_has, assert_near, class, counts, lines, report};
 
 #[test]
+#[ignore = "reads the recorded files in GOODPUT_CORPUS"]
 fn real_files_give_the_tools_own_figures() {
-    let Some(corpus) = std::env::var_os("GOODPUT_CORPUS").map(PathBuf::from) else {
-        return eprintln!("skipped: GOODPUT_CORPUS is not set");
-    };
+    let corpus = PathBuf::from(std::env::var_os("GOODPUT_CORPUS").expect("GOODPUT_CORPUS is set"));
     let read = |name| std::fs::read(corpus.join("peer-files").join(name)).unwrap();
     for (name, limits, expected, p50, p99) in [
         (

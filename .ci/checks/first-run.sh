@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# A newcomer's first command stays light, and no test, benchmark, example or sample is left unbuilt.
+source .ci/lib.sh
+
+most_crates=80
+need_program jq
+
+# Cargo reports each crate that the example needs, whether it is built now or was built before.
+cargo build --quiet --locked --example quickstart --message-format json >"$SCRATCH/built.json"
+crates=$(jq --slurp 'map(select(.reason == "compiler-artifact").package_id) | unique | length' "$SCRATCH/built.json")
+((crates > 0 && crates <= most_crates)) ||
+    fail "the quickstart builds $crates crates, over $most_crates: move a dev-dependency to dev/Cargo.toml"
+echo "ok: the quickstart builds $crates crates"
+
+# Cargo does not find these by itself, since they are outside the package that builds them.
+cargo metadata --locked --no-deps --format-version 1 |
+    jq --raw-output '.packages[].targets[].src_path' | xargs -d '\n' realpath --relative-to . >"$SCRATCH/targets"
+shopt -s nullglob
+for file in {tests,benches,examples}/{*.rs,*/main.rs}; do
+    grep -qxF "$file" "$SCRATCH/targets" || fail "$file is never built: add it to dev/Cargo.toml"
+done
+echo "ok: every test, benchmark and example is a target"
+
+for page in $(git grep --untracked -lE '^```rust' -- README.md 'docs/*.md' 'src/*.md'); do
+    git grep --untracked -qF "../$page\"" -- dev/manual.rs tail/src/lib.rs ||
+        fail "the samples in $page are never compiled: add it to dev/manual.rs"
+done
+echo "ok: every page with a Rust sample is compiled"

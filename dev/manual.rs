@@ -1,0 +1,22 @@
+//! Compiles and runs the samples of the manual, and those of the API that need a server or a client.
+
+#![cfg(all(doctest, feature = "full"))]
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {
+        $(#[doc = include_str!($path)] mod $name {})*
+    };
+}
+
+pages! {
+    readme: "../README.md",
+    configuration: "../docs/configuration.md",
+    contract: "../docs/contract.md",
+    embedding: "../docs/embedding.md",
+    http: "../docs/http.md",
+    metrics: "../docs/metrics.md",
+
+    http_client: "../src/http/samples/client.md",
+    http_handle: "../src/http/samples/handle.md",
+    http_layer: "../src/http/samples/layer.md",
+}
