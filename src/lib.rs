@@ -65,47 +65,36 @@ pub mod adapter {
 }
 #[cfg(feature = "http")]
 pub mod http;
+#[doc(hidden)]
+pub mod internal;
 #[cfg(feature = "log")]
 pub mod log;
 pub mod metric;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;
-pub mod snapshot;
 #[cfg(feature = "http")]
 pub mod wire;
 
-mod class;
-mod clock;
-mod config;
-mod error;
 mod export;
-mod keyword;
-mod lock;
-mod micros;
-mod monitor;
-mod objective;
-mod outcome;
-mod record;
-mod request;
-mod settled;
-mod slo;
-mod text;
+mod live;
+mod model;
+mod support;
 mod timeline;
 mod track;
-mod usage;
-mod verdict;
 
-pub use class::Class;
-pub use clock::{Clock, ManualClock};
-pub use config::{Config, ConfigBuilder};
-pub use error::Error;
-pub use monitor::{Monitor, MonitorBuilder};
-pub use objective::Objective;
-pub use outcome::{Finish, Outcome};
-pub use record::Record;
-pub use request::{RequestHandle, StageGuard, Tracker};
-pub use settled::Settled;
-pub use slo::{Cancelled, MissOn, Preset, Slo, SloBuilder};
+pub use live::monitor::{Monitor, MonitorBuilder};
+pub use live::request::{RequestHandle, StageGuard, Tracker};
+pub use model::class::Class;
+pub use model::config::{Config, ConfigBuilder};
+pub use model::objective::Objective;
+pub use model::outcome::{Finish, Outcome};
+pub use model::record::Record;
+pub use model::settled::Settled;
+pub use model::slo::{Cancelled, MissOn, Preset, Slo, SloBuilder};
+#[doc(inline)]
+pub use model::snapshot;
+pub use model::usage::Usage;
+pub use model::verdict::{Cause, Diagnosis, Grade, Overrun, Verdict, Violation};
+pub use support::clock::{Clock, ManualClock};
+pub use support::error::Error;
 pub use track::TrackExt;
-pub use usage::Usage;
-pub use verdict::{Cause, Diagnosis, Grade, Overrun, Verdict, Violation};

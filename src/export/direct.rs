@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::instrument::{Family, HistogramFamily, Pairs};
 use super::ladder::Ladder;
-use crate::lock::lock;
+use crate::support::lock::lock;
 
 static STORE: OnceLock<Store> = OnceLock::new();
 

@@ -2,9 +2,10 @@
 
 use super::instrument::Pairs;
 use super::{Export, facade};
+use crate::Class;
 use crate::metric::{self, label};
-use crate::snapshot::ClassSnapshot;
-use crate::{Class, micros};
+use crate::model::snapshot::ClassSnapshot;
+use crate::support::micros;
 
 impl Export {
     pub(crate) fn set_gauges(&self, class_name: &str, class: &Class, figures: &ClassSnapshot) {

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::instrument::{Family, Histogram, HistogramFamily};
 use super::ladder::Ladder;
-use crate::text::bounded;
-use crate::{Objective, Outcome, Record, micros};
+use crate::support::micros;
+use crate::support::text::bounded;
+use crate::{Objective, Outcome, Record};
 
 // The bucket edges that the conventions advise, in milliseconds.
 const DURATION: [u64; 14] = [

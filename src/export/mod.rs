@@ -25,19 +25,24 @@ use ladder::Ladder;
 pub(crate) use series::{SeriesCache, SeriesId};
 pub(crate) use trace::trace;
 
-use crate::{Config, Objective, metric, micros};
+use crate::model::objective::TIME_TABLE;
+use crate::support::micros;
+use crate::{Config, Objective, metric};
 
 /// How many stages with no budget keep a label of their own.
 const MAX_UNLISTED_STAGES: usize = 32;
 
 /// The per-request times that have a histogram.
-const LATENCIES: [(Objective, &str); 5] = [
-    (Objective::Ttft, metric::TTFT_SECONDS),
-    (Objective::Ttlt, metric::TTLT_SECONDS),
-    (Objective::E2e, metric::E2E_SECONDS),
-    (Objective::Tpot, metric::TPOT_SECONDS),
-    (Objective::MaxGap, metric::MAX_GAP_SECONDS),
-];
+const LATENCIES: [(Objective, &str); 5] = {
+    let (mut all, mut index) = ([(Objective::Ttft, ""); 5], 0);
+    while index < all.len() {
+        if let Some(name) = TIME_TABLE[index].histogram {
+            all[index] = (TIME_TABLE[index].objective, name);
+        }
+        index += 1;
+    }
+    all
+};
 
 /// One monitor's names, buckets and label values.
 pub(crate) struct Export {

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering;
 use super::gen_ai::GenAiSeries;
 use super::instrument::{Counter, Histogram, HistogramFamily, Pairs};
 use super::{Export, LATENCIES, Label, direct};
-use crate::config::ClassId;
+use crate::live::monitor::Entry;
 use crate::metric::{self, label};
-use crate::monitor::Entry;
-use crate::{Class, Config, Finish, Grade, Objective, Outcome, Record, Slo, micros};
+use crate::model::config::ClassId;
+use crate::support::micros;
+use crate::{Class, Config, Finish, Grade, Objective, Outcome, Record, Slo};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SeriesId {

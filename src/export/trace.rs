@@ -1,4 +1,5 @@
-use crate::{Objective, Settled, micros};
+use crate::support::micros;
+use crate::{Objective, Settled};
 
 /// Emits a settled request's one event, inside the span that started it. Its fields are named as
 /// the record's keys are.

@@ -2,7 +2,7 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::lock::lock;
+use crate::support::lock::lock;
 use crate::{RequestHandle, Tracker};
 
 /// What a handler finds in the extensions of a measured request.

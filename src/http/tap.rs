@@ -6,7 +6,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
 
 use super::warnings::Warnings;
-use crate::clock::Tick;
+use crate::support::clock::Tick;
 use crate::wire::{Reader, Reading};
 use crate::{Outcome, Tracker};
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 use std::{fmt, mem, thread};
 
 use crate::export::SeriesId;
-use crate::lock::lock;
+use crate::support::lock::lock;
 use crate::{Error, Settled};
 use writer::Writer;
 

@@ -6,7 +6,7 @@ use std::sync::mpsc::Receiver;
 
 use super::{Progress, Queued};
 use crate::export::SeriesId;
-use crate::lock::lock;
+use crate::support::lock::lock;
 
 const MAX_BATCH: usize = 256;
 

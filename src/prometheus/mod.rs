@@ -13,7 +13,7 @@ use std::{fmt, thread};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
 use crate::export::direct::{self, Store};
-use crate::monitor::Engine;
+use crate::live::monitor::Engine;
 use crate::{Error, Monitor};
 
 /// The `Content-Type` of what [`Exporter::render`] gives.

@@ -6,7 +6,7 @@ use metrics_0_25::{Counter, Gauge, Histogram, Key, KeyName, Metadata, NoopRecord
 use metrics_0_25::{Recorder, SharedString, Unit};
 use metrics_exporter_prometheus::PrometheusRecorder;
 
-use crate::error::{Error, Kind};
+use crate::support::error::{Error, Kind};
 
 static EXPORTER: OnceLock<PrometheusRecorder> = OnceLock::new();
 

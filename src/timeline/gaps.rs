@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use crate::support::rank::nearest_rank;
+
 /// How many gaps are kept exactly.
 const MAX_KEPT: usize = 100_000;
 const FIRST_CAPACITY: usize = 16;
@@ -58,9 +60,9 @@ impl Gaps {
     }
 }
 
-/// The nearest rank of the 99th percentile, ⌈0.99 n⌉, counted down from the largest.
+/// The nearest rank of the 99th percentile, counted down from the largest.
 fn rank_from_top(count: usize) -> usize {
-    count / 100 + 1
+    count - nearest_rank(count, 0.99)
 }
 
 /// The `rank`-th largest value, in one pass that nearly always only compares.

@@ -8,8 +8,8 @@ use std::time::Duration;
 use gaps::Gaps;
 pub(crate) use tokens::Reports;
 
-use crate::clock::{Scale, Tick};
-use crate::verdict::Seen;
+use crate::model::verdict::Seen;
+use crate::support::clock::{Scale, Tick};
 use crate::{Finish, Record};
 
 // What every token touches comes first and together: with many requests open, each cache line is a miss.

@@ -1,0 +1,247 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Details, Request};
+use crate::export::{Label, SeriesId};
+use crate::live::monitor::Core;
+use crate::support::text::bounded;
+use crate::{Outcome, Settled, Usage};
+
+/// Adds what is learnt of a request, from anywhere, and fetches its verdict once there is one.
+///
+/// It comes from [`Tracker::handle`](crate::Tracker::handle), is cheap to clone, and does not keep
+/// the request open. Each call takes a short lock, so it is not for every token. Once the request
+/// is settled, the setters do nothing. Text is cut to 128 bytes.
+///
+/// ```
+/// use goodput::{Monitor, Outcome, Preset, Slo, Usage};
+///
+/// let monitor = Monitor::new(Slo::preset(Preset::Chat).build()?)?;
+/// let mut tracker = monitor.start();
+/// let request = tracker.handle().clone();
+/// request.set_id("r-17").set_model("smollm2");
+///
+/// let queued = request.stage("queue");
+/// drop(queued);
+/// tracker.tokens(1);
+/// request.set_usage(Usage::new().input(812).output(1));
+/// tracker.end(Outcome::Completed);
+///
+/// assert_eq!(request.settled().unwrap().record().input_tokens, Some(812));
+/// # Ok::<(), goodput::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct RequestHandle(pub(super) Arc<Request>);
+
+impl RequestHandle {
+    /// Moves the request to another class, until its first chunk or until a miss has been counted.
+    ///
+    /// An unknown name means the default class, and the monitor warns of the first.
+    pub fn set_class(&self, name: &str) -> &Self {
+        let handoff = &self.0.handoff;
+        handoff.set_class(self.core().class_or_default(name));
+        self.expect_series(handoff.with_open(|open| open.details.label))
+    }
+
+    /// Names the model: in the record, and as the `model` label of the request's metrics.
+    ///
+    /// Once a miss has been counted the label stays, so that each model's counters add up.
+    pub fn set_model(&self, name: &str) -> &Self {
+        self.name_model(name, true)
+    }
+
+    /// Names the model unless someone has, so that the application's word beats a body's.
+    #[cfg(feature = "http")]
+    pub(crate) fn suggest_model(&self, name: &str) -> &Self {
+        self.name_model(name, false)
+    }
+
+    /// Gives the record the application's id for the request.
+    pub fn set_id(&self, id: &str) -> &Self {
+        self.update(|details| details.id = Some(bounded(id).into()))
+    }
+
+    /// Gives the record the path that was called. It never becomes a label.
+    pub fn set_route(&self, route: &str) -> &Self {
+        self.update(|details| details.route = Some(bounded(route).into()))
+    }
+
+    /// Gives the record the response's HTTP status. It does not decide the outcome.
+    pub fn set_status(&self, status: u16) -> &Self {
+        self.update(|details| details.status = Some(status))
+    }
+
+    /// Says whether the answer is streamed, as it is taken to be.
+    ///
+    /// One that is not stays out of the TTFT, TPOT and gap histograms. Its limits still hold.
+    pub fn set_streamed(&self, streamed: bool) -> &Self {
+        self.update(|details| details.is_unstreamed = !streamed)
+    }
+
+    /// Gives the record the most tokens that the caller asked for.
+    pub fn set_target_tokens(&self, tokens: u64) -> &Self {
+        let tokens = u32::try_from(tokens).unwrap_or(u32::MAX);
+        self.update(|details| details.target_tokens = Some(tokens))
+    }
+
+    /// Reports the engine's own counts. Where one event has both, call this after `tokens`.
+    ///
+    /// An output count that no chunk follows is believed. An earlier one holds only if it is at
+    /// least the sum of the chunks.
+    pub fn set_usage(&self, usage: Usage) -> &Self {
+        self.update(|details| details.reports.update(&usage, self.0.handoff.chunks()))
+    }
+
+    /// Gives the record a key and value of the application's own, up to 16. Never a label.
+    pub fn set_attribute(&self, key: &str, value: &str) -> &Self {
+        self.update(|details| details.extras().set_attribute(key, value))
+    }
+
+    /// Decides the outcome that the request will have, however its tracker comes to end it.
+    ///
+    /// It is for code that knows better than the stream: a deadline that cuts an answer short says
+    /// [`Outcome::TimedOut`], then ends or drops the stream. The first call wins.
+    pub fn set_outcome(&self, outcome: Outcome) -> &Self {
+        self.update(|details| details.outcome = details.outcome.or(Some(outcome)))
+    }
+
+    /// Counts one more try of the request. Its times still run from its arrival.
+    pub fn add_retry(&self) -> &Self {
+        self.update(|details| increment(&mut details.extras().retries))
+    }
+
+    /// Says that a fallback took the request.
+    pub fn set_fallback(&self) -> &Self {
+        self.update(|details| details.extras().fallback = true)
+    }
+
+    /// Counts one more attempt raced against the first.
+    pub fn add_hedge(&self) -> &Self {
+        self.update(|details| increment(&mut details.extras().hedges))
+    }
+
+    /// Says that such an attempt gave the answer.
+    pub fn set_hedge_won(&self) -> &Self {
+        self.update(|details| details.extras().hedge_won = true)
+    }
+
+    /// Times a named stage, such as `queue` or `retrieval`, until the guard drops or the request ends.
+    ///
+    /// A stage that runs again adds up, and guards that overlap count their time once. A request
+    /// keeps its first 16 stages.
+    pub fn stage(&self, name: &str) -> StageGuard {
+        let now = self.core().clock.now();
+        let index = self.0.handoff.with_open(|open| {
+            let extras = open.details.extras();
+            let index = extras.stage_index(name)?;
+            extras.stage(index)?.enter(now);
+            Some(index)
+        });
+        StageGuard {
+            request: self.clone(),
+            index: index.flatten(),
+        }
+    }
+
+    /// Adds time that was measured elsewhere to a [stage](Self::stage).
+    pub fn add_stage(&self, name: &str, took: Duration) -> &Self {
+        self.update(|details| {
+            let extras = details.extras();
+            if let Some(stage) = extras
+                .stage_index(name)
+                .and_then(|index| extras.stage(index))
+            {
+                stage.add(took);
+            }
+        })
+    }
+
+    /// The name of the request's class.
+    pub fn class(&self) -> &str {
+        self.core().config.by_id(self.0.handoff.class()).0
+    }
+
+    /// The time since the request arrived, by the monitor's clock.
+    pub fn elapsed(&self) -> Duration {
+        let clock = &self.core().clock;
+        Duration::from_micros(clock.scale().micros(self.0.handoff.arrival(), clock.now()))
+    }
+
+    /// The record and the verdict, once the request is settled.
+    pub fn settled(&self) -> Option<&Settled> {
+        self.0.settled.get().map(|settled| &**settled)
+    }
+
+    #[inline]
+    pub(super) fn core(&self) -> &Core {
+        self.0.shard.core()
+    }
+
+    fn name_model(&self, name: &str, replace: bool) -> &Self {
+        let (name, handoff) = (bounded(name), &self.0.handoff);
+        let label = handoff.with_open(|open| {
+            let details = &mut open.details;
+            (replace || details.model.is_none()).then(|| {
+                details.model = (!name.is_empty()).then(|| name.into());
+                if handoff.counted().is_empty() {
+                    details.label = self.core().export.model_label(name);
+                }
+                details.label
+            })
+        });
+        self.expect_series(label.flatten())
+    }
+
+    fn expect_series(&self, model: Option<Label>) -> &Self {
+        if let Some(model) = model.filter(|&model| model != Label::UNKNOWN) {
+            self.0.shard.expect(SeriesId {
+                class: self.0.handoff.class(),
+                model,
+            });
+        }
+        self
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Details)) -> &Self {
+        self.0.handoff.with_open(|open| change(&mut open.details));
+        self
+    }
+}
+
+fn increment(count: &mut u32) {
+    *count = count.saturating_add(1);
+}
+
+impl fmt::Debug for RequestHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RequestHandle")
+            .field("class", &self.class())
+            .field("chunks", &self.0.handoff.chunks())
+            .field("verdict", &self.settled().map(Settled::verdict))
+            .finish_non_exhaustive()
+    }
+}
+
+/// A running stage of a request, from [`RequestHandle::stage`]. Dropping it stops the stage.
+///
+/// It is `Send` and `'static`, so it can wait in a queue with its job.
+#[derive(Debug)]
+#[must_use = "the stage stops when this is dropped"]
+pub struct StageGuard {
+    request: RequestHandle,
+    index: Option<usize>,
+}
+
+impl Drop for StageGuard {
+    fn drop(&mut self) {
+        let Some(index) = self.index else { return };
+        let clock = &self.request.core().clock;
+        let now = clock.now();
+        self.request.update(|details| {
+            if let Some(stage) = details.extras().stage(index) {
+                stage.leave(now, clock.scale());
+            }
+        });
+    }
+}

@@ -1,0 +1,121 @@
+//! Checks the hand-off under the interleavings and stale reads that `loom` can produce.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use loom::sync::Arc;
+use loom::thread;
+
+use crate::model::config::ClassId;
+use crate::model::objective::ObjectiveSet;
+use crate::support::clock::{Scale, Tick};
+use crate::timeline::{Reports, Span, Timeline};
+use crate::{Config, Record, Slo};
+
+mod sync {
+    pub(super) use loom::sync::Mutex;
+    pub(super) use loom::sync::atomic::{AtomicU16, AtomicU64};
+}
+
+#[allow(
+    clippy::duplicate_mod,
+    dead_code,
+    reason = "the same source, on loom's types"
+)]
+#[path = "handoff.rs"]
+mod handoff;
+
+type Handoff = handoff::Handoff<()>;
+type Counts = Vec<(ClassId, ObjectiveSet)>;
+
+const SCALE: Scale = Scale::NANOSECONDS;
+const LOOSE: ClassId = ClassId(1);
+
+/// With no bound on preemptions, three threads take hours.
+fn model(check: fn()) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(check);
+}
+
+fn at(millis: u64) -> Tick {
+    Tick(millis * 1_000_000)
+}
+
+static CONFIG: LazyLock<Config> = LazyLock::new(|| {
+    let slo = |limit| Slo::builder().ttft(limit).max_gap(limit).build().unwrap();
+    Config::builder()
+        .class("tight", slo(Duration::from_millis(100)))
+        .class("loose", slo(Duration::from_secs(100)))
+        .default_class("tight")
+        .build()
+        .unwrap()
+});
+
+fn spawn_tick(request: &Arc<Handoff>, now: Tick) -> thread::JoinHandle<Counts> {
+    let request = Arc::clone(request);
+    thread::spawn(move || {
+        let seen = request.look(now, SCALE).seen;
+        let claim = request.claim(&CONFIG, &seen, |()| ());
+        let fresh = claim.map(|c| (c.class, c.after.tier(0).without(c.before.tier(0))));
+        fresh.into_iter().collect()
+    })
+}
+
+/// Plays the tracker's part, then checks that it and the ticks together counted each failed
+/// objective of the final record once, in the final class, and nothing else.
+fn stream_and_check(request: &Handoff, chunks: &[u64], ticks: Vec<thread::JoinHandle<Counts>>) {
+    let mut timeline = Timeline::new(at(0));
+    for &millis in chunks {
+        timeline.push(at(millis), 1, SCALE, |_| ());
+        request.publish_state(timeline.first(), timeline.longest_silence(SCALE), None);
+        request.publish_chunk(timeline.last(), timeline.chunks());
+    }
+    let open = request.close().unwrap();
+    let (class, counted) = (request.class(), request.counted().tier(0));
+    let span = Span {
+        arrival: at(0),
+        end: timeline.last(),
+        scale: SCALE,
+    };
+    let mut record = Record::default();
+    timeline.measure(span, &open.seen, &Reports::default(), &mut record);
+    let failed = CONFIG.by_id(class).1.slo().judge(&record).failed_set();
+
+    let mut counts = vec![(class, failed.without(counted))];
+    counts.extend(ticks.into_iter().flat_map(|tick| tick.join().unwrap()));
+    assert!(counts.iter().all(|(counted_in, _)| *counted_in == class));
+    let mut objectives: Vec<_> = counts.iter().flat_map(|(_, set)| set.iter()).collect();
+    objectives.sort();
+    assert_eq!(objectives, failed.iter().collect::<Vec<_>>());
+}
+
+#[test]
+fn a_tick_racing_tokens_that_are_just_in_time() {
+    model(|| {
+        let request = Arc::new(Handoff::new(at(0), ()));
+        let tick = spawn_tick(&request, at(201));
+        stream_and_check(&request, &[100, 200], vec![tick]);
+    });
+}
+
+#[test]
+fn two_ticks_racing_a_late_token() {
+    model(|| {
+        let request = Arc::new(Handoff::new(at(0), ()));
+        let ticks = vec![spawn_tick(&request, at(150)), spawn_tick(&request, at(300))];
+        stream_and_check(&request, &[160], ticks);
+    });
+}
+
+#[test]
+fn a_tick_racing_a_change_of_class() {
+    model(|| {
+        let request = Arc::new(Handoff::new(at(0), ()));
+        let tick = spawn_tick(&request, at(150));
+        let handle = Arc::clone(&request);
+        let change = thread::spawn(move || handle.set_class(LOOSE));
+        stream_and_check(&request, &[160], vec![tick]);
+        change.join().unwrap();
+    });
+}

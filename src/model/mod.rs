@@ -1,0 +1,13 @@
+//! What is promised, what is recorded, and the judge between them. Nothing here reads a clock or
+//! does I/O.
+
+pub(crate) mod class;
+pub(crate) mod config;
+pub(crate) mod objective;
+pub(crate) mod outcome;
+pub(crate) mod record;
+pub(crate) mod settled;
+pub(crate) mod slo;
+pub mod snapshot;
+pub(crate) mod usage;
+pub(crate) mod verdict;

@@ -1,0 +1,59 @@
+use crate::support::keyword::keyword_enum;
+
+keyword_enum! {
+    /// How a request ended.
+    ///
+    /// Only `Completed` can be good. `Invalid` and `Unreadable` are excluded from attainment
+    /// unless a limit was already broken. The rest are misses.
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub enum Outcome ("an outcome") {
+        /// The answer reached its logical end.
+        #[default]
+        Completed = "completed",
+        /// An error item, an error event inside a 200 response, or a 5xx.
+        Failed = "failed",
+        /// The source ended before the answer's logical end.
+        CutOff = "cut_off",
+        /// A deadline ended it; 408 or 504.
+        TimedOut = "timed_out",
+        /// It was shed for load; 429, 503 or 529.
+        Rejected = "rejected",
+        /// The consumer left before the answer was whole.
+        Cancelled = "cancelled",
+        /// The tracker was dropped with no stream and no finish, or in a panic.
+        Dropped = "dropped",
+        /// The caller's own mistake; any other 4xx.
+        Invalid = "invalid",
+        /// A successful response in a format that could not be read.
+        Unreadable = "unreadable",
+    }
+}
+
+impl Outcome {
+    /// The outcome that an HTTP error status decides. `None` below 400, where the body does.
+    pub fn from_status(status: u16) -> Option<Self> {
+        match status {
+            408 | 504 => Some(Self::TimedOut),
+            429 | 503 | 529 => Some(Self::Rejected),
+            400..500 => Some(Self::Invalid),
+            500.. => Some(Self::Failed),
+            _ => None,
+        }
+    }
+}
+
+keyword_enum! {
+    /// Why the model stopped generating.
+    #[non_exhaustive]
+    pub enum Finish ("a finish reason") {
+        /// It was done: an end token, a stop sequence or a tool call.
+        Stop = "stop",
+        /// It reached the token cap or the end of its context.
+        Length = "length",
+        /// A content filter stopped it.
+        Filtered = "filtered",
+        /// Any other reason.
+        Other = "other",
+    }
+}

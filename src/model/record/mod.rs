@@ -1,0 +1,152 @@
+//! What is known of one request that has ended.
+
+mod line;
+mod timestamp;
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+pub(crate) use line::Line;
+
+use super::objective::Part;
+use crate::{Finish, Objective, Outcome};
+
+/// The times, counts and outcome of one request: all that the judge reads.
+///
+/// A monitor makes one for every request. One can also be read with serde, from a line of a record
+/// log, or built by hand. It never holds a prompt or generated text.
+///
+/// ```
+/// use goodput::Record;
+/// use std::time::Duration;
+///
+/// let read: Record = serde_json::from_str(r#"{"outcome":"completed","ttft_ms":182.4}"#)?;
+///
+/// let mut built = Record::default();
+/// built.ttft = Some(Duration::from_micros(182_400));
+/// assert_eq!(read, built);
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Record {
+    /// The application's id for the request.
+    pub id: Option<Arc<str>>,
+    /// When it arrived, by the wall clock, to the millisecond. For ordering and rates only.
+    pub started_at: Option<SystemTime>,
+    /// The class that it was judged in.
+    pub class: Option<Arc<str>>,
+    /// The model that was asked, or that answered.
+    pub model: Option<Arc<str>>,
+    /// The path that was called.
+    pub route: Option<Arc<str>>,
+    /// Whether the answer was streamed. One that was not is a single chunk, at its end.
+    pub streamed: Option<bool>,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Whether the record was read from a line with no `outcome`, and taken to have completed.
+    pub outcome_assumed: bool,
+    /// Why the model stopped.
+    pub finish: Option<Finish>,
+    /// The HTTP status of the response.
+    pub status: Option<u16>,
+    /// See [`Objective::Ttft`].
+    pub ttft: Option<Duration>,
+    /// See [`Objective::Ttlt`].
+    pub ttlt: Option<Duration>,
+    /// See [`Objective::E2e`].
+    pub e2e: Option<Duration>,
+    /// See [`Objective::Tpot`].
+    pub tpot: Option<Duration>,
+    /// See [`Objective::MaxGap`].
+    pub max_gap: Option<Duration>,
+    /// See [`Objective::P99Gap`].
+    pub p99_gap: Option<Duration>,
+    /// The prompt's tokens, cached ones included.
+    pub input_tokens: Option<u64>,
+    /// How many of the prompt's tokens came from a cache.
+    pub cached_tokens: Option<u64>,
+    /// The generated tokens.
+    pub output_tokens: Option<u64>,
+    /// The most tokens that the caller asked for.
+    pub target_tokens: Option<u64>,
+    /// Whether `output_tokens` is the engine's own count, and not the sum of the chunks.
+    pub tokens_reported: Option<bool>,
+    /// How many events carried output.
+    pub chunks: Option<u64>,
+    /// The time spent in each named stage.
+    pub stages: Vec<(Arc<str>, Duration)>,
+    /// How many times the request was tried again.
+    pub retries: u32,
+    /// How many further attempts were raced against the first.
+    pub hedges: u32,
+    /// Whether one of those gave the answer.
+    pub hedge_won: bool,
+    /// Whether a fallback took the request.
+    pub fallback: bool,
+    /// The application's own keys and values.
+    pub attributes: Vec<(Arc<str>, Arc<str>)>,
+}
+
+/// Ties each timed objective to its field.
+macro_rules! time_fields {
+    ($($objective:ident => $field:ident),+) => {
+        impl Record {
+            /// The measured time of one of the [timed](Objective::TIMED) objectives.
+            #[inline]
+            pub fn time(&self, objective: Objective) -> Option<Duration> {
+                match objective {
+                    $(Objective::$objective => self.$field,)+
+                    Objective::Completion | Objective::Finish | Objective::Fallback => None,
+                }
+            }
+
+            pub(crate) fn set_time(&mut self, objective: Objective, time: Option<Duration>) {
+                match objective {
+                    $(Objective::$objective => self.$field = time,)+
+                    Objective::Completion | Objective::Finish | Objective::Fallback => {}
+                }
+            }
+        }
+    };
+}
+
+time_fields!(Ttft => ttft, Ttlt => ttlt, E2e => e2e, Tpot => tpot, MaxGap => max_gap, P99Gap => p99_gap);
+
+impl Record {
+    /// The time spent in the stage of this name.
+    pub fn stage(&self, name: &str) -> Option<Duration> {
+        let mut stages = self.stages.iter();
+        stages.find_map(|(stage, took)| (**stage == *name).then_some(*took))
+    }
+
+    /// Prompt tokens processed per second, cached ones left out.
+    ///
+    /// The time is that of the stage `prefill`. Without one it is a streamed answer's TTFT, less
+    /// the stage `queue`.
+    pub fn prefill_speed(&self) -> Option<f64> {
+        let tokens = (self.input_tokens?).saturating_sub(self.cached_tokens.unwrap_or(0));
+        let took = self.stage("prefill").or_else(|| {
+            let queued = self.stage("queue").unwrap_or_default();
+            self.sample(Objective::Ttft)?.checked_sub(queued)
+        })?;
+        (!took.is_zero()).then(|| tokens as f64 / took.as_secs_f64())
+    }
+
+    /// Tokens generated per second after the first chunk: the inverse of TPOT.
+    pub fn decode_speed(&self) -> Option<f64> {
+        let tpot = self.tpot.filter(|tpot| !tpot.is_zero())?;
+        Some(1.0 / tpot.as_secs_f64())
+    }
+
+    /// The time as a histogram takes it: an answer that was not streamed has no pace to show.
+    #[inline]
+    pub(crate) fn sample(&self, objective: Objective) -> Option<Duration> {
+        let counts = self.is_streamed() || objective.part() == Some(Part::Total);
+        self.time(objective).filter(|_| counts)
+    }
+
+    pub(crate) fn is_streamed(&self) -> bool {
+        self.streamed != Some(false)
+    }
+}

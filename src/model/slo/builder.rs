@@ -1,0 +1,148 @@
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use super::{Cancelled, MissOn, Policy, Slo};
+use crate::Objective;
+use crate::model::objective::TIMES;
+use crate::support::error::{Error, Kind};
+
+/// Builds an [`Slo`]. A time equal to its limit passes.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct SloBuilder {
+    limits: [Option<Duration>; TIMES],
+    completion_only: bool,
+    target: Option<f64>,
+    policy: Policy,
+}
+
+impl SloBuilder {
+    /// Limits the time from arrival to the first chunk.
+    pub fn ttft(self, limit: Duration) -> Self {
+        self.limit(Objective::Ttft, limit)
+    }
+
+    /// Limits the time from arrival to the last chunk.
+    pub fn ttlt(self, limit: Duration) -> Self {
+        self.limit(Objective::Ttlt, limit)
+    }
+
+    /// Limits the time from arrival to the request's logical end.
+    pub fn e2e(self, limit: Duration) -> Self {
+        self.limit(Objective::E2e, limit)
+    }
+
+    /// Limits the mean time per token after the first chunk.
+    ///
+    /// A mean cannot see a hang in mid-stream, so set [`max_gap`](Self::max_gap) too.
+    pub fn tpot(self, limit: Duration) -> Self {
+        self.limit(Objective::Tpot, limit)
+    }
+
+    /// Limits the longest silence after the first chunk.
+    pub fn max_gap(self, limit: Duration) -> Self {
+        self.limit(Objective::MaxGap, limit)
+    }
+
+    /// Limits a request's own 99th percentile of gaps, which forgives one stall in a hundred.
+    pub fn p99_gap(self, limit: Duration) -> Self {
+        self.limit(Objective::P99Gap, limit)
+    }
+
+    /// Says that having no limit is meant: a request is good if it completes.
+    pub fn completion_only(mut self) -> Self {
+        self.completion_only = true;
+        self
+    }
+
+    /// Sets the share of requests that must be good. The default is 0.99.
+    pub fn target(mut self, target: f64) -> Self {
+        self.target = Some(target);
+        self
+    }
+
+    /// Sets the period over which the target holds. The default is 28 days.
+    pub fn window(mut self, window: Duration) -> Self {
+        self.policy.window = Some(window);
+        self
+    }
+
+    /// Sets how many judged requests a window needs to have an attainment. The default is 20.
+    pub fn min_samples(mut self, requests: u64) -> Self {
+        self.policy.min_samples = Some(requests);
+        self
+    }
+
+    /// Sets how a cancelled request is judged. By default it is a miss.
+    pub fn cancelled(mut self, cancelled: Cancelled) -> Self {
+        self.policy.cancelled = Some(cancelled);
+        self
+    }
+
+    /// Makes `event` a miss, beside those already given.
+    pub fn miss_on(mut self, event: MissOn) -> Self {
+        *self.policy.miss_on.get_or_insert(0) |= 1 << event as u8;
+        self
+    }
+
+    /// Checks the SLO and makes it.
+    ///
+    /// # Errors
+    ///
+    /// If a limit is zero, the target is not above 0 and below 1, the window is under a second, or
+    /// there is no limit and [`completion_only`](Self::completion_only) was not asked for (or both).
+    pub fn build(self) -> Result<Slo, Error> {
+        let mut limits = [None; TIMES];
+        for ((kept, given), &objective) in limits.iter_mut().zip(self.limits).zip(Objective::TIMED)
+        {
+            let Some(given) = given else { continue };
+            if self.completion_only {
+                return Err(Kind::LimitOnCompletionOnly(objective.as_str()).into());
+            }
+            *kept = Some(check_limit(objective, given)?);
+        }
+        if !self.completion_only && limits.iter().all(Option::is_none) {
+            return Err(Kind::NoLimit.into());
+        }
+        self.policy.window.map(check_window).transpose()?;
+        Ok(Slo {
+            limits,
+            target: check_target(self.target.unwrap_or(0.99))?,
+            policy: self.policy,
+        })
+    }
+
+    pub(crate) fn limit(mut self, objective: Objective, limit: Duration) -> Self {
+        if let Some(slot) = self.limits.get_mut(objective.place()) {
+            *slot = Some(limit);
+        }
+        self
+    }
+
+    /// Misses on nothing, even as a tier of a class that does.
+    pub(crate) fn clear_miss_on(mut self) -> Self {
+        self.policy.miss_on = Some(0);
+        self
+    }
+}
+
+pub(crate) fn check_limit(objective: Objective, limit: Duration) -> Result<NonZeroU64, Error> {
+    let micros = u64::try_from(limit.as_micros()).unwrap_or(u64::MAX);
+    NonZeroU64::new(micros).ok_or_else(|| Kind::ZeroLimit(objective.as_str()).into())
+}
+
+pub(crate) fn check_target(target: f64) -> Result<f64, Error> {
+    if target > 0.0 && target < 1.0 {
+        Ok(target)
+    } else {
+        Err(Kind::Target(target).into())
+    }
+}
+
+pub(crate) fn check_window(window: Duration) -> Result<Duration, Error> {
+    if window < Duration::from_secs(1) {
+        Err(Kind::ShortWindow.into())
+    } else {
+        Ok(window)
+    }
+}

@@ -1,0 +1,153 @@
+//! A monitor's figures at one moment, from [`Monitor::snapshot`](crate::Monitor::snapshot).
+//!
+//! These are plain data. They serialise, with times as numbers whose key names the unit.
+
+mod table;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use crate::support::micros;
+use crate::{Objective, Outcome};
+
+/// Every figure of a monitor. It prints as a table.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// How long the monitor has lived.
+    #[serde(rename = "uptime_s", serialize_with = "seconds")]
+    pub uptime: Duration,
+    /// Each class by name. A monitor made from one SLO calls its class `default`.
+    pub classes: BTreeMap<String, ClassSnapshot>,
+    /// Records that the log could not write: its queue was full, or its writer failed.
+    pub log_dropped: u64,
+}
+
+/// The figures of one class.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ClassSnapshot {
+    /// Requests that are open.
+    pub in_flight: u64,
+    /// The longest [silence](OpenRequest::silence) among them.
+    #[serde(rename = "longest_silence_ms", serialize_with = "millis")]
+    pub longest_silence: Duration,
+    /// Requests that have ended, by outcome.
+    pub outcomes: BTreeMap<Outcome, u64>,
+    /// Good requests per second since the start.
+    pub goodput_rps: f64,
+    /// Output tokens of good requests per second since the start.
+    pub goodput_tps: f64,
+    /// The class's own SLO.
+    pub main: TierSnapshot,
+    /// Its further tiers, by name.
+    pub tiers: BTreeMap<String, TierSnapshot>,
+    /// Each latency that has a sample, since the start.
+    pub latency: BTreeMap<Objective, Percentiles>,
+    /// The same, for requests that ended in the last four to five minutes.
+    pub recent_latency: BTreeMap<Objective, Percentiles>,
+}
+
+/// The verdicts of one tier since the start, and its rolling windows.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TierSnapshot {
+    /// The share of requests that must be good.
+    pub target: f64,
+    /// Requests that completed and met every limit.
+    pub good: u64,
+    /// Requests that missed, open ones that are certain to included.
+    pub miss: u64,
+    /// Requests that count neither way.
+    pub excluded: u64,
+    /// good ÷ (good + miss), once there is either.
+    pub attainment: Option<f64>,
+    /// Misses by objective. One request can fail several.
+    pub failed: BTreeMap<Objective, u64>,
+    /// 1 − the SLO window's burn rate × the share of it covered. It can be negative, and is `None`
+    /// while that burn rate is unknown.
+    pub budget_remaining: Option<f64>,
+    /// `1m`, `5m`, `30m`, `1h`, `6h`, `3d` and the SLO's own window, shortest first.
+    pub windows: Vec<WindowSnapshot>,
+}
+
+impl TierSnapshot {
+    /// The window of this [name](WindowSnapshot::name).
+    pub fn window(&self, name: &str) -> Option<&WindowSnapshot> {
+        self.windows.iter().find(|window| window.name == name)
+    }
+}
+
+/// The verdicts of one rolling window, which forgets in steps of 1/120 of its length.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct WindowSnapshot {
+    /// Its length as the `window` label has it, such as `5m` or `28d`.
+    pub name: String,
+    /// Its length.
+    #[serde(rename = "length_s", serialize_with = "seconds")]
+    pub length: Duration,
+    /// The share of it that the monitor has lived through, from 0 to 1.
+    pub covered: f64,
+    /// Good requests in it.
+    pub good: u64,
+    /// Misses in it.
+    pub miss: u64,
+    /// good ÷ (good + miss); `None` below the SLO's `min_samples`.
+    pub attainment: Option<f64>,
+    /// (1 − attainment) ÷ (1 − target). At 1 the budget lasts exactly the SLO's window.
+    pub burn_rate: Option<f64>,
+    /// Good requests per second, over the time covered.
+    pub goodput_rps: f64,
+    /// Output tokens of good requests per second, over the time covered.
+    pub goodput_tps: f64,
+}
+
+/// Percentiles of one latency over requests, by nearest rank, within 0.5% for times up to a day.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Percentiles {
+    /// How many requests had this time.
+    pub count: u64,
+    /// The median.
+    #[serde(rename = "p50_ms", serialize_with = "millis")]
+    pub p50: Duration,
+    /// The 95th percentile.
+    #[serde(rename = "p95_ms", serialize_with = "millis")]
+    pub p95: Duration,
+    /// The 99th percentile.
+    #[serde(rename = "p99_ms", serialize_with = "millis")]
+    pub p99: Duration,
+}
+
+/// A request that has not ended, from [`Monitor::open_requests`](crate::Monitor::open_requests).
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct OpenRequest {
+    /// The id that it was given.
+    pub id: Option<String>,
+    /// Its class.
+    pub class: String,
+    /// The model that it was given.
+    pub model: Option<String>,
+    /// The time since it arrived.
+    #[serde(rename = "age_ms", serialize_with = "millis")]
+    pub age: Duration,
+    /// The time since its last chunk, or with none, since it arrived. Zero once its answer is whole.
+    #[serde(rename = "silence_ms", serialize_with = "millis")]
+    pub silence: Duration,
+    /// How many chunks it has had.
+    pub chunks: u64,
+    /// The limits of tier `main` that it has broken already.
+    pub failed: Vec<Objective>,
+}
+
+fn millis<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(micros::to_millis(*time))
+}
+
+fn seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(micros::to_seconds(micros::round(*time)))
+}

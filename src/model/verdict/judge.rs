@@ -1,0 +1,154 @@
+//! The one judge, for live requests, saved records, the simulator and the load test alike.
+
+use super::{Grade, Verdict};
+use crate::model::objective::{ObjectiveSet, TIMES};
+use crate::support::micros;
+use crate::{Cancelled, Finish, MissOn, Objective, Outcome, Record, Slo};
+
+impl Slo {
+    /// Judges a request against every objective at once.
+    ///
+    /// It reads only the record, so a saved record gets the verdict that the live one got.
+    ///
+    /// ```
+    /// use goodput::{Objective, Preset, Record, Slo};
+    ///
+    /// let slo = Slo::preset(Preset::Chat).build()?;
+    /// let record: Record = serde_json::from_str(r#"{"ttft_ms":1182.4,"tpot_ms":18.4}"#)?;
+    ///
+    /// let verdict = slo.judge(&record);
+    /// assert!(verdict.failed().eq([Objective::Ttft]));
+    /// assert_eq!(verdict.to_string(), "miss: ttft 1.182s > 1s; unjudged: max_gap");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn judge(&self, record: &Record) -> Verdict {
+        let mut verdict = Verdict {
+            grade: Grade::Good,
+            failed: ObjectiveSet::default(),
+            unjudged: ObjectiveSet::default(),
+            without_output: ObjectiveSet::default(),
+            measured: [0; TIMES],
+            limits: [0; TIMES],
+            outcome: record.outcome,
+            finish: record.finish,
+        };
+        for &objective in Objective::TIMED {
+            if let Some(limit) = self.limit_micros(objective) {
+                verdict.judge_time(record, objective, limit);
+            }
+        }
+        if verdict.failed.is_empty() && self.excludes(record.outcome) {
+            verdict.grade = Grade::Excluded;
+            return verdict;
+        }
+
+        let bad_finish = match record.finish {
+            Some(Finish::Length) => self.misses_on(MissOn::Length),
+            Some(Finish::Filtered) => self.misses_on(MissOn::Filtered),
+            _ => false,
+        };
+        let bad_fallback = record.fallback && self.misses_on(MissOn::Fallback);
+        let failed = &mut verdict.failed;
+        failed.insert_if(Objective::Completion, record.outcome != Outcome::Completed);
+        failed.insert_if(Objective::Finish, bad_finish);
+        failed.insert_if(Objective::Fallback, bad_fallback);
+        if !failed.is_empty() {
+            verdict.grade = Grade::Miss;
+        }
+        verdict
+    }
+
+    /// The limits that an open request has broken for certain, however it goes on.
+    #[inline]
+    pub(crate) fn broken_by(&self, seen: &Seen) -> ObjectiveSet {
+        let mut broken = ObjectiveSet::default();
+        for (objective, at_least) in [
+            (Objective::Ttft, seen.ttft),
+            (Objective::Ttlt, seen.ttlt),
+            (Objective::E2e, seen.e2e),
+            (Objective::MaxGap, seen.max_gap),
+        ] {
+            let limit = self.limit_micros(objective);
+            broken.insert_if(objective, limit.is_some_and(|limit| at_least > limit));
+        }
+        broken
+    }
+
+    fn excludes(&self, outcome: Outcome) -> bool {
+        match outcome {
+            Outcome::Invalid | Outcome::Unreadable => true,
+            Outcome::Cancelled => self.cancelled() == Cancelled::MissIfLate,
+            _ => false,
+        }
+    }
+}
+
+/// What an open request's times have reached, in microseconds. They can only grow.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Seen {
+    pub(crate) ttft: u64,
+    pub(crate) ttlt: u64,
+    pub(crate) e2e: u64,
+    pub(crate) max_gap: u64,
+}
+
+impl Seen {
+    pub(crate) fn max(self, other: &Self) -> Self {
+        Self {
+            ttft: self.ttft.max(other.ttft),
+            ttlt: self.ttlt.max(other.ttlt),
+            e2e: self.e2e.max(other.e2e),
+            max_gap: self.max_gap.max(other.max_gap),
+        }
+    }
+}
+
+impl Verdict {
+    #[inline]
+    fn judge_time(&mut self, record: &Record, objective: Objective, limit: u64) {
+        let (measured, failed) = match record.time(objective).map(micros::round) {
+            Some(measured) => (measured, measured > limit),
+            None => match absence(record, objective) {
+                Absence::Undefined => return,
+                Absence::Unexplained => return self.unjudged.insert_if(objective, true),
+                Absence::NoOutput { waited } => {
+                    let failed = record.outcome == Outcome::Completed || waited > limit;
+                    self.without_output.insert_if(objective, failed);
+                    (waited, failed)
+                }
+            },
+        };
+        self.failed.insert_if(objective, failed);
+        self.measured[objective.place()] = measured;
+        self.limits[objective.place()] = limit;
+    }
+}
+
+/// Why a record has no time for an objective.
+enum Absence {
+    /// There were too few chunks to define it, which passes.
+    Undefined,
+    /// No token ever came.
+    NoOutput { waited: u64 },
+    /// Whoever wrote the record did not measure it.
+    Unexplained,
+}
+
+fn absence(record: &Record, objective: Objective) -> Absence {
+    // There is never more than a chunk a token.
+    let most_chunks = record.chunks.or(record.output_tokens);
+    let too_few = |count: Option<u64>| count.is_some_and(|count| count < 2);
+    let has_no_gap = too_few(most_chunks) || !record.is_streamed();
+    match objective {
+        Objective::Ttft | Objective::Ttlt if most_chunks == Some(0) => {
+            match (record.e2e.map(micros::round), record.outcome) {
+                (Some(waited), _) => Absence::NoOutput { waited },
+                (None, Outcome::Completed) => Absence::NoOutput { waited: 0 },
+                (None, _) => Absence::Unexplained,
+            }
+        }
+        Objective::Tpot if has_no_gap || too_few(record.output_tokens) => Absence::Undefined,
+        Objective::MaxGap | Objective::P99Gap if has_no_gap => Absence::Undefined,
+        _ => Absence::Unexplained,
+    }
+}

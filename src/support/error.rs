@@ -1,0 +1,79 @@
+use std::io;
+
+/// Why an SLO, a configuration, a monitor or an exporter could not be set up.
+///
+/// The message names the cause. Nothing on the request path returns an error.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Box<Kind>);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Kind {
+    #[error("the `{0}` limit is zero (or under a microsecond), which no request can meet")]
+    ZeroLimit(&'static str),
+    #[error("the budget of stage {0:?} is zero")]
+    ZeroBudget(String),
+    #[error("the target {0} is not above 0 and below 1 (99% is 0.99)")]
+    Target(f64),
+    #[error("the window is shorter than a second")]
+    ShortWindow,
+    #[error("no limit is set: set one, such as `ttft`, or ask for `completion_only`")]
+    NoLimit,
+    #[error("`completion_only` contradicts the `{0}` limit: remove one of them")]
+    LimitOnCompletionOnly(&'static str),
+    #[error("no class is defined")]
+    NoClass,
+    #[error("there are several classes, so `default_class` must name one of them")]
+    NoDefaultClass,
+    #[error("`default_class` is {name:?}, which is not a class; {hint}")]
+    UnknownDefaultClass { name: String, hint: String },
+    #[error("the {what} {name:?} is defined twice")]
+    Duplicate { what: &'static str, name: String },
+    #[error("the tier name \"main\" is taken by the class's own limits")]
+    MainTier,
+    #[error("the {what} name {name:?} must be 1 to 128 bytes with no control character")]
+    Name { what: &'static str, name: String },
+    #[error("there may be at most {most} {what} names")]
+    TooMany { what: &'static str, most: usize },
+    #[error("the prefix {0:?} must be ASCII letters, digits and `_`, and not start with a digit")]
+    Prefix(String),
+    #[error("{name:?} is not {what}; {hint}")]
+    UnknownName {
+        what: &'static str,
+        name: String,
+        hint: String,
+    },
+    #[cfg(feature = "toml")]
+    #[error("line {line}: {message}")]
+    Toml { line: usize, message: String },
+    #[cfg(feature = "toml")]
+    #[error("the configuration is {0} bytes, over the limit of 1 MiB")]
+    ConfigSize(usize),
+    #[cfg(feature = "prometheus")]
+    #[error(
+        "a `metrics` {0} recorder is already installed; keep it, and give it `Monitor::buckets`"
+    )]
+    RecorderInstalled(&'static str),
+    #[error("could not make a latency histogram: {0}")]
+    Histogram(hdrhistogram::CreationError),
+    #[error("could not {action}: {cause}")]
+    Io { action: String, cause: io::Error },
+}
+
+impl Error {
+    pub(crate) fn io(action: impl Into<String>, cause: io::Error) -> Self {
+        let action = action.into();
+        Kind::Io { action, cause }.into()
+    }
+
+    #[cfg(feature = "toml")]
+    pub(crate) fn kind(&self) -> &Kind {
+        &self.0
+    }
+}
+
+impl From<Kind> for Error {
+    fn from(kind: Kind) -> Self {
+        Self(Box::new(kind))
+    }
+}

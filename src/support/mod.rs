@@ -1,0 +1,10 @@
+//! Small tools that know nothing of requests.
+
+pub(crate) mod clock;
+pub(crate) mod error;
+pub(crate) mod keyword;
+pub(crate) mod lock;
+pub(crate) mod micros;
+pub(crate) mod parse;
+pub(crate) mod rank;
+pub(crate) mod text;

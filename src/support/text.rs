@@ -1,0 +1,69 @@
+//! Users' text: bounding it, and helping with a misspelling.
+
+use std::collections::BTreeSet;
+
+use crate::support::error::{Error, Kind};
+
+/// The most bytes kept of a label value, an id or an attribute.
+pub(crate) const MAX_BYTES: usize = 128;
+
+/// Cuts `text` to 128 bytes at a character boundary.
+pub fn bounded(text: &str) -> &str {
+    let end = (0..=text.len().min(MAX_BYTES)).rfind(|&end| text.is_char_boundary(end));
+    text.get(..end.unwrap_or(0)).unwrap_or_default()
+}
+
+/// Refuses a configured name that could not be a label value as it stands.
+pub(crate) fn check_name(what: &'static str, name: &str) -> Result<(), Error> {
+    if name.is_empty() || name.len() > MAX_BYTES || name.chars().any(char::is_control) {
+        let name = bounded(name).to_owned();
+        return Err(Kind::Name { what, name }.into());
+    }
+    Ok(())
+}
+
+/// Refuses a list of names that is too long, or holds a bad one or the same one twice.
+pub(crate) fn check_names(what: &'static str, names: &[&str], most: usize) -> Result<(), Error> {
+    if names.len() > most {
+        return Err(Kind::TooMany { what, most }.into());
+    }
+    let mut seen = BTreeSet::new();
+    for &name in names {
+        check_name(what, name)?;
+        if !seen.insert(name) {
+            let name = name.to_owned();
+            return Err(Kind::Duplicate { what, name }.into());
+        }
+    }
+    Ok(())
+}
+
+/// Whether `given` is the keyword `name`, in any letter case and with `-` or a space for `_`.
+pub(crate) fn is_keyword(given: &str, name: &str) -> bool {
+    let plain = |byte: u8| match byte {
+        b'-' | b' ' => b'_',
+        other => other.to_ascii_lowercase(),
+    };
+    given.trim().bytes().map(plain).eq(name.bytes())
+}
+
+/// The error for a word that is none of the `known` ones.
+pub(crate) fn unknown(what: &'static str, given: &str, known: &[&str]) -> Error {
+    let name = bounded(given).to_owned();
+    let hint = hint(&name, known);
+    Kind::UnknownName { what, name, hint }.into()
+}
+
+/// Suggests the nearest of the `known` words, or lists them when none is near.
+pub(crate) fn hint(given: &str, known: &[&str]) -> String {
+    let given = bounded(given).to_lowercase();
+    let nearest = known
+        .iter()
+        .map(|word| (strsim::jaro_winkler(&given, &word.to_lowercase()), word))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    match nearest {
+        Some((_, word)) => format!("did you mean `{word}`?"),
+        None => format!("expected one of `{}`", known.join("`, `")),
+    }
+}
