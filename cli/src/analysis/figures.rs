@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use goodput::internal::PerTime;
 use goodput::{Objective, Outcome, Slo};
 use serde::{Serialize, Serializer};
 
@@ -33,7 +34,7 @@ pub struct Figures {
     pub retry_rate: Option<f64>,
     pub fallback_rate: Option<f64>,
     #[serde(flatten, serialize_with = "with_unit_in_key")]
-    latencies: [Option<Spread>; 6],
+    latencies: PerTime<Option<Spread>>,
 }
 
 impl Figures {
@@ -50,7 +51,7 @@ impl Figures {
             .extend(slo.objectives().map(|objective| (objective, 0)));
 
         let mut attainment = Share::default();
-        let mut samples: [Vec<u64>; 6] = std::array::from_fn(|_| Vec::with_capacity(count));
+        let mut samples = PerTime::from_fn(|_| Vec::with_capacity(count));
         let (mut good_tokens, mut retried, mut fell_back) = (0_u64, 0, 0);
         for (index, row) in rows.enumerate() {
             attainment.add(block_of(index, count), row.is_good());
@@ -60,7 +61,7 @@ impl Figures {
             }
             retried += u64::from(row.retried);
             fell_back += u64::from(row.fallback);
-            for (samples, &objective) in samples.iter_mut().zip(Objective::TIMED) {
+            for (objective, samples) in samples.iter_mut() {
                 samples.extend(row.sample(objective));
             }
         }
@@ -94,7 +95,7 @@ impl Figures {
             timeout_rate: ratio(ended(&[Outcome::TimedOut]), requests),
             retry_rate: ratio(retried, requests),
             fallback_rate: ratio(fell_back, requests),
-            latencies: samples.map(|mut samples| Spread::of(&mut samples)),
+            latencies: PerTime::from_fn(|objective| Spread::of(samples.get_mut(objective)?)),
             ..figures
         }
     }
@@ -118,16 +119,14 @@ impl Figures {
     }
 
     pub fn latency(&self, objective: Objective) -> Option<&Spread> {
-        self.latencies.get(objective as usize)?.as_ref()
+        self.latencies.get(objective)?.as_ref()
     }
 }
 
 fn with_unit_in_key<S: Serializer>(
-    latencies: &[Option<Spread>; 6],
+    latencies: &PerTime<Option<Spread>>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    let keys = Objective::TIMED
-        .iter()
-        .map(|objective| format!("{objective}_ms"));
-    serializer.collect_map(keys.zip(latencies))
+    let entry = |(objective, spread)| (format!("{objective}_ms"), spread);
+    serializer.collect_map(latencies.iter().map(entry))
 }

@@ -3,6 +3,7 @@
 use std::num::NonZeroU64;
 use std::time::{Duration, UNIX_EPOCH};
 
+use goodput::internal::{ObjectiveSet, PerTime, sample, set_time};
 use goodput::{Cause, Finish, Grade, Objective, Outcome, Record, Verdict};
 
 pub const QUEUE: &str = "queue";
@@ -23,35 +24,13 @@ impl PackedOption {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Objectives(u16);
-
-impl Objectives {
-    fn new(objectives: impl Iterator<Item = Objective>) -> Self {
-        Self(objectives.fold(0, |bits, objective| bits | 1 << objective as u16))
-    }
-
-    pub fn contains(self, objective: Objective) -> bool {
-        self.0 & 1 << objective as u16 != 0
-    }
-
-    pub fn iter(self) -> impl Iterator<Item = Objective> {
-        let candidates = if self.0 == 0 { &[] } else { Objective::ALL };
-        candidates
-            .iter()
-            .copied()
-            .filter(move |&objective| self.contains(objective))
-    }
-}
-
 /// Times are in microseconds.
 #[derive(Clone, Debug)]
 pub struct Row {
     pub start: PackedOption,
     /// The order of reading, which stands in for time where there is none.
     pub sequence: u32,
-    /// In the order of [`Objective::TIMED`].
-    pub times: [PackedOption; 6],
+    pub times: PerTime<PackedOption>,
     pub queue: PackedOption,
     pub prefill: PackedOption,
     /// The longest of the stages with other names.
@@ -66,13 +45,13 @@ pub struct Row {
     finish: Option<Finish>,
     pub grade: Grade,
     pub cause: Option<Cause>,
-    pub failed: Objectives,
-    pub unjudged: Objectives,
+    pub failed: ObjectiveSet,
+    pub unjudged: ObjectiveSet,
     pub retried: bool,
     pub fallback: bool,
     pub streamed: Option<bool>,
-    /// Whether its times count in percentiles.
-    pub sampled: bool,
+    /// The times that count in percentiles.
+    sampled: ObjectiveSet,
 }
 
 impl Row {
@@ -95,7 +74,7 @@ impl Row {
                     .and_then(|start| start.duration_since(UNIX_EPOCH).ok()),
             ),
             sequence,
-            times: std::array::from_fn(|index| time(record.time(Objective::TIMED[index]))),
+            times: PerTime::from_fn(|objective| time(record.time(objective))),
             queue: stage(|name| name.eq_ignore_ascii_case(QUEUE)),
             prefill: stage(|name| name.eq_ignore_ascii_case(PREFILL)),
             other_stage: stage(|name| {
@@ -114,8 +93,8 @@ impl Row {
             finish: record.finish,
             grade: verdict.grade(),
             cause: verdict.cause(),
-            failed: Objectives::new(verdict.failed()),
-            unjudged: Objectives::new(
+            failed: ObjectiveSet::from_iter(verdict.failed()),
+            unjudged: ObjectiveSet::from_iter(
                 verdict
                     .unjudged()
                     .filter(|_| verdict.grade() != Grade::Excluded),
@@ -123,20 +102,23 @@ impl Row {
             retried: record.retries > 0,
             fallback: record.fallback,
             streamed: record.streamed,
-            sampled,
+            sampled: Objective::TIMED
+                .iter()
+                .copied()
+                .filter(|&objective| sampled && sample(record, objective).is_some())
+                .collect(),
         }
     }
 
     pub fn time(&self, objective: Objective) -> Option<u64> {
-        self.times.get(objective as usize)?.get()
+        self.times.get(objective)?.get()
     }
 
     /// The time, if it belongs in percentiles. As in the live histograms, a body that was not
     /// streamed has no say in the times of a stream.
     pub fn sample(&self, objective: Objective) -> Option<u64> {
-        let of_the_whole = matches!(objective, Objective::E2e | Objective::Ttlt);
-        let counts = self.sampled && (of_the_whole || self.streamed != Some(false));
-        self.time(objective).filter(|_| counts)
+        self.time(objective)
+            .filter(|_| self.sampled.contains(objective))
     }
 
     /// From arrival to the latest moment that is known.
@@ -154,14 +136,14 @@ impl Row {
 
     /// As much of the record as the judge reads.
     pub fn to_record(&self) -> Record {
-        let time = |objective| self.time(objective).map(Duration::from_micros);
         let mut record = Record::default();
-        record.ttft = time(Objective::Ttft);
-        record.ttlt = time(Objective::Ttlt);
-        record.e2e = time(Objective::E2e);
-        record.tpot = time(Objective::Tpot);
-        record.max_gap = time(Objective::MaxGap);
-        record.p99_gap = time(Objective::P99Gap);
+        for (objective, time) in self.times.iter() {
+            set_time(
+                &mut record,
+                objective,
+                time.get().map(Duration::from_micros),
+            );
+        }
         record.outcome = self.outcome;
         record.finish = self.finish;
         record.fallback = self.fallback;

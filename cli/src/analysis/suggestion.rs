@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use goodput::internal::{nearest_rank, set_limit};
 use goodput::{Cancelled, MissOn, Objective, Outcome, Slo, SloBuilder};
 use serde::Serialize;
 
@@ -98,16 +99,8 @@ impl Ladders {
             SloBuilder::miss_on,
         );
         for (objective, times) in &self.0 {
-            let rank = ((times.len() as f64 * share).ceil() as usize).clamp(1, times.len());
-            let limit = Duration::from_micros(round_up(times[rank - 1]));
-            slo = match objective {
-                Objective::Ttft => slo.ttft(limit),
-                Objective::Ttlt => slo.ttlt(limit),
-                Objective::Tpot => slo.tpot(limit),
-                Objective::MaxGap => slo.max_gap(limit),
-                Objective::P99Gap => slo.p99_gap(limit),
-                _ => slo.e2e(limit),
-            };
+            let limit = round_up(times[nearest_rank(times.len(), share)]);
+            slo = set_limit(slo, *objective, Duration::from_micros(limit));
         }
         slo.build().ok()
     }

@@ -3,39 +3,37 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use goodput::internal::{parse_share, parse_time};
+
 /// Keeps every sum of times far from overflow.
 const LONGEST_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// The most users, slots or open requests.
 pub const MAX_COUNT: u32 = 1_000_000;
 
-/// Parses a positive duration with a unit, such as `90s` or `1m30s`.
-pub fn time_with_unit(text: &str) -> Result<Duration, String> {
-    if text.trim().parse::<f64>().is_ok_and(|number| number > 0.0) {
-        return Err(format!("give a unit, as in {0}s or {0}ms", text.trim()));
-    }
-    match humantime::parse_duration(text) {
-        Ok(Duration::ZERO) => Err("must be more than zero".to_owned()),
-        Ok(duration) => Ok(duration),
-        Err(error) => Err(format!("{error}; write it like 500ms, 60s or 5m")),
-    }
+/// A time above zero, such as `90s` or `1m30s`. A bare number is seconds, as in other tools.
+pub fn period(text: &str) -> Result<Duration, String> {
+    Some(seconds_or_time(text)?)
+        .filter(|time| !time.is_zero())
+        .ok_or_else(|| "must be more than zero".into())
 }
 
-/// A time with its unit. A bare number is seconds, as other load tools have it.
-pub fn positive_time(text: &str) -> Result<Duration, String> {
-    let is_bare = text.parse::<f64>().is_ok();
-    let time = time_with_unit(&format!("{text}{}", if is_bare { "s" } else { "" }))?;
-    if time > LONGEST_TIME {
-        return Err("must be at most 30 days".into());
-    }
-    Ok(time)
-}
-
-/// The same, or zero.
+/// A time within a run, which may be zero.
 pub fn time(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text) {
-        Ok(Duration::ZERO) => Ok(Duration::ZERO),
-        _ => positive_time(text),
+    Some(seconds_or_time(text)?)
+        .filter(|&time| time <= LONGEST_TIME)
+        .ok_or_else(|| "must be at most 30 days".into())
+}
+
+/// A time within a run, above zero.
+pub fn positive_time(text: &str) -> Result<Duration, String> {
+    period(text).and(time(text))
+}
+
+fn seconds_or_time(text: &str) -> Result<Duration, String> {
+    match text.trim().parse::<f64>() {
+        Ok(_) => parse_time(&format!("{}s", text.trim())),
+        Err(_) => parse_time(text),
     }
 }
 
@@ -62,12 +60,10 @@ pub fn factor(text: &str) -> Result<f64, String> {
 
 /// `5%`, `0.05` or `150%`.
 pub fn ratio(text: &str) -> Result<f64, String> {
-    let ratio = match text.trim().strip_suffix('%') {
-        // Parsing with an exponent gives the same number as 0.999 would; dividing does not.
-        Some(percent) => format!("{}e-2", percent.trim()).parse().ok(),
-        None => text.trim().parse().ok().filter(|&ratio: &f64| ratio < 1.0),
-    };
-    ratio
+    // A bare 5 is more likely meant as 5% than as 500%.
+    parse_share(text)
+        .ok()
+        .filter(|&ratio| ratio < 1.0 || text.contains('%'))
         .filter(|ratio| ratio.is_finite() && *ratio >= 0.0)
         .ok_or_else(|| "write a percentage such as 5%, or a ratio below 1 such as 0.05".to_owned())
 }
@@ -120,9 +116,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_duration_has_a_unit_and_is_positive() {
-        assert_eq!(time_with_unit("1m30s"), Ok(Duration::from_secs(90)));
-        assert!(time_with_unit("60").unwrap_err().contains("60s"));
-        assert!(time_with_unit("0s").unwrap_err().contains("zero"));
+    fn a_period_is_positive_and_a_bare_number_is_seconds() {
+        assert_eq!(period("1m30s"), Ok(Duration::from_secs(90)));
+        assert_eq!(period("60"), Ok(Duration::from_secs(60)));
+        assert!(period("5M").unwrap_err().contains("months"));
+        assert!(period("0s").unwrap_err().contains("zero"));
     }
 }

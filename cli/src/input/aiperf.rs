@@ -2,12 +2,12 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use goodput::internal::bounded;
 use goodput::{Outcome, Record};
 use memchr::memmem;
 use serde::Deserialize;
 
 use super::derive::{self, Gaps};
-use super::fields::bounded;
 use super::{json, values};
 use crate::analysis::{PHASE, WARM_UP};
 
@@ -70,7 +70,10 @@ pub fn parse(line: &str) -> Result<Record, String> {
     let count = |metric: Option<Metric<f64>>| metric?.value.map(|count| count as u64);
 
     let mut record = Record::default();
-    record.id = metadata.x_request_id.as_deref().map(bounded);
+    record.id = metadata
+        .x_request_id
+        .as_deref()
+        .map(|id| bounded(id).into());
     record.started_at = UNIX_EPOCH.checked_add(Duration::from_nanos(metadata.request_start_ns));
     record.ttft = time(metrics.time_to_first_token)?;
     record.ttlt = time(metrics.request_latency)?;

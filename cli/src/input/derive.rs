@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use goodput::internal::nearest_rank;
 use goodput::{Outcome, Record};
 
 use super::values::duration;
@@ -60,9 +61,10 @@ pub struct Gaps {
 
 impl From<Vec<f64>> for Gaps {
     fn from(mut gaps: Vec<f64>) -> Self {
-        let Some(index) = (gaps.len() * 99).div_ceil(100).checked_sub(1) else {
+        if gaps.is_empty() {
             return Self::default();
-        };
+        }
+        let index = nearest_rank(gaps.len(), 0.99);
         Self {
             count: gaps.len() as u64,
             sum: gaps.iter().sum(),

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use goodput::internal::bounded;
 use goodput::{Finish, Grade, Objective, Outcome, Record};
 use serde_json::value::RawValue;
 
 use super::values::{self, Decimal};
 use super::{derive, json};
 
-const MAX_TEXT_BYTES: usize = 128;
 const MAX_ENTRIES: usize = 16;
 const STAGES: &str = "stages_ms.";
 const ATTRIBUTES: &str = "attributes.";
@@ -42,7 +42,9 @@ impl Field {
     fn with_other_name(name: &str) -> Option<Self> {
         let after = |prefix: &str| {
             let (start, rest) = name.split_at_checked(prefix.len())?;
-            start.eq_ignore_ascii_case(prefix).then(|| bounded(rest))
+            start
+                .eq_ignore_ascii_case(prefix)
+                .then(|| bounded(rest).into())
         };
         if let Some(stage) = after(STAGES) {
             return Some(Self::Stage(stage));
@@ -125,7 +127,7 @@ impl Draft {
             .filter_map(|&objective| record.time(objective));
         let is_within_limits = texts
             .chain(record.stages.iter().map(|(name, _)| name))
-            .all(|text| text.len() <= MAX_TEXT_BYTES)
+            .all(|text| bounded(text).len() == text.len())
             && times.max() < Some(values::YEAR)
             && record.stages.len().max(record.attributes.len()) <= MAX_ENTRIES;
         is_within_limits.then_some(Self {
@@ -156,7 +158,7 @@ impl Draft {
         };
         let record = &mut self.record;
         match field {
-            Field::Text(place) => *place(record) = Some(bounded(text)),
+            Field::Text(place) => *place(record) = Some(bounded(text).into()),
             Field::Time(place) => *place(record) = Some(time()?),
             Field::Count(set) => {
                 let count = decimal
@@ -178,7 +180,7 @@ impl Draft {
                 record.stages.push((stage.clone(), time()?))
             }
             Field::Attribute(key) if record.attributes.len() < MAX_ENTRIES => {
-                record.attributes.push((key.clone(), bounded(text)));
+                record.attributes.push((key.clone(), bounded(text).into()));
             }
             Field::Stage(_) | Field::Attribute(_) => {}
             Field::StartedAt => {
@@ -267,10 +269,4 @@ pub fn snake_case(name: &str) -> String {
         .collect::<Vec<_>>()
         .join("_")
         .to_lowercase()
-}
-
-/// At most 128 bytes of it, as in a live record.
-pub fn bounded(text: &str) -> Arc<str> {
-    let end = (0..=text.len().min(MAX_TEXT_BYTES)).rfind(|&end| text.is_char_boundary(end));
-    text[..end.unwrap_or(0)].into()
 }

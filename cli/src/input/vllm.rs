@@ -5,12 +5,13 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{bail, ensure};
 use goodput::Record;
+use goodput::internal::bounded;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::derive::{self, Gaps};
-use super::fields::{Field, bounded};
+use super::fields::Field;
 use super::source::Source;
 use super::{Sink, json, values};
 use crate::analysis::Facts;
@@ -234,7 +235,7 @@ impl Benchmark {
 
         let mut record = Record::default();
         record.id = Some(index.to_string().into());
-        record.model = self.model_id.as_deref().map(bounded);
+        record.model = self.model_id.as_deref().map(|id| bounded(id).into());
         record.input_tokens = at(&self.input_lens, index);
         record.output_tokens = at(&self.output_lens, index);
         record.ttft = time("ttfts", ttft)?;

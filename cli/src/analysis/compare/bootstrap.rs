@@ -3,6 +3,7 @@
 //! Requests that are near in time wait in the same queue, so resampling them one by one would
 //! understate that by far. Whole stretches of time are resampled.
 
+use goodput::internal::nearest_rank;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use statrs::statistics::Statistics;
@@ -72,16 +73,15 @@ impl Blocks {
                 .map(|(block, weight)| weight * block.partition_point(|&other| other <= time))
                 .sum()
         };
-        let rank = (up_to(u64::MAX) as f64 * share).ceil() as usize;
+        let rank = nearest_rank(up_to(u64::MAX), share);
         // The quantile of the whole lies among those of the parts.
-        let of_parts = drawn()
-            .map(|(block, _)| block[((block.len() as f64 * share).ceil() as usize).max(1) - 1]);
+        let of_parts = drawn().map(|(block, _)| block[nearest_rank(block.len(), share)]);
         let (mut low, mut high) = of_parts.fold((u64::MAX, 0), |(low, high), time| {
             (low.min(time), high.max(time))
         });
         while low < high {
             let middle = low.midpoint(high);
-            if up_to(middle) >= rank {
+            if up_to(middle) > rank {
                 high = middle;
             } else {
                 low = middle + 1;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use goodput::Outcome;
+use goodput::internal::nearest_rank;
 
 use super::exchange::Trouble;
 use crate::load::{RunNotes, Schedule};
@@ -43,17 +44,15 @@ impl Tally {
 
     pub fn into_notes(mut self, interrupted: bool) -> RunNotes {
         self.lateness_ms.sort_by(f32::total_cmp);
-        let nearest_rank = |percent: usize| {
-            let rank = (self.lateness_ms.len() * percent).div_ceil(100);
-            let lateness = rank
-                .checked_sub(1)
-                .map_or(0.0, |index| self.lateness_ms[index]);
+        let lateness = |share| {
+            let index = nearest_rank(self.lateness_ms.len(), share);
+            let lateness = self.lateness_ms.get(index).copied().unwrap_or(0.0);
             (f64::from(lateness) * 1e3).round() / 1e3
         };
         let schedule = Schedule {
-            lateness_p50_ms: nearest_rank(50),
-            lateness_p99_ms: nearest_rank(99),
-            lateness_max_ms: nearest_rank(100),
+            lateness_p50_ms: lateness(0.5),
+            lateness_p99_ms: lateness(0.99),
+            lateness_max_ms: lateness(1.0),
             most_open: self.most_open,
             turned_away: self.turned_away,
         };

@@ -37,7 +37,7 @@ struct AlertArgs {
 
     /// The silence of an open request that raises an alert [default: twice the longest that the
     /// class's limits allow, and at least 1m]
-    #[arg(long, value_name = "DURATION", value_parser = parse::time_with_unit)]
+    #[arg(long, value_name = "DURATION", value_parser = parse::period)]
     max_silence: Option<Duration>,
 
     /// The share of excluded requests that raises an alert
@@ -70,7 +70,7 @@ fn groups(config: &Config, scope: &Scope, args: &RuleArgs) -> Vec<Group> {
 }
 
 fn parse_interval(text: &str) -> anyhow::Result<Duration> {
-    let interval = parse::time_with_unit(text).map_err(anyhow::Error::msg)?;
+    let interval = parse::period(text).map_err(anyhow::Error::msg)?;
     ensure!(
         interval.subsec_nanos() == 0 && interval <= Duration::from_secs(120),
         "expected whole seconds from 1s to 2m, since the shortest window is 5m"
