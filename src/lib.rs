@@ -93,6 +93,7 @@ pub use model::settled::Settled;
 pub use model::slo::{Cancelled, MissOn, Preset, Slo, SloBuilder};
 #[doc(inline)]
 pub use model::snapshot;
+pub use model::think::ThinkSplitter;
 pub use model::usage::Usage;
 pub use model::verdict::{Cause, Diagnosis, Grade, Overrun, Verdict, Violation};
 pub use support::clock::{Clock, ManualClock};

@@ -9,5 +9,6 @@ pub(crate) mod record;
 pub(crate) mod settled;
 pub(crate) mod slo;
 pub mod snapshot;
+pub(crate) mod think;
 pub(crate) mod usage;
 pub(crate) mod verdict;

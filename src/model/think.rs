@@ -1,0 +1,138 @@
+//! Tells reasoning from the answer in text that marks it with tags.
+
+const OPENING: &[u8] = b"<think>";
+const CLOSING: &[u8] = b"</think>";
+
+/// Follows a model's raw text, and says which pieces of it are reasoning.
+///
+/// Text inside a leading `<think>`…`</think>` is reasoning, however the tags are split. The answer
+/// begins with the first other character that is not white space. The splitter keeps no text.
+///
+/// ```
+/// use goodput::{Monitor, Preset, Slo, ThinkSplitter};
+///
+/// let monitor = Monitor::new(Slo::preset(Preset::Chat).build()?)?;
+/// let mut tracker = monitor.start();
+/// let mut splitter = ThinkSplitter::new();
+/// let mut answer = Vec::new();
+/// for piece in ["<think>", "2 + 2", "</th", "ink>\n", "It is", " 4."] {
+///     if !splitter.is_reasoning(piece) {
+///         answer.push(piece);
+///     }
+///     tracker.tokens(1);
+/// }
+/// assert_eq!(answer, ["It is", " 4."]);
+/// # Ok::<(), goodput::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ThinkSplitter(Place);
+
+/// Where the text has got to. A number is how many bytes of the awaited tag have come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    BeforeOpening(u8),
+    Inside(u8),
+    AfterClosing,
+    Answer,
+}
+
+impl ThinkSplitter {
+    /// For a model that writes both tags, or neither.
+    pub const fn new() -> Self {
+        Self(Place::BeforeOpening(0))
+    }
+
+    /// For a chat template that writes `<think>` itself, so that the model writes only `</think>`.
+    pub const fn inside() -> Self {
+        Self(Place::Inside(0))
+    }
+
+    /// Takes the next piece of text, and says whether the answer has still not begun.
+    ///
+    /// A piece that holds both reasoning and the start of the answer is part of the answer. Leading
+    /// white space and what may be the start of `<think>` show a reader nothing yet, so they count
+    /// as reasoning.
+    pub fn is_reasoning(&mut self, piece: &str) -> bool {
+        self.0.advance(piece.bytes());
+        self.0 != Place::Answer
+    }
+}
+
+impl Default for ThinkSplitter {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Place {
+    /// Stops taking bytes once the answer has begun.
+    pub(crate) fn advance(&mut self, mut text: impl Iterator<Item = u8>) {
+        while *self != Self::Answer
+            && let Some(byte) = text.next()
+        {
+            *self = self.after(byte);
+        }
+    }
+
+    fn after(self, byte: u8) -> Self {
+        let rest_of = |tag: &'static [u8], seen: u8| tag.get(seen.into()..).unwrap_or_default();
+        match self {
+            Self::BeforeOpening(0) | Self::AfterClosing if byte.is_ascii_whitespace() => self,
+            Self::BeforeOpening(seen) => match rest_of(OPENING, seen) {
+                [last] if *last == byte => Self::Inside(0),
+                [next, ..] if *next == byte => Self::BeforeOpening(seen + 1),
+                _ => Self::Answer,
+            },
+            Self::Inside(seen) => match rest_of(CLOSING, seen) {
+                [last] if *last == byte => Self::AfterClosing,
+                [next, ..] if *next == byte => Self::Inside(seen + 1),
+                _ => Self::Inside((byte == b'<').into()),
+            },
+            Self::AfterClosing | Self::Answer => Self::Answer,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ThinkSplitter;
+
+    /// The answer begins at `|`, which is not part of the text.
+    fn check_every_split(fresh: ThinkSplitter, marked: &str) {
+        let text = marked.replace('|', "");
+        let answer_at = marked.find('|').unwrap_or(text.len());
+        for second in 0..=text.len() {
+            for first in 0..=second {
+                let mut splitter = fresh;
+                for (start, end) in [(0, first), (first, second), (second, text.len())] {
+                    let is_reasoning = splitter.is_reasoning(&text[start..end]);
+                    assert_eq!(is_reasoning, end <= answer_at, "{marked:?} up to {end}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_answer_begins_at_the_same_byte_however_the_text_is_split() {
+        for marked in [
+            "|Hello <think>a</think>",
+            "<think>a</think>|b",
+            " \n<think>a < b </thin <</think> \n|<think>c",
+            "<think></think>|.",
+            "<think>never closed",
+            "<think>a</think>\n",
+            "<t|able>",
+            "<think|ing>a</thinking>",
+            "<|/think>a",
+        ] {
+            check_every_split(ThinkSplitter::new(), marked);
+        }
+    }
+
+    #[test]
+    fn a_template_may_have_written_the_opening_tag() {
+        for marked in ["So</think>\n|a", "<think>So</think>|a", "never closed"] {
+            check_every_split(ThinkSplitter::inside(), marked);
+        }
+    }
+}
