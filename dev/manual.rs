@@ -16,6 +16,7 @@ pages! {
     http: "../docs/http.md",
     metrics: "../docs/metrics.md",
 
+    grpc_call: "../src/grpc/samples/call.md",
     http_client: "../src/http/samples/client.md",
     http_handle: "../src/http/samples/handle.md",
     http_layer: "../src/http/samples/layer.md",

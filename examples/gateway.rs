@@ -7,18 +7,19 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use axum::Router;
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use clap::Parser;
+use futures_util::stream::{self, BoxStream, StreamExt};
 use goodput::http::{HttpHandle, Measure, MonitorLayer};
 use goodput::log::RecordLog;
 use goodput::{Config, Monitor, Preset, Slo};
@@ -192,8 +193,10 @@ async fn forward(State(upstream): State<Arc<Upstream>>, request: Request) -> Res
         .client
         .request(head.method, format!("{}{path}", upstream.base))
         .headers(head.headers);
-    if !body.is_end_stream() {
-        request = request.body(reqwest::Body::wrap_stream(body.into_data_stream()));
+    let has_body = !body.is_end_stream();
+    let upload = resumable(body);
+    if has_body {
+        request = request.body(reqwest::Body::wrap_stream(upload()));
     }
     match request.send().await {
         Ok(response) => {
@@ -203,6 +206,9 @@ async fn forward(State(upstream): State<Arc<Upstream>>, request: Request) -> Res
             response
         }
         Err(error) => {
+            // The layer learns the model and the class only from what is read of the request.
+            let rest = upload().take_while(|bytes| std::future::ready(bytes.is_ok()));
+            let _ = tokio::time::timeout(Duration::from_secs(1), rest.count()).await;
             let status = if error.is_timeout() {
                 StatusCode::GATEWAY_TIMEOUT
             } else {
@@ -218,6 +224,19 @@ async fn forward(State(upstream): State<Arc<Upstream>>, request: Request) -> Res
             )
                 .into_response()
         }
+    }
+}
+
+/// Makes streams of a body's bytes, each of which goes on where the one before has stopped.
+fn resumable(body: Body) -> impl Fn() -> BoxStream<'static, Result<Bytes, axum::Error>> {
+    let body = Arc::new(Mutex::new(body.into_data_stream().fuse()));
+    move || {
+        let body = Arc::clone(&body);
+        stream::poll_fn(move |cx| {
+            let mut body = body.lock().unwrap_or_else(PoisonError::into_inner);
+            body.poll_next_unpin(cx)
+        })
+        .boxed()
     }
 }
 

@@ -47,6 +47,8 @@
 //! | `metrics-0_24`, `metrics-0_25` (default) | export to the recorder of that version of `metrics` |
 //! | `prometheus` | `prometheus::install`: a metrics page in one call |
 //! | `http` | `http`: a tower layer and a client reader for any LLM endpoint; `wire`: its readers |
+//! | `reqwest-0_13`, `reqwest-middleware-0_5`, `async-openai-0_43` | `http::ClientLayer` for that client |
+//! | `tonic-0_14` | `grpc`: a streaming call of a tonic server or client |
 //! | `toml` | `Monitor::from_toml` and `Config::from_toml` |
 //! | `log` | `log::RecordLog`: records as JSON lines |
 //!
@@ -63,6 +65,8 @@
 pub mod adapter {
     pub use crate::track::{Items, Results, Tracked};
 }
+#[cfg(feature = "tonic-0_14")]
+pub mod grpc;
 #[cfg(feature = "http")]
 pub mod http;
 #[doc(hidden)]

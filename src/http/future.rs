@@ -1,19 +1,17 @@
 use std::fmt;
 use std::future::Future;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use http::Response;
+use http::header::CONTENT_LENGTH;
 use http_body::Body;
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use super::layer::Settings;
-use super::tap::Tap;
-use super::{HttpHandle, ResponseBody};
+use super::ResponseBody;
+use super::waiting::Waiting;
 use crate::Outcome;
-use crate::wire::Reader;
 
 pin_project! {
     /// The future of a [`MonitorService`](super::MonitorService). Dropping it cancels the request.
@@ -87,8 +85,19 @@ where
         let waiting = self.project().waiting.take();
         Poll::Ready(match result {
             Ok(response) => {
+                // hyper tells a handler that its client has gone by failing the request's body, and
+                // the handler's 400 or 502 then reaches nobody. A size or time limit fails it too,
+                // but says so.
+                if let Some(waiting) = &waiting
+                    && waiting.handle.upload_broke()
+                    && !matches!(response.status().as_u16(), ..400 | 408 | 413)
+                {
+                    waiting.end(Outcome::Cancelled);
+                }
                 let tap = waiting.and_then(|waiting| waiting.tap(&response));
-                Ok(ResponseBody::wrap(response, tap))
+                let length = response.headers().get(CONTENT_LENGTH);
+                let length = length.and_then(|length| length.to_str().ok()?.parse().ok());
+                Ok(response.map(|body| ResponseBody::new(body, tap, length)))
             }
             Err(error) => {
                 if let Some(waiting) = waiting.filter(|waiting| !waiting.handle.upload_broke()) {
@@ -97,78 +106,5 @@ where
                 Err(error)
             }
         })
-    }
-}
-
-/// A measured request that has no response yet.
-#[derive(Debug)]
-pub(super) struct Waiting {
-    pub(super) handle: HttpHandle,
-    settings: Arc<Settings>,
-    /// hyper drops the body of a successful response to some methods, unread.
-    is_bodiless: bool,
-    /// Stays set if the handler panics, which may be caught before this is dropped.
-    is_polling: bool,
-    is_answered: bool,
-}
-
-impl Waiting {
-    pub(super) fn new(handle: HttpHandle, settings: Arc<Settings>, is_bodiless: bool) -> Self {
-        Self {
-            handle,
-            settings,
-            is_bodiless,
-            is_polling: false,
-            is_answered: false,
-        }
-    }
-
-    fn tap<B>(mut self, response: &Response<B>) -> Option<Box<Tap>> {
-        self.is_answered = true;
-        // hyper tells a handler that its client has gone by failing the request's body, and the
-        // handler's 400 or 502 then reaches nobody. A size or time limit fails it too, but says so.
-        if self.handle.upload_broke() && !matches!(response.status().as_u16(), ..400 | 408 | 413) {
-            self.end(Outcome::Cancelled);
-        }
-        let Some(tracker) = self.handle.take_tracker() else {
-            self.handle.set_status(response.status().as_u16());
-            return None;
-        };
-        let mut reader = Reader::with_options(self.settings.read_options.clone());
-        reader.expect_choices(self.handle.requested_choices());
-        let warnings = Arc::clone(&self.settings.warnings);
-        let mut tap = Tap::new(
-            tracker,
-            response.status(),
-            response.headers(),
-            reader,
-            warnings,
-        );
-        if self.is_bodiless {
-            tap.give_up("the response to HEAD or CONNECT holds no answer");
-        }
-        Some(Box::new(tap))
-    }
-
-    fn end(&self, outcome: Outcome) {
-        // Holds for a tracker that the handler has taken, too.
-        self.handle.set_outcome(outcome);
-        if let Some(mut tracker) = self.handle.take_tracker() {
-            tracker.end(outcome);
-        }
-    }
-}
-
-impl Drop for Waiting {
-    fn drop(&mut self) {
-        if self.is_answered {
-            return;
-        }
-        let panicked = self.is_polling || std::thread::panicking();
-        self.end(if panicked {
-            Outcome::Dropped
-        } else {
-            Outcome::Cancelled
-        });
     }
 }

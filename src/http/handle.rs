@@ -1,11 +1,14 @@
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::intent::Intent;
 use crate::support::lock::lock;
+use crate::wire::request::Setting;
 use crate::{RequestHandle, Tracker};
 
-/// What a handler finds in the extensions of a measured request.
+/// What a handler finds in the extensions of a measured request, and a client in those of the
+/// response.
 ///
 /// It dereferences to the request's [`RequestHandle`], for adding a class, a model, stages or
 /// retries. What the handler sets wins over what the layer reads from the bodies.
@@ -19,31 +22,43 @@ struct Shared {
     request: RequestHandle,
     /// Waits here until the handler, or else the response, takes it.
     tracker: Mutex<Option<Tracker>>,
-    requested_choices: AtomicU64,
+    intent: Mutex<Intent>,
     upload_broke: AtomicBool,
 }
 
 impl HttpHandle {
-    pub(super) fn new(tracker: Tracker) -> Self {
+    pub(super) fn new(tracker: Tracker, intent: Intent) -> Self {
         Self(Arc::new(Shared {
             request: tracker.handle().clone(),
             tracker: Mutex::new(Some(tracker)),
-            requested_choices: AtomicU64::new(1),
+            intent: Mutex::new(intent),
             upload_broke: AtomicBool::new(false),
         }))
     }
 
     /// Takes over the request, to count its tokens at their source.
     ///
-    /// The layer then passes the response on unread, and unless the client leaves first, how the
-    /// request ends is up to the tracker's new owner: take it after the request has been validated.
+    /// The layer then passes the response on unread. How the request ends is up to the tracker's new
+    /// owner, unless the client leaves before the response or the response has an error status.
     /// Gives `None` once the tracker has been taken or the handler has returned.
     pub fn take_tracker(&self) -> Option<Tracker> {
+        let tracker = self.take_for_layer()?;
+        self.intent().hand_over(self);
+        Some(tracker)
+    }
+
+    pub(super) fn take_for_layer(&self) -> Option<Tracker> {
         lock(&self.0.tracker).take()
     }
 
-    pub(super) fn set_requested_choices(&self, choices: u64) {
-        self.0.requested_choices.store(choices, Ordering::Relaxed);
+    /// Notes a setting from the request's body.
+    pub(super) fn apply(&self, setting: Setting) {
+        let is_ours = lock(&self.0.tracker).is_some();
+        self.intent().apply(self, setting, is_ours);
+    }
+
+    pub(super) fn intent(&self) -> MutexGuard<'_, Intent> {
+        lock(&self.0.intent)
     }
 
     pub(super) fn set_upload_broke(&self) {
@@ -52,10 +67,6 @@ impl HttpHandle {
 
     pub(super) fn upload_broke(&self) -> bool {
         self.0.upload_broke.load(Ordering::Relaxed)
-    }
-
-    pub(super) fn requested_choices(&self) -> u64 {
-        self.0.requested_choices.load(Ordering::Relaxed)
     }
 }
 

@@ -1,18 +1,16 @@
 use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use http::request::Parts;
-use http::{Method, Request, Response};
+use http::{HeaderName, Request, Response};
 use http_body::Body;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::future::Waiting;
-use super::request::{Watch, model_in_path};
-use super::warnings::Warnings;
-use super::{HttpHandle, Measure, RequestBody, ResponseBody, ResponseFuture};
+use super::settings::Settings;
+use super::waiting::Waiting;
+use super::{Measure, RequestBody, ResponseBody, ResponseFuture};
 use crate::Monitor;
 use crate::wire::ReadOptions;
 
@@ -28,36 +26,11 @@ pub struct MonitorLayer<const READS_REQUEST_BODY: bool = true> {
     settings: Arc<Settings>,
 }
 
-type Classify = dyn Fn(&Parts) -> Measure + Send + Sync;
-
-#[derive(Clone)]
-pub(super) struct Settings {
-    monitor: Monitor,
-    classify: Option<Arc<Classify>>,
-    pub(super) read_options: ReadOptions,
-    pub(super) warnings: Arc<Warnings>,
-}
-
-impl fmt::Debug for Settings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Settings")
-            .field("monitor", &self.monitor)
-            .field("read_options", &self.read_options)
-            .finish_non_exhaustive()
-    }
-}
-
 impl MonitorLayer {
     /// A layer that measures every request in the monitor's default class.
     pub fn new(monitor: Monitor) -> Self {
-        let settings = Settings {
-            monitor,
-            classify: None,
-            read_options: ReadOptions::new(),
-            warnings: Arc::default(),
-        };
         Self {
-            settings: Arc::new(settings),
+            settings: Arc::new(Settings::new(monitor)),
         }
     }
 
@@ -74,7 +47,7 @@ impl MonitorLayer {
 }
 
 impl<const READS_REQUEST_BODY: bool> MonitorLayer<READS_REQUEST_BODY> {
-    /// Skips a request, or picks its class, from its method, path, headers and extensions.
+    /// Skips a request, or picks its class and labels, from its method, path, headers and extensions.
     pub fn classify(
         mut self,
         classify: impl Fn(&Parts) -> Measure + Send + Sync + 'static,
@@ -83,7 +56,18 @@ impl<const READS_REQUEST_BODY: bool> MonitorLayer<READS_REQUEST_BODY> {
         self
     }
 
-    /// Reads responses with your own dialects or size limit.
+    /// Takes one of the config's labels from a request header. [`Measure::label`] wins over it.
+    pub fn label_from_header(
+        mut self,
+        label: impl Into<Cow<'static, str>>,
+        header: HeaderName,
+    ) -> Self {
+        let settings = Arc::make_mut(&mut self.settings);
+        settings.header_labels.push((label.into(), header));
+        self
+    }
+
+    /// Reads responses with these options, such as your own dialects or size limit.
     pub fn read_options(mut self, options: ReadOptions) -> Self {
         Arc::make_mut(&mut self.settings).read_options = options;
         self
@@ -111,37 +95,6 @@ pub struct MonitorService<S, const READS_REQUEST_BODY: bool = true> {
     settings: Arc<Settings>,
 }
 
-impl<S, const READS_REQUEST_BODY: bool> MonitorService<S, READS_REQUEST_BODY> {
-    /// Starts measuring, unless the request is skipped. Also gives its class if not streamed.
-    fn start(&self, head: &mut Parts) -> (Option<Waiting>, Option<Cow<'static, str>>) {
-        let measure = self
-            .settings
-            .classify
-            .as_ref()
-            .map(|classify| classify(head))
-            .unwrap_or_default();
-        if measure.skip {
-            return (None, None);
-        }
-        let handle = HttpHandle::new(self.settings.monitor.start());
-        // Never the query, which may hold an API key.
-        handle.set_route(head.uri.path());
-        if let Some(class) = &measure.class {
-            handle.set_class(class);
-        }
-        if let Some(model) = model_in_path(head.uri.path()) {
-            handle.suggest_model(model);
-        }
-        head.extensions.insert(handle.clone());
-        let waiting = Waiting::new(
-            handle,
-            Arc::clone(&self.settings),
-            matches!(head.method, Method::HEAD | Method::CONNECT),
-        );
-        (Some(waiting), measure.non_streamed_class)
-    }
-}
-
 impl<S, In, Out> Service<Request<In>> for MonitorService<S, true>
 where
     S: Service<Request<RequestBody<In>>, Response = Response<Out>> + Clone,
@@ -157,10 +110,8 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (mut head, body) = request.into_parts();
-        let (waiting, non_streamed_class) = self.start(&mut head);
-        let watch = waiting
-            .as_ref()
-            .map(|waiting| Watch::new(waiting.handle.clone(), head.uri.path(), non_streamed_class));
+        let waiting = Waiting::start(&self.settings, &mut head);
+        let watch = waiting.as_ref().map(Waiting::watch);
         let request = Request::from_parts(head, RequestBody::new(body, watch));
         ResponseFuture::new(self.inner.clone(), request, waiting)
     }
@@ -181,7 +132,7 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (mut head, body) = request.into_parts();
-        let (waiting, _) = self.start(&mut head);
+        let waiting = Waiting::start(&self.settings, &mut head);
         ResponseFuture::new(self.inner.clone(), Request::from_parts(head, body), waiting)
     }
 }

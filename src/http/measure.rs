@@ -1,15 +1,39 @@
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+type Name = Cow<'static, str>;
 
 /// How to measure one request: the answer of the closure given to
-/// [`MonitorLayer::classify`](super::MonitorLayer::classify).
+/// [`MonitorLayer::classify`](super::MonitorLayer::classify) or
+/// [`ClientLayer::classify`](super::ClientLayer::classify).
 ///
 /// The default measures it in the monitor's default class.
+///
+/// ```
+/// use goodput::http::Measure;
+///
+/// let measure = Measure::class("chat")
+///     .model_class("deep-thought", "reasoning")
+///     .non_streamed_class("batch")
+///     .embedding_class("search")
+///     .label("tenant", "blue");
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Measure {
     pub(super) skip: bool,
-    pub(super) class: Option<Cow<'static, str>>,
-    pub(super) non_streamed_class: Option<Cow<'static, str>>,
+    pub(super) class: Option<Name>,
+    pub(super) labels: Vec<(Name, Name)>,
+    pub(super) rules: ClassRules,
+}
+
+/// The classes that a request moves to as more is learnt of it.
+#[derive(Clone, Debug, Default)]
+pub(super) struct ClassRules {
+    pub(super) by_model: Option<Arc<BTreeMap<Name, Name>>>,
+    pub(super) non_streamed: Option<Name>,
+    pub(super) embedding: Option<Name>,
 }
 
 impl Measure {
@@ -32,7 +56,38 @@ impl Measure {
     /// Moves the request to this class if its body turns out to ask for no stream. Such a call has
     /// its only chunk at its end, so a TTFT limit seldom suits it.
     pub fn non_streamed_class(mut self, name: impl Into<Cow<'static, str>>) -> Self {
-        self.non_streamed_class = Some(name.into());
+        self.rules.non_streamed = Some(name.into());
+        self
+    }
+
+    /// Moves the request to `class` if its body or path asks for `model`. Call it once for each
+    /// model; clones share the table. [`non_streamed_class`](Self::non_streamed_class) wins over it.
+    pub fn model_class(
+        mut self,
+        model: impl Into<Cow<'static, str>>,
+        class: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        let by_model = self.rules.by_model.get_or_insert_default();
+        Arc::make_mut(by_model).insert(model.into(), class.into());
+        self
+    }
+
+    /// Moves the request to this class if its [path](super::Route::Embedding) or its response shows
+    /// it to be an embedding or a reranking.
+    ///
+    /// Without this class such a call is excluded, so that it cannot raise the attainment of chat.
+    pub fn embedding_class(mut self, name: impl Into<Cow<'static, str>>) -> Self {
+        self.rules.embedding = Some(name.into());
+        self
+    }
+
+    /// Gives the request a value for one of the labels that the config declares.
+    pub fn label(
+        mut self,
+        name: impl Into<Cow<'static, str>>,
+        value: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        self.labels.push((name.into(), value.into()));
         self
     }
 }

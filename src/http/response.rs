@@ -1,12 +1,13 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use http::Response;
-use http::header::CONTENT_LENGTH;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
 use super::tap::Tap;
+use crate::Outcome;
+
+pub(super) type Polled<B> = Option<Result<Frame<<B as Body>::Data>, <B as Body>::Error>>;
 
 pin_project! {
     /// The body of a response from a [`MonitorService`](super::MonitorService): the inner one's
@@ -23,26 +24,61 @@ pin_project! {
 }
 
 impl<B: Body> ResponseBody<B> {
-    pub(super) fn wrap(response: Response<B>, mut tap: Option<Box<Tap>>) -> Response<Self> {
-        let declared = response
-            .headers()
-            .get(CONTENT_LENGTH)
-            .and_then(|len| len.to_str().ok()?.parse().ok());
-        response.map(|inner| {
-            let remaining = declared.or_else(|| inner.size_hint().exact());
-            // hyper never polls a body that is empty from the start.
-            if let Some(tap) = &mut tap
-                && (remaining == Some(0) || inner.is_end_stream())
-            {
-                tap.end_of_body();
+    pub(super) fn new(inner: B, mut tap: Option<Box<Tap>>, declared_length: Option<u64>) -> Self {
+        let remaining = declared_length.or_else(|| inner.size_hint().exact());
+        // hyper never polls a body that is empty from the start.
+        if let Some(tap) = &mut tap
+            && (remaining == Some(0) || inner.is_end_stream())
+        {
+            tap.end_of_body();
+        }
+        Self {
+            tap: tap.filter(|tap| !tap.is_settled()),
+            remaining,
+            inner,
+        }
+    }
+
+    #[inline]
+    pub(super) fn poll_with(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        outcome_of: impl FnOnce(&B::Error) -> Outcome,
+    ) -> Poll<Polled<B>>
+    where
+        B::Data: AsRef<[u8]>,
+    {
+        let mut this = self.project();
+        let Some(tap) = this.tap else {
+            return this.inner.poll_frame(cx);
+        };
+        tap.begin_poll();
+        let poll = this.inner.as_mut().poll_frame(cx);
+        tap.end_poll();
+        match &poll {
+            Poll::Pending => return poll,
+            Poll::Ready(Some(Ok(frame))) => {
+                if let Some(data) = frame.data_ref() {
+                    let bytes = data.as_ref();
+                    tap.read(bytes);
+                    *this.remaining = this
+                        .remaining
+                        .map(|len| len.saturating_sub(bytes.len() as u64));
+                }
+                // In each case the consumer need not poll again.
+                if frame.is_trailers() || *this.remaining == Some(0) || this.inner.is_end_stream() {
+                    tap.end_of_body();
+                }
             }
-            let tap = tap.filter(|tap| !tap.is_settled());
-            Self {
-                tap,
-                remaining,
-                inner,
-            }
-        })
+            Poll::Ready(Some(Err(error))) => tap.fail(outcome_of(error)),
+            Poll::Ready(None) => tap.end_of_body(),
+        }
+        if tap.is_settled() {
+            *this.tap = None;
+        } else {
+            tap.hand_over();
+        }
+        poll
     }
 }
 
@@ -68,35 +104,7 @@ where
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
-        let mut this = self.project();
-        let Some(tap) = this.tap else {
-            return this.inner.poll_frame(cx);
-        };
-        tap.is_polling = true;
-        let poll = this.inner.as_mut().poll_frame(cx);
-        tap.is_polling = false;
-        match &poll {
-            Poll::Pending => return poll,
-            Poll::Ready(Some(Ok(frame))) => {
-                if let Some(data) = frame.data_ref() {
-                    let bytes = data.as_ref();
-                    tap.read(bytes);
-                    *this.remaining = this
-                        .remaining
-                        .map(|len| len.saturating_sub(bytes.len() as u64));
-                }
-                // In each case the consumer need not poll again.
-                if frame.is_trailers() || *this.remaining == Some(0) || this.inner.is_end_stream() {
-                    tap.end_of_body();
-                }
-            }
-            Poll::Ready(Some(Err(_))) => tap.fail(),
-            Poll::Ready(None) => tap.end_of_body(),
-        }
-        if tap.is_settled() {
-            *this.tap = None;
-        }
-        poll
+        self.poll_with(cx, |_| Outcome::Failed)
     }
 
     fn is_end_stream(&self) -> bool {

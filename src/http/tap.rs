@@ -5,10 +5,17 @@ use std::sync::Arc;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
 
+use super::HttpHandle;
 use super::warnings::Warnings;
 use crate::support::clock::Tick;
-use crate::wire::{Reader, Reading};
-use crate::{Outcome, Tracker};
+use crate::wire::{ReadOptions, Reader, Reading};
+use crate::{Outcome, RequestHandle, Tracker};
+
+const STREAM_TYPES: [&str; 3] = [
+    "text/event-stream",
+    "application/x-ndjson",
+    "application/vnd.amazon.eventstream",
+];
 
 #[derive(Debug)]
 pub(super) struct Tap {
@@ -18,13 +25,15 @@ pub(super) struct Tap {
     promises_answer: bool,
     is_empty: bool,
     /// Stays set if the source panics, which may be caught before the tap is dropped.
-    pub(super) is_polling: bool,
+    is_polling: bool,
     warnings: Arc<Warnings>,
 }
 
 #[derive(Debug)]
 pub(super) struct Meter {
     pub(super) tracker: Tracker,
+    /// Absent where only the response is seen.
+    request: Option<HttpHandle>,
     has_chunk: bool,
     is_labelled_stream: bool,
 }
@@ -35,7 +44,8 @@ impl Tap {
         tracker: Tracker,
         status: StatusCode,
         headers: &HeaderMap,
-        reader: Reader,
+        options: ReadOptions,
+        request: Option<HttpHandle>,
         warnings: Arc<Warnings>,
     ) -> Self {
         let header = |name| {
@@ -49,23 +59,30 @@ impl Tap {
             .next()
             .unwrap_or_default()
             .trim();
-        let is_labelled_stream =
-            is_one_of(media_type, &["text/event-stream", "application/x-ndjson"]);
+        let is_labelled_stream = is_one_of(media_type, &STREAM_TYPES);
+        let promises_answer = is_labelled_stream
+            || is_one_of(media_type, &["application/json"])
+            || (request.as_ref()).is_some_and(|request| request.intent().expects_answer());
         tracker.handle().set_status(status.as_u16());
+        let meter = Meter {
+            tracker,
+            request,
+            has_chunk: false,
+            is_labelled_stream,
+        };
+        if is_labelled_stream && status.is_success() {
+            meter.note_streamed(true);
+        }
         let mut tap = Self {
-            reader,
-            meter: Meter {
-                tracker,
-                has_chunk: false,
-                is_labelled_stream,
-            },
-            promises_answer: is_labelled_stream || is_one_of(media_type, &["application/json"]),
+            reader: meter.reader(options),
+            meter,
+            promises_answer,
             is_empty: true,
             is_polling: false,
             warnings,
         };
         let encoding = header(CONTENT_ENCODING).trim();
-        if let Some(outcome) = Outcome::from_status(status.as_u16()) {
+        if let Some(outcome) = outcome_of_status(tap.meter.tracker.handle(), status) {
             tap.meter.tracker.end(outcome);
         } else if !status.is_success() || status == StatusCode::NO_CONTENT {
             tap.give_up(&format!(
@@ -77,8 +94,28 @@ impl Tap {
                 "the content encoding is {encoding:.32}, and only gzip is read"
             ));
         }
+        // A consumer that has the head and does not begin to read is slow too.
+        tap.hand_over();
         tap
     }
+
+    pub(super) fn set_options(&mut self, options: ReadOptions) {
+        self.reader = self.meter.reader(options);
+    }
+
+    #[inline]
+    pub(super) fn begin_poll(&mut self) {
+        self.is_polling = true;
+    }
+
+    #[inline]
+    pub(super) fn end_poll(&mut self) {
+        self.is_polling = false;
+    }
+
+    /// The consumer has its item, and the time until it polls again is its own.
+    #[inline]
+    pub(super) fn hand_over(&mut self) {}
 
     #[inline]
     pub(super) fn is_settled(&self) -> bool {
@@ -113,8 +150,8 @@ impl Tap {
     }
 
     /// The source has failed. That is an error for the consumer even if the answer was whole.
-    pub(super) fn fail(&mut self) {
-        self.meter.tracker.end(Outcome::Failed);
+    pub(super) fn fail(&mut self, outcome: Outcome) {
+        self.meter.tracker.end(outcome);
     }
 
     pub(super) fn give_up(&mut self, reason: &str) {
@@ -148,13 +185,26 @@ impl Drop for Tap {
 }
 
 impl Meter {
+    fn reader(&self, options: ReadOptions) -> Reader {
+        let mut reader = Reader::with_options(options);
+        if let Some(request) = &self.request {
+            reader.expect_choices(request.intent().choices());
+        }
+        reader
+    }
+
+    fn note_streamed(&self, is_streamed: bool) {
+        self.tracker.handle().set_streamed(is_streamed);
+        if let Some(request) = self.request.as_ref().filter(|_| is_streamed) {
+            request.intent().proves_streamed(request);
+        }
+    }
+
     #[inline]
     fn apply(&mut self, now: Tick, reading: &Reading) {
         if let Some(streamed) = reading.streamed {
             // Ollama's stream of a single line looks like a document. Its label tells them apart.
-            self.tracker
-                .handle()
-                .set_streamed(streamed || self.is_labelled_stream);
+            self.note_streamed(streamed || self.is_labelled_stream);
         }
         if let Some(model) = &reading.model {
             self.tracker.handle().suggest_model(model);
@@ -177,6 +227,11 @@ impl Meter {
             self.tracker.mark_whole();
         }
     }
+}
+
+/// What a status means to the config that the request began with. `None` where the body decides.
+pub(super) fn outcome_of_status(_request: &RequestHandle, status: StatusCode) -> Option<Outcome> {
+    Outcome::from_status(status.as_u16())
 }
 
 /// TPOT leaves out all of the first chunk's tokens, and a running total tells how many they are.

@@ -128,7 +128,7 @@ impl ObjectScanner {
 }
 
 /// Finds the end of a JSON string that arrives in pieces.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct StringScanner {
     after_backslash: bool,
 }

@@ -24,11 +24,11 @@ enum Key {
     Stream,
     TokenCap,
     Choices,
-    /// An object that holds the token cap, in the formats of Gemini, Ollama and TGI.
+    /// An object that holds the token cap, in the formats of Gemini, Ollama, TGI, Bedrock and SGLang.
     Options,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct RequestScanner {
     depth: usize,
     in_options: bool,
@@ -101,7 +101,7 @@ impl RequestScanner {
         self.key = Some(match (self.key, self.depth, self.token.as_slice()) {
             (None, 1, b"model") => Key::Model,
             (None, 1, b"stream") => Key::Stream,
-            (None, 1, b"n") | (None, 2, b"candidateCount" | b"candidate_count") => Key::Choices,
+            (None, 1 | 2, b"n") | (None, 2, b"candidateCount" | b"candidate_count") => Key::Choices,
             (
                 None,
                 1,
@@ -110,11 +110,15 @@ impl RequestScanner {
             | (
                 None,
                 2,
-                b"maxOutputTokens" | b"max_output_tokens" | b"num_predict" | b"max_new_tokens",
+                b"maxOutputTokens" | b"max_output_tokens" | b"num_predict" | b"max_new_tokens"
+                | b"maxTokens",
             ) => Key::TokenCap,
-            (None, 1, b"generationConfig" | b"generation_config" | b"options" | b"parameters") => {
-                Key::Options
-            }
+            (
+                None,
+                1,
+                b"generationConfig" | b"generation_config" | b"options" | b"parameters"
+                | b"inferenceConfig" | b"sampling_params",
+            ) => Key::Options,
             _ => Key::Other,
         });
         self.token.clear();

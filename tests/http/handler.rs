@@ -7,9 +7,10 @@ use futures_util::FutureExt;
 use goodput::http::{HttpHandle, Measure, RequestBody};
 use goodput::{Class, Config, Outcome, Record, Slo};
 use http::{Request, Response};
+use http_body_util::BodyExt;
 use tower::{Layer, Service, service_fn};
 
-use crate::reading::{DONE, ROLE, STOP, text};
+use crate::reading::{DONE, STOP, WHOLE, text};
 use crate::rig::{Answering, Rig, Source, ms, post};
 
 fn rig() -> Rig {
@@ -22,7 +23,9 @@ fn rig() -> Rig {
     let mut rig = Rig::with(config.default_class("other").build().unwrap());
     rig.layer = rig.layer.classify(|request| match request.uri.path() {
         "/health" => Measure::skip(),
-        _ => Measure::class("chat").non_streamed_class("batch"),
+        _ => Measure::class("chat")
+            .non_streamed_class("batch")
+            .model_class("deep", "premium"),
     });
     rig
 }
@@ -59,7 +62,9 @@ fn record_of(path: &str, body: &str, handler: impl Fn(&HttpHandle)) -> Record {
         body.as_bytes()
             .chunks(size)
             .for_each(|piece| upload.pass_through(&mut received, piece));
-        response.pass(ROLE.to_owned() + &text("a") + DONE);
+        // A body that does not prove the request to have been streamed.
+        response.pass(WHOLE.replacen('{', r#"{"model":"served","#, 1));
+        response.close();
         rig.only_record()
     });
     whole.started_at = split.started_at;
@@ -142,6 +147,29 @@ fn the_model_stream_and_cap_come_from_the_request() {
             None,
         ),
         (
+            "/model/us.nova%3A0%2/converse-stream",
+            r#"{"inferenceConfig":{"maxTokens":6}}"#.into(),
+            "us.nova:0%2",
+            "chat",
+            Some(6),
+        ),
+        (
+            "/model/deep/converse-stream",
+            "{}".into(),
+            "deep",
+            "premium",
+            None,
+        ),
+        ("/model/deep/converse", "{}".into(), "deep", "batch", None),
+        ("/model/list/all", "{}".into(), "served", "batch", None),
+        (
+            "/generate",
+            r#"{"sampling_params":{"max_new_tokens":4},"stream":true,"model":"deep"}"#.into(),
+            "deep",
+            "premium",
+            Some(4),
+        ),
+        (
             "/upload",
             r#"--form {"model":"no"}"#.into(),
             "served",
@@ -158,6 +186,95 @@ fn the_model_stream_and_cap_come_from_the_request() {
             record.route.as_deref(),
         );
         assert_eq!(found, (Some(model), Some(class), cap, Some(path)), "{body}");
+    }
+}
+
+/// The record of a request whose handler reads `body` and then answers so.
+async fn answered(path: &str, body: &str, response: Response<String>) -> Record {
+    let (rig, response) = (rig(), std::cell::Cell::new(Some(response)));
+    let handler = async |request: Request<RequestBody<String>>| {
+        request.into_body().collect().await?;
+        Ok::<_, Infallible>(response.take().unwrap())
+    };
+    let call = rig
+        .layer
+        .layer(service_fn(&handler))
+        .call(post(path, body.to_owned()));
+    call.await.unwrap().into_body().collect().await.unwrap();
+    rig.only_record()
+}
+
+#[tokio::test]
+async fn a_request_that_fails_is_streamed_only_if_it_asked_to_be() {
+    let table = [
+        ("/v1/chat/completions", r#"{"model":"m"}"#, false, "batch"),
+        ("/v1/chat/completions", r#"{"stream":null}"#, false, "batch"),
+        ("/v1/chat/completions", r#"{"stream":true}"#, true, "chat"),
+        ("/api/chat", r#"{"model":"m"}"#, true, "chat"),
+        ("/api/chat", r#"{"stream":false}"#, false, "batch"),
+    ];
+    for (path, body, is_streamed, class) in table {
+        let response = Response::builder().status(500).body(String::new());
+        let record = answered(path, body, response.unwrap()).await;
+        assert_eq!(
+            (record.streamed, record.class.as_deref()),
+            (Some(is_streamed), Some(class)),
+            "{path} {body}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_was_not_foreseen_gets_the_limits_of_a_stream() {
+    for (body, class) in [
+        ("{}", "chat"),
+        (r#"{"stream":"true","model":"deep"}"#, "premium"),
+        (r#"{"stream":false}"#, "batch"),
+    ] {
+        let record = answered("/own", body, Response::new(text("a") + DONE)).await;
+        assert_eq!(
+            (record.streamed, record.class.as_deref()),
+            (Some(true), Some(class))
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_empty_success_is_cut_off_if_the_request_was_for_a_model() {
+    for (path, body, outcome) in [
+        ("/v1/messages", "", Outcome::CutOff),
+        ("/own", r#"{"model":"m"}"#, Outcome::CutOff),
+        ("/own", "{}", Outcome::Unreadable),
+    ] {
+        assert_eq!(
+            answered(path, body, Response::default()).await.outcome,
+            outcome
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_taken_tracker_is_streamed_and_an_error_status_still_decides() {
+    for (status, outcome) in [(200, Outcome::Completed), (504, Outcome::TimedOut)] {
+        let (rig, taken) = (rig(), std::cell::Cell::new(None));
+        let handler = async |request: Request<RequestBody<String>>| {
+            let handle: HttpHandle = request.extensions().get().cloned().unwrap();
+            request.into_body().collect().await.unwrap();
+            taken.set(handle.take_tracker());
+            Response::builder().status(status).body(String::new())
+        };
+        let call = rig
+            .layer
+            .layer(service_fn(&handler))
+            .call(post("/own", "{}".to_owned()));
+        call.await.unwrap();
+        let record = taken
+            .take()
+            .unwrap()
+            .finish(Outcome::Completed)
+            .record()
+            .clone();
+        assert_eq!((record.outcome, record.streamed), (outcome, Some(true)));
     }
 }
 
@@ -226,7 +343,7 @@ fn a_handler_that_takes_the_tracker_is_the_only_one_to_count() {
 async fn an_answer_is_not_whole_before_the_choices_that_were_asked_for() {
     let rig = rig();
     let handler = async |request: Request<RequestBody<String>>| {
-        http_body_util::BodyExt::collect(request.into_body()).await?;
+        BodyExt::collect(request.into_body()).await?;
         Ok::<_, Infallible>(Response::new(text("a") + STOP))
     };
     let response = rig
@@ -235,9 +352,7 @@ async fn an_answer_is_not_whole_before_the_choices_that_were_asked_for() {
         .call(post("/", r#"{"n":2}"#.to_owned()))
         .await
         .unwrap();
-    http_body_util::BodyExt::collect(response.into_body())
-        .await
-        .unwrap();
+    BodyExt::collect(response.into_body()).await.unwrap();
     assert_eq!(rig.only_record().outcome, Outcome::CutOff);
 }
 
@@ -286,10 +401,7 @@ fn waiting_for_the_inner_service_to_be_ready_counts() {
     drop(limited);
     for future in futures {
         let body = future.now_or_never().unwrap().unwrap().into_body();
-        http_body_util::BodyExt::collect(body)
-            .now_or_never()
-            .unwrap()
-            .unwrap();
+        BodyExt::collect(body).now_or_never().unwrap().unwrap();
     }
     let waits: Vec<_> = rig
         .settled()

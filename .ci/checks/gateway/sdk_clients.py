@@ -185,7 +185,14 @@ def bad_endings() -> None:
 
     with contextlib.suppress(openai.InternalServerError):
         open_chat("no-server", 1)
-    expect("no-server", outcome="failed", status=502)
+    expect("no-server", outcome="failed", status=502, model=MODEL, streamed=True)
+
+    with contextlib.suppress(openai.InternalServerError):
+        CLIENT.completions.create(
+            model=MODEL, prompt=PROMPT, extra_headers={"x-request-id": "none-whole"}
+        )
+    shape = {"class": "whole", "streamed": False}
+    expect("none-whole", outcome="failed", status=502, model=MODEL, **shape)
     print(f"a hang-up is cancelled; a server killed midway is {outcome}")
 
 

@@ -8,12 +8,14 @@ use pin_project_lite::pin_project;
 
 use super::tap::Tap;
 use super::warnings::Warnings;
-use crate::Tracker;
-use crate::wire::{ReadOptions, Reader};
+use crate::wire::ReadOptions;
+use crate::{Outcome, Tracker};
 
 static WARNINGS: LazyLock<Arc<Warnings>> = LazyLock::new(Arc::default);
 
 /// Measures a response as its caller sees it, from any stream of its body's bytes.
+///
+/// To measure every call of a client, use [`ClientLayer`](super::ClientLayer) instead.
 ///
 /// Start the tracker before sending the request. An error status settles it at once; otherwise the
 /// body does, or dropping the stream.
@@ -29,13 +31,8 @@ where
     S: Stream<Item = Result<B, E>>,
     B: AsRef<[u8]>,
 {
-    let tap = Tap::new(
-        tracker,
-        status,
-        headers,
-        Reader::new(),
-        Arc::clone(&WARNINGS),
-    );
+    let warnings = Arc::clone(&WARNINGS);
+    let tap = Tap::new(tracker, status, headers, ReadOptions::new(), None, warnings);
     ResponseStream {
         body,
         tap: Box::new(tap),
@@ -57,9 +54,9 @@ pin_project! {
 }
 
 impl<S> ResponseStream<S> {
-    /// Reads with your own dialects or size limit. Call it before the first poll.
+    /// Reads with these options, such as your own dialects. Call it before the first poll.
     pub fn read_options(mut self, options: ReadOptions) -> Self {
-        self.tap.reader = Reader::with_options(options);
+        self.tap.set_options(options);
         self
     }
 
@@ -67,7 +64,7 @@ impl<S> ResponseStream<S> {
     /// that has been read; or the reason why a body was unreadable.
     pub fn error(&self) -> Option<&str> {
         let reader = &self.tap.reader;
-        let has_no_message = self.is_error_body && reader.outcome() != Some(crate::Outcome::Failed);
+        let has_no_message = self.is_error_body && reader.outcome() == Some(Outcome::Unreadable);
         reader.error().filter(|_| !has_no_message)
     }
 
@@ -91,18 +88,21 @@ where
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
         let this = self.project();
-        this.tap.is_polling = true;
+        this.tap.begin_poll();
         let poll = this.body.poll_next(cx);
-        this.tap.is_polling = false;
+        this.tap.end_poll();
         match &poll {
             Poll::Ready(Some(Ok(bytes))) if *this.is_error_body => {
                 this.tap.reader.read(bytes.as_ref(), |_, _| {})
             }
             _ if this.tap.is_settled() => {}
             Poll::Ready(Some(Ok(bytes))) => this.tap.read(bytes.as_ref()),
-            Poll::Ready(Some(Err(_))) => this.tap.fail(),
+            Poll::Ready(Some(Err(_))) => this.tap.fail(Outcome::Failed),
             Poll::Ready(None) => this.tap.end_of_body(),
             Poll::Pending => {}
+        }
+        if poll.is_ready() {
+            this.tap.hand_over();
         }
         poll
     }

@@ -1,0 +1,131 @@
+//! What the caller asked for, as the path and the body tell it, and the class that follows.
+
+use super::Route;
+use super::measure::ClassRules;
+use super::route::{model_in_path, streams_by_default};
+use crate::RequestHandle;
+use crate::wire::request::Setting;
+
+#[derive(Debug)]
+pub(super) struct Intent {
+    rules: ClassRules,
+    /// The class of the call if it streams. `None` where no rule can move it.
+    streamed_class: Option<Box<str>>,
+    streaming: Streaming,
+    choices: u64,
+    /// The path or the body is that of a call to a model.
+    expects_answer: bool,
+    generates: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Streaming {
+    /// By the path or by the `stream` key.
+    Known(bool),
+    /// The body may yet say.
+    Unsaid,
+    /// The body did not say. Most APIs then do not stream, but the response may prove that wrong.
+    PresumedNot,
+}
+
+impl Intent {
+    pub(super) fn new(request: &RequestHandle, path: &str, rules: ClassRules) -> Self {
+        let route = Route::of(path);
+        let can_move = rules.non_streamed.is_some() || rules.by_model.is_some();
+        let mut intent = Self {
+            rules,
+            streamed_class: can_move.then(|| request.class().into()),
+            streaming: if streams_by_default(path) {
+                Streaming::Known(true)
+            } else {
+                Streaming::Unsaid
+            },
+            choices: 1,
+            expects_answer: route != Route::Other,
+            generates: true,
+        };
+        if route == Route::Embedding {
+            intent.generates_nothing(request);
+        }
+        if let Some(model) = model_in_path(path) {
+            intent.name_model(request, &model);
+        }
+        intent
+    }
+
+    /// `is_ours` says that no handler has taken the tracker, which would know better than a guess.
+    pub(super) fn apply(&mut self, request: &RequestHandle, setting: Setting, is_ours: bool) {
+        match setting {
+            Setting::Model(model) => self.name_model(request, &model),
+            Setting::Stream(is_streamed) => {
+                (self.streaming, self.expects_answer) = (Streaming::Known(is_streamed), true);
+                request.set_streamed(is_streamed);
+            }
+            Setting::TokenCap(tokens) => {
+                request.set_target_tokens(tokens);
+            }
+            Setting::Choices(choices) => self.choices = choices,
+            Setting::End if self.streaming == Streaming::Known(true) => {}
+            Setting::End => {
+                if self.streaming == Streaming::Unsaid && is_ours {
+                    self.streaming = Streaming::PresumedNot;
+                    request.set_streamed(false);
+                }
+                if let Some(class) = &self.rules.non_streamed
+                    && self.streamed_class.as_deref() == Some(request.class())
+                {
+                    request.set_class(class);
+                }
+            }
+        }
+    }
+
+    /// Leaves it to the tracker's new owner to say that the answer is not streamed.
+    pub(super) fn hand_over(&self, request: &RequestHandle) {
+        if self.streaming == Streaming::PresumedNot {
+            request.set_streamed(true);
+        }
+    }
+
+    /// The response is a stream. A wrong guess must not earn it the looser limits of a whole body.
+    pub(super) fn proves_streamed(&mut self, request: &RequestHandle) {
+        if self.streaming == Streaming::PresumedNot {
+            request.set_streamed(true);
+            if let Some(class) = &self.streamed_class
+                && self.rules.non_streamed.as_deref() == Some(request.class())
+            {
+                request.set_class(class);
+            }
+        }
+        if !matches!(self.streaming, Streaming::Known(_)) {
+            self.streaming = Streaming::Known(true);
+        }
+    }
+
+    pub(super) fn generates_nothing(&mut self, request: &RequestHandle) {
+        if self.generates {
+            (self.generates, self.streamed_class) = (false, None);
+            self.streaming = Streaming::Known(false);
+            request.set_streamed(false);
+        }
+    }
+
+    pub(super) fn choices(&self) -> u64 {
+        self.choices
+    }
+
+    pub(super) fn expects_answer(&self) -> bool {
+        self.expects_answer
+    }
+
+    fn name_model(&mut self, request: &RequestHandle, model: &str) {
+        self.expects_answer = true;
+        // The class first, or the model's series would be made in a class that it never uses.
+        if let Some(class) = self.rules.by_model.as_ref().and_then(|all| all.get(model))
+            && self.streamed_class.as_deref() == Some(request.class())
+        {
+            self.streamed_class = Some(request.set_class(class).class().into());
+        }
+        request.suggest_model(model);
+    }
+}

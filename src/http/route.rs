@@ -1,0 +1,92 @@
+//! What a request's path says about it.
+
+use std::borrow::Cow;
+
+/// The kind of call that a path stands for in the well-known LLM APIs.
+///
+/// Only the end of the path counts, so a prefix such as `/openai/v1` makes no difference.
+///
+/// ```
+/// use goodput::http::Route;
+///
+/// assert_eq!(Route::of("/v1/chat/completions"), Route::Generation);
+/// assert_eq!(Route::of("/v2/rerank"), Route::Embedding);
+/// assert_eq!(Route::of("/v1/messages/count_tokens"), Route::Other);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Route {
+    /// A call that generates an answer, streamed or not.
+    Generation,
+    /// An embedding or a reranking, which generates nothing.
+    Embedding,
+    /// A path that is not known.
+    Other,
+}
+
+impl Route {
+    /// The kind of `path`, which has no query.
+    pub fn of(path: &str) -> Self {
+        match action(path) {
+            "completions" | "completion" | "responses" | "messages" | "chat" | "generate"
+            | "infill" | "interactions" | "generateContent" | "rawPredict" | "converse"
+            | "invoke" | "invocations" => Self::Generation,
+            "embeddings" | "embedding" | "embed" | "embed_all" | "embed_sparse" | "rerank"
+            | "reranking" | "embedContent" | "batchEmbedContents" => Self::Embedding,
+            _ if streams_by_default(path) => Self::Generation,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// Whether a call to `path` gets a stream if its body has no `stream` key.
+pub(super) fn streams_by_default(path: &str) -> bool {
+    let path = path.trim_end_matches('/');
+    path.ends_with("/api/chat")
+        || path.ends_with("/api/generate")
+        || matches!(
+            action(path),
+            "generate_stream"
+                | "streamGenerateContent"
+                | "streamRawPredict"
+                | "converse-stream"
+                | "invoke-with-response-stream"
+        )
+}
+
+/// Google names the model as `…/models/NAME:action`, and Bedrock as `…/model/NAME/action`.
+pub(super) fn model_in_path(path: &str) -> Option<Cow<'_, str>> {
+    let resource = path.trim_end_matches('/').strip_suffix(action(path))?;
+    let (_, model) = match resource.strip_suffix(':') {
+        Some(resource) => resource.rsplit_once("/models/")?,
+        None => resource.strip_suffix('/')?.rsplit_once("/model/")?,
+    };
+    (Route::of(path) != Route::Other).then(|| percent_decoded(model))
+}
+
+/// The last segment of a path, or what follows the colon in it.
+fn action(path: &str) -> &str {
+    let path = path.trim_end_matches('/');
+    path.rsplit_once(['/', ':']).map_or(path, |(_, last)| last)
+}
+
+/// AWS's SDKs escape the colons and slashes of a model's id.
+fn percent_decoded(text: &str) -> Cow<'_, str> {
+    if !text.contains('%') {
+        return text.into();
+    }
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    let (mut rest, mut decoded) = (text.as_bytes(), Vec::with_capacity(text.len()));
+    while let Some((&byte, after)) = rest.split_first() {
+        if let [b'%', high, low, after @ ..] = rest
+            && let (Some(high), Some(low)) = (digit(*high), digit(*low))
+        {
+            decoded.push((high * 16 + low) as u8);
+            rest = after;
+        } else {
+            decoded.push(byte);
+            rest = after;
+        }
+    }
+    String::from_utf8_lossy(&decoded).into_owned().into()
+}

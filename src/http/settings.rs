@@ -1,0 +1,67 @@
+//! What a server's layer and a client's layer are both set up with.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use http::HeaderName;
+use http::request::Parts;
+
+use super::intent::Intent;
+use super::warnings::Warnings;
+use super::{HttpHandle, Measure};
+use crate::Monitor;
+use crate::wire::ReadOptions;
+
+type Classify = dyn Fn(&Parts) -> Measure + Send + Sync;
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    monitor: Monitor,
+    pub(super) classify: Option<Arc<Classify>>,
+    pub(super) header_labels: Vec<(Cow<'static, str>, HeaderName)>,
+    pub(super) read_options: ReadOptions,
+    pub(super) warnings: Arc<Warnings>,
+}
+
+impl Settings {
+    pub(super) fn new(monitor: Monitor) -> Self {
+        Self {
+            monitor,
+            classify: None,
+            header_labels: Vec::new(),
+            read_options: ReadOptions::new(),
+            warnings: Arc::default(),
+        }
+    }
+
+    /// Opens a request with all that its head tells, unless it is skipped.
+    pub(super) fn open(&self, head: &Parts) -> Option<HttpHandle> {
+        let measure = match &self.classify {
+            Some(classify) => classify(head),
+            None => Measure::default(),
+        };
+        if measure.skip {
+            return None;
+        }
+        let tracker = self.monitor.start();
+        let request = tracker.handle();
+        // Never the query, which may hold an API key.
+        request.set_route(head.uri.path());
+        if let Some(class) = &measure.class {
+            request.set_class(class);
+        }
+        let intent = Intent::new(request, head.uri.path(), measure.rules);
+        Some(HttpHandle::new(tracker, intent))
+    }
+}
+
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings")
+            .field("monitor", &self.monitor)
+            .field("header_labels", &self.header_labels)
+            .field("read_options", &self.read_options)
+            .finish_non_exhaustive()
+    }
+}
