@@ -40,6 +40,9 @@ metrics! {
     TTLT_SECONDS = "ttlt_seconds", "Time from arrival to the last chunk.";
     E2E_SECONDS = "e2e_seconds", "Time from arrival to the logical end.";
     MAX_GAP_SECONDS = "max_gap_seconds", "Longest silence after the first chunk, by request.";
+    TTFA_SECONDS = "ttfa_seconds", "Time from arrival to the first chunk that is not reasoning.";
+    READER_WAIT_SECONDS = "reader_wait_seconds",
+        "How long a reader of the answer had nothing to read, by request.";
     GAP_SECONDS = "gap_seconds", "Every gap between chunks.";
     STAGE_SECONDS = "stage_seconds", "Time in each named stage, by request.";
     REQUEST_INPUT_TOKENS = "request_input_tokens", "Prompt tokens, by request.";

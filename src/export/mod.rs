@@ -78,8 +78,8 @@ impl Export {
         let gap_limits = limits(Objective::MaxGap).chain(limits(Objective::P99Gap));
         let stage_limits = budgets().map(|(_, budget)| micros::round(budget));
 
-        let listed = || config.listed_models().iter().map(String::as_str);
-        let models = Labels::new(listed(), config.max_models());
+        let listed = || config.models().listed().iter().map(String::as_str);
+        let models = Labels::new(listed(), config.models().room());
         let expected = std::iter::once(Label::UNKNOWN).chain(listed().map(|name| models.get(name)));
         let standing =
             expected.flat_map(|model| config.ids().map(move |class| SeriesId { class, model }));

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Slo;
 use crate::support::error::{Error, Kind};
 use crate::support::{micros, text};
+use crate::{Objective, Slo};
 
 /// The tier that holds a class's own limits.
 pub(crate) const MAIN_TIER: &str = "main";
@@ -77,6 +77,11 @@ impl Class {
     /// The stages that have a budget.
     pub fn stages(&self) -> impl Iterator<Item = (&str, Duration)> {
         self.budgets.iter().map(|(name, budget)| (&**name, *budget))
+    }
+
+    /// Whether any tier asks for this time to be measured.
+    pub(crate) fn uses(&self, objective: Objective) -> bool {
+        self.tiers().any(|(_, slo)| slo.uses(objective))
     }
 
     /// The budget of `stage`, if `took` is over it.

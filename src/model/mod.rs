@@ -3,6 +3,7 @@
 
 pub(crate) mod class;
 pub(crate) mod config;
+pub(crate) mod label;
 pub(crate) mod objective;
 pub(crate) mod outcome;
 pub(crate) mod record;
@@ -10,5 +11,7 @@ pub(crate) mod settled;
 pub(crate) mod slo;
 pub mod snapshot;
 pub(crate) mod think;
+mod units;
 pub(crate) mod usage;
 pub(crate) mod verdict;
+pub(crate) mod vocabulary;

@@ -30,6 +30,11 @@ keyword_enum! {
         Finish = "finish",
         /// No fallback answered, where the SLO [misses on](crate::SloBuilder::miss_on) one.
         Fallback = "fallback",
+        /// Time to first answer: arrival to the first chunk that is not reasoning.
+        Ttfa = "ttfa",
+        /// How long someone who reads the answer at the [reading pace](crate::Slo::reading_pace)
+        /// had nothing to read.
+        ReaderWait = "reader_wait",
     }
 }
 
@@ -39,6 +44,8 @@ pub(crate) struct TimeRow {
     pub(crate) part: Part,
     /// The name of its histogram, after the prefix.
     pub(crate) histogram: Option<&'static str>,
+    /// Whether it has a histogram and percentiles only where a config limits it.
+    pub(crate) is_opt_in: bool,
 }
 
 /// The part of a request that a time describes, which decides the diagnosis of a miss.
@@ -57,6 +64,14 @@ const fn row(objective: Objective, part: Part, histogram: Option<&'static str>) 
         objective,
         part,
         histogram,
+        is_opt_in: false,
+    }
+}
+
+const fn opt_in(objective: Objective, part: Part, histogram: &'static str) -> TimeRow {
+    TimeRow {
+        is_opt_in: true,
+        ..row(objective, part, Some(histogram))
     }
 }
 
@@ -67,6 +82,12 @@ pub(crate) const TIME_TABLE: &[TimeRow] = &[
     row(Objective::Tpot, Part::Pace, Some(metric::TPOT_SECONDS)),
     row(Objective::MaxGap, Part::Pace, Some(metric::MAX_GAP_SECONDS)),
     row(Objective::P99Gap, Part::Pace, None),
+    opt_in(Objective::Ttfa, Part::Start, metric::TTFA_SECONDS),
+    opt_in(
+        Objective::ReaderWait,
+        Part::Pace,
+        metric::READER_WAIT_SECONDS,
+    ),
 ];
 
 /// How many objectives are times.

@@ -21,6 +21,9 @@ pub struct Usage {
     /// How many of the generated tokens were never streamed, such as hidden reasoning.
     /// TPOT leaves them out.
     pub unstreamed_tokens: Option<u64>,
+    /// How many of the generated tokens were reasoning, streamed or not. `reader_wait` leaves them
+    /// out.
+    pub reasoning_tokens: Option<u64>,
     /// How many answers were generated side by side. TPOT uses the tokens per choice.
     pub choices: Option<u64>,
 }
@@ -52,6 +55,12 @@ impl Usage {
     /// Sets [`unstreamed_tokens`](Self::unstreamed_tokens).
     pub fn unstreamed(mut self, tokens: u64) -> Self {
         self.unstreamed_tokens = Some(tokens);
+        self
+    }
+
+    /// Sets [`reasoning_tokens`](Self::reasoning_tokens).
+    pub fn reasoning(mut self, tokens: u64) -> Self {
+        self.reasoning_tokens = Some(tokens);
         self
     }
 

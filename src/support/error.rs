@@ -35,8 +35,23 @@ pub(crate) enum Kind {
     Name { what: &'static str, name: String },
     #[error("there may be at most {most} {what} names")]
     TooMany { what: &'static str, most: usize },
-    #[error("the prefix {0:?} must be ASCII letters, digits and `_`, and not start with a digit")]
-    Prefix(String),
+    #[error(
+        "the {what} {name:?} must be ASCII letters, digits and `_`, and not start with a digit"
+    )]
+    Identifier { what: &'static str, name: String },
+    #[error("the label name {0:?} is taken by goodput's own series or by Prometheus")]
+    ReservedLabel(String),
+    #[error("the growing limit `{objective}` {problem}")]
+    Growing {
+        objective: &'static str,
+        problem: &'static str,
+    },
+    #[error("the reading pace is zero")]
+    ZeroPace,
+    #[error("{0:?} is not an HTTP status, which is a number from 100 to 999")]
+    Status(String),
+    #[error("the status {0} cannot mean `completed`: only the body shows that an answer came")]
+    CompletedStatus(u16),
     #[error("{name:?} is not {what}; {hint}")]
     UnknownName {
         what: &'static str,

@@ -9,7 +9,10 @@ pub(crate) const MAX_BYTES: usize = 128;
 
 /// Cuts `text` to 128 bytes at a character boundary.
 pub fn bounded(text: &str) -> &str {
-    let end = (0..=text.len().min(MAX_BYTES)).rfind(|&end| text.is_char_boundary(end));
+    if text.len() <= MAX_BYTES {
+        return text;
+    }
+    let end = (0..=MAX_BYTES).rfind(|&end| text.is_char_boundary(end));
     text.get(..end.unwrap_or(0)).unwrap_or_default()
 }
 
@@ -36,6 +39,12 @@ pub(crate) fn check_names(what: &'static str, names: &[&str], most: usize) -> Re
         }
     }
     Ok(())
+}
+
+/// Whether Prometheus takes `name` for a label's, or for the start of a metric's.
+pub(crate) fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Whether `given` is the keyword `name`, in any letter case and with `-` or a space for `_`.

@@ -143,6 +143,7 @@ impl Engine {
                         age: Duration::from_micros(look.seen.e2e),
                         silence: Duration::from_micros(look.silence),
                         chunks: handoff.chunks(),
+                        labels: Default::default(),
                         failed: class
                             .slo()
                             .broken_by(&look.seen.max(&open.seen))

@@ -203,6 +203,7 @@ impl TierLedger {
                 .collect(),
             budget_remaining: own.and_then(|own| Some(1.0 - own.burn_rate? * own.covered)),
             windows,
+            limits: slo.limits().collect(),
         }
     }
 }

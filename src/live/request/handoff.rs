@@ -160,6 +160,7 @@ impl<D> Handoff<D> {
         let seen = if chunks > 0 {
             Seen {
                 ttft: scale.micros(self.arrival, Tick(self.first.load(Relaxed))),
+                ttfa: 0,
                 ttlt: scale.micros(self.arrival, last),
                 e2e,
                 max_gap: self.longest_silence.load(Relaxed).max(silence),
@@ -167,6 +168,7 @@ impl<D> Handoff<D> {
         } else {
             Seen {
                 ttft: e2e,
+                ttfa: 0,
                 ttlt: e2e,
                 e2e,
                 max_gap: 0,

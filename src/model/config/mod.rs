@@ -1,19 +1,25 @@
 //! What a monitor promises and how it names its metrics, from code or from a file.
 
 mod de;
+mod histograms;
+mod slo_table;
+mod table;
 #[cfg(feature = "toml")]
 mod toml;
 mod values;
 
 use std::sync::Arc;
 
+use super::label::{MAX_LABELS, check_label_name};
+use super::objective::TIME_TABLE;
 use crate::support::error::{Error, Kind};
 use crate::support::text;
-use crate::{Class, Slo};
+use crate::{Class, Label, Objective, Slo, Vocabulary};
+use histograms::Histograms;
 
 const MAX_CLASSES: usize = 256;
-/// A model's label is found by a linear search, once a request.
 const MAX_MODELS: usize = 1024;
+const MAX_COMBINATIONS: usize = 1_000_000;
 
 /// The classes of a monitor, and the naming of its metrics.
 ///
@@ -41,13 +47,17 @@ pub struct Config {
     default: (Arc<str>, Class),
     others: Vec<(Arc<str>, Class)>,
     naming: Naming,
+    vocabulary: Vocabulary,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
 struct Naming {
     prefix: Option<String>,
-    models: Vec<String>,
-    max_models: Option<usize>,
+    models: Label,
+    /// In the order of their names.
+    labels: Vec<(String, Label)>,
+    max_combinations: Option<usize>,
+    histograms: Histograms,
 }
 
 /// A class's place in its [`Config`]. The default class is the default id.
@@ -87,6 +97,42 @@ impl Config {
         self.naming.prefix.as_deref().unwrap_or("llm")
     }
 
+    /// The service's own labels, in the order of their names.
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &Label)> {
+        let labels = self.naming.labels.iter();
+        labels.map(|(name, label)| (name.as_str(), label))
+    }
+
+    /// Whether the histogram of this [name](crate::metric) is exported.
+    pub fn has_histogram(&self, name: &str) -> bool {
+        if let Some(keep) = &self.naming.histograms.keep {
+            return keep
+                .iter()
+                .any(|given| histograms::named(given).is_ok_and(|kept| kept == name));
+        }
+        match TIME_TABLE.iter().find(|row| row.histogram == Some(name)) {
+            Some(row) => !row.is_opt_in || self.uses(row.objective),
+            None => histograms::all().any(|known| known == name),
+        }
+    }
+
+    /// What statuses and finish words mean to this service.
+    pub fn vocabulary(&self) -> &Vocabulary {
+        &self.vocabulary
+    }
+
+    fn uses(&self, objective: Objective) -> bool {
+        self.classes().any(|(_, class)| class.uses(objective))
+    }
+
+    pub(crate) fn has_coarse_ladder(&self) -> bool {
+        self.naming.histograms.is_coarse
+    }
+
+    pub(crate) fn max_combinations(&self) -> usize {
+        self.naming.max_combinations.unwrap_or(2000)
+    }
+
     pub(crate) fn ids(&self) -> impl Iterator<Item = ClassId> + use<> {
         (0..=u16::MAX).map(ClassId).take(1 + self.others.len())
     }
@@ -103,50 +149,46 @@ impl Config {
         (name, class)
     }
 
-    pub(crate) fn listed_models(&self) -> &[String] {
+    /// The bound on the `model` label.
+    pub(crate) fn models(&self) -> &Label {
         &self.naming.models
-    }
-
-    /// How many names that are not listed keep a label of their own.
-    pub(crate) fn max_models(&self) -> usize {
-        let default = if self.naming.models.is_empty() { 32 } else { 0 };
-        self.naming.max_models.unwrap_or(default)
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
         let classes: Vec<_> = self.classes().map(|(name, _)| name).collect();
         text::check_names("class", &classes, MAX_CLASSES)?;
         self.classes().try_for_each(|(_, class)| class.check())?;
+        let labels: Vec<_> = self.labels().map(|(name, _)| name).collect();
+        labels.iter().copied().try_for_each(check_label_name)?;
+        text::check_names("label", &labels, MAX_LABELS)?;
+        self.labels().try_for_each(|(_, label)| label.check())?;
+        let mut kept = self.naming.histograms.keep.iter().flatten();
+        kept.try_for_each(|name| histograms::named(name).map(drop))?;
+        check_combinations(self.max_combinations())?;
         check_models(&self.naming.models)?;
-        check_max_models(self.max_models())?;
+        self.vocabulary.check()?;
         check_prefix(self.prefix())
     }
 }
 
-fn check_models(models: &[String]) -> Result<(), Error> {
-    let models: Vec<_> = models.iter().map(String::as_str).collect();
-    text::check_names("model", &models, MAX_MODELS)
+fn check_models(models: &Label) -> Result<(), Error> {
+    models.check_values("model", MAX_MODELS)
 }
 
-fn check_max_models(max_models: usize) -> Result<(), Error> {
-    let (what, most) = ("model", MAX_MODELS);
-    if max_models > most {
+fn check_combinations(count: usize) -> Result<(), Error> {
+    let (what, most) = ("label combination", MAX_COMBINATIONS);
+    if count > most {
         return Err(Kind::TooMany { what, most }.into());
     }
     Ok(())
 }
 
 fn check_prefix(prefix: &str) -> Result<(), Error> {
-    let starts_well = prefix.starts_with(|c: char| !c.is_ascii_digit());
-    if starts_well
-        && prefix
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '_')
-    {
-        Ok(())
-    } else {
-        Err(Kind::Prefix(text::bounded(prefix).to_owned()).into())
+    if text::is_identifier(prefix) {
+        return Ok(());
     }
+    let (what, name) = ("prefix", text::bounded(prefix).to_owned());
+    Err(Kind::Identifier { what, name }.into())
 }
 
 impl From<Class> for Config {
@@ -155,6 +197,7 @@ impl From<Class> for Config {
             default: ("default".into(), class),
             others: Vec::new(),
             naming: Naming::default(),
+            vocabulary: Vocabulary::default(),
         }
     }
 }
@@ -172,6 +215,7 @@ pub struct ConfigBuilder {
     classes: Vec<(Arc<str>, Class)>,
     default_class: Option<String>,
     naming: Naming,
+    vocabulary: Vocabulary,
 }
 
 impl ConfigBuilder {
@@ -195,7 +239,7 @@ impl ConfigBuilder {
 
     /// Lists the models that keep their own `model` label, so that junk cannot crowd them out.
     pub fn models(mut self, models: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.naming.models = models.into_iter().map(Into::into).collect();
+        self.naming.models = self.naming.models.values(models);
         self
     }
 
@@ -203,7 +247,39 @@ impl ConfigBuilder {
     ///
     /// The default is 32, or none when [`models`](Self::models) are listed.
     pub fn max_models(mut self, count: usize) -> Self {
-        self.naming.max_models = Some(count);
+        self.naming.models = self.naming.models.max_values(count);
+        self
+    }
+
+    /// Declares a label of the service's own. There is room for eight.
+    pub fn label(mut self, name: impl Into<String>, label: Label) -> Self {
+        self.naming.labels.push((name.into(), label));
+        self.naming.labels.sort_by(|a, b| a.0.cmp(&b.0));
+        self
+    }
+
+    /// Sets how many combinations of class, model and label values get counters of their own. In
+    /// further ones every label is `other`. The default is 2,000.
+    pub fn max_combinations(mut self, count: usize) -> Self {
+        self.naming.max_combinations = Some(count);
+        self
+    }
+
+    /// Exports only these histograms, named as in [`metric`](crate::metric), for a smaller page.
+    pub fn keep_histograms(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.naming.histograms.keep = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Gives the histograms a quarter as many buckets. Each limit is still an exact edge.
+    pub fn coarse_ladder(mut self) -> Self {
+        self.naming.histograms.is_coarse = true;
+        self
+    }
+
+    /// Says what statuses and finish words mean to this service.
+    pub fn vocabulary(mut self, vocabulary: Vocabulary) -> Self {
+        self.vocabulary = vocabulary;
         self
     }
 
@@ -212,7 +288,7 @@ impl ConfigBuilder {
     /// # Errors
     ///
     /// If there is no class, the default class is missing or unknown, a name is empty, too long or
-    /// given twice, a stage budget is zero, or the prefix could not start a metric's name.
+    /// given twice, a stage budget is zero, or Prometheus would not take the prefix or a label's name.
     pub fn build(self) -> Result<Config, Error> {
         let mut classes = self.classes;
         classes.sort_by(|a, b| a.0.cmp(&b.0));
@@ -233,6 +309,7 @@ impl ConfigBuilder {
             default: classes.remove(default),
             others: classes,
             naming: self.naming,
+            vocabulary: self.vocabulary,
         };
         config.check()?;
         Ok(config)

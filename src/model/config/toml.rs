@@ -1,6 +1,6 @@
 use toml::de::{DeTable, Deserializer};
 
-use super::de::Table;
+use super::table::Table;
 use super::{Config, ConfigBuilder};
 use crate::support::error::{Error, Kind};
 use crate::support::text;

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::de::{self, Deserialize, Deserializer, Visitor};
+use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 
+use super::table::Keys;
+use crate::Growing;
 use crate::model::slo::check_target;
 use crate::support::parse::{parse_share, parse_time};
 use crate::support::text::bounded;
@@ -14,10 +16,62 @@ pub(super) struct Time(pub(super) Duration);
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let expected = "a time with a unit, such as \"1.5s\"";
-        deserializer
-            .deserialize_any(Scalar(expected, parse_time))
-            .map(Self)
+        deserializer.deserialize_any(TIME).map(Self)
+    }
+}
+
+const TIME: Scalar<Duration> = Scalar("a time with a unit, such as \"1.5s\"", parse_time);
+
+/// A time, or a table that says how it grows.
+#[derive(Clone, Copy)]
+pub(super) enum Limit {
+    Fixed(Duration),
+    Growing(Growing),
+}
+
+impl<'de> Deserialize<'de> for Limit {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(LimitVisitor)
+    }
+}
+
+struct LimitVisitor;
+
+macro_rules! visit_as_time {
+    ($($method:ident: $kind:ty),+) => {$(
+        fn $method<E: de::Error>(self, value: $kind) -> Result<Limit, E> {
+            TIME.$method(value).map(Limit::Fixed)
+        }
+    )+};
+}
+
+impl<'de> Visitor<'de> for LimitVisitor {
+    type Value = Limit;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        TIME.expecting(f)
+    }
+
+    visit_as_time!(visit_str: &str, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Limit, M::Error> {
+        let (mut base, mut max) = (None, None);
+        let mut growing = Growing::new(Duration::ZERO, Duration::ZERO);
+        let known = ["base", "per_1k_input", "per_output_token", "max"];
+        let mut keys = Keys::new("a key of a growing limit", known);
+        while let Some(key) = keys.next(&mut map)? {
+            let Time(time) = map.next_value()?;
+            match key {
+                "base" => base = Some(time),
+                "max" => max = Some(time),
+                "per_1k_input" => growing.per_1k_input = time,
+                _ => growing.per_output_token = time,
+            }
+        }
+        let needs = |key| de::Error::custom(format_args!("a growing limit needs `{key}`"));
+        growing.base = base.ok_or_else(|| needs("base"))?;
+        growing.max = max.ok_or_else(|| needs("max"))?;
+        Ok(Limit::Growing(growing))
     }
 }
 

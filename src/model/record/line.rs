@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Record;
 use super::timestamp::Timestamp;
-use crate::support::micros;
+use crate::model::units::{InUnit, Millis};
 use crate::{Finish, Objective, Outcome};
 
 const VERSION: u32 = 1;
@@ -58,6 +58,16 @@ define_line! {
         hedge_won: bool,
         fallback: bool,
         attributes: Entries<Text>,
+        labels: Entries<Text>,
+        finish_word: Text,
+        ttfa_ms: Millis,
+        answer_chunks: u64,
+        reader_wait_ms: Millis,
+        reading_pace_ms: Millis,
+        consumer_wait_ms: Millis,
+        pauses: Vec<Text>,
+        generates: bool,
+        unclassed: bool,
     }
     // For people and log queries. Tools judge the record again.
     written {
@@ -80,24 +90,35 @@ impl Line {
             outcome: outcome_is_known.then_some(record.outcome),
             finish: record.finish,
             status: record.status,
-            ttft_ms: record.ttft.map(Millis),
-            ttlt_ms: record.ttlt.map(Millis),
-            e2e_ms: record.e2e.map(Millis),
-            tpot_ms: record.tpot.map(Millis),
-            max_gap_ms: record.max_gap.map(Millis),
-            p99_gap_ms: record.p99_gap.map(Millis),
+            ttft_ms: record.ttft.map(InUnit),
+            ttlt_ms: record.ttlt.map(InUnit),
+            e2e_ms: record.e2e.map(InUnit),
+            tpot_ms: record.tpot.map(InUnit),
+            max_gap_ms: record.max_gap.map(InUnit),
+            p99_gap_ms: record.p99_gap.map(InUnit),
             input_tokens: record.input_tokens,
             cached_tokens: record.cached_tokens,
             output_tokens: record.output_tokens,
             target_tokens: record.target_tokens,
             tokens_reported: record.tokens_reported,
             chunks: record.chunks,
-            stages_ms: Entries::unless_empty(&record.stages, Millis),
+            stages_ms: Entries::unless_empty(&record.stages, InUnit),
             retries: Some(record.retries),
             hedges: (record.hedges > 0).then_some(record.hedges),
             hedge_won: (record.hedges > 0 || record.hedge_won).then_some(record.hedge_won),
             fallback: Some(record.fallback),
             attributes: Entries::unless_empty(&record.attributes, Text),
+            labels: Entries::unless_empty(&record.labels, Text),
+            finish_word: record.finish_word.clone().map(Text),
+            ttfa_ms: record.ttfa.map(InUnit),
+            answer_chunks: record.answer_chunks,
+            reader_wait_ms: record.reader_wait.map(InUnit),
+            reading_pace_ms: record.reading_pace.map(InUnit),
+            consumer_wait_ms: record.consumer_wait.map(InUnit),
+            pauses: (!record.pauses.is_empty())
+                .then(|| record.pauses.iter().cloned().map(Text).collect()),
+            generates: record.generates,
+            unclassed: record.unclassed.then_some(true),
             verdict: None,
             failed: None,
         }
@@ -113,7 +134,7 @@ impl Line {
 
     fn into_record(self) -> Record {
         let text = |text: Option<Text>| text.map(|Text(text)| text);
-        let time = |time: Option<Millis>| time.map(|Millis(time)| time);
+        let time = |time: Option<Millis>| time.map(|InUnit(time)| time);
         Record {
             id: text(self.id),
             started_at: self.started_at.map(|Timestamp(time)| time),
@@ -137,12 +158,22 @@ impl Line {
             target_tokens: self.target_tokens,
             tokens_reported: self.tokens_reported,
             chunks: self.chunks,
-            stages: Entries::unwrap_each(self.stages_ms, |Millis(time)| time),
+            stages: Entries::unwrap_each(self.stages_ms, |InUnit(time)| time),
             retries: self.retries.unwrap_or(0),
             hedges: self.hedges.unwrap_or(0),
             hedge_won: self.hedge_won.unwrap_or(false),
             fallback: self.fallback.unwrap_or(false),
             attributes: Entries::unwrap_each(self.attributes, |Text(text)| text),
+            labels: Entries::unwrap_each(self.labels, |Text(text)| text),
+            finish_word: text(self.finish_word),
+            ttfa: time(self.ttfa_ms),
+            answer_chunks: self.answer_chunks,
+            reader_wait: time(self.reader_wait_ms),
+            reading_pace: time(self.reading_pace_ms),
+            consumer_wait: time(self.consumer_wait_ms),
+            pauses: Vec::from_iter(self.pauses.into_iter().flatten().map(|Text(text)| text)),
+            generates: self.generates,
+            unclassed: self.unclassed.unwrap_or(false),
         }
     }
 }
@@ -170,29 +201,6 @@ impl<'de> Deserialize<'de> for Record {
             return Err(de::Error::custom(cause));
         }
         Ok(record)
-    }
-}
-
-/// A time in milliseconds, to the microsecond.
-struct Millis(Duration);
-
-impl Serialize for Millis {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_f64(micros::to_millis(self.0))
-    }
-}
-
-impl<'de> Deserialize<'de> for Millis {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let millis = f64::deserialize(deserializer)?;
-        if !(millis.is_finite() && millis >= 0.0) {
-            let found = de::Unexpected::Float(millis);
-            return Err(de::Error::invalid_value(
-                found,
-                &"milliseconds, zero or more",
-            ));
-        }
-        Ok(Self(Duration::from_micros((millis * 1e3).round() as u64)))
     }
 }
 

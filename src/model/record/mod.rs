@@ -86,6 +86,27 @@ pub struct Record {
     pub fallback: bool,
     /// The application's own keys and values.
     pub attributes: Vec<(Arc<str>, Arc<str>)>,
+    /// The last value given for each of the service's [labels](crate::Label).
+    pub labels: Vec<(Arc<str>, Arc<str>)>,
+    /// The server's own word for why it stopped, such as `end_turn` or `abort`.
+    pub finish_word: Option<Arc<str>>,
+    /// See [`Objective::Ttfa`].
+    pub ttfa: Option<Duration>,
+    /// How many of the chunks carried the answer, and not reasoning.
+    pub answer_chunks: Option<u64>,
+    /// See [`Objective::ReaderWait`].
+    pub reader_wait: Option<Duration>,
+    /// The time a token at which `reader_wait` was worked out.
+    pub reading_pace: Option<Duration>,
+    /// The time in which the consumer had been handed output and had not asked for more.
+    pub consumer_wait: Option<Duration>,
+    /// Which of the stages were pauses, during which no output was due.
+    pub pauses: Vec<Arc<str>>,
+    /// `Some(false)` for a call that generates nothing, such as an embedding. Only `completion`
+    /// and `e2e` apply to it.
+    pub generates: Option<bool>,
+    /// Whether it generates nothing and no class was named for such calls, which excludes it.
+    pub unclassed: bool,
 }
 
 /// Ties each timed objective to its field.
@@ -111,13 +132,19 @@ macro_rules! time_fields {
     };
 }
 
-time_fields!(Ttft => ttft, Ttlt => ttlt, E2e => e2e, Tpot => tpot, MaxGap => max_gap, P99Gap => p99_gap);
+time_fields!(Ttft => ttft, Ttlt => ttlt, E2e => e2e, Tpot => tpot, MaxGap => max_gap, P99Gap => p99_gap, Ttfa => ttfa, ReaderWait => reader_wait);
 
 impl Record {
     /// The time spent in the stage of this name.
     pub fn stage(&self, name: &str) -> Option<Duration> {
         let mut stages = self.stages.iter();
         stages.find_map(|(stage, took)| (**stage == *name).then_some(*took))
+    }
+
+    /// The value of one of the service's [labels](crate::Label).
+    pub fn label(&self, name: &str) -> Option<&str> {
+        let mut labels = self.labels.iter();
+        labels.find_map(|(label, value)| (**label == *name).then_some(&**value))
     }
 
     /// Prompt tokens processed per second, cached ones left out.
@@ -143,7 +170,24 @@ impl Record {
     #[inline]
     pub(crate) fn sample(&self, objective: Objective) -> Option<Duration> {
         let counts = self.is_streamed() || objective.part() == Some(Part::Total);
-        self.time(objective).filter(|_| counts)
+        self.measured(objective).filter(|_| counts)
+    }
+
+    /// The time, unless it does not apply, or is the zero that some tools write for "no output".
+    #[inline]
+    pub(crate) fn measured(&self, objective: Objective) -> Option<Duration> {
+        let time = self.time(objective)?;
+        let is_placeholder = match self.chunks {
+            Some(chunks) => chunks == 0,
+            None => time.is_zero() && self.output_tokens == Some(0),
+        };
+        let applies = objective == Objective::E2e || (self.does_generate() && !is_placeholder);
+        applies.then_some(time)
+    }
+
+    #[inline]
+    pub(crate) fn does_generate(&self) -> bool {
+        self.generates != Some(false)
     }
 
     pub(crate) fn is_streamed(&self) -> bool {

@@ -1,16 +1,17 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use super::{Cancelled, MissOn, Policy, Slo};
+use super::{Cancelled, Growing, MissOn, Policy, Slo};
 use crate::Objective;
-use crate::model::objective::TIMES;
+use crate::model::objective::PerTime;
 use crate::support::error::{Error, Kind};
 
 /// Builds an [`Slo`]. A time equal to its limit passes.
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct SloBuilder {
-    limits: [Option<Duration>; TIMES],
+    limits: PerTime<Option<Duration>>,
+    growing: Vec<(Objective, Growing)>,
     completion_only: bool,
     target: Option<f64>,
     policy: Policy,
@@ -47,6 +48,33 @@ impl SloBuilder {
     /// Limits a request's own 99th percentile of gaps, which forgives one stall in a hundred.
     pub fn p99_gap(self, limit: Duration) -> Self {
         self.limit(Objective::P99Gap, limit)
+    }
+
+    /// Limits the time from arrival to the first chunk of the answer, after any reasoning.
+    pub fn ttfa(self, limit: Duration) -> Self {
+        self.limit(Objective::Ttfa, limit)
+    }
+
+    /// Limits how long someone who reads the answer as it comes has nothing to read.
+    ///
+    /// It is known only at the end, so set [`max_gap`](Self::max_gap) too, which sees a hang.
+    pub fn reader_wait(self, limit: Duration) -> Self {
+        self.limit(Objective::ReaderWait, limit)
+    }
+
+    /// Sets the time that such a reader takes for one token. The default is 50 ms. A further tier
+    /// always has the pace of its class.
+    pub fn reading_pace(mut self, pace: Duration) -> Self {
+        self.policy.reading_pace = Some(pace);
+        self
+    }
+
+    /// Gives one of the [timed](Objective::TIMED) objectives a limit that grows with the request.
+    pub fn growing(self, objective: Objective, limit: Growing) -> Self {
+        let mut slo = self.limit(objective, limit.max);
+        slo.growing.push((objective, limit));
+        slo.growing.sort_by_key(|(objective, _)| *objective);
+        slo
     }
 
     /// Says that having no limit is meant: a request is good if it completes.
@@ -89,31 +117,37 @@ impl SloBuilder {
     ///
     /// # Errors
     ///
-    /// If a limit is zero, the target is not above 0 and below 1, the window is under a second, or
+    /// If a limit or the reading pace is zero, a growing limit has no rate or a `max` below its
+    /// base, the target is not above 0 and below 1, the window is under a second, or
     /// there is no limit and [`completion_only`](Self::completion_only) was not asked for (or both).
     pub fn build(self) -> Result<Slo, Error> {
-        let mut limits = [None; TIMES];
-        for ((kept, given), &objective) in limits.iter_mut().zip(self.limits).zip(Objective::TIMED)
-        {
+        for (objective, growing) in &self.growing {
+            growing.check(*objective)?;
+        }
+        let mut limits = PerTime::default();
+        for ((_, kept), (objective, &given)) in limits.iter_mut().zip(self.limits.iter()) {
             let Some(given) = given else { continue };
             if self.completion_only {
                 return Err(Kind::LimitOnCompletionOnly(objective.as_str()).into());
             }
             *kept = Some(check_limit(objective, given)?);
         }
-        if !self.completion_only && limits.iter().all(Option::is_none) {
+        if !self.completion_only && limits.iter().all(|(_, limit)| limit.is_none()) {
             return Err(Kind::NoLimit.into());
         }
         self.policy.window.map(check_window).transpose()?;
+        self.policy.reading_pace.map(check_pace).transpose()?;
         Ok(Slo {
             limits,
+            growing: self.growing,
             target: check_target(self.target.unwrap_or(0.99))?,
             policy: self.policy,
         })
     }
 
     pub(crate) fn limit(mut self, objective: Objective, limit: Duration) -> Self {
-        if let Some(slot) = self.limits.get_mut(objective.place()) {
+        self.growing.retain(|(known, _)| *known != objective);
+        if let Some(slot) = self.limits.get_mut(objective) {
             *slot = Some(limit);
         }
         self
@@ -129,6 +163,13 @@ impl SloBuilder {
 pub(crate) fn check_limit(objective: Objective, limit: Duration) -> Result<NonZeroU64, Error> {
     let micros = u64::try_from(limit.as_micros()).unwrap_or(u64::MAX);
     NonZeroU64::new(micros).ok_or_else(|| Kind::ZeroLimit(objective.as_str()).into())
+}
+
+pub(crate) fn check_pace(pace: Duration) -> Result<Duration, Error> {
+    match pace.as_micros() {
+        0 => Err(Kind::ZeroPace.into()),
+        _ => Ok(pace),
+    }
 }
 
 pub(crate) fn check_target(target: f64) -> Result<f64, Error> {

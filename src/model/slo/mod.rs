@@ -1,19 +1,21 @@
 //! One promise: limits, and the share of requests that must meet them all.
 
 mod builder;
+mod growing;
 mod preset;
 
 use std::num::NonZeroU64;
 use std::time::Duration;
 
 pub use builder::SloBuilder;
-pub(crate) use builder::{check_limit, check_target, check_window};
+pub(crate) use builder::{check_limit, check_pace, check_target, check_window};
+pub use growing::Growing;
 pub use preset::Preset;
 
-use crate::Objective;
-use crate::model::objective::TIMES;
+use crate::model::objective::PerTime;
 use crate::support::keyword::keyword_enum;
 use crate::support::micros;
+use crate::{Finish, Objective, Record};
 
 /// A service level objective: the limits of one request, and the share that must meet them all.
 ///
@@ -34,7 +36,9 @@ use crate::support::micros;
 /// ```
 #[derive(Debug, Clone, PartialEq)]
 pub struct Slo {
-    limits: [Option<NonZeroU64>; TIMES],
+    /// In microseconds. A limit that grows is here at its most.
+    limits: PerTime<Option<NonZeroU64>>,
+    growing: Vec<(Objective, Growing)>,
     target: f64,
     policy: Policy,
 }
@@ -45,6 +49,7 @@ struct Policy {
     window: Option<Duration>,
     min_samples: Option<u64>,
     cancelled: Option<Cancelled>,
+    reading_pace: Option<Duration>,
     /// One bit for each [`MissOn`].
     miss_on: Option<u8>,
 }
@@ -72,6 +77,27 @@ keyword_enum! {
         Filtered = "filtered",
         /// A fallback gave the answer. Fails [`Objective::Fallback`].
         Fallback = "fallback",
+        /// The finish reason was one that is not known to be a stop. Fails [`Objective::Finish`].
+        Other = "other",
+        /// The answer completed with no finish reason, as when a proxy closes a broken stream with
+        /// a bare `[DONE]`. Fails [`Objective::Finish`].
+        Unknown = "unknown",
+        /// The response could not be read, which is otherwise excluded. Fails
+        /// [`Objective::Completion`].
+        Unreadable = "unreadable",
+    }
+}
+
+impl MissOn {
+    /// The event that a finish reason is, or the lack of one.
+    pub(crate) fn of_finish(finish: Option<Finish>) -> Option<Self> {
+        match finish {
+            Some(Finish::Stop) => None,
+            Some(Finish::Length) => Some(Self::Length),
+            Some(Finish::Filtered) => Some(Self::Filtered),
+            Some(Finish::Other) => Some(Self::Other),
+            None => Some(Self::Unknown),
+        }
     }
 }
 
@@ -86,9 +112,28 @@ impl Slo {
         preset.builder()
     }
 
-    /// The limit on one of the [timed](Objective::TIMED) objectives.
+    /// The limit on one of the [timed](Objective::TIMED) objectives. For a limit that grows with
+    /// the request, it is the most that it grows to.
     pub fn limit(&self, objective: Objective) -> Option<Duration> {
         self.limit_micros(objective).map(Duration::from_micros)
+    }
+
+    /// The limit that applies to one request.
+    pub fn limit_for(&self, objective: Objective, record: &Record) -> Option<Duration> {
+        self.limit_micros_for(objective, record)
+            .map(Duration::from_micros)
+    }
+
+    /// How a limit grows with the request, if it does.
+    pub fn growth(&self, objective: Objective) -> Option<Growing> {
+        let mut growing = self.growing.iter();
+        growing.find_map(|&(known, growing)| (known == objective).then_some(growing))
+    }
+
+    /// The time that a reader takes for one token, by which `reader_wait` is worked out.
+    pub fn reading_pace(&self) -> Duration {
+        let default = Duration::from_millis(50);
+        self.policy.reading_pace.unwrap_or(default)
     }
 
     /// Every limit that is set.
@@ -102,7 +147,12 @@ impl Slo {
         let all = Objective::ALL.iter().copied();
         all.filter(|&objective| match objective {
             Objective::Completion => true,
-            Objective::Finish => self.misses_on(MissOn::Length) || self.misses_on(MissOn::Filtered),
+            Objective::Finish => {
+                let finishes = Finish::ALL.iter().copied().map(Some).chain([None]);
+                finishes
+                    .filter_map(MissOn::of_finish)
+                    .any(|event| self.misses_on(event))
+            }
             Objective::Fallback => self.misses_on(MissOn::Fallback),
             timed => self.limit_micros(timed).is_some(),
         })
@@ -136,7 +186,30 @@ impl Slo {
 
     #[inline]
     pub(crate) fn limit_micros(&self, objective: Objective) -> Option<u64> {
-        Some(self.limits.get(objective.place()).copied()??.get())
+        Some(self.limits.get(objective).copied()??.get())
+    }
+
+    #[inline]
+    pub(crate) fn limit_micros_for(&self, objective: Objective, record: &Record) -> Option<u64> {
+        let most = self.limit_micros(objective)?;
+        Some(
+            self.growth(objective)
+                .map_or(most, |growing| growing.micros_for(record)),
+        )
+    }
+
+    /// Whether a limit grows with a count that the record lacks.
+    #[inline]
+    pub(crate) fn lacks_count(&self, record: &Record) -> bool {
+        self.growing
+            .iter()
+            .any(|(_, growing)| growing.lacks_count(record))
+    }
+
+    /// Whether it asks for a time to be measured: by a limit, or for `reader_wait` by a pace.
+    pub(crate) fn uses(&self, objective: Objective) -> bool {
+        self.limit_micros(objective).is_some()
+            || (objective == Objective::ReaderWait && self.policy.reading_pace.is_some())
     }
 
     /// The share of requests that may miss.
@@ -153,6 +226,8 @@ impl Slo {
             min_samples: own.min_samples.or(main.min_samples),
             cancelled: own.cancelled.or(main.cancelled),
             miss_on: own.miss_on.or(main.miss_on),
+            // A record holds the wait at one pace, so every tier reads at the class's.
+            reading_pace: main.reading_pace,
         };
         self
     }

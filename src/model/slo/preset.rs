@@ -19,6 +19,9 @@ keyword_enum! {
         Agent = "agent",
         /// Nobody waits: completion only.
         Batch = "batch",
+        /// The model thinks, and then someone reads: TTFT 2 s, first answer 30 s, a reader's wait
+        /// 2 s, longest gap 30 s.
+        Reasoning = "reasoning",
     }
 }
 
@@ -37,6 +40,11 @@ impl Preset {
             Self::Copilot => streaming(150, 30, 2000),
             Self::Agent => SloBuilder::default().e2e(Duration::from_secs(60)),
             Self::Batch => SloBuilder::default().completion_only(),
+            Self::Reasoning => SloBuilder::default()
+                .ttft(Duration::from_secs(2))
+                .ttfa(Duration::from_secs(30))
+                .reader_wait(Duration::from_secs(2))
+                .max_gap(Duration::from_secs(30)),
         }
     }
 }

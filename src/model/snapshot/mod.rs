@@ -1,23 +1,23 @@
 //! A monitor's figures at one moment, from [`Monitor::snapshot`](crate::Monitor::snapshot).
 //!
-//! These are plain data. They serialise, with times as numbers whose key names the unit.
+//! These are plain data. They serialise and deserialise, with times as numbers whose key names the unit.
 
 mod table;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use crate::support::micros;
+use super::units;
 use crate::{Objective, Outcome};
 
 /// Every figure of a monitor. It prints as a table.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Snapshot {
     /// How long the monitor has lived.
-    #[serde(rename = "uptime_s", serialize_with = "seconds")]
+    #[serde(rename = "uptime_s", with = "units::seconds")]
     pub uptime: Duration,
     /// Each class by name. A monitor made from one SLO calls its class `default`.
     pub classes: BTreeMap<String, ClassSnapshot>,
@@ -26,13 +26,13 @@ pub struct Snapshot {
 }
 
 /// The figures of one class.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ClassSnapshot {
     /// Requests that are open.
     pub in_flight: u64,
     /// The longest [silence](OpenRequest::silence) among them.
-    #[serde(rename = "longest_silence_ms", serialize_with = "millis")]
+    #[serde(rename = "longest_silence_ms", with = "units::millis")]
     pub longest_silence: Duration,
     /// Requests that have ended, by outcome.
     pub outcomes: BTreeMap<Outcome, u64>,
@@ -48,10 +48,24 @@ pub struct ClassSnapshot {
     pub latency: BTreeMap<Objective, Percentiles>,
     /// The same, for requests that ended in the last four to five minutes.
     pub recent_latency: BTreeMap<Objective, Percentiles>,
+    /// The recent figures of each label that has [windows](crate::Label::windows), by its name and
+    /// then by value.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, BTreeMap<String, RecentSnapshot>>,
+}
+
+/// The recent verdicts of tier `main`, and the recent TTFT, of one value of a label.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RecentSnapshot {
+    /// The last minute, or the last five if that minute has fewer than `min_samples` requests.
+    pub window: WindowSnapshot,
+    /// The TTFT of the latest 512 requests of the last five minutes, if there are `min_samples`.
+    pub ttft: Option<Percentiles>,
 }
 
 /// The verdicts of one tier since the start, and its rolling windows.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TierSnapshot {
     /// The share of requests that must be good.
@@ -71,6 +85,9 @@ pub struct TierSnapshot {
     pub budget_remaining: Option<f64>,
     /// `1m`, `5m`, `30m`, `1h`, `6h`, `3d` and the SLO's own window, shortest first.
     pub windows: Vec<WindowSnapshot>,
+    /// The limits in force. One that grows with the request is here at its most.
+    #[serde(default, rename = "limits_ms", with = "units::millis_by_objective")]
+    pub limits: BTreeMap<Objective, Duration>,
 }
 
 impl TierSnapshot {
@@ -81,13 +98,13 @@ impl TierSnapshot {
 }
 
 /// The verdicts of one rolling window, which forgets in steps of 1/120 of its length.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WindowSnapshot {
     /// Its length as the `window` label has it, such as `5m` or `28d`.
     pub name: String,
     /// Its length.
-    #[serde(rename = "length_s", serialize_with = "seconds")]
+    #[serde(rename = "length_s", with = "units::seconds")]
     pub length: Duration,
     /// The share of it that the monitor has lived through, from 0 to 1.
     pub covered: f64,
@@ -106,24 +123,24 @@ pub struct WindowSnapshot {
 }
 
 /// Percentiles of one latency over requests, by nearest rank, within 0.5% for times up to a day.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Percentiles {
     /// How many requests had this time.
     pub count: u64,
     /// The median.
-    #[serde(rename = "p50_ms", serialize_with = "millis")]
+    #[serde(rename = "p50_ms", with = "units::millis")]
     pub p50: Duration,
     /// The 95th percentile.
-    #[serde(rename = "p95_ms", serialize_with = "millis")]
+    #[serde(rename = "p95_ms", with = "units::millis")]
     pub p95: Duration,
     /// The 99th percentile.
-    #[serde(rename = "p99_ms", serialize_with = "millis")]
+    #[serde(rename = "p99_ms", with = "units::millis")]
     pub p99: Duration,
 }
 
 /// A request that has not ended, from [`Monitor::open_requests`](crate::Monitor::open_requests).
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OpenRequest {
     /// The id that it was given.
@@ -133,21 +150,16 @@ pub struct OpenRequest {
     /// The model that it was given.
     pub model: Option<String>,
     /// The time since it arrived.
-    #[serde(rename = "age_ms", serialize_with = "millis")]
+    #[serde(rename = "age_ms", with = "units::millis")]
     pub age: Duration,
     /// The time since its last chunk, or with none, since it arrived. Zero once its answer is whole.
-    #[serde(rename = "silence_ms", serialize_with = "millis")]
+    #[serde(rename = "silence_ms", with = "units::millis")]
     pub silence: Duration,
     /// How many chunks it has had.
     pub chunks: u64,
     /// The limits of tier `main` that it has broken already.
     pub failed: Vec<Objective>,
-}
-
-fn millis<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(micros::to_millis(*time))
-}
-
-fn seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(micros::to_seconds(micros::round(*time)))
+    /// The values that it was given for the service's own labels.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
 }

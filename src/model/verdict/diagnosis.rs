@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Verdict;
+use super::{Verdict, Violation};
 use crate::model::objective::Part;
 use crate::support::micros::Over;
 use crate::{Class, Objective, Record};
@@ -23,6 +23,8 @@ pub enum Cause {
     Length,
     /// It was in time but ended badly: an error, a cut, a hang-up, a fallback or an empty answer.
     Ending,
+    /// The consumer was slow to take the output, by enough to account for the miss.
+    SlowConsumer,
 }
 
 /// Why a request probably missed. It prints as one line.
@@ -60,12 +62,37 @@ impl Verdict {
         };
         self.is_miss()
             .then(|| match (any_over(Part::Start), any_over(Part::Pace)) {
+                _ if self.waited_for_consumer => Cause::SlowConsumer,
                 (true, true) => Cause::Overload,
                 (true, false) => Cause::Waiting,
                 (false, true) => Cause::Decoding,
                 _ if any_over(Part::Total) => Cause::Length,
                 _ => Cause::Ending,
             })
+    }
+
+    /// Whether each broken limit would have held without the consumer's wait, and that wait was
+    /// most of the time in question. Many short waits must not take the blame for one stall.
+    pub(super) fn is_explained_by_consumer(&self, record: &Record) -> bool {
+        let Some(wait) = record.consumer_wait.map(|wait| wait.as_secs_f64()) else {
+            return false;
+        };
+        let streaming =
+            (record.ttlt.unwrap_or_default()).saturating_sub(record.ttft.unwrap_or_default());
+        let explains = |violation: Violation| {
+            let Some(measured) = violation.measured else {
+                return false;
+            };
+            let span = match violation.objective {
+                // Nothing has been handed over before the first chunk.
+                Objective::Ttft => return false,
+                Objective::Tpot => streaming,
+                _ => measured,
+            };
+            let share_over = 1.0 - violation.limit.div_duration_f64(measured);
+            wait >= span.as_secs_f64() * share_over.max(0.5)
+        };
+        self.violations().next().is_some() && self.violations().all(explains)
     }
 }
 
@@ -97,6 +124,7 @@ impl fmt::Display for Cause {
             Self::Overload => "late first token and slow decode: look for overload",
             Self::Length => "too long in all: look at output length",
             Self::Ending => "ended badly: look at the outcome and finish reason",
+            Self::SlowConsumer => "slow consumer: look at the client and its network",
         })
     }
 }

@@ -31,10 +31,16 @@ impl Slo {
             limits: [0; TIMES],
             outcome: record.outcome,
             finish: record.finish,
+            is_unclassed: record.unclassed,
+            waited_for_consumer: false,
         };
+        if record.unclassed {
+            verdict.grade = Grade::Excluded;
+            return verdict;
+        }
         for &objective in Objective::TIMED {
-            if let Some(limit) = self.limit_micros(objective) {
-                verdict.judge_time(record, objective, limit);
+            if let Some(limit) = self.limit_micros_for(objective, record) {
+                verdict.judge_time(self, record, objective, limit);
             }
         }
         if verdict.failed.is_empty() && self.excludes(record.outcome) {
@@ -42,18 +48,20 @@ impl Slo {
             return verdict;
         }
 
-        let bad_finish = match record.finish {
-            Some(Finish::Length) => self.misses_on(MissOn::Length),
-            Some(Finish::Filtered) => self.misses_on(MissOn::Filtered),
-            _ => false,
-        };
-        let bad_fallback = record.fallback && self.misses_on(MissOn::Fallback);
+        // A request that broke off has no finish reason, and fails `completion` for that.
+        let has_finished = record.finish.is_some() || record.outcome == Outcome::Completed;
+        let bad_finish = record.does_generate()
+            && has_finished
+            && MissOn::of_finish(record.finish).is_some_and(|event| self.misses_on(event));
+        let bad_fallback =
+            record.does_generate() && record.fallback && self.misses_on(MissOn::Fallback);
         let failed = &mut verdict.failed;
         failed.insert_if(Objective::Completion, record.outcome != Outcome::Completed);
         failed.insert_if(Objective::Finish, bad_finish);
         failed.insert_if(Objective::Fallback, bad_fallback);
         if !failed.is_empty() {
             verdict.grade = Grade::Miss;
+            verdict.waited_for_consumer = verdict.is_explained_by_consumer(record);
         }
         verdict
     }
@@ -64,6 +72,7 @@ impl Slo {
         let mut broken = ObjectiveSet::default();
         for (objective, at_least) in [
             (Objective::Ttft, seen.ttft),
+            (Objective::Ttfa, seen.ttfa),
             (Objective::Ttlt, seen.ttlt),
             (Objective::E2e, seen.e2e),
             (Objective::MaxGap, seen.max_gap),
@@ -76,7 +85,8 @@ impl Slo {
 
     fn excludes(&self, outcome: Outcome) -> bool {
         match outcome {
-            Outcome::Invalid | Outcome::Unreadable => true,
+            Outcome::Invalid => true,
+            Outcome::Unreadable => !self.misses_on(MissOn::Unreadable),
             Outcome::Cancelled => self.cancelled() == Cancelled::MissIfLate,
             _ => false,
         }
@@ -87,6 +97,7 @@ impl Slo {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Seen {
     pub(crate) ttft: u64,
+    pub(crate) ttfa: u64,
     pub(crate) ttlt: u64,
     pub(crate) e2e: u64,
     pub(crate) max_gap: u64,
@@ -96,6 +107,7 @@ impl Seen {
     pub(crate) fn max(self, other: &Self) -> Self {
         Self {
             ttft: self.ttft.max(other.ttft),
+            ttfa: self.ttfa.max(other.ttfa),
             ttlt: self.ttlt.max(other.ttlt),
             e2e: self.e2e.max(other.e2e),
             max_gap: self.max_gap.max(other.max_gap),
@@ -105,10 +117,12 @@ impl Seen {
 
 impl Verdict {
     #[inline]
-    fn judge_time(&mut self, record: &Record, objective: Objective, limit: u64) {
-        let (measured, failed) = match record.time(objective).map(micros::round) {
+    fn judge_time(&mut self, slo: &Slo, record: &Record, objective: Objective, limit: u64) {
+        let is_comparable = objective != Objective::ReaderWait || has_pace_of(slo, record);
+        let time = record.measured(objective).filter(|_| is_comparable);
+        let (measured, failed) = match time.map(micros::round) {
             Some(measured) => (measured, measured > limit),
-            None => match absence(record, objective) {
+            None => match absence(slo, record, objective) {
                 Absence::Undefined => return,
                 Absence::Unexplained => return self.unjudged.insert_if(objective, true),
                 Absence::NoOutput { waited } => {
@@ -134,21 +148,38 @@ enum Absence {
     Unexplained,
 }
 
-fn absence(record: &Record, objective: Objective) -> Absence {
+fn has_pace_of(slo: &Slo, record: &Record) -> bool {
+    record.reading_pace.map(micros::round) == Some(micros::round(slo.reading_pace()))
+}
+
+fn absence(slo: &Slo, record: &Record, objective: Objective) -> Absence {
     // There is never more than a chunk a token.
     let most_chunks = record.chunks.or(record.output_tokens);
     let too_few = |count: Option<u64>| count.is_some_and(|count| count < 2);
     let has_no_gap = too_few(most_chunks) || !record.is_streamed();
+    // A monitor that timed the gaps leaves TPOT out only when it is undefined.
+    let is_from_a_monitor = record.p99_gap.is_some() && record.tokens_reported.is_some();
+    let no_output = || match (record.e2e.map(micros::round), record.outcome) {
+        (Some(waited), _) => Absence::NoOutput { waited },
+        (None, Outcome::Completed) => Absence::NoOutput { waited: 0 },
+        (None, _) => Absence::Unexplained,
+    };
+    let has_no_answer = record.answer_chunks == Some(0);
     match objective {
-        Objective::Ttft | Objective::Ttlt if most_chunks == Some(0) => {
-            match (record.e2e.map(micros::round), record.outcome) {
-                (Some(waited), _) => Absence::NoOutput { waited },
-                (None, Outcome::Completed) => Absence::NoOutput { waited: 0 },
-                (None, _) => Absence::Unexplained,
-            }
+        Objective::E2e => Absence::Unexplained,
+        _ if !record.does_generate() => Absence::Undefined,
+        Objective::Ttft | Objective::Ttlt if most_chunks == Some(0) => no_output(),
+        Objective::Ttfa if has_no_answer => no_output(),
+        Objective::Tpot if has_no_gap || too_few(record.output_tokens) || is_from_a_monitor => {
+            Absence::Undefined
         }
-        Objective::Tpot if has_no_gap || too_few(record.output_tokens) => Absence::Undefined,
         Objective::MaxGap | Objective::P99Gap if has_no_gap => Absence::Undefined,
+        // A pace with no wait beside it says that the answer had no text.
+        Objective::ReaderWait
+            if has_no_answer || !record.is_streamed() || has_pace_of(slo, record) =>
+        {
+            Absence::Undefined
+        }
         _ => Absence::Unexplained,
     }
 }

@@ -40,6 +40,9 @@ pub struct Verdict {
     limits: [u64; TIMES],
     outcome: Outcome,
     finish: Option<Finish>,
+    is_unclassed: bool,
+    /// Whether the time in which the consumer did not ask accounts for every broken limit.
+    waited_for_consumer: bool,
 }
 
 /// One limit that a request broke.
@@ -48,7 +51,7 @@ pub struct Verdict {
 pub struct Violation {
     /// What was limited.
     pub objective: Objective,
-    /// What was measured. `None` for the first or last token of a request that had no output.
+    /// What was measured. `None` for a request that had no output, or no answer, to time.
     pub measured: Option<Duration>,
     /// The limit.
     pub limit: Duration,
@@ -105,6 +108,7 @@ impl Verdict {
             (Some(violation), ..) => write!(f, "{violation}"),
             (_, Objective::Completion, _) => write!(f, "{objective} ({})", self.outcome),
             (_, Objective::Finish, Some(finish)) => write!(f, "{objective} ({finish})"),
+            (_, Objective::Finish, None) => write!(f, "{objective} (unknown)"),
             _ => write!(f, "{objective}"),
         }
     }
@@ -113,7 +117,9 @@ impl Verdict {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.grade.as_str())?;
-        if self.grade == Grade::Excluded {
+        if self.is_unclassed {
+            f.write_str(": generates nothing, and has no class")?;
+        } else if self.grade == Grade::Excluded {
             write!(f, ": {}", self.outcome)?;
         }
         for (index, objective) in self.failed().enumerate() {

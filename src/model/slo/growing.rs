@@ -1,0 +1,93 @@
+use std::time::Duration;
+
+use crate::support::error::{Error, Kind};
+use crate::{Objective, Record};
+
+/// A limit that grows with the request, for [`SloBuilder::growing`](crate::SloBuilder::growing).
+///
+/// The limit is the base plus each rate times the request's final count, but at most `max`. A count
+/// that nobody reported adds nothing.
+///
+/// ```
+/// use goodput::{Growing, Objective, Record, Slo};
+/// use std::time::Duration;
+///
+/// let ms = Duration::from_millis;
+/// let ttft = Growing::new(ms(500), ms(10_000)).per_1k_input(ms(100));
+/// let slo = Slo::builder().growing(Objective::Ttft, ttft).build()?;
+///
+/// let mut record = Record::default();
+/// record.input_tokens = Some(20_000);
+/// assert_eq!(slo.limit_for(Objective::Ttft, &record), Some(ms(2500)));
+/// # Ok::<(), goodput::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub struct Growing {
+    /// The limit of a request with no tokens.
+    pub base: Duration,
+    /// What each 1,000 tokens of the prompt add, cached ones included.
+    pub per_1k_input: Duration,
+    /// What each generated token adds.
+    pub per_output_token: Duration,
+    /// The most that the limit grows to. An open request misses early only at this.
+    pub max: Duration,
+}
+
+impl Growing {
+    /// A limit from `base` up to `max`, which still needs a rate.
+    pub fn new(base: Duration, max: Duration) -> Self {
+        Self {
+            base,
+            per_1k_input: Duration::ZERO,
+            per_output_token: Duration::ZERO,
+            max,
+        }
+    }
+
+    /// Sets [`per_1k_input`](field@Self::per_1k_input).
+    pub fn per_1k_input(mut self, time: Duration) -> Self {
+        self.per_1k_input = time;
+        self
+    }
+
+    /// Sets [`per_output_token`](field@Self::per_output_token).
+    pub fn per_output_token(mut self, time: Duration) -> Self {
+        self.per_output_token = time;
+        self
+    }
+
+    /// The limit that applies to a record, in whole microseconds.
+    pub(super) fn micros_for(&self, record: &Record) -> u64 {
+        let grown = |rate: Duration, count: Option<u64>| {
+            rate.as_nanos().saturating_mul(count.unwrap_or(0).into())
+        };
+        let nanos = (self.base.as_nanos())
+            .saturating_add(grown(self.per_1k_input, record.input_tokens) / 1000)
+            .saturating_add(grown(self.per_output_token, record.output_tokens));
+        u64::try_from(nanos.min(self.max.as_nanos()) / 1000).unwrap_or(u64::MAX)
+    }
+
+    /// Whether the record lacks a count that this limit grows with.
+    pub(crate) fn lacks_count(&self, record: &Record) -> bool {
+        let lacks = |rate: Duration, count: Option<u64>| !rate.is_zero() && count.is_none();
+        lacks(self.per_1k_input, record.input_tokens)
+            || lacks(self.per_output_token, record.output_tokens)
+    }
+
+    pub(crate) fn check(&self, objective: Objective) -> Result<(), Error> {
+        super::check_limit(objective, self.base)?;
+        let problem = if objective.part().is_none() {
+            "is not a time"
+        } else if self.max < self.base {
+            "has a `max` below its `base`"
+        } else if self.per_1k_input.is_zero() && self.per_output_token.is_zero() {
+            "needs `per_1k_input` or `per_output_token`"
+        } else {
+            return Ok(());
+        };
+        let objective = objective.as_str();
+        Err(Kind::Growing { objective, problem }.into())
+    }
+}
