@@ -26,7 +26,7 @@ fn a_version_1_file_means_what_the_same_code_does() {
         .window(secs(30 * 86_400))
         .min_samples(50)
         .cancelled(Cancelled::MissIfLate);
-    let main = MissOn::ALL
+    let main = [MissOn::Length, MissOn::Filtered, MissOn::Fallback]
         .iter()
         .fold(main, |slo, &event| slo.miss_on(event));
     let tail = Slo::builder().ttft(secs(5)).target(0.999).build().unwrap();
@@ -111,7 +111,7 @@ fn a_mistake_gets_its_line_and_cause() {
             "max_gpa = '5s'",
             "\"max_gpa\" is not a key of a class; did you mean `max_gap`?",
         ),
-        ("zzz = 1", "expected one of `preset`, `ttft`"),
+        ("zzz = 1", "expected one of `ttft`, `ttlt`"),
         ("TTFT = '2s'", "twice"),
         ("tpot = 40", "40 has no unit: write \"40ms\" or \"40s\""),
         ("tpot = '0.04'", "0.04 has no unit"),

@@ -102,21 +102,24 @@ fn a_finish_or_a_fallback_is_a_miss_only_where_asked() {
                 event.as_str() == finish
             );
         }
-        assert_eq!(
-            judge(slo(), json!({"fallback": true})).is_miss(),
-            event == MissOn::Fallback
-        );
-        let own = if event == MissOn::Fallback {
-            Objective::Fallback
-        } else {
-            Objective::Finish
+        for (changes, missed_on) in [
+            (
+                json!({"finish": "stop", "fallback": true}),
+                MissOn::Fallback,
+            ),
+            (json!({}), MissOn::Unknown),
+            (json!({"outcome": "unreadable"}), MissOn::Unreadable),
+        ] {
+            assert_eq!(judge(slo(), changes).is_miss(), event == missed_on);
+        }
+        let own = match event {
+            MissOn::Fallback => Some(Objective::Fallback),
+            MissOn::Unreadable => None,
+            _ => Some(Objective::Finish),
         };
         let slo = slo().build().unwrap();
-        assert!(
-            slo.objectives()
-                .skip(Objective::TIMED.len())
-                .eq([Objective::Completion, own])
-        );
+        let untimed = slo.objectives().skip(slo.limits().count());
+        assert!(untimed.eq([Objective::Completion].into_iter().chain(own)));
     }
 }
 
@@ -281,6 +284,7 @@ fn the_presets_keep_their_figures() {
             "copilot [(Ttft, 150ms), (Tpot, 30ms), (MaxGap, 2s)]",
             "agent [(E2e, 60s)]",
             "batch []",
+            "reasoning [(Ttft, 2s), (MaxGap, 30s), (Ttfa, 30s), (ReaderWait, 2s)]",
         ]
     );
 }

@@ -3,7 +3,7 @@
 use super::{Grade, Verdict};
 use crate::model::objective::{ObjectiveSet, TIMES};
 use crate::support::micros;
-use crate::{Cancelled, Finish, MissOn, Objective, Outcome, Record, Slo};
+use crate::{Cancelled, MissOn, Objective, Outcome, Record, Slo};
 
 impl Slo {
     /// Judges a request against every objective at once.
