@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use goodput::{Cause, Grade, Objective, Outcome};
 use serde::Serialize;
 
+use super::packed::Packed;
 use super::row::Row;
 use super::stats::quantile;
 use crate::render::format::{count, percent};
@@ -69,7 +70,7 @@ impl Diagnosis {
     pub(super) fn of(rows: &[Row]) -> Self {
         let typical = Typical::of(rows);
         let mut misses = BTreeMap::new();
-        for row in rows.iter().filter(|row| row.grade == Grade::Miss) {
+        for row in rows.iter().filter(|row| row.kind.grade == Grade::Miss) {
             *misses.entry(typical.driver_of_miss(row)).or_default() += 1;
         }
         let tail = typical.tail_shares(rows);
@@ -77,7 +78,7 @@ impl Diagnosis {
             .iter()
             .max_by_key(|&(_, count)| count)
             .map(|(&driver, _)| driver);
-        let is_staged = |row: &Row| row.queue.get().or(row.prefill.get()).is_some();
+        let is_staged = |row: &Row| row.queue.or(row.prefill).is_some();
         let queueing_estimated = !rows.iter().any(is_staged);
         Self {
             summary: summary(main_driver, queueing_estimated, &misses, &tail),
@@ -139,7 +140,11 @@ impl Typical {
     fn of(rows: &[Row]) -> Self {
         let at = |share, value: &dyn Fn(&Row) -> Option<u64>| {
             quantile(
-                &mut rows.iter().filter_map(value).collect::<Vec<_>>(),
+                &mut rows
+                    .iter()
+                    .filter_map(value)
+                    .map(Packed::from)
+                    .collect::<Vec<_>>(),
                 share,
             )
             .unwrap_or(0.0)
@@ -147,29 +152,27 @@ impl Typical {
         let nanos_per_prompt_token = |row: &Row| {
             row.sample(Objective::Ttft)?
                 .saturating_mul(1000)
-                .checked_div(row.input_tokens.get()?)
+                .checked_div(row.input_tokens()?)
         };
         let mut typical = Self {
             quickest_ttft: at(UNQUEUED, &|row| row.sample(Objective::Ttft)),
             quickest_per_prompt_token: at(UNQUEUED, &nanos_per_prompt_token) / 1e3,
             prefill: 0.0,
-            other_stage: at(0.5, &|row| row.other_stage.get().or(Some(0))),
+            other_stage: at(0.5, &|row| row.other_stage.map(u64::from).or(Some(0))),
             tpot: at(0.5, &|row| row.sample(Objective::Tpot)),
-            output_tokens: at(0.5, &|row| {
-                row.output_tokens.get().filter(|&tokens| tokens > 0)
-            }),
+            output_tokens: at(0.5, &|row| row.output_tokens().filter(|&tokens| tokens > 0)),
         };
         typical.prefill = at(0.5, &|row| Some(typical.wait(row)?.prefill as u64));
         typical
     }
 
     fn wait(&self, row: &Row) -> Option<Wait> {
-        let has_no_token = row.output_tokens.get() == Some(0) || row.outcome != Outcome::Completed;
+        let has_no_token = row.output_tokens() == Some(0) || row.kind.outcome != Outcome::Completed;
         let ttft = row
             .time(Objective::Ttft)
             .or(row.length().filter(|_| has_no_token))
-            .filter(|_| row.streamed != Some(false))? as f64;
-        let stage = |time: super::row::PackedOption| time.get().map(|time| (time as f64).min(ttft));
+            .filter(|_| row.kind.streamed != Some(false))? as f64;
+        let stage = |time: Option<Packed>| time.map(|time| (u64::from(time) as f64).min(ttft));
         let other_stage = stage(row.other_stage).unwrap_or(0.0);
         let rest = |part: f64| (ttft - other_stage - part).max(0.0);
         let prefill = match (stage(row.prefill), stage(row.queue)) {
@@ -177,7 +180,7 @@ impl Typical {
             (None, Some(queue)) => rest(queue),
             (None, None) => {
                 let by_length =
-                    row.input_tokens.get().unwrap_or(0) as f64 * self.quickest_per_prompt_token;
+                    row.input_tokens().unwrap_or(0) as f64 * self.quickest_per_prompt_token;
                 by_length.max(self.quickest_ttft).min(rest(0.0))
             }
         };
@@ -193,8 +196,7 @@ impl Typical {
         let wait = self.wait(row);
         let waited = |part: fn(&Wait) -> f64| wait.as_ref().map_or(0.0, part);
         let tokens = row
-            .output_tokens
-            .get()
+            .output_tokens()
             .map_or(self.output_tokens, |tokens| tokens as f64);
         let tpot = row
             .sample(Objective::Tpot)
@@ -228,7 +230,7 @@ impl Typical {
                 ])
             })
         };
-        let driver = match row.cause {
+        let driver = match row.kind.cause {
             Some(Cause::Ending) => Some(Driver::Errors),
             Some(Cause::Waiting | Cause::Overload) => waited_for(),
             Some(Cause::Decoding) => Some(Driver::SlowDecode),
@@ -238,8 +240,14 @@ impl Typical {
     }
 
     fn tail_shares(&self, rows: &[Row]) -> BTreeMap<Driver, f64> {
-        let completed = || rows.iter().filter(|row| row.outcome == Outcome::Completed);
-        let mut lengths: Vec<_> = completed().filter_map(Row::length).collect();
+        let completed = || {
+            rows.iter()
+                .filter(|row| row.kind.outcome == Outcome::Completed)
+        };
+        let mut lengths: Vec<_> = completed()
+            .filter_map(Row::length)
+            .map(Packed::from)
+            .collect();
         let from = quantile(&mut lengths, TAIL).map(|length| length.ceil() as u64);
         let mut times: BTreeMap<Driver, f64> = BTreeMap::new();
         for row in completed().filter(|row| row.length() >= from) {

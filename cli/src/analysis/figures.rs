@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use goodput::internal::PerTime;
+use goodput::internal::{ObjectiveSet, PerTime};
 use goodput::{Objective, Outcome, Slo};
 use serde::{Serialize, Serializer};
 
 use super::row::Row;
 use super::stats::{Share, Spread, TAIL_OF_95, block_of, ratio};
+use super::timing::Seconds;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Figures {
@@ -19,6 +20,8 @@ pub struct Figures {
     /// The 95% confidence interval.
     pub attainment_ci: Option<[f64; 2]>,
     pub goodput_rps: Option<f64>,
+    /// Good requests over the time in which requests arrived, if the run shows a steady state.
+    pub steady_goodput_rps: Option<f64>,
     /// Completed requests a second, good or not.
     pub throughput_rps: Option<f64>,
     pub goodput_tps: Option<f64>,
@@ -40,9 +43,9 @@ pub struct Figures {
 impl Figures {
     /// Of rows in order of arrival, with rates over `seconds`.
     pub(super) fn of<'a>(
-        rows: impl ExactSizeIterator<Item = &'a Row>,
+        rows: impl ExactSizeIterator<Item = &'a Row> + Clone,
         slo: &Slo,
-        seconds: Option<f64>,
+        seconds: Seconds,
     ) -> Self {
         let count = rows.len();
         let mut figures = Self::default();
@@ -51,23 +54,30 @@ impl Figures {
             .extend(slo.objectives().map(|objective| (objective, 0)));
 
         let mut attainment = Share::default();
-        let mut samples = PerTime::from_fn(|_| Vec::with_capacity(count));
+        let mut sampled = ObjectiveSet::default();
         let (mut good_tokens, mut retried, mut fell_back) = (0_u64, 0, 0);
-        for (index, row) in rows.enumerate() {
+        for (index, row) in rows.clone().enumerate() {
             attainment.add(block_of(index, count), row.is_good());
             figures.tally(row);
             if row.is_good() == Some(true) {
-                good_tokens = good_tokens.saturating_add(row.output_tokens.get().unwrap_or(0));
+                good_tokens = good_tokens.saturating_add(row.output_tokens().unwrap_or(0));
             }
-            retried += u64::from(row.retried);
-            fell_back += u64::from(row.fallback);
-            for (objective, samples) in samples.iter_mut() {
-                samples.extend(row.sample(objective));
+            retried += u64::from(row.kind.retried);
+            fell_back += u64::from(row.kind.fallback);
+            for objective in row.kind.sampled.iter() {
+                sampled.insert(objective);
             }
         }
+        // One time after another, so that only one list of samples is in memory.
+        let spread = |objective| {
+            sampled.contains(objective).then_some(())?;
+            let mut samples = Vec::with_capacity(count);
+            samples.extend(rows.clone().filter_map(|row| row.packed_sample(objective)));
+            Spread::of(&mut samples)
+        };
 
         let requests = count as u64;
-        let per_second = |count: u64| seconds.map(|seconds| count as f64 / seconds);
+        let per_second = |count: u64| seconds.whole.map(|seconds| count as f64 / seconds);
         let ended = |outcomes: &[Outcome]| {
             outcomes
                 .iter()
@@ -88,6 +98,9 @@ impl Figures {
             attainment: attainment.ratio(),
             attainment_ci: attainment.interval(TAIL_OF_95),
             goodput_rps: per_second(attainment.hits()),
+            steady_goodput_rps: seconds
+                .steady
+                .map(|seconds| attainment.hits() as f64 / seconds),
             throughput_rps: per_second(ended(&[Outcome::Completed])),
             goodput_tps: figures.output_tokens.and(per_second(good_tokens)),
             throughput_tps: figures.output_tokens.and_then(per_second),
@@ -95,27 +108,39 @@ impl Figures {
             timeout_rate: ratio(ended(&[Outcome::TimedOut]), requests),
             retry_rate: ratio(retried, requests),
             fallback_rate: ratio(fell_back, requests),
-            latencies: PerTime::from_fn(|objective| Spread::of(samples.get_mut(objective)?)),
+            latencies: PerTime::from_fn(spread),
             ..figures
         }
     }
 
     fn tally(&mut self, row: &Row) {
-        *self.outcomes.entry(row.outcome).or_default() += 1;
-        for objective in row.failed.iter() {
+        *self.outcomes.entry(row.kind.outcome).or_default() += 1;
+        for objective in row.kind.failed.iter() {
             *self.failed.entry(objective).or_default() += 1;
         }
-        for objective in row.unjudged.iter() {
+        for objective in row.kind.unjudged.iter() {
             *self.unjudged.entry(objective).or_default() += 1;
         }
         for (sum, tokens) in [
-            (&mut self.input_tokens, row.input_tokens),
-            (&mut self.output_tokens, row.output_tokens),
+            (&mut self.input_tokens, row.input_tokens()),
+            (&mut self.output_tokens, row.output_tokens()),
         ] {
-            if let Some(tokens) = tokens.get() {
+            if let Some(tokens) = tokens {
                 *sum = Some(sum.unwrap_or(0).saturating_add(tokens));
             }
         }
+    }
+
+    /// The goodput to decide by: the steady one, or else the one that counts the time to drain.
+    pub fn sustained_goodput(&self) -> Option<f64> {
+        self.steady_goodput_rps.or(self.goodput_rps)
+    }
+
+    /// Of the judged requests, the share that completed, in time or not.
+    pub fn answered_share(&self) -> Option<f64> {
+        let judged = self.good + self.miss;
+        let unanswered = self.failed.get(&Objective::Completion).unwrap_or(&0);
+        ratio(judged.saturating_sub(*unanswered), judged)
     }
 
     pub fn latency(&self, objective: Objective) -> Option<&Spread> {

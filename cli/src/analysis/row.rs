@@ -1,157 +1,232 @@
 //! A judged request, small enough that ten million fit in memory.
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use goodput::internal::{ObjectiveSet, PerTime, sample, set_time};
 use goodput::{Cause, Finish, Grade, Objective, Outcome, Record, Verdict};
 
-pub const QUEUE: &str = "queue";
-pub const PREFILL: &str = "prefill";
+use super::names::NameId;
+use super::packed::Packed;
+use super::selection::MAX_BREAKDOWNS;
+
+const QUEUE: &str = "queue";
+const PREFILL: &str = "prefill";
 const DECODE: &str = "decode";
 
-/// An `Option<u64>` in eight bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PackedOption(Option<NonZeroU64>);
+/// The attribute that numbers the turns of a conversation.
+const TURN: &str = "turn";
+/// Later turns are counted together.
+pub const LAST_TURN_APART: u8 = 10;
 
-impl PackedOption {
-    fn new(value: Option<u64>) -> Self {
-        Self(value.map(|value| NonZeroU64::MIN.saturating_add(value)))
-    }
-
-    pub fn get(self) -> Option<u64> {
-        self.0.map(|stored| stored.get() - 1)
-    }
-}
-
-/// Times are in microseconds.
+/// What is the request's own. Times are in microseconds.
 #[derive(Clone, Debug)]
 pub struct Row {
-    pub start: PackedOption,
+    /// One more than the start, so that none takes no room.
+    start: Option<NonZeroU64>,
     /// The order of reading, which stands in for time where there is none.
     pub sequence: u32,
-    pub times: PerTime<PackedOption>,
-    pub queue: PackedOption,
-    pub prefill: PackedOption,
+    times: PerTime<Option<Packed>>,
+    pub queue: Option<Packed>,
+    pub prefill: Option<Packed>,
     /// The longest of the stages with other names.
-    pub other_stage: PackedOption,
-    pub input_tokens: PackedOption,
-    pub output_tokens: PackedOption,
-    /// The judge only tells none, one and several apart.
-    chunks: Option<u8>,
-    pub model: u8,
-    pub cache_hit: Option<bool>,
+    pub other_stage: Option<Packed>,
+    input_tokens: Option<Packed>,
+    output_tokens: Option<Packed>,
+    pub kind: Arc<Kind>,
+}
+
+// Ten million rows and the work on them must fit in 1 GB.
+const _: () = assert!(size_of::<Row>() <= 72);
+
+/// What many requests have in common, and so is kept once for all of them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Kind {
     pub outcome: Outcome,
+    pub status: Option<u16>,
     finish: Option<Finish>,
     pub grade: Grade,
     pub cause: Option<Cause>,
     pub failed: ObjectiveSet,
     pub unjudged: ObjectiveSet,
+    /// The times that count in percentiles.
+    pub sampled: ObjectiveSet,
+    /// The judge only tells none, one and several apart.
+    chunks: Option<u8>,
+    pub model: NameId,
+    /// Its value for each name of `--by`.
+    pub groups: [NameId; MAX_BREAKDOWNS],
+    pub turn: Option<u8>,
+    /// Whether most of the prompt came from the cache.
+    pub is_warm: Option<bool>,
     pub retried: bool,
     pub fallback: bool,
     pub streamed: Option<bool>,
-    /// The times that count in percentiles.
-    sampled: ObjectiveSet,
 }
 
-impl Row {
+impl Kind {
+    /// `sampled` says whether its times may count in percentiles.
     pub fn new(
         record: &Record,
         verdict: &Verdict,
-        sequence: u32,
-        model: u8,
         sampled: bool,
+        model: NameId,
+        groups: [NameId; MAX_BREAKDOWNS],
     ) -> Self {
-        let time = |time: Option<Duration>| PackedOption::new(time.map(micros));
-        let stage = |is_wanted: fn(&str) -> bool| {
+        let is_judged = verdict.grade() != Grade::Excluded;
+        let times = Objective::TIMED.iter().copied();
+        let turn = attribute(record, TURN).and_then(|turn| turn.trim().parse::<u64>().ok());
+        Self {
+            outcome: record.outcome,
+            status: record.status,
+            finish: record.finish,
+            grade: verdict.grade(),
+            cause: verdict.cause(),
+            failed: verdict.failed().collect(),
+            unjudged: verdict.unjudged().filter(|_| is_judged).collect(),
+            sampled: times
+                .filter(|&time| sampled && sample(record, time).is_some())
+                .collect(),
+            chunks: record.chunks.map(|chunks| chunks.min(2) as u8),
+            model,
+            groups,
+            turn: turn.map(|turn| turn.min(u64::from(LAST_TURN_APART) + 1) as u8),
+            is_warm: record.cached_tokens.and_then(|cached| match cached {
+                0 => Some(false),
+                _ => Some(cached > record.input_tokens? / 2),
+            }),
+            retried: record.retries > 0,
+            fallback: record.fallback,
+            streamed: record.streamed,
+        }
+    }
+
+    /// Whether the service ended it without an answer. A client's hang-up or mistake is not that.
+    pub fn is_error(&self) -> bool {
+        use Outcome::{CutOff, Dropped, Failed, Rejected, TimedOut};
+        matches!(
+            self.outcome,
+            Failed | CutOff | TimedOut | Rejected | Dropped
+        )
+    }
+}
+
+impl Row {
+    pub fn new(record: &Record, sequence: u32, kind: Arc<Kind>) -> Self {
+        let time = |time: Option<Duration>| time.map(|time| micros(time).into());
+        let stage = |is_wanted: &dyn Fn(&str) -> bool| {
             let stages = record.stages.iter().filter(|(name, _)| is_wanted(name));
             time(stages.map(|&(_, time)| time).max())
         };
         Self {
-            start: time(
-                record
-                    .started_at
-                    .and_then(|start| start.duration_since(UNIX_EPOCH).ok()),
-            ),
+            start: start_of(record).map(|start| NonZeroU64::MIN.saturating_add(start)),
             sequence,
             times: PerTime::from_fn(|objective| time(record.time(objective))),
-            queue: stage(|name| name.eq_ignore_ascii_case(QUEUE)),
-            prefill: stage(|name| name.eq_ignore_ascii_case(PREFILL)),
-            other_stage: stage(|name| {
+            queue: stage(&|name| name.eq_ignore_ascii_case(QUEUE)),
+            prefill: stage(&|name| name.eq_ignore_ascii_case(PREFILL)),
+            other_stage: stage(&|name| {
                 ![QUEUE, PREFILL, DECODE]
                     .iter()
                     .any(|known| name.eq_ignore_ascii_case(known))
             }),
-            input_tokens: PackedOption::new(record.input_tokens),
-            output_tokens: PackedOption::new(record.output_tokens),
-            chunks: record
-                .chunks
-                .map(|chunks| u8::try_from(chunks).unwrap_or(u8::MAX)),
-            model,
-            cache_hit: record.cached_tokens.map(|tokens| tokens > 0),
-            outcome: record.outcome,
-            finish: record.finish,
-            grade: verdict.grade(),
-            cause: verdict.cause(),
-            failed: ObjectiveSet::from_iter(verdict.failed()),
-            unjudged: ObjectiveSet::from_iter(
-                verdict
-                    .unjudged()
-                    .filter(|_| verdict.grade() != Grade::Excluded),
-            ),
-            retried: record.retries > 0,
-            fallback: record.fallback,
-            streamed: record.streamed,
-            sampled: Objective::TIMED
-                .iter()
-                .copied()
-                .filter(|&objective| sampled && sample(record, objective).is_some())
-                .collect(),
+            input_tokens: record.input_tokens.map(Packed::from),
+            output_tokens: record.output_tokens.map(Packed::from),
+            kind,
         }
     }
 
+    pub fn start(&self) -> Option<u64> {
+        self.start.map(|stored| stored.get() - 1)
+    }
+
+    pub fn forget_start(&mut self) {
+        self.start = None;
+    }
+
+    /// The latest moment that is known.
+    pub fn end(&self) -> Option<u64> {
+        Some(self.start()?.saturating_add(self.length().unwrap_or(0)))
+    }
+
+    pub fn input_tokens(&self) -> Option<u64> {
+        self.input_tokens.map(u64::from)
+    }
+
+    pub fn output_tokens(&self) -> Option<u64> {
+        self.output_tokens.map(u64::from)
+    }
+
     pub fn time(&self, objective: Objective) -> Option<u64> {
-        self.times.get(objective)?.get()
+        self.times.get(objective)?.map(u64::from)
     }
 
     /// The time, if it belongs in percentiles. As in the live histograms, a body that was not
     /// streamed has no say in the times of a stream.
     pub fn sample(&self, objective: Objective) -> Option<u64> {
-        self.time(objective)
-            .filter(|_| self.sampled.contains(objective))
+        self.packed_sample(objective).map(u64::from)
+    }
+
+    pub fn packed_sample(&self, objective: Objective) -> Option<Packed> {
+        self.times
+            .get(objective)?
+            .filter(|_| self.kind.sampled.contains(objective))
     }
 
     /// From arrival to the latest moment that is known.
     pub fn length(&self) -> Option<u64> {
         [Objective::E2e, Objective::Ttlt, Objective::Ttft]
+            .map(|objective| self.time(objective))
             .into_iter()
-            .filter_map(|objective| self.time(objective))
-            .max()
+            .max()?
+    }
+
+    /// How long its user waited for the first output, or else for the end.
+    pub fn wait(&self) -> Option<u64> {
+        self.time(Objective::Ttft).or_else(|| self.length())
+    }
+
+    pub fn is_completed(&self) -> bool {
+        self.kind.outcome == Outcome::Completed
     }
 
     /// `Some(true)` for a good request and `Some(false)` for a miss.
     pub fn is_good(&self) -> Option<bool> {
-        (self.grade != Grade::Excluded).then_some(self.grade == Grade::Good)
+        let grade = self.kind.grade;
+        (grade != Grade::Excluded).then_some(grade == Grade::Good)
     }
 
     /// As much of the record as the judge reads.
     pub fn to_record(&self) -> Record {
-        let mut record = Record::default();
-        for (objective, time) in self.times.iter() {
-            set_time(
-                &mut record,
-                objective,
-                time.get().map(Duration::from_micros),
-            );
+        let (mut record, kind) = (Record::default(), &self.kind);
+        for &objective in Objective::TIMED {
+            let time = self.time(objective).map(Duration::from_micros);
+            set_time(&mut record, objective, time);
         }
-        record.outcome = self.outcome;
-        record.finish = self.finish;
-        record.fallback = self.fallback;
-        record.streamed = self.streamed;
-        record.chunks = self.chunks.map(u64::from);
-        record.output_tokens = self.output_tokens.get();
+        record.outcome = kind.outcome;
+        record.finish = kind.finish;
+        record.fallback = kind.fallback;
+        record.streamed = kind.streamed;
+        record.chunks = kind.chunks.map(u64::from);
+        record.input_tokens = self.input_tokens();
+        record.output_tokens = self.output_tokens();
         record
     }
+}
+
+/// Of rows in order of arrival, those that have a start.
+pub fn timed(rows: &[Row]) -> &[Row] {
+    &rows[rows.partition_point(|row| row.start.is_none())..]
+}
+
+/// In microseconds since 1970.
+pub fn start_of(record: &Record) -> Option<u64> {
+    Some(micros(record.started_at?.duration_since(UNIX_EPOCH).ok()?))
+}
+
+pub fn attribute<'a>(record: &'a Record, name: &str) -> Option<&'a str> {
+    let mut attributes = record.attributes.iter();
+    attributes.find_map(|(key, value)| (**key == *name).then_some(&**value))
 }
 
 pub fn micros(time: Duration) -> u64 {

@@ -1,34 +1,46 @@
 //! Judges records as they come, and keeps what a report needs of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use goodput::{Class, Config, Outcome, Record};
+use goodput::{Class, Config, Outcome, Record, Verdict};
 
+use super::clock::DAY;
+use super::endings::Endings;
+use super::evidence::Standing;
 use super::facts::Facts;
 use super::input_summary::Input;
-use super::row::{Row, micros};
+use super::names::{NameId, Names};
+use super::row::{Kind, Row, attribute, timed};
+use super::selection::{MAX_BREAKDOWNS, Selection, value_of};
+use super::stages::Stages;
+use super::timing::Timing;
 use super::worst::WorstRequests;
+use crate::render::format::counted;
 
 /// The attribute that marks a warm-up request, with the value [`WARM_UP`].
 pub const PHASE: &str = "phase";
 pub const WARM_UP: &str = "warmup";
 
-const MAX_MODELS: usize = 32;
-const MAX_STAGES: usize = 32;
+const MAX_MODELS: u16 = 32;
+const MAX_GROUPS: u16 = 1000;
 
 /// The requests of one run.
 #[derive(Debug)]
 pub struct Run {
     pub facts: Facts,
     pub input: Input,
-    pub classes: BTreeMap<String, ClassRun>,
-    default_class: String,
-    /// The names behind [`Row::model`].
-    pub models: Vec<Arc<str>>,
     pub timing: Timing,
-    pub counts: Counts,
+    pub(super) selection: Selection,
+    pub(super) classes: BTreeMap<String, ClassRun>,
+    default_class: String,
+    kinds: HashSet<Arc<Kind>>,
+    pub(super) models: Names,
+    /// The values of each name of `--by`.
+    pub(super) groups: Vec<Names>,
+    pub(super) counts: Counts,
+    /// The first and the last start, with the lines that they were read from.
+    pub(super) outermost: [Option<Source>; 2],
 }
 
 /// Where a record comes from.
@@ -42,14 +54,23 @@ pub struct Origin<'a> {
     pub samples_successes_only: bool,
 }
 
+#[derive(Debug, Default)]
+pub(super) struct Source {
+    pub start: u64,
+    pub file: String,
+    pub line: Option<u64>,
+}
+
 /// Counts of what a reader of the report should be told.
 #[derive(Debug, Default)]
-pub struct Counts {
+pub(super) struct Counts {
     pub measured: u64,
+    pub not_selected: u64,
     pub warm_up: u64,
     pub outcome_assumed: u64,
     pub unknown_class: u64,
     pub untimed: u64,
+    pub stray_starts: u64,
 }
 
 #[derive(Debug)]
@@ -57,11 +78,12 @@ pub struct ClassRun {
     pub class: Class,
     /// In order of arrival, once the run has been reported on.
     pub rows: Vec<Row>,
-    pub warm_up: Vec<Row>,
-    /// Good, missed and partly unjudged requests of the tiers after `main`.
-    pub tiers: Vec<[u64; 3]>,
-    pub stages: Vec<(Arc<str>, Vec<u64>)>,
-    pub worst: WorstRequests,
+    pub(super) warm_up: Vec<Row>,
+    /// For each tier, `main` first, with the requests that lack a time that it limits.
+    pub(super) tiers: Vec<(Standing, u64)>,
+    pub(super) stages: Stages,
+    pub(super) endings: Endings,
+    pub(super) worst: WorstRequests,
 }
 
 impl Run {
@@ -72,12 +94,24 @@ impl Run {
         Self {
             facts: Facts::default(),
             input: Input::default(),
+            timing: Timing::default(),
+            selection: Selection::default(),
             classes: classes.collect(),
             default_class: config.default_class().to_owned(),
-            models: Vec::new(),
-            timing: Timing::default(),
+            kinds: HashSet::new(),
+            models: Names::up_to(MAX_MODELS),
+            groups: Vec::new(),
             counts: Counts::default(),
+            outermost: [None, None],
         }
+    }
+
+    /// Keeps only the selected ones of the requests that are added from now on.
+    pub fn selecting(mut self, selection: &Selection) -> Self {
+        let names = selection.by.iter().take(MAX_BREAKDOWNS);
+        self.groups = names.map(|_| Names::up_to(MAX_GROUPS)).collect();
+        self.selection = selection.clone();
+        self
     }
 
     /// Judges one request. A warm-up request is kept apart from all figures.
@@ -86,27 +120,38 @@ impl Run {
     }
 
     pub fn add_from(&mut self, record: &Record, origin: Origin<'_>) {
-        let model = self.model_index(record.model.as_ref());
         let known = record
             .class
             .as_deref()
             .filter(|name| self.classes.contains_key(*name));
+        let name = known.unwrap_or(&self.default_class);
+        if !self.selection.keeps(record, name) {
+            self.counts.not_selected += 1;
+            return;
+        }
         let has_choice = self.classes.len() > 1 || self.default_class != "default";
         self.counts.unknown_class +=
             u64::from(has_choice && known.is_none() && record.class.is_some());
-        let Some(class) = self.classes.get_mut(known.unwrap_or(&self.default_class)) else {
+        let Some(class) = self.classes.get_mut(name) else {
             return;
         };
 
+        let mut groups = [NameId::UNKNOWN; MAX_BREAKDOWNS];
+        for (index, names) in self.groups.iter_mut().enumerate() {
+            groups[index] = names.id(value_of(record, name, &self.selection.by[index]).as_deref());
+        }
         let verdict = class.class.slo().judge(record);
         let sampled = !origin.samples_successes_only || record.outcome == Outcome::Completed;
+        let model = self.models.id(record.model.as_deref());
+        let kind = Kind::new(record, &verdict, sampled, model, groups);
+        let kind = self.kinds.get(&kind).cloned().unwrap_or_else(|| {
+            let kind = Arc::new(kind);
+            self.kinds.insert(Arc::clone(&kind));
+            kind
+        });
         let sequence = u32::try_from(self.counts.measured).unwrap_or(u32::MAX);
-        let row = Row::new(record, &verdict, sequence, model, sampled);
-        if record
-            .attributes
-            .iter()
-            .any(|(key, value)| &**key == PHASE && &**value == WARM_UP)
-        {
+        let row = Row::new(record, sequence, kind);
+        if attribute(record, PHASE) == Some(WARM_UP) {
             self.counts.warm_up += 1;
             class.warm_up.push(row);
             return;
@@ -114,15 +159,30 @@ impl Run {
 
         self.counts.measured += 1;
         self.counts.outcome_assumed += u64::from(record.outcome_assumed);
-        match row.start.get() {
-            Some(start) => {
-                self.timing
-                    .cover(start, row.length().unwrap_or(0), origin.relative_clock)
+        let span = row.start().zip(row.end());
+        class.worst.offer(record, &verdict, origin);
+        class.add(record, &verdict, row);
+        match span {
+            Some((start, end)) => {
+                self.timing.cover(start, end, origin.relative_clock);
+                self.note_if_outermost(start, origin);
             }
             None => self.counts.untimed += 1,
         }
-        class.worst.offer(record, &verdict, origin);
-        class.add(record, row);
+    }
+
+    fn note_if_outermost(&mut self, start: u64, origin: Origin<'_>) {
+        let is_beyond = [u64::lt, u64::gt];
+        for (kept, is_beyond) in self.outermost.iter_mut().zip(is_beyond) {
+            if kept
+                .as_ref()
+                .is_none_or(|kept| is_beyond(&start, &kept.start))
+            {
+                let kept = kept.get_or_insert_default();
+                (kept.start, kept.line) = (start, origin.line);
+                origin.file.clone_into(&mut kept.file);
+            }
+        }
     }
 
     /// The number of replicas that the facts state, or else 1.
@@ -137,64 +197,68 @@ impl Run {
         &self.classes
     }
 
-    pub fn sort_by_arrival(&mut self) {
+    /// Why there is nothing to report on, if that is so.
+    pub fn why_empty(&self) -> Option<String> {
+        let (counts, names) = (&self.counts, self.input.names());
+        (counts.measured + counts.warm_up == 0).then(|| match counts.not_selected {
+            _ if self.input.is_empty() => format!("there are no records in {names}"),
+            all => format!(
+                "{} leaves nothing of the {} in {names}",
+                self.selection,
+                counted(all, "request")
+            ),
+        })
+    }
+
+    /// Class by class.
+    pub(super) fn rows(&self) -> impl Iterator<Item = &Row> + Clone {
+        self.classes.values().flat_map(|class| &class.rows)
+    }
+
+    /// Both ends are included. The run must be in order.
+    pub(super) fn arrived_between(&self, from: u64, to: u64) -> impl Iterator<Item = &Row> {
+        self.classes.values().flat_map(move |class| {
+            let rows = timed(&class.rows);
+            let rows = &rows[rows.partition_point(|row| row.start() < Some(from))..];
+            &rows[..rows.partition_point(|row| row.start() <= Some(to))]
+        })
+    }
+
+    pub(super) fn put_in_order(&mut self) {
+        self.forget_stray_starts();
         for class in self.classes.values_mut() {
             class
                 .rows
-                .sort_unstable_by_key(|row| (row.start, row.sequence));
+                .sort_unstable_by_key(|row| (row.start(), row.sequence));
         }
     }
 
-    /// Names past the limit share the index after the last, and no name has the one after that.
-    fn model_index(&mut self, model: Option<&Arc<str>>) -> u8 {
-        let Some(model) = model else {
-            return MAX_MODELS as u8 + 1;
+    /// A start far from all the others, such as one in 1970, would make every rate nearly zero.
+    fn forget_stray_starts(&mut self) {
+        const SAMPLES: usize = 10_000;
+        let (Some(extent), None) = (self.timing.wall, self.timing.relative) else {
+            return;
         };
-        let index = self
-            .models
-            .iter()
-            .position(|known| known == model)
-            .unwrap_or(self.models.len());
-        if index == self.models.len() && index < MAX_MODELS {
-            self.models.push(model.clone());
+        if extent.last_arrival - extent.first_arrival <= DAY || extent.arrivals < 5 {
+            return;
         }
-        index as u8
-    }
+        let stride = (extent.arrivals as usize).div_ceil(SAMPLES);
+        let mut starts: Vec<_> = self.rows().filter_map(Row::start).step_by(stride).collect();
+        starts.sort_unstable();
+        let outer = starts.len().div_ceil(10);
+        let (low, high) = (starts[outer], starts[starts.len() - 1 - outer]);
+        let reach = (high - low).saturating_mul(100).max(DAY);
+        let plausible = low.saturating_sub(reach)..=high.saturating_add(reach);
 
-    pub fn model_name(&self, index: usize) -> &str {
-        match self.models.get(index) {
-            Some(name) => name,
-            None if index == MAX_MODELS => "other",
-            None => "unknown",
-        }
-    }
-}
-
-impl ClassRun {
-    fn new(class: &Class) -> Self {
-        Self {
-            class: class.clone(),
-            rows: Vec::new(),
-            warm_up: Vec::new(),
-            tiers: vec![[0; 3]; class.tiers().count() - 1],
-            stages: Vec::new(),
-            worst: WorstRequests::default(),
-        }
-    }
-
-    fn add(&mut self, record: &Record, row: Row) {
-        self.rows.push(row);
-        for ((_, slo), [good, miss, unjudged]) in self.class.tiers().skip(1).zip(&mut self.tiers) {
-            let verdict = slo.judge(record);
-            *good += u64::from(verdict.is_good());
-            *miss += u64::from(verdict.is_miss());
-            *unjudged += u64::from(verdict.unjudged().next().is_some());
-        }
-        for (name, time) in &record.stages {
-            match self.stages.iter().position(|(known, _)| known == name) {
-                Some(index) => self.stages[index].1.push(micros(*time)),
-                None if self.stages.len() < MAX_STAGES => {
-                    self.stages.push((name.clone(), vec![micros(*time)]));
+        self.timing.wall = None;
+        for row in self.classes.values_mut().flat_map(|class| &mut class.rows) {
+            match row.start().zip(row.end()) {
+                Some((start, end)) if plausible.contains(&start) => {
+                    self.timing.cover(start, end, false);
+                }
+                Some(_) => {
+                    self.counts.stray_starts += 1;
+                    row.forget_start();
                 }
                 None => {}
             }
@@ -202,52 +266,40 @@ impl ClassRun {
     }
 }
 
-/// The time that a run covers, in microseconds.
-#[derive(Debug, Default)]
-pub struct Timing {
-    pub wall: Option<Extent>,
-    /// Benchmarks with clocks of their own, laid end to end.
-    pub relative: Option<Extent>,
-    /// The stated length of benchmarks that give no start times, and their requests.
-    pub stated: Duration,
-    pub stated_requests: u64,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Extent {
-    pub first_arrival: u64,
-    pub last_arrival: u64,
-    pub last_end: u64,
-}
-
-impl Timing {
-    fn cover(&mut self, start: u64, length: u64, relative: bool) {
-        let clock = if relative {
-            &mut self.relative
-        } else {
-            &mut self.wall
+impl ClassRun {
+    fn new(class: &Class) -> Self {
+        let standing = |(tier, slo): (&str, &goodput::Slo)| Standing {
+            tier: tier.to_owned(),
+            target: slo.target(),
+            min_samples: slo.min_samples(),
+            good: 0,
+            miss: 0,
+            good_but_unjudged: 0,
         };
-        let extent = clock.get_or_insert(Extent {
-            first_arrival: start,
-            last_arrival: start,
-            last_end: start,
-        });
-        extent.first_arrival = extent.first_arrival.min(start);
-        extent.last_arrival = extent.last_arrival.max(start);
-        extent.last_end = extent.last_end.max(start.saturating_add(length));
+        Self {
+            class: class.clone(),
+            rows: Vec::new(),
+            warm_up: Vec::new(),
+            tiers: class.tiers().map(|tier| (standing(tier), 0)).collect(),
+            stages: Stages::default(),
+            endings: Endings::default(),
+            worst: WorstRequests::default(),
+        }
     }
 
-    /// From the first arrival to the last end.
-    pub fn seconds(&self) -> Option<f64> {
-        let extents = self.wall.iter().chain(&self.relative);
-        let measured: f64 = extents
-            .map(|extent| (extent.last_end - extent.first_arrival) as f64)
-            .sum();
-        Some(measured / 1e6 + self.stated.as_secs_f64()).filter(|&seconds| seconds > 0.0)
-    }
-
-    /// The extent, if all start times are on one clock.
-    pub fn on_one_clock(&self) -> Option<Extent> {
-        self.wall.xor(self.relative)
+    fn add(&mut self, record: &Record, main: &Verdict, row: Row) {
+        let further = self.class.tiers().skip(1).map(|(_, slo)| slo.judge(record));
+        for (verdict, (standing, unjudged)) in
+            [*main].into_iter().chain(further).zip(&mut self.tiers)
+        {
+            let lacks_data = verdict.unjudged().next().is_some();
+            standing.good += u64::from(verdict.is_good());
+            standing.miss += u64::from(verdict.is_miss());
+            standing.good_but_unjudged += u64::from(verdict.is_good() && lacks_data);
+            *unjudged += u64::from(lacks_data);
+        }
+        self.stages.add(record);
+        self.endings.add(record, &row);
+        self.rows.push(row);
     }
 }

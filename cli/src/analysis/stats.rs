@@ -10,6 +10,15 @@ pub const BLOCKS: usize = 10;
 /// The chance left in each tail of a 95% interval.
 pub const TAIL_OF_95: f64 = 0.025;
 
+/// A whole number, packed or not.
+pub trait Integer: Copy + Ord + Into<u64> {}
+
+impl<T: Copy + Ord + Into<u64>> Integer for T {}
+
+fn real(value: impl Integer) -> f64 {
+    value.into() as f64
+}
+
 /// How a time is spread over requests, in milliseconds.
 #[derive(Clone, Debug, Serialize)]
 pub struct Spread {
@@ -25,14 +34,11 @@ pub struct Spread {
 
 impl Spread {
     /// Of times in microseconds, which it reorders.
-    pub fn of(micros: &mut [u64]) -> Option<Self> {
-        let max = *micros.iter().max()? as f64;
+    pub fn of<T: Integer>(micros: &mut [T]) -> Option<Self> {
+        let max = real(*micros.iter().max()?);
         let count = micros.len() as f64;
-        let mean = micros.iter().map(|&time| time as f64).sum::<f64>() / count;
-        let squares: f64 = micros
-            .iter()
-            .map(|&time| (time as f64 - mean).powi(2))
-            .sum();
+        let mean = micros.iter().map(|&time| real(time)).sum::<f64>() / count;
+        let squares: f64 = micros.iter().map(|&time| (real(time) - mean).powi(2)).sum();
         // Each selection leaves the greater values above its rank, where the next can look.
         let mut settled = 0;
         let [p50, p95, p99] = [0.5, 0.95, 0.99].map(|share| {
@@ -54,16 +60,16 @@ impl Spread {
 }
 
 /// Interpolates linearly between the two nearest values, as NumPy does. Reorders `values`.
-pub fn quantile(values: &mut [u64], share: f64) -> Option<f64> {
+pub fn quantile<T: Integer>(values: &mut [T], share: f64) -> Option<f64> {
     let position = values.len().checked_sub(1)? as f64 * share;
     Some(interpolate(values, position))
 }
 
 /// The value at `position` if `values` were sorted.
-fn interpolate(values: &mut [u64], position: f64) -> f64 {
+fn interpolate<T: Integer>(values: &mut [T], position: f64) -> f64 {
     let (_, &mut below, above) = values.select_nth_unstable(position as usize);
     let above = above.iter().min().map_or(below, |&least| least);
-    below as f64 + (above - below) as f64 * position.fract()
+    real(below) + (real(above) - real(below)) * position.fract()
 }
 
 /// The stretch of time that holds the request at `index` of `count` in order of arrival.
@@ -163,12 +169,12 @@ mod tests {
 
     #[test]
     fn percentiles_interpolate_linearly() {
-        let spread = Spread::of(&mut [4000, 1000, 3000, 2000]).unwrap();
+        let spread = Spread::of(&mut [4000_u64, 1000, 3000, 2000]).unwrap();
         assert_eq!((spread.p50, spread.max, spread.mean), (2.5, 4.0, 2.5));
         assert!((spread.p99 - 3.97).abs() < 1e-9);
         assert!((spread.jitter - 1.25_f64.sqrt()).abs() < 1e-9);
-        assert_eq!(quantile(&mut [7], 0.99), Some(7.0));
-        assert!(Spread::of(&mut []).is_none());
+        assert_eq!(quantile(&mut [7_u64], 0.99), Some(7.0));
+        assert!(Spread::of::<u64>(&mut []).is_none());
     }
 
     #[test]

@@ -11,6 +11,7 @@ use goodput::internal::{nearest_rank, set_limit};
 use goodput::{Cancelled, MissOn, Objective, Outcome, Slo, SloBuilder};
 use serde::Serialize;
 
+use super::limits::missed_on;
 use super::row::Row;
 use super::stats::ratio;
 use crate::render::format::exact_percent;
@@ -81,7 +82,9 @@ impl Ladders {
         let limited: Vec<_> = current.limits().map(|(objective, _)| objective).collect();
         let usual = [Objective::Ttft, Objective::Tpot, Objective::MaxGap];
         let ladder = |&objective: &Objective| {
-            let completed = rows.iter().filter(|row| row.outcome == Outcome::Completed);
+            let completed = rows
+                .iter()
+                .filter(|row| row.kind.outcome == Outcome::Completed);
             let mut times: Vec<_> = completed.filter_map(|row| row.time(objective)).collect();
             times.sort_unstable();
             (!times.is_empty()).then_some((objective, times))
@@ -94,7 +97,7 @@ impl Ladders {
     }
 
     fn slo_at(&self, share: f64, current: &Slo) -> Option<Slo> {
-        let mut slo = miss_on(current).fold(
+        let mut slo = missed_on(current).fold(
             Slo::builder().cancelled(current.cancelled()),
             SloBuilder::miss_on,
         );
@@ -104,13 +107,6 @@ impl Ladders {
         }
         slo.build().ok()
     }
-}
-
-fn miss_on(slo: &Slo) -> impl Iterator<Item = MissOn> {
-    MissOn::ALL
-        .iter()
-        .copied()
-        .filter(|&event| slo.misses_on(event))
 }
 
 /// To two significant digits and whole milliseconds.
@@ -143,7 +139,7 @@ fn to_toml(
     if current.cancelled() != Cancelled::default() {
         keys += &format!("cancelled = \"{}\"\n", current.cancelled());
     }
-    let events: Vec<_> = miss_on(current).map(MissOn::as_str).collect();
+    let events: Vec<_> = missed_on(current).map(MissOn::as_str).collect();
     if !events.is_empty() {
         keys += &format!("miss_on = {events:?}\n");
     }

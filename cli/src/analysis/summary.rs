@@ -5,17 +5,24 @@ use std::collections::BTreeMap;
 use goodput::Objective;
 use serde::Serialize;
 
+use super::clock::{Clock, Moment};
 use super::diagnosis::Diagnosis;
+use super::endings::Ending;
+use super::evidence::{Evidence, Standing};
 use super::facts::Facts;
 use super::figures::Figures;
 use super::input_summary::Input;
-use super::row::{Row, micros, millis};
+use super::queue::Queue;
+use super::row::{Row, millis};
 use super::run::{ClassRun, Run};
 use super::slices::Slices;
-use super::stats::{Share, Spread, TAIL_OF_95, ratio};
+use super::stages::StageReport;
+use super::stats::{Share, TAIL_OF_95, ratio};
 use super::suggestion::Suggestion;
+use super::timing::Seconds;
+use super::warnings;
 use super::worst::Worst;
-use crate::render::format::{count, counted};
+use crate::render::format::{exact_percent, percent};
 
 const MAX_SCATTER_POINTS: usize = 20_000;
 
@@ -34,6 +41,12 @@ pub struct Report {
     pub started_at: Option<String>,
     /// From the first arrival to the last end. Every rate divides by it.
     pub duration_s: Option<f64>,
+    pub queue: Queue,
+    #[serde(skip)]
+    pub(super) clock: Option<Clock>,
+    /// The options that chose the requests, and how many they left out.
+    pub selection: Option<String>,
+    pub not_selected: u64,
     pub facts: Facts,
     pub input: Input,
     pub warm_up_requests: u64,
@@ -50,6 +63,11 @@ pub struct ClassReport {
     pub objectives: BTreeMap<Objective, ObjectiveReport>,
     /// The tiers besides `main`.
     pub tiers: BTreeMap<String, TierReport>,
+    /// Every tier, `main` first.
+    #[serde(skip)]
+    pub standings: Vec<Standing>,
+    pub evidence: Evidence,
+    pub endings: Vec<Ending>,
     pub cost_per_1000_good: Option<f64>,
     pub diagnosis: Diagnosis,
     pub stages: BTreeMap<String, StageReport>,
@@ -80,11 +98,40 @@ pub struct TierReport {
     pub attainment: Option<f64>,
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct StageReport {
-    pub budget_ms: Option<f64>,
-    pub overruns: Option<u64>,
-    pub time_ms: Spread,
+/// What the reports of all classes share.
+struct Context<'a> {
+    seconds: Seconds,
+    suggest_for: Option<f64>,
+    prices: &'a Prices,
+}
+
+impl Report {
+    /// Its warnings, for a reader who sees those of other runs too.
+    pub(super) fn warnings_among_others(&self, run: &Run) -> Vec<String> {
+        self.warnings
+            .iter()
+            .map(|warning| run.input.attributed(warning))
+            .collect()
+    }
+}
+
+impl ClassReport {
+    /// Why the class does not hold, unless it is evidence and every tier meets its target.
+    pub fn shortfall(&self, max_unjudged: f64) -> Option<String> {
+        self.standings.iter().find_map(|standing| {
+            let objection = standing.evidence(self.evidence).objection(max_unjudged);
+            objection.or_else(|| match standing.attainment() {
+                _ if standing.meets_target() => None,
+                Some(attainment) => Some(format!(
+                    "tier {} attains {}, under its target of {}",
+                    standing.tier,
+                    percent(attainment),
+                    exact_percent(standing.target)
+                )),
+                None => Some("no request was judged".to_owned()),
+            })
+        })
+    }
 }
 
 impl Run {
@@ -94,35 +141,46 @@ impl Run {
 
     /// The report, with limits suggested for `target` in place of each class's own.
     pub fn report_suggesting_for(&mut self, target: Option<f64>, prices: &Prices) -> Report {
-        self.sort_by_arrival();
+        self.put_in_order();
+        let queue = Queue::of(self);
+        let steady = self
+            .timing
+            .on_one_clock()
+            .filter(|_| queue == Queue::Steady);
+        let context = Context {
+            seconds: Seconds {
+                whole: self.timing.seconds(),
+                steady: steady.and_then(|extent| extent.arrival_seconds()),
+            },
+            suggest_for: target,
+            prices,
+        };
         let classes = self
             .classes
             .iter()
-            .map(|(name, class)| (name.clone(), self.class_report(name, class, target, prices)));
-        let classes = classes.collect();
-        let first_arrival = self.timing.wall.and_then(|extent| {
-            jiff::Timestamp::from_microsecond(extent.first_arrival.try_into().ok()?).ok()
-        });
+            .map(|(name, class)| (name.clone(), self.class_report(name, class, &context)))
+            .collect();
         Report {
-            started_at: first_arrival.map(|time| time.to_string()),
+            started_at: self
+                .timing
+                .wall
+                .map(|extent| Moment(extent.first_arrival).to_string()),
             duration_s: self.timing.seconds(),
+            queue,
+            clock: self.timing.clock(),
+            selection: Some(self.selection.to_string()).filter(|options| !options.is_empty()),
+            not_selected: self.counts.not_selected,
             facts: self.facts.clone(),
             input: self.input.clone(),
             warm_up_requests: self.counts.warm_up,
-            warnings: self.warnings(&classes, prices),
+            warnings: warnings::of(self, &classes, prices),
             classes,
         }
     }
 
-    fn class_report(
-        &self,
-        name: &str,
-        run: &ClassRun,
-        target: Option<f64>,
-        prices: &Prices,
-    ) -> ClassReport {
+    fn class_report(&self, name: &str, run: &ClassRun, context: &Context<'_>) -> ClassReport {
         let slo = run.class.slo();
-        let figures = Figures::of(run.rows.iter(), slo, self.timing.seconds());
+        let figures = Figures::of(run.rows.iter(), slo, context.seconds);
         let objective_report = |&objective: &Objective| {
             let share = share_meeting(&run.rows, objective);
             let report = ObjectiveReport {
@@ -142,9 +200,14 @@ impl Run {
         };
         let stride = run.rows.len().div_ceil(MAX_SCATTER_POINTS).max(1);
         let (slices, diagnosis, suggestion) = std::thread::scope(|scope| {
-            let slices = scope.spawn(|| Slices::of(self, run, &figures));
+            let slices = scope.spawn(|| Slices::of(self, run, &figures, context.seconds));
             let diagnosis = Diagnosis::of(&run.rows);
-            let suggestion = Suggestion::of(name, &run.rows, slo, target.unwrap_or(slo.target()));
+            let suggestion = Suggestion::of(
+                name,
+                &run.rows,
+                slo,
+                context.suggest_for.unwrap_or(slo.target()),
+            );
             let slices = slices
                 .join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -155,10 +218,17 @@ impl Run {
             objectives: figures.failed.keys().map(objective_report).collect(),
             tiers: tier_reports(run),
             cost_per_1000_good: self
-                .cost(&figures, prices)
+                .cost(&figures, context)
                 .map(|cost| cost * 1000.0 / figures.good as f64),
             diagnosis,
-            stages: stage_reports(run),
+            stages: run.stages.reports(&run.class),
+            endings: run.endings.report(self.timing.clock()),
+            evidence: self.evidence(run),
+            standings: run
+                .tiers
+                .iter()
+                .map(|(standing, _)| standing.clone())
+                .collect(),
             slices,
             worst: run.worst.0.clone(),
             suggestion,
@@ -167,14 +237,30 @@ impl Run {
         }
     }
 
+    /// A line that could not be read has no class, so the classes share those by their sizes.
+    fn evidence(&self, run: &ClassRun) -> Evidence {
+        let mut evidence = Evidence::default();
+        run.rows.iter().for_each(|row| evidence.add(&row.kind));
+        let read = self.counts.measured + self.counts.not_selected;
+        let share = ratio(run.rows.len() as u64, read).unwrap_or(0.0);
+        evidence.add_lost_lines((self.input.bad_lines as f64 * share).round() as u64);
+        evidence
+    }
+
     /// What all of a class's requests cost, misses too. The classes share the replicas' time by
     /// their numbers of requests.
-    fn cost(&self, figures: &Figures, prices: &Prices) -> Option<f64> {
+    fn cost(&self, figures: &Figures, context: &Context<'_>) -> Option<f64> {
+        let Context {
+            seconds, prices, ..
+        } = context;
         let share = ratio(figures.requests, self.counts.measured).filter(|_| figures.good > 0)?;
         let parts = [
             (
                 prices.per_second,
-                self.timing.seconds().map(|seconds| seconds * share),
+                seconds
+                    .steady
+                    .or(seconds.whole)
+                    .map(|seconds| seconds * share),
             ),
             (
                 prices.per_input_token,
@@ -193,97 +279,32 @@ impl Run {
         }
         cost
     }
-
-    fn warnings(&self, classes: &BTreeMap<String, ClassReport>, prices: &Prices) -> Vec<String> {
-        let counts = &self.counts;
-        let mut warnings = self.input.warnings();
-        let mut warn = |requests: u64, text: &str| {
-            if requests > 0 {
-                warnings.push(format!(
-                    "{} of {}: {text}",
-                    count(requests),
-                    counted(counts.measured, "request")
-                ));
-            }
-        };
-        warn(counts.outcome_assumed, "no outcome, so taken as completed.");
-        warn(
-            counts.unknown_class,
-            "a class that is not configured, so judged in the default class.",
-        );
-        warn(
-            counts.untimed.saturating_sub(self.timing.stated_requests),
-            match self.timing.seconds() {
-                Some(_) => "no started_at, so the rates divide by the time that the others cover.",
-                None => "no started_at, so there are no rates.",
-            },
-        );
-        for (name, class) in classes {
-            for (&objective, &requests) in &class.figures.unjudged {
-                let text = format!(
-                    "no data for the {objective} limit of class {name}, so it is unjudged there, not passed."
-                );
-                warn(requests, &text);
-            }
-        }
-        let has_prices = prices
-            .per_second
-            .or(prices.per_input_token)
-            .or(prices.per_output_token)
-            .is_some();
-        for (name, class) in classes {
-            if has_prices && class.figures.good > 0 && class.cost_per_1000_good.is_none() {
-                warnings.push(format!("Class {name} has no cost: it lacks the times or token counts that the prices are for."));
-            }
-        }
-        warnings
-    }
 }
 
 fn share_meeting(rows: &[Row], objective: Objective) -> Share {
     // A request without the time passes if, say, it had one token. Where no request at all has
     // the time, those few say nothing about the limit.
-    let lacks_data = rows.iter().any(|row| row.unjudged.contains(objective))
+    let lacks_data = rows.iter().any(|row| row.kind.unjudged.contains(objective))
         && rows.iter().all(|row| row.time(objective).is_none());
     Share::of(rows.iter().map(|row| {
-        let is_judged = !lacks_data && row.is_good().is_some() && !row.unjudged.contains(objective);
-        is_judged.then(|| !row.failed.contains(objective))
+        let is_judged =
+            !lacks_data && row.is_good().is_some() && !row.kind.unjudged.contains(objective);
+        is_judged.then(|| !row.kind.failed.contains(objective))
     }))
 }
 
 fn tier_reports(run: &ClassRun) -> BTreeMap<String, TierReport> {
-    let tiers = run.class.tiers().skip(1).zip(&run.tiers);
-    tiers
-        .map(|((name, slo), &[good, miss, unjudged])| {
+    let further = run.tiers.iter().skip(1);
+    further
+        .map(|(standing, unjudged)| {
             let report = TierReport {
-                target: slo.target(),
-                good,
-                miss,
-                unjudged,
-                attainment: ratio(good, good + miss),
+                target: standing.target,
+                good: standing.good,
+                miss: standing.miss,
+                unjudged: *unjudged,
+                attainment: ratio(standing.good, standing.good + standing.miss),
             };
-            (name.to_owned(), report)
+            (standing.tier.clone(), report)
         })
         .collect()
-}
-
-fn stage_reports(run: &ClassRun) -> BTreeMap<String, StageReport> {
-    let mut reports = BTreeMap::new();
-    for (name, times) in &run.stages {
-        let budget = run
-            .class
-            .stages()
-            .find(|(stage, _)| *stage == &**name)
-            .map(|(_, budget)| budget);
-        let overruns = |budget| times.iter().filter(|&&time| time > micros(budget)).count() as u64;
-        reports.extend(Spread::of(&mut times.clone()).map(|time_ms| {
-            let report = StageReport {
-                budget_ms: budget.map(millis),
-                overruns: budget.map(overruns),
-                time_ms,
-            };
-            (name.to_string(), report)
-        }));
-    }
-    reports
 }

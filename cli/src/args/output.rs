@@ -6,14 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use serde::Serialize;
 
-use crate::render::{Document, page, terminal};
+use crate::render::{Document, markdown, page, terminal};
 
-/// `--json` and `--html FILE`.
+/// `--json`, `--markdown` and `--html FILE`.
 #[derive(Debug, clap::Args)]
 pub struct OutputArgs {
     /// Print JSON in place of tables
     #[arg(long)]
     pub json: bool,
+
+    /// Print Markdown in place of tables, for a pull request or a job summary
+    #[arg(long, conflicts_with = "json")]
+    pub markdown: bool,
 
     /// Also write one self-contained page with charts
     #[arg(long, value_name = "FILE")]
@@ -80,6 +84,8 @@ impl OutputArgs {
     fn print(&self, json: &impl Serialize, document: &Document) -> anyhow::Result<()> {
         let text = if self.json {
             serde_json::to_string_pretty(json)? + "\n"
+        } else if self.markdown {
+            markdown::render(document)
         } else {
             terminal::render(document)
         };

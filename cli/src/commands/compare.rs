@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::ensure;
+use anyhow::bail;
 
 use crate::analysis::compare::{Comparison, Weights};
-use crate::args::{NO_LIMITS, OutputArgs, PriceArgs, SloArgs};
+use crate::args::{
+    BreakdownArgs, EvidenceArgs, NO_LIMITS, OutputArgs, PriceArgs, SelectionArgs, SloArgs,
+};
 use crate::input;
 use crate::render::progress;
 
@@ -34,6 +36,9 @@ pub struct Args {
     weights: Weights,
 
     #[command(flatten)]
+    evidence: EvidenceArgs,
+
+    #[command(flatten)]
     output: OutputArgs,
 
     #[command(flatten)]
@@ -42,21 +47,26 @@ pub struct Args {
     /// The replicas that served each run [default: as saved with the run, or 1]
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
     replicas: Vec<u32>,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+
+    #[command(flatten)]
+    breakdown: BreakdownArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.slo.or(NO_LIMITS)?;
     args.output.check_against(&args.files)?;
+    let selection = args.selection.selection(&args.breakdown.by)?;
     let mut runs = Vec::new();
     for (index, file) in args.files.iter().enumerate() {
         let count = args.files.len();
         let replicas = PriceArgs::one_or_each("--replicas", &args.replicas, index, count)?;
-        let mut run = input::read(std::slice::from_ref(file), &config)?;
-        ensure!(
-            !run.input.is_empty(),
-            "there are no records in {}",
-            run.input.names()
-        );
+        let mut run = input::read(std::slice::from_ref(file), &config, &selection)?;
+        if let Some(why) = run.why_empty() {
+            bail!(why);
+        }
         let prices = args
             .prices
             .prices_of_run(index, count, replicas.unwrap_or(run.replicas()))?;
@@ -65,7 +75,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         runs.push((run, report));
     }
 
-    let mut comparison = Comparison::of(&runs, args.weights);
+    let mut comparison = Comparison::of(&runs, args.weights, args.evidence.max_unjudged);
     comparison.warnings.extend(args.slo.absence_warning());
     args.output.emit(&comparison, &comparison.document())?;
     Ok(ExitCode::SUCCESS)

@@ -8,8 +8,8 @@ use anyhow::ensure;
 use goodput::Config;
 
 use crate::analysis::gate::{Gate, Ruling, Tolerance};
-use crate::analysis::{Prices, Report, Run};
-use crate::args::{OutputArgs, SloArgs, parse};
+use crate::analysis::{Prices, Report, Run, Selection};
+use crate::args::{EvidenceArgs, OutputArgs, SelectionArgs, SloArgs, parse};
 use crate::input;
 use crate::render::progress;
 
@@ -17,11 +17,12 @@ const AFTER_HELP: &str = "Exit status:
   0  passes
   1  fails: under the target, or worse than the baseline
   2  a usage or input error
-  3  too few requests, or no data for a limit, to say
+  3  inconclusive: too few requests, too many that were not judged, or a median that may have doubled
 
 Examples:
   goodput gate canary.jsonl --slo ttft=1s,tpot=40ms,target=99%
-  goodput gate canary.jsonl --baseline stable.jsonl --config slo.toml --tolerance 10%";
+  goodput gate canary.jsonl --baseline stable.jsonl --config slo.toml --tolerance 10%
+  goodput gate canary.jsonl --config slo.toml --markdown >>\"$GITHUB_STEP_SUMMARY\"";
 
 /// Passes or fails a run, against its target and a baseline, for a canary or for drift
 ///
@@ -50,22 +51,30 @@ pub struct Args {
     rate_tolerance: f64,
 
     #[command(flatten)]
+    evidence: EvidenceArgs,
+
+    #[command(flatten)]
     output: OutputArgs,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.slo.required()?;
     args.output
         .check_against([&args.file].into_iter().chain(&args.baseline))?;
-    let candidate = load(&args.file, &config)?;
+    let selection = args.selection.selection(&[])?;
+    let candidate = load(&args.file, &config, &selection)?;
     let baseline = args
         .baseline
         .as_deref()
-        .map(|file| load(file, &config))
+        .map(|file| load(file, &config, &selection))
         .transpose()?;
     let tolerance = Tolerance {
         latency: args.tolerance,
         share: args.rate_tolerance,
+        unjudged: args.evidence.max_unjudged,
     };
     let gate = Gate::of(&candidate, baseline.as_ref(), tolerance);
 
@@ -85,8 +94,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }))
 }
 
-fn load(file: &Path, config: &Config) -> anyhow::Result<(Run, Report)> {
-    let mut run = input::read(&[file.to_owned()], config)?;
+fn load(file: &Path, config: &Config, selection: &Selection) -> anyhow::Result<(Run, Report)> {
+    let mut run = input::read(&[file.to_owned()], config, selection)?;
     // One bad line is to be expected of a log that is being written. Many could be the misses.
     let (bad_lines, records) = (run.input.bad_lines, run.input.records());
     ensure!(

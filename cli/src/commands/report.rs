@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::ensure;
+use anyhow::bail;
 
-use crate::args::{NO_LIMITS, OutputArgs, PriceArgs, SloArgs, parse};
+use crate::args::{BreakdownArgs, NO_LIMITS, OutputArgs, PriceArgs, SelectionArgs, SloArgs, parse};
 use crate::input::read;
 use crate::render::progress;
 
 const EXAMPLES: &str = "Examples:
   goodput report requests.jsonl --slo ttft=1s,tpot=40ms
   goodput report replica-*.jsonl.gz --config slo.toml --html report.html
+  goodput report requests.jsonl --config slo.toml --since 09:30 --where route=/chat --by tenant
   goodput report profile_export.jsonl --suggest-for 95%";
 
 /// Judges saved requests, explains the misses and suggests limits
@@ -42,14 +43,26 @@ pub struct Args {
     /// The replicas that served the run [default: as saved with the run, or 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     replicas: Option<u32>,
+
+    #[command(flatten)]
+    selection: SelectionArgs,
+
+    #[command(flatten)]
+    breakdown: BreakdownArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.slo.or(NO_LIMITS)?;
     args.output.check_against(&args.files)?;
-    let mut run = read(&args.files, &config)?;
+    let mut run = read(
+        &args.files,
+        &config,
+        &args.selection.selection(&args.breakdown.by)?,
+    )?;
     let names = run.input.names();
-    ensure!(!run.input.is_empty(), "there are no records in {names}");
+    if let Some(why) = run.why_empty() {
+        bail!(why);
+    }
 
     let prices = args
         .prices

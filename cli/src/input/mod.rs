@@ -23,14 +23,14 @@ use goodput::{Config, Record};
 pub use small_files::load_config;
 
 use self::source::Source;
-use crate::analysis::{Facts, FileSummary, Format, Origin, Run};
+use crate::analysis::{Facts, FileSummary, Format, Origin, Run, Selection};
 use crate::render::harmless;
 
 /// Judges the requests in `paths` as one run. `-` is standard input.
 ///
 /// A bad line costs only itself. It is an error if a file has bad lines and no good one.
-pub fn read(paths: &[PathBuf], config: &Config) -> anyhow::Result<Run> {
-    let mut run = Run::new(config);
+pub fn read(paths: &[PathBuf], config: &Config, selection: &Selection) -> anyhow::Result<Run> {
+    let mut run = Run::new(config).selecting(selection);
     let mut seen = std::collections::HashSet::new();
     for path in paths {
         let name = if source::is_stdin(path) {

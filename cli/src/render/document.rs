@@ -1,12 +1,14 @@
-//! A result for people to read, in a form that suits both a terminal and a page.
+//! A result for people to read, in a form that suits a terminal, a page and Markdown.
 //!
-//! Everything here is plain text. The two renderers make it harmless, so no caller has to.
+//! Everything here is plain text. The renderers make it harmless, so no caller has to.
 
 use super::{Chart, Table};
 
 #[derive(Clone, Debug)]
 pub struct Document {
     pub title: String,
+    /// The colour of a title that is a verdict.
+    pub tone: Option<Tone>,
     pub sections: Vec<Section>,
 }
 
@@ -14,7 +16,16 @@ impl Document {
     pub fn new(title: impl Into<String>) -> Self {
         Self {
             title: title.into(),
+            tone: None,
             sections: Vec::new(),
+        }
+    }
+
+    /// A document whose title is its answer.
+    pub fn answering(verdict: impl Into<String>, tone: Tone) -> Self {
+        Self {
+            tone: Some(tone),
+            ..Self::new(verdict)
         }
     }
 }
@@ -53,6 +64,7 @@ pub struct Tile {
 pub enum Tone {
     Good,
     Bad,
+    Doubt,
     Accent,
     Muted,
 }
@@ -62,6 +74,7 @@ impl Tone {
         match self {
             Self::Good => "good",
             Self::Bad => "bad",
+            Self::Doubt => "doubt",
             Self::Accent => "accent",
             Self::Muted => "muted",
         }

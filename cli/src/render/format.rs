@@ -54,6 +54,14 @@ pub fn millis(value: f64) -> String {
     }
 }
 
+/// A time that someone chose, such as a limit, with no digits added or lost.
+pub fn exact_millis(value: f64) -> String {
+    match value {
+        1e3.. => format!("{} s", (value * 1e3).round() / 1e6),
+        _ => format!("{value} ms"),
+    }
+}
+
 /// A ratio as a percentage. It shows as 0% or 100% only if it is exactly that.
 pub fn percent(ratio: f64) -> String {
     let distance = ratio.abs().min((1.0 - ratio).abs()) * 100.0;

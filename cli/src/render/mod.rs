@@ -3,6 +3,7 @@
 mod chart;
 mod document;
 pub mod format;
+pub mod markdown;
 pub mod page;
 pub mod progress;
 mod scale;

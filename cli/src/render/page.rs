@@ -3,7 +3,7 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::document::Block;
-use super::{Document, Table, harmless};
+use super::{Document, Table, Tone, harmless};
 
 pub fn render(document: &Document) -> String {
     let page = html! {
@@ -18,7 +18,7 @@ pub fn render(document: &Document) -> String {
             }
             body {
                 header {
-                    h1 { (harmless(&document.title)) }
+                    h1 { (coloured(&document.title, document.tone)) }
                     nav {
                         @for (index, section) in document.sections.iter().enumerate() {
                             a href={ "#section-" (index) } { (harmless(&section.title)) }
@@ -63,6 +63,15 @@ fn block(block: &Block) -> Markup {
     }
 }
 
+fn coloured(text: &str, tone: Option<Tone>) -> Markup {
+    html! {
+        @match tone {
+            Some(tone) => span class=(tone.css_class()) { (harmless(text)) },
+            None => (harmless(text)),
+        }
+    }
+}
+
 fn table(table: &Table) -> Markup {
     let figures = table.figure_columns();
     html! {
@@ -73,7 +82,9 @@ fn table(table: &Table) -> Markup {
                 }
                 tbody {
                     @for row in &table.rows {
-                        tr { @for (cell, &figure) in row.iter().zip(&figures) { td.figure[figure] { (harmless(cell)) } } }
+                        tr { @for (cell, &figure) in row.iter().zip(&figures) {
+                            td.figure[figure] { (coloured(&cell.text, cell.tone)) }
+                        } }
                     }
                 }
             }

@@ -1,11 +1,18 @@
 //! Rows of text under a header.
 
+use super::Tone;
 use super::format::DASH;
 
 #[derive(Clone, Debug)]
 pub struct Table {
     pub(super) header: Vec<String>,
-    pub(super) rows: Vec<Vec<String>>,
+    pub(super) rows: Vec<Vec<Cell>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Cell {
+    pub text: String,
+    pub tone: Option<Tone>,
 }
 
 impl Table {
@@ -17,15 +24,23 @@ impl Table {
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl Into<String>>) {
-        let mut row: Vec<String> = cells.into_iter().map(Into::into).collect();
-        row.resize(self.header.len(), String::new());
+        let cell = |text: String| Cell { text, tone: None };
+        let mut row: Vec<_> = cells.into_iter().map(|text| cell(text.into())).collect();
+        row.resize(self.header.len(), Cell::default());
         self.rows.push(row);
+    }
+
+    /// Colours a cell of the latest row. Its text must say the same to whoever sees no colour.
+    pub fn colour(&mut self, column: usize, tone: Tone) {
+        if let Some(cell) = self.rows.last_mut().and_then(|row| row.get_mut(column)) {
+            cell.tone = Some(tone);
+        }
     }
 
     /// Leaves out the columns in which no row has anything to say.
     pub fn without_empty_columns(mut self) -> Self {
         for column in (1..self.header.len()).rev() {
-            if self.rows.iter().all(|row| is_empty(&row[column])) {
+            if self.rows.iter().all(|row| is_empty(&row[column].text)) {
                 self.header.remove(column);
                 for row in &mut self.rows {
                     row.remove(column);
@@ -43,7 +58,7 @@ impl Table {
         };
         (0..self.header.len())
             .map(|column| {
-                let mut cells = self.rows.iter().map(|row| &row[column]);
+                let mut cells = self.rows.iter().map(|row| &row[column].text);
                 column > 0 && cells.all(|cell| is_empty(cell) || is_figure(cell))
             })
             .collect()

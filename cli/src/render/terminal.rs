@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use unicode_width::UnicodeWidthStr;
 
 use super::document::Block;
-use super::{Document, Table, Tile};
+use super::{Document, Table, Tile, Tone};
 
 const PROSE_WIDTH: usize = 98;
 
@@ -30,7 +30,7 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
 }
 
 pub fn render(document: &Document) -> String {
-    let mut paragraphs = vec![harmless(&document.title).into_owned()];
+    let mut paragraphs = vec![paint(&harmless(&document.title), document.tone)];
     for section in &document.sections {
         let title = harmless(&section.title);
         paragraphs.push(format!("{title}\n{}", "═".repeat(title.width())));
@@ -72,52 +72,57 @@ fn wrap(text: &str) -> Vec<String> {
     lines
 }
 
+/// In colour only on a terminal, and not if `NO_COLOR` is set.
+fn paint(text: &str, tone: Option<Tone>) -> String {
+    let style = console::style(text);
+    match tone {
+        Some(Tone::Good) => style.green(),
+        Some(Tone::Bad) => style.red(),
+        Some(Tone::Doubt) => style.yellow(),
+        Some(Tone::Accent | Tone::Muted) | None => style,
+    }
+    .to_string()
+}
+
+type Cells<'a> = Vec<(Cow<'a, str>, Option<Tone>)>;
+
 fn tile_lines(tiles: &[Tile]) -> Vec<String> {
-    let rows = tiles
-        .iter()
-        .map(|tile| vec![tile.label, &tile.value, &tile.remark]);
-    align(rows, &[false; 3])
+    let rows = tiles.iter().map(|tile| {
+        vec![
+            (tile.label.into(), None),
+            (harmless(&tile.value), Some(tile.tone)),
+            (harmless(&tile.remark), None),
+        ]
+    });
+    align(&rows.collect::<Vec<_>>(), &[false; 3])
 }
 
 fn table_lines(table: &Table) -> Vec<String> {
-    let rows = std::iter::once(&table.header).chain(&table.rows);
-    let mut lines = align(
-        rows.map(|row| row.iter().map(String::as_str).collect()),
-        &table.figure_columns(),
-    );
+    let header = table.header.iter().map(|text| (harmless(text), None));
+    let mut rows: Vec<Cells<'_>> = vec![header.collect()];
+    rows.extend(table.rows.iter().map(|row| {
+        let cells = row.iter().map(|cell| (harmless(&cell.text), cell.tone));
+        cells.collect()
+    }));
+    let mut lines = align(&rows, &table.figure_columns());
     lines.insert(1, "─".repeat(lines[0].width()));
     lines
 }
 
-fn align<'a>(rows: impl Iterator<Item = Vec<&'a str>>, on_the_right: &[bool]) -> Vec<String> {
-    let rows: Vec<Vec<_>> = rows
-        .map(|row| row.into_iter().map(harmless).collect())
-        .collect();
-    let widths: Vec<_> = (0..on_the_right.len())
-        .map(|column| {
-            rows.iter()
-                .map(|row| row[column].width())
-                .max()
-                .unwrap_or(0)
-        })
-        .collect();
-    let pad = |(column, cell): (usize, &Cow<'_, str>)| {
-        let padding = " ".repeat(widths[column] - cell.width());
-        if on_the_right[column] {
-            format!("{padding}{cell}")
-        } else {
-            format!("{cell}{padding}")
-        }
+fn align(rows: &[Cells<'_>], on_the_right: &[bool]) -> Vec<String> {
+    let width = |column: usize| rows.iter().map(|row| row[column].0.width()).max();
+    let widths: Vec<_> = (0..on_the_right.len()).filter_map(width).collect();
+    let line = |row: &Cells<'_>| {
+        let cells = row.iter().enumerate().map(|(column, (text, tone))| {
+            let padding = " ".repeat(widths[column] - text.width());
+            match on_the_right[column] {
+                true => padding + &paint(text, *tone),
+                false => paint(text, *tone) + &padding,
+            }
+        });
+        cells.collect::<Vec<_>>().join("  ")
     };
-    rows.iter()
-        .map(|row| {
-            row.iter()
-                .enumerate()
-                .map(pad)
-                .collect::<Vec<_>>()
-                .join("  ")
-        })
-        .collect()
+    rows.iter().map(line).collect()
 }
 
 #[cfg(test)]

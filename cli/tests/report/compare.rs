@@ -48,7 +48,12 @@ fn the_scorecard_follows_its_weights() {
     };
     let [a, b] = scores("");
     assert_near(&a["total"], 100.0, 0.01);
-    assert_near(&b["parts"]["latency"], (100.0 + 100.0 / 1.5) / 2.0, 0.01);
+    // It answered nine in ten.
+    assert_near(
+        &b["parts"]["latency"],
+        0.9 * (100.0 + 100.0 / 1.5) / 2.0,
+        0.01,
+    );
     assert_eq!(
         [&b["parts"]["cost"], &b["parts"]["long_context"]],
         [&Value::Null; 2]

@@ -190,7 +190,7 @@ fn slices_add_up_and_warm_up_stays_apart() {
     let log = traffic(130, |index, record| {
         record["output_tokens"] = [63, 64, 256, 257][index as usize % 4].into();
         record["input_tokens"] = [1024, 1025, 16_384, 65_536, 65_537][index as usize % 5].into();
-        record["cached_tokens"] = (index % 2).into();
+        record["cached_tokens"] = (record["input_tokens"].as_u64().unwrap() / 2 + index % 2).into();
         record["model"] = format!("m{}", index % 40).into();
         if index < 10 {
             record["attributes"] = json!({"phase": "warmup"});
@@ -294,7 +294,7 @@ fn cost_is_of_all_requests_over_the_good_ones() {
     // Twelve a second for 100 s, of which `good` a second are good.
     let log = |good: f64| {
         traffic(1200, |index, record| {
-            record["started_at"] = (1_767_605_400_000 + index * 95_000 / 1199).into();
+            record["started_at"] = (1_767_605_400_000 + index * 100_000 / 1200).into();
             record["ttft_ms"] = if (index as f64) < good * 100.0 {
                 500
             } else {
@@ -306,6 +306,7 @@ fn cost_is_of_all_requests_over_the_good_ones() {
     };
     let cost =
         |good, prices| class(log(good), &format!("{SLO} {prices}"))["cost_per_1000_good"].take();
+    // The run is steady, so the 5 s after the last arrival cost nothing.
     assert_near(&cost(5.9, "--replicas 2 --price-per-hour 4"), 0.38, 0.005);
     assert_near(&cost(11.5, "--replicas 2 --price-per-hour 4"), 0.19, 0.005);
     assert_near(

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use goodput::Objective;
+use goodput::{Objective, Outcome};
 use serde::{Serialize, Serializer};
 use statrs::statistics::Statistics;
 
 use super::bootstrap::{Blocks, Estimate};
-use crate::analysis::stats::{BLOCKS, Share, student};
+use crate::analysis::row::timed;
+use crate::analysis::stats::{BLOCKS, Share, quantile, student};
 use crate::analysis::{ClassRun, Row};
 use crate::render::format;
 
@@ -49,35 +50,22 @@ impl Metric {
         matches!(self, Self::Attainment | Self::Goodput)
     }
 
-    /// Its value for one class of one run, if that has enough requests for it.
-    pub fn measure(self, rows: &[Row], seconds: Option<f64>) -> Option<Measurement> {
-        let share = |answer: fn(&Row) -> Option<bool>| {
-            Some(Share::of(rows.iter().map(answer)))
-                .filter(|share| share.trials() > 0)
-                .map(Measurement::Share)
-        };
-        match self {
-            Self::Attainment => share(Row::is_good),
-            Self::FallbackRate => share(|row| Some(row.fallback)),
-            Self::Goodput => goodput(rows, seconds?),
+    pub fn is_median(self) -> bool {
+        matches!(self, Self::Latency(_, 50))
+    }
+
+    /// Its value for rows in order of arrival, if they have one. Goodput needs more than rows.
+    pub fn measure<'a>(self, rows: impl ExactSizeIterator<Item = &'a Row>) -> Option<Measurement> {
+        let share = match self {
+            Self::Attainment => Share::of(rows.map(Row::is_good)),
+            Self::FallbackRate => Share::of(rows.map(|row| Some(row.kind.fallback))),
+            Self::Goodput => return None,
             Self::Latency(objective, percentile) => {
-                let mut times: Vec<_> = rows
-                    .iter()
-                    .filter_map(|row| row.sample(objective))
-                    .collect();
-                let share = f64::from(percentile) / 100.0;
-                // With nothing beyond a percentile, resampling cannot tell how far off it is.
-                let has_tail = times.len() * usize::from(100 - percentile) >= 100;
-                match has_tail
-                    .then(|| Blocks::of(&times).estimate(share))
-                    .flatten()
-                {
-                    Some(estimate) => Some(Measurement::Positive(estimate)),
-                    None => crate::analysis::stats::quantile(&mut times, share)
-                        .map(|time| Measurement::Bare(time / 1e3)),
-                }
+                let times = rows.filter_map(|row| comparable_time(row, objective));
+                return Measurement::of_percentile(times.collect(), percentile);
             }
-        }
+        };
+        (share.trials() > 0).then_some(Measurement::Share(share))
     }
 
     pub fn show(self, value: f64) -> String {
@@ -107,23 +95,17 @@ impl Metric {
     }
 }
 
-/// Its error comes from the good requests that arrived in each of equal stretches of time.
-fn goodput(rows: &[Row], seconds: f64) -> Option<Measurement> {
-    let good = || rows.iter().filter(|row| row.is_good() == Some(true));
-    let value = good().count() as f64 / seconds;
-    let first = rows.iter().find_map(|row| row.start.get());
-    let Some((first, last)) = first
-        .zip(rows.last()?.start.get())
-        .filter(|_| good().count() >= BLOCKS)
-    else {
-        return Some(Measurement::Bare(value));
+/// A request that broke off took little time in all, and that is no merit. One that timed out
+/// would have taken even longer, so it still counts.
+fn comparable_time(row: &Row, objective: Objective) -> Option<u64> {
+    let is_total = matches!(objective, Objective::E2e | Objective::Ttlt);
+    let counts = match row.kind.outcome {
+        Outcome::Completed => true,
+        Outcome::TimedOut => objective != Objective::Ttlt,
+        _ => !is_total && row.output_tokens() != Some(0),
     };
-    let mut counts = [0.0; BLOCKS];
-    for start in good().filter_map(|row| row.start.get()) {
-        counts[((start - first) / ((last - first) / BLOCKS as u64 + 1)) as usize] += 1.0;
-    }
-    let log_error = (counts.variance() / BLOCKS as f64).sqrt() / counts.mean();
-    Some(Measurement::Positive(Estimate { value, log_error }))
+    row.sample(objective)
+        .filter(|_| counts && row.is_good().is_some())
 }
 
 impl fmt::Display for Metric {
@@ -160,6 +142,42 @@ pub enum Measurement {
 }
 
 impl Measurement {
+    fn of_percentile(mut times: Vec<u64>, percentile: u8) -> Option<Self> {
+        let share = f64::from(percentile) / 100.0;
+        // With nothing beyond a percentile, resampling cannot tell how far off it is.
+        let has_tail = times.len() * usize::from(100 - percentile) >= 100;
+        match has_tail
+            .then(|| Blocks::of(&times).estimate(share))
+            .flatten()
+        {
+            Some(estimate) => Some(Self::Positive(estimate)),
+            None => quantile(&mut times, share).map(|time| Self::Bare(time / 1e3)),
+        }
+    }
+
+    /// Its error comes from the good requests that arrived in each of equal stretches of time.
+    /// `drain_share` of the time that it divides by may be due to a single slow request.
+    pub fn of_goodput(rows: &[Row], value: f64, drain_share: f64) -> Self {
+        let rows = timed(rows);
+        let starts = || {
+            rows.iter()
+                .filter(|row| row.is_good() == Some(true))
+                .filter_map(Row::start)
+        };
+        let ends = [rows.first(), rows.last()].map(|row| row?.start());
+        let ([Some(first), Some(last)], BLOCKS..) = (ends, starts().count()) else {
+            return Self::Bare(value);
+        };
+        let mut counts = [0.0; BLOCKS];
+        for start in starts() {
+            counts[((start - first) / ((last - first) / BLOCKS as u64 + 1)) as usize] += 1.0;
+        }
+        let of_arrivals = (counts.variance() / BLOCKS as f64).sqrt() / counts.mean();
+        let of_drain = (1.0 - drain_share.min(0.999)).ln() / 2.0;
+        let log_error = of_arrivals.hypot(of_drain);
+        Self::Positive(Estimate { value, log_error })
+    }
+
     pub fn value(&self) -> f64 {
         match self {
             Self::Share(share) => share.ratio().unwrap_or(f64::NAN),
@@ -231,6 +249,12 @@ impl Difference {
         } else {
             [low, high]
         })
+    }
+
+    /// Whether it is a median that could be twice the baseline's, and beyond `tolerance` too.
+    pub fn may_have_doubled(&self, tolerance: f64) -> bool {
+        let is_ruled_out = |[_, most]: [f64; 2]| most < 1.0 || most <= tolerance;
+        self.metric.is_median() && !self.worsening().is_some_and(is_ruled_out)
     }
 
     /// By how much it is worse than the baseline as measured.

@@ -3,6 +3,7 @@
 mod bootstrap;
 mod difference;
 mod scorecard;
+mod verdict;
 mod view;
 pub mod workload;
 
@@ -13,17 +14,23 @@ use serde::Serialize;
 pub use difference::{Difference, Metric};
 pub use scorecard::Weights;
 
+use self::difference::Measurement;
 use self::scorecard::{Entrant, Score};
-use crate::analysis::Facts;
-use crate::analysis::stats::TAIL_OF_95;
-use crate::analysis::{Figures, Report, Run};
+use self::verdict::{Change, Verdict};
+use super::evidence::Evidence;
+use super::slices::{Slice, group};
+use super::{Facts, Figures, Queue, Report, Run, limits};
 use crate::render::{Document, progress};
 
 #[derive(Debug, Serialize)]
 pub struct Comparison {
+    /// The answer in one line.
+    summary: String,
     runs: Vec<RunSummary>,
     weights: Weights,
     pub warnings: Vec<String>,
+    /// For each class, what it is judged by.
+    limits: BTreeMap<String, String>,
     /// For each class, an entry for each run.
     classes: BTreeMap<String, Vec<Entry>>,
 }
@@ -31,6 +38,9 @@ pub struct Comparison {
 #[derive(Debug, Serialize)]
 struct RunSummary {
     name: String,
+    /// Against the first run.
+    verdict: Option<Verdict>,
+    queue: Queue,
     facts: Facts,
 }
 
@@ -39,80 +49,233 @@ struct Entry {
     #[serde(flatten)]
     figures: Figures,
     cost_per_1000_good: Option<f64>,
+    evidence: Evidence,
+    /// Why the run shows nothing about this class.
+    no_evidence: Option<String>,
     score: Score,
     /// From the first run, with 95% intervals.
-    differences: Vec<Difference>,
+    differences: Vec<Change>,
+    /// For each name of `--by`, each of its values.
+    by: BTreeMap<String, Vec<Group>>,
+    #[serde(skip)]
+    measurements: Vec<(Metric, Option<Measurement>)>,
+}
+
+#[derive(Debug, Serialize)]
+struct Group {
+    #[serde(flatten)]
+    slice: Slice,
+    /// From the requests with the same value in the first run.
+    differences: Vec<Change>,
+    #[serde(skip)]
+    measurements: Vec<(Metric, Option<Measurement>)>,
 }
 
 impl Comparison {
-    pub fn document(&self) -> Document {
-        view::document(self)
-    }
-
-    pub fn of(runs: &[(Run, Report)], weights: Weights) -> Self {
+    pub fn of(runs: &[(Run, Report)], weights: Weights, max_unjudged: f64) -> Self {
         let _progress = progress::spinner("Comparing");
         let (baseline, _) = &runs[0];
-        let mut warnings: Vec<_> = runs[1..]
-            .iter()
-            .filter_map(|(run, _)| workload::warning(baseline, run))
-            .collect();
-        for (run, report) in runs {
-            warnings.extend(
-                report
-                    .warnings
-                    .iter()
-                    .map(|warning| run.input.attributed(warning)),
-            );
-        }
-        let summary = |(run, _): &(Run, Report)| RunSummary {
-            name: run.input.names(),
-            facts: run.facts.clone(),
-        };
         let has_requests = |name: &&String| {
             runs.iter()
                 .any(|(run, _)| !run.classes()[*name].rows.is_empty())
         };
-        let names = baseline.classes().keys().filter(has_requests);
+        let names: Vec<_> = baseline.classes().keys().filter(has_requests).collect();
+        let classes: BTreeMap<_, _> = names
+            .iter()
+            .map(|&name| {
+                (
+                    name.clone(),
+                    entries(runs, name, names.len(), &weights, max_unjudged),
+                )
+            })
+            .collect();
+
+        let run_names: Vec<_> = runs.iter().map(|(run, _)| run.input.names()).collect();
+        let (verdicts, sentences): (Vec<_>, Vec<_>) = (1..runs.len())
+            .map(|run| verdict::of_run(run, &run_names, &classes))
+            .unzip();
+        let summary = |((run, report), verdict): (&(Run, Report), _)| RunSummary {
+            name: run.input.names(),
+            verdict,
+            queue: report.queue,
+            facts: run.facts.clone(),
+        };
+        let verdicts = [None].into_iter().chain(verdicts.into_iter().map(Some));
+        let limits = |&name: &&String| {
+            (
+                name.clone(),
+                limits::describe(baseline.classes()[name].class.slo()),
+            )
+        };
         Self {
-            runs: runs.iter().map(summary).collect(),
-            classes: names
-                .map(|name| (name.clone(), entries(runs, name, &weights)))
-                .collect(),
+            summary: sentences.join(" "),
+            runs: runs.iter().zip(verdicts).map(summary).collect(),
+            limits: names.iter().map(limits).collect(),
+            classes,
             weights,
-            warnings,
+            warnings: warnings(runs),
         }
+    }
+
+    pub fn document(&self) -> Document {
+        view::document(self)
     }
 }
 
-fn entries(runs: &[(Run, Report)], class: &str, weights: &Weights) -> Vec<Entry> {
-    let entrants: Vec<_> = runs
+fn warnings(runs: &[(Run, Report)]) -> Vec<String> {
+    let mut warnings: Vec<_> = runs[1..]
         .iter()
-        .map(|(run, report)| Entrant {
-            report: &report.classes[class],
-            rows: &run.classes()[class].rows,
-        })
+        .filter_map(|(run, _)| workload::warning(&runs[0].0, run))
         .collect();
-    let entry = |(entrant, score): (&Entrant<'_>, Score)| Entry {
-        figures: entrant.report.figures.clone(),
-        cost_per_1000_good: entrant.report.cost_per_1000_good,
-        score,
-        differences: Vec::new(),
-    };
-    let mut entries: Vec<_> = entrants
-        .iter()
-        .zip(scorecard::scores(&entrants, weights))
-        .map(entry)
-        .collect();
+    for (run, report) in runs {
+        warnings.extend(report.warnings_among_others(run));
+        let unsteady = match report.queue {
+            Queue::Growing => "Its queue was growing",
+            Queue::TooShort => "It is too short to show a steady state",
+            Queue::Steady | Queue::Unknown => continue,
+        };
+        let text = format!(
+            "{unsteady}, so its goodput and cost count the time until its last request ended."
+        );
+        warnings.push(run.input.attributed(&text));
+    }
+    warnings
+}
 
+fn entries(
+    runs: &[(Run, Report)],
+    class: &str,
+    classes: usize,
+    weights: &Weights,
+    max_unjudged: f64,
+) -> Vec<Entry> {
     let mut metrics = Metric::of_quality(&runs[0].0.classes()[class]);
     metrics.insert(1, Metric::Goodput);
-    for metric in metrics {
-        let measure = |index: usize| metric.measure(entrants[index].rows, runs[index].1.duration_s);
-        let Some(baseline) = measure(0) else { continue };
-        for (index, entry) in entries.iter_mut().enumerate().skip(1) {
-            let difference = |other| Difference::new(metric, &baseline, &other, TAIL_OF_95);
-            entry.differences.extend(measure(index).map(difference));
+    let mut entries: Vec<_> = runs
+        .iter()
+        .map(|run| Entry::of(run, class, &metrics, max_unjudged))
+        .collect();
+
+    let entrants = entries.iter().zip(runs).map(|(entry, (run, _))| Entrant {
+        entry,
+        rows: &run.classes()[class].rows,
+    });
+    let scores = scorecard::scores(&entrants.collect::<Vec<_>>(), weights);
+    for (entry, score) in entries.iter_mut().zip(scores) {
+        entry.score = score;
+    }
+
+    let Some((baseline, others)) = entries.split_first_mut() else {
+        return entries;
+    };
+    for entry in others {
+        entry.differences = verdict::changes(
+            (&baseline.figures, &baseline.measurements),
+            (&entry.figures, &entry.measurements),
+            classes,
+        );
+        for (groups, old_groups) in entry.by.values_mut().zip(baseline.by.values()) {
+            let count = groups.len();
+            for group in groups {
+                let old = old_groups
+                    .iter()
+                    .find(|old| old.slice.name == group.slice.name);
+                group.differences = old.map_or_else(Vec::new, |old| {
+                    verdict::changes(
+                        (&old.slice.figures, &old.measurements),
+                        (&group.slice.figures, &group.measurements),
+                        count,
+                    )
+                });
+            }
         }
     }
     entries
+}
+
+impl Entry {
+    fn of(
+        (run, report): &(Run, Report),
+        name: &str,
+        metrics: &[Metric],
+        max_unjudged: f64,
+    ) -> Self {
+        let (rows, class) = (&run.classes()[name].rows, &report.classes[name]);
+        let measure = |&metric: &Metric| match metric {
+            Metric::Goodput => {
+                let value = class.figures.sustained_goodput();
+                (
+                    metric,
+                    value.map(|value| {
+                        Measurement::of_goodput(rows, value, drain_share(run, report))
+                    }),
+                )
+            }
+            _ => (metric, metric.measure(rows.iter())),
+        };
+        let judged = class.figures.good + class.figures.miss;
+        let by =
+            run.selection
+                .by
+                .iter()
+                .zip(&run.groups)
+                .enumerate()
+                .map(|(index, (key, names))| {
+                    let places = group(rows, |row| names.name(row.kind.groups[index]));
+                    let of_slice = |slice: &Slice| {
+                        let rows = || {
+                            places[&*slice.name]
+                                .iter()
+                                .map(|&place| &rows[place as usize])
+                        };
+                        let metrics = metrics
+                            .iter()
+                            .filter(|metric| **metric == Metric::Attainment || metric.is_median());
+                        Group {
+                            slice: slice.clone(),
+                            differences: Vec::new(),
+                            measurements: metrics
+                                .map(|&metric| (metric, metric.measure(rows())))
+                                .collect(),
+                        }
+                    };
+                    (
+                        key.clone(),
+                        class.slices.by[key].iter().map(of_slice).collect(),
+                    )
+                });
+        Self {
+            figures: class.figures.clone(),
+            cost_per_1000_good: class.cost_per_1000_good,
+            evidence: class.evidence,
+            no_evidence: class
+                .evidence
+                .objection(max_unjudged)
+                .or_else(|| (judged == 0).then(|| "it has no judged request".to_owned())),
+            score: Score::default(),
+            differences: Vec::new(),
+            by: by.collect(),
+            measurements: metrics.iter().map(measure).collect(),
+        }
+    }
+
+    fn value(&self, metric: Metric) -> Option<f64> {
+        let (_, measurement) = self
+            .measurements
+            .iter()
+            .find(|(known, _)| *known == metric)?;
+        measurement.as_ref().map(Measurement::value)
+    }
+}
+
+/// The share of a short run that came after its last arrival. A growing queue earns its drain.
+fn drain_share(run: &Run, report: &Report) -> f64 {
+    let extent = run
+        .timing
+        .on_one_clock()
+        .filter(|_| report.queue == Queue::TooShort);
+    extent.map_or(0.0, |extent| {
+        (extent.last_end - extent.last_arrival) as f64
+            / (extent.last_end - extent.first_arrival).max(1) as f64
+    })
 }

@@ -6,8 +6,9 @@ use std::str::FromStr;
 use goodput::Objective::{E2e, Tpot, Ttft};
 use serde::Serialize;
 
+use super::{Entry, Metric};
+use crate::analysis::Row;
 use crate::analysis::stats::Share;
-use crate::analysis::{ClassReport, Row};
 
 /// Prompts of more tokens than this are long.
 const LONG_PROMPT: u64 = 4096;
@@ -52,67 +53,73 @@ impl Part {
     }
 
     /// From 0 to 1 for each run, or `None` if a run lacks the data.
-    fn scores(self, runs: &[Entrant<'_>]) -> Option<Vec<f64>> {
+    fn scores(self, runs: &[&Entrant<'_>]) -> Option<Vec<f64>> {
         let each = |figure: &dyn Fn(&Entrant<'_>) -> Option<f64>| {
-            runs.iter().map(figure).collect::<Option<Vec<_>>>()
-        };
-        let is_known = |objective| {
             runs.iter()
-                .all(|run| run.report.figures.latency(objective).is_some())
+                .map(|run| figure(run))
+                .collect::<Option<Vec<_>>>()
         };
-        let mut times: Vec<_> = [Ttft, Tpot]
-            .into_iter()
-            .filter(|&objective| is_known(objective))
-            .collect();
-        if times.is_empty() {
-            times.push(E2e);
-        }
-        let of_times = |figure: fn(f64, f64) -> f64| {
-            average(times.iter().map(|&objective| {
-                let spread = |run: &Entrant<'_>| {
-                    run.report
-                        .figures
-                        .latency(objective)
-                        .map(|spread| figure(spread.p50, spread.p99))
+        // A time earns credit only for the share of requests that were answered.
+        let of_time = |objective, figure: fn(f64, f64) -> f64| {
+            each(&|run| {
+                let answered = run.entry.figures.answered_share()?;
+                let time = |percentile| {
+                    Some(
+                        run.entry
+                            .value(Metric::Latency(objective, percentile))?
+                            .max(1e-3),
+                    )
                 };
-                each(&spread).map(against_least)
-            }))
+                match answered {
+                    0.0 => Some(0.0),
+                    _ => Some(answered / figure(time(50)?, time(99)?)),
+                }
+            })
+            .map(against_best)
+        };
+        let of_times = |figure| {
+            average([Ttft, Tpot].map(|time| of_time(time, figure))).or_else(|| of_time(E2e, figure))
         };
         match self {
             Self::Latency => average([of_times(|p50, _| p50), of_times(|_, p99| p99)]),
             Self::Stability => average([
-                each(&|run| run.report.figures.attainment),
-                of_times(|p50, p99| p99.max(1e-3) / p50.max(1e-3)),
+                each(&|run| run.entry.figures.attainment),
+                of_times(|p50, p99| p99 / p50),
             ]),
-            Self::Throughput => each(&|run| run.report.figures.goodput_rps).map(|rates| {
-                let best = rates.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-                rates.iter().map(|rate| rate / best).collect()
-            }),
+            Self::Throughput => {
+                each(&|run| run.entry.figures.sustained_goodput()).map(against_best)
+            }
             // A run with no good request has no cost for one, and must not gain by that.
-            Self::Cost => each(&|run| {
-                run.report
-                    .cost_per_1000_good
-                    .or((run.report.figures.good == 0).then_some(f64::INFINITY))
+            Self::Cost => each(&|run| match run.entry.figures.good {
+                0 => Some(0.0),
+                _ => Some(1.0 / run.entry.cost_per_1000_good?.max(1e-12)),
             })
-            .filter(|costs| costs.iter().any(|cost| cost.is_finite()))
-            .map(against_least),
+            .filter(|merits| merits.iter().any(|&merit| merit > 0.0))
+            .map(against_best),
             Self::LongContext => each(&|run| {
                 let answer = |row: &Row| {
                     row.is_good()
-                        .filter(|_| row.input_tokens.get() > Some(LONG_PROMPT))
+                        .filter(|_| row.input_tokens() > Some(LONG_PROMPT))
                 };
-                Share::of(run.rows.iter().map(answer)).ratio()
+                let is_dead = run.entry.figures.answered_share() == Some(0.0);
+                Share::of(run.rows.iter().map(answer))
+                    .ratio()
+                    .or(is_dead.then_some(0.0))
+            })
+            .filter(|_| {
+                runs.iter().any(|run| {
+                    run.rows
+                        .iter()
+                        .any(|row| row.input_tokens() > Some(LONG_PROMPT))
+                })
             }),
         }
     }
 }
 
-fn against_least(values: Vec<f64>) -> Vec<f64> {
-    let least = values.iter().copied().fold(f64::INFINITY, f64::min);
-    values
-        .iter()
-        .map(|&value| if value == least { 1.0 } else { least / value })
-        .collect()
+fn against_best(merits: Vec<f64>) -> Vec<f64> {
+    let best = merits.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    merits.iter().map(|merit| merit / best).collect()
 }
 
 /// For each run, the mean of the scores that all runs have.
@@ -169,12 +176,12 @@ impl FromStr for Weights {
 
 /// One class of one run.
 #[derive(Debug)]
-pub struct Entrant<'a> {
-    pub report: &'a ClassReport,
+pub(super) struct Entrant<'a> {
+    pub entry: &'a Entry,
     pub rows: &'a [Row],
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Score {
     /// The weighted mean of the parts.
     pub total: Option<f64>,
@@ -182,14 +189,17 @@ pub struct Score {
     pub parts: BTreeMap<Part, f64>,
 }
 
-pub fn scores(runs: &[Entrant<'_>], weights: &Weights) -> Vec<Score> {
+/// A run that is no evidence gets no score, and has no say in those of the others.
+pub(super) fn scores(runs: &[Entrant<'_>], weights: &Weights) -> Vec<Score> {
+    let is_scored = |run: &&Entrant<'_>| run.entry.no_evidence.is_none();
+    let scored: Vec<_> = runs.iter().filter(is_scored).collect();
     let parts: Vec<_> = weights
         .0
         .keys()
-        .filter_map(|&part| Some((part, part.scores(runs)?)))
+        .filter_map(|&part| Some((part, part.scores(&scored)?)))
         .collect();
     let weight: f64 = parts.iter().map(|(part, _)| weights.0[part]).sum();
-    let score = |run: usize| {
+    let mut scores = (0..scored.len()).map(|run| {
         let parts: BTreeMap<_, _> = parts
             .iter()
             .map(|(part, scores)| (*part, 100.0 * scores[run]))
@@ -202,6 +212,13 @@ pub fn scores(runs: &[Entrant<'_>], weights: &Weights) -> Vec<Score> {
             total: (weight > 0.0).then(|| sum / weight),
             parts,
         }
-    };
-    (0..runs.len()).map(score).collect()
+    });
+    runs.iter()
+        .map(|run| {
+            is_scored(&run)
+                .then(|| scores.next())
+                .flatten()
+                .unwrap_or_default()
+        })
+        .collect()
 }

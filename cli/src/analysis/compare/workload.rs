@@ -51,13 +51,12 @@ pub fn warning(baseline: &Run, other: &Run) -> Option<String> {
             }
         };
         compare("prompt tokens on average", &|rows| {
-            Mean::of(rows, |row| row.input_tokens.get())
+            Mean::of(rows, |row| row.input_tokens())
         });
         compare("output tokens on average", &|rows| {
             Mean::of(rows, |row| {
-                row.output_tokens
-                    .get()
-                    .filter(|_| row.outcome == goodput::Outcome::Completed)
+                row.output_tokens()
+                    .filter(|_| row.kind.outcome == goodput::Outcome::Completed)
             })
         });
         if !is_closed {
@@ -94,8 +93,8 @@ impl Mean {
 
     /// With the error that Poisson arrivals have.
     fn arrival_rate(rows: &[Row]) -> Option<Self> {
-        let timed = &rows[rows.partition_point(|row| row.start.get().is_none())..];
-        let span = timed.last()?.start.get()? - timed.first()?.start.get()?;
+        let timed = &rows[rows.partition_point(|row| row.start().is_none())..];
+        let span = timed.last()?.start()? - timed.first()?.start()?;
         let gaps = (timed.len() - 1) as f64;
         let value = gaps / (span as f64 / 1e6);
         (span > 0).then(|| Self {

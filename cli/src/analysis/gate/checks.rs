@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use goodput::Slo;
 use serde::Serialize;
 
 use crate::analysis::compare::{Difference, Metric};
-use crate::analysis::{ClassReport, ClassRun, Report, Run};
+use crate::analysis::evidence::{Evidence, Standing};
+use crate::analysis::{ClassReport, ClassRun, Report, Run, limits};
 use crate::render::format::{count, counted, exact_percent, percent};
 
 /// The most often that a run no worse than its baseline may fail by chance, over all checks.
@@ -26,21 +28,26 @@ pub struct Tolerance {
     pub latency: f64,
     /// As a difference of shares.
     pub share: f64,
+    /// The share of a run that may say nothing.
+    pub unjudged: f64,
 }
 
 #[derive(Debug, Serialize)]
 pub struct ClassChecks {
     pub tiers: Vec<TargetCheck>,
     pub against_baseline: Vec<BaselineCheck>,
-    /// What could not be checked, and keeps the class from passing.
+    pub evidence: Evidence,
+    /// Each thing that keeps the class from passing.
     #[serde(skip)]
-    gaps: Vec<String>,
+    pub findings: Vec<(Ruling, String)>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct TargetCheck {
     pub tier: String,
+    pub limits: String,
     pub target: f64,
+    /// A request with no data for a limit is not counted as good.
     pub attainment: Option<f64>,
     pub judged: u64,
     pub min_samples: u64,
@@ -52,17 +59,16 @@ pub struct BaselineCheck {
     #[serde(flatten)]
     pub difference: Difference,
     pub tolerance: f64,
-    /// `None` for a percentile that too few requests lie beyond. It is then left to the others.
+    /// `None` for a p99 that too few requests lie beyond. It is then left to the others.
     pub result: Option<Ruling>,
 }
 
 /// The checks of each class that has requests in either run.
 pub fn of(
-    candidate: &(Run, Report),
+    (run, report): &(Run, Report),
     baseline: Option<&(Run, Report)>,
     tolerance: Tolerance,
 ) -> BTreeMap<String, ClassChecks> {
-    let (run, report) = candidate;
     let before =
         |name: &str| baseline.map(|(run, report)| (&run.classes()[name], &report.classes[name]));
     let classes: Vec<_> = run
@@ -82,20 +88,23 @@ pub fn of(
     let check = |(name, class): (&String, &ClassRun)| {
         let report = &report.classes[name];
         let mut checks = ClassChecks {
-            tiers: target_checks(class, report),
+            tiers: Vec::new(),
             against_baseline: Vec::new(),
-            gaps: unjudged_limits(report),
+            evidence: report.evidence,
+            findings: Vec::new(),
         };
+        for ((_, slo), standing) in class.class.tiers().zip(&report.standings) {
+            checks.check_target(slo, standing, report, tolerance);
+        }
         if let Some((old, old_report)) = before(name) {
             let needed = class.class.slo().min_samples();
-            if judged(old_report) < needed {
-                let has = counted(judged(old_report), "judged request");
-                checks.gaps.push(format!(
-                    "the baseline has {has}, and {} are needed",
-                    count(needed)
-                ));
+            let objection = old_report.evidence.objection(tolerance.unjudged);
+            if let Some(why) = objection.or_else(|| too_few(judged(old_report), needed)) {
+                checks.doubt(format!("the baseline shows nothing, as {why}"));
             } else if judged(report) >= needed {
-                checks.against_baseline = baseline_checks(class, old, tolerance, tail);
+                for metric in Metric::of_quality(class) {
+                    checks.check_against(metric, class, old, tolerance, tail);
+                }
             }
         }
         (name.clone(), checks)
@@ -107,137 +116,116 @@ fn judged(report: &ClassReport) -> u64 {
     report.figures.good + report.figures.miss
 }
 
-fn target_checks(class: &ClassRun, report: &ClassReport) -> Vec<TargetCheck> {
-    let check = |(tier, slo): (&str, &goodput::Slo)| {
-        let (attainment, judged, unjudged) = match report.tiers.get(tier) {
-            Some(tier) => (tier.attainment, tier.good + tier.miss, tier.unjudged),
-            None => (report.figures.attainment, judged(report), 0),
-        };
-        let result = match attainment.filter(|_| judged >= slo.min_samples()) {
-            Some(attainment) if attainment < slo.target() => Ruling::Fail,
-            Some(_) if unjudged * 2 <= judged => Ruling::Pass,
-            _ => Ruling::Inconclusive,
-        };
-        TargetCheck {
-            tier: tier.to_owned(),
-            target: slo.target(),
-            attainment,
-            judged,
-            min_samples: slo.min_samples(),
-            result,
-        }
-    };
-    class.class.tiers().map(check).collect()
+fn too_few(judged: u64, needed: u64) -> Option<String> {
+    (judged < needed.max(1)).then(|| {
+        let judged = counted(judged, "judged request");
+        format!("it has {judged}, and {} are needed", count(needed.max(1)))
+    })
 }
 
-/// A limit that most requests have no data for has not been passed.
-fn unjudged_limits(report: &ClassReport) -> Vec<String> {
-    let unjudged = report.figures.unjudged.iter();
-    unjudged
-        .filter(|&(objective, &requests)| {
-            requests * 2 > judged(report) || report.objectives[objective].attainment.is_none()
-        })
-        .map(|(objective, &requests)| {
-            format!(
-                "the {objective} limit is unjudged in {}",
-                counted(requests, "request")
-            )
-        })
-        .collect()
-}
+impl ClassChecks {
+    fn doubt(&mut self, reason: String) {
+        self.findings.push((Ruling::Inconclusive, reason));
+    }
 
-fn baseline_checks(
-    class: &ClassRun,
-    baseline: &ClassRun,
-    tolerance: Tolerance,
-    tail: f64,
-) -> Vec<BaselineCheck> {
-    let check = |metric: Metric| {
-        let (before, after) = (
-            metric.measure(&baseline.rows, None)?,
-            metric.measure(&class.rows, None)?,
+    fn check_target(
+        &mut self,
+        slo: &Slo,
+        standing: &Standing,
+        report: &ClassReport,
+        tolerance: Tolerance,
+    ) {
+        let counted = standing.good + standing.miss;
+        let target = exact_percent(standing.target);
+        let finding = if standing.is_surely_under_target() && counted >= standing.min_samples {
+            let attainment = percent(standing.good as f64 / counted as f64);
+            let at_most = if standing.good_but_unjudged > 0 {
+                "at most "
+            } else {
+                ""
+            };
+            Some((
+                Ruling::Fail,
+                format!("attainment is {at_most}{attainment}, under the target of {target}"),
+            ))
+        } else {
+            let objection = standing
+                .evidence(report.evidence)
+                .objection(tolerance.unjudged);
+            objection
+                .or_else(|| too_few(standing.judged(), standing.min_samples))
+                .or_else(|| {
+                    (!standing.meets_target()).then(|| {
+                        let unjudged = count(standing.good_but_unjudged);
+                        format!("it meets {target} only if the {unjudged} with no data for a limit were good")
+                    })
+                })
+                .map(|reason| (Ruling::Inconclusive, reason))
+        };
+        self.tiers.push(TargetCheck {
+            tier: standing.tier.clone(),
+            limits: limits::describe(slo),
+            target: standing.target,
+            attainment: standing.attainment(),
+            judged: standing.judged(),
+            min_samples: standing.min_samples,
+            result: finding.as_ref().map_or(Ruling::Pass, |(ruling, _)| *ruling),
+        });
+        self.findings.extend(
+            finding.map(|(ruling, reason)| match report.standings.len() {
+                1 => (ruling, reason),
+                _ => (ruling, format!("in tier {}, {reason}", standing.tier)),
+            }),
         );
+    }
+
+    fn check_against(
+        &mut self,
+        metric: Metric,
+        class: &ClassRun,
+        baseline: &ClassRun,
+        tolerance: Tolerance,
+        tail: f64,
+    ) {
+        let Some(before) = metric.measure(baseline.rows.iter()) else {
+            return;
+        };
+        let Some(after) = metric.measure(class.rows.iter()) else {
+            if metric.is_median() {
+                self.doubt(format!(
+                    "the baseline has a {metric}, and this run has none"
+                ));
+            }
+            return;
+        };
         let difference = Difference::new(metric, &before, &after, tail);
         let tolerance = if metric.is_share() {
             tolerance.share
         } else {
             tolerance.latency
         };
-        let result = difference.worsening().map(|[least, _]| {
-            if least > tolerance {
-                Ruling::Fail
-            } else {
-                Ruling::Pass
+        let went = format!(
+            "{metric} went from {} to {}",
+            metric.show(difference.baseline),
+            metric.show(difference.value)
+        );
+        let result = match difference.worsening() {
+            Some([least, _]) if least > tolerance => {
+                self.findings.push((Ruling::Fail, went));
+                Some(Ruling::Fail)
             }
-        });
-        Some(BaselineCheck {
+            _ if difference.may_have_doubled(tolerance) => {
+                self.doubt(format!(
+                    "{went}, and these runs cannot rule out that it doubled"
+                ));
+                Some(Ruling::Inconclusive)
+            }
+            interval => interval.map(|_| Ruling::Pass),
+        };
+        self.against_baseline.push(BaselineCheck {
             difference,
             tolerance,
             result,
-        })
-    };
-    Metric::of_quality(class)
-        .into_iter()
-        .filter_map(check)
-        .collect()
-}
-
-impl ClassChecks {
-    /// Each thing that keeps the class from passing, as a sentence.
-    pub fn findings(&self, class: &str) -> Vec<(Ruling, String)> {
-        let mut findings = Vec::new();
-        for check in &self.tiers {
-            let tier = if self.tiers.len() > 1 {
-                format!(" in tier {}", check.tier)
-            } else {
-                String::new()
-            };
-            let reason = match (check.result, check.attainment) {
-                (Ruling::Pass, _) => continue,
-                (Ruling::Fail, Some(attainment)) => format!(
-                    "attainment{tier} is {}, under the target of {}",
-                    percent(attainment),
-                    exact_percent(check.target)
-                ),
-                _ if check.judged >= check.min_samples.max(1) => {
-                    format!("most requests have no data for a limit{tier}")
-                }
-                _ => format!(
-                    "it has {}{tier}, and {} are needed",
-                    counted(check.judged, "judged request"),
-                    count(check.min_samples)
-                ),
-            };
-            findings.push((check.result, reason));
-        }
-        for check in self
-            .against_baseline
-            .iter()
-            .filter(|check| check.result == Some(Ruling::Fail))
-        {
-            let Difference {
-                metric,
-                baseline,
-                value,
-                ..
-            } = check.difference;
-            findings.push((
-                Ruling::Fail,
-                format!(
-                    "{metric} went from {} to {}",
-                    metric.show(baseline),
-                    metric.show(value)
-                ),
-            ));
-        }
-        findings.extend(
-            self.gaps
-                .iter()
-                .map(|gap| (Ruling::Inconclusive, gap.clone())),
-        );
-        findings
-            .into_iter()
-            .map(|(ruling, reason)| (ruling, format!("Class {class}: {reason}.")))
-            .collect()
+        });
     }
 }

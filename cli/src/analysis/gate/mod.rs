@@ -34,20 +34,24 @@ impl Gate {
         let mut warnings =
             Vec::from_iter(baseline.and_then(|(run, _)| workload::warning(run, &candidate.0)));
         for (run, report) in [candidate].into_iter().chain(baseline) {
-            warnings.extend(
-                report
-                    .warnings
-                    .iter()
-                    .map(|warning| run.input.attributed(warning)),
-            );
+            warnings.extend(report.warnings_among_others(run));
         }
         let classes = checks::of(candidate, baseline, tolerance);
-        let mut findings: Vec<_> = classes
-            .iter()
-            .flat_map(|(name, checks)| checks.findings(name))
-            .collect();
+        let mut findings = Vec::new();
+        for (name, checks) in &classes {
+            let sentence =
+                |(ruling, reason): &(_, String)| (*ruling, format!("Class {name}: {reason}."));
+            findings.extend(checks.findings.iter().map(sentence));
+        }
         if classes.is_empty() {
-            findings.push((Ruling::Inconclusive, "There are no requests.".to_owned()));
+            let why = candidate
+                .0
+                .why_empty()
+                .unwrap_or_else(|| "all are warm-up".to_owned());
+            findings.push((
+                Ruling::Inconclusive,
+                format!("There are no requests: {why}."),
+            ));
         }
         findings.sort_by_key(|&(result, _)| std::cmp::Reverse(result));
         Self {

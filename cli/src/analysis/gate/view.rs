@@ -2,19 +2,14 @@
 
 use super::Gate;
 use super::checks::{BaselineCheck, Ruling, TargetCheck};
-use crate::render::format::{count, exact_percent, or_dash, percent};
-use crate::render::{Document, Section, Table};
+use crate::render::format::{count, counted, exact_percent, or_dash, percent};
+use crate::render::{Document, Section, Table, Tone};
 
 pub fn document(gate: &Gate) -> Document {
-    let mut document = Document::new(match gate.result {
-        Ruling::Pass => "PASS",
-        Ruling::Inconclusive => "INCONCLUSIVE",
-        Ruling::Fail => "FAIL",
-    });
-    if !gate.reasons.is_empty() {
-        document
-            .sections
-            .push(gate.reasons.iter().fold(Section::new("Why"), Section::text));
+    let mut document = Document::answering(verdict(gate), mark(Some(gate.result)).1);
+    if gate.reasons.len() > 1 {
+        let why = gate.reasons.iter().fold(Section::new("Why"), Section::text);
+        document.sections.push(why);
     }
     document
         .sections
@@ -25,32 +20,63 @@ pub fn document(gate: &Gate) -> Document {
             section = section
                 .heading("Against the baseline")
                 .table(against_baseline(&checks.against_baseline))
-                .text("A figure fails if its whole interval lies beyond the tolerance.");
+                .text(
+                    "A figure fails if its whole interval lies beyond the tolerance. A median is \
+                     inconclusive if its interval reaches twice the baseline.",
+                );
         }
         document.sections.push(section);
     }
     document
 }
 
-fn word(ruling: Option<Ruling>) -> &'static str {
+fn verdict(gate: &Gate) -> String {
+    let word = match gate.result {
+        Ruling::Pass => "PASS",
+        Ruling::Inconclusive => "INCONCLUSIVE",
+        Ruling::Fail => "FAIL",
+    };
+    if let Some(reason) = gate.reasons.first() {
+        return format!("{word}. {reason}");
+    }
+    let classes = || gate.classes.values();
+    let judged = classes()
+        .filter_map(|class| class.tiers.first())
+        .map(|main| main.judged);
+    let is_compared = classes().any(|class| !class.against_baseline.is_empty());
+    format!(
+        "{word}. Every target is met on {}{}.",
+        counted(judged.sum(), "request"),
+        if is_compared {
+            ", and nothing is clearly worse than the baseline"
+        } else {
+            ""
+        }
+    )
+}
+
+fn mark(ruling: Option<Ruling>) -> (&'static str, Tone) {
     match ruling {
-        Some(Ruling::Pass) => "pass",
-        Some(Ruling::Inconclusive) => "inconclusive",
-        Some(Ruling::Fail) => "FAIL",
-        None => "too few to check",
+        Some(Ruling::Pass) => ("✓ pass", Tone::Good),
+        Some(Ruling::Inconclusive) => ("? inconclusive", Tone::Doubt),
+        Some(Ruling::Fail) => ("✗ FAIL", Tone::Bad),
+        None => ("too few to check", Tone::Muted),
     }
 }
 
 fn targets(checks: &[TargetCheck]) -> Table {
-    let mut table = Table::new(["tier", "judged", "attainment", "target", "result"]);
+    let mut table = Table::new(["tier", "limits", "judged", "attainment", "target", "result"]);
     for check in checks {
+        let (result, tone) = mark(Some(check.result));
         table.row([
             check.tier.as_str(),
+            &check.limits,
             &count(check.judged),
             &or_dash(check.attainment, percent),
             &exact_percent(check.target),
-            word(Some(check.result)),
+            result,
         ]);
+        table.colour(5, tone);
     }
     table
 }
@@ -65,28 +91,25 @@ fn against_baseline(checks: &[BaselineCheck]) -> Table {
         "tolerance",
         "result",
     ]);
-    for BaselineCheck {
-        difference,
-        tolerance,
-        result,
-    } in checks
-    {
-        let metric = difference.metric;
-        let is_in_doubt =
-            *result == Some(Ruling::Pass) && difference.observed_worsening() > *tolerance;
+    for check in checks {
+        let (difference, metric) = (&check.difference, check.difference.metric);
+        let (result, tone) = match (check.result, difference.worsening()) {
+            (Some(Ruling::Pass), Some([_, most])) if most < 0.0 => ("✓ pass, better", Tone::Good),
+            (Some(Ruling::Pass), _) if difference.observed_worsening() > check.tolerance => {
+                ("✓ pass, within chance", Tone::Muted)
+            }
+            (result, _) => mark(result),
+        };
         table.row([
             metric.to_string().as_str(),
             &metric.show(difference.baseline),
             &metric.show(difference.value),
             &metric.show_change(difference.change),
             &metric.show_interval(difference.interval),
-            metric.show_change(*tolerance).trim_start_matches('+'),
-            if is_in_doubt {
-                "pass, within chance"
-            } else {
-                word(*result)
-            },
+            metric.show_change(check.tolerance).trim_start_matches('+'),
+            result,
         ]);
+        table.colour(6, tone);
     }
     table
 }

@@ -88,7 +88,7 @@ fn over_time(class: &ClassReport, figure: impl Fn(&Figures) -> Option<f64>) -> V
     periods
         .filter_map(|period| {
             Some((
-                f64::midpoint(period.from_s, period.to_s),
+                f64::midpoint(period.span.from_s, period.span.to_s),
                 figure(&period.slice.figures)?,
             ))
         })

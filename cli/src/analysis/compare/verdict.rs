@@ -1,0 +1,180 @@
+//! From differences to words: better, worse, or too uncertain to say.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::difference::Measurement;
+use super::{Difference, Entry, Metric};
+use crate::analysis::Figures;
+use crate::analysis::stats::TAIL_OF_95;
+
+/// If a run answers this much less of its requests, its times are those of the lucky ones.
+const FEWER_ANSWERED: f64 = 0.05;
+const MAX_REASONS: usize = 3;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    #[serde(flatten)]
+    pub difference: Difference,
+    pub reading: Reading,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reading {
+    Better,
+    Worse,
+    /// Beyond its own 95% interval, as one of many figures will be by chance.
+    ProbablyBetter,
+    ProbablyWorse,
+    WithinChance,
+    /// A median that may have doubled.
+    Inconclusive,
+    TooFewRequests,
+    /// The quicker run answered fewer of its requests.
+    NotComparable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Better,
+    Worse,
+    Mixed,
+    Same,
+    Inconclusive,
+}
+
+type Measured<'a> = (&'a Figures, &'a [(Metric, Option<Measurement>)]);
+
+/// `groups` is how many such lists are read together. They share the 5% chance of a wrong word.
+pub fn changes(
+    (old_figures, old): Measured<'_>,
+    (figures, new): Measured<'_>,
+    groups: usize,
+) -> Vec<Change> {
+    let strict_tail = TAIL_OF_95 / (groups * old.len()) as f64;
+    let answered = |figures: &Figures| figures.answered_share().unwrap_or(0.0);
+    let more_answered = answered(figures) - answered(old_figures);
+    let change = |((metric, before), (_, after)): (&(Metric, Option<_>), &(Metric, Option<_>))| {
+        let (before, after) = (before.as_ref()?, after.as_ref()?);
+        let difference = Difference::new(*metric, before, after, TAIL_OF_95);
+        let strict = Difference::new(*metric, before, after, strict_tail);
+        let is_time = matches!(metric, Metric::Latency(..));
+        let reading = match difference.worsening().zip(strict.worsening()) {
+            Some(([_, most], _)) if is_time && most < 0.0 && more_answered < -FEWER_ANSWERED => {
+                Reading::NotComparable
+            }
+            Some(([least, _], _)) if is_time && least > 0.0 && more_answered > FEWER_ANSWERED => {
+                Reading::NotComparable
+            }
+            Some((_, [least, _])) if least > 0.0 => Reading::Worse,
+            Some((_, [_, most])) if most < 0.0 => Reading::Better,
+            Some(([least, _], _)) if least > 0.0 => Reading::ProbablyWorse,
+            Some(([_, most], _)) if most < 0.0 => Reading::ProbablyBetter,
+            Some(_) if difference.may_have_doubled(0.0) => Reading::Inconclusive,
+            Some(_) => Reading::WithinChance,
+            // No good request at all leaves nothing to take an interval of.
+            None if *metric == Metric::Goodput
+                && figures.good == 0
+                && matches!(before, Measurement::Positive(_)) =>
+            {
+                Reading::Worse
+            }
+            None if *metric == Metric::Goodput
+                && old_figures.good == 0
+                && matches!(after, Measurement::Positive(_)) =>
+            {
+                Reading::Better
+            }
+            None => Reading::TooFewRequests,
+        };
+        Some(Change {
+            difference,
+            reading,
+        })
+    };
+    old.iter().zip(new).filter_map(change).collect()
+}
+
+/// The verdict on one run against the first, and a sentence that gives it.
+pub fn of_run(
+    run: usize,
+    names: &[String],
+    classes: &BTreeMap<String, Vec<Entry>>,
+) -> (Verdict, String) {
+    let (name, baseline) = (&names[run], &names[0]);
+    let place = |class: &str| match classes.len() {
+        1 => String::new(),
+        _ => format!(" in class {class}"),
+    };
+    let is_evidence = |entries: &[Entry]| {
+        [0, run]
+            .iter()
+            .all(|&run| entries[run].no_evidence.is_none())
+    };
+    let list = |is_wanted: &dyn Fn(&Change) -> bool| {
+        let mut reasons = Vec::new();
+        for (class, entries) in classes.iter().filter(|(_, entries)| is_evidence(entries)) {
+            for change in entries[run]
+                .differences
+                .iter()
+                .filter(|change| is_wanted(change))
+            {
+                let Difference { metric, change, .. } = change.difference;
+                reasons.push(format!(
+                    "{metric} {}{}",
+                    metric.show_change(change),
+                    place(class)
+                ));
+            }
+        }
+        reasons.truncate(MAX_REASONS);
+        Some(reasons.join(", ")).filter(|reasons| !reasons.is_empty())
+    };
+    let no_evidence = classes.iter().find_map(|(class, entries)| {
+        [run, 0].into_iter().find_map(|run| {
+            let why = entries[run].no_evidence.as_ref()?;
+            Some(format!(
+                "{} shows nothing{}, as {why}",
+                names[run],
+                place(class)
+            ))
+        })
+    });
+    let doubt = no_evidence
+        .or_else(|| {
+            classes
+                .is_empty()
+                .then(|| "no request was measured".to_owned())
+        })
+        .or_else(|| {
+            let medians = list(&|change| {
+                change.reading != Reading::NotComparable && change.difference.may_have_doubled(0.0)
+            })?;
+            Some(format!("a doubled median cannot be ruled out ({medians})"))
+        });
+    let worse = list(&|change| change.reading == Reading::Worse);
+    let better = list(&|change| change.reading == Reading::Better);
+    let (verdict, words) = match (worse, better, doubt) {
+        (Some(worse), Some(better), _) => (
+            Verdict::Mixed,
+            format!("is worse than {baseline} in {worse}, and better in {better}"),
+        ),
+        (Some(worse), None, _) => (Verdict::Worse, format!("is worse than {baseline}: {worse}")),
+        (None, _, Some(doubt)) => (
+            Verdict::Inconclusive,
+            format!("against {baseline} is inconclusive: {doubt}"),
+        ),
+        (None, Some(better), None) => (
+            Verdict::Better,
+            format!("is better than {baseline}: {better}"),
+        ),
+        (None, None, None) => (
+            Verdict::Same,
+            format!("does not clearly differ from {baseline}"),
+        ),
+    };
+    (verdict, format!("{name} {words}."))
+}

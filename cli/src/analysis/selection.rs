@@ -1,0 +1,117 @@
+//! Which requests of a file are looked at, and by what they are split.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use goodput::Record;
+
+use super::clock::{DAY, Moment};
+use super::names::UNKNOWN;
+use super::row::{attribute, start_of};
+
+/// How many names `--by` takes.
+pub const MAX_BREAKDOWNS: usize = 4;
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub since: Option<Bound>,
+    pub until: Option<Bound>,
+    pub conditions: Vec<Condition>,
+    pub by: Vec<String>,
+}
+
+/// One end of a window of arrivals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bound {
+    At(Moment),
+    /// Microseconds after midnight UTC, on any day.
+    TimeOfDay(u64),
+}
+
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub key: String,
+    pub value: String,
+    pub is_negated: bool,
+}
+
+impl Selection {
+    /// `class` is the class that the request is judged in.
+    pub fn keeps(&self, record: &Record, class: &str) -> bool {
+        let has = |condition: &Condition| {
+            let value = value_of(record, class, &condition.key);
+            value.as_deref().unwrap_or(UNKNOWN) == condition.value
+        };
+        // Values that are asked of one key are alternatives.
+        let holds = |condition: &Condition| match condition.is_negated {
+            true => !has(condition),
+            false => self
+                .conditions
+                .iter()
+                .any(|other| other.key == condition.key && !other.is_negated && has(other)),
+        };
+        self.conditions.iter().all(holds) && self.is_in_window(record)
+    }
+
+    fn is_in_window(&self, record: &Record) -> bool {
+        if self.since.or(self.until).is_none() {
+            return true;
+        }
+        let Some(start) = start_of(record) else {
+            return false;
+        };
+        let is_from = |bound| match bound {
+            Bound::At(moment) => start >= moment.0,
+            Bound::TimeOfDay(time) => start % DAY >= time,
+        };
+        let after = self.since.is_none_or(is_from);
+        let before = !self.until.is_some_and(is_from);
+        match (self.since, self.until) {
+            // The window spans midnight.
+            (Some(Bound::TimeOfDay(since)), Some(Bound::TimeOfDay(until))) if until < since => {
+                after || before
+            }
+            _ => after && before,
+        }
+    }
+
+    /// Whether it picks requests by how they fared. What is left then looks like an outage.
+    pub fn picks_by_result(&self) -> bool {
+        let mut keys = self.conditions.iter().map(|condition| &*condition.key);
+        keys.any(|key| matches!(key, "outcome" | "status"))
+    }
+}
+
+/// A field of the record, or else a label, or else an attribute.
+pub fn value_of<'a>(record: &'a Record, class: &'a str, key: &str) -> Option<Cow<'a, str>> {
+    let text = match key {
+        "class" => Some(record.class.as_deref().unwrap_or(class)),
+        "model" => record.model.as_deref(),
+        "route" => record.route.as_deref(),
+        "outcome" => Some(record.outcome.as_str()),
+        "status" => return record.status.map(|status| status.to_string().into()),
+        _ => match key.split_once('.') {
+            Some(("attributes", name)) => attribute(record, name),
+            _ => attribute(record, key),
+        },
+    };
+    text.map(Cow::from)
+}
+
+/// As the options that chose the requests.
+impl fmt::Display for Selection {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bound = |(flag, bound)| match bound? {
+            Bound::At(moment) => Some(format!("{flag} {moment}")),
+            Bound::TimeOfDay(time) => Some(format!("{flag} {}", Moment(time).time_of_day())),
+        };
+        let condition = |condition: &Condition| {
+            let sign = if condition.is_negated { "!=" } else { "=" };
+            format!("--where {}{sign}{}", condition.key, condition.value)
+        };
+        let bounds = [("--since", self.since), ("--until", self.until)].map(bound);
+        let conditions = self.conditions.iter().map(condition);
+        let options: Vec<_> = bounds.into_iter().flatten().chain(conditions).collect();
+        formatter.write_str(&options.join(" "))
+    }
+}
