@@ -13,12 +13,29 @@ cd "$SCRATCH"
 "$GOODPUT" rules --config names.toml --runbook-url 'https://wiki.example/{{ops}}' >names.rules
 fleets=(--config chat.toml --selector 'job="api",zone=~"eu-.*"' --group-by namespace)
 "$GOODPUT" rules "${fleets[@]}" >fleets.rules
+"$GOODPUT" rules --config labels.toml --by tenant,model >labels.rules
+printf '[class.chat]\nttft = "1s"\nwindow = "292y"\n' >longest.toml
+"$GOODPUT" rules --config longest.toml --interval 2m --selector 'job=~"[[]|{a}|a{,2}"' >longest.rules
 "$PROMTOOL" check rules --lint-fatal ./*.rules
 
 "$GOODPUT" rules --config names.toml --runbook-url 'https://wiki.example/{{ops}}' \
     --kubernetes --kubernetes-label release=1.0 >wrapped.yaml
+for number in {1..60}; do
+    printf '[class."<%s> & é"]\nttft = "1s"\n' "$number"
+done | sed '1i default_class = "<1> & é"' >many.toml
+"$GOODPUT" rules --config many.toml --kubernetes >many.yaml
 "$PYTHON" - <<'PYTHON'
+import json
+import re
+
 import yaml
+
+# As `kubectl apply` keeps it in an annotation.
+objects = list(yaml.safe_load_all(open("many.yaml", encoding="utf-8")))
+texts = [json.dumps(each, ensure_ascii=False, separators=(",", ":")) for each in objects]
+sizes = [len(re.sub("[<>&]", "x" * 6, text).encode()) for text in texts]
+assert len(sizes) > 1 and max(sizes) < 256 * 1024, sizes
+assert sum(len(each["spec"]["groups"]) for each in objects) == 120
 
 wrapped = yaml.safe_load(open("wrapped.yaml", encoding="utf-8"))
 assert wrapped["metadata"] == {"name": "goodput", "labels": {"release": "1.0"}}

@@ -74,7 +74,7 @@ tests:
           - exp_labels: { severity: page, class: chat, tier: main, metric_prefix: llm }
             exp_annotations:
               summary: "chat has no good requests. Failing: max_gap."
-              description: For over 5m every request has missed or is still waiting.
+              description: For 2m or more, every request has missed or is still waiting.
               runbook_url: docs/runbook.md#goodputoutage
     promql_expr_test:
       - eval_time: 4h

@@ -18,7 +18,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (config, scope) = args.scope.load()?;
-    let file = rules::file(&config, &scope, &args.rules);
+    let file = rules::file(&config, &scope, &args.rules)?;
     let header = "# Written by `goodput rules`. Change the configuration and run it again.";
     write!(std::io::stdout().lock(), "{header}\n{file}")?;
     Ok(ExitCode::SUCCESS)

@@ -6,6 +6,9 @@ pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(3_600);
 pub const DAY: Duration = Duration::from_secs(86_400);
 
+/// Prometheus holds a duration in 63 bits of nanoseconds, which is 292 years.
+pub const LONGEST_DURATION: Duration = Duration::from_nanos(i64::MAX as u64);
+
 /// A string literal on one line. PromQL and YAML agree on these escapes, so it serves both.
 pub fn quote(text: &str) -> String {
     let mut quoted = String::from('"');

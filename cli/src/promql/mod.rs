@@ -9,4 +9,4 @@ mod selector;
 mod subject;
 
 use burn::LOW_BUDGET;
-use subject::{GOOD, JUDGED};
+use subject::{GOOD, JUDGED, MISS};

@@ -1,9 +1,12 @@
 //! Which series are the service's, how they are added up, and what the results are called. The
 //! rules and the dashboard must agree on all three.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use anyhow::{Context, ensure};
 use goodput::Config;
+use goodput::metric::label;
 
 use super::selector::{self, Matcher};
 use crate::input::load_config;
@@ -22,6 +25,11 @@ pub struct ScopeArgs {
     /// with `=` is kept too
     #[arg(long, value_name = "LABELS", value_delimiter = ',', value_parser = selector::parse_label)]
     group_by: Vec<String>,
+
+    /// Adds a budget and alerts for each value of this label: `model`, or one that the
+    /// configuration declares, such as tenant. May be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    by: Vec<String>,
 }
 
 /// Under a name of its own, clap takes the list for one value.
@@ -39,13 +47,43 @@ impl ScopeArgs {
                 kept.push(label.clone());
             }
         }
-        let prefix = config.prefix().to_owned();
+        let declared: Vec<_> = config.labels().map(|(name, _)| name.to_owned()).collect();
+        for name in self
+            .group_by
+            .iter()
+            .chain(matchers.iter().map(|m| &m.label))
+        {
+            ensure!(
+                !declared.contains(name),
+                "`{name}` is a label of requests, which the gauges lack. --selector and --group-by \
+                 take labels of the scrape target; use --by {name}"
+            );
+        }
         let scope = Scope {
-            prefix,
+            prefix: config.prefix().to_owned(),
             matchers,
             kept,
+            by: self.checked_by(&declared)?,
+            declared,
         };
         Ok((config, scope))
+    }
+
+    fn checked_by(&self, declared: &[String]) -> anyhow::Result<BTreeSet<String>> {
+        for name in declared {
+            selector::parse_label(name).with_context(|| format!("rename [label.{name}]"))?;
+        }
+        let known = [&[label::MODEL.to_owned()], declared].concat();
+        let by: BTreeSet<_> = self.by.iter().map(|name| name.trim().to_owned()).collect();
+        for name in &by {
+            ensure!(
+                known.contains(name),
+                "--by {name:?}: the configuration declares no such label. Choose from {}, or use \
+                 --group-by for a label of the scrape target",
+                known.join(", ")
+            );
+        }
+        Ok(by)
     }
 }
 
@@ -54,6 +92,8 @@ pub struct Scope {
     prefix: String,
     matchers: Vec<Matcher>,
     kept: Vec<String>,
+    declared: Vec<String>,
+    by: BTreeSet<String>,
 }
 
 impl Scope {
@@ -64,6 +104,17 @@ impl Scope {
     /// The labels that tell fleets apart.
     pub fn kept(&self) -> impl Iterator<Item = &str> {
         self.kept.iter().map(String::as_str)
+    }
+
+    /// The labels that tell the requests of one class and process apart.
+    pub fn request_labels(&self) -> impl Iterator<Item = &str> {
+        let declared = self.declared.iter().map(String::as_str);
+        std::iter::once(label::MODEL).chain(declared)
+    }
+
+    /// Those of them whose values have rules of their own.
+    pub fn by(&self) -> impl Iterator<Item = &str> {
+        self.by.iter().map(String::as_str)
     }
 
     /// Whether the selector leaves `label` only one value.
@@ -79,22 +130,23 @@ impl Scope {
     }
 
     /// Selects the result of a recording rule, which has only the kept labels.
-    pub fn recorded(&self, series: Recorded, own: &[String]) -> String {
+    pub fn recorded(&self, series: Recorded, by: Option<&str>, own: &[String]) -> String {
         let matchers = self.matchers.iter();
         let kept = matchers.filter(|matcher| self.kept.contains(&matcher.label));
-        select(&self.name_of(series), own, kept)
+        select(&self.name_of(series, by), own, kept)
     }
 
-    /// Selects the rules' copy of one of the library's counters, which has all of its labels.
-    pub fn copy_of(&self, counter: &str, own: &[String]) -> String {
-        select(&self.name_of_copy(counter), own, self.matchers.iter())
+    /// Selects the rules' mark on one of the library's counters, which has all of its labels.
+    pub fn mark_of(&self, counter: &str, by: Option<&str>, own: &[String]) -> String {
+        select(&self.name_of_mark(counter, by), own, self.matchers.iter())
     }
 
-    pub fn name_of_copy(&self, counter: &str) -> String {
-        format!("instance:{}_{counter}:last", self.prefix)
+    /// Groups are evaluated at different times, so those of each label need marks of their own.
+    pub fn name_of_mark(&self, counter: &str, by: Option<&str>) -> String {
+        format!("{}:{}_{counter}:last", level("instance", by), self.prefix)
     }
 
-    pub fn name_of(&self, series: Recorded) -> String {
+    pub fn name_of(&self, series: Recorded, by: Option<&str>) -> String {
         let name = match series {
             Recorded::RequestsStep => "slo_requests:step",
             Recorded::ViolationsStep => "slo_violations:step",
@@ -106,8 +158,13 @@ impl Scope {
             Recorded::GoodputRequests => "goodput_requests:rate5m",
             Recorded::GoodputTokens => "goodput_tokens:rate5m",
         };
-        format!("class:{}_{name}", self.prefix)
+        format!("{}:{}_{name}", level(label::CLASS, by), self.prefix)
     }
+}
+
+/// By Prometheus's convention, a recorded name starts with the labels that it keeps.
+fn level(first: &str, by: Option<&str>) -> String {
+    by.map_or_else(|| first.to_owned(), |by| format!("{first}_{by}"))
 }
 
 fn select<'a>(name: &str, own: &[String], user: impl Iterator<Item = &'a Matcher>) -> String {

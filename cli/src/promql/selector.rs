@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
+use regex_syntax::ast::ErrorKind;
+use regex_syntax::ast::parse::Parser;
 
 use super::literal::quote;
 
@@ -61,12 +63,36 @@ fn parse_one(text: &str) -> anyhow::Result<(Matcher, &str)> {
         .context(EXPECTED)?;
     let (value, rest) = parse_value(rest[operator.len()..].trim_start())
         .with_context(|| format!("the value of `{label}` is incomplete or lacks its quotes"))?;
+    if operator.ends_with('~') {
+        check_pattern(&value).map_err(|fault| anyhow!("the pattern of `{label}`: {fault}"))?;
+    }
     let matcher = Matcher {
         label,
         operator,
         value,
     };
     Ok((matcher, rest))
+}
+
+/// Refuses the faults that Prometheus refuses too. Its syntax differs from Rust's in the rest.
+fn check_pattern(pattern: &str) -> anyhow::Result<()> {
+    let Err(error) = Parser::new().parse(pattern) else {
+        return Ok(());
+    };
+    let is_shared = match error.kind() {
+        ErrorKind::ClassRangeInvalid
+        | ErrorKind::EscapeUnexpectedEof
+        | ErrorKind::GroupUnclosed
+        | ErrorKind::GroupUnopened
+        | ErrorKind::UnsupportedBackreference
+        | ErrorKind::UnsupportedLookAround => true,
+        // To Prometheus, `[` within a class and `{` with nothing before it are plain characters.
+        ErrorKind::ClassUnclosed => !pattern[error.span().start.offset..].contains(']'),
+        ErrorKind::RepetitionMissing => !pattern[error.span().start.offset..].starts_with('{'),
+        _ => false,
+    };
+    ensure!(!is_shared, "{}", error.kind());
+    Ok(())
 }
 
 fn parse_value(text: &str) -> Option<(String, &str)> {
@@ -115,7 +141,11 @@ pub fn parse_label(text: &str) -> anyhow::Result<String> {
     }
     ensure!(
         !TAKEN.contains(&name) && name != PREFIX_LABEL,
-        "goodput uses `{name}` itself; give a label of the scrape target, such as job or namespace"
+        "goodput uses `{name}` itself, so a scrape target or a request cannot have that label"
+    );
+    ensure!(
+        !["inf", "nan", "without"].contains(&name.to_lowercase().as_str()),
+        "PromQL cannot group by a label named `{name}`"
     );
     Ok(name.to_owned())
 }

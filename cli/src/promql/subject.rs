@@ -18,17 +18,36 @@ pub struct Subject<'a> {
     pub scope: &'a Scope,
     class: &'a str,
     tier: Option<&'a str>,
+    /// A label of requests, each of whose values gets results of its own.
+    by: Option<&'a str>,
 }
 
 impl<'a> Subject<'a> {
     pub fn class(scope: &'a Scope, class: &'a str) -> Self {
-        let tier = None;
-        Self { scope, class, tier }
+        Self {
+            scope,
+            class,
+            tier: None,
+            by: None,
+        }
     }
 
     pub fn tier(self, tier: &'a str) -> Self {
         let tier = Some(tier);
         Self { tier, ..self }
+    }
+
+    pub fn by(self, by: Option<&'a str>) -> Self {
+        Self { by, ..self }
+    }
+
+    pub fn split_by(&self) -> Option<&'a str> {
+        self.by
+    }
+
+    /// The class that it belongs to, as a whole.
+    pub fn whole_class(&self) -> Self {
+        Self::class(self.scope, self.class)
     }
 
     /// The labels that name it, with their values.
@@ -37,16 +56,21 @@ impl<'a> Subject<'a> {
         std::iter::once((label::CLASS, self.class)).chain(tier)
     }
 
-    /// The labels of its results, for `by (…)` and `on (…)`.
-    pub fn identity(&self) -> String {
+    /// The labels of its results.
+    pub fn identity_labels(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let own = self.labels().map(|(name, _)| name);
-        let all: Vec<&str> = own.chain(self.scope.kept()).collect();
-        all.join(", ")
+        own.chain(self.by).chain(self.scope.kept())
+    }
+
+    /// The same, for `by (…)` and `on (…)`.
+    pub fn identity(&self) -> String {
+        Vec::from_iter(self.identity_labels()).join(", ")
     }
 
     /// Unique in the file, whatever the names hold.
     pub fn group_name(&self) -> String {
         let mut name = format!("goodput/{}", self.scope.prefix());
+        name.extend(self.by.map(|label| format!(":{label}")));
         for (_, value) in self.labels() {
             name += &format!("/{}", value.replace('%', "%25").replace('/', "%2F"));
         }
@@ -57,12 +81,20 @@ impl<'a> Subject<'a> {
         self.scope.raw(metric, &self.matchers(more))
     }
 
-    pub fn copy_of(&self, counter: &str) -> String {
-        self.scope.copy_of(counter, &self.matchers(&[]))
+    pub fn mark_of(&self, counter: &str, more: &[&str]) -> String {
+        self.scope.mark_of(counter, self.by, &self.matchers(more))
+    }
+
+    pub fn name_of_mark(&self, counter: &str) -> String {
+        self.scope.name_of_mark(counter, self.by)
     }
 
     pub fn recorded(&self, series: Recorded, more: &[&str]) -> String {
-        self.scope.recorded(series, &self.matchers(more))
+        self.scope.recorded(series, self.by, &self.matchers(more))
+    }
+
+    pub fn name_of(&self, series: Recorded) -> String {
+        self.scope.name_of(series, self.by)
     }
 
     /// A recorded series, over one of its windows.
@@ -75,6 +107,13 @@ impl<'a> Subject<'a> {
     pub fn requests(&self, window: Duration, verdicts: &[&str]) -> String {
         let requests = self.over(window, Recorded::Requests, verdicts);
         format!("sum by ({}) ({requests})", self.identity())
+    }
+
+    /// The same for a window that is not recorded, from the steps that ended within it.
+    pub fn requests_within(&self, window: Duration, verdicts: &[&str]) -> String {
+        let steps = self.recorded(Recorded::RequestsStep, verdicts);
+        let (identity, window) = (self.identity(), duration(window));
+        format!("sum by ({identity}) (sum_over_time({steps}[{window}]))")
     }
 
     /// The share of a window for which Prometheus has data. Without it, a young Prometheus would

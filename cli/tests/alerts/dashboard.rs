@@ -2,10 +2,21 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::{CONFIG, printed, run};
+use crate::{CONFIG, LABELS, REASONING, printed, run};
+
+const SMALL_PAGE: &str = "histograms = { keep = ['ttft', 'e2e'], ladder = 'coarse' }";
 
 fn dashboard(options: &[&str]) -> Value {
-    serde_json::from_str(&printed("dashboard", CONFIG, options)).unwrap()
+    dashboard_of(CONFIG, options)
+}
+
+fn dashboard_of(config: &str, options: &[&str]) -> Value {
+    serde_json::from_str(&printed("dashboard", config, options)).unwrap()
+}
+
+fn panel<'a>(dashboard: &'a Value, title: &str) -> Option<&'a Value> {
+    let mut panels = items(&dashboard["panels"]).iter();
+    panels.find(|panel| panel["title"] == title)
 }
 
 fn items(list: &Value) -> &[Value] {
@@ -24,7 +35,16 @@ fn queries(dashboard: &Value) -> Vec<&str> {
 
 #[test]
 fn the_panels_tile_the_grid_without_overlap() {
-    let dashboard = dashboard(&[]);
+    tiles(&dashboard(&[]));
+    tiles(&dashboard_of(
+        &format!("{CONFIG}{LABELS}"),
+        &["--by=backend"],
+    ));
+    tiles(&dashboard_of(&format!("{SMALL_PAGE}{CONFIG}"), &[]));
+    tiles(&dashboard_of(REASONING, &[]));
+}
+
+fn tiles(dashboard: &Value) {
     let (mut cells, mut ids) = (BTreeSet::new(), BTreeSet::new());
     for panel in items(&dashboard["panels"]) {
         assert!(ids.insert(panel["id"].as_u64().unwrap()));
@@ -50,11 +70,12 @@ fn a_label_gets_a_menu_unless_the_selector_leaves_no_choice() {
     assert!(queries.len() > 50);
     for query in queries.iter().filter(|q| !q.starts_with("vector(")) {
         let selectors = query.matches("llm_").count();
-        for matcher in [
-            "{class=~`${class:regex}`",
-            "`${namespace:regex}`",
-            "job=\"api\"",
-        ] {
+        let has_class = !query.contains("admission_limit") && !query.contains("admission_open");
+        assert_eq!(
+            query.matches("{class=~`${class:regex}`").count(),
+            if has_class { selectors } else { 0 }
+        );
+        for matcher in ["`${namespace:regex}`", "job=\"api\""] {
             assert_eq!(query.matches(matcher).count(), selectors, "{query}");
         }
     }
@@ -68,8 +89,7 @@ fn a_latency_has_its_limit_drawn_if_any_class_has_one() {
         ("End to end", true),
         ("Time per output token", false),
     ] {
-        let mut panels = items(&dashboard["panels"]).iter();
-        let panel = panels.find(|panel| panel["title"] == title).unwrap();
+        let panel = panel(&dashboard, title).unwrap();
         let legends = ["p50", "p95", "p99", "{{tier}} limit"];
         let expected = &legends[..3 + usize::from(has_limit)];
         assert_eq!(texts(&panel["targets"], "legendFormat"), expected);
@@ -102,4 +122,65 @@ fn a_class_that_grafana_cannot_quote_is_reported() {
     assert!(output.status.success());
     assert!(String::from_utf8_lossy(&output.stderr).contains("the class a`b is left out"));
     assert!(!String::from_utf8_lossy(&output.stdout).contains("a`b"));
+}
+
+#[test]
+fn a_label_filters_only_the_series_that_have_it() {
+    let dashboard = dashboard_of(&format!("{CONFIG}{LABELS}"), &[]);
+    let names = texts(&dashboard["templating"]["list"], "name");
+    assert_eq!(names, ["datasource", "class", "model", "backend", "tenant"]);
+    for (title, by_backend, by_tenant) in [
+        ("Outcomes", true, true),
+        ("End to end", true, false),
+        ("Open requests", false, false),
+    ] {
+        let query = texts(&panel(&dashboard, title).unwrap()["targets"], "expr")[0];
+        assert_eq!(query.contains("${backend:regex}"), by_backend, "{title}");
+        assert_eq!(query.contains("${tenant:regex}"), by_tenant, "{title}");
+    }
+    let about = panel(&dashboard, "End to end").unwrap()["description"].to_string();
+    assert!(about.contains("For every tenant"), "{about}");
+}
+
+#[test]
+fn a_label_has_the_panels_that_its_series_can_fill() {
+    let dashboard = dashboard_of(&format!("{CONFIG}{LABELS}"), &["--by", "tenant"]);
+    for (title, is_there) in [
+        ("Attainment by backend", true),
+        ("Attainment by tenant", true),
+        ("Attainment by model", false),
+        ("Time to first token by backend", true),
+        ("Time to first token by tenant", false),
+        ("Error budget left by backend", false),
+        ("Error budget left by tenant", true),
+    ] {
+        assert_eq!(panel(&dashboard, title).is_some(), is_there, "{title}");
+    }
+}
+
+#[test]
+fn the_smaller_page_has_no_panel_for_a_histogram_that_it_lacks() {
+    let dashboard = dashboard_of(&format!("{SMALL_PAGE}{CONFIG}"), &[]);
+    let all = queries(&dashboard).concat();
+    let read = all
+        .split('(')
+        .filter_map(|text| text.split_once("_bucket{"));
+    let read: BTreeSet<_> = read.map(|(name, _)| name).collect();
+    assert_eq!(read, ["llm_e2e_seconds", "llm_ttft_seconds"].into());
+}
+
+#[test]
+fn the_objectives_of_reasoning_have_panels_only_where_they_are_limited() {
+    let (plain, reasoning) = (dashboard(&[]), dashboard_of(REASONING, &[]));
+    for (title, limit) in [
+        ("Time to first answer", "{{tier}} limit, at most"),
+        ("Reader's wait", "{{tier}} limit"),
+    ] {
+        assert!(panel(&plain, title).is_none());
+        let legends = texts(
+            &panel(&reasoning, title).unwrap()["targets"],
+            "legendFormat",
+        );
+        assert_eq!(legends, ["p50", "p95", "p99", limit]);
+    }
 }

@@ -22,6 +22,15 @@ e2e = "10m"
 window = "30d"
 "#;
 
+const LABELS: &str = "[label.backend]\nhistograms = true\n[label.tenant]\n";
+
+const REASONING: &str = r#"
+[class.chat]
+ttfa = { base = "20s", per_1k_input = "1s", max = "2m" }
+max_gap = "5s"
+reader_wait = "1s"
+"#;
+
 fn run(command: &str, config: &str, options: &[&str]) -> Output {
     let file = tempfile::NamedTempFile::with_suffix(".toml").unwrap();
     std::fs::write(&file, config).unwrap();
@@ -82,10 +91,17 @@ fn a_bad_scope_is_refused_with_its_cause() {
         ("--selector", "model=large", "goodput uses `model` itself"),
         ("--group-by", "job,class", "goodput uses `class` itself"),
         ("--group-by", "job) or (up", "is not the name of a label"),
+        ("--group-by", "NaN", "PromQL cannot group by"),
+        ("--selector", "job=~'(a|b'", "unclosed group"),
+        ("--selector", "job!~'*api'", "the pattern of `job`"),
+        ("--selector", "job=~'(?!dev).*'", "look-around"),
+        ("--selector", "tenant=blue", "use --by tenant"),
+        ("--group-by", "tenant", "use --by tenant"),
+        ("--by", "tennant", "Choose from model, backend, tenant"),
     ];
     for command in ["rules", "dashboard"] {
         for (option, value, cause) in cases {
-            let error = refusal(command, CONFIG, &[option, value]);
+            let error = refusal(command, &format!("{CONFIG}{LABELS}"), &[option, value]);
             assert!(error.contains(cause), "{error}");
         }
         let error = refusal(command, "[class.chat]\ntfft = '1s'", &[]);

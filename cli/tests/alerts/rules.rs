@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use crate::{CONFIG, printed, refusal};
+use crate::{CONFIG, LABELS, REASONING, printed, refusal};
 
 fn document(name: &str) -> String {
     std::fs::read_to_string(format!("{}/../docs/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -43,7 +43,7 @@ fn every_alert_has_a_severity_and_an_entry_in_the_runbook() {
 fn the_manual_lists_every_recorded_series() {
     let (rules, manual) = (printed("rules", CONFIG, &[]), document("alerts.md"));
     let names = BTreeSet::from_iter(values(&rules, "- record: "));
-    assert_eq!(names.len(), 11);
+    assert_eq!(names.len(), 12);
     for name in names {
         assert!(manual.contains(&format!("`{name}`")), "{name}");
     }
@@ -118,4 +118,73 @@ fn a_bad_option_is_refused_with_its_cause() {
         let error = refusal("rules", CONFIG, &[option, value]);
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn metadata_that_kubernetes_would_refuse_is_refused() {
+    let long = "a".repeat(64);
+    for (option, value, cause) in [
+        ("--kubernetes-namespace", "a.b", "only `-` between"),
+        ("--kubernetes-namespace", &long, "at most 63"),
+        ("--kubernetes-label", "my team=a", "a key of"),
+        ("--kubernetes-label", "Example.com/team=a", "a key of"),
+        ("--kubernetes-label", "a/b/c=a", "a key of"),
+        ("--kubernetes-label", "team=a/b", "a label's value"),
+        ("--kubernetes-label", &format!("team={long}"), "at most 63"),
+        ("--runbook-url", &"&".repeat(20_000), "shorten"),
+    ] {
+        let error = refusal("rules", CONFIG, &["--kubernetes=a", option, value]);
+        assert!(error.contains(cause), "{error}");
+    }
+    let options = ["--kubernetes=a.b", "--kubernetes-label=app.io/Part_of="];
+    assert!(printed("rules", CONFIG, &options).contains(r#""app.io/Part_of": """#));
+}
+
+#[test]
+fn rules_too_large_for_one_object_are_shared_among_several() {
+    let classes = (0..40).map(|number| format!("[class.c{number}]\nttft = '1s'\n"));
+    let config = format!("default_class = 'c0'\n{}", String::from_iter(classes));
+    let wrapped = printed("rules", &config, &["--kubernetes"]);
+    let objects = Vec::from_iter(wrapped.split("\n---\n"));
+    assert!(objects.iter().all(|object| object.len() < 240 * 1024));
+    let names = values(&wrapped, "name: ");
+    assert_eq!(names[..2], [r#""goodput""#, r#""goodput-2""#]);
+    let plain = printed("rules", &config, &[]);
+    assert_eq!(values(&wrapped, "- name: "), values(&plain, "- name: "));
+
+    let error = refusal("rules", &config, &["--kubernetes", &"a".repeat(253)]);
+    assert!(error.contains("no room for their numbers"), "{error}");
+}
+
+#[test]
+fn a_window_that_prometheus_cannot_read_is_refused_in_any_tier() {
+    for table in ["class.batch.tier.ever", "class.ever"] {
+        let config = format!("{CONFIG}[{table}]\nttft = '1s'\nwindow = '1000y'");
+        let error = refusal("rules", &config, &[]);
+        assert!(
+            error.contains("\"ever\"") && error.contains("292 years"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_label_adds_groups_and_leaves_those_of_the_whole_class_as_they_were() {
+    let config = format!("{CONFIG}{LABELS}");
+    let whole = printed("rules", &config, &[]);
+    let split = printed("rules", &config, &["--by=tenant,model", "--by=tenant"]);
+    for group in whole.split("  - name: ") {
+        assert!(split.contains(group), "{group}");
+    }
+    let names = values(&split, "- name: ");
+    assert_eq!([names.len(), BTreeSet::from_iter(&names).len()], [15; 2]);
+    for group in split.split("  - name: ") {
+        assert!(values(group, "expr: ").len() <= 20);
+    }
+}
+
+#[test]
+fn silence_before_an_answer_is_judged_by_the_most_that_its_limit_grows_to() {
+    let rules = printed("rules", REASONING, &[]);
+    assert!(group(&rules, "chat").contains("silent for over 4m"));
 }

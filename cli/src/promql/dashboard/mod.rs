@@ -20,7 +20,7 @@ const COLUMNS: usize = 24;
 const SCHEMA_VERSION: u32 = 38;
 
 pub fn dashboard(config: &Config, scope: &Scope, title: &str) -> Value {
-    let queries = Queries::new(scope);
+    let queries = Queries::new(config, scope);
     json!({
         "uid": uid(title, &queries),
         "title": title,

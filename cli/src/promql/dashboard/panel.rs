@@ -30,8 +30,8 @@ struct Query {
 #[derive(Debug)]
 pub struct Panel {
     kind: Kind,
-    title: &'static str,
-    description: &'static str,
+    title: String,
+    description: String,
     queries: Vec<Query>,
     /// Grafana's `fieldConfig.defaults`.
     field: Value,
@@ -39,26 +39,32 @@ pub struct Panel {
 
 impl Panel {
     /// Lines over time, on an axis that starts at zero.
-    pub fn graph(title: &'static str, unit: &str, description: &'static str) -> Self {
+    pub fn graph(title: &str, unit: &str, description: &str) -> Self {
         let custom = json!({ "drawStyle": "line", "lineWidth": 1, "axisSoftMin": 0 });
         let color = json!({ "mode": "palette-classic" });
         Self {
             kind: Kind::Graph,
-            title,
-            description,
+            title: title.to_owned(),
+            description: description.to_owned(),
             queries: Vec::new(),
             field: json!({ "unit": unit, "color": color, "custom": custom }),
         }
     }
 
     /// The latest value, as a large number.
-    pub fn figure(title: &'static str, unit: &str, description: &'static str) -> Self {
+    pub fn figure(title: &str, unit: &str, description: &str) -> Self {
         Self {
             kind: Kind::Figure,
             field: json!({ "unit": unit, "noValue": "unknown" }),
             ..Self::graph(title, unit, description)
         }
         .colours("text", &[])
+    }
+
+    /// Adds a sentence to the description.
+    pub fn noting(mut self, note: Option<String>) -> Self {
+        self.description.extend(note.map(|note| format!(" {note}")));
+        self
     }
 
     pub fn query(self, legend: &str, expression: String) -> Self {

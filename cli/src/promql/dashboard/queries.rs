@@ -1,17 +1,46 @@
 //! The dashboard's PromQL, with Grafana's variables in it.
 
+use goodput::Config;
 use goodput::metric::{self, label};
 
 use crate::promql::scope::{Recorded, Scope};
 
 #[derive(Debug)]
 pub struct Queries<'a> {
+    config: &'a Config,
     scope: &'a Scope,
 }
 
 impl<'a> Queries<'a> {
-    pub fn new(scope: &'a Scope) -> Self {
-        Self { scope }
+    pub fn new(config: &'a Config, scope: &'a Scope) -> Self {
+        Self { config, scope }
+    }
+
+    /// The labels that get a menu to choose requests by.
+    pub fn request_labels(&self) -> impl Iterator<Item = &str> {
+        self.scope.request_labels()
+    }
+
+    /// Those that get a row too: the service's own, and `model` if it has rules.
+    pub fn split_labels(&self) -> impl Iterator<Item = &str> {
+        self.request_labels()
+            .filter(|&name| name != label::MODEL || self.has_rules(name))
+    }
+
+    fn has_rules(&self, name: &str) -> bool {
+        self.scope.by().any(|by| by == name)
+    }
+
+    pub fn is_on_histograms(&self, name: &str) -> bool {
+        let mut declared = self.config.labels();
+        name == label::MODEL || declared.any(|(own, label)| own == name && label.has_histograms())
+    }
+
+    /// Tells the reader of a histogram's panel which menus do nothing to it.
+    pub fn unheeded_menus(&self) -> Option<String> {
+        let names = self.request_labels().filter(|n| !self.is_on_histograms(n));
+        let names = Vec::from_iter(names).join(" and ");
+        (!names.is_empty()).then(|| format!("For every {names}, which the histograms lack."))
     }
 
     /// The labels that get a menu to choose fleets by.
@@ -34,32 +63,44 @@ impl<'a> Queries<'a> {
         self.choose(&[], |own| self.scope.raw(metric, own), &[])
     }
 
-    /// A gauge of the chosen class. Gauges have no model.
+    /// A gauge of the chosen class. Gauges have no model, nor any other label of requests.
     pub fn gauge(&self, metric: &str, more: &[&str]) -> String {
         self.choose(&self.menus(), |own| self.scope.raw(metric, own), more)
     }
 
     pub fn recorded(&self, series: Recorded, more: &[&str]) -> String {
-        self.choose(&self.menus(), |own| self.scope.recorded(series, own), more)
+        self.choose(
+            &self.menus(),
+            |own| self.scope.recorded(series, None, own),
+            more,
+        )
     }
 
-    /// A counter of the chosen class and models.
-    pub fn counter(&self, metric: &str, more: &[&str]) -> String {
-        let menus = [self.menus(), vec![label::MODEL]].concat();
-        self.choose(&menus, |own| self.scope.raw(metric, own), more)
+    /// The same for each chosen value of a label, if the rules are split by it.
+    pub fn recorded_by(&self, name: &str, series: Recorded, more: &[&str]) -> Option<String> {
+        let menus = [self.menus(), vec![name]].concat();
+        let select = |own: &[String]| self.scope.recorded(series, Some(name), own);
+        self.has_rules(name)
+            .then(|| self.choose(&menus, select, more))
     }
 
-    fn each_rate(&self, metric: &str, more: &[&str]) -> String {
-        format!("rate({}[$__rate_interval])", self.counter(metric, more))
+    /// A series that has no class.
+    pub fn of_process(&self, metric: &str) -> String {
+        let menus = Vec::from_iter(self.fleet_labels());
+        self.choose(&menus, |own| self.scope.raw(metric, own), &[])
+    }
+
+    /// The rate of each series of the chosen class, with the chosen values of `labels`.
+    fn each_rate(&self, metric: &str, labels: &[&str], more: &[&str]) -> String {
+        let menus = [&self.menus(), labels].concat();
+        let series = self.choose(&menus, |own| self.scope.raw(metric, own), more);
+        format!("rate({series}[$__rate_interval])")
     }
 
     /// The fleet's rate, split by the labels `by`.
     pub fn rate(&self, metric: &str, by: &[&str], more: &[&str]) -> String {
-        format!(
-            "{} ({})",
-            aggregate("sum", by),
-            self.each_rate(metric, more)
-        )
+        let rates = self.each_rate(metric, &Vec::from_iter(self.request_labels()), more);
+        format!("{} ({rates})", aggregate("sum", by))
     }
 
     /// A quantile over the fleet, from the edges that every replica has.
@@ -67,8 +108,9 @@ impl<'a> Queries<'a> {
     /// Each limit is an extra edge. While replicas differ in their limits, the sum at such an edge
     /// lacks some of them, and would bend the quantile.
     pub fn quantile(&self, quantile: f64, histogram: &str, by: &[&str]) -> String {
-        let buckets = self.each_rate(&format!("{histogram}_bucket"), &[]);
-        let counts = self.each_rate(&format!("{histogram}_count"), &[]);
+        let labels = Vec::from_iter(self.request_labels().filter(|n| self.is_on_histograms(n)));
+        let buckets = self.each_rate(&format!("{histogram}_bucket"), &labels, &[]);
+        let counts = self.each_rate(&format!("{histogram}_count"), &labels, &[]);
         let by_edge = [by, &["le"]].concat();
         let (sum, count) = (aggregate("sum", &by_edge), aggregate("count", &by_edge));
         let (on, all) = (by.join(", "), aggregate("count", by));

@@ -25,8 +25,9 @@ pub fn all(config: &Config, queries: &Queries<'_>) -> Vec<Value> {
     if !default.contains('`') {
         class["current"] = json!({ "text": default, "value": default });
     }
-    let models = queries.unfiltered(metric::REQUESTS_TOTAL);
-    variables.extend([class, any_of(label::MODEL, &models)]);
+    variables.push(class);
+    let requests = queries.unfiltered(metric::REQUESTS_TOTAL);
+    variables.extend(queries.request_labels().map(|name| any_of(name, &requests)));
     variables
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use goodput::metric::{self, label};
 use goodput::{Class, Objective, Slo};
 
-use super::AlertArgs;
+use super::RuleArgs;
 use super::yaml::Rule;
 use crate::promql::burn::{self, Burn, LOW_BUDGET};
 use crate::promql::literal::{DAY, HOUR, MINUTE, duration, number, percent};
@@ -22,7 +22,7 @@ const FEWEST_MISSES: u64 = 5;
 const CLASS: &str = "{{ $labels.class }}";
 const CLASS_AND_TIER: &str = "{{ $labels.class }} ({{ $labels.tier }})";
 
-pub fn of_tier(tier: &Subject<'_>, slo: &Slo, args: &AlertArgs) -> Vec<Rule> {
+pub fn of_tier(tier: &Subject<'_>, slo: &Slo, args: &RuleArgs) -> Vec<Rule> {
     let alerts = [
         burning(tier, slo, "GoodputFastBurn", PAGE, burn::FAST, "fast"),
         burning(tier, slo, "GoodputSlowBurn", TICKET, burn::SLOW, "steadily"),
@@ -31,13 +31,16 @@ pub fn of_tier(tier: &Subject<'_>, slo: &Slo, args: &AlertArgs) -> Vec<Rule> {
     alerts.map(|alert| alert.into_rule(tier, args)).into()
 }
 
-pub fn of_class(subject: &Subject<'_>, class: &Class, args: &AlertArgs) -> Vec<Rule> {
-    let silence = args.max_silence.unwrap_or_else(|| too_silent(class));
+/// It follows the counts in their own group, where it is not an evaluation late.
+pub fn of_main_tier(main: &Subject<'_>, class: &Class, args: &RuleArgs) -> Rule {
+    outage(main, class.slo(), too_silent(class, args), args.interval).into_rule(main, args)
+}
+
+pub fn of_class(subject: &Subject<'_>, class: &Class, args: &RuleArgs) -> Vec<Rule> {
     let main = subject.tier(class.tiers().next().map_or("main", |(name, _)| name));
     vec![
-        outage(subject, &main, class.slo(), silence).into_rule(&main, args),
-        stream_silent(subject, silence).into_rule(subject, args),
-        many_excluded(&main, class.slo(), args.max_excluded).into_rule(&main, args),
+        stream_silent(subject, too_silent(class, args)).into_rule(subject, args),
+        many_excluded(&main, class.slo(), args.alerts.max_excluded).into_rule(&main, args),
         metrics_absent(subject).into_rule(subject, args),
     ]
 }
@@ -55,8 +58,8 @@ struct Alert {
 }
 
 impl Alert {
-    fn into_rule(self, subject: &Subject<'_>, args: &AlertArgs) -> Rule {
-        let link = format!("{}#{}", args.runbook_url, self.name.to_lowercase());
+    fn into_rule(self, subject: &Subject<'_>, args: &RuleArgs) -> Rule {
+        let link = format!("{}#{}", args.alerts.runbook_url, self.name.to_lowercase());
         let mut rule = Rule::alert(self.name, self.condition, self.held_for)
             .with_comment(&self.comment)
             .with_label("severity", self.severity)
@@ -67,6 +70,10 @@ impl Alert {
         for (name, value) in subject.labels() {
             rule = rule.with_label(name, &verbatim(value));
         }
+        // The alert has this label already. Stating it tells `promtool` that the rules differ.
+        if let Some(name) = subject.split_by() {
+            rule = rule.with_label(name, &format!("{{{{ $labels.{name} }}}}"));
+        }
         rule
     }
 }
@@ -76,15 +83,22 @@ fn verbatim(text: &str) -> String {
     text.replace("{{", "{{ `{{` }}")
 }
 
+/// `who`, followed by the value that the alert is about, if the rules are split by a label.
+fn named(who: &str, subject: &Subject<'_>) -> String {
+    match subject.split_by() {
+        Some(name) => format!("{who} for {name} {{{{ $labels.{name} | printf `%q` }}}}"),
+        None => who.to_owned(),
+    }
+}
+
 /// A template that names the objectives that failed within `window`, the most frequent first.
 ///
 /// As a label, a change of the worst objective would end the alert and start another.
 fn failing(tier: &Subject<'_>, window: Duration) -> String {
-    let own = tier.labels().map(|(name, _)| name);
-    let (matchers, values): (Vec<_>, Vec<_>) = (own.chain(tier.scope.kept()))
+    let (matchers, values): (Vec<_>, Vec<_>) = (tier.identity_labels())
         .map(|name| (format!("{name}=%q"), format!("$labels.{name}")))
         .unzip();
-    let steps = tier.scope.name_of(Recorded::ViolationsStep);
+    let steps = tier.name_of(Recorded::ViolationsStep);
     let (matchers, values, window) = (matchers.join(", "), values.join(" "), duration(window));
     let query = format!("sort_desc(sum_over_time({steps}{{{matchers}}}[{window}]) > 0)");
     let each = "{{ if $i }}, {{ end }}{{ $found.Labels.objective }}{{ else }}none yet{{ end }}";
@@ -131,13 +145,13 @@ fn burning(
 )"
         )
     });
-    let failing = failing(tier, burns[1].short);
+    let (who, failing) = (named(CLASS_AND_TIER, tier), failing(tier, burns[1].short));
     Alert {
         name,
         severity,
         comment: burns.map(|burn| burn.explain(slo)).join("\n"),
         condition: conditions.join(" or "),
-        summary: format!("{CLASS_AND_TIER} is spending its error budget {pace}. {failing}"),
+        summary: format!("{who} is spending its error budget {pace}. {failing}"),
         description: format!(
             "The burn rate is {{{{ $value | printf `%.1f` }}}}, where 1 spends exactly the budget. {}",
             promise(slo)
@@ -148,6 +162,7 @@ fn burning(
 
 fn budget_low(tier: &Subject<'_>, slo: &Slo) -> Alert {
     let (low, failing) = (percent(LOW_BUDGET), failing(tier, slo.window()));
+    let who = named(CLASS_AND_TIER, tier);
     Alert {
         name: "GoodputBudgetLow",
         severity: TICKET,
@@ -156,7 +171,7 @@ fn budget_low(tier: &Subject<'_>, slo: &Slo) -> Alert {
             tier.recorded(Recorded::BudgetRemaining, &[]),
             enough_misses(tier, slo, slo.window())
         ),
-        summary: format!("{CLASS_AND_TIER} has under {low} of its error budget left. {failing}"),
+        summary: format!("{who} has under {low} of its error budget left. {failing}"),
         description: format!(
             "{{{{ $value | humanizePercentage }}}} is left. {}",
             promise(slo)
@@ -165,51 +180,67 @@ fn budget_low(tier: &Subject<'_>, slo: &Slo) -> Alert {
     }
 }
 
-/// Clients that wait for a hung service send nothing more, so their few misses may never outweigh
-/// the good hour before. A loose target is slow to burn, too.
-fn outage(class: &Subject<'_>, main: &Subject<'_>, slo: &Slo, silence: Duration) -> Alert {
-    let (recent, enough) = (5 * MINUTE, min_samples(slo));
-    let (misses, good) = (
-        main.requests(recent, &[MISS]),
-        main.requests(recent, &[GOOD]),
-    );
-    let usual = main.requests(DAY, &[]);
-    let (identity, silent) = (class.identity(), is_silent(class, silence));
-    let open = class.raw(metric::REQUESTS_IN_FLIGHT, &[]);
-    let several = fewest_misses(slo);
-    Alert {
-        name: "GoodputOutage",
-        severity: PAGE,
-        condition: format!(
-            "\
-(
+/// A burn rate needs several minutes to outweigh the good hour before, and a loose target longer.
+/// Clients that wait for a hung service send nothing more, so their few misses may never do so.
+fn outage(main: &Subject<'_>, slo: &Slo, silence: Duration, interval: Duration) -> Alert {
+    // Half a step short, so that it holds a minute's steps whether or not Prometheus includes the
+    // start of a range, which version 2 does and version 3 does not.
+    let last_minute = MINUTE.max(interval) - interval / 2;
+    let [good_now, missing_now] = [GOOD, MISS].map(|v| main.requests_within(last_minute, &[v]));
+    let [good, misses] = [GOOD, MISS].map(|verdict| main.requests(5 * MINUTE, &[verdict]));
+    let (enough, several) = (min_samples(slo), fewest_misses(slo));
+
+    // A burst of misses that has stopped, as when a replica is shut down, is no outage yet.
+    let mut signs = format!(
+        "\
   {misses} >= {enough}
+    unless ({good} > 0
+      unless {missing_now} > 0)"
+    );
+    // The gauges know no label of requests.
+    if main.split_by().is_none() {
+        let class = main.whole_class();
+        let (identity, silent) = (class.identity(), is_silent(&class, silence));
+        let open = class.raw(metric::REQUESTS_IN_FLIGHT, &[]);
+        let (usual, missed) = (main.requests(DAY, &[]), main.requests(30 * MINUTE, &[MISS]));
+        signs += &format!(
+            "
   or {usual} >= {enough}
     and on ({identity}) {silent}
     and on ({identity}) sum by ({identity}) ({open}) >= {several}
-)
-unless {good} > 0"
-        ),
-        held_for: Some(2 * MINUTE),
-        summary: format!("{CLASS} has no good requests. {}", failing(main, HOUR)),
-        description: "For over 5m every request has missed or is still waiting.".to_owned(),
-        ..Alert::default()
+    unless ({good} > 0
+      unless {missed} >= {several})"
+        );
+    }
+    let (who, failing) = (named(CLASS, main), failing(main, HOUR));
+    Alert {
+        name: "GoodputOutage",
+        severity: PAGE,
+        comment: "Nothing is good, while requests go on missing or several are stuck.".to_owned(),
+        condition: format!("(\n  {signs}\n)\nunless {good_now} > 0"),
+        held_for: Some(MINUTE),
+        summary: format!("{who} has no good requests. {failing}"),
+        description: "For 2m or more, every request has missed or is still waiting.".to_owned(),
     }
 }
 
-/// Twice the longest silence that the limits of some tier allow a good request.
-fn too_silent(class: &Class) -> Duration {
+/// Twice the longest silence that the limits of some tier allow a good request. A limit that grows
+/// with the request counts at its `max`.
+fn too_silent(class: &Class, args: &RuleArgs) -> Duration {
+    if let Some(given) = args.alerts.max_silence {
+        return given;
+    }
     let loosest = |objective| {
-        class
-            .tiers()
-            .filter_map(|(_, slo)| slo.limit(objective))
-            .max()
+        let tiers = class.tiers();
+        tiers.filter_map(|(_, slo)| slo.limit(objective)).max()
     };
-    let (ttft, gap) = (loosest(Objective::Ttft), loosest(Objective::MaxGap));
+    // No answer begins before the first chunk, so `ttfa` bounds the wait for that too.
+    let first = loosest(Objective::Ttft).or(loosest(Objective::Ttfa));
+    let gap = loosest(Objective::MaxGap);
     let whole = loosest(Objective::E2e).or(loosest(Objective::Ttlt));
-    let allowed = match (ttft, gap) {
-        (Some(ttft), Some(gap)) => ttft.max(gap),
-        _ => whole.unwrap_or(ttft.or(gap).unwrap_or_default().max(5 * MINUTE)),
+    let allowed = match (first, gap) {
+        (Some(first), Some(gap)) => first.max(gap),
+        _ => whole.unwrap_or(first.or(gap).unwrap_or_default().max(5 * MINUTE)),
     };
     allowed.saturating_mul(2).max(MINUTE)
 }

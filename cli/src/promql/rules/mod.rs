@@ -1,10 +1,12 @@
 //! A Prometheus rule file from the service's own configuration.
 
 mod alerts;
+mod counting;
 mod kubernetes;
 mod recording;
 mod yaml;
 
+use std::iter::once;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -12,6 +14,7 @@ use goodput::Config;
 
 use self::kubernetes::KubernetesArgs;
 use self::yaml::Group;
+use super::literal::{DAY, LONGEST_DURATION};
 use super::scope::Scope;
 use super::subject::Subject;
 use crate::args::parse;
@@ -45,26 +48,41 @@ struct AlertArgs {
     max_excluded: f64,
 }
 
-pub fn file(config: &Config, scope: &Scope, args: &RuleArgs) -> String {
-    let groups = groups(config, scope, args);
-    args.kubernetes.wrap(yaml::groups(&groups, args.interval))
+pub fn file(config: &Config, scope: &Scope, args: &RuleArgs) -> anyhow::Result<String> {
+    for (name, class) in config.classes() {
+        for (tier, slo) in class.tiers() {
+            ensure!(
+                slo.window() < LONGEST_DURATION.saturating_sub(DAY),
+                "the window of class {name:?}, tier {tier:?}, is over the 292 years that \
+                 Prometheus can read. A usual window is 28d"
+            );
+        }
+    }
+    let groups = groups(config, scope, args).into_iter();
+    let groups: Vec<_> = groups.map(|group| group.to_yaml(args.interval)).collect();
+    args.kubernetes.wrap(&groups)
 }
 
-/// A group for each tier, where an alert follows the rules that it reads, and one for each class.
-/// None has more than 20 rules, at which some hosted rulers stop.
+/// A group for each tier, where an alert follows the rules that it reads, and one for each class;
+/// then the same for each label. None has more than 20 rules, at which some hosted rulers stop.
 fn groups(config: &Config, scope: &Scope, args: &RuleArgs) -> Vec<Group> {
     let mut groups = Vec::new();
     for (name, class) in config.classes() {
-        let whole = Subject::class(scope, name);
-        for (tier, slo) in class.tiers() {
-            let tier = whole.tier(tier);
-            let mut rules = recording::of_tier(&tier, slo, args.interval);
-            rules.extend(alerts::of_tier(&tier, slo, &args.alerts));
-            groups.push(Group::new(tier.group_name(), rules));
+        for by in once(None).chain(scope.by().map(Some)) {
+            let subject = Subject::class(scope, name).by(by);
+            for (index, (tier, slo)) in class.tiers().enumerate() {
+                let tier = subject.tier(tier);
+                let mut rules = recording::of_tier(&tier, slo, args.interval);
+                rules.extend(alerts::of_tier(&tier, slo, args));
+                rules.extend((index == 0).then(|| alerts::of_main_tier(&tier, class, args)));
+                groups.push(Group::new(tier.group_name(), rules));
+            }
+            let mut rules = recording::of_class(&subject);
+            if by.is_none() {
+                rules.extend(alerts::of_class(&subject, class, args));
+            }
+            groups.push(Group::new(subject.group_name(), rules));
         }
-        let mut rules = recording::of_class(&whole);
-        rules.extend(alerts::of_class(&whole, class, &args.alerts));
-        groups.push(Group::new(whole.group_name(), rules));
     }
     groups
 }

@@ -10,30 +10,25 @@ use std::time::Duration;
 use goodput::Slo;
 use goodput::metric::{self, label};
 
+use super::counting::{PREVIOUS, mark, rate, step};
 use super::yaml::Rule;
 use crate::promql::burn;
 use crate::promql::literal::{duration, number};
 use crate::promql::scope::Recorded;
 use crate::promql::subject::{GOOD, JUDGED, MISS, Subject, min_samples};
 
-/// How long a counter's last value is remembered while its target cannot be scraped.
-const MEMORY: &str = "15m";
-
-/// Reads what the evaluation before this one wrote.
-const PREVIOUS: &str = "offset 1ms";
-
 pub fn of_tier(tier: &Subject<'_>, slo: &Slo, interval: Duration) -> Vec<Rule> {
     let (requests, violations) = (metric::SLO_REQUESTS_TOTAL, metric::SLO_VIOLATIONS_TOTAL);
     let new_requests = step(tier, requests, label::VERDICT, interval);
     let new_violations = step(tier, violations, label::OBJECTIVE, interval);
     let mut rules = vec![
+        labelled(tier, mark(tier, requests)),
         record(tier, Recorded::RequestsStep, new_requests).with_comment(
             "Requests since the last evaluation. The four cases: a counter that grew, one that was\n\
              reset, a new one in a known process, and one in a process not seen before.",
         ),
-        remember(tier, requests),
+        labelled(tier, mark(tier, violations)),
         record(tier, Recorded::ViolationsStep, new_violations),
-        remember(tier, violations),
         record(tier, Recorded::ObservedStep, elapsed(tier, interval)),
     ];
 
@@ -64,21 +59,19 @@ pub fn of_tier(tier: &Subject<'_>, slo: &Slo, interval: Duration) -> Vec<Rule> {
 
 pub fn of_class(class: &Subject<'_>) -> Vec<Rule> {
     let (identity, tier) = (class.identity(), label::TIER);
-    let requests = class.raw(metric::SLO_REQUESTS_TOTAL, &[GOOD]);
-    let requests = format!("sum by ({identity}, {tier}) (rate({requests}[5m]))");
-    let tokens = class.raw(metric::GOOD_TOKENS_TOTAL, &[]);
-    let tokens = format!("sum by ({identity}) (rate({tokens}[5m]))");
+    let requests = rate(class, metric::SLO_REQUESTS_TOTAL, &[GOOD]);
+    let requests = format!("sum by ({identity}, {tier}) ({requests})");
+    let tokens = rate(class, metric::GOOD_TOKENS_TOTAL, &[]);
+    let tokens = format!("sum by ({identity}) ({tokens})");
     vec![
+        labelled(class, mark(class, metric::GOOD_TOKENS_TOTAL)),
         record(class, Recorded::GoodputRequests, requests),
         record(class, Recorded::GoodputTokens, tokens),
     ]
 }
 
 fn record(subject: &Subject<'_>, series: Recorded, expression: String) -> Rule {
-    labelled(
-        subject,
-        Rule::record(subject.scope.name_of(series), expression),
-    )
+    labelled(subject, Rule::record(subject.name_of(series), expression))
 }
 
 /// The results have these labels already. Stating them tells `promtool` that the rules differ.
@@ -91,53 +84,6 @@ fn windows(slo: &Slo) -> BTreeSet<Duration> {
     let burns = burn::FAST.iter().chain(&burn::SLOW);
     let of_alerts = burns.flat_map(|burn| [burn.long, burn.short]);
     of_alerts.chain([slo.window()]).collect()
-}
-
-/// Unlike the plain counter, this still has the last scrape of a process that has just ended.
-fn latest(tier: &Subject<'_>, counter: &str) -> String {
-    format!("last_over_time({}[5m])", tier.raw(counter, &[]))
-}
-
-/// Notes how far each counter has been counted. A fixed offset in its place would lose requests to
-/// a slow scrape, a skipped evaluation, or a ruler or `promtool` that keeps an interval of its own.
-fn remember(tier: &Subject<'_>, counter: &str) -> Rule {
-    let name = tier.scope.name_of_copy(counter);
-    labelled(tier, Rule::record(name, latest(tier, counter)))
-}
-
-/// How much a counter grew in one step, by the label `split`.
-///
-/// `increase` would extrapolate, and would lose the first value of a series that appears with a
-/// model's first request. That value counts only if the process was being counted already:
-/// otherwise it may be weeks of history, seen by a new Prometheus or under new labels.
-fn step(tier: &Subject<'_>, counter: &str, split: &str, interval: Duration) -> String {
-    let now = latest(tier, counter);
-    let before = format!(
-        "last_over_time({}[{MEMORY}] {PREVIOUS})",
-        tier.copy_of(counter)
-    );
-    let (counter, interval) = (tier.raw(counter, &[]), duration(interval));
-    let (identity, model) = (tier.identity(), label::MODEL);
-    format!(
-        "\
-sum by ({identity}, {split}) (
-  (
-    {now}
-      - {before} >= 0
-  ) or (
-    {now}
-      + clamp_min(max_over_time({counter}[{interval}])
-        - {before}, 0)
-  ) or (
-    {now}
-      and ignoring ({model}, {split}) {before}
-  ) or (
-    {now}
-      - ({counter} offset {interval}
-        or min_over_time({counter}[{interval}])) >= 0
-  )
-)"
-    )
 }
 
 /// The seconds that a step covers. The first is taken to be of the usual length.

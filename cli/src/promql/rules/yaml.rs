@@ -14,6 +14,16 @@ impl Group {
     pub fn new(name: String, rules: Vec<Rule>) -> Self {
         Self { name, rules }
     }
+
+    /// One item of the list `groups`.
+    pub fn to_yaml(&self, interval: Duration) -> String {
+        let (name, interval) = (quote(&self.name), duration(interval));
+        let mut yaml = format!("  - name: {name}\n    interval: {interval}\n    rules:\n");
+        for rule in &self.rules {
+            yaml += &indent("      ", &rule.to_yaml());
+        }
+        yaml
+    }
 }
 
 #[derive(Debug, Default)]
@@ -23,8 +33,8 @@ pub struct Rule {
     heading: String,
     expression: String,
     held_for: Option<Duration>,
-    labels: Vec<(&'static str, String)>,
-    annotations: Vec<(&'static str, String)>,
+    labels: Vec<(String, String)>,
+    annotations: Vec<(String, String)>,
 }
 
 impl Rule {
@@ -50,13 +60,13 @@ impl Rule {
         self
     }
 
-    pub fn with_label(mut self, name: &'static str, value: &str) -> Self {
-        self.labels.push((name, value.to_owned()));
+    pub fn with_label(mut self, name: &str, value: &str) -> Self {
+        self.labels.push((name.to_owned(), value.to_owned()));
         self
     }
 
-    pub fn with_annotation(mut self, name: &'static str, template: String) -> Self {
-        self.annotations.push((name, template));
+    pub fn with_annotation(mut self, name: &str, template: String) -> Self {
+        self.annotations.push((name.to_owned(), template));
         self
     }
 
@@ -79,16 +89,8 @@ impl Rule {
     }
 }
 
-pub fn groups(groups: &[Group], interval: Duration) -> String {
-    let mut yaml = String::from("groups:\n");
-    for group in groups {
-        let (name, interval) = (quote(&group.name), duration(interval));
-        yaml += &format!("  - name: {name}\n    interval: {interval}\n    rules:\n");
-        for rule in &group.rules {
-            yaml += &indent("      ", &rule.to_yaml());
-        }
-    }
-    yaml
+pub fn rule_file(groups: &[String]) -> String {
+    format!("groups:\n{}", groups.concat())
 }
 
 pub fn indent(margin: &str, text: &str) -> String {
