@@ -13,6 +13,7 @@ pages! {
     configuration: "../docs/configuration.md",
     contract: "../docs/contract.md",
     embedding: "../docs/embedding.md",
+    formats: "../docs/formats.md",
     http: "../docs/http.md",
     metrics: "../docs/metrics.md",
 

@@ -47,6 +47,7 @@
 //! | `metrics-0_24`, `metrics-0_25` (default) | export to the recorder of that version of `metrics` |
 //! | `prometheus` | `prometheus::install`: a metrics page in one call |
 //! | `http` | `http`: a tower layer and a client reader for any LLM endpoint; `wire`: its readers |
+//! | `bedrock`, `cohere`, `gemini-interactions`, `sglang`, `embeddings`; `all-formats` | the readers of those formats |
 //! | `reqwest-0_13`, `reqwest-middleware-0_5`, `async-openai-0_43` | `http::ClientLayer` for that client |
 //! | `tonic-0_14` | `grpc`: a streaming call of a tonic server or client |
 //! | `toml` | `Monitor::from_toml` and `Config::from_toml` |

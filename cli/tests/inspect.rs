@@ -44,7 +44,7 @@ fn the_manual_shows_what_it_prints() {
     let printed = inspect(BODY, &[]);
     assert!(printed.contains("chunk 2, finish length"), "{printed}");
     assert!(
-        include_str!("../../docs/http.md").contains(&printed),
+        include_str!("../../docs/formats.md").contains(&printed),
         "{printed}"
     );
 }
@@ -55,6 +55,7 @@ fn json_is_one_object_however_the_file_was_saved() {
         "dialect": "openai-chat", "streamed": true, "model": "small", "events": 5, "chunks": 2,
         "first_chunk_event": 1, "input_tokens": 12, "cached_tokens": null, "output_tokens": 2,
         "outcome": "completed", "finish": "length", "error": null, "broken_events": 0,
+        "reasoning_chunks": 0, "finish_word": "length", "generates": true,
     });
     let windows = format!("\u{feff}{}", BODY.replace('\n', "\r\n"));
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
@@ -100,6 +101,31 @@ fn an_event_that_is_not_valid_json_is_pointed_out() {
 }
 
 #[test]
+fn reasoning_is_counted_and_an_option_finds_it_without_an_opening_tag() {
+    let body = BODY.replace("llo", "</think>Yes");
+    assert_eq!(as_json(&body)["reasoning_chunks"], 0);
+    let printed = inspect(&body, &["--starts-in-reasoning"]);
+    assert!(printed.contains("chunk 1, reasoning"), "{printed}");
+    assert!(printed.contains("1 chunk before the answer"), "{printed}");
+    let no_answer = as_json(BODY.replace("Hé", "<think>"));
+    assert_eq!(no_answer["reasoning_chunks"], Value::Null);
+}
+
+#[test]
+fn the_servers_word_is_shown_and_a_config_can_give_it_a_meaning() {
+    let body = BODY.replace("length", "repetition");
+    assert!(inspect(&body, &[]).contains("other; the server says `repetition`"));
+    let mut config = tempfile::NamedTempFile::new().unwrap();
+    let text = "class.chat.ttft = '1s'\nfinish_words.repetition = 'failed'";
+    config.write_all(text.as_bytes()).unwrap();
+    let printed = inspect(&body, &["--config", config.path().to_str().unwrap()]);
+    assert!(
+        printed.contains("failed: the server ended the answer with `repetition`"),
+        "{printed}"
+    );
+}
+
+#[test]
 fn a_missing_file_is_named() {
     let output = run(Path::new("no-such-body.sse"), &[]);
     assert_eq!(output.status.code(), Some(2));
@@ -126,14 +152,21 @@ fn a_body_cannot_send_escape_codes_to_the_terminal() {
 #[ignore = "reads the recorded files in GOODPUT_CORPUS"]
 fn recordings_read_as_their_index_says() {
     let corpus = std::env::var_os("GOODPUT_CORPUS").expect("GOODPUT_CORPUS is set");
-    let streams = PathBuf::from(corpus).join("streams");
-    let index: Vec<Value> =
-        serde_json::from_slice(&std::fs::read(streams.join("index.json")).unwrap()).unwrap();
-    for entry in index {
-        let found = as_json(std::fs::read(streams.join(entry["file"].as_str().unwrap())).unwrap());
-        assert_eq!(found["dialect"], entry["dialect"]);
-        for (key, expected) in entry["expect"].as_object().unwrap() {
-            assert_eq!(&found[key], expected, "{key} of {}", entry["file"]);
+    for folder in ["streams", "more-streams", "faults/bodies"] {
+        let folder = PathBuf::from(&corpus).join(folder);
+        let index = std::fs::read(folder.join("index.json")).unwrap();
+        for entry in serde_json::from_slice::<Vec<Value>>(&index).unwrap() {
+            let file = entry["file"].as_str().unwrap();
+            let found = as_json(std::fs::read(folder.join(file)).unwrap());
+            assert!(entry["dialect"].is_null() || found["dialect"] == entry["dialect"]);
+            for (key, expected) in entry["expect"].as_object().unwrap() {
+                let is_right = match (key.as_str(), expected.as_array()) {
+                    ("chunks_at_least", _) => found["chunks"].as_u64() >= expected.as_u64(),
+                    (_, Some(any)) => any.contains(&found[key]),
+                    (_, None) => found[key] == *expected,
+                };
+                assert!(is_right, "{file}: {key} is not {expected} in {found}");
+            }
         }
     }
 }

@@ -237,8 +237,10 @@ pub(super) fn outcome_of_status(_request: &RequestHandle, status: StatusCode) ->
 /// TPOT leaves out all of the first chunk's tokens, and a running total tells how many they are.
 fn tokens_of_first_chunk(reading: &Reading) -> u64 {
     let usage = reading.usage.unwrap_or_default();
+    // A count at the record's cap leaves no room for the chunks that follow.
     let streamed = usage
         .output_tokens
+        .filter(|&tokens| tokens < u32::MAX.into())
         .unwrap_or(0)
         .saturating_sub(usage.unstreamed_tokens.unwrap_or(0));
     (streamed / usage.choices.unwrap_or(1).max(1)).max(reading.tokens)

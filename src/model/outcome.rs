@@ -11,15 +11,16 @@ keyword_enum! {
         /// The answer reached its logical end.
         #[default]
         Completed = "completed",
-        /// An error item, an error event inside a 200 response, or a 5xx.
+        /// An error item, an error event inside a 200 response, a finish reason such as `abort`,
+        /// 424 or a 5xx.
         Failed = "failed",
         /// The source ended before the answer's logical end.
         CutOff = "cut_off",
-        /// A deadline ended it; 408 or 504.
+        /// A deadline ended it; 408, 504 or 524.
         TimedOut = "timed_out",
-        /// It was shed for load; 429, 503 or 529.
+        /// It was shed for load; 429, 498, 503 or 529.
         Rejected = "rejected",
-        /// The consumer left before the answer was whole.
+        /// The consumer left before the answer was whole; 499.
         Cancelled = "cancelled",
         /// The tracker was dropped with no stream and no finish, or in a panic.
         Dropped = "dropped",
@@ -31,13 +32,21 @@ keyword_enum! {
 }
 
 impl Outcome {
-    /// The outcome that an HTTP error status decides. `None` below 400, where the body does.
+    /// The outcome that an HTTP error status decides. `None` from 100 to 399, where the body does.
+    ///
+    /// A [`Vocabulary`](crate::Vocabulary) can give a status another meaning.
     pub fn from_status(status: u16) -> Option<Self> {
         match status {
-            408 | 504 => Some(Self::TimedOut),
-            429 | 503 | 529 => Some(Self::Rejected),
+            // 524 is Cloudflare's timeout.
+            408 | 504 | 524 => Some(Self::TimedOut),
+            // Groq sends 498 and Anthropic 529 for a lack of capacity.
+            429 | 498 | 503 | 529 => Some(Self::Rejected),
+            // What nginx and AWS's load balancer log when the client has left.
+            460 | 499 => Some(Self::Cancelled),
+            // TGI and Bedrock send 424 when the model fails. Load tools log 0 and nginx 444 when
+            // no response was sent.
+            ..100 | 424 | 444 | 500.. => Some(Self::Failed),
             400..500 => Some(Self::Invalid),
-            500.. => Some(Self::Failed),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use memchr::{memchr2, memchr2_iter};
 
 use super::json::MAX_DEPTH;
-use super::{Event, Unreadable};
+use super::{Event, ReadError};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -19,12 +19,14 @@ pub(super) enum Syntax {
     /// One object, or one a line.
     Objects,
     Array,
+    #[cfg(feature = "bedrock")]
+    EventStream,
 }
 
 impl Syntax {
     /// Judges a body by its first bytes, from which it removes a byte-order mark and whitespace.
     /// `None` asks for more.
-    pub(super) fn detect(opening: &mut &[u8]) -> Result<Option<Self>, Unreadable> {
+    pub(super) fn detect(opening: &mut &[u8]) -> Result<Option<Self>, ReadError> {
         *opening = opening.trim_ascii_start();
         while let Some(rest) = opening.strip_prefix(BOM) {
             *opening = rest.trim_ascii_start();
@@ -35,6 +37,13 @@ impl Syntax {
                 *opening = rest;
                 return Ok(Some(Self::Array));
             }
+            // The top byte of a length below 32 MiB.
+            #[cfg(feature = "bedrock")]
+            [0 | 1, ..] => match super::event_stream::opens(opening) {
+                None => return Ok(None),
+                Some(true) => return Ok(Some(Self::EventStream)),
+                Some(false) => {}
+            },
             _ if BOM.starts_with(opening) => return Ok(None),
             _ => {}
         }
@@ -46,12 +55,15 @@ impl Syntax {
         {
             Some(b':' | b'\r' | b'\n') => Ok(Some(Self::ServerSentEvents)),
             None if opening.len() < MAX_FIELD_NAME => Ok(None),
-            _ => Err(Unreadable::UnknownSyntax),
+            _ => Err(ReadError::UnknownSyntax),
         }
     }
 
     /// Whether a body that stopped after these undecided bytes could have become readable.
     pub(super) fn could_begin_with(opening: &[u8]) -> bool {
+        if cfg!(feature = "bedrock") && matches!(opening, [0] | [0, 0, ..]) {
+            return true;
+        }
         [BOM, b"data", b"event", b"id", b"retry", b"error"]
             .iter()
             .any(|start| start.starts_with(opening))
@@ -62,9 +74,9 @@ impl Syntax {
     pub(super) fn skip_separators(self, mut bytes: &[u8]) -> &[u8] {
         while let [byte, rest @ ..] = bytes {
             match (byte, self) {
-                (b'\n' | b'\r', _)
-                | (b' ' | b'\t', Self::Objects)
-                | (b' ' | b'\t' | b',' | b']', Self::Array) => bytes = rest,
+                (b'\n' | b'\r', Self::ServerSentEvents)
+                | (b'\n' | b'\r' | b' ' | b'\t' | 0, Self::Objects | Self::Array)
+                | (b',' | b']', Self::Array) => bytes = rest,
                 _ => break,
             }
         }
@@ -89,7 +101,7 @@ pub(super) fn blank_line_end(before: Option<u8>, bytes: &[u8]) -> Option<usize> 
         .map(|at| at + 2)
 }
 
-/// Finds the end of a JSON object that arrives in pieces.
+/// Finds the end of a JSON object or array that arrives in pieces.
 #[derive(Debug, Default)]
 pub(super) struct ObjectScanner {
     depth: u8,
@@ -97,7 +109,7 @@ pub(super) struct ObjectScanner {
 }
 
 impl ObjectScanner {
-    pub(super) fn end(&mut self, bytes: &[u8]) -> Result<Option<usize>, Unreadable> {
+    pub(super) fn end(&mut self, bytes: &[u8]) -> Result<Option<usize>, ReadError> {
         let mut rest = bytes;
         loop {
             if let Some(string) = &mut self.string {
@@ -111,9 +123,9 @@ impl ObjectScanner {
             };
             rest = after;
             match (byte, usize::from(self.depth)) {
-                (b'{' | b'[', MAX_DEPTH) => return Err(Unreadable::TooDeep),
-                (b'{', _) | (b'[', 1..) => self.depth += 1,
-                (_, 0) => return Err(Unreadable::UnknownSyntax),
+                (b'{' | b'[', MAX_DEPTH) => return Err(ReadError::TooDeep),
+                (b'{' | b'[', _) => self.depth += 1,
+                (_, 0) => return Err(ReadError::UnknownSyntax),
                 (b'"', _) => self.string = Some(StringScanner::default()),
                 (b'}' | b']', depth) => {
                     self.depth -= 1;
@@ -233,6 +245,10 @@ impl<'a> Fields<'a> {
 
     fn slice(&self, range: &Range<usize>) -> &'a [u8] {
         self.frame.get(range.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn frame(&self) -> &'a [u8] {
+        self.frame
     }
 
     /// Without data there is no event.

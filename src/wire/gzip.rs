@@ -1,31 +1,78 @@
 //! Inflates a gzip body as it arrives, a bounded piece at a time.
 
-use std::io::Write;
+use std::io::{self, Write};
 
-use flate2::write::MultiGzDecoder;
+use flate2::write::GzDecoder;
 
-use super::Unreadable;
+use super::ReadError;
 
 /// The first byte of every gzip stream, and of no text.
 pub(super) const MAGIC: u8 = 0x1f;
+const SECOND_BYTE: u8 = 0x8b;
 
 #[derive(Debug)]
-pub(super) struct Gunzip(MultiGzDecoder<Vec<u8>>);
+pub(super) struct Gunzip {
+    member: GzDecoder<Vec<u8>>,
+    bytes_in: usize,
+    is_in_padding: bool,
+}
 
 impl Gunzip {
     pub(super) fn new() -> Self {
-        Self(MultiGzDecoder::new(Vec::new()))
+        Self {
+            member: GzDecoder::new(Vec::new()),
+            bytes_in: 0,
+            is_in_padding: false,
+        }
     }
 
     /// Consumes some of `input`, and returns the text that this gives: some tens of KiB at most.
-    pub(super) fn inflate(&mut self, input: &mut &[u8]) -> Result<&[u8], Unreadable> {
-        self.0.get_mut().clear();
-        let consumed = self.0.write(input).map_err(|_| Unreadable::BrokenGzip)?;
-        self.0.flush().map_err(|_| Unreadable::BrokenGzip)?;
-        if consumed == 0 && self.0.get_ref().is_empty() {
-            return Err(Unreadable::BrokenGzip);
+    /// If the data is corrupt, the text is what came before the fault.
+    pub(super) fn inflate(&mut self, input: &mut &[u8]) -> (&[u8], Result<(), ReadError>) {
+        let second_byte = 1usize
+            .checked_sub(self.bytes_in)
+            .and_then(|at| input.get(at));
+        if second_byte.is_some_and(|&byte| byte != SECOND_BYTE) {
+            return (&[], Err(ReadError::UnknownSyntax));
         }
+        self.member.get_mut().clear();
+        let result = self.consume(input).map_err(|_| {
+            // The decoder hands over what it has inflated when it is next written to.
+            let _ = self.member.write(&[]);
+            ReadError::BrokenGzip
+        });
+        (self.member.get_ref(), result)
+    }
+
+    /// Checks the last member, if all of it has come. Nothing may be inflated after this.
+    pub(super) fn check_end(&mut self) -> Result<(), ReadError> {
+        // A decoder takes no more once it has its member's checksum.
+        if matches!(self.member.write(&[0]), Ok(0)) {
+            self.member
+                .try_finish()
+                .map_err(|_| ReadError::BrokenGzip)?;
+        }
+        Ok(())
+    }
+
+    fn consume(&mut self, input: &mut &[u8]) -> io::Result<()> {
+        if self.is_in_padding {
+            *input = &[];
+            return Ok(());
+        }
+        let consumed = self.member.write(input)?;
+        self.member.flush()?;
+        self.bytes_in = self.bytes_in.saturating_add(consumed);
         *input = input.get(consumed..).unwrap_or_default();
-        Ok(self.0.get_ref())
+        if consumed == 0 && self.member.get_ref().is_empty() {
+            self.member.try_finish()?;
+            // As the gzip command does, ignore what follows a member unless it is another one.
+            if input.first() == Some(&MAGIC) {
+                self.member = GzDecoder::new(Vec::new());
+            } else {
+                self.is_in_padding = true;
+            }
+        }
+        Ok(())
     }
 }

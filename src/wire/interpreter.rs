@@ -1,12 +1,13 @@
 //! Picks a body's dialect, has it read each event, and decides the outcome.
 
 use super::answer::Answer;
-use super::custom::AnyDialect;
-use super::dialects::{Builtin, error_message};
+use super::custom::{self, AnyDialect};
+use super::dialects::Builtin;
+use super::errors::read_error;
 use super::framing::{Fields, Syntax};
 use super::json::{Document, Fault, Json, Kind};
-use super::template::Template;
-use super::{Event, ReadOptions, Reading, Unreadable};
+use super::template::{Lesson, Template};
+use super::{Event, OnEvent, ReadError, ReadOptions, Reading};
 use crate::Outcome;
 
 /// A few events of a proxy's own may precede a known format. Waiting for more would let a stream
@@ -19,8 +20,10 @@ const DONE: &[u8] = b"[DONE]";
 pub(super) struct Interpreter {
     options: ReadOptions,
     dialect: Chosen,
-    answer: Answer,
+    pub(super) answer: Answer,
     template: Template,
+    /// Whether the last event, pings aside, was not JSON: it may have been cut short, or an error.
+    follows_damage: bool,
     outcome: Option<Outcome>,
     error: Option<Box<str>>,
 }
@@ -34,16 +37,36 @@ enum Chosen {
 
 impl Interpreter {
     pub(super) fn new(options: ReadOptions) -> Self {
+        let mut answer = Answer::default();
+        answer.starts_in_reasoning = options.starts_in_reasoning;
         Self {
             options,
             dialect: Chosen::NoneYet {
                 unrecognised_events: 0,
             },
-            answer: Answer::default(),
+            answer,
             template: Template::default(),
+            follows_damage: false,
             outcome: None,
             error: None,
         }
+    }
+
+    /// Reads the frame at the start of `bytes` and returns its length, if it is a chunk like an
+    /// earlier one and no longer than `max_len`.
+    #[inline]
+    pub(super) fn read_alike(
+        &mut self,
+        bytes: &[u8],
+        max_len: usize,
+        on_event: OnEvent<'_>,
+    ) -> Option<usize> {
+        let chunk = self.template.recognise(bytes)?;
+        (chunk.len <= max_len).then(|| {
+            self.answer.tally.add(chunk.output, chunk.summary_len);
+            on_event(chunk.event, Reading::of_chunk(chunk.output.content()));
+            chunk.len
+        })
     }
 
     /// Reads one complete frame.
@@ -51,23 +74,51 @@ impl Interpreter {
         &mut self,
         syntax: Syntax,
         frame: &[u8],
-        on_event: &mut dyn FnMut(Event<'_>, &Reading),
-    ) -> Result<(), Unreadable> {
-        let fields = Fields::parse(syntax, frame);
-        if !fields.has_data() {
-            return if fields.is_foreign() {
-                self.count_unrecognised()
-            } else {
-                Ok(())
-            };
+        on_event: OnEvent<'_>,
+    ) -> Result<(), ReadError> {
+        #[cfg(feature = "bedrock")]
+        if syntax == Syntax::EventStream {
+            return self.read_binary(frame, on_event);
         }
-        let event = fields.event();
+        let fields = Fields::parse(syntax, frame);
+        if fields.has_data() {
+            self.read_event(syntax, fields.event(), Some(&fields), on_event)
+        } else if fields.is_foreign() {
+            self.note_damage();
+            self.count_unrecognised()
+        } else {
+            Ok(())
+        }
+    }
+
+    #[cfg(feature = "bedrock")]
+    fn read_binary(&mut self, frame: &[u8], on_event: OnEvent<'_>) -> Result<(), ReadError> {
+        let message = super::event_stream::Message::parse(frame)?;
+        if let Some(error) = &message.error {
+            self.answer.fail_as(message.event().name, error.clone());
+        }
+        if let Chosen::NoneYet { .. } = self.dialect {
+            self.answer.syntax = Syntax::EventStream;
+            if message.error.is_some() {
+                self.dialect = Chosen::Builtin(Builtin::Converse);
+            }
+        }
+        self.read_event(Syntax::EventStream, message.event(), None, on_event)
+    }
+
+    fn read_event(
+        &mut self,
+        syntax: Syntax,
+        event: Event<'_>,
+        fields: Option<&Fields<'_>>,
+        on_event: OnEvent<'_>,
+    ) -> Result<(), ReadError> {
         let document = match self.dialect {
             Chosen::Custom(_) => None,
             _ => match Document::parse(event.data) {
                 Ok(document) => Some(document),
                 Err(Fault::Malformed) => None,
-                Err(Fault::TooDeep) => return Err(Unreadable::TooDeep),
+                Err(Fault::TooDeep) => return Err(ReadError::TooDeep),
             },
         };
         let json = document.as_ref().map(Document::root).unwrap_or_default();
@@ -81,21 +132,20 @@ impl Interpreter {
                 self.count_unrecognised()
             };
         }
-        let finish_reasons = self.answer.finish_reasons();
-        let reading = self.interpret(event, json, is_first);
+        let mut reading = Reading::default();
+        let lesson = self.interpret(event, json, is_first, &mut reading);
         on_event(event, &reading);
 
-        if let Some(message) = reading.error {
-            (self.outcome, self.error) = (Some(Outcome::Failed), Some(message.into()));
+        if reading.error.is_some() || reading.outcome.is_some() {
+            let outcome = reading.outcome.filter(|&it| it != Outcome::Completed);
+            self.outcome = Some(outcome.unwrap_or(Outcome::Failed));
+            self.error = reading.error.map(Into::into);
         } else if reading.end {
             self.outcome = Some(Outcome::Completed);
-        } else if let (Some(document), Chosen::Builtin(_)) = (&document, &self.dialect) {
-            let only_output = reading.tokens == 1
-                && reading.usage.is_none()
-                && self.answer.finish_reasons() == finish_reasons;
-            if only_output && self.answer.is_streamed() {
-                self.template.learn(frame, &fields, document);
-            }
+        } else if let (Some(fields), Some(document), Chosen::Builtin(_)) =
+            (fields, &document, &self.dialect)
+        {
+            self.template.learn(fields, document, lesson);
         }
         Ok(())
     }
@@ -104,8 +154,8 @@ impl Interpreter {
     pub(super) fn read_unclosed(
         &mut self,
         frame: &[u8],
-        on_event: &mut dyn FnMut(Event<'_>, &Reading),
-    ) -> Result<(), Unreadable> {
+        on_event: OnEvent<'_>,
+    ) -> Result<(), ReadError> {
         let fields = Fields::parse(Syntax::ServerSentEvents, frame);
         let data = fields.event().data.trim_ascii();
         let is_complete = !fields.has_data()
@@ -144,49 +194,67 @@ impl Interpreter {
         true
     }
 
-    fn count_unrecognised(&mut self) -> Result<(), Unreadable> {
+    fn count_unrecognised(&mut self) -> Result<(), ReadError> {
         if let Chosen::NoneYet {
             unrecognised_events,
         } = &mut self.dialect
         {
             *unrecognised_events += 1;
             if *unrecognised_events == MAX_UNRECOGNISED_EVENTS {
-                return Err(Unreadable::UnknownDialect);
+                return Err(ReadError::UnknownDialect);
             }
         }
         Ok(())
     }
 
-    fn interpret(&mut self, event: Event<'_>, json: Json<'_>, is_first: bool) -> Reading {
-        let mut reading = Reading::default();
+    fn interpret(
+        &mut self,
+        event: Event<'_>,
+        json: Json<'_>,
+        is_first: bool,
+        reading: &mut Reading,
+    ) -> Lesson {
+        let answer = &mut self.answer;
+        answer.begin_event();
         match &mut self.dialect {
             Chosen::NoneYet { .. } => {}
             Chosen::Builtin(builtin) if event.data.trim_ascii() == DONE => {
-                reading.end = builtin.ends_with_done() || self.answer.is_whole();
+                if answer.is_whole() || (builtin.ends_with_done() && !self.follows_damage) {
+                    answer.end();
+                } else {
+                    reading.outcome = Some(Outcome::CutOff);
+                }
             }
             Chosen::Builtin(builtin) => {
-                builtin.read(json, &mut self.answer, &mut reading);
-                reading.error = error_message(event, json).or(reading.error);
+                read_error(event, json, answer);
+                builtin.read(event, json, answer);
+                if json.kind().is_some() {
+                    self.follows_damage = self.follows_damage && is_keep_alive(event, json);
+                } else if !is_keep_alive(event, json) {
+                    self.note_damage();
+                }
             }
             Chosen::Custom(dialect) => {
-                dialect.read_event(event, &mut reading);
-                if let Some(finish) = reading.finish.take() {
-                    self.answer.finish_choice(0, Some(finish));
+                dialect.read_event(event, reading);
+                custom::take_in(reading, answer);
+                if is_first && answer.syntax == Syntax::Objects {
+                    answer.end_if_whole();
                 }
-                reading.end |=
-                    is_first && self.answer.syntax == Syntax::Objects && self.answer.is_whole();
             }
         }
-        if is_first && (reading.end || reading.error.is_some()) {
-            self.answer.mark_document_unless_sse();
-        }
-        self.answer.complete(&mut reading);
-        reading
+        self.answer.conclude(reading)
     }
 
-    pub(super) fn give_up(&mut self, why: Unreadable) {
+    fn note_damage(&mut self) {
+        self.follows_damage = true;
+        // Only a chunk that is parsed clears the flag.
+        self.template.forget();
+    }
+
+    pub(super) fn give_up(&mut self, why: ReadError) {
         if self.outcome.is_none() {
-            (self.outcome, self.error) = (Some(Outcome::Unreadable), Some(why.to_string().into()));
+            let outcome = why.outcome(self.dialect().is_some());
+            (self.outcome, self.error) = (Some(outcome), Some(why.to_string().into()));
         }
     }
 
@@ -195,7 +263,7 @@ impl Interpreter {
             unrecognised_events: 1..,
         } = self.dialect
         {
-            self.give_up(Unreadable::UnknownDialect);
+            self.give_up(ReadError::UnknownDialect);
         }
         let whole = self.answer.is_whole();
         *self.outcome.get_or_insert(if whole {
@@ -203,11 +271,6 @@ impl Interpreter {
         } else {
             Outcome::CutOff
         })
-    }
-
-    #[inline]
-    pub(super) fn template(&self) -> &Template {
-        &self.template
     }
 
     #[inline]
@@ -228,11 +291,7 @@ impl Interpreter {
     }
 
     pub(super) fn is_streamed(&self) -> Option<bool> {
-        (!matches!(self.dialect, Chosen::NoneYet { .. })).then(|| self.answer.is_streamed())
-    }
-
-    pub(super) fn expect_choices(&mut self, choices: u64) {
-        self.answer.expect_choices(choices);
+        self.dialect().map(|_| self.answer.is_streamed())
     }
 }
 

@@ -53,7 +53,7 @@ impl Span {
 #[derive(Debug)]
 struct Node {
     key: Span,
-    /// A number's digits, or what is between a string's quotes.
+    /// A number's digits, or what is between a string's quotes or a container's brackets.
     content: Span,
     descendants: u32,
     kind: Kind,
@@ -165,7 +165,7 @@ impl<'a> Document<'a> {
         }
         let descendants = (self.nodes.len() - index - 1) as u32;
         if let Some(node) = self.nodes.get_mut(index) {
-            node.descendants = descendants;
+            (node.descendants, node.content) = (descendants, Span::new(open + 1, at));
         }
         after(close, text, at)
     }
@@ -229,6 +229,41 @@ impl<'a> Json<'a> {
     #[inline]
     pub(super) fn has_text(self) -> bool {
         matches!(self.nodes.first(), Some(Node { kind: Kind::String, content, .. }) if content.0 < content.1)
+    }
+
+    /// A string, array or object that is not empty.
+    #[inline]
+    pub(super) fn is_filled(self) -> bool {
+        !self.is(Kind::Number) && !self.range().is_empty()
+    }
+
+    /// The length of an array that holds only numbers, or else 0.
+    #[cfg(any(feature = "embeddings", feature = "sglang"))]
+    pub(super) fn numbers(self) -> u64 {
+        match self.text.get(self.range()) {
+            Some(list @ [_, ..]) if self.is(Kind::Array) && !self.has_children() => {
+                memchr::memchr_iter(b',', list).count() as u64 + 1
+            }
+            _ => 0,
+        }
+    }
+
+    /// Where its content is in the text.
+    #[inline]
+    pub(super) fn range(self) -> Range<usize> {
+        self.nodes.first().map_or(0..0, |node| node.content.range())
+    }
+
+    /// A string as it is written. This does not count as reading its content, so the caller must
+    /// say what other text would be read alike.
+    #[inline]
+    pub(super) fn peek(self) -> &'a [u8] {
+        match self.nodes.first() {
+            Some(node) if node.kind == Kind::String => {
+                self.text.get(node.content.range()).unwrap_or_default()
+            }
+            _ => &[],
+        }
     }
 
     #[inline]

@@ -36,6 +36,28 @@ fn escape_end(text: &[u8], backslash: usize) -> Option<usize> {
     }
 }
 
+/// The bytes of a valid string with its escapes undone, as far as they stand for ASCII.
+pub(super) fn ascii_of(mut written: &[u8]) -> impl Iterator<Item = u8> {
+    std::iter::from_fn(move || {
+        let byte = *written.split_off_first()?;
+        if byte != b'\\' {
+            return Some(byte);
+        }
+        Some(match *written.split_off_first()? {
+            b'b' => 0x08,
+            b'f' => 0x0c,
+            b'n' => b'\n',
+            b'r' => b'\r',
+            b't' => b'\t',
+            b'u' => {
+                let code = str::from_utf8(written.split_off(..4)?).ok()?;
+                u8::from_str_radix(code, 16).unwrap_or(u8::MAX)
+            }
+            itself => itself,
+        })
+    })
+}
+
 /// The next quote, backslash or control character, looked for eight bytes at a time.
 #[inline(always)]
 fn plain_text_end(text: &[u8], mut at: usize) -> usize {

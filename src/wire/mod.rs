@@ -1,17 +1,30 @@
 //! Reads the body of an LLM response: its chunks, usage, model, finish, errors and logical end.
 //!
-//! A [`Reader`] recognises OpenAI chat, completions and Responses, Anthropic Messages, Gemini,
-//! Ollama, TGI and llama.cpp from the bytes alone: streamed or not, plain or gzip. It knows nothing
-//! of HTTP or time; [`crate::http`] joins it to a tracker. Implement [`Dialect`] for another format.
+//! A [`Reader`] recognises a format from the bytes alone: streamed or not, plain or gzip. It knows
+//! nothing of HTTP or time; [`crate::http`] joins it to a tracker. Implement [`Dialect`] for a format
+//! that is not listed here.
+//!
+//! | Feature | Dialects |
+//! |---|---|
+//! | `http` | `openai-chat`, `openai-completions`, `openai-responses`, `anthropic`, `gemini`, `ollama`, `tgi`, `llamacpp` |
+//! | `bedrock` | `bedrock-converse`, `bedrock-invoke` |
+//! | `cohere`, `gemini-interactions`, `sglang` | the dialect of that name |
+//! | `embeddings` | `openai-embeddings`, `embeddings`, `rerank` |
+//! | `all-formats` | all of these |
 
 mod answer;
+mod choices;
 mod custom;
 mod dialects;
+mod errors;
+#[cfg(feature = "bedrock")]
+mod event_stream;
 mod framing;
 mod gzip;
 mod interpreter;
 mod json;
 mod lex;
+mod output;
 mod reader;
 pub(crate) mod request;
 mod template;
@@ -20,10 +33,12 @@ use std::sync::Arc;
 
 use self::custom::AnyDialect;
 pub use self::reader::Reader;
-use crate::{Finish, Usage};
+use crate::{Finish, Outcome, Usage};
+
+type OnEvent<'a> = &'a mut dyn FnMut(Event<'_>, &Reading);
 
 /// One event of a body: a server-sent event that has data, a line of NDJSON, an element of a JSON
-/// array, or the whole of a body that is not streamed.
+/// array, a binary frame, or the whole of a body that is not streamed.
 #[derive(Clone, Copy, Debug)]
 pub struct Event<'a> {
     name: &'a [u8],
@@ -31,7 +46,7 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    /// The `event` field of a server-sent event, if it has one.
+    /// The `event` field of a server-sent event, if it has one, or the type of a binary frame.
     pub fn name(&self) -> Option<&'a str> {
         str::from_utf8(self.name)
             .ok()
@@ -44,6 +59,20 @@ impl<'a> Event<'a> {
     }
 }
 
+/// What a chunk holds. One that holds several kinds counts as text before an item, and as an item
+/// before reasoning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Content {
+    /// Text of the answer, or a refusal.
+    #[default]
+    Text,
+    /// Reasoning, or a summary of it. The answer has not begun with this chunk.
+    Reasoning,
+    /// A part of the answer that is not text: a tool call or an image.
+    Item,
+}
+
 /// What one event says. The default says nothing, as for a ping.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -51,6 +80,8 @@ pub struct Reading {
     /// Above 0 if the event is a chunk, that is, if it carries generated output. The built-in
     /// dialects give 1, and leave the true count to `usage`.
     pub tokens: u64,
+    /// What the chunk holds, if the event is one.
+    pub content: Content,
     /// The server's totals so far. They overwrite earlier ones field by field.
     pub usage: Option<Usage>,
     /// The model, on the first event that names it.
@@ -58,12 +89,47 @@ pub struct Reading {
     /// Set once every choice has a finish reason. The answer is then whole, though usage or an
     /// error may follow.
     pub finish: Option<Finish>,
-    /// The server's message, if the event is an error. The response ends as `failed`.
+    /// The server's own word for the finish, or for what broke the answer. If a dialect of yours sets
+    /// only this, the word decides how the answer ends, as in [`Vocabulary`](crate::Vocabulary).
+    pub finish_word: Option<String>,
+    /// The server's message, if the event is an error. The response ends here, as `failed` unless
+    /// `outcome` says otherwise.
     pub error: Option<String>,
+    /// Set if the event ends the response with an outcome other than `completed`.
+    pub outcome: Option<Outcome>,
+    /// Whether the body is an embedding or a reranking.
+    pub generates_nothing: bool,
     /// Whether the event is the format's end marker.
     pub end: bool,
     /// Whether the body is a stream, on the event that shows it.
     pub(crate) streamed: Option<bool>,
+}
+
+impl Reading {
+    /// The reading of a chunk that tells nothing else.
+    #[inline]
+    fn of_chunk(content: Content) -> &'static Self {
+        const fn chunk(content: Content) -> Reading {
+            Reading {
+                tokens: 1,
+                content,
+                usage: None,
+                model: None,
+                finish: None,
+                finish_word: None,
+                error: None,
+                outcome: None,
+                generates_nothing: false,
+                end: false,
+                streamed: None,
+            }
+        }
+        match content {
+            Content::Text => const { &chunk(Content::Text) },
+            Content::Reasoning => const { &chunk(Content::Reasoning) },
+            Content::Item => const { &chunk(Content::Item) },
+        }
+    }
 }
 
 /// A response format of your own, carried in server-sent events or JSON objects.
@@ -118,6 +184,7 @@ pub trait Dialect: Clone + Send + Sync + 'static {
 pub struct ReadOptions {
     dialects: Option<Arc<[Arc<dyn AnyDialect>]>>,
     max_event_size: usize,
+    starts_in_reasoning: bool,
 }
 
 impl ReadOptions {
@@ -126,6 +193,7 @@ impl ReadOptions {
         Self {
             dialects: None,
             max_event_size: 16 << 20,
+            starts_in_reasoning: false,
         }
     }
 
@@ -143,6 +211,13 @@ impl ReadOptions {
         self
     }
 
+    /// Says that the model's chat template writes `<think>` itself, so that the text is reasoning
+    /// until `</think>`. It has no effect on a response whose reasoning has a field of its own.
+    pub fn starts_in_reasoning(mut self, starts: bool) -> Self {
+        self.starts_in_reasoning = starts;
+        self
+    }
+
     fn dialects(&self) -> &[Arc<dyn AnyDialect>] {
         self.dialects.as_deref().unwrap_or_default()
     }
@@ -156,7 +231,7 @@ impl Default for ReadOptions {
 
 /// Why a reader gave up. No message quotes the body, which may hold a user's text.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-enum Unreadable {
+enum ReadError {
     #[error("the body is neither server-sent events nor JSON objects")]
     UnknownSyntax,
     #[error("the body is in no known dialect")]
@@ -167,4 +242,23 @@ enum Unreadable {
     TooDeep,
     #[error("the gzip data is corrupt")]
     BrokenGzip,
+    #[cfg(feature = "bedrock")]
+    #[error("a binary frame is corrupt")]
+    BrokenFrame,
+}
+
+impl ReadError {
+    /// A body that is past our limits or in a format unknown to us may be fine for its client. One
+    /// that is corrupt is not.
+    fn outcome(self, has_dialect: bool) -> Outcome {
+        match self {
+            Self::UnknownSyntax if has_dialect => Outcome::Failed,
+            Self::BrokenGzip => Outcome::Failed,
+            #[cfg(feature = "bedrock")]
+            Self::BrokenFrame => Outcome::Failed,
+            Self::UnknownSyntax | Self::UnknownDialect | Self::TooLarge(_) | Self::TooDeep => {
+                Outcome::Unreadable
+            }
+        }
+    }
 }

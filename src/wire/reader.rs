@@ -5,8 +5,8 @@ use std::mem;
 use super::framing::{ObjectScanner, Syntax, blank_line_end};
 use super::gzip::{self, Gunzip};
 use super::interpreter::Interpreter;
-use super::{Event, ReadOptions, Reading, Unreadable};
-use crate::Outcome;
+use super::{Event, OnEvent, ReadError, ReadOptions, Reading};
+use crate::{Outcome, Vocabulary};
 
 /// A buffer that grew past this for one huge event is not kept for the next.
 const MAX_SPARE_BUFFER: usize = 4096;
@@ -71,6 +71,11 @@ impl Reader {
         }
     }
 
+    /// Reads finish reasons by a service's own words first. Call it before the first piece.
+    pub fn set_vocabulary(&mut self, vocabulary: &Vocabulary) {
+        self.text.interpreter.answer.vocabulary = vocabulary.clone();
+    }
+
     /// Reads the next piece of the body, and calls `on_event` for each event that it completes.
     pub fn read(&mut self, bytes: &[u8], mut on_event: impl FnMut(Event<'_>, &Reading)) {
         if self.outcome().is_none()
@@ -80,11 +85,11 @@ impl Reader {
         }
     }
 
-    /// Says that the body has ended, and returns the outcome: `completed`, `failed`, `cut_off` or
-    /// `unreadable`. A last event that lacks its closing blank line goes to `on_event`.
+    /// Says that the body has ended, and returns the outcome. A last event that lacks its closing
+    /// blank line goes to `on_event`.
     pub fn end(&mut self, mut on_event: impl FnMut(Event<'_>, &Reading)) -> Outcome {
         if self.outcome().is_none()
-            && let Err(why) = self.text.flush(&mut on_event)
+            && let Err(why) = self.flush(&mut on_event)
         {
             self.text.interpreter.give_up(why);
         }
@@ -96,13 +101,12 @@ impl Reader {
         self.text.interpreter.outcome()
     }
 
-    /// The server's own message if the response `failed`, or the reason if it is `unreadable`.
+    /// The server's own message if it reported an error, or else why the reading stopped early.
     pub fn error(&self) -> Option<&str> {
         self.text.interpreter.error()
     }
 
-    /// The format, once it is recognised: `openai-chat`, `openai-completions`, `openai-responses`,
-    /// `anthropic`, `gemini`, `ollama`, `tgi`, `llamacpp`, or the name of one of yours.
+    /// The format, once it is recognised: a name in the [module's table](super), or one of yours.
     pub fn dialect(&self) -> Option<&'static str> {
         self.text.interpreter.dialect()
     }
@@ -112,16 +116,24 @@ impl Reader {
         self.text.interpreter.is_streamed()
     }
 
-    /// Keeps the answer from being whole until this many choices have finished.
-    pub(crate) fn expect_choices(&mut self, choices: u64) {
-        self.text.interpreter.expect_choices(choices);
+    /// How many chunks of reasoning came before the answer, once the answer has begun.
+    pub fn reasoning_chunks(&self) -> Option<u64> {
+        self.text.interpreter.answer.tally.reasoning_chunks()
     }
 
-    fn decode(
-        &mut self,
-        mut bytes: &[u8],
-        on_event: &mut dyn FnMut(Event<'_>, &Reading),
-    ) -> Result<(), Unreadable> {
+    /// Keeps the answer from being whole until this many choices have finished.
+    pub(crate) fn expect_choices(&mut self, choices: u64) {
+        self.text.interpreter.answer.choices.expect(choices);
+    }
+
+    fn flush(&mut self, on_event: OnEvent<'_>) -> Result<(), ReadError> {
+        if let Encoding::Gzip { gunzip, .. } = &mut self.encoding {
+            gunzip.check_end()?;
+        }
+        self.text.flush(on_event)
+    }
+
+    fn decode(&mut self, mut bytes: &[u8], on_event: OnEvent<'_>) -> Result<(), ReadError> {
         if let Encoding::Undecided = self.encoding {
             self.encoding = match bytes.first() {
                 None => return Ok(()),
@@ -140,13 +152,14 @@ impl Reader {
             return self.text.read(bytes, on_event);
         };
         while !bytes.is_empty() && self.text.interpreter.outcome().is_none() {
-            let text = gunzip.inflate(&mut bytes)?;
+            let (text, soundness) = gunzip.inflate(&mut bytes);
             // Blank lines and comments fill no buffer, but a bomb of them would still burn time.
             *bytes_since_event += text.len();
             self.text.read(text, &mut |event, reading| {
                 *bytes_since_event = 0;
                 on_event(event, reading);
             })?;
+            soundness?;
             self.text.check_size(*bytes_since_event)?;
         }
         Ok(())
@@ -171,11 +184,7 @@ struct TextReader {
 }
 
 impl TextReader {
-    fn read(
-        &mut self,
-        bytes: &[u8],
-        on_event: &mut dyn FnMut(Event<'_>, &Reading),
-    ) -> Result<(), Unreadable> {
+    fn read(&mut self, bytes: &[u8], on_event: OnEvent<'_>) -> Result<(), ReadError> {
         if let Some(syntax) = self.syntax {
             return self.read_events(syntax, bytes, on_event);
         }
@@ -199,27 +208,26 @@ impl TextReader {
         &mut self,
         syntax: Syntax,
         mut bytes: &[u8],
-        on_event: &mut dyn FnMut(Event<'_>, &Reading),
-    ) -> Result<(), Unreadable> {
+        on_event: OnEvent<'_>,
+    ) -> Result<(), ReadError> {
         loop {
             let between_events = self.unfinished.is_empty();
             if between_events {
-                bytes = syntax.skip_separators(bytes);
+                let rest = syntax.skip_separators(bytes);
+                if syntax == Syntax::Array {
+                    let mut separators = bytes.iter().take(bytes.len() - rest.len());
+                    self.interpreter.answer.is_array_closed |= separators.any(|&byte| byte == b']');
+                }
+                bytes = rest;
             }
             if bytes.is_empty() || self.interpreter.outcome().is_some() {
                 return Ok(());
             }
             if between_events
-                && let Some((event, len)) = self.interpreter.template().recognise(bytes)
+                && let Some(len) = self
+                    .interpreter
+                    .read_alike(bytes, self.max_event_size, on_event)
             {
-                self.check_size(len)?;
-                on_event(
-                    event,
-                    &Reading {
-                        tokens: 1,
-                        ..Reading::default()
-                    },
-                );
                 bytes = bytes.get(len..).unwrap_or_default();
                 continue;
             }
@@ -232,6 +240,10 @@ impl TextReader {
                     blank_line_end(self.unfinished.last().copied(), allowed)
                 }
                 Syntax::Objects | Syntax::Array => self.object.end(allowed)?,
+                #[cfg(feature = "bedrock")]
+                Syntax::EventStream => {
+                    super::event_stream::frame_end(&self.unfinished, allowed, self.max_event_size)?
+                }
             };
             let Some((last_part, rest)) = end.and_then(|end| bytes.split_at_checked(end)) else {
                 self.check_size(self.unfinished.len() + bytes.len())?;
@@ -247,8 +259,8 @@ impl TextReader {
         &mut self,
         syntax: Syntax,
         last_part: &[u8],
-        on_event: &mut dyn FnMut(Event<'_>, &Reading),
-    ) -> Result<(), Unreadable> {
+        on_event: OnEvent<'_>,
+    ) -> Result<(), ReadError> {
         if self.unfinished.is_empty() {
             return self.interpreter.read(syntax, last_part, on_event);
         }
@@ -259,19 +271,19 @@ impl TextReader {
         result
     }
 
-    fn check_size(&mut self, size: usize) -> Result<(), Unreadable> {
+    fn check_size(&mut self, size: usize) -> Result<(), ReadError> {
         if size <= self.max_event_size {
             return Ok(());
         }
         // The bytes go on flowing, perhaps for long, and need no buffer any more.
         self.unfinished = Vec::new();
-        Err(Unreadable::TooLarge(self.max_event_size))
+        Err(ReadError::TooLarge(self.max_event_size))
     }
 
-    fn flush(&mut self, on_event: &mut dyn FnMut(Event<'_>, &Reading)) -> Result<(), Unreadable> {
+    fn flush(&mut self, on_event: OnEvent<'_>) -> Result<(), ReadError> {
         let rest = mem::take(&mut self.unfinished);
         match self.syntax {
-            None if !Syntax::could_begin_with(&rest) => Err(Unreadable::UnknownSyntax),
+            None if !Syntax::could_begin_with(&rest) => Err(ReadError::UnknownSyntax),
             Some(Syntax::ServerSentEvents) => self.interpreter.read_unclosed(&rest, on_event),
             _ => Ok(()),
         }

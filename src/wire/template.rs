@@ -11,9 +11,41 @@ use super::Event;
 use super::framing::Fields;
 use super::json::{Document, Kind};
 use super::lex::{closing_quote, number_end};
+use super::output::Output;
 
 const MAX_LEN: usize = 768;
 const MAX_HOLES: usize = 24;
+
+/// With what other text in it an event would be read as it was.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Likeness {
+    #[default]
+    AnyText,
+    /// Inside think tags, where a `<` may begin the closing one.
+    TextWithoutTags,
+    None,
+}
+
+/// What a parsed event tells about later ones.
+#[derive(Debug)]
+pub(super) struct Lesson {
+    pub(super) output: Output,
+    /// The text of a summary whose length counts.
+    pub(super) summary: Range<usize>,
+    pub(super) likeness: Likeness,
+    /// Whether an earlier chunk would now be read otherwise.
+    pub(super) changes_state: bool,
+}
+
+/// A chunk that was recognised.
+#[derive(Debug)]
+pub(super) struct Alike<'a> {
+    pub(super) event: Event<'a>,
+    /// With its framing.
+    pub(super) len: usize,
+    pub(super) output: Output,
+    pub(super) summary_len: usize,
+}
 
 /// All of it is inline. Among a thousand streams each pointer to follow is a cache miss, which
 /// costs more than the comparison.
@@ -21,7 +53,10 @@ const MAX_HOLES: usize = 24;
 pub(super) struct Template {
     /// How much of `bytes` is the chunk with its framing; 0 before the first one.
     len: usize,
-    hole_count: usize,
+    hole_count: u8,
+    output: Output,
+    likeness: Likeness,
+    summary_len: u16,
     name: Range<usize>,
     data: Range<usize>,
     holes: [Hole; MAX_HOLES],
@@ -38,6 +73,9 @@ impl Default for Template {
         Self {
             len: 0,
             hole_count: 0,
+            output: Output::None,
+            likeness: Likeness::None,
+            summary_len: 0,
             name: 0..0,
             data: 0..0,
             holes: [unused; MAX_HOLES],
@@ -57,13 +95,25 @@ struct Hole {
 #[derive(Clone, Copy, Debug)]
 enum Filling {
     Text,
+    Summary,
     Number,
     Spaces,
 }
 
 impl Template {
-    /// Keeps `frame`, a chunk that told nothing else. `document` is its data, already read.
-    pub(super) fn learn(&mut self, frame: &[u8], fields: &Fields<'_>, document: &Document<'_>) {
+    pub(super) fn forget(&mut self) {
+        self.len = 0;
+    }
+
+    /// Keeps the event if it is a chunk that told nothing else. `document` is its data, already read.
+    pub(super) fn learn(&mut self, fields: &Fields<'_>, document: &Document<'_>, lesson: Lesson) {
+        if lesson.changes_state {
+            self.forget();
+        }
+        if lesson.likeness == Likeness::None {
+            return;
+        }
+        let frame = fields.frame();
         let Some((name, data)) = fields.ranges() else {
             return;
         };
@@ -79,6 +129,7 @@ impl Template {
             .unread_values()
             .filter(|(_, range)| !range.is_empty())
             .map(|(kind, range)| match kind {
+                Kind::String if range == lesson.summary => (range, Filling::Summary),
                 Kind::String => (range, Filling::Text),
                 _ => (range, Filling::Number),
             });
@@ -100,32 +151,43 @@ impl Template {
             self.hole_count += 1;
         }
         (self.len, self.name, self.data) = (frame.len(), name, data);
+        (self.output, self.likeness) = (lesson.output, lesson.likeness);
+        self.summary_len = lesson.summary.len() as u16;
     }
 
-    /// The event at the start of `input` and its length with framing, if it is such a chunk.
+    /// The event at the start of `input`, if it is such a chunk.
     #[inline]
-    pub(super) fn recognise<'a>(&self, input: &'a [u8]) -> Option<(Event<'a>, usize)> {
-        let len = self.matched_len(input)?;
+    pub(super) fn recognise<'a>(&self, input: &'a [u8]) -> Option<Alike<'a>> {
+        let (len, summary_len) = self.matched_lens(input)?;
         let framing_after_data = self.len - self.data.end;
         let event = Event {
             name: input.get(self.name.clone())?,
             data: input.get(self.data.start..len - framing_after_data)?,
         };
-        Some((event, len))
+        if self.likeness == Likeness::TextWithoutTags && may_hold_tag(event.data) {
+            return None;
+        }
+        Some(Alike {
+            event,
+            len,
+            output: self.output,
+            summary_len,
+        })
     }
 
-    fn matched_len(&self, input: &[u8]) -> Option<usize> {
+    /// The length of the frame, and that of the summary in it.
+    fn matched_lens(&self, input: &[u8]) -> Option<(usize, usize)> {
         let bytes = self
             .bytes
             .get(..self.len)
             .filter(|bytes| !bytes.is_empty())?;
-        let mut holes = self.holes.get(..self.hole_count)?.iter();
-        let (mut ours, mut theirs) = (0, 0);
+        let mut holes = self.holes.get(..self.hole_count.into())?.iter();
+        let (mut ours, mut theirs, mut summary_len) = (0, 0, self.summary_len.into());
         loop {
             let same = common_prefix(bytes.get(ours..)?, input.get(theirs..)?);
             let difference = ours + same;
             if difference == bytes.len() {
-                return Some(theirs + same);
+                return Some((theirs + same, summary_len));
             }
             // A longer value first differs at the byte after the hole.
             let hole = holes.find(|hole| difference <= usize::from(hole.end))?;
@@ -134,15 +196,30 @@ impl Template {
             }
             let start = theirs + usize::from(hole.start).checked_sub(ours)?;
             theirs = match hole.filling {
-                Filling::Text => closing_quote(input, start).filter(|&end| end > start)?,
+                Filling::Text | Filling::Summary => {
+                    closing_quote(input, start).filter(|&end| end > start)?
+                }
                 Filling::Number => number_end(input, start)?,
                 Filling::Spaces => {
                     start + input.get(start..)?.iter().position(|&byte| byte != b' ')?
                 }
             };
+            if let Filling::Summary = hole.filling {
+                summary_len = theirs - start;
+            }
             ours = usize::from(hole.end);
         }
     }
+}
+
+/// Go writes `<` as `\u003c`.
+fn may_hold_tag(data: &[u8]) -> bool {
+    memchr::memchr2_iter(b'<', b'\\', data).any(|at| {
+        matches!(
+            data.get(at..),
+            Some([b'<', ..] | [_, b'u', b'0', b'0', b'3', ..])
+        )
+    })
 }
 
 #[inline]

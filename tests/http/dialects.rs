@@ -1,7 +1,8 @@
 //! Each format's rules and each provider's quirks, on bodies written for the purpose.
 
-use goodput::Finish::{Filtered, Length, Other, Stop};
+use goodput::Finish::{Filtered, Length, Stop};
 use goodput::Outcome::{Completed, CutOff, Failed};
+use goodput::wire::Content;
 
 use crate::reading::{DONE, ROLE, STOP, delta, read, sse, text, usage};
 
@@ -18,6 +19,10 @@ fn what_is_output_in_an_openai_delta() {
         r#"{"tool_calls":[{"custom":{"input":"a"}}]}"#,
         r#"{"content":[{"type":"thinking","thinking":[{"type":"text","text":"a"}]}]}"#,
         r#"{"content":[{"type":"text","text":"a"}]}"#,
+        r#"{"reasoning_text":"a"}"#,
+        r#"{"reasoning_details":[{"text":"a"}]}"#,
+        r#"{"images":[{"image_url":{"url":"data:"}}]}"#,
+        r#"{"content":[{"type":"image_url","image_url":{"url":"data:"}}]}"#,
     ];
     let not_output = [
         "{}",
@@ -45,79 +50,6 @@ fn text_that_a_server_repeats_is_no_second_chunk() {
         (read.chunks(), read.dialect, read.finish(), read.outcome),
         (1, Some("openai-chat"), Some(Stop), Completed)
     );
-}
-
-#[test]
-fn finish_reasons_map_in_every_dialect() {
-    let openai = r#"{"choices":[{"delta":{},"finish_reason":§}]}"#;
-    let responses =
-        r#"{"type":"response.incomplete","response":{"incomplete_details":{"reason":§}}}"#;
-    let anthropic = r#"{"type":"message","content":[],"stop_reason":§}"#;
-    let gemini = r#"{"candidates":[{"finishReason":§}]}"#;
-    let ollama = r#"{"model":"m","done":true,"done_reason":§}"#;
-    let tgi = r#"{"token":{},"generated_text":"","details":{"finish_reason":§}}"#;
-    let llama = r#"{"content":"","stop":true,"stop_type":§}"#;
-    let table = [
-        (openai, "stop tool_calls function_call eos", Stop),
-        (openai, "length model_length", Length),
-        (openai, "content_filter", Filtered),
-        (openai, "abort", Other),
-        (responses, "max_output_tokens", Length),
-        (responses, "content_filter", Filtered),
-        (
-            anthropic,
-            "end_turn stop_sequence tool_use pause_turn",
-            Stop,
-        ),
-        (
-            anthropic,
-            "max_tokens model_context_window_exceeded",
-            Length,
-        ),
-        (anthropic, "refusal", Filtered),
-        (gemini, "STOP 1", Stop),
-        (gemini, "MAX_TOKENS 2", Length),
-        (
-            gemini,
-            "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR 3 4",
-            Filtered,
-        ),
-        (
-            gemini,
-            "IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION",
-            Filtered,
-        ),
-        (gemini, "OTHER MALFORMED_FUNCTION_CALL 5 6", Other),
-        (ollama, "stop", Stop),
-        (ollama, "length", Length),
-        (ollama, "load unload", Other),
-        (tgi, "eos_token stop_sequence", Stop),
-        (tgi, "length", Length),
-        (llama, "eos word", Stop),
-        (llama, "limit", Length),
-    ];
-    for (shape, reasons, finish) in table {
-        for reason in reasons.split(' ') {
-            let value = if reason.len() == 1 {
-                reason.to_owned()
-            } else {
-                format!("{reason:?}")
-            };
-            let read = read(sse(&[&shape.replace('§', &value)]));
-            assert_eq!(
-                (read.finish(), read.outcome),
-                (Some(finish), Completed),
-                "{reason} in {shape}"
-            );
-        }
-    }
-    for (shape, no_reason) in [
-        (openai, "\"\""),
-        (gemini, "0"),
-        (gemini, "\"FINISH_REASON_UNSPECIFIED\""),
-    ] {
-        assert_eq!(read(sse(&[&shape.replace('§', no_reason)])).outcome, CutOff);
-    }
 }
 
 #[test]
@@ -181,7 +113,16 @@ fn errors_in_every_spelling_fail_with_the_servers_message() {
             "llamacpp",
         ),
     ];
-    for (body, dialect) in table {
+    let rarer = [
+        r#"{"errors":[{"message":"boom"}]}"#,
+        r#"{"error":["boom"]}"#,
+        r#"{"detail":"boom"}"#,
+        r#"{"status":"error","message":"boom"}"#,
+        r#"{"type":"response.error","message":"boom"}"#,
+        r#"{"type":"server_error","message":"boom"}"#,
+    ];
+    let rarer = rarer.map(|error| (text("a") + &sse(&[error]), "openai-chat"));
+    for (body, dialect) in table.into_iter().chain(rarer) {
         let read = read(body.clone() + "\n" + DONE);
         assert_eq!(
             (read.outcome, read.error.as_deref(), read.dialect),
@@ -189,7 +130,15 @@ fn errors_in_every_spelling_fail_with_the_servers_message() {
             "{body}"
         );
     }
-    for no_error in ["null", "\"\"", "{}", "false", r#"{"message":null}"#] {
+    for no_error in [
+        "null",
+        "\"\"",
+        "{}",
+        "[]",
+        "0",
+        "false",
+        r#"{"message":null}"#,
+    ] {
         assert_eq!(
             read(sse(&[&format!(r#"{{"choices":[],"error":{no_error}}}"#)]) + DONE).outcome,
             Completed
@@ -219,6 +168,10 @@ fn usage_is_found_wherever_a_server_puts_it() {
         (
             r#""timings":{"prompt_n":1,"predicted_n":1},"usage":{"prompt_tokens":9,"completion_tokens":5}"#,
             [Some(9), Some(5), None, None],
+        ),
+        (
+            r#""usage":{"completion_tokens":111,"completion_tokens_details":{"rejected_prediction_tokens":100}}"#,
+            [None, Some(111), None, Some(100)],
         ),
         (
             r#""usage":{"prompt_tokens":0,"completion_tokens":0}"#,
@@ -331,6 +284,48 @@ fn responses_counts_deltas_and_call_names_but_no_repeats() {
         (read.chunks(), read.tokens(), read.model(), read.finish()),
         (1, (Some(9), Some(5)), Some("m"), Some(Stop))
     );
+}
+
+#[test]
+fn images_and_calls_for_the_client_are_output_and_the_servers_own_work_is_not() {
+    let table = [
+        (r#"{"type":"local_shell_call"}"#, 1),
+        (r#"{"type":"shell_call"}"#, 1),
+        (r#"{"type":"apply_patch_call"}"#, 1),
+        (r#"{"type":"computer_call"}"#, 1),
+        (r#"{"type":"mcp_approval_request","name":"f"}"#, 1),
+        (r#"{"type":"tool_search_call","execution":"client"}"#, 1),
+        (r#"{"type":"image_generation_call","result":"AAAA"}"#, 1),
+        (r#"{"type":"message","content":[{"text":"a"}]}"#, 1),
+        (r#"{"type":"image_generation_call","result":null}"#, 0),
+        (r#"{"type":"tool_search_call","execution":"server"}"#, 0),
+        (r#"{"type":"web_search_call","action":{"query":"a"}}"#, 0),
+        (r#"{"type":"reasoning","encrypted_content":"a"}"#, 0),
+    ];
+    for (item, chunks) in table {
+        let event = |kind| format!(r#"{{"type":"response.output_item.{kind}","item":{item}}}"#);
+        let whole = format!(r#"{{"object":"response","status":"completed","output":[{item}]}}"#);
+        let last = format!(r#"{{"type":"response.completed","response":{whole}}}"#);
+        let streamed = sse(&[&event("added"), &event("done"), &last]);
+        for body in [streamed, sse(&[&last]), whole] {
+            let read = read(&body);
+            assert_eq!((read.chunks(), read.outcome), (chunks, Completed), "{body}");
+        }
+    }
+    let image = r#"{"candidates":[{"content":{"parts":[{"inlineData":{"data":"AAAA"}}]}}]}"#;
+    assert_eq!(read(image).contents(), [Content::Item]);
+    let only_audio = delta(r#"{"audio":{"data":"AAAA"}}"#).repeat(3) + STOP + DONE;
+    assert_eq!(read(only_audio).contents(), [Content::Item]);
+}
+
+#[test]
+fn token_ids_are_output_and_usage_may_be_in_the_choice() {
+    let read = read(sse(&[
+        r#"{"choices":[{"token_ids":[5]}]}"#,
+        r#"{"choices":[{"token_ids":[6,7]}]}"#,
+        r#"{"choices":[{"token_ids":[],"finish_reason":"stop","usage":{"prompt_tokens":9,"completion_tokens":3}}]}"#,
+    ]));
+    assert_eq!((read.chunks(), read.tokens()), (2, (Some(9), Some(3))));
 }
 
 #[test]

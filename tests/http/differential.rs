@@ -16,13 +16,15 @@ use crate::corpus::{recordings, split_at_random};
 use crate::reading::{Read, read};
 
 /// In each, `§` stands for a value.
-const SHAPES: [&str; 6] = [
+const SHAPES: [&str; 8] = [
     "data: {\"id\":§,\"choices\":[{\"index\":0,\"delta\":{\"content\":§},\"finish_reason\":null}],\"created\":§}\n\n",
     "data: {\"error\":§,\"choices\":[{\"index\":§,\"delta\":{\"content\":\"a\"},\"finish_reason\":§}]}\r\n\r\n",
     "event: content_block_delta\ndata: {\"type\":\"content_block_delta\",\"delta\":{\"text\":§},\"index\":§  }\n\n",
     "data: {\"type\":\"response.output_text.delta\",\"sequence_number\":§,\"delta\":§}\n\n",
     "{\"model\":\"m\",\"created_at\":§,\"response\":§,\"done\":false}\n",
     "data:{\"index\":§,\"token\":{\"text\":§,\"special\":§},\"generated_text\":null}\n\n",
+    "data: {\"id\":§,\"choices\":[{\"delta\":{\"reasoning\":§,\"content\":§}}]}\n\n",
+    "data: {\"candidates\":[{\"content\":{\"parts\":[{\"text\":§,\"thought\":§}]},\"finishReason\":§}]}\n\n",
 ];
 
 fn value() -> impl Strategy<Value = String> {
@@ -37,6 +39,10 @@ fn value() -> impl Strategy<Value = String> {
         "}",
         "error",
         "stop",
+        "<think>",
+        "</",
+        "\\u003c/",
+        "think>",
         "0123456789abcdefg",
     ];
     prop_oneof![

@@ -19,7 +19,7 @@ use crate::rig::{Rig, SSE, ms, post};
 #[test]
 fn statuses_map_to_outcomes_and_their_bodies_pass() {
     let table: [(&[u16], Outcome); 5] = [
-        (&[400, 401, 404, 413, 422, 499], Outcome::Invalid),
+        (&[400, 401, 404, 413, 422], Outcome::Invalid),
         (&[408, 504], Outcome::TimedOut),
         (&[429, 503, 529], Outcome::Rejected),
         (&[500, 502, 599], Outcome::Failed),

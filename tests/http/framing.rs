@@ -127,6 +127,38 @@ fn gzip_may_be_in_members_cut_short_or_corrupt() {
     );
 }
 
+#[test]
+fn corrupt_gzip_fails_with_the_chunks_that_came_before() {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(text("a").repeat(3).as_bytes()).unwrap();
+    encoder.flush().unwrap();
+    let read = read([encoder.get_ref().as_slice(), &[0xff; 20]].concat());
+    assert_eq!((read.chunks(), read.outcome), (3, Outcome::Failed));
+}
+
+#[test]
+fn padding_after_gzip_is_ignored_and_a_wrong_checksum_is_not() {
+    let padded = |body: &str| [gzip(body.as_bytes()), vec![0; 512]].concat();
+    assert_eq!(
+        read(padded(&(text("a") + STOP))).outcome,
+        Outcome::Completed
+    );
+    assert_eq!(read(padded(WHOLE)).outcome, Outcome::Completed);
+    assert_eq!(read(padded(&text("a"))).outcome, Outcome::CutOff);
+
+    let mut wrong = gzip((text("a") + STOP).as_bytes());
+    *wrong.iter_mut().nth_back(6).unwrap() ^= 1;
+    assert_eq!(read(wrong).outcome, Outcome::Failed);
+    assert_eq!(read(b"\x1f is not gzip").outcome, Outcome::Unreadable);
+}
+
+#[test]
+fn a_stream_that_turns_into_an_error_page_has_failed() {
+    let line = "{\"model\":\"m\",\"response\":\"a\",\"done\":false}\n";
+    let read = read(line.repeat(3) + "<html>502 Bad Gateway</html>");
+    assert_eq!((read.chunks(), read.outcome), (3, Outcome::Failed));
+}
+
 /// Claims events that the built-in OpenAI dialect would also take.
 #[derive(Clone)]
 struct Batches;
@@ -144,6 +176,7 @@ impl Dialect for Batches {
         let json: serde_json::Value = serde_json::from_slice(event.data()).unwrap();
         reading.tokens = json["batch"].as_u64().unwrap_or(0);
         reading.finish = json["last"].as_bool().map(|_| goodput::Finish::Length);
+        reading.finish_word = json["why"].as_str().map(str::to_owned);
         reading.error = json["oops"].as_str().map(str::to_owned);
     }
 }
@@ -158,6 +191,10 @@ fn a_users_dialect_comes_first_and_leaves_the_others_working() {
         read(&sse(&[batch, r#"{"oops":"no"}"#])).error.as_deref(),
         Some("no")
     );
+    for (word, outcome) in [("eos", Outcome::Completed), ("abort", Outcome::Failed)] {
+        let ended = read(&sse(&[batch, &format!(r#"{{"why":"{word}"}}"#)]));
+        assert_eq!((ended.outcome, ended.finish_word()), (outcome, Some(word)));
+    }
     assert_eq!(read(r#"{"batch":3,"last":true}"#).streamed, Some(false));
     assert_eq!(read(&(text("a") + DONE)).dialect, Some("openai-chat"));
 

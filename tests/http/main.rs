@@ -1,14 +1,19 @@
 //! The wire readers, the layer and the client's reader, through the public API.
 
+mod bedrock;
 mod cases;
 mod client;
 mod corpus;
 mod dialects;
 mod differential;
 mod endings;
+mod finishes;
 mod framing;
 mod handler;
 mod limits;
+mod never_good;
+mod optional_formats;
 mod reading;
+mod reasoning;
 mod rig;
 mod sockets;

@@ -2,9 +2,10 @@
 
 use std::io::Write;
 
+use base64::prelude::*;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use goodput::wire::{Event, Reader, Reading};
+use goodput::wire::{Content, Event, Reader, Reading};
 use goodput::{Finish, Outcome, Usage};
 use serde_json::json;
 
@@ -43,6 +44,44 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
+/// One frame of AWS's binary event stream, from headers that are already encoded.
+pub fn frame(headers: &[u8], payload: &[u8]) -> Vec<u8> {
+    let lengths = [16 + headers.len() + payload.len(), headers.len()];
+    let lengths = lengths.map(|len| (len as u32).to_be_bytes()).concat();
+    with_checksum(&[&with_checksum(&lengths), headers, payload].concat())
+}
+
+pub fn with_checksum(bytes: &[u8]) -> Vec<u8> {
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    [bytes, &crc.sum().to_be_bytes()].concat()
+}
+
+pub fn headers(pairs: &[(&str, &str)]) -> Vec<u8> {
+    let encode = |&(name, value): &(&str, &str)| {
+        let (name, value) = (name.as_bytes(), value.as_bytes());
+        let len = (value.len() as u16).to_be_bytes();
+        [&[name.len() as u8], name, &[7], &len, value].concat()
+    };
+    pairs.iter().flat_map(encode).collect()
+}
+
+pub fn binary_event(name: &str, payload: &str) -> Vec<u8> {
+    let headers = headers(&[(":event-type", name), (":message-type", "event")]);
+    frame(&headers, payload.as_bytes())
+}
+
+pub fn binary_exception(name: &str) -> Vec<u8> {
+    let headers = headers(&[(":exception-type", name), (":message-type", "exception")]);
+    frame(&headers, br#"{"message":"boom"}"#)
+}
+
+/// An event of the model's own, as Bedrock's Invoke wraps it.
+pub fn invoke_chunk(event: &str) -> Vec<u8> {
+    let bytes = BASE64_STANDARD.encode(event);
+    binary_event("chunk", &json!({ "bytes": bytes }).to_string())
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Read {
     /// Each event's name, data and reading.
@@ -51,6 +90,7 @@ pub struct Read {
     pub streamed: Option<bool>,
     pub outcome: Outcome,
     pub error: Option<String>,
+    pub reasoning_chunks: Option<u64>,
 }
 
 impl Read {
@@ -74,6 +114,7 @@ impl Read {
             streamed: reader.is_streamed(),
             outcome,
             error,
+            reasoning_chunks: reader.reasoning_chunks(),
         }
     }
 
@@ -83,6 +124,21 @@ impl Read {
 
     pub fn chunks(&self) -> usize {
         self.readings().filter(|reading| reading.tokens > 0).count()
+    }
+
+    pub fn contents(&self) -> Vec<Content> {
+        let chunks = self.readings().filter(|reading| reading.tokens > 0);
+        chunks.map(|reading| reading.content).collect()
+    }
+
+    pub fn finish_word(&self) -> Option<&str> {
+        self.readings()
+            .rev()
+            .find_map(|reading| reading.finish_word.as_deref())
+    }
+
+    pub fn generates_nothing(&self) -> bool {
+        self.readings().any(|reading| reading.generates_nothing)
     }
 
     pub fn first_chunk_event(&self) -> Option<usize> {

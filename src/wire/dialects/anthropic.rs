@@ -1,9 +1,8 @@
 //! Anthropic Messages.
 
-use crate::Finish;
-use crate::wire::Reading;
-use crate::wire::answer::{Answer, Counts, sum};
+use crate::wire::answer::Answer;
 use crate::wire::json::{Json, Kind};
+use crate::wire::output::{Counts, sum};
 
 pub(super) fn recognises(json: Json<'_>) -> bool {
     match json.get("type").word() {
@@ -22,38 +21,37 @@ pub(in crate::wire) struct Anthropic {
 }
 
 impl Anthropic {
-    pub(super) fn read(&mut self, json: Json<'_>, answer: &mut Answer, reading: &mut Reading) {
+    pub(super) fn read(&mut self, json: Json<'_>, answer: &mut Answer) {
         match json.get("type").word() {
-            b"content_block_delta" => reading.tokens = has_output(json.get("delta"), answer).into(),
-            b"content_block_start" => {
-                reading.tokens = has_output(json.get("content_block"), answer).into()
-            }
-            b"message_start" => self.read_message(json.get("message"), answer, reading),
+            b"content_block_delta" => read_block(json.get("delta"), answer),
+            b"content_block_start" => read_block(json.get("content_block"), answer),
+            b"message_start" => self.read_message(json.get("message"), answer),
             b"message_delta" => {
-                read_stop_reason(json.get("delta"), answer);
-                self.read_usage(json.get("usage"), answer, reading);
+                answer.finish(0, json.get("delta").get("stop_reason"));
+                self.read_usage(json.get("usage"), answer);
             }
-            b"message_stop" => reading.end = true,
+            b"message_stop" => answer.end(),
             b"message" => {
-                self.read_message(json, answer, reading);
-                reading.end = true;
+                self.read_message(json, answer);
+                answer.mark_document();
+                if answer.has_output() || answer.choices.any_finished() {
+                    answer.end();
+                }
             }
             _ => {}
         }
     }
 
-    fn read_message(&mut self, message: Json<'_>, answer: &mut Answer, reading: &mut Reading) {
-        answer.name_model(reading, || message.get("model"));
-        reading.tokens = message
-            .get("content")
-            .items()
-            .any(|block| has_output(block, answer))
-            .into();
-        read_stop_reason(message, answer);
-        self.read_usage(message.get("usage"), answer, reading);
+    fn read_message(&mut self, message: Json<'_>, answer: &mut Answer) {
+        answer.name_model(|| message.get("model"));
+        for block in message.get("content").items() {
+            read_block(block, answer);
+        }
+        answer.finish(0, message.get("stop_reason"));
+        self.read_usage(message.get("usage"), answer);
     }
 
-    fn read_usage(&mut self, usage: Json<'_>, answer: &Answer, reading: &mut Reading) {
+    fn read_usage(&mut self, usage: Json<'_>, answer: &mut Answer) {
         let mut counts = Counts::default();
         for (key, value) in usage.members() {
             match key {
@@ -71,27 +69,20 @@ impl Anthropic {
             counts.input = sum([self.uncached, self.cache_read, self.cache_written])
                 .filter(|&input| input > 0);
             counts.cached = self.cache_read;
-            reading.usage = answer.usage(counts);
+            answer.report(counts);
         }
     }
 }
 
-/// For a block or a delta of one. Signatures, citations and compaction summaries are not output.
-fn has_output(block: Json<'_>, answer: &mut Answer) -> bool {
-    block.members().any(|(key, value)| match key {
-        b"text" | b"partial_json" | b"name" => value.has_text(),
-        b"thinking" => answer.reasoning(value),
-        _ => false,
-    })
-}
-
-fn read_stop_reason(holder: Json<'_>, answer: &mut Answer) {
-    let finish = match holder.get("stop_reason").word() {
-        b"" => return,
-        b"end_turn" | b"stop_sequence" | b"tool_use" | b"pause_turn" => Finish::Stop,
-        b"max_tokens" | b"model_context_window_exceeded" => Finish::Length,
-        b"refusal" => Finish::Filtered,
-        _ => Finish::Other,
-    };
-    answer.finish_choice(0, Some(finish));
+/// Reads a block or a delta of one. Signatures, citations and compaction summaries are not output.
+fn read_block(block: Json<'_>, answer: &mut Answer) {
+    for (key, value) in block.members() {
+        match key {
+            b"text" => answer.text(0, value),
+            b"partial_json" | b"name" => answer.item(value.has_text()),
+            // `thinking_tokens` counts the raw reasoning, of which this may be a summary.
+            b"thinking" => answer.packed_summary(value),
+            _ => {}
+        }
+    }
 }

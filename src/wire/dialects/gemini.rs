@@ -1,14 +1,16 @@
 //! Gemini and Vertex AI. There is no end marker, and output may follow `STOP`.
 
-use crate::Finish;
-use crate::wire::Reading;
-use crate::wire::answer::{Answer, Counts, sum};
+use crate::wire::answer::Answer;
 use crate::wire::framing::Syntax;
 use crate::wire::json::Json;
+use crate::wire::output::{Counts, Output, sum};
+use crate::{Ending, Finish, Outcome};
 
 pub(super) fn recognises(json: Json<'_>) -> bool {
     json.members()
         .any(|(key, _)| matches!(key, b"candidates" | b"usageMetadata" | b"promptFeedback"))
+        && !json.get("embedding").is_set()
+        && !json.get("embeddings").is_set()
 }
 
 /// The two parts of the output count, either of which an event may leave out.
@@ -19,78 +21,86 @@ pub(in crate::wire) struct Gemini {
 }
 
 impl Gemini {
-    pub(super) fn read(&mut self, json: Json<'_>, answer: &mut Answer, reading: &mut Reading) {
+    pub(super) fn read(&mut self, json: Json<'_>, answer: &mut Answer) {
         if answer.syntax == Syntax::Objects {
-            answer.mark_document_unless_sse();
+            answer.mark_document();
         }
-        answer.name_model(reading, || json.get("modelVersion"));
+        answer.name_model(|| json.get("modelVersion"));
         let candidates = json.get("candidates");
         for (position, candidate) in (0..).zip(candidates.items()) {
-            for part in candidate.get("content").get("parts").items() {
-                reading.tokens |= u64::from(has_output(part, answer));
-            }
             let index = candidate.get("index").count().unwrap_or(position);
-            match finish(candidate.get("finishReason")) {
-                None => answer.open_choice(index),
-                finish => answer.finish_choice(index, finish),
+            for part in candidate.get("content").get("parts").items() {
+                read_part(index, part, answer);
             }
+            // More output shows that an earlier `STOP` was not the last word.
+            if answer.is_chunk() {
+                answer.choices.reopen(index);
+            }
+            read_finish(index, candidate.get("finishReason"), answer);
         }
-        if !candidates.has_children() && is_given(json.get("promptFeedback").get("blockReason")) {
-            answer.finish_choice(0, Some(Finish::Filtered));
+        if !candidates.has_children() {
+            read_block_reason(json.get("promptFeedback").get("blockReason"), answer);
         }
-        self.read_usage(json.get("usageMetadata"), answer, reading);
+        self.read_usage(json.get("usageMetadata"), answer);
     }
 
-    fn read_usage(&mut self, usage: Json<'_>, answer: &Answer, reading: &mut Reading) {
+    fn read_usage(&mut self, usage: Json<'_>, answer: &mut Answer) {
         let count = |key| usage.get(key).count().filter(|&count| count > 0);
         let (candidates, thoughts) = (count("candidatesTokenCount"), count("thoughtsTokenCount"));
         self.candidates = candidates.or(self.candidates);
         self.thoughts = thoughts.or(self.thoughts);
-        reading.usage = answer.usage(Counts {
+        answer.report(Counts {
             input: count("promptTokenCount"),
             cached: count("cachedContentTokenCount"),
             output: candidates
                 .or(thoughts)
                 .and(sum([self.candidates, self.thoughts])),
             reasoning: self.thoughts,
+            discarded: None,
         });
     }
 }
 
-fn has_output(part: Json<'_>, answer: &mut Answer) -> bool {
-    let text = part.get("text");
-    (part.get("thought").bool() == Some(true) && answer.reasoning(text))
-        || text.has_text()
-        || part.get("functionCall").is_set()
-        || part.get("executableCode").is_set()
+fn read_part(index: u64, part: Json<'_>, answer: &mut Answer) {
+    let is_thought = part.get("thought").bool() == Some(true);
+    for (key, value) in part.members() {
+        match key {
+            b"text" if is_thought => answer.packed_summary(value),
+            b"text" => answer.text(index, value),
+            b"inlineData" | b"fileData" if is_thought => {
+                answer.found(Output::Summary, value.is_set());
+            }
+            b"inlineData" | b"fileData" | b"functionCall" | b"executableCode" => {
+                answer.item(value.is_set());
+            }
+            _ => {}
+        }
+    }
 }
 
-/// A protobuf enum, by name or by number, that is not its zero value.
-fn is_given(reason: Json<'_>) -> bool {
+/// The reason is a protobuf enum, by name or by number.
+fn read_finish(index: u64, reason: Json<'_>, answer: &mut Answer) {
+    let Some(number @ 1..) = reason.count() else {
+        answer.finish(index, reason);
+        return;
+    };
+    // From 6 up Google's two APIs number the reasons differently. Up to 8 both mean a filter, and
+    // each has failures among the rest.
+    let ending = match number {
+        1 => Finish::Stop.into(),
+        2 => Finish::Length.into(),
+        3 | 4 | 6..=8 => Finish::Filtered.into(),
+        5 => Finish::Other.into(),
+        _ => Ending::Broken(Outcome::Failed),
+    };
+    answer.finish_with(index, number.to_string().as_bytes(), Some(ending));
+}
+
+fn read_block_reason(reason: Json<'_>, answer: &mut Answer) {
     let name = reason.word();
-    (!name.is_empty() && !name.ends_with(b"_UNSPECIFIED"))
-        || reason.count().is_some_and(|number| number > 0)
-}
-
-fn finish(reason: Json<'_>) -> Option<Finish> {
-    // From 6 up, Google's two APIs number the reasons differently.
-    is_given(reason).then(|| match (reason.word(), reason.count()) {
-        (b"STOP", _) | (_, Some(1)) => Finish::Stop,
-        (b"MAX_TOKENS", _) | (_, Some(2)) => Finish::Length,
-        (
-            b"SAFETY"
-            | b"RECITATION"
-            | b"LANGUAGE"
-            | b"BLOCKLIST"
-            | b"PROHIBITED_CONTENT"
-            | b"SPII"
-            | b"MODEL_ARMOR"
-            | b"IMAGE_SAFETY"
-            | b"IMAGE_PROHIBITED_CONTENT"
-            | b"IMAGE_RECITATION",
-            _,
-        )
-        | (_, Some(3 | 4)) => Finish::Filtered,
-        _ => Finish::Other,
-    })
+    if reason.count().is_some_and(|number| number > 0) {
+        answer.close(0, Some(Finish::Filtered), None);
+    } else if !name.is_empty() && !name.ends_with(b"_UNSPECIFIED") {
+        answer.finish_with(0, name, Some(Finish::Filtered.into()));
+    }
 }

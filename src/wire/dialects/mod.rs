@@ -1,33 +1,56 @@
 //! The built-in formats.
 //!
 //! A chunk that brings no usage and no finish reason may be recognised again by
-//! [`super::template`] without coming here. So reading one twice must change nothing.
+//! [`super::template`] without coming here. So reading one twice must change nothing, or else the
+//! dialect calls [`Answer::never_repeats`].
 
 mod anthropic;
+#[cfg(feature = "bedrock")]
+mod bedrock;
+#[cfg(feature = "cohere")]
+mod cohere;
+#[cfg(feature = "embeddings")]
+mod embeddings;
 mod gemini;
+#[cfg(feature = "gemini-interactions")]
+mod interactions;
 mod local;
 mod openai;
 mod responses;
+#[cfg(feature = "sglang")]
+mod sglang;
 
 use self::anthropic::Anthropic;
 use self::gemini::Gemini;
 use self::openai::OpenAi;
+use self::responses::Responses;
+use super::Event;
 use super::answer::Answer;
+use super::errors::error_message;
 use super::framing::Syntax;
 use super::json::{Json, Kind};
-use super::{Event, Reading};
-
-const MAX_MESSAGE_BYTES: usize = 1024;
 
 #[derive(Debug)]
 pub(super) enum Builtin {
     OpenAi(OpenAi),
-    Responses,
+    Responses(Responses),
     Anthropic(Anthropic),
     Gemini(Gemini),
     Ollama,
     Tgi,
     LlamaCpp,
+    #[cfg(feature = "bedrock")]
+    Converse,
+    #[cfg(feature = "bedrock")]
+    Invoke(bedrock::Invoke),
+    #[cfg(feature = "cohere")]
+    Cohere,
+    #[cfg(feature = "gemini-interactions")]
+    Interactions,
+    #[cfg(feature = "sglang")]
+    Sglang(Box<sglang::Sglang>),
+    #[cfg(feature = "embeddings")]
+    Embeddings(embeddings::Shape),
 }
 
 impl Builtin {
@@ -36,34 +59,56 @@ impl Builtin {
     }
 
     pub(super) fn recognise(syntax: Syntax, event: Event<'_>, json: Json<'_>) -> Option<Self> {
-        Some(if openai::recognises(json) {
-            Self::openai()
-        } else if anthropic::recognises(json) {
-            Self::Anthropic(Anthropic::default())
-        } else if responses::recognises(json) {
-            Self::Responses
-        } else if gemini::recognises(json) {
-            Self::Gemini(Gemini::default())
-        } else if local::is_ollama(json) {
-            Self::Ollama
-        } else if local::is_tgi(json) {
-            Self::Tgi
-        } else if local::is_llama_cpp(json) {
-            Self::LlamaCpp
-        } else {
+        #[cfg(feature = "bedrock")]
+        if syntax == Syntax::EventStream {
+            return bedrock::recognise_framed(event, json);
+        }
+        #[cfg(feature = "embeddings")]
+        let of_vectors = || embeddings::recognise(syntax, json).map(Self::Embeddings);
+        #[cfg(not(feature = "embeddings"))]
+        let of_vectors = || None;
+
+        Self::of_payload(json).or_else(of_vectors).or_else(|| {
             error_message(event, json)?;
-            Self::guess_from_error(syntax, json)
+            Some(Self::guess_from_error(syntax, json))
+        })
+    }
+
+    fn of_payload(json: Json<'_>) -> Option<Self> {
+        Some(match json {
+            _ if openai::recognises(json) => Self::openai(),
+            _ if anthropic::recognises(json) => Self::Anthropic(Anthropic::default()),
+            _ if responses::recognises(json) => Self::Responses(Responses::default()),
+            _ if gemini::recognises(json) => Self::Gemini(Gemini::default()),
+            _ if local::is_ollama(json) => Self::Ollama,
+            _ if local::is_tgi(json) => Self::Tgi,
+            _ if local::is_llama_cpp(json) => Self::LlamaCpp,
+            #[cfg(feature = "cohere")]
+            _ if cohere::recognises(json) => Self::Cohere,
+            #[cfg(feature = "gemini-interactions")]
+            _ if interactions::recognises(json) => Self::Interactions,
+            #[cfg(feature = "sglang")]
+            _ if sglang::recognises(json) => Self::Sglang(Box::default()),
+            #[cfg(feature = "bedrock")]
+            _ if bedrock::is_converse(json) => Self::Converse,
+            #[cfg(feature = "bedrock")]
+            _ if bedrock::is_completion(json) => Self::Invoke(bedrock::Invoke::Completion),
+            _ => return None,
         })
     }
 
     /// Names a body that holds nothing but an error. The outcome does not depend on the guess.
     fn guess_from_error(syntax: Syntax, json: Json<'_>) -> Self {
+        #[cfg(feature = "gemini-interactions")]
+        if json.get("event_type").is_set() {
+            return Self::Interactions;
+        }
         let error = json.get("error");
         if json.get("type").word() == b"error" {
             if error.is_set() && !json.get("sequence_number").is_set() {
                 return Self::Anthropic(Anthropic::default());
             }
-            Self::Responses
+            Self::Responses(Responses::default())
         } else if json.get("error_type").is_set() {
             Self::Tgi
         } else if error.has_text() && syntax == Syntax::Objects {
@@ -80,12 +125,24 @@ impl Builtin {
     pub(super) fn name(&self) -> &'static str {
         match self {
             Self::OpenAi(openai) => openai.name(),
-            Self::Responses => "openai-responses",
+            Self::Responses(_) => "openai-responses",
             Self::Anthropic(_) => "anthropic",
             Self::Gemini(_) => "gemini",
             Self::Ollama => "ollama",
             Self::Tgi => "tgi",
             Self::LlamaCpp => "llamacpp",
+            #[cfg(feature = "bedrock")]
+            Self::Converse => "bedrock-converse",
+            #[cfg(feature = "bedrock")]
+            Self::Invoke(_) => "bedrock-invoke",
+            #[cfg(feature = "cohere")]
+            Self::Cohere => "cohere",
+            #[cfg(feature = "gemini-interactions")]
+            Self::Interactions => "gemini-interactions",
+            #[cfg(feature = "sglang")]
+            Self::Sglang(_) => "sglang",
+            #[cfg(feature = "embeddings")]
+            Self::Embeddings(shape) => shape.name(),
         }
     }
 
@@ -94,63 +151,28 @@ impl Builtin {
         matches!(self, Self::OpenAi(_))
     }
 
-    pub(super) fn read(&mut self, json: Json<'_>, answer: &mut Answer, reading: &mut Reading) {
+    #[cfg_attr(not(feature = "bedrock"), expect(unused_variables))]
+    pub(super) fn read(&mut self, event: Event<'_>, json: Json<'_>, answer: &mut Answer) {
         match self {
-            Self::OpenAi(openai) => openai.read(json, answer, reading),
-            Self::Responses => responses::read(json, answer, reading),
-            Self::Anthropic(anthropic) => anthropic.read(json, answer, reading),
-            Self::Gemini(gemini) => gemini.read(json, answer, reading),
-            Self::Ollama => local::read_ollama(json, answer, reading),
-            Self::Tgi => local::read_tgi(json, answer, reading),
-            Self::LlamaCpp => local::read_llama_cpp(json, answer, reading),
+            Self::OpenAi(openai) => openai.read(json, answer),
+            Self::Responses(responses) => responses.read(json, answer),
+            Self::Anthropic(anthropic) => anthropic.read(json, answer),
+            Self::Gemini(gemini) => gemini.read(json, answer),
+            Self::Ollama => local::read_ollama(json, answer),
+            Self::Tgi => local::read_tgi(json, answer),
+            Self::LlamaCpp => local::read_llama_cpp(json, answer),
+            #[cfg(feature = "bedrock")]
+            Self::Converse => bedrock::read_converse(event, json, answer),
+            #[cfg(feature = "bedrock")]
+            Self::Invoke(invoke) => invoke.read(event, json, answer),
+            #[cfg(feature = "cohere")]
+            Self::Cohere => cohere::read(json, answer),
+            #[cfg(feature = "gemini-interactions")]
+            Self::Interactions => interactions::read(json, answer),
+            #[cfg(feature = "sglang")]
+            Self::Sglang(sglang) => sglang.read(json, answer),
+            #[cfg(feature = "embeddings")]
+            Self::Embeddings(_) => embeddings::read(json, answer),
         }
     }
-}
-
-/// The message of an event that is an error, in any of the ways that servers write one.
-pub(super) fn error_message(event: Event<'_>, json: Json<'_>) -> Option<String> {
-    let mut is_error = event.name == b"error";
-    for (key, value) in json.members() {
-        match key {
-            b"error" if holds_error(value) => return Some(describe(value)),
-            b"type" | b"object" => is_error |= value.word() == b"error",
-            _ => {}
-        }
-    }
-    is_error.then(|| match json.get("message").string() {
-        Some(message) => shorten(message),
-        None => shorten(String::from_utf8_lossy(event.data.trim_ascii()).into_owned()),
-    })
-}
-
-/// Some servers send an `error` that is null or empty when all is well.
-fn holds_error(error: Json<'_>) -> bool {
-    error.has_text()
-        || error.bool() == Some(true)
-        || error.members().any(|(_, value)| value.is_set())
-}
-
-fn describe(error: Json<'_>) -> String {
-    let message = [
-        error,
-        error.get("message"),
-        error.get("type"),
-        error.get("code"),
-    ]
-    .into_iter()
-    .find_map(Json::string);
-    message.map_or_else(
-        || "the server reported an error with no message".to_owned(),
-        shorten,
-    )
-}
-
-fn shorten(mut message: String) -> String {
-    if let Some((cut, _)) = message
-        .char_indices()
-        .find(|&(at, _)| at >= MAX_MESSAGE_BYTES)
-    {
-        message.truncate(cut);
-    }
-    message
 }

@@ -1,10 +1,9 @@
 //! OpenAI chat and completions, with the variations of the servers that speak them.
 
-use super::{describe, holds_error};
-use crate::Finish;
-use crate::wire::Reading;
-use crate::wire::answer::{Answer, Counts, sum};
+use crate::wire::answer::Answer;
+use crate::wire::errors::{describe, holds_error};
 use crate::wire::json::{Json, Kind};
+use crate::wire::output::{Counts, Output, sum};
 
 pub(super) fn recognises(json: Json<'_>) -> bool {
     json.get("choices").is(Kind::Array) || json.get("object").word() == b"chat.completion.chunk"
@@ -16,8 +15,8 @@ pub(in crate::wire) struct OpenAi {
     has_delta: bool,
     has_usage: bool,
     last_finished: Option<u64>,
-    /// llama-server reports on each choice alone, after its finish: the last such choice and its
-    /// tokens.
+    /// llama-server and Moonshot report on each choice alone, at its finish: the last such choice
+    /// and its tokens.
     last_tally: Option<(u64, u64)>,
     earlier_tallies: u64,
 }
@@ -31,7 +30,7 @@ impl OpenAi {
         }
     }
 
-    pub(super) fn read(&mut self, json: Json<'_>, answer: &mut Answer, reading: &mut Reading) {
+    pub(super) fn read(&mut self, json: Json<'_>, answer: &mut Answer) {
         let [mut choices, mut usage, mut timings, mut groq] = [Json::default(); 4];
         let mut object: &[u8] = &[];
         for (key, value) in json.members() {
@@ -40,48 +39,37 @@ impl OpenAi {
                 b"usage" => usage = value,
                 b"timings" => timings = value,
                 b"x_groq" => groq = value,
-                b"model" => answer.name_model(reading, || value),
+                b"model" => answer.name_model(|| value),
                 b"object" => object = value.word(),
                 _ => {}
             }
         }
         self.has_text |= object == b"text_completion";
         if object == b"chat.completion" && !choices.has_children() && !self.has_delta {
-            answer.mark_document_unless_sse();
+            answer.mark_document();
         }
-        let finish_reasons = answer.finish_reasons();
+        let mut has_finish = false;
         for (position, choice) in (0..).zip(choices.items()) {
-            self.read_choice(position, choice, answer, reading);
+            has_finish |= self.read_choice(position, choice, answer);
         }
         if holds_error(groq.get("error")) {
-            reading.error = Some(describe(groq.get("error")));
+            answer.fail(describe(groq.get("error")));
         }
 
         if !usage.has_children() {
             usage = groq.get("usage");
         }
         if usage.has_children() {
-            self.report(
-                usage_counts(usage),
-                !choices.has_children(),
-                answer,
-                reading,
-            );
-            self.has_usage |= reading.usage.is_some();
+            self.has_usage |= self.report(usage_counts(usage), !choices.has_children(), answer);
         } else if timings.has_children() && !self.has_usage {
-            let is_tally = answer.finish_reasons() != finish_reasons;
-            self.report(timings_counts(timings), is_tally, answer, reading);
+            self.report(timings_counts(timings), has_finish, answer);
         }
     }
 
-    fn read_choice(
-        &mut self,
-        position: u64,
-        choice: Json<'_>,
-        answer: &mut Answer,
-        reading: &mut Reading,
-    ) {
-        let [mut delta, mut message, mut text, mut reason, mut error] = [Json::default(); 5];
+    /// Says whether the choice has a finish reason.
+    fn read_choice(&mut self, position: u64, choice: Json<'_>, answer: &mut Answer) -> bool {
+        let [mut delta, mut message, mut text, mut token_ids] = [Json::default(); 4];
+        let [mut reason, mut native_reason, mut usage] = [Json::default(); 3];
         let mut index = position;
         for (key, value) in choice.members() {
             match key {
@@ -89,44 +77,48 @@ impl OpenAi {
                 b"delta" => delta = value,
                 b"message" => message = value,
                 b"text" => text = value,
+                b"token_ids" => token_ids = value,
                 b"finish_reason" => reason = value,
-                b"error" => error = value,
+                b"native_finish_reason" => native_reason = value,
+                b"usage" => usage = value,
+                b"error" if holds_error(value) => answer.fail(describe(value)),
                 _ => {}
             }
         }
         // Together repeats a delta in `text`. Perplexity repeats it in `message`, and adds an empty
         // one to an answer that is not streamed.
         if !self.has_delta && (message.is_set() || !delta.is_set()) {
-            answer.mark_document_unless_sse();
+            answer.mark_document();
         }
-        let has_output = if delta.is_set() && answer.is_streamed() {
+        if delta.is_set() && answer.is_streamed() {
             self.has_delta = true;
-            has_output(delta, answer)
+            read_delta(index, delta, answer);
+        } else if message.is_set() && !answer.is_streamed() {
+            read_delta(index, message, answer);
+        } else if text.is_set() {
+            self.has_text |= !message.is_set();
+            answer.text(index, text);
         } else {
-            self.has_text |= text.is(Kind::String) && !message.is_set();
-            text.has_text() || (!answer.is_streamed() && has_output(message, answer))
-        };
-        reading.tokens |= u64::from(has_output);
-
-        answer.open_choice(index);
-        match reason.word() {
-            word if word == b"error" || holds_error(error) => reading.error = Some(describe(error)),
-            b"" => {}
-            word => {
-                answer.finish_choice(index, Some(finish(word)));
-                self.last_finished = Some(index);
-            }
+            answer.found(Output::Text, token_ids.is_filled());
         }
+
+        // OpenRouter calls a word of the provider's that it does not know `stop`.
+        if reason.has_text() && native_reason.has_text() && answer.is_failure(native_reason.word())
+        {
+            reason = native_reason;
+        }
+        let has_finish = answer.finish(index, reason);
+        if has_finish {
+            self.last_finished = Some(index);
+        }
+        if usage.has_children() {
+            self.has_usage |= self.report(usage_counts(usage), has_finish, answer);
+        }
+        has_finish
     }
 
     /// Reports are running totals, except for tallies that follow different choices' finishes.
-    fn report(
-        &mut self,
-        mut counts: Counts,
-        is_tally: bool,
-        answer: &Answer,
-        reading: &mut Reading,
-    ) {
+    fn report(&mut self, mut counts: Counts, is_tally: bool, answer: &mut Answer) -> bool {
         if let (true, Some(choice), Some(output @ 1..)) =
             (is_tally, self.last_finished, counts.output)
         {
@@ -137,65 +129,70 @@ impl OpenAi {
             }
             counts.output = Some(output.saturating_add(self.earlier_tallies));
         }
-        reading.usage = answer.usage(counts);
+        answer.report(counts)
     }
 }
 
-fn has_output(delta: Json<'_>, answer: &mut Answer) -> bool {
-    let mut found = false;
+/// Reads a delta, or a whole message.
+fn read_delta(index: u64, delta: Json<'_>, answer: &mut Answer) {
+    let [mut content, mut reasoning, mut details] = [Json::default(); 3];
     for (key, value) in delta.members() {
-        found |= match key {
-            b"content" => value.has_text() || parts_have_output(value, answer),
-            b"reasoning" | b"reasoning_content" => answer.reasoning(value),
-            b"refusal" => value.has_text(),
-            b"audio" => value.get("transcript").has_text(),
-            b"function_call" => call_has_output(value),
-            b"tool_calls" => value.items().any(|call| {
+        match key {
+            b"content" => content = value,
+            b"reasoning" | b"reasoning_content" | b"reasoning_text" if value.has_text() => {
+                reasoning = value;
+            }
+            b"reasoning_details" => details = value,
+            b"refusal" => answer.plain_text(value),
+            b"audio" => {
+                answer.plain_text(value.get("transcript"));
+                answer.silent_item(value.get("data").has_text());
+            }
+            b"images" => answer.item(value.has_children()),
+            b"function_call" => answer.item(call_has_output(value)),
+            b"tool_calls" => answer.item(value.items().any(|call| {
                 call_has_output(call.get("function")) || call_has_output(call.get("custom"))
-            }),
-            _ => false,
-        };
+            })),
+            _ => {}
+        }
     }
-    found
+    // OpenRouter repeats the reasoning in its details, which tell a summary from the real text.
+    let mut is_summary = false;
+    for detail in details.items() {
+        is_summary |= detail.get("summary").has_text();
+        answer.summary(detail.get("summary"));
+        answer.reasoning(detail.get("text"));
+    }
+    if !is_summary {
+        answer.reasoning(reasoning);
+    }
+    answer.text(index, content);
+    for part in content.items() {
+        read_part(index, part, answer);
+    }
 }
 
 /// Mistral's content is a list of typed parts while the model thinks.
-fn parts_have_output(parts: Json<'_>, answer: &mut Answer) -> bool {
-    parts.items().any(|part| {
-        let thinking = part.get("thinking");
-        answer.reasoning(thinking)
-            || thinking
-                .items()
-                .any(|thought| answer.reasoning(thought.get("text")))
-            || part.get("text").has_text()
-    })
+fn read_part(index: u64, part: Json<'_>, answer: &mut Answer) {
+    let thinking = part.get("thinking");
+    answer.reasoning(thinking);
+    for thought in thinking.items() {
+        answer.reasoning(thought.get("text"));
+    }
+    answer.text(index, part.get("text"));
+    answer.item(part.get("image_url").is_filled());
 }
 
 fn call_has_output(call: Json<'_>) -> bool {
-    call.members().any(|(key, value)| {
-        matches!(key, b"name" | b"arguments" | b"input")
-            && (value.has_text() || value.has_children())
-    })
-}
-
-fn finish(reason: &[u8]) -> Finish {
-    match reason {
-        b"stop" | b"tool_calls" | b"function_call" | b"eos" | b"eos_token" | b"stop_sequence" => {
-            Finish::Stop
-        }
-        b"length" | b"model_length" => Finish::Length,
-        b"content_filter" => Finish::Filtered,
-        _ => Finish::Other,
-    }
+    call.members()
+        .any(|(key, value)| matches!(key, b"name" | b"arguments" | b"input") && value.is_filled())
 }
 
 fn usage_counts(usage: Json<'_>) -> Counts {
     let input = usage.get("prompt_tokens").count();
     let mut output = usage.get("completion_tokens").count();
-    let reasoning = usage
-        .get("completion_tokens_details")
-        .get("reasoning_tokens")
-        .count();
+    let details = usage.get("completion_tokens_details");
+    let reasoning = details.get("reasoning_tokens").count();
     // xAI counts reasoning outside `completion_tokens`, and only the total shows it.
     if usage.get("total_tokens").count() == sum([input, output, reasoning]) {
         output = sum([output, reasoning]);
@@ -204,12 +201,12 @@ fn usage_counts(usage: Json<'_>) -> Counts {
         .get("prompt_tokens_details")
         .get("cached_tokens")
         .count();
-    let cached = cached.or_else(|| usage.get("prompt_cache_hit_tokens").count());
     Counts {
         input,
-        cached,
+        cached: cached.or_else(|| usage.get("prompt_cache_hit_tokens").count()),
         output,
         reasoning,
+        discarded: details.get("rejected_prediction_tokens").count(),
     }
 }
 
@@ -220,6 +217,6 @@ fn timings_counts(timings: Json<'_>) -> Counts {
         input: sum([timings.get("prompt_n").count(), cached]),
         cached,
         output: timings.get("predicted_n").count(),
-        reasoning: None,
+        ..Counts::default()
     }
 }

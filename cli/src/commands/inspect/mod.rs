@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use goodput::wire::{Event, Reader, Reading};
+use goodput::Outcome;
+use goodput::wire::{Content, Event, ReadOptions, Reader, Reading};
 
 use self::summary::Summary;
+use crate::input::load_config;
 use crate::render::harmless;
 
 const PAYLOAD_CHARS: usize = 60;
@@ -31,13 +33,25 @@ pub struct Args {
     /// Show each event's payload in full
     #[arg(long, conflicts_with = "json")]
     full: bool,
+
+    /// The service's TOML file, for the meanings that it gives to finish words
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// The chat template writes the opening think tag, so the text is reasoning until the closing one
+    #[arg(long)]
+    starts_in_reasoning: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cannot_read = || format!("cannot read {}", args.file.display());
     let mut input = open(&args.file).with_context(cannot_read)?;
     let mut out = BufWriter::new(io::stdout().lock());
-    let mut reader = Reader::new();
+    let options = ReadOptions::new().starts_in_reasoning(args.starts_in_reasoning);
+    let mut reader = Reader::with_options(options);
+    if let Some(path) = &args.config {
+        reader.set_vocabulary(load_config(path)?.vocabulary());
+    }
     let mut summary = Summary::default();
     let mut buffer = vec![0; 64 << 10];
     let mut rows = Vec::new();
@@ -102,13 +116,15 @@ fn is_broken_json(event: Event<'_>, reading: &Reading) -> bool {
 
 fn describe(reading: &Reading, chunks_before: u64) -> String {
     let usage = reading.usage.unwrap_or_default();
+    let failure = (reading.outcome).or(reading.error.as_ref().map(|_| Outcome::Failed));
     let parts = [
         (reading.tokens > 0).then(|| format!("chunk {}", chunks_before + 1)),
+        (reading.content == Content::Reasoning).then(|| "reasoning".to_owned()),
         usage.input_tokens.map(|tokens| format!("{tokens} in")),
         usage.output_tokens.map(|tokens| format!("{tokens} out")),
         reading.finish.map(|finish| format!("finish {finish}")),
-        reading.error.as_ref().map(|_| "error".to_owned()),
-        reading.end.then(|| "end".to_owned()),
+        failure.map(|outcome| outcome.to_string()),
+        (reading.end && failure.is_none()).then(|| "end".to_owned()),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
     if parts.is_empty() {

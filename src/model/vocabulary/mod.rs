@@ -1,5 +1,7 @@
 //! What a server's statuses and finish words mean.
 
+mod finish_words;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -98,10 +100,19 @@ impl Vocabulary {
     }
 
     /// What a finish word means.
+    ///
+    /// A word that neither the service nor a known provider lists is read by its parts: one that
+    /// speaks of an error, an abort, a timeout or a lack of capacity is [`Ending::Broken`]. If its
+    /// parts say nothing, it is [`Finish::Other`].
     pub fn ending_of(&self, word: &str) -> Ending {
-        let own = (self.0.as_ref()).and_then(|own| own.words.get(&word.trim().to_lowercase()));
-        let built_in = || word.parse().unwrap_or(Ending::Finished(Finish::Other));
-        own.copied().unwrap_or_else(built_in)
+        self.own_ending(word)
+            .unwrap_or_else(|| finish_words::ending_of(word))
+    }
+
+    /// The meaning that the service itself has given to a word.
+    pub(crate) fn own_ending(&self, word: &str) -> Option<Ending> {
+        let words = &self.0.as_ref()?.words;
+        words.get(&word.trim().to_lowercase()).copied()
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

@@ -1,0 +1,89 @@
+//! What the finish reasons of known servers mean, and how one that nobody has listed is read.
+
+use super::Ending::{self, Broken, Finished};
+use crate::Finish::{Filtered, Length, Other, Stop};
+use crate::Outcome::{CutOff, Failed, Rejected, TimedOut};
+use crate::support::text::{MAX_BYTES, bounded};
+
+/// What an unlisted word means if it contains one of these. The first match decides.
+#[rustfmt::skip]
+const STEMS: [(&[&str], Ending); 5] = [
+    (&["timeout", "time_out", "timed_out", "timedout", "deadline", "expire"], Broken(TimedOut)),
+    (
+        &["overload", "capacity", "throttl", "rate_limit", "ratelimit", "quota", "insufficient",
+          "exhausted", "unavailable", "busy"],
+        Broken(Rejected),
+    ),
+    (
+        &["error", "fail", "exception", "crash", "abort", "cancel", "interrupt", "kill",
+          "terminat", "shutdown", "shut_down", "preempt", "disconnect", "malformed", "invalid",
+          "unexpected", "out_of_memory"],
+        Broken(Failed),
+    ),
+    (
+        &["filter", "safety", "moderat", "guardrail", "block", "prohibit", "policy", "refus"],
+        Finished(Filtered),
+    ),
+    (&["length", "max_token", "token_limit", "context_window", "truncat"], Finished(Length)),
+];
+
+/// The meaning of a word in any letter case, with `_`, `-` or a space between its parts.
+pub(super) fn ending_of(word: &str) -> Ending {
+    let word = bounded(word.trim());
+    let mut plain = [0; MAX_BYTES];
+    for (plain, byte) in plain.iter_mut().zip(word.bytes()) {
+        *plain = match byte {
+            b'-' | b' ' => b'_',
+            other => other.to_ascii_lowercase(),
+        };
+    }
+    let plain = plain
+        .get(..word.len())
+        .and_then(|plain| str::from_utf8(plain).ok());
+    let word = plain.unwrap_or(word);
+    listed(word).unwrap_or_else(|| {
+        STEMS
+            .iter()
+            .find(|(stems, _)| stems.iter().any(|stem| word.contains(stem)))
+            .map_or(Finished(Other), |&(_, ending)| ending)
+    })
+}
+
+/// The words of the providers' SDKs and of the open servers' sources.
+#[rustfmt::skip]
+fn listed(word: &str) -> Option<Ending> {
+    Some(match word {
+        "stop" | "tool_calls" | "function_call"                    // OpenAI
+        | "completed" | "requires_action"                          // Responses, Interactions
+        | "end_turn" | "stop_sequence" | "tool_use" | "pause_turn" // Anthropic, Bedrock
+        | "complete" | "tool_call"                                 // Cohere
+        | "eos" | "eos_token" | "word"                             // Together, TGI, llama.cpp
+        | "finish" | "stop_criteria_met"                           // Titan
+        => Finished(Stop),
+
+        "length" | "max_output_tokens" | "max_messages"            // OpenAI
+        | "max_tokens" | "model_context_window_exceeded"           // Anthropic, Bedrock, Gemini
+        | "continuation" | "requires_continuation" | "budget_exceeded" // Gemini
+        | "model_length" | "limit"                                 // Mistral, llama.cpp
+        => Finished(Length),
+
+        "content_filter" | "refusal" | "sensitive"                 // OpenAI, Anthropic, Z.ai
+        | "guardrail_intervened" | "content_filtered"              // Bedrock
+        | "safety" | "recitation" | "language" | "blocklist" | "prohibited_content" | "spii"
+        | "model_armor" | "escalation" | "image_safety" | "image_prohibited_content"
+        | "image_recitation"                                       // Gemini
+        => Finished(Filtered),
+
+        // Our own names, which a service may pass on as its word.
+        "cut_off" => Broken(CutOff),
+        "rejected" => Broken(Rejected),
+        "dropped" => Broken(Failed),
+
+        // Failures whose names do not say so.
+        "no_image" | "too_many_tool_calls" | "missing_thought_signature"
+        | "pup_limited_disabled"                                   // Gemini
+        => Broken(Failed),
+
+        _ => return None,
+    })
+}

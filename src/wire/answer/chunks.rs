@@ -1,0 +1,97 @@
+//! How a dialect tells of an event's output.
+
+use super::Answer;
+use crate::model::think::Place;
+use crate::wire::json::Json;
+use crate::wire::lex::ascii_of;
+use crate::wire::output::Output;
+use crate::wire::template::Likeness;
+
+impl Answer {
+    /// Text of a choice, in which think tags may mark reasoning.
+    #[inline]
+    pub(in crate::wire) fn text(&mut self, index: u64, text: Json<'_>) {
+        self.written_text(index, text.peek());
+    }
+
+    /// As [`Self::text`], for what stands between a JSON string's quotes.
+    pub(in crate::wire) fn written_text(&mut self, index: u64, written: &[u8]) {
+        if written.is_empty() {
+            return;
+        }
+        let place = self.choices.place(index).get_or_insert_with(|| {
+            match (self.has_reasoning_field, self.starts_in_reasoning) {
+                // The server has taken the reasoning out of the text itself.
+                (true, _) if ascii_of(written).next() != Some(b'<') => Place::Answer,
+                (false, true) => Place::Inside(0),
+                _ => Place::BeforeOpening(0),
+            }
+        });
+        let before = *place;
+        place.advance(ascii_of(written));
+        let (output, likeness) = match *place {
+            Place::Answer => (Output::Text, Likeness::AnyText),
+            Place::Inside(0) => (Output::Reasoning, Likeness::TextWithoutTags),
+            Place::Inside(_) | Place::AfterClosing => (Output::Reasoning, Likeness::None),
+            Place::BeforeOpening(_) => (Output::Undecided, Likeness::None),
+        };
+        self.event.changes_state |= *place != before;
+        self.event.likeness = self.event.likeness.max(likeness);
+        self.found(output, true);
+    }
+
+    /// Text that is never reasoning, such as a refusal.
+    pub(in crate::wire) fn plain_text(&mut self, text: Json<'_>) {
+        self.found(Output::Text, text.has_text());
+    }
+
+    pub(in crate::wire) fn reasoning(&mut self, text: Json<'_>) {
+        self.has_reasoning_field |= text.has_text();
+        self.found(Output::Reasoning, text.has_text());
+    }
+
+    /// A summary of the reasoning that is streamed a token at a time.
+    pub(in crate::wire) fn summary(&mut self, text: Json<'_>) {
+        self.has_reasoning_field |= text.has_text();
+        self.found(Output::Summary, text.has_text());
+    }
+
+    /// A summary of the reasoning that is streamed many tokens at a time.
+    pub(in crate::wire) fn packed_summary(&mut self, text: Json<'_>) {
+        self.summary(text);
+        if text.has_text() {
+            self.event.packed_summary.get_or_insert(text.range());
+        }
+    }
+
+    /// A tool call, an image, or a piece of one.
+    pub(in crate::wire) fn item(&mut self, is_there: bool) {
+        self.found(Output::Item, is_there);
+    }
+
+    /// Output that is no chunk, unless the answer ends with nothing else.
+    pub(in crate::wire) fn silent_item(&mut self, is_there: bool) {
+        self.has_silent_item |= is_there;
+    }
+
+    #[inline]
+    pub(in crate::wire) fn found(&mut self, output: Output, is_there: bool) {
+        if is_there {
+            self.event.output = self.event.output.max(output);
+        }
+    }
+
+    /// Whether the event that is being read has output.
+    pub(in crate::wire) fn is_chunk(&self) -> bool {
+        self.event.output != Output::None
+    }
+
+    pub(in crate::wire) fn has_output(&self) -> bool {
+        self.tally.chunks() > 0 || self.is_chunk()
+    }
+
+    /// A second event like this one would not be read alike.
+    pub(in crate::wire) fn never_repeats(&mut self) {
+        self.event.likeness = Likeness::None;
+    }
+}

@@ -1,0 +1,176 @@
+//! What is known of the answer so far, whatever its dialect.
+//!
+//! A dialect tells an [`Answer`] what it finds in an event, and [`Answer::conclude`] turns that into
+//! the event's [`Reading`].
+
+mod chunks;
+mod endings;
+
+use std::mem;
+use std::ops::Range;
+
+use super::Reading;
+use super::choices::Choices;
+use super::framing::Syntax;
+use super::json::Json;
+use super::output::{Counts, Output, Tally};
+use super::template::{Lesson, Likeness};
+use crate::{Finish, Outcome, Usage, Vocabulary};
+
+#[derive(Debug, Default)]
+pub(super) struct Answer {
+    pub(super) tally: Tally,
+    pub(super) choices: Choices,
+    pub(super) syntax: Syntax,
+    pub(super) vocabulary: Vocabulary,
+    pub(super) starts_in_reasoning: bool,
+    pub(super) is_array_closed: bool,
+    form: Form,
+    told_streamed: Option<bool>,
+    has_model: bool,
+    has_usage: bool,
+    has_reasoning_field: bool,
+    has_silent_item: bool,
+    generates_nothing: bool,
+    /// The worst finish that no reading has told yet, with the server's word for it.
+    untold_finish: Option<(Option<Finish>, Option<String>)>,
+    event: Findings,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Form {
+    #[default]
+    Stream,
+    Document,
+    /// A stream of JSON objects, the first of which looked like a document.
+    Sequence,
+}
+
+/// What the dialect has found in the event that it is reading.
+#[derive(Debug, Default)]
+struct Findings {
+    output: Output,
+    packed_summary: Option<Range<usize>>,
+    counts: Option<Counts>,
+    model: Option<String>,
+    broken: Option<(Outcome, String)>,
+    error: Option<String>,
+    is_end: bool,
+    likeness: Likeness,
+    /// Whether an earlier chunk would now be read otherwise.
+    changes_state: bool,
+}
+
+impl Answer {
+    /// Notes the model, which `model` is only asked for while there is none.
+    pub(super) fn name_model<'a>(&mut self, model: impl FnOnce() -> Json<'a>) {
+        if !self.has_model {
+            self.event.model = model().string();
+            self.has_model = self.event.model.is_some();
+        }
+    }
+
+    /// Notes the server's counts, and says whether it has counted: all zeros means that it has not.
+    pub(super) fn report(&mut self, counts: Counts) -> bool {
+        let has_counted = counts.input > Some(0) || counts.output > Some(0);
+        if has_counted {
+            (self.event.counts, self.has_usage) = (Some(counts), true);
+        }
+        has_counted
+    }
+
+    #[cfg(feature = "bedrock")]
+    pub(super) fn has_usage(&self) -> bool {
+        self.has_usage
+    }
+
+    #[cfg(feature = "embeddings")]
+    pub(super) fn mark_generates_nothing(&mut self) {
+        self.generates_nothing = true;
+    }
+
+    /// The event holds a complete answer rather than a piece of one, unless its framing is a stream's.
+    pub(super) fn mark_document(&mut self) {
+        if self.form == Form::Stream && matches!(self.syntax, Syntax::Objects | Syntax::Array) {
+            self.form = Form::Document;
+        }
+    }
+
+    pub(super) fn is_streamed(&self) -> bool {
+        self.form != Form::Document
+    }
+
+    pub(super) fn begin_event(&mut self) {
+        if !self.is_streamed() && self.syntax == Syntax::Objects && !self.choices.all_finished() {
+            self.form = Form::Sequence;
+        }
+    }
+
+    /// Adds to `reading` what was found in the event, and what only the whole answer can tell.
+    pub(super) fn conclude(&mut self, reading: &mut Reading) -> Lesson {
+        let is_ending = self.event.is_end || self.untold_finish.is_some();
+        self.item(is_ending && self.has_silent_item && !self.has_output());
+        let is_finished = self.event.is_end || self.has_all_its_parts();
+        let event = mem::take(&mut self.event);
+
+        reading.end |= event.is_end;
+        reading.error = event.error.or(reading.error.take());
+        if let Some((outcome, word)) = event.broken {
+            reading.outcome = Some(outcome);
+            reading.error.get_or_insert_with(|| explain(outcome, &word));
+            reading.finish_word = Some(word);
+        } else if is_finished && let Some((_, word)) = self.untold_finish.take() {
+            reading.finish = self.choices.worst_finish();
+            reading.finish_word = reading.finish.and(word);
+        }
+
+        if self.told_streamed.is_none() && (reading.end || reading.error.is_some()) {
+            self.mark_document();
+        }
+        let streamed = Some(self.is_streamed());
+        if mem::replace(&mut self.told_streamed, streamed) != streamed {
+            reading.streamed = streamed;
+        }
+
+        let summary = event.packed_summary.unwrap_or_default();
+        if event.output != Output::None && (self.is_streamed() || self.tally.chunks() == 0) {
+            self.tally.add(event.output, summary.len());
+            reading.tokens = reading.tokens.max(1);
+            reading.content = event.output.content();
+        }
+        if let Some(counts) = event.counts {
+            reading.usage = Some(self.tally.usage(counts));
+        }
+        if self.choices.seen() > 1 && (reading.usage.is_some() || reading.finish.is_some()) {
+            reading.usage.get_or_insert_with(Usage::new).choices = Some(self.choices.seen());
+        }
+        if event.model.is_some() {
+            reading.model = event.model;
+        }
+        reading.generates_nothing |= self.generates_nothing;
+
+        let only_output = reading.tokens > 0
+            && reading.usage.is_none()
+            && reading.finish.is_none()
+            && self.is_streamed();
+        Lesson {
+            output: event.output,
+            summary,
+            likeness: if only_output {
+                event.likeness
+            } else {
+                Likeness::None
+            },
+            changes_state: event.changes_state,
+        }
+    }
+}
+
+fn explain(outcome: Outcome, word: &str) -> String {
+    match outcome {
+        Outcome::Invalid | Outcome::Unreadable => {
+            format!("the response holds no answer: the server says `{word}`")
+        }
+        _ => format!("the server ended the answer with `{word}`"),
+    }
+}

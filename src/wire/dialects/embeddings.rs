@@ -1,0 +1,78 @@
+//! Embeddings and rerankings: answers that generate nothing, and so have no chunk and no finish.
+
+use crate::wire::answer::Answer;
+use crate::wire::framing::Syntax;
+use crate::wire::json::{Json, Kind};
+use crate::wire::output::Counts;
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::wire) enum Shape {
+    OpenAi,
+    OtherEmbeddings,
+    Reranking,
+}
+
+impl Shape {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::OpenAi => "openai-embeddings",
+            Self::OtherEmbeddings => "embeddings",
+            Self::Reranking => "rerank",
+        }
+    }
+}
+
+/// A body is only taken for one of these if it holds a vector or a score.
+pub(super) fn recognise(syntax: Syntax, json: Json<'_>) -> Option<Shape> {
+    let first_of = |key| json.get(key).items().next().unwrap_or_default();
+    let is_element = syntax == Syntax::Array;
+    if syntax != Syntax::Objects && !is_element {
+        None
+    } else if has_vector(first_of("data")) {
+        Some(Shape::OpenAi)
+    } else if has_vector(json)
+        || has_vector(first_of("predictions"))
+        || (is_element && json.numbers() > 0)
+    {
+        Some(Shape::OtherEmbeddings)
+    } else if has_score(first_of("results"))
+        || has_score(first_of("data"))
+        || (is_element && has_score(json))
+    {
+        Some(Shape::Reranking)
+    } else {
+        None
+    }
+}
+
+fn has_vector(holder: Json<'_>) -> bool {
+    holder.get("embedding").is_filled() || holder.get("embeddings").is_filled()
+}
+
+fn has_score(result: Json<'_>) -> bool {
+    result.get("index").is(Kind::Number)
+        && ["relevance_score", "relevanceScore", "score"]
+            .iter()
+            .any(|key| result.get(key).is(Kind::Number))
+}
+
+pub(super) fn read(json: Json<'_>, answer: &mut Answer) {
+    answer.mark_document();
+    answer.mark_generates_nothing();
+    answer.name_model(|| json.get("model"));
+    let (usage, meta) = (json.get("usage"), json.get("meta"));
+    let input = [
+        usage.get("prompt_tokens"),
+        usage.get("total_tokens"),
+        meta.get("tokens").get("input_tokens"),
+        meta.get("billed_units").get("input_tokens"),
+        json.get("usageMetadata").get("promptTokenCount"),
+        json.get("prompt_eval_count"),
+        json.get("inputTextTokenCount"),
+    ];
+    answer.report(Counts {
+        input: input.into_iter().find_map(Json::count),
+        ..Counts::default()
+    });
+    answer.end_if_whole();
+}

@@ -1,0 +1,183 @@
+//! Reasoning and the answer, told apart in every dialect.
+
+use goodput::wire::Content::{Item, Reasoning, Text};
+use goodput::wire::{ReadOptions, Reader};
+use serde_json::json;
+
+use crate::reading::{DONE, Read, STOP, delta, read, sse, text};
+use crate::rig::{Rig, ms};
+
+/// An event of reasoning, and one of text, in each dialect that streams JSON. `§` is the string.
+const DIALECTS: [(Option<&str>, &str); 11] = [
+    (
+        Some(r#"{"choices":[{"delta":{"reasoning_content":§}}]}"#),
+        r#"{"choices":[{"delta":{"content":§}}]}"#,
+    ),
+    (None, r#"{"choices":[{"text":§}]}"#),
+    (
+        Some(r#"{"type":"response.reasoning_text.delta","delta":§}"#),
+        r#"{"type":"response.output_text.delta","delta":§}"#,
+    ),
+    (
+        Some(r#"{"type":"content_block_delta","delta":{"thinking":§}}"#),
+        r#"{"type":"content_block_delta","delta":{"text":§}}"#,
+    ),
+    (
+        Some(r#"{"candidates":[{"content":{"parts":[{"text":§,"thought":true}]}}]}"#),
+        r#"{"candidates":[{"content":{"parts":[{"text":§}]}}]}"#,
+    ),
+    (
+        Some(r#"{"model":"m","done":false,"message":{"thinking":§}}"#),
+        r#"{"model":"m","done":false,"message":{"content":§}}"#,
+    ),
+    (None, r#"{"token":{"text":§},"generated_text":null}"#),
+    (None, r#"{"content":§,"stop":false}"#),
+    (
+        Some(r#"{"type":"content-delta","delta":{"message":{"content":{"thinking":§}}}}"#),
+        r#"{"type":"content-delta","delta":{"message":{"content":{"text":§}}}}"#,
+    ),
+    (
+        Some(
+            r#"{"event_type":"step.delta","delta":{"type":"thought_summary","content":{"text":§}}}"#,
+        ),
+        r#"{"event_type":"step.delta","delta":{"type":"text","text":§}}"#,
+    ),
+    (
+        Some(r#"{"contentBlockDelta":{"delta":{"reasoningContent":{"text":§}}}}"#),
+        r#"{"contentBlockDelta":{"delta":{"text":§}}}"#,
+    ),
+];
+
+fn events(shape: &str, pieces: &[&str]) -> String {
+    let event = |piece| sse(&[&shape.replace('§', &json!(piece).to_string())]);
+    pieces.iter().map(event).collect()
+}
+
+#[test]
+fn a_field_of_its_own_marks_reasoning() {
+    for (reasoning, answer) in DIALECTS {
+        let Some(reasoning) = reasoning else { continue };
+        let read = read(events(reasoning, &["a", "b", "c"]) + &events(answer, &["\n", "d"]));
+        let expected = [Reasoning, Reasoning, Reasoning, Text, Text];
+        assert_eq!(read.contents(), expected, "{reasoning}");
+        assert_eq!(read.reasoning_chunks, Some(3));
+    }
+}
+
+#[test]
+fn think_tags_are_found_however_they_are_split_or_escaped() {
+    let thinking = [
+        "\n<th", "ink>", "a", "b <", "c", "d", "</", "think", ">\n", " ",
+    ];
+    for (_, shape) in DIALECTS {
+        let plain = events(shape, &thinking) + &events(shape, &["e", "<think>", "f"]);
+        for body in [plain.replace('<', "\\u003c").replace('/', "\\/"), plain] {
+            let read = read(&body);
+            let expected = [&[Reasoning; 10][..], &[Text; 3]].concat();
+            assert_eq!(read.contents(), expected, "{body}");
+            assert_eq!(read.reasoning_chunks, Some(10));
+        }
+    }
+}
+
+#[test]
+fn each_choice_has_its_own_tags() {
+    let of = |index: u32, text: &str| {
+        sse(&[&json!({"choices": [{"index": index, "delta": {"content": text}}]}).to_string()])
+    };
+    let body =
+        of(0, "<think>") + &of(1, "<think>") + &of(0, "</think>") + &of(1, "a") + &of(0, "b");
+    assert_eq!(read(body).reasoning_chunks, Some(4));
+}
+
+#[test]
+fn what_proves_to_be_no_tag_was_no_reasoning() {
+    for start in ["\n\n", "<"] {
+        assert_eq!(read(text(start) + &text("a")).reasoning_chunks, Some(0));
+    }
+    assert_eq!(read(text("<think>a") + STOP).reasoning_chunks, None);
+}
+
+#[test]
+fn a_tool_call_begins_the_answer() {
+    let read = read(text("<think>a") + &delta(r#"{"tool_calls":[{"function":{"name":"f"}}]}"#));
+    assert_eq!(read.contents(), [Reasoning, Item]);
+}
+
+#[test]
+fn a_document_is_the_answer_if_it_holds_any() {
+    for (content, chunks) in [("<think>a</think> b", Some(0)), ("<think>a", None)] {
+        let body = json!({"choices": [{"message": {"content": content}}]}).to_string();
+        assert_eq!(read(body).reasoning_chunks, chunks);
+    }
+}
+
+#[test]
+fn an_option_says_that_only_the_closing_tag_is_streamed() {
+    let chunks = |starts_in_reasoning, body: &str| {
+        let options = ReadOptions::new().starts_in_reasoning(starts_in_reasoning);
+        Read::of(Reader::with_options(options), [body.as_bytes()]).reasoning_chunks
+    };
+    let body = ["a", "b", "</think>", "c"].map(text).concat();
+    assert_eq!(
+        (chunks(false, &body), chunks(true, &body)),
+        (Some(0), Some(3))
+    );
+    let parsed_by_the_server = delta(r#"{"reasoning":"a"}"#) + &text("b");
+    assert_eq!(chunks(true, &parsed_by_the_server), Some(1));
+}
+
+#[test]
+fn a_summary_does_not_stand_for_the_tokens_of_the_reasoning() {
+    let responses = [
+        r#"{"type":"response.reasoning_summary_text.delta","delta":"Weighing the options"}"#,
+        r#"{"type":"response.output_text.delta","delta":"a"}"#,
+        r#"{"type":"response.completed","response":{"usage":{"output_tokens":404,"output_tokens_details":{"reasoning_tokens":400}}}}"#,
+    ];
+    let gemini = [
+        r#"{"candidates":[{"content":{"parts":[{"text":"Weighing the options","thought":true}]}}],"usageMetadata":{"thoughtsTokenCount":400}}"#,
+        r#"{"candidates":[{"content":{"parts":[{"text":"a"}]}}]}"#,
+        r#"{"candidates":[{"finishReason":"STOP"}],"usageMetadata":{"candidatesTokenCount":4}}"#,
+    ];
+    let anthropic = [
+        r#"{"type":"content_block_delta","delta":{"thinking":"Weighing the options"}}"#,
+        r#"{"type":"content_block_delta","delta":{"text":"a"}}"#,
+        r#"{"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"output_tokens":404,"output_tokens_details":{"thinking_tokens":400}}}"#,
+    ];
+    let openrouter = [
+        r#"{"choices":[{"delta":{"reasoning":"So","reasoning_details":[{"summary":"So"}]}}]}"#,
+        r#"{"choices":[{"delta":{"content":"a"}}]}"#,
+        r#"{"choices":[{"delta":{},"finish_reason":"stop"}],"usage":{"completion_tokens":404,"completion_tokens_details":{"reasoning_tokens":400}}}"#,
+    ];
+    for [summary, token, end] in [responses, gemini, anthropic, openrouter] {
+        let tokens = [1400, 2000, 2600, 3200].map(|at| (at, token));
+        let events = [&[(800, summary)], &tokens[..], &[(3200, end)]].concat();
+        let pieces: Vec<_> = events.iter().map(|&(at, it)| (at, sse(&[it]))).collect();
+        assert_eq!(Rig::new().play(&pieces).tpot, ms(600), "{summary}");
+    }
+}
+
+#[test]
+fn a_summary_in_long_chunks_counts_by_its_length() {
+    let thinking = r#"{"type":"content_block_delta","delta":{"thinking":§}}"#;
+    let (ten_tokens, twenty) = ("abc ".repeat(10), "abc ".repeat(20));
+    let body = events(thinking, &["So", &ten_tokens, &ten_tokens, &twenty]);
+    for (reasoning, hidden) in [(100, 59), (30, 0)] {
+        let usage =
+            json!({"output_tokens": 100, "output_tokens_details": {"thinking_tokens": reasoning}});
+        let end = json!({"type": "message_delta", "usage": usage}).to_string();
+        let read = read(body.clone() + &sse(&[&end]));
+        assert_eq!(read.reported(|usage| usage.unstreamed_tokens), Some(hidden));
+        assert_eq!(
+            read.reported(|usage| usage.reasoning_tokens),
+            Some(reasoning)
+        );
+    }
+}
+
+#[test]
+fn reasoning_in_tags_is_not_hidden() {
+    let usage = r#"{"choices":[],"usage":{"completion_tokens":5,"completion_tokens_details":{"reasoning_tokens":3}}}"#;
+    let read = read(text("<think>a</think>") + &text("b") + &sse(&[usage]) + DONE);
+    assert_eq!(read.reported(|usage| usage.unstreamed_tokens), Some(0));
+}
