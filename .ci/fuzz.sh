@@ -12,7 +12,8 @@ PATH=$CACHE/tools/cargo-fuzz/bin:$PATH
 corpus=$CACHE/fuzz/corpus
 mkdir -p "$corpus"
 if [[ -n ${GOODPUT_CORPUS:-} ]]; then
-    for body in "$GOODPUT_CORPUS"/streams/*/*.{sse,json,ndjson}; do
+    for body in "$GOODPUT_CORPUS"/{streams/*,more-streams/*,faults/bodies}/*.{sse,json,ndjson,eventstream}; do
+        [[ -f $body ]] || continue
         seed=$corpus/$(basename "$(dirname "$body")")-$(basename "$body")
         # The opening and the ending hold what is particular to a body.
         if (($(wc -c <"$body") > 4000)); then
@@ -23,7 +24,7 @@ if [[ -n ${GOODPUT_CORPUS:-} ]]; then
     done
     gzip --stdout "$seed" >"$seed.gz"
 fi
-printf '{"model":"m","stream":true,"n":2,"max_tokens":9,"options":{"num_predict":9}}' >"$corpus/request"
+cp fuzz/seeds/* "$corpus"
 
 # The crate has no unsafe code for a sanitizer to watch, and without one stable Rust will do.
 CARGO_BUILD_BUILD_DIR=$CACHE/fuzz/target cargo fuzz run --sanitizer none --debug-assertions \

@@ -1,10 +1,12 @@
 //! Any bytes, as a request and as a response: no panic, one record, and a reading that does not
-//! depend on how the bytes are split.
+//! depend on how the bytes are split. The bytes are also read inside sound Bedrock frames, since a
+//! fuzzer cannot guess checksums.
 #![no_main]
 
 use std::convert::Infallible;
 use std::sync::LazyLock;
 
+use base64::prelude::*;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use goodput::http::{HttpHandle, MonitorLayer, RequestBody};
@@ -28,7 +30,8 @@ fn options() -> ReadOptions {
 }
 
 fn read(body: &[u8], piece_len: usize) -> impl PartialEq + std::fmt::Debug {
-    let mut reader = Reader::with_options(options());
+    let options = options().starts_in_reasoning(body.len().is_multiple_of(5));
+    let mut reader = Reader::with_options(options);
     let mut events = Vec::new();
     let mut keep = |event: Event<'_>, reading: &Reading| {
         events.push((
@@ -44,6 +47,7 @@ fn read(body: &[u8], piece_len: usize) -> impl PartialEq + std::fmt::Debug {
         events,
         outcome,
         reader.dialect(),
+        reader.reasoning_chunks(),
         reader.error().map(str::to_owned),
     )
 }
@@ -76,7 +80,42 @@ fn echo_through_the_layer(body: &[u8]) {
     );
 }
 
-libfuzzer_sys::fuzz_target!(|body: &[u8]| {
+/// Makes a frame of each line, which is a name, a space and a payload.
+fn in_frames(lines: &[u8]) -> Vec<u8> {
+    let header = |name: &[u8], value: &[u8]| {
+        let len = (value.len() as u16).to_be_bytes();
+        [&[name.len() as u8], name, &[7], &len, value].concat()
+    };
+    let with_checksum = |bytes: &[u8]| [bytes, &crc32fast::hash(bytes).to_be_bytes()].concat();
+    let frame = |line: &[u8]| {
+        let mut parts = line.splitn(2, |&byte| byte == b' ');
+        let (name, payload) = (parts.next().unwrap(), parts.next().unwrap_or_default());
+        let wrapped = format!(r#"{{"bytes":"{}"}}"#, BASE64_STANDARD.encode(payload));
+        let (headers, payload) = match name {
+            // So each recording of server-sent events also seeds Invoke.
+            b"data:" => (header(b":event-type", b"chunk"), wrapped.as_bytes()),
+            [b'#', raw_headers @ ..] => (raw_headers.to_vec(), payload),
+            [b'!', kind @ ..] => {
+                let exception = header(b":message-type", b"exception");
+                (
+                    [exception, header(b":exception-type", kind)].concat(),
+                    payload,
+                )
+            }
+            _ => (header(b":event-type", name), payload),
+        };
+        let lengths = [16 + headers.len() + payload.len(), headers.len()];
+        let prelude = with_checksum(&lengths.map(|len| (len as u32).to_be_bytes()).concat());
+        with_checksum(&[&prelude, &headers, payload].concat())
+    };
+    let lines = lines.split(|&byte| byte == b'\n');
+    lines
+        .filter(|line| !line.is_empty())
+        .flat_map(frame)
+        .collect()
+}
+
+fn read_alike_however_split(body: &[u8]) {
     let whole = read(body, usize::MAX);
     for piece_len in [1, 2 + body.len() % 200] {
         let split = read(body, piece_len);
@@ -85,5 +124,10 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
             assert_eq!(whole, split);
         }
     }
+}
+
+libfuzzer_sys::fuzz_target!(|body: &[u8]| {
+    read_alike_however_split(body);
+    read_alike_however_split(&in_frames(body));
     echo_through_the_layer(body);
 });

@@ -23,9 +23,11 @@ pub(super) fn error_message(event: Event<'_>, json: Json<'_>) -> Option<String> 
             b"detail" if position == 0 && json.members().count() == 1 && holds_error(value) => {
                 return Some(describe(value));
             }
-            b"type" | b"object" | b"event_type" | b"status" => {
-                is_error |= names_error(value.word());
+            b"type" | b"object" | b"event_type" => is_error |= names_error(value.word()),
+            b"status" | b"code" | b"status_code" | b"statusCode" => {
+                is_error |= names_error(value.word()) || matches!(value.count(), Some(400..600));
             }
+            b"success" => is_error |= value.bool() == Some(false),
             _ => {}
         }
     }

@@ -126,11 +126,13 @@ impl Interpreter {
         let is_first = matches!(self.dialect, Chosen::NoneYet { .. });
         if is_first && !self.choose_dialect(syntax, event, json) {
             on_event(event, &Reading::default());
-            return if is_keep_alive(event, json) {
-                Ok(())
-            } else {
-                self.count_unrecognised()
-            };
+            // JSON that breaks off is no sign of a format that we do not know.
+            if document.is_none() && event.data.starts_with(b"{\"") {
+                self.note_damage();
+            } else if !is_keep_alive(event, json) {
+                self.count_unrecognised()?;
+            }
+            return Ok(());
         }
         let mut reading = Reading::default();
         let lesson = self.interpret(event, json, is_first, &mut reading);

@@ -117,6 +117,8 @@ fn errors_in_every_spelling_fail_with_the_servers_message() {
         r#"{"errors":[{"message":"boom"}]}"#,
         r#"{"error":["boom"]}"#,
         r#"{"detail":"boom"}"#,
+        r#"{"code":503,"message":"boom"}"#,
+        r#"{"success":false,"message":"boom"}"#,
         r#"{"status":"error","message":"boom"}"#,
         r#"{"type":"response.error","message":"boom"}"#,
         r#"{"type":"server_error","message":"boom"}"#,

@@ -235,6 +235,13 @@ fn done_does_not_mend_a_stream_that_broke_just_before_it() {
     }
 }
 
+#[test]
+fn a_stream_that_breaks_in_its_first_event_is_not_excluded() {
+    let broken = sse(&[r#"{"id":"a","cho"#]);
+    assert_eq!(read(&broken).outcome, CutOff);
+    assert_eq!(read(broken + DONE).outcome, CutOff);
+}
+
 /// Otherwise a client that leaves on reading it would count as having cancelled.
 #[test]
 fn done_before_the_formats_own_end_settles_at_once() {
@@ -277,6 +284,8 @@ fn a_request_for_no_answer_is_excluded_only_while_there_is_no_output() {
     assert_eq!(read(sse(&[token, refusal])).outcome, Failed);
     let loaded = r#"{"model":"m","response":"a","done":true,"done_reason":"load"}"#;
     assert_eq!(read(loaded).finish(), Some(Other));
+    let failed_job = r#"{"object":"response","status":"queued","error":{"message":"boom"}}"#;
+    assert_eq!(read(failed_job).outcome, Failed);
     for job in [
         r#"{"object":"response","status":"queued","output":[]}"#,
         r#"{"object":"response","status":"in_progress","background":true,"output":[]}"#,

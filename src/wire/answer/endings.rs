@@ -41,6 +41,9 @@ impl Answer {
         let ending = self.vocabulary.own_ending(word).or(in_dialect);
         match ending.unwrap_or_else(|| self.vocabulary.ending_of(word)) {
             Ending::Finished(finish) => self.close(index, Some(finish), Some(word.to_owned())),
+            // An error in the same event is not to be excluded.
+            Ending::Broken(Outcome::Invalid | Outcome::Unreadable)
+                if self.event.error.is_some() => {}
             Ending::Broken(outcome) => {
                 self.event.broken.get_or_insert((outcome, word.to_owned()));
             }

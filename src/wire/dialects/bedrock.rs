@@ -12,13 +12,13 @@ pub(super) fn recognise_framed(event: Event<'_>, json: Json<'_>) -> Option<Built
     if event.name != b"chunk" {
         return is_converse_event(event.name).then_some(Builtin::Converse);
     }
-    let invoke = match Builtin::of_payload(json) {
-        Some(Builtin::Invoke(invoke)) => invoke,
-        Some(other) => Invoke::Known(Box::new(other)),
-        None if error_message(event, json).is_some() => Invoke::Completion,
-        None => return None,
-    };
-    Some(Builtin::Invoke(invoke))
+    // Command R has `is_finished`, which is too common a key to go by outside this framing.
+    let is_plain = is_completion(json)
+        || json.get("is_finished").is_set()
+        || error_message(event, json).is_some();
+    let known = Builtin::of_payload(json).map(|dialect| Invoke::Known(Box::new(dialect)));
+    let invoke = known.or(is_plain.then_some(Invoke::Completion));
+    invoke.map(Builtin::Invoke)
 }
 
 fn is_converse_event(name: &[u8]) -> bool {
@@ -142,9 +142,8 @@ fn completion_of(json: Json<'_>) -> Json<'_> {
 pub(super) fn is_completion(json: Json<'_>) -> bool {
     let completion = completion_of(json);
     let has = |key| completion.get(key).kind().is_some();
-    (has("stop_reason") && (has("generation") || has("completion") || has("text")))
-        || has("outputText")
-        || has("is_finished")
+    let has_text = has("generation") || has("completion") || json.get("outputs").is_set();
+    (has_text && has("stop_reason")) || has("outputText")
 }
 
 fn read_completion(json: Json<'_>, answer: &mut Answer) {

@@ -1,7 +1,6 @@
 //! Embeddings and rerankings: answers that generate nothing, and so have no chunk and no finish.
 
 use crate::wire::answer::Answer;
-use crate::wire::framing::Syntax;
 use crate::wire::json::{Json, Kind};
 use crate::wire::output::Counts;
 
@@ -22,13 +21,11 @@ impl Shape {
     }
 }
 
-/// A body is only taken for one of these if it holds a vector or a score.
-pub(super) fn recognise(syntax: Syntax, json: Json<'_>) -> Option<Shape> {
+/// A body is only taken for one of these if it holds a vector or a score. `is_element` says that
+/// the body is an array, and `json` its first element.
+pub(super) fn recognise(json: Json<'_>, is_element: bool) -> Option<Shape> {
     let first_of = |key| json.get(key).items().next().unwrap_or_default();
-    let is_element = syntax == Syntax::Array;
-    if syntax != Syntax::Objects && !is_element {
-        None
-    } else if has_vector(first_of("data")) {
+    if has_vector(first_of("data")) {
         Some(Shape::OpenAi)
     } else if has_vector(json)
         || has_vector(first_of("predictions"))

@@ -63,15 +63,24 @@ impl Builtin {
         if syntax == Syntax::EventStream {
             return bedrock::recognise_framed(event, json);
         }
-        #[cfg(feature = "embeddings")]
-        let of_vectors = || embeddings::recognise(syntax, json).map(Self::Embeddings);
-        #[cfg(not(feature = "embeddings"))]
-        let of_vectors = || None;
+        Self::of_payload(json)
+            .or_else(|| Self::of_document(syntax, json))
+            .or_else(|| error_message(event, json).map(|_| Self::guess_from_error(syntax, json)))
+    }
 
-        Self::of_payload(json).or_else(of_vectors).or_else(|| {
-            error_message(event, json)?;
-            Some(Self::guess_from_error(syntax, json))
-        })
+    /// The formats that never come in server-sent events.
+    fn of_document(syntax: Syntax, json: Json<'_>) -> Option<Self> {
+        match (syntax, json) {
+            #[cfg(feature = "bedrock")]
+            (Syntax::Objects, json) if bedrock::is_completion(json) => {
+                Some(Self::Invoke(bedrock::Invoke::Completion))
+            }
+            #[cfg(feature = "embeddings")]
+            (Syntax::Objects | Syntax::Array, json) => {
+                embeddings::recognise(json, syntax == Syntax::Array).map(Self::Embeddings)
+            }
+            _ => None,
+        }
     }
 
     fn of_payload(json: Json<'_>) -> Option<Self> {
@@ -91,8 +100,6 @@ impl Builtin {
             _ if sglang::recognises(json) => Self::Sglang(Box::default()),
             #[cfg(feature = "bedrock")]
             _ if bedrock::is_converse(json) => Self::Converse,
-            #[cfg(feature = "bedrock")]
-            _ if bedrock::is_completion(json) => Self::Invoke(bedrock::Invoke::Completion),
             _ => return None,
         })
     }
