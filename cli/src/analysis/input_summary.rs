@@ -17,6 +17,8 @@ pub struct Input {
     pub bad_lines: u64,
     /// The first thousand bad lines.
     pub problems: Vec<Problem>,
+    /// Why files lack requests that `bad_lines` does not count.
+    pub gaps: Vec<String>,
     #[serde(skip)]
     pub notes: Vec<String>,
 }
@@ -42,11 +44,24 @@ pub enum Format {
     Csv,
     Vllm,
     Aiperf,
+    Sglang,
+    Guidellm,
+    Llmperf,
 }
 
 impl Input {
     pub fn records(&self) -> u64 {
         self.files.iter().map(|file| file.records).sum()
+    }
+
+    /// The requests that are known to be missing, since their lines could not be read.
+    pub fn lost(&self) -> u64 {
+        self.bad_lines
+    }
+
+    /// Why an unknown number of further requests is missing, if any is.
+    pub fn is_incomplete(&self) -> Option<String> {
+        self.gaps.first().cloned()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -104,7 +119,7 @@ impl Input {
             ));
             warnings.extend(self.problems.iter().take(MAX_SHOWN).map(Problem::to_string));
         }
-        warnings.extend(self.notes.iter().cloned());
+        warnings.extend(self.gaps.iter().chain(&self.notes).cloned());
         warnings
     }
 }
@@ -128,6 +143,9 @@ impl fmt::Display for Format {
             Self::Csv => "CSV",
             Self::Vllm => "vLLM result",
             Self::Aiperf => "AIPerf export",
+            Self::Sglang => "SGLang result",
+            Self::Guidellm => "GuideLLM report",
+            Self::Llmperf => "llmperf result",
         })
     }
 }

@@ -79,7 +79,18 @@ fn a_table_reads_the_same_however_it_was_saved() {
 fn json_lines_read_the_same_however_they_were_saved() {
     let log = traffic(20, |_, _| {});
     let (first, second) = log.split_at(log.find("{\"id\":\"r9\"").unwrap());
-    let variants: [Vec<u8>; 5] = [
+    let objects: Vec<Value> = log
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    let variants: [Vec<u8>; 8] = [
+        json!(objects).to_string().into(),
+        format!("{:#}", json!(objects)).into(),
+        objects
+            .iter()
+            .map(|object| format!("{object:#}\n"))
+            .collect::<String>()
+            .into(),
         format!("\u{feff}\n{}", log.replace('\n', "\r\n\r\n")).into(),
         log.to_uppercase().into(),
         log.replace(":101", ":\"101\"")
@@ -161,6 +172,7 @@ fn a_gzip_file_that_is_still_being_written_gives_what_it_has() {
     let report = report(&whole[..whole.len() / 2], SLO);
     assert!((2000..3000).contains(&counts(&report["classes"]["default"])[0]));
     assert_has(&report["warnings"], "cut short");
+    assert_has(&report["input"]["gaps"], "cut short");
 }
 
 #[test]
@@ -183,8 +195,21 @@ fn what_cannot_be_read_is_refused_with_its_cause() {
             "line 2: started_at",
         ),
         ("id,ttft_ms\na,1\n\"b,2\nc,3\n", "line 3: a quotation mark"),
-        ("[{\"ttft_ms\":1}]", "jq -c"),
-        ("{\n  \"ttft_ms\": 1\n}", "jq -c"),
+        ("[{\"ttft_ms\":1},\n", "line 2: the JSON array breaks off"),
+        (
+            "{\n\"ttft_ms\":1\n{\n\"ttft_ms\":2\n}",
+            "line 1: the JSON object that starts here is never closed",
+        ),
+        (
+            "ttft_ms,e2e_ms\n1,2\nttft_s,e2e_s\n1,2\n",
+            "line 3 is another header",
+        ),
+        ("{\"ttft_ms\":9000,\"ttft_ms\":1}", "given twice"),
+        ("ttft_ms,e2e_ms\n0,0\n", "its times are all zero"),
+        (
+            "Timestamp,Request tokens,Response tokens\n1,2,3\n",
+            "--trace",
+        ),
         ("{\"v\":2,\"ttft_ms\":1}", "version 2"),
         (
             "{\"ttft_ms\":9,\"e2e_ms\":5,\"output_tokens\":2}",

@@ -1,10 +1,13 @@
 //! `report`, `compare` and `gate`, run as a user runs them.
 
 mod compare;
+mod endings;
 mod figures;
 mod files;
 mod gate;
+mod other_peers;
 mod page;
 mod peers;
+mod rows;
 mod simulated;
 mod support;

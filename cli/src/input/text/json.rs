@@ -5,6 +5,9 @@ use std::fmt;
 
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::values::decode;
 
 /// Python writes `NaN` and `Infinity`, which are not JSON. If there are any, gives the text with
 /// `null` for the one, which means "none", and a string for the other, which is no possible time.
@@ -32,6 +35,33 @@ pub fn without_non_finite(json: &[u8]) -> Option<Vec<u8>> {
         mended.extend_from_slice(&json[copied..]);
         mended
     })
+}
+
+/// Gives `parse` the text of one object, and if that fails, the text with Python's numbers mended.
+pub fn parse_leniently<T>(
+    object: &[u8],
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<T, String> {
+    // Files that were joined with `cat` keep their byte order marks.
+    let object = object.strip_prefix("\u{feff}".as_bytes()).unwrap_or(object);
+    parse(&decode(object)).or_else(|problem| match without_non_finite(object) {
+        Some(mended) => parse(&decode(&mended)),
+        None => Err(problem),
+    })
+}
+
+/// A value as a cell of a table would hold it: a string without its quotes, and `null` as nothing.
+pub fn as_cell(value: &RawValue) -> Cow<'_, str> {
+    let value = value.get();
+    match value
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
+        Some(text) if !text.contains('\\') => text.into(),
+        Some(text) => serde_json::from_str::<String>(value).map_or(text.into(), Cow::from),
+        None if value == "null" => "".into(),
+        None => value.into(),
+    }
 }
 
 /// Calls `visit` with each key and value of the object in `json`, in order.
@@ -66,9 +96,14 @@ impl<'a, V: Deserialize<'a>, F: FnMut(&str, V) -> Result<(), String>> Visitor<'a
     }
 }
 
-/// Calls `visit` with the keys of the object that `json` starts with, as far as it is JSON.
-pub fn for_each_key(json: &[u8], visit: impl FnMut(&str)) {
+/// The keys of the object that `json` starts with, as far as it is JSON.
+pub fn first_keys(json: &[u8]) -> Vec<String> {
+    let mended = without_non_finite(json);
+    let json = mended.as_deref().unwrap_or(json);
+    let mut keys = Vec::new();
+    let visit = |key: &str| keys.push(key.to_owned());
     let _may_break_off = serde_json::Deserializer::from_slice(json).deserialize_map(EachKey(visit));
+    keys
 }
 
 struct EachKey<F>(F);

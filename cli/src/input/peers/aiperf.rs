@@ -3,18 +3,16 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use goodput::internal::bounded;
-use goodput::{Outcome, Record};
-use memchr::memmem;
+use goodput::{Outcome, Record, Vocabulary};
 use serde::Deserialize;
 
-use super::derive::{self, Gaps};
-use super::{json, values};
+use super::gaps::Gaps;
 use crate::analysis::{PHASE, WARM_UP};
+use crate::input::records::{derive, errors};
+use crate::input::text::{json, values};
 
-/// Whether this is `profile_export_aiperf.json`, which has statistics and no requests.
-pub fn is_summary(head: &[u8]) -> bool {
-    let has = |key: &str| memmem::find(head, key.as_bytes()).is_some();
-    has("\"request_count\"") && has("\"avg\"") && !has("\"request_start_ns\"")
+pub fn recognises(object: &str) -> bool {
+    object.contains("\"request_start_ns\"") && object.contains("\"metadata\"")
 }
 
 #[derive(Deserialize)]
@@ -36,6 +34,7 @@ struct Metadata {
 #[derive(Default, Deserialize)]
 struct Metrics {
     time_to_first_token: Option<Metric<f64>>,
+    time_to_first_output_token: Option<Metric<f64>>,
     request_latency: Option<Metric<f64>>,
     /// One number a request: our TPOT.
     inter_token_latency: Option<Metric<f64>>,
@@ -60,7 +59,7 @@ struct Error {
     message: Option<String>,
 }
 
-pub fn parse(line: &str) -> Result<Record, String> {
+pub fn parse(line: &str, vocabulary: &Vocabulary) -> Result<Record, String> {
     let ExportedRequest {
         metadata,
         metrics,
@@ -76,6 +75,7 @@ pub fn parse(line: &str) -> Result<Record, String> {
         .map(|id| bounded(id).into());
     record.started_at = UNIX_EPOCH.checked_add(Duration::from_nanos(metadata.request_start_ns));
     record.ttft = time(metrics.time_to_first_token)?;
+    record.ttfa = time(metrics.time_to_first_output_token)?;
     record.ttlt = time(metrics.request_latency)?;
     record.tpot = time(metrics.inter_token_latency)?;
     record.input_tokens =
@@ -99,16 +99,19 @@ pub fn parse(line: &str) -> Result<Record, String> {
     }
 
     if let Some(error) = error {
-        record.status = error.code.and_then(|code| code.try_into().ok());
+        let code = error.code.and_then(|code| code.try_into().ok());
         let text = [error.message, error.r#type]
             .map(Option::unwrap_or_default)
             .join(" ");
-        record.outcome = derive::outcome_of_error(record.status, &text);
+        errors::fail(&mut record, code, &text, vocabulary);
+    } else if record.ttlt.is_none() {
+        // AIPerf has a latency for every request whose answer it could read.
+        record.outcome = Outcome::Unreadable;
     }
     if metadata.was_cancelled == Some(true) {
         record.outcome = Outcome::Cancelled;
     }
-    if record.outcome != Outcome::Completed || record.ttlt.is_none() {
+    if record.outcome != Outcome::Completed {
         let nanos = metadata
             .request_end_ns
             .and_then(|end| end.checked_sub(metadata.request_start_ns));

@@ -1,10 +1,22 @@
-//! Numbers, times and flags as people and spreadsheets write them.
+//! Numbers, names and flags as people and spreadsheets write them.
 
 use std::borrow::Cow;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
+/// How one file writes its numbers and dates.
+#[derive(Clone, Copy, Debug)]
+pub struct Notation {
+    pub decimal: Decimal,
+    /// Whether `01/02/2026` is in February. `None` if no date shows it.
+    pub is_day_first: Option<bool>,
+}
+
+impl Notation {
+    pub const JSON: Self = Self {
+        decimal: Decimal::Plain,
+        is_day_first: None,
+    };
+}
 
 /// What sets the decimals of a number apart in one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +35,12 @@ impl Decimal {
             (None, Some(_)) => Some(Self::Comma),
             _ => None,
         }
+    }
+
+    /// A whole number of zero or more.
+    pub fn parse_count(self, text: &str) -> Option<u64> {
+        let count = self.parse(text)?;
+        (count >= 0.0 && count.fract() == 0.0).then_some(count as u64)
     }
 
     pub fn parse(self, text: &str) -> Option<f64> {
@@ -46,6 +64,11 @@ impl Decimal {
         }
         format!("{}.{fraction}", groups.concat()).parse().ok()
     }
+}
+
+pub fn is_number(text: &str) -> bool {
+    text.contains(|character: char| character.is_ascii_digit())
+        && (Decimal::Point.parse(text).is_some() || Decimal::Comma.parse(text).is_some())
 }
 
 /// UTF-8, or else Latin-1, which older spreadsheets save.
@@ -93,36 +116,43 @@ pub fn duration(millis: f64) -> Option<Duration> {
         .then(|| Duration::from_micros((millis * 1e3).round() as u64))
 }
 
-/// RFC 3339, the same without a zone (taken as UTC), or a Unix time in any usual unit.
-pub fn timestamp(text: &str, decimal: Decimal) -> Option<SystemTime> {
-    let since_1970 = |time: jiff::Timestamp| {
-        Some(UNIX_EPOCH + Duration::from_micros(time.as_microsecond().try_into().ok()?))
-    };
-    if let Ok(time) = text.parse() {
-        return since_1970(time);
+pub fn seconds(seconds: f64) -> Option<Duration> {
+    duration(seconds * 1e3)
+}
+
+/// The words of a name in lower case, joined by `_`.
+pub fn snake_case(name: &str) -> String {
+    let mut spaced = String::new();
+    for character in name.chars() {
+        if character.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(character);
     }
-    if let Some(number) = decimal.parse(text) {
-        // From 1973 on, the size of the number tells its unit.
-        let per_second = [1.0, 1e3, 1e6, 1e9]
-            .into_iter()
-            .find(|unit| (1e8..1e11).contains(&(number / unit)))?;
-        return Some(
-            UNIX_EPOCH + Duration::from_micros((number / per_second * 1e6).round() as u64),
-        );
+    let words = spaced.split(|character: char| !character.is_alphanumeric());
+    words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("_")
+        .to_lowercase()
+}
+
+/// The same, at no cost for a name that is written so already.
+pub fn plain_name(name: &str) -> Cow<'_, str> {
+    let is_plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+    if name.bytes().all(is_plain) {
+        name.into()
+    } else {
+        snake_case(name).into()
     }
-    let text = text.trim_end_matches("UTC").trim_end();
-    // A date alone would put a day's requests at one instant.
-    let civil: DateTime = text
-        .parse()
-        .ok()
-        .filter(|_| text.contains(':'))
-        .or_else(|| {
-            let layouts = ["%d.%m.%Y %H:%M:%S%.f", "%Y/%m/%d %H:%M:%S%.f"];
-            layouts
-                .iter()
-                .find_map(|layout| DateTime::strptime(layout, text).ok())
-        })?;
-    since_1970(Offset::UTC.to_timestamp(civil).ok()?)
+}
+
+/// The items of a list in one cell: `["a", "b"]`, Python's `['a', 'b']`, or `a; b`.
+pub fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_matches(['[', ']'])
+        .split([',', ';', '|'])
+        .map(|item| item.trim().trim_matches(['"', '\'']))
+        .filter(|item| !item.is_empty())
 }
 
 #[cfg(test)]
@@ -141,25 +171,5 @@ mod tests {
         }
         assert_eq!(["1,234", "1.234", "12"].map(Decimal::shown_by), [None; 3]);
         assert_eq!(Decimal::shown_by("0,234"), Some(Decimal::Comma));
-    }
-
-    #[test]
-    fn one_moment_in_many_spellings() {
-        let moment = UNIX_EPOCH + Duration::from_millis(1_767_605_400_125);
-        for text in [
-            "2026-01-05T09:30:00.125Z",
-            "2026-01-05T10:30:00.125+01:00",
-            "2026-01-05 09:30:00.125",
-            "2026-01-05 09:30:00.125 UTC",
-            "05.01.2026 09:30:00.125",
-            "1767605400.125",
-            "1767605400125",
-            "1767605400125000000",
-        ] {
-            assert_eq!(timestamp(text, Decimal::Point), Some(moment), "{text}");
-        }
-        for text in ["01/05/2026 09:30:00", "2026-01-05", "46027.39"] {
-            assert_eq!(timestamp(text, Decimal::Point), None, "{text}");
-        }
     }
 }

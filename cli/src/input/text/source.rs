@@ -7,11 +7,13 @@ use std::path::Path;
 use anyhow::{bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use indicatif::ProgressBar;
 
 use crate::render::progress;
 
 /// How much of a file its format is told by.
 const HEAD_BYTES: u64 = 256 << 10;
+const MAX_WHOLE_BYTES: u64 = 1 << 30;
 const GZIP: &[u8] = b"\x1f\x8b";
 const UNREADABLE: [(&[u8], &str); 5] = [
     (
@@ -33,7 +35,7 @@ pub fn is_stdin(path: &Path) -> bool {
 
 pub struct Source {
     head: Cursor<Vec<u8>>,
-    rest: Box<dyn Read>,
+    rest: Box<dyn Read + Send>,
     /// The size as stored, if it is a plain file.
     pub stored_bytes: Option<u64>,
     /// The gzip stream stopped before its end, as it does while it is being written.
@@ -41,8 +43,9 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn open(path: &Path, name: &str) -> anyhow::Result<Self> {
-        let (stored, stored_bytes): (Box<dyn Read>, _) = if is_stdin(path) {
+    /// With a name, a terminal shows how far the reading has come.
+    pub fn open(path: &Path, shown_as: Option<&str>) -> anyhow::Result<Self> {
+        let (stored, stored_bytes): (Box<dyn Read + Send>, _) = if is_stdin(path) {
             ensure!(!io::stdin().is_terminal(), "name a file, or pipe one in");
             (Box::new(io::stdin()), None)
         } else {
@@ -51,11 +54,11 @@ impl Source {
             ensure!(!metadata.is_dir(), "this is a folder; name the files in it");
             (Box::new(file), metadata.is_file().then_some(metadata.len()))
         };
-        let what = format!("Reading {name}");
-        let progress = stored_bytes.map_or_else(
-            || progress::spinner(&what),
-            |bytes| progress::bar(bytes, &what),
-        );
+        let progress = match (shown_as.map(|name| format!("Reading {name}")), stored_bytes) {
+            (None, _) => ProgressBar::hidden(),
+            (Some(what), None) => progress::spinner(&what),
+            (Some(what), Some(bytes)) => progress::bar(bytes, &what),
+        };
         let mut stored = progress.wrap_read(stored);
 
         let mut magic = Vec::new();
@@ -68,7 +71,7 @@ impl Source {
         }
         let is_gzipped = magic.starts_with(GZIP);
         let stored = Cursor::new(magic).chain(stored);
-        let plain: Box<dyn Read> = if is_gzipped {
+        let plain: Box<dyn Read + Send> = if is_gzipped {
             Box::new(MultiGzDecoder::new(stored))
         } else {
             Box::new(stored)
@@ -95,6 +98,24 @@ impl Source {
     /// The beginning, which is also still to be read.
     pub fn head(&self) -> &[u8] {
         self.head.get_ref()
+    }
+
+    /// All of it, for a format that cannot be read piece by piece.
+    pub fn read_whole(mut self) -> anyhow::Result<Vec<u8>> {
+        const TOO_LARGE: &str =
+            "the file is larger than the limit of 1 GiB for a result of its kind";
+        ensure!(
+            self.stored_bytes
+                .is_none_or(|bytes| bytes <= MAX_WHOLE_BYTES),
+            TOO_LARGE
+        );
+        let mut bytes = Vec::new();
+        self.by_ref()
+            .take(MAX_WHOLE_BYTES + 1)
+            .read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MAX_WHOLE_BYTES, TOO_LARGE);
+        ensure!(!self.was_cut_short, "the gzip stream is cut short");
+        Ok(bytes)
     }
 }
 

@@ -1,11 +1,10 @@
 //! Numbered lines of bounded length, whichever way they end.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader};
 
-use super::Sink;
 use super::source::Source;
 
-const MAX_LINE_BYTES: usize = 1 << 20;
+pub const MAX_LINE_BYTES: usize = 1 << 20;
 
 pub struct Lines {
     source: BufReader<Source>,
@@ -13,8 +12,8 @@ pub struct Lines {
     /// Of the latest line, from 1.
     pub number: u64,
     after_carriage_return: bool,
-    /// How much of `line` has been given out through `Read`.
-    taken: usize,
+    /// Whether the latest line had a line break after it.
+    is_closed: bool,
 }
 
 impl Lines {
@@ -24,7 +23,7 @@ impl Lines {
             line: Vec::new(),
             number: 0,
             after_carriage_return: false,
-            taken: 0,
+            is_closed: true,
         }
     }
 
@@ -51,43 +50,23 @@ impl Lines {
             self.source.consume(length + usize::from(end.is_some()));
             if end.is_some() || is_last {
                 self.number += 1;
+                self.is_closed = !is_last;
                 return Ok(true);
             }
         }
-    }
-
-    pub fn skip(&mut self, lines: u64) -> io::Result<()> {
-        while self.number < lines && self.advance()? {}
-        self.line.clear();
-        Ok(())
     }
 
     pub fn line(&self) -> &[u8] {
         &self.line
     }
 
-    pub fn note_if_cut_short(&self, sink: &mut Sink<'_>) {
-        if self.source.get_ref().was_cut_short {
-            sink.note(&format!(
-                "the gzip stream is cut short after line {}.",
-                self.number
-            ));
-        }
+    /// Whether the file is a gzip stream that stopped before its end.
+    pub fn was_cut_short(&self) -> bool {
+        self.source.get_ref().was_cut_short
     }
-}
 
-/// The same lines, each closed by `\n`.
-impl Read for Lines {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.taken >= self.line.len() {
-            self.taken = 0;
-            if !self.advance()? {
-                return Ok(0);
-            }
-            self.line.push(b'\n');
-        }
-        let count = (&self.line[self.taken..]).read(buffer)?;
-        self.taken += count;
-        Ok(count)
+    /// Whether it stopped in the middle of the latest line.
+    pub fn is_line_cut_short(&self) -> bool {
+        !self.is_closed && self.was_cut_short()
     }
 }

@@ -1,0 +1,97 @@
+//! Tells a file's format by its content, and reads it.
+
+use anyhow::{Context, bail, ensure};
+use goodput::Vocabulary;
+
+use super::peers::{self, aiperf, arrays, guidellm, llmperf};
+use super::records::{self, Field, Parsed};
+use super::sink::Sink;
+use super::text::header::Layout;
+use super::text::objects::Objects;
+use super::text::source::Source;
+use super::text::table::Table;
+use super::text::{json, parallel};
+use super::trace::is_trace;
+use crate::analysis::Format;
+
+pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
+    let head = source.head();
+    let keys = json::first_keys(head);
+    let is_time = |key: &String| Field::named(key).is_some_and(|field| field.is_time());
+    let has_time = keys.iter().any(is_time);
+    if !keys.is_empty() && !has_time {
+        if arrays::recognises(&keys) {
+            return arrays::read(source, sink);
+        } else if guidellm::recognises(&keys) {
+            return guidellm::read(source, sink);
+        } else if let Some(advice) = peers::advice_for_summary(head) {
+            bail!(advice);
+        }
+    }
+    if !Objects::begin(head)
+        && let Some(layout) = Layout::find(head)
+    {
+        return read_table(Table::new(source, layout)?, sink);
+    }
+    // A record log is a trace too, so that can be said only of a file that gives no record.
+    let could_be_a_trace = !has_time && is_trace(head);
+    let is_json = head.trim_ascii().is_empty() || Objects::occur_in(head);
+    let format = is_json
+        .then(|| read_objects(Objects::new(source), sink))
+        .transpose()?;
+    ensure!(
+        !(could_be_a_trace && sink.is_empty()),
+        "this is a trace, which has no latencies; replay it with sim --trace or bench --trace"
+    );
+    format.context(
+        "this is neither JSON lines nor a table whose header names a time in milliseconds, \
+         such as ttft_ms or e2e_ms",
+    )
+}
+
+fn read_table(mut table: Table<Field>, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
+    while let Some((line, row)) = table.next(&mut sink.remarks)? {
+        match row.and_then(|row| records::of_row(&row, sink.vocabulary)) {
+            Ok(parsed) => sink.request(&parsed, line, Format::Csv),
+            Err(problem) => sink.bad_line(line, &problem),
+        }
+    }
+    if !table.unread.is_empty() {
+        let names = table.unread.join(", ");
+        sink.remarks
+            .say(format!("these columns are not read: {names}."));
+    }
+    sink.note_if_cut_short(table.cut_short_at());
+    Ok(Format::Csv)
+}
+
+fn read_objects(mut objects: Objects, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
+    let mut file_format = Format::JsonLines;
+    let vocabulary = sink.vocabulary.clone();
+    let parse = move |object: &[u8]| {
+        json::parse_leniently(object, |object| parse_object(object, &vocabulary))
+    };
+    parallel::parse_objects(&mut objects, parse, |line, parsed| match parsed {
+        Ok((parsed, format)) => {
+            file_format = *format;
+            sink.request(parsed, line, *format);
+        }
+        Err(problem) => sink.bad_line(line, problem),
+    })?;
+    sink.note_if_cut_short(objects.cut_short_at());
+    Ok(file_format)
+}
+
+fn parse_object(object: &str, vocabulary: &Vocabulary) -> Result<(Parsed, Format), String> {
+    Ok(
+        if let Some(parsed) = records::of_exact_object(object, vocabulary) {
+            (parsed?, Format::JsonLines)
+        } else if aiperf::recognises(object) {
+            (aiperf::parse(object, vocabulary)?.into(), Format::Aiperf)
+        } else if llmperf::recognises(object) {
+            (llmperf::parse(object, vocabulary)?.into(), Format::Llmperf)
+        } else {
+            (records::of_object(object, vocabulary)?, Format::JsonLines)
+        },
+    )
+}

@@ -1,0 +1,41 @@
+//! The gaps between the chunks of one request, reduced to what a record keeps of them.
+
+use goodput::Record;
+use goodput::internal::nearest_rank;
+
+use crate::input::text::values::duration;
+
+#[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
+#[serde(from = "Vec<f64>")]
+pub struct Gaps {
+    pub count: u64,
+    pub sum: f64,
+    max: f64,
+    /// By nearest rank, as the library takes it.
+    p99: f64,
+}
+
+impl From<Vec<f64>> for Gaps {
+    fn from(mut gaps: Vec<f64>) -> Self {
+        if gaps.is_empty() {
+            return Self::default();
+        }
+        let index = nearest_rank(gaps.len(), 0.99);
+        Self {
+            count: gaps.len() as u64,
+            sum: gaps.iter().sum(),
+            max: gaps.iter().copied().fold(0.0, f64::max),
+            p99: *gaps.select_nth_unstable_by(index, f64::total_cmp).1,
+        }
+    }
+}
+
+impl Gaps {
+    /// Gives them to a record that has a first chunk. `unit` is theirs, in milliseconds.
+    pub fn fill_in(self, record: &mut Record, unit: f64) {
+        let time = |gap: f64| duration(gap * unit).filter(|_| self.count > 0);
+        record.chunks = Some(self.count + 1);
+        record.max_gap = time(self.max);
+        record.p99_gap = time(self.p99);
+    }
+}

@@ -1,0 +1,259 @@
+//! GuideLLM's `benchmarks.json`: a benchmark for each rate, with its requests listed by status.
+
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use anyhow::{anyhow, ensure};
+use goodput::internal::bounded;
+use goodput::{Outcome, Record, Vocabulary};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::measured;
+use crate::analysis::{Format, PHASE, WARM_UP};
+use crate::input::records::{derive, errors};
+use crate::input::sink::Sink;
+use crate::input::text::source::Source;
+use crate::input::text::{json, values};
+use crate::render::format::{count, counted};
+
+/// The attribute that tells the benchmarks of one file apart, by their numbers from 1.
+const BENCHMARK: &str = "benchmark";
+
+pub fn recognises(keys: &[String]) -> bool {
+    keys.iter().any(|key| key == "benchmarks")
+}
+
+#[derive(Deserialize)]
+struct Report<'a> {
+    #[serde(borrow)]
+    benchmarks: Vec<Benchmark<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Benchmark<'a> {
+    /// The span that is measured, in Unix time. It leaves out the warm-up and the cool-down.
+    start_time: Option<f64>,
+    end_time: Option<f64>,
+    #[serde(borrow)]
+    requests: ByStatus<Vec<&'a RawValue>>,
+    /// Older versions have the totals here, and newer ones under `metrics`.
+    request_totals: Option<ByStatus<u64>>,
+    metrics: Option<Metrics>,
+}
+
+#[derive(Deserialize)]
+struct Metrics {
+    request_totals: Option<ByStatus<u64>>,
+}
+
+#[derive(Deserialize)]
+struct ByStatus<T> {
+    successful: Option<T>,
+    errored: Option<T>,
+    incomplete: Option<T>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Successful,
+    Errored,
+    /// GuideLLM itself cancelled it, when the benchmark's time was up.
+    Incomplete,
+}
+
+impl<T> ByStatus<T> {
+    fn iter(&self) -> impl Iterator<Item = (Status, &T)> {
+        let all = [
+            (Status::Successful, &self.successful),
+            (Status::Errored, &self.errored),
+            (Status::Incomplete, &self.incomplete),
+        ];
+        all.into_iter()
+            .filter_map(|(status, value)| Some((status, value.as_ref()?)))
+    }
+}
+
+/// `time_per_output_token_ms` is not read: it counts the first token too.
+#[derive(Deserialize)]
+struct Request {
+    request_id: Option<String>,
+    #[serde(alias = "start_time")]
+    request_start_time: Option<f64>,
+    #[serde(alias = "end_time")]
+    request_end_time: Option<f64>,
+    /// In seconds.
+    request_latency: Option<f64>,
+    time_to_first_token_ms: Option<f64>,
+    time_to_first_output_token_ms: Option<f64>,
+    /// One number a request: our TPOT.
+    inter_token_latency_ms: Option<f64>,
+    prompt_tokens: Option<u64>,
+    cached_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    error: Option<String>,
+    #[serde(default)]
+    info: Info,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Info {
+    error: Option<String>,
+    timings: Timings,
+}
+
+#[derive(Default, Deserialize)]
+struct Timings {
+    token_iterations: Option<u64>,
+}
+
+pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
+    let bytes = source.read_whole()?;
+    let bytes = json::without_non_finite(&bytes).unwrap_or(bytes);
+    let text = values::decode(&bytes);
+    let report: Report<'_> = serde_json::from_str(&text).map_err(|error| {
+        anyhow!(
+            "line {}: this is not a whole GuideLLM report: {}",
+            error.line(),
+            json::describe(&error)
+        )
+    })?;
+    ensure!(
+        !report.benchmarks.is_empty(),
+        "this GuideLLM report has no benchmark"
+    );
+
+    let breaks: Vec<_> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
+    let line_of = |request: &RawValue| {
+        let offset = request.get().as_ptr().addr() - text.as_ptr().addr();
+        breaks.partition_point(|&at| at < offset) as u64 + 1
+    };
+    for (benchmark, number) in report.benchmarks.iter().zip(1..) {
+        benchmark.read(number, line_of, sink);
+    }
+    if report.benchmarks.len() > 1 {
+        sink.remarks.say(format!(
+            "its {} benchmarks are judged as one run; the attribute {BENCHMARK} has each one's number, from 1.",
+            report.benchmarks.len()
+        ));
+    }
+    Ok(Format::Guidellm)
+}
+
+impl Benchmark<'_> {
+    fn read(&self, number: u32, line_of: impl Fn(&RawValue) -> u64, sink: &mut Sink<'_>) {
+        let tag: (Arc<str>, Arc<str>) = (BENCHMARK.into(), number.to_string().into());
+        let mut listed = 0;
+        for (status, requests) in self.requests.iter() {
+            listed += requests.len() as u64;
+            for request in requests {
+                let line = line_of(request);
+                match self.record(request, status, sink.vocabulary) {
+                    Ok(mut record) => {
+                        record.attributes.push(tag.clone());
+                        sink.request(&record.into(), line, Format::Guidellm);
+                    }
+                    Err(problem) => sink.bad_line(line, &problem),
+                }
+                if status == Status::Incomplete {
+                    sink.remarks.tally(
+                        "GuideLLM cancelled a request as its benchmark ended, which is a miss unless the class has cancelled=miss_if_late",
+                        line,
+                    );
+                }
+            }
+        }
+
+        let in_metrics = self
+            .metrics
+            .as_ref()
+            .and_then(|metrics| metrics.request_totals.as_ref());
+        let totals = self
+            .request_totals
+            .as_ref()
+            .or(in_metrics)
+            .into_iter()
+            .flat_map(ByStatus::iter);
+        let total = totals.fold(0_u64, |sum, (_, &count)| sum.saturating_add(count));
+        if listed < total {
+            sink.lacks_requests(format!(
+                "benchmark {number} lists a sample of {} of its {}, drawn from successes and failures apart; run GuideLLM with no sampling.",
+                count(listed),
+                counted(total, "request")
+            ));
+        }
+    }
+
+    fn record(
+        &self,
+        request: &RawValue,
+        status: Status,
+        vocabulary: &Vocabulary,
+    ) -> Result<Record, String> {
+        let request: Request =
+            serde_json::from_str(request.get()).map_err(|error| json::describe(&error))?;
+        // Older versions take -1 for the moment of a token that never came, and subtract from that.
+        let is_possible = |time: &f64| status == Status::Successful || *time > 0.0;
+        let millis = |name, time: Option<f64>| {
+            measured(name, time.filter(is_possible).map(|time| time / 1e3))
+        };
+        let (start, end) = (request.request_start_time, request.request_end_time);
+        let latency = request
+            .request_latency
+            .or(end.zip(start).map(|(end, start)| end - start));
+
+        let mut record = Record::default();
+        record.id = request.request_id.as_deref().map(|id| bounded(id).into());
+        record.started_at = start
+            .and_then(|start| std::time::Duration::try_from_secs_f64(start).ok())
+            .and_then(|start| UNIX_EPOCH.checked_add(start));
+        record.e2e = measured("request_latency", latency.filter(is_possible))?;
+        record.ttft = millis("time_to_first_token_ms", request.time_to_first_token_ms)?;
+        record.ttfa = millis(
+            "time_to_first_output_token_ms",
+            request.time_to_first_output_token_ms,
+        )?;
+        record.input_tokens = request.prompt_tokens;
+        record.cached_tokens = request.cached_tokens;
+        record.output_tokens = request.output_tokens;
+        if record.ttft.is_some() {
+            record.chunks = request
+                .info
+                .timings
+                .token_iterations
+                .filter(|&chunks| chunks > 0);
+        }
+
+        if status == Status::Successful {
+            record.tpot = millis("inter_token_latency_ms", request.inter_token_latency_ms)?;
+            let decoding = (request.inter_token_latency_ms.zip(record.output_tokens))
+                .and_then(|(pace, tokens)| values::duration(pace * tokens.checked_sub(1)? as f64));
+            record.ttlt = record
+                .ttft
+                .zip(decoding)
+                .map(|(ttft, decoding)| ttft + decoding);
+        } else {
+            // Its count of tokens may be what was asked for, and not what came.
+            record.output_tokens = None;
+            record.chunks = record.chunks.or(record.ttft.is_none().then_some(0));
+            record.outcome = Outcome::Cancelled;
+        }
+        if status == Status::Errored {
+            let message = request.info.error.or(request.error).unwrap_or_default();
+            errors::fail(&mut record, None, &message, vocabulary);
+        }
+
+        let is_before = end
+            .zip(self.start_time)
+            .is_some_and(|(end, span_start)| end < span_start);
+        let is_after = start
+            .zip(self.end_time)
+            .is_some_and(|(start, span_end)| start > span_end);
+        if is_before || is_after {
+            record.attributes.push((PHASE.into(), WARM_UP.into()));
+        }
+        derive::missing_times(&mut record)?;
+        Ok(record)
+    }
+}

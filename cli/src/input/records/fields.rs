@@ -1,0 +1,145 @@
+//! Where a named value goes: the cell of a row, or the entry of another program's JSON.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use goodput::Record;
+use goodput::internal::bounded;
+
+use super::signs::Sign;
+use crate::input::text::header::{Content, Meaning};
+use crate::input::text::values::plain_name;
+
+#[derive(Clone, Debug)]
+pub enum Field {
+    Id,
+    Name(fn(&mut Record) -> &mut Option<Arc<str>>),
+    /// The time of an objective.
+    Time(fn(&mut Record) -> &mut Option<Duration>),
+    OtherTime(fn(&mut Record) -> &mut Option<Duration>),
+    Count(fn(&mut Record, u64)),
+    Flag(fn(&mut Record, bool)),
+    /// A JSON object whose keys are the members of a group.
+    Object(Group),
+    Member(Group, Arc<str>),
+    /// An object such as `response`, which may hold the status or an error.
+    Envelope,
+    Pauses,
+    StartedAt,
+    Outcome,
+    Sign(Sign),
+    Verdict,
+    Version,
+}
+
+/// The parts of a record whose keys the user chooses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Group {
+    Stages,
+    Attributes,
+    Labels,
+}
+
+const GROUPS: [(&str, Group); 3] = [
+    ("stages_ms", Group::Stages),
+    ("attributes", Group::Attributes),
+    ("labels", Group::Labels),
+];
+
+impl Field {
+    /// `TTFT (ms)` and `ttftMs` are `ttft_ms` too.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::with_key(name)
+            .or_else(|| Self::member(name))
+            .or_else(|| {
+                let name = plain_name(name);
+                match &*name {
+                    "response" | "http" => Some(Self::Envelope),
+                    name => Self::with_key(name).or_else(|| Sign::named(name).map(Self::Sign)),
+                }
+            })
+    }
+
+    /// `labels.tenant`, say.
+    fn member(name: &str) -> Option<Self> {
+        let (group, key) = name.split_once('.')?;
+        let (_, group) = GROUPS
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(group))?;
+        Some(Self::Member(*group, bounded(key).into()))
+    }
+
+    /// A key of the record, spelled as the library writes it.
+    pub fn with_key(key: &str) -> Option<Self> {
+        fn small(count: u64) -> u32 {
+            count.try_into().unwrap_or(u32::MAX)
+        }
+        Some(match key {
+            "v" => Self::Version,
+            "id" => Self::Id,
+            "class" => Self::Name(|record| &mut record.class),
+            "model" => Self::Name(|record| &mut record.model),
+            "route" => Self::Name(|record| &mut record.route),
+            "ttft_ms" => Self::Time(|record| &mut record.ttft),
+            "ttfa_ms" => Self::Time(|record| &mut record.ttfa),
+            "ttlt_ms" => Self::Time(|record| &mut record.ttlt),
+            "e2e_ms" => Self::Time(|record| &mut record.e2e),
+            "tpot_ms" => Self::Time(|record| &mut record.tpot),
+            "max_gap_ms" => Self::Time(|record| &mut record.max_gap),
+            "p99_gap_ms" => Self::Time(|record| &mut record.p99_gap),
+            "reader_wait_ms" => Self::Time(|record| &mut record.reader_wait),
+            "reading_pace_ms" => Self::OtherTime(|record| &mut record.reading_pace),
+            "consumer_wait_ms" => Self::OtherTime(|record| &mut record.consumer_wait),
+            "input_tokens" => Self::Count(|record, count| record.input_tokens = Some(count)),
+            "cached_tokens" => Self::Count(|record, count| record.cached_tokens = Some(count)),
+            "output_tokens" => Self::Count(|record, count| record.output_tokens = Some(count)),
+            "target_tokens" => Self::Count(|record, count| record.target_tokens = Some(count)),
+            "chunks" => Self::Count(|record, count| record.chunks = Some(count)),
+            "answer_chunks" => Self::Count(|record, count| record.answer_chunks = Some(count)),
+            "retries" => Self::Count(|record, count| record.retries = small(count)),
+            "hedges" => Self::Count(|record, count| record.hedges = small(count)),
+            "hedge_won" => Self::Flag(|record, flag| record.hedge_won = flag),
+            "tokens_reported" => Self::Flag(|record, flag| record.tokens_reported = Some(flag)),
+            "streamed" => Self::Flag(|record, flag| record.streamed = Some(flag)),
+            "fallback" => Self::Flag(|record, flag| record.fallback = flag),
+            "generates" => Self::Flag(|record, flag| record.generates = Some(flag)),
+            "unclassed" => Self::Flag(|record, flag| record.unclassed = flag),
+            "stages_ms" => Self::Object(Group::Stages),
+            "attributes" => Self::Object(Group::Attributes),
+            "labels" => Self::Object(Group::Labels),
+            "pauses" => Self::Pauses,
+            "started_at" => Self::StartedAt,
+            "outcome" => Self::Outcome,
+            "status" => Self::Sign(Sign::Status),
+            "finish" => Self::Sign(Sign::Finish),
+            "finish_word" => Self::Sign(Sign::FinishWord),
+            "verdict" => Self::Verdict,
+            _ => return None,
+        })
+    }
+
+    pub fn is_time(&self) -> bool {
+        matches!(self, Self::Time(_))
+    }
+}
+
+impl Meaning for Field {
+    fn named(name: &str) -> Option<Self> {
+        // In a table, a column `response` holds the answer's text.
+        Self::named(name).filter(|field| !matches!(field, Self::Envelope))
+    }
+
+    fn content(&self) -> Content {
+        match self {
+            Self::Time(_) | Self::OtherTime(_) | Self::Member(Group::Stages, _) => Content::Measure,
+            Self::Count(_) => Content::Count,
+            Self::StartedAt => Content::Moment,
+            Self::Name(_) | Self::Member(..) => Content::Name,
+            _ => Content::Other,
+        }
+    }
+
+    fn are_enough(fields: &[&Self]) -> bool {
+        fields.iter().any(|field| field.is_time())
+    }
+}

@@ -1,0 +1,281 @@
+//! How a request ended, from whatever its row says of that. Any sign of a failure counts.
+
+use goodput::internal::bounded;
+use goodput::{Ending, Finish, Outcome, Record, Vocabulary};
+
+use super::errors;
+use crate::input::text::values::{self, Decimal, plain_name};
+
+/// A value that tells how a request ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sign {
+    /// An HTTP status, or a word such as `ok` or `timeout`.
+    Status,
+    /// Such a word, under a name that may also stand for something else.
+    Hint,
+    Finish,
+    FinishWord,
+    /// A finish word too. vLLM gives the stop string under this name, beside the finish reason.
+    StopReason,
+    /// A message, a code or a flag. Any that is not empty is a failure.
+    Error,
+    Success,
+    /// A flag that stands for this outcome.
+    Flag(Outcome),
+    /// A flag too, unless it is a number, which is the setting.
+    Timeout,
+}
+
+impl Sign {
+    /// The names that load tools and access logs use, in snake case.
+    pub fn named(name: &str) -> Option<Self> {
+        if matches!(name, "http_code" | "response_code") {
+            return Some(Self::Status);
+        }
+        let prefixes = ["is_", "was_", "has_", "http_", "response_"];
+        let name = prefixes.iter().fold(name, |name, prefix| {
+            name.strip_prefix(prefix).unwrap_or(name)
+        });
+        Some(match name {
+            "status" | "request_status" | "status_code" | "statuscode" => Self::Status,
+            "code" | "result" | "state" => Self::Hint,
+            "finish_reason" | "finish_reasons" | "done_reason" => Self::FinishWord,
+            "stop_reason" => Self::StopReason,
+            "error" | "errors" | "errored" | "err" | "err_msg" | "error_code" | "error_msg"
+            | "error_message" | "error_type" | "error_kind" | "error_class" | "error_reason"
+            | "error_text" | "error_detail" | "error_details" | "exception" | "exception_type"
+            | "exception_message" | "traceback" | "failure" | "failure_message"
+            | "failure_reason" | "fail_reason" => Self::Error,
+            "success" | "successful" | "succeeded" | "ok" | "completed" => Self::Success,
+            "failed" => Self::Flag(Outcome::Failed),
+            "timed_out" | "timedout" => Self::Flag(Outcome::TimedOut),
+            "timeout" => Self::Timeout,
+            "cancelled" | "canceled" => Self::Flag(Outcome::Cancelled),
+            "aborted" | "incomplete" => Self::Flag(Outcome::CutOff),
+            "rejected" | "throttled" | "rate_limited" => Self::Flag(Outcome::Rejected),
+            _ => return None,
+        })
+    }
+}
+
+/// What a row has said so far, beyond what the record keeps.
+#[derive(Debug, Default)]
+pub struct Signs {
+    pub has_empty_status: bool,
+    says_success: bool,
+    failure: Option<Outcome>,
+    error: Option<String>,
+    stop_reason: Option<String>,
+}
+
+impl Signs {
+    /// The error says what `text` should have been.
+    pub fn read(
+        &mut self,
+        sign: Sign,
+        text: &str,
+        record: &mut Record,
+    ) -> Result<(), &'static str> {
+        match sign {
+            Sign::Status => match (status(text), outcome_of_word(text)) {
+                (Some(status), _) => set_status(record, status),
+                (None, Some(outcome)) => self.note(outcome),
+                (None, None) => return Err("an HTTP status, or a word such as ok or error"),
+            },
+            Sign::Hint => match status(text) {
+                Some(status @ 400..600) => set_status(record, status),
+                Some(_) => {}
+                None => {
+                    let is_failure = |outcome: &Outcome| {
+                        *outcome != Outcome::Completed && values::flag(text).is_none()
+                    };
+                    outcome_of_word(text)
+                        .filter(is_failure)
+                        .into_iter()
+                        .for_each(|outcome| self.note(outcome));
+                }
+            },
+            Sign::Finish => match text.parse() {
+                Ok(finish) => record.finish = Some(finish),
+                Err(_) => drop(
+                    record
+                        .finish_word
+                        .get_or_insert_with(|| bounded(text).into()),
+                ),
+            },
+            Sign::FinishWord if text.starts_with('[') => {
+                record.finish_word = values::list(text).last().map(|word| bounded(word).into());
+            }
+            Sign::FinishWord => record.finish_word = Some(bounded(text).into()),
+            Sign::StopReason => self.stop_reason = Some(bounded(text).to_owned()),
+            Sign::Error if errors::is_empty(text) => {}
+            Sign::Error => {
+                errors::status_in(text)
+                    .into_iter()
+                    .for_each(|status| set_status(record, status));
+                self.error = Some(
+                    self.error
+                        .take()
+                        .map_or(text.to_owned(), |other| format!("{other} {text}")),
+                );
+            }
+            Sign::Success => match outcome_of_word(text) {
+                Some(outcome) => self.note(outcome),
+                // Under `completed` there may be the time at which it did.
+                None if text.starts_with(|first: char| first.is_ascii_digit()) => {}
+                None => return Err("true or false"),
+            },
+            Sign::Timeout if text.starts_with(|first: char| first.is_ascii_digit()) => {}
+            Sign::Timeout => return self.read(Sign::Flag(Outcome::TimedOut), text, record),
+            Sign::Flag(outcome) if values::flag(text) == Some(true) => self.note(outcome),
+            Sign::Flag(_) => {}
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, outcome: Outcome) {
+        match (outcome, self.failure) {
+            (Outcome::Completed, _) => self.says_success = true,
+            (_, None | Some(Outcome::Failed)) => self.failure = Some(outcome),
+            _ => {}
+        }
+    }
+
+    /// Sets the record's outcome and finish. Gives a remark if the row contradicts itself.
+    pub fn decide(
+        mut self,
+        record: &mut Record,
+        stated: Option<Outcome>,
+        has_verdict: bool,
+        vocabulary: &Vocabulary,
+    ) -> Option<&'static str> {
+        if record.finish_word.is_none() {
+            record.finish_word = self.stop_reason.take().map(Into::into);
+        }
+        let stated = stated.map(|stated| by_own_vocabulary(record, stated, vocabulary));
+        let broken = read_finish_word(record, vocabulary);
+        if let (Some(stated), true) = (stated, has_verdict) {
+            record.outcome = stated;
+            return None;
+        }
+
+        // A program that does not speak HTTP may leave its status at zero.
+        let is_said_to_be_whole = stated.is_some() || self.says_success;
+        let status = record
+            .status
+            .filter(|&status| status >= 100 || !is_said_to_be_whole);
+        let has_output = record.ttft.is_some_and(|ttft| !ttft.is_zero());
+        let had_no_response = self.has_empty_status
+            && !is_said_to_be_whole
+            && record.status.is_none()
+            && !has_output
+            && record
+                .chunks
+                .or(record.output_tokens)
+                .is_none_or(|count| count == 0);
+        let failure = status
+            .and_then(|status| errors::outcome_of_status(status, vocabulary))
+            .or(self.failure.filter(|&outcome| outcome != Outcome::Failed))
+            .or(self.error.as_deref().map(errors::outcome_of_message))
+            .or(self.failure)
+            .or(broken)
+            .or(had_no_response.then_some(Outcome::Failed))
+            .map(|outcome| {
+                errors::unless_after_output(outcome, has_output && self.error.is_some())
+            });
+
+        let stated_failure = stated.filter(|&stated| stated != Outcome::Completed);
+        record.outcome = stated_failure.or(failure).unwrap_or(Outcome::Completed);
+        record.outcome_assumed = !is_said_to_be_whole && failure.is_none();
+        (stated == Some(Outcome::Completed) && failure.is_some()).then_some(
+            "the outcome is completed, but the status, the finish word or an error says that the request failed, and that counts",
+        )
+    }
+}
+
+/// Of two statuses, the one that is no success stays.
+fn set_status(record: &mut Record, status: u16) {
+    if record
+        .status
+        .is_none_or(|before| (200..300).contains(&before))
+    {
+        record.status = Some(status);
+    }
+}
+
+/// `503`, `503.0` or `503 Service Unavailable`. Any other number stands for no response, as 0 does.
+fn status(text: &str) -> Option<u16> {
+    let number = text
+        .split(' ')
+        .next()
+        .and_then(|first| Decimal::Point.parse(first).or(Decimal::Comma.parse(first)))?;
+    let is_status = (100.0..1000.0).contains(&number) && number.fract() == 0.0;
+    Some(if is_status { number as u16 } else { 0 })
+}
+
+fn outcome_of_word(text: &str) -> Option<Outcome> {
+    if let Some(flag) = values::flag(text) {
+        return Some(if flag {
+            Outcome::Completed
+        } else {
+            Outcome::Failed
+        });
+    }
+    Some(match &*plain_name(bounded(text)) {
+        "ok" | "success" | "successful" | "succeeded" | "complete" | "done" | "finished" => {
+            Outcome::Completed
+        }
+        "error" | "errored" | "err" | "fail" | "failure" | "exception" | "ko" => Outcome::Failed,
+        "timeout" | "deadline_exceeded" => Outcome::TimedOut,
+        "canceled" => Outcome::Cancelled,
+        "abort" | "aborted" | "incomplete" | "interrupted" => Outcome::CutOff,
+        "throttled" | "rate_limited" | "overloaded" | "unavailable" | "resource_exhausted" => {
+            Outcome::Rejected
+        }
+        word => return word.parse().ok(),
+    })
+}
+
+/// Gives the record the finish that its word stands for, or else tells how the word broke it off.
+fn read_finish_word(record: &mut Record, vocabulary: &Vocabulary) -> Option<Outcome> {
+    match vocabulary.ending_of(record.finish_word.as_deref()?) {
+        Ending::Finished(finish) => {
+            record.finish = record
+                .finish
+                .filter(|&stated| stated != Finish::Other)
+                .or(Some(finish));
+            None
+        }
+        Ending::Broken(outcome) => Some(outcome),
+    }
+}
+
+/// A record may have been written before the service gave its status or its finish word a meaning.
+/// Where the built-in meaning decided, the service's own takes its place.
+fn by_own_vocabulary(record: &mut Record, stated: Outcome, vocabulary: &Vocabulary) -> Outcome {
+    let built_in = Vocabulary::new();
+    if *vocabulary == built_in {
+        return stated;
+    }
+    if let Some(status) = record.status
+        && let (Some(own), usual) = (vocabulary.outcome_of(status), built_in.outcome_of(status))
+        && Some(own) != usual
+        && [usual, Some(Outcome::Completed), Some(Outcome::Invalid)].contains(&Some(stated))
+    {
+        return own;
+    }
+    let Some(word) = record.finish_word.as_deref() else {
+        return stated;
+    };
+    let (own, usual) = (vocabulary.ending_of(word), built_in.ending_of(word));
+    if own == usual || !(stated == Outcome::Completed || usual == Ending::Broken(stated)) {
+        return stated;
+    }
+    match own {
+        Ending::Finished(finish) => {
+            record.finish = Some(finish);
+            Outcome::Completed
+        }
+        Ending::Broken(outcome) => outcome,
+    }
+}

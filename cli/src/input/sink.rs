@@ -1,0 +1,90 @@
+//! Where the reader of one file puts what it finds.
+
+use anyhow::bail;
+use goodput::Vocabulary;
+
+use super::records::Parsed;
+use super::text::remarks::Remarks;
+use crate::analysis::{FileSummary, Format, Origin, Run};
+use crate::render::harmless;
+
+pub struct Sink<'a> {
+    pub run: &'a mut Run,
+    pub vocabulary: &'a Vocabulary,
+    pub remarks: Remarks,
+    name: &'a str,
+    records: u64,
+    first_bad_line: Option<String>,
+    /// Why the file lacks requests that `bad_lines` does not count.
+    gap: Option<String>,
+}
+
+impl<'a> Sink<'a> {
+    pub fn new(run: &'a mut Run, name: &'a str, vocabulary: &'a Vocabulary) -> Self {
+        Self {
+            run,
+            vocabulary,
+            remarks: Remarks::default(),
+            name,
+            records: 0,
+            first_bad_line: None,
+            gap: None,
+        }
+    }
+
+    pub fn request(&mut self, parsed: &Parsed, line: u64, format: Format) {
+        let origin = Origin {
+            file: self.name,
+            line: Some(line),
+            relative_clock: matches!(format, Format::Vllm | Format::Sglang),
+            samples_successes_only: !matches!(format, Format::JsonLines | Format::Csv),
+        };
+        self.records += 1;
+        self.run.add_from(&parsed.record, origin);
+        if let Some(remark) = parsed.remark {
+            self.remarks.tally(remark, line);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.records == 0
+    }
+
+    /// One request that cannot be read.
+    pub fn bad_line(&mut self, line: u64, problem: &str) {
+        self.first_bad_line
+            .get_or_insert_with(|| format!("line {line}: {}", harmless(problem)));
+        self.run.input.add_bad_line(self.name, line, problem);
+    }
+
+    /// Any number of requests are missing, so that the others are no evidence for the whole run.
+    pub fn lacks_requests(&mut self, why: String) {
+        self.gap.get_or_insert(why);
+    }
+
+    /// Takes the line after which a gzip stream stopped, if it did.
+    pub fn note_if_cut_short(&mut self, line: Option<u64>) {
+        if let Some(line) = line {
+            self.lacks_requests(format!("the gzip stream is cut short after line {line}."));
+        }
+    }
+
+    pub fn close(self, format: Format) -> anyhow::Result<()> {
+        if let (0, Some(problem)) = (
+            self.records,
+            self.first_bad_line.as_ref().or(self.gap.as_ref()),
+        ) {
+            bail!("no line holds a request; {problem}");
+        }
+        let (input, name) = (&mut self.run.input, self.name);
+        let named = |text: String| format!("{name}: {text}");
+        input.gaps.extend(self.gap.map(named));
+        input.notes.extend(self.remarks.sentences().map(named));
+        input.files.push(FileSummary {
+            name: name.to_owned(),
+            format,
+            records: self.records,
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,231 @@
+//! The header of a table, and what the table's beginning shows about how it is written.
+
+use std::collections::HashSet;
+use std::io::Read;
+
+use anyhow::ensure;
+use csv::{ByteRecord, Reader, ReaderBuilder};
+
+use super::moment;
+use super::values::{self, Decimal, decode, snake_case};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// How far down the header may stand, below titles and empty rows.
+const MAX_LINES_ABOVE_HEADER: usize = 50;
+
+/// What a column means to the reader of one kind of table.
+pub trait Meaning: Sized {
+    fn named(name: &str) -> Option<Self>;
+
+    fn content(&self) -> Content;
+
+    /// Whether these columns are enough to read a row by.
+    fn are_enough(meanings: &[&Self]) -> bool;
+}
+
+/// What the cells of a column hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// A number that may have decimals.
+    Measure,
+    Count,
+    /// A date and time, or a number that stands for one.
+    Moment,
+    /// A name that the user chose, which may be any word.
+    Name,
+    Other,
+}
+
+#[derive(Debug)]
+pub struct Column<M> {
+    pub name: String,
+    pub meaning: Option<M>,
+}
+
+impl<M: Meaning> Column<M> {
+    /// `None` for a column that is not read.
+    pub fn content(&self) -> Option<Content> {
+        self.meaning.as_ref().map(M::content)
+    }
+
+    pub fn holds_numbers(&self) -> bool {
+        matches!(self.content(), Some(Content::Measure | Content::Count))
+    }
+}
+
+#[derive(Debug)]
+pub struct Header<M>(pub Vec<Column<M>>);
+
+impl<M: Meaning> Header<M> {
+    pub fn of(row: &ByteRecord) -> Self {
+        let columns = row.iter().map(|cell| {
+            // Files that were joined with `cat` keep their byte order marks.
+            let name = decode(cell);
+            let name = name.trim_start_matches('\u{feff}').trim().trim_matches('"');
+            Column {
+                name: name.to_owned(),
+                meaning: M::named(name),
+            }
+        });
+        Self(columns.collect())
+    }
+
+    pub fn meanings(&self) -> Vec<&M> {
+        self.0
+            .iter()
+            .filter_map(|column| column.meaning.as_ref())
+            .collect()
+    }
+
+    pub fn is_enough(&self) -> bool {
+        M::are_enough(&self.meanings())
+    }
+
+    pub fn check(&self) -> anyhow::Result<()> {
+        let mut names = HashSet::new();
+        for Column { name, .. } in self.0.iter().filter(|column| column.meaning.is_some()) {
+            ensure!(
+                names.insert(snake_case(name)),
+                "the header has {name:?} twice"
+            );
+        }
+        Ok(())
+    }
+
+    /// How many cells a row must have. Spreadsheets add empty columns at the end.
+    pub fn width(&self) -> usize {
+        let last = self.0.iter().rposition(|column| !column.name.is_empty());
+        last.map_or(0, |last| last + 1)
+    }
+
+    /// Whether `line`, taken by itself and with no regard to quotation marks, would be a row.
+    pub fn fits(&self, line: &[u8], delimiter: u8) -> bool {
+        let cells: Vec<_> = line.split(|&byte| byte == delimiter).collect();
+        let numbers: Vec<_> = (self.0.iter().zip(&cells))
+            .filter(|(column, _)| column.holds_numbers())
+            .map(|(_, cell)| decode(cell).trim().trim_matches('"').to_owned())
+            .filter(|cell| !values::is_missing(cell))
+            .collect();
+        (self.width()..=self.0.len()).contains(&cells.len())
+            && !numbers.is_empty()
+            && numbers.iter().all(|cell| values::is_number(cell))
+    }
+}
+
+/// How a table is written.
+#[derive(Debug)]
+pub struct Layout<M> {
+    pub delimiter: u8,
+    /// From 1.
+    pub header_line: u64,
+    pub header: Header<M>,
+    /// `None` if no number shows it.
+    pub decimal: Option<Decimal>,
+    pub is_day_first: Option<bool>,
+}
+
+impl<M: Meaning> Layout<M> {
+    /// The header is the line above the rows that names the most columns, split in the way that
+    /// finds the most. A title may name one too.
+    pub fn find(head: &[u8]) -> Option<Self> {
+        let head = decode(head).replace("\r\n", "\n").replace('\r', "\n");
+        let (mut rest, mut best) = (head.as_str(), None::<(Self, &str)>);
+        for (line, number) in head
+            .split_inclusive('\n')
+            .take(MAX_LINES_ABOVE_HEADER)
+            .zip(1..)
+        {
+            rest = &rest[line.len()..];
+            if let Some((layout, _)) = &best
+                && layout.header.fits(line.as_bytes(), layout.delimiter)
+            {
+                break;
+            }
+            for delimiter in DELIMITERS {
+                let known = |layout: &Self| layout.header.meanings().len();
+                if let Some(layout) = Self::with_header(line, number, delimiter)
+                    && best
+                        .as_ref()
+                        .is_none_or(|(best, _)| known(&layout) > known(best))
+                {
+                    best = Some((layout, rest));
+                }
+            }
+        }
+        let (mut layout, rows) = best?;
+        layout.learn_notation(rows);
+        Some(layout)
+    }
+
+    fn with_header(line: &str, header_line: u64, delimiter: u8) -> Option<Self> {
+        let row = reader(line.as_bytes(), delimiter)
+            .into_byte_records()
+            .next()?
+            .ok()?;
+        let header = Header::of(&row);
+        header.is_enough().then_some(Self {
+            delimiter,
+            header_line,
+            header,
+            decimal: None,
+            is_day_first: None,
+        })
+    }
+
+    /// By a vote, so that one bad cell cannot turn the whole file.
+    fn learn_notation(&mut self, rows: &str) {
+        let (mut for_point, mut for_day_first) = (Vote::default(), Vote::default());
+        for row in reader(rows.as_bytes(), self.delimiter)
+            .into_records()
+            .flatten()
+        {
+            for (column, cell) in self.header.0.iter().zip(row.iter().map(str::trim)) {
+                let is_point = |decimal| decimal == Decimal::Point;
+                match column.content() {
+                    Some(Content::Measure) => for_point.cast(Decimal::shown_by(cell).map(is_point)),
+                    Some(Content::Moment) => {
+                        for_point.cast(Decimal::shown_by(cell).map(is_point));
+                        for_day_first.cast(moment::shows_day_first(cell));
+                    }
+                    // A count is whole, so a mark in it can only be read one way.
+                    Some(Content::Count) => {
+                        let [point, comma] = [Decimal::Point, Decimal::Comma]
+                            .map(|decimal| decimal.parse_count(cell).is_some());
+                        for_point.cast((point != comma).then_some(point));
+                    }
+                    Some(Content::Name | Content::Other) | None => {}
+                }
+            }
+        }
+        self.decimal = for_point.result().map(|is_point| {
+            if is_point {
+                Decimal::Point
+            } else {
+                Decimal::Comma
+            }
+        });
+        self.is_day_first = for_day_first.result();
+    }
+}
+
+/// The lead of yes over no.
+#[derive(Default)]
+struct Vote(i64);
+
+impl Vote {
+    fn cast(&mut self, is_yes: Option<bool>) {
+        self.0 += is_yes.map_or(0, |is_yes| if is_yes { 1 } else { -1 });
+    }
+
+    fn result(&self) -> Option<bool> {
+        (self.0 != 0).then_some(self.0 > 0)
+    }
+}
+
+pub fn reader<R: Read>(text: R, delimiter: u8) -> Reader<R> {
+    ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(text)
+}

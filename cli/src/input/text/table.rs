@@ -1,0 +1,302 @@
+//! The rows of CSV and its kin. No line that could be a row is passed over unseen.
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+
+use anyhow::{Context, bail};
+use csv::{ByteRecord, Reader};
+use memchr::memmem;
+
+use super::header::{Column, Content, Header, Layout, Meaning, reader};
+use super::lines::{Lines, MAX_LINE_BYTES};
+use super::remarks::Remarks;
+use super::source::Source;
+use super::totals::{Reading, Totals};
+use super::values::{self, Decimal, Notation, decode};
+
+pub struct Table<M> {
+    layout: Layout<M>,
+    rows: Reader<Feed>,
+    row: ByteRecord,
+    totals: Totals,
+    /// Lines above the header that look like rows, the last one first.
+    unheaded: Vec<u64>,
+    /// The columns of any header so far that are not read.
+    pub unread: Vec<String>,
+}
+
+pub struct Row<'a, M> {
+    pub header: &'a Header<M>,
+    cells: &'a ByteRecord,
+    pub notation: Notation,
+}
+
+impl<'a, M> Row<'a, M> {
+    /// The name, meaning and text of each cell that is read.
+    pub fn cells(&self) -> impl Iterator<Item = (&'a str, &'a M, Cow<'a, str>)> {
+        let cells = self.header.0.iter().zip(self.cells);
+        cells.filter_map(|(column, cell)| {
+            Some((&*column.name, column.meaning.as_ref()?, decode(cell)))
+        })
+    }
+}
+
+/// The line on which a row starts, and the row or what is wrong with it.
+pub type NumberedRow<'a, M> = (u64, Result<Row<'a, M>, String>);
+
+impl<M: Meaning> Table<M> {
+    pub fn new(source: Source, layout: Layout<M>) -> anyhow::Result<Self> {
+        let (mut lines, mut unheaded) = (Lines::new(source), Vec::new());
+        while lines.number < layout.header_line && lines.advance()? {
+            if layout.header.fits(lines.line(), layout.delimiter) {
+                unheaded.insert(0, lines.number);
+            }
+        }
+        let feed = Feed {
+            lines,
+            row: Vec::new(),
+            taken: 0,
+            first_line: 0,
+        };
+        let mut table = Self {
+            rows: reader(feed, layout.delimiter),
+            layout,
+            row: ByteRecord::new(),
+            totals: Totals::default(),
+            unheaded,
+            unread: Vec::new(),
+        };
+        table.take_up_header()?;
+        Ok(table)
+    }
+
+    pub fn next(&mut self, remarks: &mut Remarks) -> anyhow::Result<Option<NumberedRow<'_, M>>> {
+        let bad = |line, problem: &str| Ok(Some((line, Err(problem.to_owned()))));
+        if let Some(line) = self.unheaded.pop() {
+            return bad(line, "it looks like a row, and stands above the header");
+        }
+        loop {
+            self.rows.get_mut().begin_row();
+            if !self.rows.read_byte_record(&mut self.row)? {
+                return Ok(None);
+            }
+            let feed = self.rows.get_ref();
+            let line = feed.first_line;
+            if feed.lines.is_line_cut_short() {
+                return bad(line, "the file breaks off in this row");
+            }
+            if memchr::memchr(b'\n', self.row.as_slice()).is_some() {
+                match feed.lines.number {
+                    last if last == line => return bad(line, "a quotation mark is not closed"),
+                    last if self.has_swallowed_rows() => bail!(
+                        "line {line}: a quotation mark is not closed until line {last}, if at all"
+                    ),
+                    _ => {}
+                }
+            }
+            if self.row.iter().all(is_blank) || self.take_if_header(line)? {
+                continue;
+            }
+            let decimal = self.decimal(line)?;
+            match self.totals.read(&self.layout.header, &self.row, decimal) {
+                Reading::Request => {}
+                Reading::Doubtful => remarks.tally(
+                    "a row that begins with a word such as \"total\" is read as a request",
+                    line,
+                ),
+                Reading::Summary => {
+                    remarks.tally("a row that sums up the others is left out", line);
+                    continue;
+                }
+            }
+
+            let header = &self.layout.header;
+            let (cells, width) = (self.row.len(), header.width());
+            if cells < width || !self.row.iter().skip(header.0.len()).all(is_blank) {
+                return bad(
+                    line,
+                    &format!("it has {cells} cells, and the header {width}"),
+                );
+            }
+            let notation = Notation {
+                decimal,
+                is_day_first: self.layout.is_day_first,
+            };
+            return Ok(Some((
+                line,
+                Ok(Row {
+                    header,
+                    cells: &self.row,
+                    notation,
+                }),
+            )));
+        }
+    }
+
+    /// The last line, if the file is a gzip stream that stopped before its end.
+    pub fn cut_short_at(&self) -> Option<u64> {
+        let lines = &self.rows.get_ref().lines;
+        lines.was_cut_short().then_some(lines.number)
+    }
+
+    /// Whether a row that runs over several lines does so because of a stray quotation mark.
+    fn has_swallowed_rows(&self) -> bool {
+        let Layout {
+            header, delimiter, ..
+        } = &self.layout;
+        let written = &self.rows.get_ref().row;
+        let mut rest = written.as_slice();
+        let mut is_well_quoted = |cell: &[u8]| {
+            let pieces: Vec<_> = cell.split(|&byte| byte == b'"').collect();
+            let quoted = [b"\"", &*pieces.join(&b"\"\""[..]), b"\""].concat();
+            let start = memmem::find(rest, &quoted);
+            start
+                .inspect(|start| rest = &rest[start + quoted.len()..])
+                .is_some()
+        };
+        let lines = written.split(|&byte| byte == b'\n');
+        self.row.len() < header.width()
+            || !self
+                .row
+                .iter()
+                .filter(|cell| cell.contains(&b'\n'))
+                .all(&mut is_well_quoted)
+            || lines.filter(|line| header.fits(line, *delimiter)).count() > 1
+    }
+
+    /// Files that were joined with `cat` have a header each, and their columns may differ.
+    fn take_if_header(&mut self, line: u64) -> anyhow::Result<bool> {
+        let numbers = || {
+            let cells = self.layout.header.0.iter().zip(&self.row);
+            cells
+                .filter(|(column, _)| column.holds_numbers())
+                .map(|(_, cell)| decode(cell.trim_ascii()))
+        };
+        if numbers().any(|cell| values::is_number(&cell)) {
+            return Ok(false);
+        }
+        let header = Header::of(&self.row);
+        if header.is_enough() {
+            self.layout.header = header;
+            self.take_up_header()
+                .with_context(|| format!("line {line}"))?;
+            return Ok(true);
+        }
+        // `ttft_s` in place of `ttft_ms`, say. The rows below it would be read by the wrong names.
+        let stem = |column: &Column<M>| {
+            values::snake_case(&column.name)
+                .split('_')
+                .next()
+                .map(str::to_owned)
+        };
+        let stems: Vec<_> = self
+            .layout
+            .header
+            .0
+            .iter()
+            .filter(|column| column.meaning.is_some())
+            .map(stem)
+            .collect();
+        let is_alike =
+            |column: &Column<M>| column.meaning.is_some() || stems.contains(&stem(column));
+        if self.row.len() >= self.layout.header.width()
+            && numbers().all(|cell| !values::is_missing(&cell))
+            && header.0.iter().any(is_alike)
+        {
+            bail!("line {line} is another header, which lacks the columns that are needed");
+        }
+        Ok(false)
+    }
+
+    fn take_up_header(&mut self) -> anyhow::Result<()> {
+        const MAX_UNREAD: usize = 20;
+        self.layout.header.check()?;
+        self.totals = Totals::default();
+        for Column { name, meaning } in &self.layout.header.0 {
+            let is_new = meaning.is_none() && !name.is_empty() && !self.unread.contains(name);
+            if is_new && self.unread.len() < MAX_UNREAD {
+                self.unread.push(name.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// The mark to go by. Where no number showed it, the delimiter's custom decides, unless the
+    /// row holds a number that goes against that custom and can be read in two ways.
+    fn decimal(&self, line: u64) -> anyhow::Result<Decimal> {
+        if let Some(decimal) = self.layout.decimal {
+            return Ok(decimal);
+        }
+        let (customary, other_mark) = match self.layout.delimiter {
+            b';' => (Decimal::Comma, b'.'),
+            _ => (Decimal::Point, b','),
+        };
+        for (column, cell) in self.layout.header.0.iter().zip(&self.row) {
+            let may_have_decimals =
+                matches!(column.content(), Some(Content::Measure | Content::Moment));
+            if !may_have_decimals || !cell.contains(&other_mark) || cell.contains(&b':') {
+                continue;
+            }
+            let cell = decode(cell.trim_ascii());
+            if let Some(decimal) = Decimal::shown_by(&cell) {
+                return Ok(decimal);
+            }
+            if customary.parse(&cell).is_some() {
+                bail!(
+                    "line {line}: {} is {cell:?}, which may have decimals or thousands; save the \
+                     file with commas between cells, points for decimals and no thousands separator",
+                    column.name
+                );
+            }
+        }
+        Ok(customary)
+    }
+}
+
+fn is_blank(cell: &[u8]) -> bool {
+    cell.trim_ascii().is_empty()
+}
+
+/// Gives the CSV reader one line at a time, and keeps the row as it was written.
+struct Feed {
+    lines: Lines,
+    /// Each line is closed by `\n`.
+    row: Vec<u8>,
+    /// How much of `row` the reader has been given.
+    taken: usize,
+    first_line: u64,
+}
+
+impl Feed {
+    fn begin_row(&mut self) {
+        self.row.clear();
+        self.taken = 0;
+    }
+}
+
+impl Read for Feed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.taken == self.row.len() {
+            if !self.lines.advance()? {
+                return Ok(0);
+            }
+            if self.row.is_empty() {
+                if self.lines.line().is_empty() {
+                    continue;
+                }
+                self.first_line = self.lines.number;
+            }
+            if self.row.len() + self.lines.line().len() > MAX_LINE_BYTES {
+                return Err(io::Error::other(format!(
+                    "line {}: a quotation mark is not closed within the limit of 1 MiB for a row",
+                    self.first_line
+                )));
+            }
+            self.row.extend_from_slice(self.lines.line());
+            self.row.push(b'\n');
+        }
+        let count = (&self.row[self.taken..]).read(buffer)?;
+        self.taken += count;
+        Ok(count)
+    }
+}
