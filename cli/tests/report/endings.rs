@@ -52,7 +52,7 @@ fn every_sign_of_a_failure_counts() {
         ),
         ("error_code", json!(-1), "failed"),
         ("exception", json!("ReadTimeout()"), "timed_out"),
-        ("finish", json!("failed"), "failed"),
+        ("finish", json!("abort"), "failed"),
         ("finish_reason", json!("timed_out"), "timed_out"),
     ] {
         assert_eq!(outcome_with(name, &value), outcome, "{name} = {value}");

@@ -145,7 +145,7 @@ mod tests {
     #[test]
     fn every_timed_objective_has_a_panel() {
         for objective in Objective::TIMED {
-            assert!(LATENCIES.iter().any(|(shown, ..)| *shown == objective));
+            assert!(LATENCIES.iter().any(|(shown, ..)| shown == objective));
         }
     }
 }
