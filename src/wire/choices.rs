@@ -42,11 +42,13 @@ struct Choice {
     state: State,
     /// Where its text stands among think tags, once it has any text.
     place: Option<Place>,
+    tokens: u32,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Choices {
     each: PerChoice<Choice>,
+    tokens: u64,
     seen: u16,
     finished: u16,
     expected: u16,
@@ -81,6 +83,14 @@ impl Choices {
 
     pub(super) fn place(&mut self, index: u64) -> &mut Option<Place> {
         &mut self.each.get_mut(index).place
+    }
+
+    /// Notes one choice's running count of tokens, and returns the total of all choices.
+    pub(super) fn total_with(&mut self, index: u64, tokens: u64) -> u64 {
+        let tokens = u32::try_from(tokens).unwrap_or(u32::MAX);
+        let before = std::mem::replace(&mut self.each.get_mut(index).tokens, tokens);
+        self.tokens = self.tokens - u64::from(before) + u64::from(tokens);
+        self.tokens
     }
 
     pub(super) fn seen(&self) -> u64 {

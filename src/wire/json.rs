@@ -323,10 +323,13 @@ impl<'a> Json<'a> {
         Some(unescape(written).into_owned())
     }
 
-    /// A whole number that is not negative, also when it is written as `12.0`.
+    /// A whole number that is not negative, also when it is written as `12.0` or `"12"`.
     pub(super) fn count(self) -> Option<u64> {
-        let written = self.content(Kind::Number)?;
+        let written = self
+            .content(Kind::Number)
+            .or_else(|| self.content(Kind::String))?;
         let digits = written.strip_suffix(b".0").unwrap_or(written);
+        digits.first()?;
         digits.iter().try_fold(0u64, |count, &digit| {
             count
                 .checked_mul(10)?

@@ -370,6 +370,15 @@ fn gemini_is_read_past_stop_and_keeps_counts_that_an_event_leaves_out() {
 }
 
 #[test]
+fn llama_cpps_own_counts_are_for_one_choice() {
+    let event = |index: u32, tokens: &str| {
+        format!(r#"{{"index":{index},"content":"a","stop":false,"tokens_predicted":{tokens}}}"#)
+    };
+    let read = read(sse(&[&event(0, "1"), &event(1, "1"), &event(0, r#""2""#)]));
+    assert_eq!(read.tokens().1, Some(3));
+}
+
+#[test]
 fn tgi_skips_special_tokens_and_the_repeated_text() {
     let read = read(sse(&[
         r#"{"token":{"text":"a","special":false},"generated_text":null}"#,

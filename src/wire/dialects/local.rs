@@ -71,10 +71,12 @@ pub(super) fn read_llama_cpp(json: Json<'_>, answer: &mut Answer) {
     answer.name_model(|| json.get("model"));
     let index = json.get("index").count().unwrap_or(0);
     answer.text(index, json.get("content"));
+    let tokens = json.get("tokens_predicted").count();
+    let output = tokens.map(|tokens| answer.choices.total_with(index, tokens));
     answer.report(Counts {
         input: json.get("tokens_evaluated").count(),
         cached: json.get("timings").get("cache_n").count(),
-        output: json.get("tokens_predicted").count(),
+        output,
         ..Counts::default()
     });
     match json.get("stop").bool() {

@@ -20,8 +20,6 @@ pub(super) fn recognises(json: Json<'_>) -> bool {
 #[derive(Debug, Default)]
 pub(in crate::wire) struct Sglang {
     choices: PerChoice<Progress>,
-    /// Over all choices.
-    tokens: u64,
     payloads: u64,
     /// Once a payload has shown it.
     is_cumulative: Option<bool>,
@@ -64,12 +62,11 @@ impl Sglang {
             answer.found(Output::Text, now.tokens > before.tokens);
         }
 
-        let of_others = self.tokens.saturating_sub(before.tokens);
-        self.tokens = of_others.saturating_add(now.tokens);
+        let total = answer.choices.total_with(index, now.tokens);
         answer.report(Counts {
             input: meta.get("prompt_tokens").count(),
             cached: meta.get("cached_tokens").count(),
-            output: Some(self.tokens).filter(|&tokens| tokens > 0),
+            output: Some(total).filter(|&tokens| tokens > 0),
             ..Counts::default()
         });
 

@@ -62,7 +62,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             summary.broken_events += u64::from(is_broken);
             if !args.json {
                 if summary.events == 0 {
-                    rows.push(format!("{:>5}  {:<32}  payload", "event", "read as"));
+                    rows.push(format!("{:>5}  {:<36}  payload", "event", "read as"));
                 }
                 let (number, payload) = (summary.events, payload(event, args.full));
                 let read_as = if is_broken {
@@ -70,7 +70,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 } else {
                     describe(reading, summary.chunks)
                 };
-                rows.push(format!("{number:>5}  {read_as:<32}  {payload}"));
+                rows.push(format!("{number:>5}  {read_as:<36}  {payload}"));
             }
             summary.add(reading);
         };
