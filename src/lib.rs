@@ -66,6 +66,7 @@
 pub mod adapter {
     pub use crate::track::{Items, Results, Tracked};
 }
+pub mod collect;
 #[cfg(feature = "tonic-0_14")]
 pub mod grpc;
 #[cfg(feature = "http")]
@@ -83,11 +84,12 @@ pub mod wire;
 mod export;
 mod live;
 mod model;
+mod series;
 mod support;
 mod timeline;
 mod track;
 
-pub use live::monitor::{Monitor, MonitorBuilder};
+pub use live::monitor::{Monitor, MonitorBuilder, Recent};
 pub use live::request::{RequestHandle, StageGuard, Tracker};
 pub use model::class::Class;
 pub use model::config::{Config, ConfigBuilder};

@@ -190,7 +190,10 @@ impl Watch {
     #[inline]
     fn see<T>(&mut self, item: Option<&T>, observer: &mut impl Observe<T>) {
         match item {
-            Some(item) => observer.observe(item, &mut self.tracker),
+            Some(item) => {
+                observer.observe(item, &mut self.tracker);
+                self.tracker.handed_over();
+            }
             None if self.tracker.is_whole() => self.tracker.close(Outcome::Completed),
             None => self.tracker.close(self.at_unmarked_end),
         }
@@ -220,6 +223,7 @@ impl<S: Stream, F: Observe<S::Item>> Stream for Tracked<S, F> {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
         let this = self.project();
         this.watch.is_polling = true;
+        this.watch.tracker.asked();
         let polled = this.source.poll_next(cx);
         if let Poll::Ready(item) = &polled {
             this.watch.see(item.as_ref(), this.observer);
@@ -250,6 +254,7 @@ impl<I: Iterator, F: Observe<I::Item>> Iterator for Tracked<I, F> {
     #[inline]
     fn next(&mut self) -> Option<I::Item> {
         self.watch.is_polling = true;
+        self.watch.tracker.asked();
         let item = self.source.next();
         self.watch.see(item.as_ref(), &mut self.observer);
         self.watch.is_polling = false;

@@ -1,10 +1,10 @@
 //! Records as JSON lines, written off the request path.
 
+mod file;
 mod writer;
 
 use std::collections::BTreeMap;
-use std::fs::{File, OpenOptions};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, SyncSender};
@@ -12,15 +12,16 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 use std::{fmt, mem, thread};
 
-use crate::export::SeriesId;
+use crate::series::SetId;
 use crate::support::lock::lock;
 use crate::{Error, Settled};
-use writer::Writer;
+use file::LogFile;
+use writer::{Output, Plain, Writer};
 
 const QUEUE_LENGTH: usize = 16_384;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Queued = (SeriesId, Box<Settled>);
+type Queued = (SetId, Box<Settled>);
 
 /// Where a monitor writes one JSON line for each settled request. See
 /// [`MonitorBuilder::log`](crate::MonitorBuilder::log).
@@ -47,6 +48,10 @@ pub struct RecordLog {
     queue: SyncSender<Queued>,
     queued: AtomicU64,
     warned_of_queue: AtomicBool,
+    /// The monitor is gone, so nobody will flush, and the process may be about to exit.
+    is_orphaned: AtomicBool,
+    /// A wait for the writer has timed out, so requests no longer wait for it.
+    is_stuck: AtomicBool,
     progress: Arc<Progress>,
 }
 
@@ -56,11 +61,11 @@ struct Progress {
     /// How many queued records it is done with, written or not.
     handled: Mutex<u64>,
     advanced: Condvar,
-    dropped: Mutex<BTreeMap<SeriesId, u64>>,
+    dropped: Mutex<BTreeMap<SetId, u64>>,
 }
 
 impl Progress {
-    fn count_dropped(&self, series: SeriesId) {
+    fn count_dropped(&self, series: SetId) {
         *lock(&self.dropped).entry(series).or_default() += 1;
     }
 }
@@ -68,20 +73,16 @@ impl Progress {
 impl RecordLog {
     /// Appends to a file, which is made if need be.
     ///
-    /// If a crash tore the file's last line, the first new record starts on a line of its own.
+    /// If a crash tore the file's last line, the first new record starts on a line of its own. If
+    /// the file is renamed or deleted, as when logs are rotated, a new one is made at the same path.
     ///
     /// # Errors
     ///
     /// If the file cannot be opened, or the writer's thread cannot start.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let file = OpenOptions::new().append(true).create(true).open(path);
-        let file = file.map_err(|cause| Error::io(format!("open {}", path.display()), cause))?;
-        // A pipe or a device has no length, and nothing to read back.
-        let has_content = file.metadata().is_ok_and(|metadata| metadata.len() > 0);
-        // Where the end cannot be read, a blank line does less harm than two records on one.
-        let is_torn = has_content && !ends_in_newline(path).unwrap_or(false);
-        Self::spawn(file, is_torn)
+        let failed = |cause| Error::io(format!("open {}", path.display()), cause);
+        Self::spawn(LogFile::open(path).map_err(failed)?)
     }
 
     /// Writes to any writer, and flushes it whenever the queue is empty.
@@ -90,28 +91,30 @@ impl RecordLog {
     ///
     /// If the writer's thread cannot start.
     pub fn new(writer: impl Write + Send + 'static) -> Result<Self, Error> {
-        Self::spawn(writer, false)
+        Self::spawn(Plain(writer))
     }
 
-    fn spawn(output: impl Write + Send + 'static, is_torn: bool) -> Result<Self, Error> {
+    fn spawn(output: impl Output + Send + 'static) -> Result<Self, Error> {
         let (queue, records) = mpsc::sync_channel(QUEUE_LENGTH);
         let progress = Arc::<Progress>::default();
-        let writer = Writer::new(output, is_torn, Arc::clone(&progress));
+        let writer = Writer::new(output, Arc::clone(&progress));
         let thread = thread::Builder::new().name("goodput-log".into());
         match thread.spawn(move || writer.run(&records)) {
             Ok(_) => Ok(Self {
                 queue,
                 queued: AtomicU64::new(0),
                 warned_of_queue: AtomicBool::new(false),
+                is_orphaned: AtomicBool::new(false),
+                is_stuck: AtomicBool::new(false),
                 progress,
             }),
             Err(cause) => Err(Error::io("start the record log's thread", cause)),
         }
     }
 
-    pub(crate) fn send(&self, series: SeriesId, settled: &Settled) {
+    pub(crate) fn send(&self, series: SetId, settled: &Settled) {
         // Counted first, so that `flush` waits for every record that is ahead in the queue.
-        self.queued.fetch_add(1, Ordering::Relaxed);
+        self.queued.fetch_add(1, Ordering::SeqCst);
         if self
             .queue
             .try_send((series, Box::new(settled.clone())))
@@ -126,7 +129,7 @@ impl RecordLog {
     }
 
     pub(crate) fn flush(&self) -> Result<(), Error> {
-        let queued = || self.queued.load(Ordering::Relaxed);
+        let queued = || self.queued.load(Ordering::SeqCst);
         let at_first = queued();
         // A record that was being queued just then may have been dropped instead.
         let is_behind = |handled: &mut u64| *handled < at_first.min(queued());
@@ -143,18 +146,42 @@ impl RecordLog {
         Ok(())
     }
 
-    pub(crate) fn take_dropped(&self) -> Vec<(SeriesId, u64)> {
+    /// Writes out the queue as the monitor goes, and has each request that is still open do the same.
+    pub(crate) fn orphan(&self) {
+        self.is_orphaned.store(true, Ordering::SeqCst);
+        self.flush_unless_stuck();
+    }
+
+    #[inline]
+    pub(crate) fn flush_if_orphaned(&self) {
+        if self.is_orphaned.load(Ordering::SeqCst) {
+            self.flush_unless_stuck();
+        }
+    }
+
+    /// Lets the writer catch up if the queue is half full.
+    pub(crate) fn wait_for_room(&self) {
+        let waiting =
+            (self.queued.load(Ordering::Relaxed)).saturating_sub(*lock(&self.progress.handled));
+        if waiting >= QUEUE_LENGTH as u64 / 2 {
+            self.flush_unless_stuck();
+        }
+    }
+
+    fn flush_unless_stuck(&self) {
+        if !self.is_stuck.load(Ordering::Relaxed)
+            && let Err(error) = self.flush()
+        {
+            self.is_stuck.store(true, Ordering::Relaxed);
+            tracing::warn!(target: "goodput", %error, "records may be left unwritten");
+        }
+    }
+
+    pub(crate) fn take_dropped(&self) -> Vec<(SetId, u64)> {
         mem::take(&mut *lock(&self.progress.dropped))
             .into_iter()
             .collect()
     }
-}
-
-fn ends_in_newline(path: &Path) -> io::Result<bool> {
-    let (mut file, mut last) = (File::open(path)?, [0]);
-    file.seek(SeekFrom::End(-1))?;
-    file.read_exact(&mut last)?;
-    Ok(last == *b"\n")
 }
 
 impl fmt::Debug for RecordLog {

@@ -12,12 +12,13 @@ use std::{fmt, thread};
 
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
-use crate::export::direct::{self, Store};
-use crate::live::monitor::Engine;
+use crate::export::installed;
+use crate::live::monitor::Shards;
+use crate::support::error::Kind;
 use crate::{Error, Monitor};
 
 /// The `Content-Type` of what [`Exporter::render`] gives.
-pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+pub const CONTENT_TYPE: &str = crate::collect::CONTENT_TYPE;
 
 /// How often the application's own histogram samples are folded into their summaries.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -41,8 +42,10 @@ const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 ///
 /// # Errors
 ///
-/// If a recorder is already installed, or the exporter's upkeep thread cannot start.
+/// If a recorder is already installed, the monitor was built
+/// [`without_facade`](crate::MonitorBuilder::without_facade), or the upkeep thread cannot start.
 pub fn install(monitor: &Monitor) -> Result<Exporter, Error> {
+    let shards = monitor.installable().ok_or(Kind::NoFacade)?;
     let vacant = recorder::claim_globals()?;
     let recorder = PrometheusBuilder::new().build_recorder();
     let handle = recorder.handle();
@@ -56,14 +59,13 @@ pub fn install(monitor: &Monitor) -> Result<Exporter, Error> {
         .spawn(run);
     spawned.map_err(|cause| Error::io("start the exporter's upkeep thread", cause))?;
 
-    let store = direct::enable();
+    installed::install();
     vacant.fill(recorder);
     monitor.upkeep();
-    monitor.engine().leave_gauges_to_scrapes();
+    shards.leave_gauges_to_scrapes();
     Ok(Exporter {
         handle,
-        store,
-        engine: Arc::downgrade(monitor.engine()),
+        shards: Arc::downgrade(shards),
     })
 }
 
@@ -71,26 +73,23 @@ pub fn install(monitor: &Monitor) -> Result<Exporter, Error> {
 #[derive(Clone)]
 pub struct Exporter {
     handle: PrometheusHandle,
-    store: &'static Store,
-    engine: Weak<Engine>,
+    shards: Weak<Shards>,
 }
 
 impl Exporter {
     /// The page, in Prometheus's text format, with the monitor's gauges as of now.
     pub fn render(&self) -> String {
-        if let Some(engine) = self.engine.upgrade() {
-            engine.upkeep();
+        if let Some(shards) = self.shards.upgrade() {
+            shards.upkeep();
         }
-        let mut page = self.handle.render();
-        // Writing to a string cannot fail.
-        let _ = self.store.render(&mut page);
-        page
+        format!("{}{}", self.handle.render(), installed::collect())
     }
 
     /// Serves the page at `/metrics` from a thread of its own, and gives the address that it bound.
     ///
     /// There is no default address: `"127.0.0.1:9464"` keeps the page to this host, and
-    /// `"0.0.0.0:9464"` shows it to anyone who can reach the port.
+    /// `"0.0.0.0:9464"` shows it to anyone who can reach the port. A connection gets one page and
+    /// 30 seconds. With 16 open, a further one ends the oldest.
     ///
     /// # Errors
     ///

@@ -1,5 +1,6 @@
 //! Serves the page, on a runtime of its own so that a busy application can still be scraped.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::Duration;
 use std::{future, io, net, thread};
@@ -8,13 +9,18 @@ use hyper::header::{self, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
 
 use super::{CONTENT_TYPE, Exporter};
 
 /// The pause after a failed accept, which is mostly for want of file descriptors.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+
+/// Each connection may hold a whole page that its client does not read, so both are bounded.
+const MAX_CONNECTIONS: usize = 16;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) fn spawn(listener: net::TcpListener, exporter: Exporter) -> io::Result<()> {
     listener.set_nonblocking(true)?;
@@ -33,6 +39,7 @@ pub(super) fn spawn(listener: net::TcpListener, exporter: Exporter) -> io::Resul
 }
 
 async fn accept(listener: TcpListener, exporter: Exporter) {
+    let mut connections = VecDeque::<JoinHandle<_>>::new();
     loop {
         let Ok((socket, _)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_BACKOFF).await;
@@ -47,13 +54,21 @@ async fn accept(listener: TcpListener, exporter: Exporter) {
                 &exporter,
             )))
         });
-        // The timer lets hyper close a connection that sends no request.
+        connections.retain(|connection| !connection.is_finished());
+        // The oldest goes, and not the newest, so that stuck clients cannot keep a scrape out.
+        if connections.len() == MAX_CONNECTIONS {
+            connections.pop_front().inspect(|oldest| oldest.abort());
+        }
         let mut server = http1::Builder::new();
-        tokio::spawn(
-            server
-                .timer(TokioTimer::new())
-                .serve_connection(TokioIo::new(socket), service),
-        );
+        let serving = server
+            .keep_alive(false)
+            .serve_connection(TokioIo::new(socket), service);
+        connections.push_back(tokio::spawn(tokio::time::timeout(
+            CONNECTION_TIMEOUT,
+            serving,
+        )));
+        // Lets it be served before a burst of further connections can end it.
+        tokio::task::yield_now().await;
     }
 }
 

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 /// A source of time for [`MonitorBuilder::clock`](crate::MonitorBuilder::clock).
 ///
-/// The default reads the processor's counter, where it has a reliable one, and like
-/// [`Instant::now`] ignores tokio's paused time. Tests use a [`ManualClock`] or [`Clock::from_fn`].
+/// The default reads the processor's counter where the kernel trusts it, and otherwise
+/// [`Instant::now`]. Both ignore tokio's paused time. Tests use a [`ManualClock`] or [`Clock::from_fn`].
 #[derive(Clone)]
 pub struct Clock {
     source: Source,
@@ -17,7 +17,9 @@ pub struct Clock {
 
 #[derive(Clone)]
 enum Source {
-    System(quanta::Clock),
+    Counter(quanta::Clock),
+    /// [`Instant::now`], with an instant to count from.
+    Monotonic(Instant),
     Function(Arc<Function>),
 }
 
@@ -28,21 +30,13 @@ struct Function {
     wall_at_origin: SystemTime,
 }
 
+/// Where every clock's readings begin, high enough to leave room for instants before it.
+const ORIGIN: u64 = 1 << 62;
+
 impl Function {
-    /// The reading at `origin`, high enough to leave room for instants before it.
-    const ORIGIN: u64 = 1 << 62;
-
-    #[inline(never)]
-    fn read(&self) -> Tick {
-        let now = (self.now)();
-        let after = nanos(now.saturating_duration_since(self.origin));
-        let before = nanos(self.origin.saturating_duration_since(now));
-        Tick(Self::ORIGIN.saturating_add(after).saturating_sub(before))
-    }
-
     fn wall(&self, at: Tick) -> Option<SystemTime> {
-        let distance = Duration::from_nanos(at.0.abs_diff(Self::ORIGIN));
-        if at.0 >= Self::ORIGIN {
+        let distance = Duration::from_nanos(at.0.abs_diff(ORIGIN));
+        if at.0 >= ORIGIN {
             self.wall_at_origin.checked_add(distance)
         } else {
             self.wall_at_origin.checked_sub(distance)
@@ -70,16 +64,39 @@ impl Clock {
         }
     }
 
+    /// The system's monotonic clock, [`Instant::now`], for a machine whose counter is in doubt.
+    ///
+    /// It is slower to read than the counter. Unlike with [`from_fn`](Self::from_fn), the monitor
+    /// still runs its own upkeep.
+    pub fn monotonic() -> Self {
+        Self {
+            source: Source::Monotonic(Instant::now()),
+            scale: Scale::NANOSECONDS,
+        }
+    }
+
     pub(crate) fn is_system(&self) -> bool {
-        matches!(self.source, Source::System(_))
+        !matches!(self.source, Source::Function(_))
     }
 
     #[inline]
     pub(crate) fn now(&self) -> Tick {
         match &self.source {
-            Source::System(clock) => Tick(clock.raw()),
-            Source::Function(function) => function.read(),
+            Source::Counter(clock) => Tick(clock.raw().wrapping_add(ORIGIN)),
+            _ => self.now_from_instant(),
         }
+    }
+
+    #[inline(never)]
+    fn now_from_instant(&self) -> Tick {
+        let (origin, now) = match &self.source {
+            Source::Function(function) => (function.origin, (function.now)()),
+            Source::Monotonic(origin) => (*origin, Instant::now()),
+            Source::Counter(_) => return self.now(),
+        };
+        let after = nanos(now.saturating_duration_since(origin));
+        let before = nanos(origin.saturating_duration_since(now));
+        Tick(ORIGIN.saturating_add(after).saturating_sub(before))
     }
 
     #[inline]
@@ -90,8 +107,8 @@ impl Clock {
     /// How long ago `instant` was. The counter drifts from `Instant`, so no fixed offset would do.
     pub(crate) fn age_of(&self, instant: Instant) -> Duration {
         let now = match &self.source {
-            Source::System(_) => Instant::now(),
             Source::Function(function) => (function.now)(),
+            _ => Instant::now(),
         };
         now.saturating_duration_since(instant)
     }
@@ -104,28 +121,41 @@ impl Clock {
             tick.0 = tick.0.saturating_sub(self.scale.ticks(age));
         }
         let wall = match &self.source {
-            Source::System(_) => SystemTime::now().checked_sub(age),
             Source::Function(function) => function.wall(tick),
+            _ => SystemTime::now().checked_sub(age),
         };
         (tick, wall.map_or(0, unix_millis))
     }
 }
 
+/// Linux takes the counter off this list when it finds that the cores disagree on it. `quanta` asks
+/// only the processor, which does not know.
+const CLOCK_SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
+
+fn lists_tsc(sources: &str) -> bool {
+    sources.split_whitespace().any(|source| source == "tsc")
+}
+
 impl Default for Clock {
     fn default() -> Self {
+        let is_linux_tsc = cfg!(all(target_os = "linux", target_arch = "x86_64"));
+        if is_linux_tsc && !std::fs::read_to_string(CLOCK_SOURCES).is_ok_and(|all| lists_tsc(&all))
+        {
+            return Self::monotonic();
+        }
         let clock = quanta::Clock::new();
         let scale = Scale::new(clock.delta_as_nanos(0, 1 << Scale::SAMPLE_BITS));
-        let source = Source::System(clock);
+        let source = Source::Counter(clock);
         Self { source, scale }
     }
 }
 
 impl fmt::Debug for Clock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let source = if self.is_system() {
-            "system"
-        } else {
-            "function"
+        let source = match self.source {
+            Source::Counter(_) => "counter",
+            Source::Monotonic(_) => "monotonic",
+            Source::Function(_) => "function",
         };
         f.debug_tuple("Clock").field(&source).finish()
     }
@@ -244,4 +274,16 @@ fn unix_millis(wall: SystemTime) -> u64 {
         .as_secs()
         .saturating_mul(1000)
         .saturating_add(since.subsec_millis().into())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_counter_is_trusted_only_if_the_kernel_lists_it() {
+        assert!(super::lists_tsc("kvm-clock tsc acpi_pm \n"));
+        assert!(!super::lists_tsc("hpet acpi_pm \n"));
+        assert!(!super::lists_tsc(
+            "hyperv_clocksource_tsc_page tsc-early \n"
+        ));
+    }
 }

@@ -1,6 +1,6 @@
 use std::io;
 
-/// Why an SLO, a configuration, a monitor or an exporter could not be set up.
+/// Why an SLO, a configuration, a monitor or an exporter could not be set up or changed.
 ///
 /// The message names the cause. Nothing on the request path returns an error.
 #[derive(Debug, thiserror::Error)]
@@ -69,8 +69,20 @@ pub(crate) enum Kind {
         "a `metrics` {0} recorder is already installed; keep it, and give it `Monitor::buckets`"
     )]
     RecorderInstalled(&'static str),
-    #[error("could not make a latency histogram: {0}")]
-    Histogram(hdrhistogram::CreationError),
+    #[error("{0} cannot change while the monitor runs; restart to change that")]
+    Unreloadable(&'static str),
+    #[error(
+        "reloads have brought too many new names of classes, tiers or stages; restart to go on"
+    )]
+    TooManyReloadedNames,
+    #[error("the record cannot be judged on `{objective}`, which its class {class:?} limits")]
+    Unjudged {
+        objective: &'static str,
+        class: String,
+    },
+    #[cfg(feature = "prometheus")]
+    #[error("the monitor was built `without_facade`; serve `Monitor::collect` instead")]
+    NoFacade,
     #[error("could not {action}: {cause}")]
     Io { action: String, cause: io::Error },
 }

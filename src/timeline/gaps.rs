@@ -10,7 +10,7 @@ const MAX_KEPT: usize = 100_000;
 const FIRST_CAPACITY: usize = 16;
 
 /// Gaps in microseconds. At four bytes each, a buffer that doubles costs at most eight a chunk.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Gaps {
     kept: Vec<u32>,
     spilled: Option<Box<Sketch>>,
@@ -27,15 +27,21 @@ impl Gaps {
         has_room
     }
 
-    pub(super) fn push(&mut self, gap: u64, spill: impl FnOnce(&[u32])) {
+    pub(super) fn is_full(&self) -> bool {
+        self.kept.len() >= MAX_KEPT
+    }
+
+    /// Forgets the kept gaps, but for what the percentile needs.
+    pub(super) fn summarise(&mut self) {
+        self.spilled.get_or_insert_default().add(&self.kept);
+        self.kept.clear();
+    }
+
+    pub(super) fn push(&mut self, gap: u64) {
         let len = self.kept.len();
-        if len >= MAX_KEPT {
-            spill(&self.kept);
-            self.spilled.get_or_insert_default().add(&self.kept);
-            self.kept.clear();
-        } else if len == self.kept.capacity() {
+        if len == self.kept.capacity() {
             self.kept
-                .reserve_exact(len.max(FIRST_CAPACITY).min(MAX_KEPT - len));
+                .reserve_exact(len.max(FIRST_CAPACITY).min(MAX_KEPT.saturating_sub(len)));
         }
         self.try_push(gap);
     }

@@ -1,19 +1,33 @@
 //! When one request's chunks came, and the times that follow. Time is passed in; nothing is shared.
 
 mod gaps;
+mod measure;
+mod reader;
 mod tokens;
 
 use std::time::Duration;
 
 use gaps::Gaps;
+pub(crate) use measure::Span;
+use reader::Reader;
 pub(crate) use tokens::Reports;
 
-use crate::model::verdict::Seen;
+use crate::Finish;
 use crate::support::clock::{Scale, Tick};
-use crate::{Finish, Record};
+
+/// What a chunk carries.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Chunk {
+    /// Text of the answer, or a refusal.
+    Text,
+    Reasoning,
+    /// A part of the answer that nobody reads along with, such as a tool call or an image.
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
+    Item,
+}
 
 // What every token touches comes first and together: with many requests open, each cache line is a miss.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[repr(C)]
 pub(crate) struct Timeline {
     /// The last chunk, or before there is one, the arrival. It never moves back.
@@ -21,12 +35,50 @@ pub(crate) struct Timeline {
     chunks: u64,
     tokens: u64,
     longest_gap: u64,
+    /// The size that the next chunk must have to be an ordinary one.
+    ordinary_size: u64,
     gaps: Gaps,
     first: Tick,
-    /// The latest finish reason, once the answer is whole: when, and after how many chunks.
-    whole: Option<(Tick, u64)>,
+    /// The latest finish reason, once the answer is whole: the silence before it, in microseconds,
+    /// and how many chunks had come.
+    whole: Option<(u64, u64)>,
     first_chunk_tokens: u32,
     finish: Option<Finish>,
+    /// Apart, because most requests have none and every open one would pay for the room.
+    uncommon: Option<Box<Uncommon>>,
+}
+
+const ANY_SIZE: u64 = 0;
+/// No chunk is counted for this many tokens.
+const NO_SIZE: u64 = u64::MAX;
+
+/// What only a request with reasoning, items, pauses or a reader needs.
+#[derive(Debug, Clone, Default)]
+struct Uncommon {
+    reasoning_chunks: u64,
+    reasoning_tokens: u64,
+    item_chunks: u64,
+    /// The answer's first chunk, if reasoning came before it.
+    answer_after_reasoning: Option<Tick>,
+    /// Ticks spent in pauses since the last chunk, and between the first and the last.
+    paused_since_last: u64,
+    paused_between: u64,
+    reading_pace: Option<Duration>,
+    reader: Option<Reader>,
+}
+
+/// What seldom changes of a timeline, as others may see it while the request is open.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Marks {
+    pub(crate) first: Tick,
+    pub(crate) first_chunk_tokens: u32,
+    pub(crate) first_answer: Option<Tick>,
+    pub(crate) reasoning_chunks: u64,
+    /// Once there is a chunk, the longest silence that another or the finish reason has ended.
+    pub(crate) longest_silence: u64,
+    /// How many chunks there were at the latest finish reason.
+    pub(crate) chunks_when_whole: Option<u64>,
+    pub(crate) finish: Option<Finish>,
 }
 
 impl Timeline {
@@ -40,54 +92,141 @@ impl Timeline {
             tokens: 0,
             first_chunk_tokens: 0,
             longest_gap: 0,
+            ordinary_size: NO_SIZE,
             gaps: Gaps::default(),
+            uncommon: None,
         }
     }
 
-    /// Takes an ordinary chunk: not the first, not after the longest gap yet, with room to spare.
-    /// Any other is declined, and goes to [`Self::push`].
+    /// A timeline with no gaps, from what another has published.
+    pub(crate) fn restore(marks: &Marks, last: Tick, chunks: u64, tokens: u64) -> Self {
+        let reasoning_chunks = marks.reasoning_chunks.min(chunks);
+        Self {
+            last,
+            chunks,
+            tokens,
+            longest_gap: marks.longest_silence,
+            whole: marks.chunks_when_whole.map(|chunks| (0, chunks)),
+            first_chunk_tokens: marks.first_chunk_tokens,
+            finish: marks.finish,
+            uncommon: Some(Box::new(Uncommon {
+                reasoning_chunks,
+                answer_after_reasoning: marks.first_answer,
+                ..Uncommon::default()
+            })),
+            ..Self::new(marks.first)
+        }
+    }
+
+    /// Has `reader_wait` worked out at this pace. It must come before the first chunk.
+    pub(crate) fn read_at(&mut self, pace: Duration) {
+        self.uncommon().reading_pace = Some(pace);
+    }
+
+    /// Takes an ordinary chunk of text: not the answer's first, not after the longest gap yet, with
+    /// room to spare. Any other is declined, and goes to [`Self::push`].
     #[inline]
-    pub(crate) fn try_push(&mut self, now: Tick, tokens: u64, scale: Scale) -> bool {
+    pub(crate) fn try_push(&mut self, now: Tick, tokens: u32, scale: Scale) -> bool {
         let now = now.max(self.last);
         let gap = scale.micros(self.last, now);
-        let taken = gap <= self.longest_gap && self.gaps.try_push(gap);
+        let is_ordinary = self.ordinary_size == ANY_SIZE || self.ordinary_size == u64::from(tokens);
+        let taken = is_ordinary && gap <= self.longest_gap && self.gaps.try_push(gap);
         if taken {
             self.advance(now, tokens);
         }
         taken
     }
 
-    /// Takes any chunk. Gaps that it has no more room to keep go to `spill`.
-    pub(crate) fn push(
-        &mut self,
-        now: Tick,
-        tokens: u64,
-        scale: Scale,
-        spill: impl FnOnce(&[u32]),
-    ) {
+    /// Gives `spill` the gaps, and forgets them, if there is no room to keep another.
+    pub(crate) fn make_room(&mut self, spill: impl FnOnce(&[u32])) {
+        if self.gaps.is_full() {
+            spill(self.gaps.kept());
+            if let Some(reader) = self.uncommon.as_mut().and_then(|rest| rest.reader.as_mut()) {
+                reader.fold(self.gaps.kept());
+            }
+            self.gaps.summarise();
+        }
+    }
+
+    /// Takes any chunk, after [`Self::make_room`].
+    pub(crate) fn push(&mut self, now: Tick, tokens: u32, chunk: Chunk, scale: Scale) {
         let now = now.max(self.last);
         if self.chunks == 0 {
-            self.first = now;
-            self.first_chunk_tokens = u32::try_from(tokens).unwrap_or(u32::MAX);
+            (self.first, self.first_chunk_tokens) = (now, tokens);
         } else {
-            let gap = scale.micros(self.last, now);
+            let gap = self.silence_until(now, scale);
             self.longest_gap = self.longest_gap.max(gap);
-            self.gaps.push(gap, spill);
+            self.gaps.push(gap);
+        }
+        self.ordinary_size = ANY_SIZE;
+        if chunk != Chunk::Text || self.uncommon.is_some() {
+            self.push_uncommon(now, tokens, chunk);
         }
         self.advance(now, tokens);
     }
 
-    #[inline]
-    fn advance(&mut self, now: Tick, tokens: u64) {
-        self.last = now;
-        self.chunks += 1;
-        self.tokens = self.tokens.saturating_add(tokens);
+    fn push_uncommon(&mut self, now: Tick, tokens: u32, chunk: Chunk) {
+        let (chunks, elapsed) = (self.chunks, now.0 - self.last.0);
+        let rest = self.uncommon.get_or_insert_default();
+        let paused = std::mem::take(&mut rest.paused_since_last).min(elapsed);
+        rest.paused_between += if chunks > 0 { paused } else { 0 };
+        rest.item_chunks += u64::from(chunk == Chunk::Item);
+        let mut size = tokens;
+        if chunk == Chunk::Reasoning {
+            rest.reasoning_chunks += 1;
+            rest.reasoning_tokens = rest.reasoning_tokens.saturating_add(tokens.into());
+            (size, self.ordinary_size) = (0, NO_SIZE);
+        } else if chunks > 0 && chunks == rest.reasoning_chunks {
+            rest.answer_after_reasoning = Some(now);
+        }
+        match &mut rest.reader {
+            Some(reader) => reader.note_size(chunks, size),
+            None => rest.reader = rest.reading_pace.map(|_| Reader::new(size)),
+        }
+        if rest.reader.is_some() && size > 0 {
+            self.ordinary_size = size.into();
+        }
     }
 
-    pub(crate) fn mark_whole(&mut self, now: Tick, finish: Option<Finish>) {
+    #[inline]
+    fn advance(&mut self, now: Tick, tokens: u32) {
+        self.last = now;
+        self.chunks += 1;
+        self.tokens = self.tokens.saturating_add(tokens.into());
+    }
+
+    /// Takes this many ticks of a pause out of the silence since the last chunk.
+    pub(crate) fn skip(&mut self, ticks: u64) {
+        if ticks > 0 {
+            let paused = &mut self.uncommon().paused_since_last;
+            *paused = paused.saturating_add(ticks);
+            self.ordinary_size = NO_SIZE;
+        }
+    }
+
+    /// Gives back what has been [skipped](Self::skip) since the last chunk.
+    pub(crate) fn unskip(&mut self) -> u64 {
+        let rest = self.uncommon.as_mut();
+        rest.map_or(0, |rest| std::mem::take(&mut rest.paused_since_last))
+    }
+
+    fn uncommon(&mut self) -> &mut Uncommon {
+        self.uncommon.get_or_insert_default()
+    }
+
+    /// Microseconds since the last chunk in which output was due.
+    fn silence_until(&self, now: Tick, scale: Scale) -> u64 {
+        let paused = self
+            .uncommon
+            .as_ref()
+            .map_or(0, |rest| rest.paused_since_last);
+        scale.micros(Tick(self.last.0.saturating_add(paused)), now)
+    }
+
+    pub(crate) fn mark_whole(&mut self, now: Tick, finish: Option<Finish>, scale: Scale) {
         // A finish reason that is only repeated does not lengthen the silence before it.
-        if self.finished_at().is_none() {
-            self.whole = Some((now, self.chunks));
+        if self.silence_before_finish().is_none() {
+            self.whole = Some((self.silence_until(now, scale), self.chunks));
         }
         self.finish = finish.or(self.finish);
     }
@@ -96,19 +235,43 @@ impl Timeline {
         self.whole.is_some()
     }
 
-    /// How many chunks there were at the latest finish reason.
-    pub(crate) fn chunks_when_whole(&self) -> Option<u64> {
-        self.whole.map(|(_, chunks)| chunks)
+    /// `None` with no finish reason, or if output has followed it: then more may be awaited.
+    pub(crate) fn silence_before_finish(&self) -> Option<u64> {
+        let (silence, chunks) = self.whole?;
+        (chunks == self.chunks).then_some(silence)
     }
 
-    /// When the finish reason came, unless output has followed it: then more may be awaited.
-    fn finished_at(&self) -> Option<Tick> {
-        let (at, chunks) = self.whole?;
-        (chunks == self.chunks).then_some(at)
+    /// Whether its [`Marks`] and counts tell all that its record will.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.uncommon.is_none()
     }
 
-    pub(crate) fn first(&self) -> Tick {
-        self.first
+    pub(crate) fn marks(&self) -> Marks {
+        Marks {
+            first: self.first,
+            first_chunk_tokens: self.first_chunk_tokens,
+            first_answer: self.first_answer(),
+            reasoning_chunks: self.reasoning_chunks(),
+            longest_silence: self
+                .longest_gap
+                .max(self.silence_before_finish().unwrap_or(0)),
+            chunks_when_whole: self.whole.map(|(_, chunks)| chunks),
+            finish: self.finish,
+        }
+    }
+
+    fn reasoning_chunks(&self) -> u64 {
+        self.uncommon
+            .as_ref()
+            .map_or(0, |rest| rest.reasoning_chunks)
+    }
+
+    fn first_answer(&self) -> Option<Tick> {
+        let after_reasoning = self
+            .uncommon
+            .as_ref()
+            .and_then(|rest| rest.answer_after_reasoning);
+        (self.chunks > self.reasoning_chunks()).then(|| after_reasoning.unwrap_or(self.first))
     }
 
     #[inline]
@@ -121,12 +284,9 @@ impl Timeline {
         self.chunks
     }
 
-    /// Once there is a chunk, the longest silence that another or the finish reason has ended.
-    pub(crate) fn longest_silence(&self, scale: Scale) -> u64 {
-        let trailing = self
-            .finished_at()
-            .map_or(0, |at| scale.micros(self.last, at));
-        self.longest_gap.max(trailing)
+    #[inline]
+    pub(crate) fn tokens(&self) -> u64 {
+        self.tokens
     }
 
     /// The gaps that have not been spilled, in microseconds.
@@ -138,53 +298,4 @@ impl Timeline {
     pub(crate) fn release(&mut self) {
         self.gaps = Gaps::default();
     }
-
-    /// Fills in the times and counts of a request that ended at `span.end`.
-    ///
-    /// No time comes out under what upkeep has `seen` and counted, even if a token won the race.
-    #[inline]
-    pub(crate) fn measure(&self, span: Span, seen: &Seen, reports: &Reports, record: &mut Record) {
-        let Span {
-            arrival,
-            end,
-            scale,
-        } = span;
-        let output = reports.output(self.chunks, self.tokens);
-        record.finish = self.finish;
-        record.chunks = Some(self.chunks);
-        record.output_tokens = Some(output.total);
-        record.tokens_reported = Some(output.is_reported);
-
-        let e2e = scale.micros(arrival, end.max(self.last)).max(seen.e2e);
-        record.e2e = Some(Duration::from_micros(e2e));
-        if self.chunks == 0 {
-            return;
-        }
-        let since_arrival = |tick, seen: u64| scale.micros(arrival, tick).max(seen);
-        record.ttft = Some(Duration::from_micros(since_arrival(self.first, seen.ttft)));
-        record.ttlt = Some(Duration::from_micros(since_arrival(self.last, seen.ttlt)));
-
-        let trailing = scale.micros(self.last, self.finished_at().unwrap_or(end));
-        let max_gap = self.longest_gap.max(trailing).max(seen.max_gap);
-        if record.is_streamed() || seen.max_gap > 0 {
-            record.max_gap = Some(Duration::from_micros(max_gap));
-        }
-        if self.chunks == 1 || !record.is_streamed() {
-            return;
-        }
-        record.p99_gap = Some(Duration::from_micros(self.gaps.p99(self.longest_gap)));
-        let after_first = output.streamed_per_choice - f64::from(self.first_chunk_tokens);
-        if after_first >= 1.0 {
-            let tpot = scale.exact_micros(self.first, self.last) / after_first;
-            record.tpot = Some(Duration::from_micros((tpot + 0.5) as u64));
-        }
-    }
-}
-
-/// A request's life, on one clock.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Span {
-    pub(crate) arrival: Tick,
-    pub(crate) end: Tick,
-    pub(crate) scale: Scale,
 }

@@ -9,6 +9,7 @@ pub(crate) struct Reports {
     pub(crate) cached: Option<u32>,
     output: Option<u32>,
     unstreamed: u32,
+    reasoning: u32,
     choices: u32,
     /// How many chunks had come when `output` was reported.
     chunks_at_output: u64,
@@ -17,7 +18,14 @@ pub(crate) struct Reports {
 pub(super) struct Output {
     pub(super) total: u64,
     pub(super) is_reported: bool,
-    pub(super) streamed_per_choice: f64,
+    streamed: u64,
+    choices: u32,
+}
+
+impl Output {
+    pub(super) fn streamed_per_choice(&self) -> f64 {
+        self.streamed as f64 / f64::from(self.choices)
+    }
 }
 
 impl Reports {
@@ -26,6 +34,7 @@ impl Reports {
         self.input = narrow(usage.input_tokens).or(self.input);
         self.cached = narrow(usage.cached_tokens).or(self.cached);
         self.unstreamed = narrow(usage.unstreamed_tokens).unwrap_or(self.unstreamed);
+        self.reasoning = narrow(usage.reasoning_tokens).unwrap_or(self.reasoning);
         self.choices = narrow(usage.choices).unwrap_or(self.choices);
         if let Some(output) = narrow(usage.output_tokens) {
             self.output = Some(output);
@@ -35,6 +44,7 @@ impl Reports {
 
     /// The output of a request whose `chunks` added up to `summed` tokens.
     pub(super) fn output(&self, chunks: u64, summed: u64) -> Output {
+        let summed = summed.min(u32::MAX.into());
         // Zero after some output is a default that nobody filled in, not a count.
         let is_final = self.chunks_at_output == chunks && self.output != Some(0);
         let reported = self
@@ -46,7 +56,20 @@ impl Reports {
         Output {
             total: reported.unwrap_or(summed),
             is_reported: reported.is_some(),
-            streamed_per_choice: streamed as f64 / f64::from(self.choices.max(1)),
+            streamed,
+            choices: self.choices.max(1),
         }
+    }
+
+    /// The tokens of the answer that one reader saw, given how many were counted in its chunks and
+    /// in those of reasoning.
+    pub(super) fn answer_per_choice(&self, output: &Output, answer: u64, reasoning: u64) -> f64 {
+        let tokens = if output.is_reported && self.reasoning > 0 {
+            let without_reasoning = output.total.saturating_sub(self.reasoning.into());
+            without_reasoning.min(output.streamed.saturating_sub(reasoning)) as f64
+        } else {
+            output.streamed as f64 * answer as f64 / (answer as f64 + reasoning as f64)
+        };
+        tokens / f64::from(output.choices)
     }
 }

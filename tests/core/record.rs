@@ -56,7 +56,8 @@ fn a_live_request_writes_every_key() {
         "p99_gap_ms": 40.0, "input_tokens": 8, "cached_tokens": 2, "output_tokens": 3,
         "target_tokens": 9, "tokens_reported": true, "chunks": 2, "stages_ms": {"queue": 900.0},
         "retries": 2, "hedges": 1, "hedge_won": true, "fallback": true,
-        "attributes": {"build": "a\"1"}, "verdict": "miss", "failed": ["ttft"]});
+        "attributes": {"build": "a\"1"}, "ttfa_ms": 1200.0, "answer_chunks": 2,
+        "verdict": "miss", "failed": ["ttft"]});
     assert_eq!(line, expected);
 }
 

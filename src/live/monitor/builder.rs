@@ -1,12 +1,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::core::{Core, Sinks};
-use super::{Engine, Monitor, Owner, clash, upkeep};
-use crate::export::GenAi;
+use super::listeners::Listeners;
+use super::{Lifetime, Monitor, Shards, Shared, clash, upkeep};
 #[cfg(feature = "log")]
 use crate::log::RecordLog;
-use crate::{Clock, Config, Error, Settled};
+use crate::model::snapshot::OpenRequest;
+use crate::series::{GenAi, Sink, Store};
+use crate::{Clock, Config, Error, Settled, export};
 
 /// Builds a [`Monitor`]. What it promises is in its [`Config`]; this sets how it runs.
 #[must_use]
@@ -15,7 +16,10 @@ pub struct MonitorBuilder {
     clock: Option<Clock>,
     manual_upkeep: bool,
     gen_ai: Option<GenAi>,
-    sinks: Sinks,
+    listeners: Listeners,
+    has_facade: bool,
+    sinks: Vec<Box<dyn Sink>>,
+    times_consumers: bool,
 }
 
 impl MonitorBuilder {
@@ -25,13 +29,17 @@ impl MonitorBuilder {
             clock: None,
             manual_upkeep: false,
             gen_ai: None,
-            sinks: Sinks::default(),
+            listeners: Listeners::default(),
+            has_facade: true,
+            sinks: Vec::new(),
+            times_consumers: false,
         }
     }
 
-    /// Reads the time from a [`ManualClock`](crate::ManualClock) or [`Clock::from_fn`].
+    /// Reads the time from a [`ManualClock`](crate::ManualClock) or [`Clock::from_fn`], or from
+    /// [`Clock::monotonic`].
     ///
-    /// Either implies [`manual_upkeep`](Self::manual_upkeep).
+    /// The first two imply [`manual_upkeep`](Self::manual_upkeep).
     pub fn clock(mut self, clock: impl Into<Clock>) -> Self {
         self.clock = Some(clock.into());
         self
@@ -48,14 +56,38 @@ impl MonitorBuilder {
     /// It runs on the thread that ended the request, under no lock, so it should be quick. A panic
     /// in it is caught.
     pub fn on_record(mut self, callback: impl Fn(&Settled) + Send + Sync + 'static) -> Self {
-        self.sinks.callbacks.push(Box::new(callback));
+        self.listeners.on_record.push(Box::new(callback));
+        self
+    }
+
+    /// Calls `callback` when an open request's miss of tier `main` becomes certain, once for each.
+    ///
+    /// It runs on the thread that does the upkeep, or takes a snapshot, under no lock. A panic in
+    /// it is caught. A miss that shows only at the end goes to [`on_record`](Self::on_record) alone.
+    pub fn on_miss(mut self, callback: impl Fn(&OpenRequest) + Send + Sync + 'static) -> Self {
+        self.listeners.on_miss.push(Box::new(callback));
+        self
+    }
+
+    /// Has the adapters and the HTTP layer record the time in which the consumer did not ask for
+    /// more, so that a miss can be put down to a [slow consumer](crate::Cause::SlowConsumer).
+    ///
+    /// It costs two more reads of the clock for each item.
+    pub fn time_consumers(mut self) -> Self {
+        self.times_consumers = true;
+        self
+    }
+
+    /// Sends nothing to the `metrics` facade, for a service that exports [`Monitor::collect`].
+    pub fn without_facade(mut self) -> Self {
+        self.has_facade = false;
         self
     }
 
     /// Writes every settled request to `log`, off the request path.
     #[cfg(feature = "log")]
     pub fn log(mut self, log: RecordLog) -> Self {
-        self.sinks.log = Some(log);
+        self.listeners.log = Some(log);
         self
     }
 
@@ -75,23 +107,36 @@ impl MonitorBuilder {
     ///
     /// If a lone [`Class`](crate::Class) fails the checks of
     /// [`ConfigBuilder::build`](crate::ConfigBuilder::build), or the upkeep thread cannot start.
-    pub fn build(self) -> Result<Monitor, Error> {
+    pub fn build(mut self) -> Result<Monitor, Error> {
         self.config.check()?;
         let names = clash::Names::take(&self.config);
         let clock = self.clock.unwrap_or_default();
         let wants_thread = clock.is_system() && !self.manual_upkeep;
-        let engine = Arc::new(Engine::new(Core::new(
+        if self.has_facade {
+            self.sinks.extend(export::facade_sinks());
+        }
+        let has_log = self.listeners.log.is_some();
+        let store = Arc::new(Store::new(&self.config, self.gen_ai, has_log, self.sinks));
+        #[cfg(feature = "prometheus")]
+        if self.has_facade {
+            export::installed::enlist(&store);
+        }
+        let shared = Shared::new(
             self.config,
             clock,
-            self.gen_ai,
-            self.sinks,
-        )?));
-        engine.upkeep();
-        let upkeep = wants_thread.then(|| upkeep::Thread::spawn(Arc::clone(&engine)));
-        Ok(Monitor(Arc::new(Owner {
+            store,
+            self.listeners,
+            self.times_consumers,
+        )?;
+        let shards = Arc::new(Shards::new(shared));
+        shards.upkeep();
+        let upkeep = wants_thread.then(|| upkeep::Thread::spawn(Arc::clone(&shards)));
+        Ok(Monitor(Arc::new(Lifetime {
             _upkeep: upkeep.transpose()?,
             _names: names,
-            engine,
+            shards,
+            #[cfg(feature = "prometheus")]
+            has_facade: self.has_facade,
         })))
     }
 }

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
-use crate::model::objective::TIMES;
+use crate::model::objective::{ObjectiveSet, TIMES};
 use crate::model::snapshot::Percentiles;
-use crate::support::error::{Error, Kind};
 use crate::support::micros::{self, DAY, MINUTE};
 use crate::{Objective, Record};
 
@@ -24,35 +23,24 @@ impl Sample {
     const NONE: u64 = u64::MAX;
 
     #[inline]
-    pub(super) fn of(record: &Record) -> Self {
+    pub(super) fn of(record: &Record, shown: ObjectiveSet) -> Self {
         Self(std::array::from_fn(|index| {
-            record
-                .sample(Objective::TIMED[index])
-                .map_or(Self::NONE, micros::round)
+            let time = Objective::TIMED[index];
+            let sample = record.sample(time).filter(|_| shown.contains(time));
+            sample.map_or(Self::NONE, micros::round)
         }))
     }
 }
 
+#[derive(Default)]
 pub(super) struct Latencies {
     /// A ring of minutes, each with its number.
-    minutes: Box<[(u64, Spreads)]>,
+    minutes: [(u64, Spreads); RECENT_MINUTES as usize],
     /// Everything that has left the ring, so that a sample is recorded only once.
     older: Spreads,
 }
 
 impl Latencies {
-    pub(super) fn new() -> Result<Self, Error> {
-        let histogram = Histogram::new_with_bounds(1, DAY, 2).map_err(Kind::Histogram)?;
-        let spread = Spread {
-            histogram,
-            least: u64::MAX,
-            most: 0,
-        };
-        let older = Spreads(std::array::from_fn(|_| spread.clone()));
-        let minutes = (0..RECENT_MINUTES).map(|_| (0, older.clone())).collect();
-        Ok(Self { minutes, older })
-    }
-
     pub(super) fn add(&mut self, at: u64, samples: &[Sample]) {
         let number = at / MINUTE;
         let Some((held, minute)) = self.minutes.get_mut((number % RECENT_MINUTES) as usize) else {
@@ -70,16 +58,19 @@ impl Latencies {
         };
         for (index, spread) in spreads.0.iter_mut().enumerate() {
             let times = samples.iter().map(|sample| sample.0[index]);
-            times
-                .filter(|&time| time != Sample::NONE)
-                .for_each(|time| spread.record(time));
+            let mut times = times.filter(|&time| time != Sample::NONE).peekable();
+            if times.peek().is_some() && spread.is_none() {
+                *spread = Spread::new();
+            }
+            if let Some(spread) = spread {
+                times.for_each(|time| spread.record(time));
+            }
         }
     }
 
     /// The percentiles since the start, and those of recent traffic.
     pub(super) fn percentiles(&self, now: u64) -> (ByObjective, ByObjective) {
-        let (mut all, mut recent) = (self.older.clone(), self.older.clone());
-        recent.clear();
+        let (mut all, mut recent) = (self.older.clone(), Spreads::default());
         for (number, minute) in &self.minutes {
             let is_recent = number + RECENT_MINUTES > now / MINUTE;
             if is_recent { &mut recent } else { &mut all }.merge(minute);
@@ -89,26 +80,23 @@ impl Latencies {
     }
 }
 
-#[derive(Clone)]
-struct Spreads([Spread; TIMES]);
+/// Each is made at its first sample, since it takes about 30 kB.
+#[derive(Clone, Default)]
+struct Spreads([Option<Spread>; TIMES]);
 
 impl Spreads {
     fn merge(&mut self, other: &Self) {
-        let pairs = self.0.iter_mut().zip(&other.0);
-        for (spread, other) in pairs.filter(|(_, other)| !other.histogram.is_empty()) {
-            // Adding fails only between histograms of different bounds.
-            let _ = spread.histogram.add(&other.histogram);
-            spread.least = spread.least.min(other.least);
-            spread.most = spread.most.max(other.most);
+        for pair in self.0.iter_mut().zip(&other.0) {
+            match pair {
+                (Some(spread), Some(other)) => spread.merge(other),
+                (none @ None, other) => none.clone_from(other),
+                (Some(_), None) => {}
+            }
         }
     }
 
     fn clear(&mut self) {
-        for spread in self
-            .0
-            .iter_mut()
-            .filter(|spread| !spread.histogram.is_empty())
-        {
+        for spread in self.0.iter_mut().flatten() {
             spread.histogram.reset();
             (spread.least, spread.most) = (u64::MAX, 0);
         }
@@ -116,7 +104,8 @@ impl Spreads {
 
     fn percentiles(&self) -> ByObjective {
         let spreads = Objective::TIMED.iter().zip(&self.0);
-        let filled = spreads.filter(|(_, spread)| !spread.histogram.is_empty());
+        let made = spreads.filter_map(|(time, spread)| Some((time, spread.as_ref()?)));
+        let filled = made.filter(|(_, spread)| !spread.histogram.is_empty());
         filled
             .map(|(&objective, spread)| (objective, spread.percentiles()))
             .collect()
@@ -132,6 +121,22 @@ struct Spread {
 }
 
 impl Spread {
+    /// `None` only for bounds that `hdrhistogram` refuses, which these are not.
+    fn new() -> Option<Self> {
+        Some(Self {
+            histogram: Histogram::new_with_bounds(1, DAY, 2).ok()?,
+            least: u64::MAX,
+            most: 0,
+        })
+    }
+
+    fn merge(&mut self, other: &Self) {
+        // Adding fails only between histograms of different bounds.
+        let _ = self.histogram.add(&other.histogram);
+        self.least = self.least.min(other.least);
+        self.most = self.most.max(other.most);
+    }
+
     #[inline]
     fn record(&mut self, time: u64) {
         self.histogram.saturating_record(time);

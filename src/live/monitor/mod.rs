@@ -1,13 +1,18 @@
 //! The monitor: it opens requests, adds up their verdicts and watches those that are still open.
 
+mod batch;
 mod builder;
 mod clash;
-mod core;
-mod engine;
 mod latency;
-mod ledger;
+mod listeners;
 mod open;
+mod plan;
+mod recent;
 mod shard;
+mod shards;
+mod shared;
+mod submit;
+mod totals;
 mod upkeep;
 mod window;
 
@@ -16,19 +21,22 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use builder::MonitorBuilder;
-pub(crate) use engine::Engine;
-pub(crate) use ledger::Entry;
 pub(crate) use open::Slot;
-pub(crate) use shard::{Ending, Shard};
+pub(crate) use plan::Plan;
+pub use recent::Recent;
+pub(crate) use shard::{Closing, Shard};
+pub(crate) use shards::Shards;
+pub(crate) use shared::{Shared, Warning};
 
-pub(crate) use self::core::Core;
+use crate::collect::Metrics;
 use crate::model::snapshot::{OpenRequest, Snapshot};
-use crate::{Config, Error, Tracker};
+use crate::support::lock::lock;
+use crate::{Config, Error, Record, Settled, Tracker};
 
 /// Judges a service's requests against its SLOs, and exports the figures.
 ///
 /// Make one and clone it freely. It needs no async runtime: one thread, which ends with the last
-/// clone, counts hung requests and refreshes the gauges four times a second.
+/// clone and the last open request, counts hung requests and refreshes the gauges four times a second.
 ///
 /// ```
 /// use goodput::{Monitor, Outcome, Preset, Slo};
@@ -42,11 +50,13 @@ use crate::{Config, Error, Tracker};
 /// # Ok::<(), goodput::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Monitor(Arc<Owner>);
+pub struct Monitor(Arc<Lifetime>);
 
-/// What ends with the last clone. Open requests hold only the engine's parts, and settle as usual.
-struct Owner {
-    engine: Arc<Engine>,
+/// What ends with the last clone. Open requests hold only their shard, and settle as usual.
+struct Lifetime {
+    shards: Arc<Shards>,
+    #[cfg(feature = "prometheus")]
+    has_facade: bool,
     _upkeep: Option<upkeep::Thread>,
     _names: clash::Names,
 }
@@ -78,13 +88,12 @@ impl Monitor {
 
     /// Opens a request of the default class. Call it when the request arrives, before it queues.
     pub fn start(&self) -> Tracker {
-        Tracker::start(self.0.engine.local_shard(), Duration::ZERO)
+        Tracker::start(self.0.shards.local(), Duration::ZERO)
     }
 
     /// Opens a request that arrived earlier. An `arrival` in the future means now.
     pub fn start_at(&self, arrival: Instant) -> Tracker {
-        let engine = &self.0.engine;
-        Tracker::start(engine.local_shard(), engine.core().clock.age_of(arrival))
+        Tracker::start(self.0.shards.local(), self.shared().clock.age_of(arrival))
     }
 
     /// Every figure as of now, the misses of open requests included.
@@ -92,12 +101,28 @@ impl Monitor {
     /// It visits each open request and merges histograms, so it is for a display or a decision
     /// made now and then, not for every request.
     pub fn snapshot(&self) -> Snapshot {
-        self.0.engine.snapshot()
+        self.0.shards.snapshot()
+    }
+
+    /// Every counter, gauge and histogram as of now, as plain data that prints as a Prometheus page.
+    pub fn collect(&self) -> Metrics {
+        self.0.shards.collect()
+    }
+
+    /// The recent figures of a class, to read on every request. `None` if there is no such class.
+    pub fn recent(&self, class: &str) -> Option<Recent> {
+        self.recent_of(class, None)
+    }
+
+    /// The same, for one value of a label. `None` too unless the label has
+    /// [windows](crate::Label::windows).
+    pub fn recent_by(&self, class: &str, label: &str, value: &str) -> Option<Recent> {
+        self.recent_of(class, Some((label, value)))
     }
 
     /// The requests that are open, the longest silent first.
     pub fn open_requests(&self) -> Vec<OpenRequest> {
-        self.0.engine.open_requests()
+        self.0.shards.open_requests()
     }
 
     /// Counts the misses of open requests and refreshes the gauges.
@@ -105,7 +130,7 @@ impl Monitor {
     /// The monitor's thread does this. With [`MonitorBuilder::manual_upkeep`], call it at least
     /// once a second.
     pub fn upkeep(&self) {
-        self.0.engine.upkeep();
+        self.0.shards.upkeep();
     }
 
     /// Waits, for up to five seconds, until the [record log](MonitorBuilder::log) has written every
@@ -117,12 +142,55 @@ impl Monitor {
     /// [`Snapshot::log_dropped`] instead.
     #[cfg(feature = "log")]
     pub fn flush(&self) -> Result<(), Error> {
-        self.0.engine.core().flush()
+        self.shared().listeners.flush()
     }
 
     /// The classes and naming that the monitor was built with.
     pub fn config(&self) -> &Config {
-        &self.0.engine.core().config
+        &self.shared().first_config
+    }
+
+    /// The config in force, which a [reload](Self::reload) replaces.
+    pub fn current_config(&self) -> Arc<Config> {
+        Arc::clone(&self.shared().plan().config)
+    }
+
+    /// Puts another config in force. A request is judged by the config that it began with.
+    ///
+    /// Limits, targets, tiers, stage budgets, classes and the lists of models and label values can
+    /// change. Counters carry on, and so does each window that stays. A new limit is judged exactly
+    /// at once, but becomes a bucket edge only at a restart.
+    ///
+    /// # Errors
+    ///
+    /// If it changes the prefix, the labels' names and options, or `histograms`. The old config
+    /// then stays whole.
+    pub fn reload(&self, config: impl Into<Config>) -> Result<(), Error> {
+        self.shared().reload(config.into())
+    }
+
+    /// Settles every open request and writes out the log. Call it last before the process exits.
+    ///
+    /// A request is [`CutOff`](crate::Outcome::CutOff), unless its answer was whole or an outcome
+    /// had been set. Its stream is left alone, and nothing that its tracker does later is counted.
+    ///
+    /// # Errors
+    ///
+    /// If the log has not been written within five seconds.
+    pub fn shutdown(&self) -> Result<(), Error> {
+        self.0.shards.settle_all();
+        let flushed = self.shared().listeners.flush();
+        self.upkeep();
+        flushed
+    }
+
+    /// Judges, counts and logs a request that was timed elsewhere, by the config in force.
+    ///
+    /// # Errors
+    ///
+    /// If it completed, but lacks a time that its class limits. Nothing is counted then.
+    pub fn submit(&self, record: Record) -> Result<Settled, Error> {
+        self.0.shards.local().submit(record)
     }
 
     /// Each histogram's name and bucket edges, for an exporter of your own.
@@ -141,20 +209,34 @@ impl Monitor {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn buckets(&self) -> impl Iterator<Item = (&str, &[f64])> {
-        self.0.engine.core().export.buckets()
+        self.shared().store.buckets()
     }
 
+    fn recent_of(&self, class: &str, value: Option<(&str, &str)>) -> Option<Recent> {
+        let plan = self.0.shards.local().plan();
+        let totals = &plan.class(plan.config.id_of(class)?)?.totals;
+        lock(totals).recent(value, || self.shared().age_now())
+    }
+
+    pub(crate) fn shared(&self) -> &Shared {
+        self.0.shards.shared()
+    }
+
+    pub(crate) fn uptime(&self) -> Duration {
+        Duration::from_micros(self.shared().age_now())
+    }
+
+    /// What `prometheus::install` keeps up, unless the monitor is to stay off its page.
     #[cfg(feature = "prometheus")]
-    pub(crate) fn engine(&self) -> &Arc<Engine> {
-        &self.0.engine
+    pub(crate) fn installable(&self) -> Option<&Arc<Shards>> {
+        self.0.has_facade.then_some(&self.0.shards)
     }
 }
 
-#[cfg(feature = "log")]
-impl Drop for Owner {
+impl Drop for Lifetime {
     fn drop(&mut self) {
-        if let Err(error) = self.engine.core().flush() {
-            tracing::warn!(target: "goodput", %error, "the monitor was dropped with records unwritten");
+        if let Some(log) = &self.shards.shared().listeners.log {
+            log.orphan();
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The set of open requests.
 
 /// A request's place in its [`OpenSet`].
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct Slot(u32);
 
 /// A slab whose places stay put, so that upkeep can walk it a block at a time.
@@ -48,9 +48,19 @@ impl<T> OpenSet<T> {
         }
     }
 
+    pub(super) fn get(&self, Slot(index): Slot) -> Option<&T> {
+        self.places.get(index as usize)?.as_ref()
+    }
+
     /// What is in the `index`-th block of places; `None` past the last block.
-    pub(super) fn block(&self, index: usize) -> Option<impl Iterator<Item = &T>> {
+    pub(super) fn block(&self, index: usize) -> Option<impl Iterator<Item = (Slot, &T)>> {
         const BLOCK: usize = 1024;
-        Some(self.places.chunks(BLOCK).nth(index)?.iter().flatten())
+        let places = self
+            .places
+            .chunks(BLOCK)
+            .nth(index)?
+            .iter()
+            .zip(index * BLOCK..);
+        Some(places.filter_map(|(place, index)| Some((Slot(index as u32), place.as_ref()?))))
     }
 }

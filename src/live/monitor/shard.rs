@@ -1,203 +1,295 @@
 //! One thread's share of the open requests and the counts, so that cores do not contend.
 //!
-//! Locks are taken in this order: the shard, then a request or a ledger.
+//! Locks are taken in this order: the shard, a request or a class's totals, then the store's.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::Core;
-use super::ledger::{Entry, Pending};
+use super::batch::Batches;
 use super::open::{OpenSet, Slot};
-use crate::export::{SeriesCache, SeriesId};
-use crate::live::request::{Counted, Request};
+use super::{Plan, Shared, Warning};
+use crate::live::request::{Claim, Counted, Request};
+use crate::model::class::MAX_TIERS;
 use crate::model::config::ClassId;
 use crate::model::objective::ObjectiveSet;
+use crate::model::snapshot::OpenRequest;
+use crate::series::{Ended, Entry, Names, SetId, Sighting, Writer, grown};
 use crate::support::clock::Tick;
 use crate::support::lock::lock;
-use crate::{Grade, Settled};
+use crate::{Grade, Outcome, Record, Settled};
 
 // Aligned so that no two shards share a cache line, nor the pair that is fetched together.
 #[repr(align(128))]
 pub(crate) struct Shard {
-    core: Arc<Core>,
-    /// The shard's own copies, for records, so that cores do not share a reference count.
-    class_names: Box<[Arc<str>]>,
+    shared: Arc<Shared>,
+    writer: Writer,
     state: Mutex<State>,
 }
 
 struct State {
+    /// The shard's own copy of the plan in force, or of one that it has yet to find replaced.
+    plan: Arc<Plan>,
     open: OpenSet<Arc<Request>>,
-    counts: Counts,
-}
-
-struct Counts {
-    /// One for each class.
-    pending: Box<[Pending]>,
-    series: SeriesCache,
+    batches: Batches,
 }
 
 /// A request as it ends.
-pub(crate) struct Ending<'a> {
-    pub(crate) series: SeriesId,
+pub(crate) struct Closing<'a> {
+    /// `None` for one that was timed elsewhere.
+    pub(crate) slot: Option<Slot>,
+    pub(crate) plan: &'a Plan,
+    pub(crate) class: ClassId,
     pub(crate) at: Tick,
-    /// What upkeep counted while it was open.
+    /// What upkeep counted while it was open, and where.
     pub(crate) counted: Counted,
+    pub(crate) counted_in: Option<SetId>,
     pub(crate) settled: &'a Settled,
     pub(crate) gaps: &'a [u32],
 }
 
+/// What a walk over the open requests finds.
+#[derive(Default)]
+pub(super) struct Sweep {
+    /// By the class's key.
+    pub(super) loads: Vec<Load>,
+    /// The requests whose miss of tier `main` became certain, if anybody listens for those.
+    pub(super) misses: Vec<OpenRequest>,
+}
+
 /// One class's open requests.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Load {
-    pub(crate) in_flight: u64,
-    pub(crate) longest_silence: u64,
+pub(super) struct Load {
+    pub(super) in_flight: u64,
+    pub(super) longest_silence: u64,
 }
 
 impl Shard {
-    pub(super) fn new(core: Arc<Core>) -> Self {
-        let classes = || core.config.classes();
-        let counts = Counts {
-            pending: classes().map(|(_, class)| Pending::new(class)).collect(),
-            series: SeriesCache::default(),
-        };
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
         Self {
-            class_names: classes().map(|(name, _)| name.into()).collect(),
+            writer: Writer::new(&shared.store),
             state: Mutex::new(State {
+                plan: Arc::new(shared.plan().local_copy()),
                 open: OpenSet::new(),
-                counts,
+                batches: Batches::default(),
             }),
-            core,
+            shared,
         }
     }
 
     #[inline]
-    pub(crate) fn core(&self) -> &Core {
-        &self.core
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.shared
     }
 
-    pub(crate) fn class_name(&self, class: ClassId) -> Option<Arc<str>> {
-        self.class_names.get(class.index()).cloned()
+    pub(crate) fn writer(&self) -> &Writer {
+        &self.writer
     }
 
-    pub(crate) fn open(&self, request: Arc<Request>) -> Slot {
-        lock(&self.state).open.insert(request)
-    }
-
-    /// Takes a request out of the open ones and counts all that upkeep has not.
-    pub(crate) fn close(&self, slot: Slot, ending: &Ending<'_>) {
-        let core = self.core();
-        let record = ending.settled.record();
-        let class = core.config.by_id(ending.series.class).1;
-
+    #[inline]
+    fn up_to_date(&self) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
-        state.open.remove(slot);
-        let Counts { pending, series } = &mut state.counts;
-        let Some(pending) = pending.get_mut(ending.series.class.index()) else {
+        if !self.shared.is_in_force(&state.plan) {
+            state.plan = Arc::new(self.shared.plan().local_copy());
+        }
+        state
+    }
+
+    pub(super) fn plan(&self) -> Arc<Plan> {
+        Arc::clone(&self.up_to_date().plan)
+    }
+
+    #[inline]
+    pub(crate) fn open(
+        self: &Arc<Self>,
+        arrival: Tick,
+        started_unix_millis: u64,
+    ) -> (Slot, Arc<Request>) {
+        let mut state = self.up_to_date();
+        let plan = Arc::clone(&state.plan);
+        let request = Arc::new(Request::new(
+            Arc::clone(self),
+            plan,
+            arrival,
+            started_unix_millis,
+        ));
+        (state.open.insert(Arc::clone(&request)), request)
+    }
+
+    /// Counts all that upkeep has not, logs the request, and only then takes it out of the open
+    /// ones: a shutdown waits for that.
+    pub(crate) fn close(&self, closing: Closing<'_>) {
+        let Closing {
+            plan,
+            settled,
+            gaps,
+            ..
+        } = closing;
+        let (record, class) = (settled.record(), plan.config.by_id(closing.class).1);
+        let Some(class_plan) = plan.class(closing.class) else {
             return;
         };
-        pending.make_room(core.age(ending.at), || core.ledger(ending.series.class));
-        pending.add_request(record);
-        let series = series.get(&core.export, &core.config, ending.series);
 
-        for (tier, (_, slo)) in class.tiers().enumerate() {
-            let verdict = if tier == 0 {
-                *ending.settled.verdict()
+        let (mut entries, mut tiers) = ([Entry::default(); MAX_TIERS], 0);
+        for (place, (_, slo)) in entries.iter_mut().zip(class.tiers()) {
+            let verdict = if tiers == 0 {
+                *settled.verdict()
             } else {
                 slo.judge(record)
             };
-            let mut entry = entry(tier, verdict.grade(), verdict.failed_set(), ending.counted);
-            if entry.grade == Some(Grade::Good) {
-                entry.good_tokens = record.output_tokens.unwrap_or(0);
+            *place = entry(
+                tiers,
+                verdict.grade(),
+                verdict.failed_set(),
+                closing.counted,
+            );
+            if place.grade == Some(Grade::Good) {
+                place.good_tokens = record.output_tokens.unwrap_or(0);
             }
-            pending.add(&entry);
-            series.count_verdict(&entry);
+            if slo.lacks_count(record) && record.outcome == Outcome::Completed {
+                self.shared.warn(Warning::NoCount, &class_plan.name);
+            }
+            tiers += 1;
         }
-        series.count_request(&core.export, class, record, ending.gaps);
-    }
+        let entries = entries.get(..tiers).unwrap_or_default();
 
-    /// Puts a series' counters on the page at zero, so that a scrape can see their first increment.
-    pub(crate) fn expect(&self, id: SeriesId) {
-        let Core { export, config, .. } = self.core();
-        lock(&self.state).counts.series.get(export, config, id);
-    }
+        let mut counting = self.writer.lock();
+        let names = Names {
+            model: record.model.as_deref(),
+            labels: &record.labels,
+        };
+        let named = || counting.set_of(&class_plan.counters, names, sighting(record));
+        let set = closing.counted_in.unwrap_or_else(named);
+        counting.request(
+            set,
+            &class_plan.counters,
+            Ended {
+                class,
+                record,
+                entries,
+                gaps,
+            },
+        );
+        drop(counting);
+        if let Some(log) = &self.shared.listeners.log {
+            log.send(set, settled);
+        }
 
-    /// Exports gaps that an open request has no more room to keep.
-    pub(crate) fn count_gaps(&self, id: SeriesId, gaps: &[u32]) {
-        let Core { export, config, .. } = self.core();
-        lock(&self.state)
-            .counts
-            .series
-            .get(export, config, id)
-            .count_gaps(export, gaps);
-    }
-
-    pub(super) fn count_dropped_records(&self, id: SeriesId, records: u64) {
-        let Core { export, config, .. } = self.core();
-        lock(&self.state)
-            .counts
-            .series
-            .get(export, config, id)
-            .count_dropped_records(records);
+        let mut state = lock(&self.state);
+        if let Some(slot) = closing.slot {
+            state.open.remove(slot);
+        }
+        let batch = state
+            .batches
+            .at(class_plan, self.shared.age(closing.at), &self.shared.store);
+        batch.add(class_plan, set, entries, Some(settled));
     }
 
     /// Counts the misses that have become certain, adds the open requests to each class's load, and
-    /// brings the ledgers up to date.
-    pub(super) fn sweep(&self, loads: &mut [Load]) {
-        let core = self.core();
-        self.walk(|request, now, counts| {
-            let look = request.handoff.look(now, core.clock.scale());
-            if let Some(load) = loads.get_mut(request.handoff.class().index()) {
+    /// brings the totals up to date.
+    pub(super) fn sweep(&self, sweep: &mut Sweep) {
+        let (mut claimed, shared) = (Vec::new(), &*self.shared);
+        self.walk(|_, request, now| {
+            let (observed, plan) = (request.observe(now), &request.plan);
+            if let Some(class) = plan.class(request.handoff.class()) {
+                let load = grown(&mut sweep.loads, class.counters.key);
                 load.in_flight += 1;
-                load.longest_silence = load.longest_silence.max(look.silence);
+                load.longest_silence = load.longest_silence.max(observed.silence);
+            }
+            if request.handoff.is_newly_named() {
+                self.make_series(request);
             }
             let claim = request
                 .handoff
-                .claim(&core.config, &look.seen, |details| details.label);
-            if let Some(claim) = claim {
-                let id = SeriesId {
-                    class: claim.class,
-                    model: claim.detail,
-                };
-                counts.add_early(core, id, now, claim.before, claim.after);
+                .claim(&plan.config, &observed.seen, |class, details| {
+                    let counters = &plan.class(class)?.counters;
+                    let named = || {
+                        self.writer
+                            .lock()
+                            .set_of(counters, details.names(), Sighting::Open)
+                    };
+                    details.counted_in = Some(details.counted_in.unwrap_or_else(named));
+                    details.counted_in
+                });
+            let Some(claim) = claim else { return };
+            let is_new_miss = claim.before.tier(0).is_empty() && !claim.after.tier(0).is_empty();
+            if is_new_miss && !shared.listeners.on_miss.is_empty() {
+                sweep.misses.extend(request.describe(&observed));
+            }
+            claimed.push((Arc::clone(plan), claim, now));
+        });
+        for (plan, claim, at) in claimed {
+            self.count_early(&plan, &claim, at);
+        }
+        lock(&self.state).batches.flush(&shared.store);
+    }
+
+    /// Makes an open request's series, so that a scrape can see their first increment. One that
+    /// still lacks a label waits, or each label would bring a combination that nothing is counted in.
+    fn make_series(&self, request: &Request) {
+        let (handoff, plan) = (&request.handoff, &request.plan);
+        handoff.with_open(|open| {
+            let is_named = open.details.labels.len() == plan.config.labels().count();
+            if let Some(class) = plan
+                .class(handoff.class())
+                .filter(|_| is_named || handoff.chunks() > 0)
+            {
+                handoff.set_newly_named(false);
+                if open.details.counted_in.is_none() {
+                    self.writer.lock().set_of(
+                        &class.counters,
+                        open.details.names(),
+                        Sighting::Open,
+                    );
+                }
             }
         });
+    }
+
+    fn count_early(&self, plan: &Plan, claim: &Claim<Option<SetId>>, at: Tick) {
+        let (Some(class), Some(set)) = (plan.class(claim.class), claim.detail) else {
+            return;
+        };
+        let Claim { before, after, .. } = *claim;
+        let tiers =
+            (0..class.counters.tiers.len()).filter(|&tier| after.tier(tier) != before.tier(tier));
+        let entries =
+            Vec::from_iter(tiers.map(|tier| entry(tier, Grade::Miss, after.tier(tier), before)));
+        self.writer.lock().verdicts(set, &class.counters, &entries);
         let mut state = lock(&self.state);
-        for (class, pending) in core.config.ids().zip(&mut state.counts.pending) {
-            pending.flush(|| core.ledger(class));
-        }
+        let batch = state
+            .batches
+            .at(class, self.shared.age(at), &self.shared.store);
+        batch.add(class, set, &entries, None);
     }
 
-    /// Visits each open request, with a time read before it is looked at.
-    pub(super) fn for_each_open(&self, mut visit: impl FnMut(&Request, Tick)) {
-        self.walk(|request, now, _| visit(request, now));
+    /// Whether `request` is still among the open ones.
+    pub(super) fn holds(&self, slot: Slot, request: &Arc<Request>) -> bool {
+        lock(&self.state)
+            .open
+            .get(slot)
+            .is_some_and(|held| Arc::ptr_eq(held, request))
     }
 
-    /// Lets go of the lock between blocks, so that requests can start and end meanwhile.
-    fn walk(&self, mut visit: impl FnMut(&Request, Tick, &mut Counts)) {
+    /// Visits each open request, with a time read before it is looked at. It lets go of the lock
+    /// between blocks, so that requests can start and end meanwhile.
+    pub(super) fn walk(&self, mut visit: impl FnMut(Slot, &Arc<Request>, Tick)) {
         for index in 0.. {
-            let State { open, counts } = &mut *lock(&self.state);
-            let Some(block) = open.block(index) else {
+            let state = lock(&self.state);
+            let Some(block) = state.open.block(index) else {
                 return;
             };
-            let now = self.core.clock.now();
-            block.for_each(|request| visit(request, now, counts));
+            let now = self.shared.clock.now();
+            block.for_each(|(slot, request)| visit(slot, request, now));
         }
     }
 }
 
-impl Counts {
-    fn add_early(&mut self, core: &Core, id: SeriesId, now: Tick, before: Counted, after: Counted) {
-        let Some(pending) = self.pending.get_mut(id.class.index()) else {
-            return;
-        };
-        pending.make_room(core.age(now), || core.ledger(id.class));
-        let series = self.series.get(&core.export, &core.config, id);
-        for tier in 0..pending.tiers() {
-            if after.tier(tier) != before.tier(tier) {
-                let entry = entry(tier, Grade::Miss, after.tier(tier), before);
-                pending.add(&entry);
-                series.count_verdict(&entry);
-            }
-        }
+#[inline]
+fn sighting(record: &Record) -> Sighting {
+    match record.outcome {
+        Outcome::Completed => Sighting::Served,
+        _ if record.chunks.is_some_and(|chunks| chunks > 0) => Sighting::Served,
+        Outcome::Invalid => Sighting::Invalid,
+        _ => Sighting::Unserved,
     }
 }
 

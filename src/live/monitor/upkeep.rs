@@ -5,29 +5,32 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use super::Engine;
+use super::Shards;
 use crate::Error;
 
 const TICK: Duration = Duration::from_millis(250);
 const TICKS_PER_RENEWAL: usize = 4;
 
-/// The running thread. Dropping this ends it.
+/// The running thread. Once this is dropped, it ends with the last open request.
 pub(super) struct Thread {
     _alive: mpsc::Sender<()>,
 }
 
 impl Thread {
-    pub(super) fn spawn(engine: Arc<Engine>) -> Result<Self, Error> {
+    pub(super) fn spawn(shards: Arc<Shards>) -> Result<Self, Error> {
         let (alive, dropped) = mpsc::channel();
         let run = move || {
             for tick in (0..TICKS_PER_RENEWAL).cycle() {
-                if dropped.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout) {
-                    break;
+                let is_dropped = dropped.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout);
+                match (is_dropped, shards.tick(tick == 0)) {
+                    (true, false) => break,
+                    // With nobody left to send, the wait above no longer waits.
+                    (true, true) => thread::sleep(TICK),
+                    (false, _) => {}
                 }
-                engine.tick(tick == 0);
             }
             // Nothing will set the gauges again, so leave them true.
-            engine.upkeep();
+            shards.upkeep();
         };
         match thread::Builder::new()
             .name("goodput-upkeep".into())

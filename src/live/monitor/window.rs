@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::Slo;
 use crate::model::snapshot::WindowSnapshot;
 use crate::support::micros::{self, DAY, Exact, HOUR, MINUTE};
+use crate::{Grade, Slo};
 
 /// The windows that every tier has, beside its SLO's own.
 const STANDARD: [u64; 6] = [MINUTE, 5 * MINUTE, 30 * MINUTE, HOUR, 6 * HOUR, 3 * DAY];
@@ -20,6 +20,12 @@ pub(super) struct Sums {
 }
 
 impl Sums {
+    #[inline]
+    pub(super) fn count(&mut self, grade: Option<Grade>) {
+        self.good += u64::from(grade == Some(Grade::Good));
+        self.miss += u64::from(grade == Some(Grade::Miss));
+    }
+
     pub(super) fn add(&mut self, other: &Self) {
         self.good += other.good;
         self.miss += other.miss;
@@ -46,24 +52,37 @@ impl Sums {
 /// A ring of slices. Each knows its number, so nothing needs rotating, and an idle window decays.
 pub(super) struct Window {
     length: u64,
-    slices: Box<[(u64, Sums)]>,
+    /// When it began to count.
+    born: u64,
+    /// Empty until there is something to count.
+    slices: Vec<(u64, Sums)>,
 }
 
 impl Window {
-    /// The standard windows and the SLO's, shortest first.
-    pub(super) fn all(slo: &Slo) -> Vec<Self> {
+    pub(super) fn new(length: u64, born: u64) -> Self {
+        let slices = Vec::new();
+        Self {
+            length,
+            born,
+            slices,
+        }
+    }
+
+    /// The standard windows and the SLO's, shortest first. Those among the `old` ones carry on.
+    pub(super) fn all(slo: &Slo, mut old: Vec<Self>, now: u64) -> Vec<Self> {
         let mut lengths = STANDARD.to_vec();
         lengths.push(micros::round(slo.window()));
         lengths.sort_unstable();
         lengths.dedup();
-        let slices = || (0..SLICES).map(|_| (0, Sums::default())).collect();
-        lengths
-            .into_iter()
-            .map(|length| Self {
-                length,
-                slices: slices(),
-            })
-            .collect()
+        let window = |length| match old.iter().position(|window| window.length == length) {
+            Some(kept) => old.swap_remove(kept),
+            None => Self::new(length, now),
+        };
+        lengths.into_iter().map(window).collect()
+    }
+
+    pub(super) fn shortest_slice(slo: &Slo) -> u64 {
+        micros::round(slo.window()).min(MINUTE) / SLICES
     }
 
     fn slice_length(&self) -> u64 {
@@ -71,6 +90,10 @@ impl Window {
     }
 
     pub(super) fn add(&mut self, at: u64, sums: &Sums) {
+        if at < self.born {
+            return;
+        }
+        self.slices.resize(SLICES as usize, (0, Sums::default()));
         let number = at / self.slice_length();
         let Some((held, slice)) = self.slices.get_mut((number % SLICES) as usize) else {
             return;
@@ -91,11 +114,12 @@ impl Window {
             sums.add(slice);
         }
         let shares = sums.shares(slo.min_samples());
-        let (goodput_rps, goodput_tps) = sums.goodput(now - oldest * self.slice_length());
+        let (goodput_rps, goodput_tps) =
+            sums.goodput(now.saturating_sub(self.born.max(oldest * self.slice_length())));
         WindowSnapshot {
             name: Exact(self.length).to_string(),
             length: Duration::from_micros(self.length),
-            covered: (now as f64 / self.length as f64).min(1.0),
+            covered: (now.saturating_sub(self.born) as f64 / self.length as f64).min(1.0),
             good: sums.good,
             miss: sums.miss,
             attainment: shares.map(|(good, _)| good),

@@ -3,23 +3,25 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use crate::export::Label;
-use crate::model::class::MAX_STAGES;
+use super::stages::Stages;
+use crate::series::{Names, SetId};
 use crate::support::clock::{Scale, Tick};
-use crate::support::micros;
 use crate::support::text::bounded;
-use crate::timeline::Reports;
+use crate::timeline::{Reports, Timeline};
 use crate::{Outcome, Record};
 
-const MAX_ATTRIBUTES: usize = 16;
+pub(crate) const MAX_ATTRIBUTES: usize = 16;
 
 #[derive(Debug, Default)]
 pub(crate) struct Details {
     pub(super) started_unix_millis: u64,
     pub(crate) id: Option<Arc<str>>,
     pub(crate) model: Option<Arc<str>>,
-    /// The `model` label of its metrics. It stays as it is once a miss has been counted under it.
-    pub(crate) label: Label,
+    /// In the order of their names.
+    pub(crate) labels: Vec<(Arc<str>, Arc<str>)>,
+    /// The series that a miss has been counted in, which the rest is then counted in too.
+    pub(crate) counted_in: Option<SetId>,
+    pub(super) finish_word: Option<Arc<str>>,
     pub(super) route: Option<Arc<str>>,
     pub(super) status: Option<u16>,
     pub(super) outcome: Option<Outcome>,
@@ -27,26 +29,21 @@ pub(crate) struct Details {
     pub(super) target_tokens: Option<u32>,
     pub(super) reports: Reports,
     /// Apart, because most requests have none and every open one would pay for the room.
-    extras: Option<Box<Extras>>,
+    pub(super) extras: Option<Box<Extras>>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Extras {
-    stages: Vec<Stage>,
+    pub(super) stages: Stages,
     attributes: Vec<(Arc<str>, Arc<str>)>,
     pub(super) retries: u32,
     pub(super) hedges: u32,
     pub(super) hedge_won: bool,
     pub(super) fallback: bool,
-}
-
-#[derive(Debug)]
-pub(super) struct Stage {
-    name: Arc<str>,
-    micros: u64,
-    /// How many guards are alive. While there is one, the stage has been running `since`.
-    guards: u32,
-    since: Tick,
+    pub(super) has_ended_output: bool,
+    /// The timeline when the answer became whole, if what the tracker publishes would not be enough
+    /// for a shutdown to judge it.
+    pub(super) whole_timeline: Option<Box<Timeline>>,
 }
 
 impl Details {
@@ -61,19 +58,34 @@ impl Details {
         self.extras.get_or_insert_default()
     }
 
+    pub(crate) fn names(&self) -> Names<'_> {
+        Names {
+            model: self.model.as_deref(),
+            labels: &self.labels,
+        }
+    }
+
+    /// An empty value takes the label away.
+    pub(super) fn set_label(&mut self, name: &Arc<str>, value: &str) {
+        self.labels.retain(|(known, _)| known != name);
+        if !value.is_empty() {
+            let place = self.labels.partition_point(|(known, _)| known < name);
+            self.labels
+                .insert(place, (Arc::clone(name), bounded(value).into()));
+        }
+    }
+
+    /// Ticks spent in pauses that the timeline has not been told of.
+    pub(super) fn paused_since_chunk(&self, now: Tick) -> u64 {
+        let extras = self.extras.as_ref();
+        extras.map_or(0, |extras| extras.stages.pauses.untold(now))
+    }
+
     /// Moves everything but the reports into a record, stopping at `end` the stages that still run.
     #[inline]
     pub(super) fn take_record(&mut self, end: Tick, scale: Scale) -> Record {
-        let extras = self
-            .extras
-            .take()
-            .map_or_else(Extras::default, |extras| *extras);
-        let stages = extras.stages.into_iter().map(|stage| {
-            let took = Duration::from_micros(stage.micros_by(end, scale));
-            (stage.name, took)
-        });
         let started = Duration::from_millis(self.started_unix_millis);
-        Record {
+        let mut record = Record {
             id: self.id.take(),
             started_at: SystemTime::UNIX_EPOCH.checked_add(started),
             model: self.model.take(),
@@ -83,14 +95,19 @@ impl Details {
             input_tokens: self.reports.input.map(u64::from),
             cached_tokens: self.reports.cached.map(u64::from),
             target_tokens: self.target_tokens.map(u64::from),
-            stages: stages.collect(),
-            retries: extras.retries,
-            hedges: extras.hedges,
-            hedge_won: extras.hedge_won,
-            fallback: extras.fallback,
-            attributes: extras.attributes,
+            labels: std::mem::take(&mut self.labels),
+            finish_word: self.finish_word.take(),
             ..Record::default()
+        };
+        if let Some(extras) = self.extras.take() {
+            extras.stages.write_to(&mut record, end, scale);
+            record.retries = extras.retries;
+            record.hedges = extras.hedges;
+            record.hedge_won = extras.hedge_won;
+            record.fallback = extras.fallback;
+            record.attributes = extras.attributes;
         }
+        record
     }
 }
 
@@ -106,56 +123,5 @@ impl Extras {
         } else if self.attributes.len() < MAX_ATTRIBUTES {
             self.attributes.push((key.into(), value.into()));
         }
-    }
-
-    /// The index of the stage of this name, which is added if it is new and there is room.
-    pub(super) fn stage_index(&mut self, name: &str) -> Option<usize> {
-        let name = bounded(name);
-        let known = self.stages.iter().position(|stage| *stage.name == *name);
-        known.or_else(|| {
-            let index = self.stages.len();
-            (index < MAX_STAGES).then(|| {
-                self.stages.push(Stage {
-                    name: name.into(),
-                    micros: 0,
-                    guards: 0,
-                    since: Tick(0),
-                });
-                index
-            })
-        })
-    }
-
-    pub(super) fn stage(&mut self, index: usize) -> Option<&mut Stage> {
-        self.stages.get_mut(index)
-    }
-}
-
-impl Stage {
-    pub(super) fn add(&mut self, took: Duration) {
-        self.micros = self.micros.saturating_add(micros::round(took));
-    }
-
-    pub(super) fn enter(&mut self, now: Tick) {
-        if self.guards == 0 {
-            self.since = now;
-        }
-        self.guards = self.guards.saturating_add(1);
-    }
-
-    pub(super) fn leave(&mut self, now: Tick, scale: Scale) {
-        if self.guards == 1 {
-            self.micros = self.micros_by(now, scale);
-        }
-        self.guards = self.guards.saturating_sub(1);
-    }
-
-    fn micros_by(&self, now: Tick, scale: Scale) -> u64 {
-        let running = if self.guards > 0 {
-            scale.micros(self.since, now)
-        } else {
-            0
-        };
-        self.micros.saturating_add(running)
     }
 }

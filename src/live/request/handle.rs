@@ -2,11 +2,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Details, Request};
-use crate::export::{Label, SeriesId};
-use crate::live::monitor::Core;
+use super::{Details, Request, StageGuard};
+use crate::live::monitor::{Shared, Warning};
 use crate::support::text::bounded;
-use crate::{Outcome, Settled, Usage};
+use crate::{Config, Outcome, Settled, Usage};
 
 /// Adds what is learnt of a request, from anywhere, and fetches its verdict once there is one.
 ///
@@ -39,9 +38,35 @@ impl RequestHandle {
     ///
     /// An unknown name means the default class, and the monitor warns of the first.
     pub fn set_class(&self, name: &str) -> &Self {
-        let handoff = &self.0.handoff;
-        handoff.set_class(self.core().class_or_default(name));
-        self.expect_series(handoff.with_open(|open| open.details.label))
+        let class = self.0.plan.class_id(name, self.shared());
+        self.0.handoff.set_class(class.unwrap_or_default());
+        self
+    }
+
+    /// Says that the call generates nothing, as an embedding or a reranking does, so that only
+    /// `completion` and `e2e` apply to it.
+    ///
+    /// It moves to `class` and stays there. With none, or an unknown one, it is excluded, so that
+    /// it cannot raise the attainment of generation. Once a miss has been counted, it is too late.
+    pub fn generates_nothing(&self, class: Option<&str>) -> &Self {
+        let class = class.and_then(|name| self.0.plan.class_id(name, self.shared()));
+        self.0.handoff.generates_nothing(class);
+        self
+    }
+
+    /// Gives one of the service's own [labels](crate::Label) its value, in the record and the metrics.
+    ///
+    /// Once a miss has been counted, the metrics keep the value that it was counted under. A name
+    /// that the config does not declare is ignored, and the monitor warns of the first.
+    pub fn set_label(&self, name: &str, value: &str) -> &Self {
+        let Some(name) = self.0.plan.label_name(name) else {
+            self.shared().warn(Warning::UnknownLabel, name);
+            return self;
+        };
+        self.update(|details| {
+            details.set_label(name, value);
+            self.0.handoff.set_newly_named(true);
+        })
     }
 
     /// Names the model: in the record, and as the `model` label of the request's metrics.
@@ -70,6 +95,11 @@ impl RequestHandle {
     /// Gives the record the response's HTTP status. It does not decide the outcome.
     pub fn set_status(&self, status: u16) -> &Self {
         self.update(|details| details.status = Some(status))
+    }
+
+    /// Gives the record the server's own word for why it stopped. It decides nothing.
+    pub fn set_finish_word(&self, word: &str) -> &Self {
+        self.update(|details| details.finish_word = Some(bounded(word).into()))
     }
 
     /// Says whether the answer is streamed, as it is taken to be.
@@ -131,40 +161,37 @@ impl RequestHandle {
     /// A stage that runs again adds up, and guards that overlap count their time once. A request
     /// keeps its first 16 stages.
     pub fn stage(&self, name: &str) -> StageGuard {
-        let now = self.core().clock.now();
-        let index = self.0.handoff.with_open(|open| {
-            let extras = open.details.extras();
-            let index = extras.stage_index(name)?;
-            extras.stage(index)?.enter(now);
-            Some(index)
-        });
-        StageGuard {
-            request: self.clone(),
-            index: index.flatten(),
-        }
+        StageGuard::enter(self, name, false)
+    }
+
+    /// Times a [stage](Self::stage) during which no output is due, such as a tool that an agent runs.
+    ///
+    /// Its time counts in `ttft`, `ttfa`, `ttlt` and `e2e`, and is taken out of the gaps, `tpot`
+    /// and `reader_wait`. So only those four limits can see a tool that hangs.
+    pub fn pause(&self, name: &str) -> StageGuard {
+        StageGuard::enter(self, name, true)
     }
 
     /// Adds time that was measured elsewhere to a [stage](Self::stage).
     pub fn add_stage(&self, name: &str, took: Duration) -> &Self {
         self.update(|details| {
-            let extras = details.extras();
-            if let Some(stage) = extras
-                .stage_index(name)
-                .and_then(|index| extras.stage(index))
-            {
-                stage.add(took);
-            }
+            details.extras().stages.add(name, took);
         })
     }
 
     /// The name of the request's class.
     pub fn class(&self) -> &str {
-        self.core().config.by_id(self.0.handoff.class()).0
+        self.config().by_id(self.0.handoff.class()).0
+    }
+
+    /// The config that judges the request: the one in force when it began.
+    pub fn config(&self) -> &Config {
+        &self.0.plan.config
     }
 
     /// The time since the request arrived, by the monitor's clock.
     pub fn elapsed(&self) -> Duration {
-        let clock = &self.core().clock;
+        let clock = &self.shared().clock;
         Duration::from_micros(clock.scale().micros(self.0.handoff.arrival(), clock.now()))
     }
 
@@ -173,37 +200,29 @@ impl RequestHandle {
         self.0.settled.get().map(|settled| &**settled)
     }
 
+    /// Has the tracker ignore every later chunk.
+    pub(crate) fn end_output(&self) {
+        self.update(|details| {
+            details.extras().has_ended_output = true;
+            self.0.handoff.set_needs_lock(true);
+        });
+    }
+
     #[inline]
-    pub(super) fn core(&self) -> &Core {
-        self.0.shard.core()
+    pub(super) fn shared(&self) -> &Shared {
+        self.0.shared()
     }
 
     fn name_model(&self, name: &str, replace: bool) -> &Self {
-        let (name, handoff) = (bounded(name), &self.0.handoff);
-        let label = handoff.with_open(|open| {
-            let details = &mut open.details;
-            (replace || details.model.is_none()).then(|| {
-                details.model = (!name.is_empty()).then(|| name.into());
-                if handoff.counted().is_empty() {
-                    details.label = self.core().export.model_label(name);
-                }
-                details.label
-            })
-        });
-        self.expect_series(label.flatten())
+        self.update(|details| {
+            if replace || details.model.is_none() {
+                details.model = (!name.is_empty()).then(|| bounded(name).into());
+                self.0.handoff.set_newly_named(true);
+            }
+        })
     }
 
-    fn expect_series(&self, model: Option<Label>) -> &Self {
-        if let Some(model) = model.filter(|&model| model != Label::UNKNOWN) {
-            self.0.shard.expect(SeriesId {
-                class: self.0.handoff.class(),
-                model,
-            });
-        }
-        self
-    }
-
-    fn update(&self, change: impl FnOnce(&mut Details)) -> &Self {
+    pub(super) fn update(&self, change: impl FnOnce(&mut Details)) -> &Self {
         self.0.handoff.with_open(|open| change(&mut open.details));
         self
     }
@@ -220,28 +239,5 @@ impl fmt::Debug for RequestHandle {
             .field("chunks", &self.0.handoff.chunks())
             .field("verdict", &self.settled().map(Settled::verdict))
             .finish_non_exhaustive()
-    }
-}
-
-/// A running stage of a request, from [`RequestHandle::stage`]. Dropping it stops the stage.
-///
-/// It is `Send` and `'static`, so it can wait in a queue with its job.
-#[derive(Debug)]
-#[must_use = "the stage stops when this is dropped"]
-pub struct StageGuard {
-    request: RequestHandle,
-    index: Option<usize>,
-}
-
-impl Drop for StageGuard {
-    fn drop(&mut self) {
-        let Some(index) = self.index else { return };
-        let clock = &self.request.core().clock;
-        let now = clock.now();
-        self.request.update(|details| {
-            if let Some(stage) = details.extras().stage(index) {
-                stage.leave(now, clock.scale());
-            }
-        });
     }
 }

@@ -6,37 +6,65 @@
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::sync::{AtomicU16, AtomicU64, Mutex};
+use super::sync::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, Mutex};
 use crate::model::class::MAX_TIERS;
 use crate::model::config::ClassId;
 use crate::model::objective::{ObjectiveSet, TIMES};
 use crate::model::verdict::Seen;
 use crate::support::clock::{Scale, Tick};
-use crate::{Class, Config};
+use crate::timeline::{Marks, Timeline};
+use crate::{Class, Config, Finish};
 
-const NOT_WHOLE: u64 = u64::MAX;
+const NONE: u64 = u64::MAX;
+
+/// Which of its class's limits apply to a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Judged {
+    Wholly,
+    /// It generates nothing.
+    EndToEnd,
+    /// It generates nothing, and no class was named for such calls.
+    Not,
+}
 
 #[repr(C)]
 pub(crate) struct Handoff<D> {
     // Written only by the tracker. `chunks` is stored last and loaded first.
     chunks: AtomicU64,
     last: AtomicU64,
-    first: AtomicU64,
-    longest_silence: AtomicU64,
-    /// While this equals `chunks`, the answer is whole and nobody waits for more.
-    chunks_when_whole: AtomicU64,
+    tokens: AtomicU64,
+    /// While this is set, the tracker takes chunks and upkeep looks only under the lock, where
+    /// the details have something for them, such as a pause. It is written under the lock.
+    needs_lock: AtomicBool,
     // Written only under the lock, and read without it to decide whether to take it.
+    is_newly_named: AtomicBool,
+    judged: AtomicU8,
     class: AtomicU16,
     counted: AtomicU64,
     arrival: Tick,
+    // The tracker's `Marks`.
+    first: AtomicU64,
+    first_answer: AtomicU64,
+    longest_silence: AtomicU64,
+    /// While this equals `chunks`, the answer is whole and nobody waits for more.
+    chunks_when_whole: AtomicU64,
+    reasoning_chunks: AtomicU64,
+    first_chunk_tokens: AtomicU32,
+    finish: AtomicU8,
     /// `None` once the request is settled.
     open: Mutex<Option<Open<D>>>,
 }
 
 pub(crate) struct Open<D> {
     /// What upkeep saw when it counted. The record may not say less.
-    pub(crate) seen: Seen,
+    seen: Option<Box<Seen>>,
     pub(crate) details: D,
+}
+
+impl<D> Open<D> {
+    pub(crate) fn seen(&self) -> Seen {
+        self.seen.as_deref().copied().unwrap_or_default()
+    }
 }
 
 /// The objectives whose failure has been counted, for each tier.
@@ -66,9 +94,9 @@ impl Counted {
 }
 
 /// An open request as upkeep finds it.
-pub(crate) struct Look {
+pub(crate) struct Observation {
     pub(crate) seen: Seen,
-    /// Microseconds since the last chunk, or the arrival; zero once the answer is whole.
+    /// Microseconds since the last chunk, or the arrival, less pauses; zero once the answer is whole.
     pub(crate) silence: u64,
 }
 
@@ -82,37 +110,95 @@ pub(crate) struct Claim<T> {
 
 impl<D> Handoff<D> {
     pub(crate) fn new(arrival: Tick, details: D) -> Self {
-        let seen = Seen::default();
         Self {
             arrival,
             chunks: AtomicU64::new(0),
-            first: AtomicU64::new(arrival.0),
             last: AtomicU64::new(arrival.0),
-            longest_silence: AtomicU64::new(0),
-            chunks_when_whole: AtomicU64::new(NOT_WHOLE),
+            tokens: AtomicU64::new(0),
+            needs_lock: AtomicBool::new(false),
+            is_newly_named: AtomicBool::new(false),
+            judged: AtomicU8::new(Judged::Wholly as u8),
             class: AtomicU16::new(ClassId::default().0),
             counted: AtomicU64::new(0),
-            open: Mutex::new(Some(Open { seen, details })),
+            first: AtomicU64::new(arrival.0),
+            first_answer: AtomicU64::new(NONE),
+            longest_silence: AtomicU64::new(0),
+            chunks_when_whole: AtomicU64::new(NONE),
+            reasoning_chunks: AtomicU64::new(0),
+            first_chunk_tokens: AtomicU32::new(0),
+            finish: AtomicU8::new(u8::MAX),
+            open: Mutex::new(Some(Open {
+                seen: None,
+                details,
+            })),
         }
     }
 
+    /// Publishes an ordinary chunk.
     #[inline]
-    pub(crate) fn publish_chunk(&self, last: Tick, chunks: u64) {
-        self.last.store(last.0, Relaxed);
-        self.chunks.store(chunks, Release);
+    pub(crate) fn publish_chunk(&self, timeline: &Timeline) {
+        self.last.store(timeline.last().0, Relaxed);
+        self.tokens.store(timeline.tokens(), Relaxed);
+        self.chunks.store(timeline.chunks(), Release);
     }
 
-    /// Publishes what seldom changes. With a chunk, it goes before [`Self::publish_chunk`].
-    pub(crate) fn publish_state(
-        &self,
-        first: Tick,
-        longest_silence: u64,
-        chunks_when_whole: Option<u64>,
-    ) {
-        self.first.store(first.0, Relaxed);
-        self.longest_silence.store(longest_silence, Relaxed);
+    /// Publishes everything.
+    pub(crate) fn publish(&self, timeline: &Timeline) {
+        let marks = timeline.marks();
+        self.first.store(marks.first.0, Relaxed);
+        self.first_answer
+            .store(marks.first_answer.map_or(NONE, |tick| tick.0), Relaxed);
+        self.longest_silence.store(marks.longest_silence, Relaxed);
+        self.reasoning_chunks.store(marks.reasoning_chunks, Relaxed);
+        self.first_chunk_tokens
+            .store(marks.first_chunk_tokens, Relaxed);
+        self.finish
+            .store(marks.finish.map_or(u8::MAX, |finish| finish as u8), Relaxed);
         self.chunks_when_whole
-            .store(chunks_when_whole.unwrap_or(NOT_WHOLE), Relaxed);
+            .store(marks.chunks_when_whole.unwrap_or(NONE), Release);
+        self.publish_chunk(timeline);
+    }
+
+    /// The timeline as far as it has been published, which is without its gaps.
+    pub(crate) fn published(&self) -> Timeline {
+        let some = |value: u64| (value != NONE).then_some(value);
+        let chunks = self.chunks();
+        let marks = Marks {
+            chunks_when_whole: some(self.chunks_when_whole.load(Acquire)),
+            first: Tick(self.first.load(Relaxed)),
+            first_answer: some(self.first_answer.load(Relaxed)).map(Tick),
+            longest_silence: self.longest_silence.load(Relaxed),
+            reasoning_chunks: self.reasoning_chunks.load(Relaxed),
+            first_chunk_tokens: self.first_chunk_tokens.load(Relaxed),
+            finish: Finish::ALL
+                .get(usize::from(self.finish.load(Relaxed)))
+                .copied(),
+        };
+        Timeline::restore(
+            &marks,
+            Tick(self.last.load(Relaxed)),
+            chunks,
+            self.tokens.load(Relaxed),
+        )
+    }
+
+    #[inline]
+    pub(crate) fn needs_lock(&self) -> bool {
+        self.needs_lock.load(Acquire)
+    }
+
+    /// Call it under the lock. The tracker clears it only after it has published.
+    pub(crate) fn set_needs_lock(&self, needs_lock: bool) {
+        self.needs_lock.store(needs_lock, Release);
+    }
+
+    /// Whether its class, model or labels have changed since upkeep last made its series.
+    pub(crate) fn is_newly_named(&self) -> bool {
+        self.is_newly_named.load(Relaxed)
+    }
+
+    pub(crate) fn set_newly_named(&self, is_newly_named: bool) {
+        self.is_newly_named.store(is_newly_named, Relaxed);
     }
 
     pub(crate) fn arrival(&self) -> Tick {
@@ -137,44 +223,102 @@ impl<D> Handoff<D> {
         open.as_mut().map(visit)
     }
 
-    /// Changes the class, unless a chunk has come or a miss has been counted.
+    /// Changes the class, unless a chunk has come, a miss has been counted or it generates nothing.
     pub(crate) fn set_class(&self, class: ClassId) {
         self.with_open(|_| {
-            if self.chunks() == 0 && self.counted().is_empty() {
+            if self.chunks() == 0
+                && self.counted().is_empty()
+                && self.how_judged() == Judged::Wholly
+            {
                 self.class.store(class.0, Relaxed);
+                self.set_newly_named(true);
             }
         });
     }
 
-    /// What the request had reached by `now`, which must have been read before this call.
+    /// Makes it a call that generates nothing, in `class` if there is one, unless a miss has been
+    /// counted.
+    pub(crate) fn generates_nothing(&self, class: Option<ClassId>) {
+        self.with_open(|_| match class {
+            _ if !self.counted().is_empty() => {}
+            Some(class) => {
+                self.class.store(class.0, Relaxed);
+                self.judged.store(Judged::EndToEnd as u8, Relaxed);
+            }
+            None if self.how_judged() == Judged::Wholly => {
+                self.judged.store(Judged::Not as u8, Relaxed)
+            }
+            None => {}
+        });
+    }
+
     #[inline]
-    pub(crate) fn look(&self, now: Tick, scale: Scale) -> Look {
+    pub(crate) fn how_judged(&self) -> Judged {
+        match self.judged.load(Relaxed) {
+            0 => Judged::Wholly,
+            1 => Judged::EndToEnd,
+            _ => Judged::Not,
+        }
+    }
+
+    /// Those of the times in `seen` that apply to it.
+    #[inline]
+    pub(crate) fn judged(&self, seen: &Seen) -> Seen {
+        match self.how_judged() {
+            Judged::Wholly => *seen,
+            Judged::EndToEnd => Seen {
+                e2e: seen.e2e,
+                ..Seen::default()
+            },
+            Judged::Not => Seen::default(),
+        }
+    }
+
+    /// What the request had reached by `now`, which must have been read before this call. `paused`
+    /// gives the ticks spent in pauses since the last chunk.
+    #[inline]
+    pub(crate) fn observe(
+        &self,
+        now: Tick,
+        scale: Scale,
+        paused: impl FnOnce(&D) -> u64,
+    ) -> Observation {
+        let under_lock = |open: &mut Open<D>| self.read(now, scale, paused(&open.details));
+        let observed = self.needs_lock().then(|| self.with_open(under_lock));
+        observed
+            .flatten()
+            .unwrap_or_else(|| self.read(now, scale, 0))
+    }
+
+    #[inline]
+    fn read(&self, now: Tick, scale: Scale, paused: u64) -> Observation {
         let chunks = self.chunks();
         let last = Tick(self.last.load(Relaxed));
-        let e2e = scale.micros(self.arrival, now);
+        let since_arrival = |tick| scale.micros(self.arrival, tick);
+        let e2e = since_arrival(now);
         let silence = if self.chunks_when_whole.load(Relaxed) == chunks {
             0
         } else {
-            scale.micros(last, now)
+            scale.micros(Tick(last.0.saturating_add(paused)), now)
         };
         let seen = if chunks > 0 {
             Seen {
-                ttft: scale.micros(self.arrival, Tick(self.first.load(Relaxed))),
-                ttfa: 0,
-                ttlt: scale.micros(self.arrival, last),
+                ttft: since_arrival(Tick(self.first.load(Relaxed))),
+                ttfa: since_arrival(Tick(self.first_answer.load(Relaxed)).min(now)),
+                ttlt: since_arrival(last),
                 e2e,
                 max_gap: self.longest_silence.load(Relaxed).max(silence),
             }
         } else {
             Seen {
                 ttft: e2e,
-                ttfa: 0,
+                ttfa: e2e,
                 ttlt: e2e,
                 e2e,
                 max_gap: 0,
             }
         };
-        Look { seen, silence }
+        Observation { seen, silence }
     }
 
     /// Claims the limits that `seen` breaks and nobody has counted, reading one detail on the way.
@@ -183,11 +327,12 @@ impl<D> Handoff<D> {
         &self,
         config: &Config,
         seen: &Seen,
-        detail: impl FnOnce(&D) -> T,
+        detail: impl FnOnce(ClassId, &mut D) -> T,
     ) -> Option<Claim<T>> {
         let uncounted = || {
             let (class, before) = (self.class(), self.counted());
-            let after = Counted(before.0 | Counted::broken(config.by_id(class).1, seen).0);
+            let after =
+                Counted(before.0 | Counted::broken(config.by_id(class).1, &self.judged(seen)).0);
             (after != before).then_some((class, before, after))
         };
         uncounted()?;
@@ -195,8 +340,8 @@ impl<D> Handoff<D> {
             // The class may have changed before the lock was ours.
             let (class, before, after) = uncounted()?;
             self.counted.store(after.0, Relaxed);
-            open.seen = open.seen.max(seen);
-            let detail = detail(&open.details);
+            open.seen = Some(Box::new(open.seen().max(seen)));
+            let detail = detail(class, &mut open.details);
             Some(Claim {
                 class,
                 before,
@@ -207,10 +352,13 @@ impl<D> Handoff<D> {
     }
 
     /// Ends the request, for the first caller only. The class and what is counted are then final.
-    pub(crate) fn close(&self) -> Option<Open<D>> {
-        self.open
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take()
+    ///
+    /// `end` runs under the lock, so that a later caller finds all that it has done.
+    #[inline]
+    pub(crate) fn close<T>(&self, end: impl FnOnce(&mut Open<D>) -> T) -> Option<T> {
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let ended = end(open.as_mut()?);
+        *open = None;
+        Some(ended)
     }
 }

@@ -9,12 +9,12 @@ use loom::thread;
 use crate::model::config::ClassId;
 use crate::model::objective::ObjectiveSet;
 use crate::support::clock::{Scale, Tick};
-use crate::timeline::{Reports, Span, Timeline};
+use crate::timeline::{Chunk, Reports, Span, Timeline};
 use crate::{Config, Record, Slo};
 
 mod sync {
     pub(super) use loom::sync::Mutex;
-    pub(super) use loom::sync::atomic::{AtomicU16, AtomicU64};
+    pub(super) use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 }
 
 #[allow(
@@ -55,8 +55,8 @@ static CONFIG: LazyLock<Config> = LazyLock::new(|| {
 fn spawn_tick(request: &Arc<Handoff>, now: Tick) -> thread::JoinHandle<Counts> {
     let request = Arc::clone(request);
     thread::spawn(move || {
-        let seen = request.look(now, SCALE).seen;
-        let claim = request.claim(&CONFIG, &seen, |()| ());
+        let seen = request.observe(now, SCALE, |()| 0).seen;
+        let claim = request.claim(&CONFIG, &seen, |_, ()| ());
         let fresh = claim.map(|c| (c.class, c.after.tier(0).without(c.before.tier(0))));
         fresh.into_iter().collect()
     })
@@ -67,11 +67,10 @@ fn spawn_tick(request: &Arc<Handoff>, now: Tick) -> thread::JoinHandle<Counts> {
 fn stream_and_check(request: &Handoff, chunks: &[u64], ticks: Vec<thread::JoinHandle<Counts>>) {
     let mut timeline = Timeline::new(at(0));
     for &millis in chunks {
-        timeline.push(at(millis), 1, SCALE, |_| ());
-        request.publish_state(timeline.first(), timeline.longest_silence(SCALE), None);
-        request.publish_chunk(timeline.last(), timeline.chunks());
+        timeline.push(at(millis), 1, Chunk::Text, SCALE);
+        request.publish(&timeline);
     }
-    let open = request.close().unwrap();
+    let seen = request.close(|open| open.seen()).unwrap();
     let (class, counted) = (request.class(), request.counted().tier(0));
     let span = Span {
         arrival: at(0),
@@ -79,7 +78,7 @@ fn stream_and_check(request: &Handoff, chunks: &[u64], ticks: Vec<thread::JoinHa
         scale: SCALE,
     };
     let mut record = Record::default();
-    timeline.measure(span, &open.seen, &Reports::default(), &mut record);
+    timeline.measure(span, &seen, &Reports::default(), &mut record);
     let failed = CONFIG.by_id(class).1.slo().judge(&record).failed_set();
 
     let mut counts = vec![(class, failed.without(counted))];
@@ -117,5 +116,27 @@ fn a_tick_racing_a_change_of_class() {
         let change = thread::spawn(move || handle.set_class(LOOSE));
         stream_and_check(&request, &[160], vec![tick]);
         change.join().unwrap();
+    });
+}
+
+#[test]
+fn a_tick_racing_the_chunk_that_ends_a_pause_never_takes_the_pause_for_silence() {
+    model(|| {
+        // The details are the ticks spent in a pause since the last chunk.
+        let request = Arc::new(handoff::Handoff::new(at(0), at(900).0));
+        let mut timeline = Timeline::new(at(0));
+        timeline.push(at(50), 1, Chunk::Text, SCALE);
+        request.publish(&timeline);
+        request.set_needs_lock(true);
+
+        let seen_by_tick = Arc::clone(&request);
+        let tick = thread::spawn(move || seen_by_tick.observe(at(1000), SCALE, |paused| *paused));
+        request.with_open(|open| {
+            timeline.skip(std::mem::take(&mut open.details));
+            timeline.push(at(1000), 1, Chunk::Text, SCALE);
+            request.publish(&timeline);
+            request.set_needs_lock(false);
+        });
+        assert_eq!(tick.join().unwrap().seen.max_gap, 50_000);
     });
 }

@@ -2,11 +2,13 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, mem, thread};
 
-use super::{Details, Request, RequestHandle};
-use crate::export::SeriesId;
-use crate::live::monitor::{Ending, Shard, Slot};
+use super::consumer::Consumer;
+use super::settle::Keep;
+use super::{Details, RequestHandle};
+use crate::live::monitor::{Shard, Slot};
+use crate::series::Sighting;
 use crate::support::clock::Tick;
-use crate::timeline::{Span, Timeline};
+use crate::timeline::{Chunk, Timeline};
 use crate::{Finish, Outcome, Record, Settled};
 
 /// Times one request, from [`Monitor::start`](crate::Monitor::start) to its end.
@@ -16,7 +18,7 @@ use crate::{Finish, Outcome, Record, Settled};
 ///
 /// The request is settled exactly once, by the first of [`end`](Self::end),
 /// [`finish`](Self::finish) and being dropped. Dropping it means [`Outcome::Dropped`], unless the
-/// answer was [whole](Self::finish_reason) and no panic is under way.
+/// answer was [whole](Self::finish_reason) or [`on_drop`](Self::on_drop) says otherwise.
 ///
 /// ```
 /// use goodput::{Monitor, Outcome, Preset, Slo};
@@ -35,33 +37,50 @@ use crate::{Finish, Outcome, Record, Settled};
 #[cfg_attr(not(doc), repr(C))] // For the cache, as `Timeline` is; no promise to users.
 pub struct Tracker {
     handle: RequestHandle,
+    /// Only where the monitor times consumers.
+    consumer: Option<Box<Consumer>>,
     timeline: Timeline,
     /// The request's place among the open ones. `None` once it is settled.
     slot: Option<Slot>,
+    dropped_as: Outcome,
     span: tracing::Span,
 }
 
 impl Tracker {
     /// Opens a request that arrived `age` ago.
     pub(crate) fn start(shard: &Arc<Shard>, age: Duration) -> Self {
-        let (arrival, started) = shard.core().clock.ago(age);
-        let request = Arc::new(Request::new(
-            Arc::clone(shard),
-            arrival,
-            Details::new(started),
-        ));
+        let (arrival, started) = shard.shared().clock.ago(age);
+        let (slot, request) = shard.open(arrival, started);
         Self {
-            slot: Some(shard.open(Arc::clone(&request))),
+            slot: Some(slot),
             handle: RequestHandle(request),
+            consumer: shard.shared().times_consumers.then(Box::default),
+            dropped_as: Outcome::Dropped,
             timeline: Timeline::new(arrival),
             span: tracing::Span::current(),
         }
     }
 
-    /// Notes one chunk of output, now, that holds `count` tokens. With none it is not a chunk.
+    /// Notes one chunk of the answer, now, that holds `count` tokens. With none it is not a chunk.
     #[inline]
     pub fn tokens(&mut self, count: u64) {
         self.tokens_at(self.now(), count);
+    }
+
+    /// Notes one chunk of reasoning, now, that holds `count` tokens.
+    ///
+    /// It is output like any other for `ttft`, `tpot` and the gaps. Only `ttfa` and `reader_wait`
+    /// wait for the answer.
+    pub fn reasoning(&mut self, count: u64) {
+        self.chunk_at(self.now(), count, Chunk::Reasoning);
+    }
+
+    /// Says what it means if this tracker is dropped before the answer is whole.
+    ///
+    /// A server drops a handler's future when the client leaves, so a handler that holds the
+    /// tracker across an `.await` can say [`Outcome::Cancelled`]. A panic is still `Dropped`.
+    pub fn on_drop(&mut self, outcome: Outcome) {
+        self.dropped_as = outcome;
     }
 
     /// Notes why the model stopped, which marks the answer whole.
@@ -97,14 +116,8 @@ impl Tracker {
                     outcome: Outcome::Dropped,
                     ..Record::default()
                 };
-                Settled::new(
-                    record,
-                    self.handle
-                        .core()
-                        .config
-                        .by_id(self.handle.0.handoff.class())
-                        .1,
-                )
+                let class = self.handle.config().by_id(self.handle.0.handoff.class()).1;
+                Settled::new(record, class)
             })
     }
 
@@ -120,26 +133,50 @@ impl Tracker {
 
     /// Whether the request has been settled.
     pub fn is_settled(&self) -> bool {
-        self.slot.is_none()
+        self.slot.is_none() || self.handle.settled().is_some()
     }
 
     #[inline]
     pub(crate) fn now(&self) -> Tick {
-        self.handle.core().clock.now()
+        self.handle.shared().clock.now()
     }
 
     #[inline]
     pub(crate) fn tokens_at(&mut self, now: Tick, count: u64) {
+        self.chunk_at(now, count, Chunk::Text);
+    }
+
+    #[inline]
+    pub(crate) fn chunk_at(&mut self, now: Tick, count: u64, chunk: Chunk) {
         if count == 0 {
             return;
         }
-        if self
-            .timeline
-            .try_push(now, count, self.handle.core().clock.scale())
+        let (request, count) = (&*self.handle.0, u32::try_from(count).unwrap_or(u32::MAX));
+        if chunk == Chunk::Text
+            && !request.handoff.needs_lock()
+            && self
+                .timeline
+                .try_push(now, count, request.shared().clock.scale())
         {
-            self.publish_chunk();
+            request.handoff.publish_chunk(&self.timeline);
         } else {
-            self.rare_chunk(now, count);
+            self.rare_chunk(now, count, chunk);
+        }
+    }
+
+    /// Notes that the consumer asks for an item.
+    #[inline]
+    pub(crate) fn asked(&mut self) {
+        if let Some(consumer) = &mut self.consumer {
+            consumer.asked(&self.handle.shared().clock);
+        }
+    }
+
+    /// Notes that the consumer is handed one.
+    #[inline]
+    pub(crate) fn handed_over(&mut self) {
+        if let Some(consumer) = &mut self.consumer {
+            consumer.handed_over(self.handle.shared().clock.now());
         }
     }
 
@@ -158,127 +195,109 @@ impl Tracker {
     pub(crate) fn left_as(&self, unfinished: Outcome) -> Outcome {
         if thread::panicking() {
             Outcome::Dropped
-        } else if self.is_whole() {
+        } else if self.is_whole() && !self.handle.0.is_paused() {
             Outcome::Completed
         } else {
             unfinished
         }
     }
 
-    #[inline]
-    fn publish_chunk(&self) {
-        (self.handle.0.handoff).publish_chunk(self.timeline.last(), self.timeline.chunks());
-    }
-
-    fn publish_state(&self) {
-        let silence = self
-            .timeline
-            .longest_silence(self.handle.core().clock.scale());
-        (self.handle.0.handoff).publish_state(
-            self.timeline.first(),
-            silence,
-            self.timeline.chunks_when_whole(),
-        );
-    }
-
-    /// The first chunk, one after the longest gap yet, or one that needs room.
+    /// Any chunk but an ordinary one.
     #[cold]
-    fn rare_chunk(&mut self, now: Tick, count: u64) {
+    fn rare_chunk(&mut self, now: Tick, count: u32, chunk: Chunk) {
         if self.is_settled() {
             return;
         }
-        let Request { shard, handoff, .. } = &*self.handle.0;
-        self.timeline
-            .push(now, count, shard.core().clock.scale(), |gaps| {
-                if let Some(model) = handoff.with_open(|open| open.details.label) {
-                    shard.count_gaps(
-                        SeriesId {
-                            class: handoff.class(),
-                            model,
-                        },
-                        gaps,
-                    );
-                }
+        let request = &*self.handle.0;
+        let (handoff, scale) = (&request.handoff, request.shared().clock.scale());
+        let Some(class) = request.plan.class(handoff.class()) else {
+            return;
+        };
+        if let Some(pace) = class.reading_pace.filter(|_| self.timeline.chunks() == 0) {
+            self.timeline.read_at(pace);
+        }
+        self.timeline.make_room(|gaps| {
+            handoff.with_open(|open| {
+                let mut counting = request.shard.writer().lock();
+                let named =
+                    || counting.set_of(&class.counters, open.details.names(), Sighting::Served);
+                let set = open.details.counted_in.unwrap_or_else(named);
+                counting.gaps(set, &class.counters, gaps);
             });
-        self.publish_state();
-        self.publish_chunk();
+        });
+        self.change_timeline(now, false, |timeline, details| {
+            let extras = details.and_then(|details| details.extras.as_deref());
+            if !extras.is_some_and(|extras| extras.has_ended_output) {
+                timeline.push(now, count, chunk, scale);
+            }
+        });
     }
 
     fn set_whole(&mut self, finish: Option<Finish>) {
-        if !self.is_settled() {
-            self.timeline.mark_whole(self.now(), finish);
-            self.publish_state();
+        if self.is_settled() {
+            return;
         }
-    }
-
-    /// The one path on which every request ends.
-    fn settle(&mut self, outcome: Outcome, keep: Keep) -> Option<Settled> {
-        let slot = self.slot.take()?;
-        let request = &self.handle.0;
-        let (shard, core) = (&request.shard, request.shard.core());
-        let mut open = request.handoff.close()?;
-        let series = SeriesId {
-            class: request.handoff.class(),
-            model: open.details.label,
-        };
-        let span = Span {
-            arrival: request.handoff.arrival(),
-            end: core.clock.now(),
-            scale: core.clock.scale(),
-        };
-
-        let mut record = open.details.take_record(span.end, span.scale);
-        record.class = shard.class_name(series.class);
-        record.outcome = open.details.outcome.unwrap_or(outcome);
-        self.timeline
-            .measure(span, &open.seen, &open.details.reports, &mut record);
-        let settled = Settled::new(record, core.config.by_id(series.class).1);
-
-        shard.close(
-            slot,
-            &Ending {
-                series,
-                at: span.end,
-                counted: request.handoff.counted(),
-                settled: &settled,
-                gaps: self.timeline.gaps(),
+        let (now, request) = (self.now(), &*self.handle.0);
+        let scale = request.shared().clock.scale();
+        let class = request.plan.class(request.handoff.class());
+        let needs_gaps = class.is_some_and(|class| class.limits_p99_gap);
+        self.change_timeline(
+            now,
+            needs_gaps || !self.timeline.is_plain(),
+            |timeline, details| {
+                timeline.mark_whole(now, finish, scale);
+                if let Some(details) = details {
+                    details.extras().whole_timeline = Some(Box::new(timeline.clone()));
+                }
             },
         );
-        self.timeline.release();
-
-        let span = mem::replace(&mut self.span, tracing::Span::none());
-        match keep {
-            Keep::Always => {
-                core.announce(
-                    request.settled.get_or_init(|| Box::new(settled)),
-                    series,
-                    &span,
-                );
-                None
-            }
-            Keep::ForHandles => {
-                if Arc::strong_count(request) > 1 {
-                    request.settled.get_or_init(|| Box::new(settled.clone()));
-                }
-                core.announce(&settled, series, &span);
-                Some(settled)
-            }
-        }
     }
-}
 
-/// For whom a result is kept with the request, which costs an allocation.
-enum Keep {
-    /// The tracker's owner may yet call `finish` or ask its handle.
-    Always,
-    /// Only for handles that are still about. The caller gets the result.
-    ForHandles,
+    /// Changes the timeline and publishes it. That is done under the request's lock, with its
+    /// details, if the caller `needs_details` or a pause has to be taken out first.
+    fn change_timeline(
+        &mut self,
+        now: Tick,
+        needs_details: bool,
+        change: impl FnOnce(&mut Timeline, Option<&mut Details>),
+    ) {
+        let (handoff, timeline) = (&self.handle.0.handoff, &mut self.timeline);
+        if !needs_details && !handoff.needs_lock() {
+            change(timeline, None);
+            return handoff.publish(timeline);
+        }
+        handoff.with_open(|open| {
+            let chunks = timeline.chunks();
+            timeline.skip(open.details.extras().stages.pauses.tell(now));
+            change(timeline, Some(&mut open.details));
+            handoff.publish(timeline);
+            let extras = open.details.extras();
+            if timeline.chunks() == chunks {
+                // Upkeep still measures the silence from the same chunk.
+                extras.stages.pauses.untell(timeline.unskip());
+            } else {
+                handoff
+                    .set_needs_lock(extras.stages.pauses.is_running() || extras.has_ended_output);
+            }
+        });
+    }
+
+    /// Ends the request for its owner, unless a shutdown has.
+    fn settle(&mut self, outcome: Outcome, keep: Keep) -> Option<Settled> {
+        let slot = self.slot.take()?;
+        let span = mem::replace(&mut self.span, tracing::Span::none());
+        let consumer = self.consumer.take();
+        let (request, timeline) = (&self.handle.0, &mut self.timeline);
+        let settled = request.settle(slot, outcome, timeline, consumer.as_deref(), span, keep);
+        self.timeline.release();
+        settled
+    }
 }
 
 impl Drop for Tracker {
     fn drop(&mut self) {
-        if !self.is_settled() {
-            self.close(self.left_as(Outcome::Dropped));
+        if self.slot.is_some() {
+            self.close(self.left_as(self.dropped_as));
         }
     }
 }

@@ -121,6 +121,26 @@ impl Config {
         &self.vocabulary
     }
 
+    /// Refuses a `new` config that changes what names a running monitor's series.
+    pub(crate) fn check_reload(&self, new: &Self) -> Result<(), Error> {
+        let labels = |config: &Self| {
+            let shape = |(name, label): (&str, &Label)| {
+                (name.to_owned(), label.has_histograms(), label.has_windows())
+            };
+            config.labels().map(shape).collect::<Vec<_>>()
+        };
+        let changed = if self.prefix() != new.prefix() {
+            "the prefix"
+        } else if labels(self) != labels(new) {
+            "the names of the labels, and which have `histograms` or `windows`,"
+        } else if self.naming.histograms != new.naming.histograms {
+            "`histograms`"
+        } else {
+            return Ok(());
+        };
+        Err(Kind::Unreloadable(changed).into())
+    }
+
     fn uses(&self, objective: Objective) -> bool {
         self.classes().any(|(_, class)| class.uses(objective))
     }

@@ -141,7 +141,8 @@ impl Line {
             model: text(self.model),
             route: text(self.route),
             streamed: self.streamed,
-            outcome: self.outcome.unwrap_or_default(),
+            outcome: (self.outcome.or_else(|| Outcome::from_status(self.status?)))
+                .unwrap_or_default(),
             outcome_assumed: self.outcome.is_none(),
             finish: self.finish,
             status: self.status,

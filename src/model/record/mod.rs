@@ -170,7 +170,8 @@ impl Record {
     #[inline]
     pub(crate) fn sample(&self, objective: Objective) -> Option<Duration> {
         let counts = self.is_streamed() || objective.part() == Some(Part::Total);
-        self.measured(objective).filter(|_| counts)
+        self.measured(objective)
+            .filter(|_| counts && !self.unclassed)
     }
 
     /// The time, unless it does not apply, or is the zero that some tools write for "no output".

@@ -1,7 +1,6 @@
-//! The circuit breaker: `circuit` decides, `trial` judges one call, `gauge` exports.
+//! The circuit breaker: `circuit` decides, and `trial` judges one call.
 
 mod circuit;
-mod gauge;
 mod trial;
 mod window;
 
@@ -9,12 +8,13 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use goodput::internal::{self, Gauge};
+use goodput::metric::{BREAKER_STATE, label};
 use goodput::{Monitor, Slo};
 use tokio::time::Instant;
 
 use crate::error::{ConfigError, check_share};
 use circuit::{Circuit, Settings};
-use gauge::Gauge;
 pub(crate) use trial::Trial;
 
 /// Sends calls straight to their fallback while the primary keeps missing its objectives.
@@ -97,8 +97,9 @@ impl Breaker {
             .class(class)
             .ok_or_else(|| ConfigError::unknown_class(class, config))?
             .slo();
-        let gauge = Gauge::new(config.prefix(), class);
-        gauge.show(BreakerState::Closed);
+        let help = "The state of the circuit breaker: 0 closed, 1 half open, 2 open.";
+        let gauge = internal::gauge(monitor, BREAKER_STATE, help, &[(label::CLASS, class)]);
+        gauge.set(0.0);
         let circuit = Circuit::default();
         Ok(Self {
             settings: Settings::new(slo.min_samples()),
@@ -141,20 +142,23 @@ impl Breaker {
 
     /// Lets a call try the primary, or not.
     pub(crate) fn admit(&self, now: Instant) -> Option<Trial> {
-        let epoch = self.update(now, |circuit| circuit.admit(&self.settings, now))?;
+        let epoch = self.update(|circuit| circuit.admit(&self.settings, now))?;
         Some(Trial::new(self.clone(), epoch))
     }
 
-    fn update<R>(&self, now: Instant, change: impl FnOnce(&mut Circuit) -> R) -> R {
+    fn update<R>(&self, change: impl FnOnce(&mut Circuit) -> R) -> R {
         let mut live = self.lock();
         let before = live.circuit.state();
         let result = change(&mut live.circuit);
         let state = live.circuit.state();
         if state == before {
-            live.gauge.keep_alive(state, now);
             return result;
         }
-        live.gauge.show(state);
+        live.gauge.set(match state {
+            BreakerState::Closed => 0.0,
+            BreakerState::HalfOpen => 1.0,
+            BreakerState::Open => 2.0,
+        });
         drop(live);
 
         let class = self.shared.class.as_str();

@@ -81,7 +81,7 @@ impl Trial {
 
     fn report(&self, news: News, now: Instant) {
         let Self { breaker, epoch, .. } = self;
-        breaker.update(now, |circuit| {
+        breaker.update(|circuit| {
             circuit.learn(*epoch, news, &breaker.settings, now);
         });
     }

@@ -1,5 +1,7 @@
 //! Bucket edges, and finding a value's bucket in constant time.
 
+use crate::collect::Histogram;
+
 /// Microseconds from 3 ms to 10 minutes, each about 1.218 times the last. With 64 buckets over that
 /// range, steps any wider would put an interpolated p99 more than 5% off.
 #[rustfmt::skip]
@@ -17,8 +19,8 @@ const LATENCY: [u64; 63] = [
 ];
 
 /// A histogram's edges, over whole numbers: microseconds or tokens.
-#[derive(Debug)]
-pub(super) struct Ladder {
+#[derive(Debug, Clone)]
+pub(crate) struct Ladder {
     /// Ascending, with `u64::MAX` last for the bucket that has no bound.
     edges: Box<[u64]>,
     /// The finite edges in the exported unit.
@@ -40,16 +42,22 @@ fn magnitude(value: u32) -> usize {
 
 impl Ladder {
     /// The fixed ladder, with each limit as an exact further edge.
-    pub(super) fn latency(limits: impl Iterator<Item = u64>) -> Self {
-        Self::micros(LATENCY.into_iter().chain(limits))
+    ///
+    /// The coarse one has every fourth edge, so that replicas on either still share those.
+    pub(super) fn latency(is_coarse: bool, limits: impl Iterator<Item = u64>) -> Self {
+        let step = if is_coarse { 4 } else { 1 };
+        Self::micros(LATENCY.into_iter().rev().step_by(step).chain(limits))
     }
 
     pub(super) fn micros(edges: impl IntoIterator<Item = u64>) -> Self {
         Self::new(edges.into_iter().collect(), 1e6)
     }
 
-    /// Each power of two up to 2²¹, and the halfway points between them.
-    pub(super) fn tokens() -> Self {
+    /// Each power of two up to 2²¹, and the halfway points between them. Coarse, each power of four.
+    pub(super) fn tokens(is_coarse: bool) -> Self {
+        if is_coarse {
+            return Self::new((0..11).map(|power| 1 << (2 * power)).collect(), 1.0);
+        }
         let edges = (0..21).flat_map(|power| [1 << power, (3 << power) / 2, 2 << power]);
         Self::new(edges.collect(), 1.0)
     }
@@ -71,24 +79,54 @@ impl Ladder {
         }
     }
 
-    pub(super) fn bounds(&self) -> &[f64] {
+    pub(crate) fn bounds(&self) -> &[f64] {
         &self.bounds
     }
 
-    pub(super) fn buckets(&self) -> usize {
-        self.edges.len()
+    /// Adds `values` to `cells`, which are a count for each bucket and then the sum.
+    #[inline]
+    pub(super) fn count(&self, cells: &mut Vec<u64>, values: impl IntoIterator<Item = u64>) {
+        if cells.is_empty() {
+            cells.resize(self.edges.len() + 1, 0);
+        }
+        let Some((total, buckets)) = cells.split_last_mut() else {
+            return;
+        };
+        let (bucket, mut sum) = (self.search(), 0_u64);
+        for value in values {
+            if let Some(count) = buckets.get_mut(bucket(value)) {
+                *count += 1;
+            }
+            // Many values come together only as gaps, which are too short to wrap.
+            sum = sum.wrapping_add(value);
+        }
+        *total = total.saturating_add(sum);
+    }
+
+    /// What [`Self::count`] has put in `cells`.
+    pub(super) fn histogram(&self, cells: &[u64]) -> Histogram {
+        let (sum, buckets) = cells.split_last().unwrap_or((&0, &[]));
+        let cumulative = buckets.iter().scan(0, |below, count| {
+            *below += count;
+            Some(*below)
+        });
+        Histogram {
+            buckets: self.bounds.iter().copied().zip(cumulative).collect(),
+            count: buckets.iter().sum(),
+            sum: self.exported(*sum),
+        }
     }
 
     /// A value in the exported unit. One equal to an edge gives exactly that edge's bound.
     #[inline]
-    pub(super) fn exported(&self, value: u64) -> f64 {
+    pub(crate) fn exported(&self, value: u64) -> f64 {
         value as f64 / self.per_unit
     }
 
     /// Finds the first bucket whose edge is at least a value. It holds the tables itself, so that
     /// a loop over many values does not load them for each.
     #[inline]
-    pub(super) fn search(&self) -> impl Fn(u64) -> usize {
+    fn search(&self) -> impl Fn(u64) -> usize {
         let (edges, starts) = (&*self.edges, &*self.starts);
         move |value| {
             let is_past = |bucket: usize| edges.get(bucket).is_some_and(|&edge| value > edge);
@@ -111,7 +149,10 @@ mod tests {
     #[test]
     fn the_quick_search_agrees_with_a_plain_one_around_every_edge() {
         let crowded = [1, 2, 40_000, 40_001, 40_002, u64::from(u32::MAX), 1 << 40];
-        for ladder in [Ladder::latency(crowded.into_iter()), Ladder::tokens()] {
+        for ladder in [
+            Ladder::latency(false, crowded.into_iter()),
+            Ladder::tokens(false),
+        ] {
             let near_edges = (ladder.edges.iter()).flat_map(|&e| [e - 1, e, e.saturating_add(1)]);
             for value in near_edges
                 .chain(0..5_000)

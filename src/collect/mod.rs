@@ -1,0 +1,96 @@
+//! A monitor's metrics as plain data, from [`Monitor::collect`](crate::Monitor::collect).
+//!
+//! It needs no feature and no recorder. The value prints as a Prometheus page, serialises, and
+//! merges with those of other replicas.
+//!
+//! ```
+//! use goodput::{Monitor, Outcome, Preset, Slo};
+//!
+//! let monitor = Monitor::builder(Slo::preset(Preset::Chat).build()?).without_facade().build()?;
+//! monitor.start().finish(Outcome::Rejected);
+//!
+//! let mut fleet = monitor.collect();
+//! fleet.merge(&monitor.collect());
+//! let line = r#"llm_requests_total{class="default",model="unknown",outcome="rejected"} 2"#;
+//! assert!(fleet.to_string().contains(line));
+//! # Ok::<(), goodput::Error>(())
+//! ```
+
+mod merge;
+mod page;
+
+use std::collections::BTreeMap;
+
+pub(crate) use merge::Combine;
+use serde::{Deserialize, Serialize};
+
+/// The `Content-Type` of the page that [`Metrics`] prints as.
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// Every counter, gauge and histogram of a monitor. It prints in Prometheus's text format.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// The counters, by their full names.
+    pub counters: BTreeMap<String, Family<u64>>,
+    /// The gauges. A value that is unknown is `None`, and NaN on the page.
+    pub gauges: BTreeMap<String, Family<Option<f64>>>,
+    /// The histograms that have a sample.
+    pub histograms: BTreeMap<String, Family<Histogram>>,
+}
+
+/// One metric and all of its series.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Family<V> {
+    /// What it measures, in a sentence.
+    pub help: String,
+    /// Its series, each with different labels.
+    pub series: Vec<Series<V>>,
+}
+
+/// One series of a metric.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Series<V> {
+    /// Each label's name and value.
+    pub labels: Vec<(String, String)>,
+    /// The count, level or histogram.
+    pub value: V,
+}
+
+impl<V> Series<V> {
+    /// The value of the label of this name.
+    pub fn label(&self, name: &str) -> Option<&str> {
+        let mut labels = self.labels.iter();
+        labels.find_map(|(label, value)| (label == name).then_some(value.as_str()))
+    }
+}
+
+/// The samples of one series, in seconds or in tokens.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Histogram {
+    /// Each finite edge, in ascending order, and how many samples are at or below it.
+    pub buckets: Vec<(f64, u64)>,
+    /// How many samples there are.
+    pub count: u64,
+    /// Their sum.
+    pub sum: f64,
+}
+
+/// Adds a series, whose labels must be new to its metric.
+pub(crate) fn push<V>(
+    families: &mut BTreeMap<String, Family<V>>,
+    (name, help): (&str, &str),
+    labels: &[(&str, &str)],
+    value: V,
+) {
+    let owned = |&(name, value): &(&str, &str)| (name.to_owned(), value.to_owned());
+    let labels = labels.iter().map(owned).collect();
+    let family = families.entry(name.to_owned()).or_insert_with(|| Family {
+        help: help.to_owned(),
+        series: Vec::new(),
+    });
+    family.series.push(Series { labels, value });
+}

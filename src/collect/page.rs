@@ -1,0 +1,79 @@
+//! Prometheus's text format.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter, Write};
+
+use super::{Family, Histogram, Metrics};
+
+impl Display for Metrics {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write_all(f, "counter", &self.counters, |f, name, labels, count| {
+            writeln!(f, "{name}{{{labels}}} {count}")
+        })?;
+        write_all(f, "gauge", &self.gauges, |f, name, labels, level| {
+            writeln!(f, "{name}{{{labels}}} {}", level.unwrap_or(f64::NAN))
+        })?;
+        write_all(f, "histogram", &self.histograms, write_histogram)
+    }
+}
+
+fn write_all<V>(
+    f: &mut Formatter<'_>,
+    kind: &str,
+    families: &BTreeMap<String, Family<V>>,
+    write_one: impl Fn(&mut Formatter<'_>, &str, &str, &V) -> fmt::Result,
+) -> fmt::Result {
+    let mut labels = String::new();
+    for (name, family) in families {
+        let name = Name(name).to_string();
+        let help = family.help.replace('\\', r"\\").replace('\n', r"\n");
+        writeln!(f, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
+        for series in &family.series {
+            labels.clear();
+            for (label, value) in &series.labels {
+                let comma = if labels.is_empty() { "" } else { "," };
+                write!(labels, "{comma}{}=\"{}\"", Name(label), Value(value))?;
+            }
+            write_one(f, &name, &labels, &series.value)?;
+        }
+    }
+    Ok(())
+}
+
+fn write_histogram(f: &mut Formatter<'_>, name: &str, labels: &str, of: &Histogram) -> fmt::Result {
+    let comma = if labels.is_empty() { "" } else { "," };
+    for (edge, count) in &of.buckets {
+        writeln!(f, "{name}_bucket{{{labels}{comma}le=\"{edge}\"}} {count}")?;
+    }
+    writeln!(
+        f,
+        "{name}_bucket{{{labels}{comma}le=\"+Inf\"}} {}",
+        of.count
+    )?;
+    writeln!(f, "{name}_sum{{{labels}}} {}", of.sum)?;
+    writeln!(f, "{name}_count{{{labels}}} {}", of.count)
+}
+
+/// The name of a metric or a label. One that was deserialised could hold anything.
+struct Name<'a>(&'a str);
+
+impl Display for Name<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
+        self.0.chars().try_for_each(|c| f.write_char(plain(c)))
+    }
+}
+
+/// A label's value, escaped.
+struct Value<'a>(&'a str);
+
+impl Display for Value<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| match c {
+            '\\' => f.write_str(r"\\"),
+            '"' => f.write_str("\\\""),
+            '\n' => f.write_str(r"\n"),
+            plain => f.write_char(plain),
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! Taking in a record that was timed elsewhere.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Closing, Plan, Shard, Shared, Warning};
+use crate::live::request::{Counted, MAX_ATTRIBUTES};
+use crate::model::class::MAX_STAGES;
+use crate::support::error::{Error, Kind};
+use crate::support::micros;
+use crate::support::text::{MAX_BYTES, bounded};
+use crate::{Ending, Objective, Outcome, Record, Settled};
+
+impl Shard {
+    pub(super) fn submit(&self, mut record: Record) -> Result<Settled, Error> {
+        let (plan, shared) = (self.plan(), self.shared());
+        let named = record
+            .class
+            .as_deref()
+            .and_then(|name| plan.class_id(name, shared));
+        let (name, class) = plan.config.by_id(named.unwrap_or_default());
+        record.class = Some(name.into());
+        record.unclassed |= named.is_none() && !record.does_generate();
+        keep_within_limits(&mut record, &plan, shared);
+        decide_outcome(&mut record, &plan);
+
+        // The verdict of a request that broke off needs no times, and refusing it would hide a miss.
+        let mut unjudged = class
+            .tiers()
+            .flat_map(|(_, slo)| slo.judge(&record).unjudged());
+        if let Some(objective) = unjudged
+            .next()
+            .filter(|_| record.outcome == Outcome::Completed)
+        {
+            let (objective, class) = (objective.as_str(), name.to_owned());
+            return Err(Kind::Unjudged { objective, class }.into());
+        }
+        drop(unjudged);
+
+        let settled = Settled::new(record, class);
+        self.close(Closing {
+            slot: None,
+            plan: &plan,
+            class: named.unwrap_or_default(),
+            at: shared.clock.now(),
+            counted: Counted::default(),
+            counted_in: None,
+            settled: &settled,
+            gaps: &[],
+        });
+        shared.announce(&settled, tracing::Span::current());
+        Ok(settled)
+    }
+}
+
+/// `Completed` is a record's default, so a status or a finish word that says otherwise wins.
+fn decide_outcome(record: &mut Record, plan: &Plan) {
+    if record.outcome != Outcome::Completed && !record.outcome_assumed {
+        return;
+    }
+    let vocabulary = plan.config.vocabulary();
+    let by_word = match record
+        .finish_word
+        .as_deref()
+        .map(|word| vocabulary.ending_of(word))
+    {
+        Some(Ending::Broken(outcome)) => Some(outcome),
+        Some(Ending::Finished(finish)) => {
+            record.finish.get_or_insert(finish);
+            None
+        }
+        None => None,
+    };
+    let by_status = record
+        .status
+        .and_then(|status| vocabulary.outcome_of(status));
+    record.outcome = by_status.or(by_word).unwrap_or(record.outcome);
+}
+
+/// Holds a record to what a live one keeps to.
+fn keep_within_limits(record: &mut Record, plan: &Plan, shared: &Shared) {
+    record.labels.retain(|(name, value)| {
+        let is_declared = plan.label_name(name).is_some();
+        if !is_declared {
+            shared.warn(Warning::UnknownLabel, name);
+        }
+        is_declared && !value.is_empty()
+    });
+    // Of two values for one label, the last holds.
+    record.labels.reverse();
+    record.labels.sort_by(|one, other| one.0.cmp(&other.0));
+    record
+        .labels
+        .dedup_by(|later, earlier| later.0 == earlier.0);
+    record.attributes.truncate(MAX_ATTRIBUTES);
+    record.stages.truncate(MAX_STAGES);
+    record.pauses.truncate(MAX_STAGES);
+
+    let single = [
+        &mut record.id,
+        &mut record.model,
+        &mut record.route,
+        &mut record.finish_word,
+    ];
+    let pairs = record.labels.iter_mut().chain(&mut record.attributes);
+    let texts = (single.into_iter().flatten())
+        .chain(pairs.flat_map(|(name, value)| [name, value]))
+        .chain(record.stages.iter_mut().map(|(name, _)| name))
+        .chain(&mut record.pauses);
+    for text in texts.filter(|text| text.len() > MAX_BYTES) {
+        *text = Arc::from(bounded(text));
+    }
+    let counts = [
+        &mut record.input_tokens,
+        &mut record.cached_tokens,
+        &mut record.output_tokens,
+    ];
+    for count in counts.into_iter().flatten() {
+        *count = (*count).min(u32::MAX.into());
+    }
+    for &objective in Objective::TIMED {
+        let time = record.time(objective).map(micros::round);
+        record.set_time(objective, time.map(Duration::from_micros));
+    }
+}

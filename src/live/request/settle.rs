@@ -1,0 +1,164 @@
+//! The one path on which every request ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::consumer::Consumer;
+use super::handoff::{Judged, Open};
+use super::{Details, Request};
+use crate::live::monitor::{Closing, Slot};
+use crate::series::SetId;
+use crate::support::clock::Tick;
+use crate::timeline::{Span, Timeline};
+use crate::{Outcome, Record, Settled};
+
+/// For whom a result is kept with the request, which costs an allocation.
+pub(super) enum Keep {
+    /// The tracker's owner may yet call `finish` or ask its handle.
+    Always,
+    /// Only for handles that are still about. The caller gets the result.
+    ForHandles,
+}
+
+impl Request {
+    /// Ends the request for its tracker. `None` if it had ended, or if the result is only kept.
+    #[inline]
+    pub(super) fn settle(
+        self: &Arc<Self>,
+        slot: Slot,
+        outcome: Outcome,
+        timeline: &mut Timeline,
+        consumer: Option<&Consumer>,
+        span: tracing::Span,
+        keep: Keep,
+    ) -> Option<Settled> {
+        let closed = self.handoff.close(|open| {
+            let end = self.shared().clock.now();
+            let record = self.record(open, end, outcome, timeline, consumer);
+            (record, end, open.details.counted_in)
+        });
+        let Some((record, end, counted_in)) = closed else {
+            self.shared().forget(span);
+            return None;
+        };
+        let settled = self.judge(record);
+        self.count(slot, &settled, end, counted_in, timeline.gaps());
+        match keep {
+            Keep::Always => {
+                self.shared()
+                    .announce(self.settled.get_or_init(|| Box::new(settled)), span);
+                None
+            }
+            Keep::ForHandles => {
+                if Arc::strong_count(self) > 1 {
+                    self.settled.get_or_init(|| Box::new(settled.clone()));
+                }
+                self.shared().announce(&settled, span);
+                Some(settled)
+            }
+        }
+    }
+
+    /// Ends the request without its tracker, from what that has published. False if it had ended.
+    pub(crate) fn shut_down(&self, slot: Slot) -> bool {
+        let closed = self.handoff.close(|open| {
+            let (end, published) = (self.shared().clock.now(), self.handoff.published());
+            let extras = open.details.extras();
+            let is_whole =
+                published.silence_before_finish().is_some() && !extras.stages.pauses.is_running();
+            let has_paused = extras.stages.pauses.ticks_by(end) > 0;
+            let exact =
+                (extras.whole_timeline.take()).filter(|kept| kept.chunks() == published.chunks());
+            let is_exact = exact.is_some();
+            let mut timeline = exact.map_or(published, |kept| *kept);
+
+            let outcome = if is_whole {
+                Outcome::Completed
+            } else {
+                Outcome::CutOff
+            };
+            let mut record = self.record(open, end, outcome, &mut timeline, None);
+            if !is_exact {
+                record.p99_gap = None;
+                record.tpot = record.tpot.filter(|_| !has_paused);
+            }
+            // Under the lock, so that a tracker that finds the request closed finds its result.
+            let settled = self.settled.get_or_init(|| Box::new(self.judge(record)));
+            (settled, end, open.details.counted_in, timeline)
+        });
+        closed.is_some_and(|(settled, end, counted_in, timeline)| {
+            self.count(slot, settled, end, counted_in, timeline.gaps());
+            self.shared().announce(settled, tracing::Span::none());
+            true
+        })
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        let is_paused = |open: &mut Open<Details>| open.details.extras().stages.pauses.is_running();
+        self.handoff.needs_lock() && self.handoff.with_open(is_paused) == Some(true)
+    }
+
+    #[inline]
+    fn record(
+        &self,
+        open: &mut Open<Details>,
+        end: Tick,
+        outcome: Outcome,
+        timeline: &mut Timeline,
+        consumer: Option<&Consumer>,
+    ) -> Record {
+        let (seen, details) = (open.seen(), &mut open.details);
+        let (arrival, scale) = (self.handoff.arrival(), self.shared().clock.scale());
+        let paused =
+            (details.extras.as_ref()).map_or(0, |extras| extras.stages.pauses.ticks_by(end));
+        timeline.skip(details.paused_since_chunk(end));
+
+        let mut record = details.take_record(end, scale);
+        record.class = (self.plan.class(self.handoff.class())).map(|class| Arc::clone(&class.name));
+        record.outcome = details.outcome.unwrap_or(outcome);
+        let judged = self.handoff.how_judged();
+        record.generates = (judged != Judged::Wholly).then_some(false);
+        record.unclassed = judged == Judged::Not;
+        // The consumer may be what runs the tools, and a pause is nobody's slowness.
+        let waited = consumer.and_then(|consumer| consumer.ticks_by(end));
+        record.consumer_wait =
+            waited.map(|ticks| Duration::from_micros(scale.micros(Tick(paused), Tick(ticks))));
+        timeline.measure(
+            Span {
+                arrival,
+                end,
+                scale,
+            },
+            &seen,
+            &details.reports,
+            &mut record,
+        );
+        record
+    }
+
+    #[inline]
+    fn judge(&self, record: Record) -> Settled {
+        Settled::new(record, self.plan.config.by_id(self.handoff.class()).1)
+    }
+
+    #[inline]
+    fn count(
+        &self,
+        slot: Slot,
+        settled: &Settled,
+        at: Tick,
+        counted_in: Option<SetId>,
+        gaps: &[u32],
+    ) {
+        self.shard.close(Closing {
+            slot: Some(slot),
+            plan: &self.plan,
+            class: self.handoff.class(),
+            at,
+            counted: self.handoff.counted(),
+            counted_in,
+            settled,
+            gaps,
+        });
+    }
+}

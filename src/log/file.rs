@@ -1,0 +1,78 @@
+//! A log file that follows its path when it is rotated or deleted.
+
+use std::fs::{self, File, Metadata, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{self, Path, PathBuf};
+
+use super::writer::Output;
+
+pub(super) struct LogFile {
+    /// Absolute, since the process may change its directory.
+    path: PathBuf,
+    file: File,
+    opened: Metadata,
+    /// Whether it ended in part of a line when it was opened, until the writer has been told.
+    was_torn: Option<bool>,
+}
+
+impl LogFile {
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        let file = OpenOptions::new().append(true).create(true).open(path)?;
+        let opened = file.metadata()?;
+        // A pipe or a device has no length, and nothing to read back. Where the end of a file
+        // cannot be read, a blank line does less harm than two records on one.
+        let is_torn = opened.len() > 0 && !ends_in_newline(path).unwrap_or(false);
+        Ok(Self {
+            path: path::absolute(path)?,
+            file,
+            opened,
+            was_torn: Some(is_torn),
+        })
+    }
+}
+
+impl Output for LogFile {
+    fn prepare(&mut self, is_torn: &mut bool) -> &mut dyn Write {
+        let is_at_path =
+            || fs::metadata(&self.path).is_ok_and(|found| is_same(&found, &self.opened));
+        // If no new file can be made, a renamed one is better than none.
+        if self.opened.is_file()
+            && !is_at_path()
+            && let Ok(new) = Self::open(&self.path)
+        {
+            *self = new;
+        }
+        *is_torn = self.was_torn.take().unwrap_or(*is_torn);
+        &mut self.file
+    }
+
+    #[cfg(unix)]
+    fn confirm(&mut self) -> io::Result<()> {
+        use std::os::unix::fs::MetadataExt;
+        if self.opened.is_file() && self.file.metadata()?.nlink() == 0 {
+            return Err(io::Error::new(
+                io::ErrorKind::NotFound,
+                "the file was deleted",
+            ));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(unix)]
+fn is_same(one: &Metadata, other: &Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    (one.dev(), one.ino()) == (other.dev(), other.ino())
+}
+
+#[cfg(not(unix))]
+fn is_same(one: &Metadata, other: &Metadata) -> bool {
+    one.created().ok() == other.created().ok()
+}
+
+fn ends_in_newline(path: &Path) -> io::Result<bool> {
+    let (mut file, mut last) = (File::open(path)?, [0]);
+    file.seek(SeekFrom::End(-1))?;
+    file.read_exact(&mut last)?;
+    Ok(last == *b"\n")
+}

@@ -1,0 +1,87 @@
+//! From a timeline to the times of a record.
+
+use std::time::Duration;
+
+use super::tokens::Output;
+use super::{Reports, Timeline};
+use crate::Record;
+use crate::model::verdict::Seen;
+use crate::support::clock::{Scale, Tick};
+use crate::support::micros;
+
+/// A request's life, on one clock.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Span {
+    pub(crate) arrival: Tick,
+    pub(crate) end: Tick,
+    pub(crate) scale: Scale,
+}
+
+impl Timeline {
+    /// Fills in the times and counts of a request that ended at `span.end`.
+    ///
+    /// No time comes out under what upkeep has `seen` and counted, even if a token won the race.
+    #[inline]
+    pub(crate) fn measure(&self, span: Span, seen: &Seen, reports: &Reports, record: &mut Record) {
+        let Span {
+            arrival,
+            end,
+            scale,
+        } = span;
+        let output = reports.output(self.chunks, self.tokens);
+        record.finish = self.finish;
+        record.chunks = Some(self.chunks);
+        record.answer_chunks = Some(self.chunks - self.reasoning_chunks());
+        record.output_tokens = Some(output.total);
+        record.tokens_reported = Some(output.is_reported);
+
+        let since_arrival =
+            |tick, seen| Duration::from_micros(scale.micros(arrival, tick).max(seen));
+        record.e2e = Some(since_arrival(end.max(self.last), seen.e2e));
+        if self.chunks == 0 {
+            return;
+        }
+        record.ttft = Some(since_arrival(self.first, seen.ttft));
+        record.ttfa = self
+            .first_answer()
+            .map(|first| since_arrival(first, seen.ttfa.max(seen.ttft)));
+        record.ttlt = Some(since_arrival(self.last, seen.ttlt));
+
+        let trailing =
+            (self.silence_before_finish()).unwrap_or_else(|| self.silence_until(end, scale));
+        let max_gap = self.longest_gap.max(trailing).max(seen.max_gap);
+        if record.is_streamed() || seen.max_gap > 0 {
+            record.max_gap = Some(Duration::from_micros(max_gap));
+        }
+        if !record.is_streamed() {
+            return;
+        }
+        if let Some(rest) = &self.uncommon {
+            record.reading_pace = rest.reading_pace;
+            record.reader_wait = self.reader_wait(&output, reports, trailing);
+        }
+        if self.chunks == 1 {
+            return;
+        }
+        record.p99_gap = Some(Duration::from_micros(self.gaps.p99(self.longest_gap)));
+        let after_first = output.streamed_per_choice() - f64::from(self.first_chunk_tokens);
+        if after_first >= 1.0 {
+            let paused = self.uncommon.as_ref().map_or(0, |rest| rest.paused_between);
+            let streaming = scale.exact_micros(Tick(self.first.0 + paused), self.last);
+            record.tpot = Some(Duration::from_micros(
+                (streaming / after_first + 0.5) as u64,
+            ));
+        }
+    }
+
+    fn reader_wait(&self, output: &Output, reports: &Reports, trailing: u64) -> Option<Duration> {
+        let rest = self.uncommon.as_ref()?;
+        let has_text = self.chunks > rest.reasoning_chunks + rest.item_chunks;
+        let reader = rest.reader.as_ref().filter(|_| has_text)?;
+        let counted = self.tokens.saturating_sub(rest.reasoning_tokens).max(1);
+        let read = reports.answer_per_choice(output, counted, rest.reasoning_tokens);
+        let pace = micros::round(rest.reading_pace?) as f64 * read / counted as f64;
+        let wait = reader.longest_wait(self.gaps.kept(), trailing, pace);
+        Some(Duration::from_micros(wait))
+    }
+}
