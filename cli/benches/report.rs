@@ -1,20 +1,25 @@
-//! How fast `goodput report` reads, and how often `goodput gate` is right.
+//! How the time and memory of `goodput report` grow from some records to ten times as many.
 //!
-//! `cargo bench -p goodput-cli --bench report -- [speed [RECORDS] | gate [PAIRS [RATE]]]`
+//! `cargo bench -p goodput-cli --bench report -- [RECORDS [log | json | csv]...]`
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Distribution, LogNormal};
 
 const GOODPUT: &str = env!("CARGO_BIN_EXE_goodput");
 const SLO: &str = "ttft=1s,tpot=40ms";
+const SHAPES: [(&str, Shape); 3] = [
+    ("log", Shape::OurLog),
+    ("json", Shape::OtherJson),
+    ("csv", Shape::Csv),
+];
 
 fn main() -> anyhow::Result<()> {
     let mut args: Vec<String> = std::env::args().skip(1).collect();
@@ -23,46 +28,55 @@ fn main() -> anyhow::Result<()> {
         return Ok(());
     };
     args.remove(flag);
-    let number =
-        |index: usize, default: u64| args.get(index).map_or(Ok(default), |arg| arg.parse());
-    let folder = tempfile::tempdir()?;
-    match args.first().map(String::as_str) {
-        None | Some("speed") => speed(folder.path(), number(1, 1_000_000)?),
-        Some("gate") => gate(folder.path(), number(1, 200)?, number(2, 6)?),
-        Some(other) => bail!("{other:?} is neither speed nor gate"),
+    let records = args.first().map_or(Ok(1_000_000), |arg| arg.parse())?;
+    let mut shapes = Vec::new();
+    for name in args.iter().skip(1) {
+        let known = SHAPES.iter().find(|(known, _)| known == name);
+        shapes.push(*known.with_context(|| format!("{name:?} is not log, json or csv"))?);
     }
-}
-
-fn speed(folder: &Path, records: u64) -> anyhow::Result<()> {
-    let path = folder.join("records");
-    for shape in [Shape::OurLog, Shape::OtherJson, Shape::Csv] {
-        write_records(&path, records, shape)?;
-        let megabytes = path.metadata()?.len() / 1_000_000;
-        let started = Instant::now();
-        let output = folder.join("report.json");
-        let mut report = Command::new(GOODPUT)
-            .args(["report", "--json", "--slo", SLO])
-            .arg(&path)
-            .stdout(File::create(&output)?)
-            .spawn()?;
-        let mut peak = None;
-        while report.try_wait()?.is_none() {
-            peak = peak_megabytes(report.id()).or(peak);
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        let seconds = started.elapsed().as_secs_f64();
-
-        let report: serde_json::Value = serde_json::from_slice(&std::fs::read(output)?)?;
-        ensure!(
-            report["classes"]["default"]["requests"] == records,
-            "records were lost"
-        );
-        let peak = peak.map_or("unknown".to_owned(), |peak| format!("{peak} MB"));
+    let folder = tempfile::tempdir()?;
+    for &(name, shape) in if shapes.is_empty() {
+        &SHAPES[..]
+    } else {
+        &shapes
+    } {
+        let [few, many] =
+            [records, records * 10].map(|records| measure(folder.path(), name, shape, records));
         println!(
-            "{records} records, {shape:?}, {megabytes} MB: {seconds:.2} s, peak memory {peak}"
+            "{name}: ten times the records took {:.1} times as long",
+            many? / few?
         );
     }
     Ok(())
+}
+
+/// Times the whole command, from a file to JSON, in seconds.
+fn measure(folder: &Path, name: &str, shape: Shape, records: u64) -> anyhow::Result<f64> {
+    let (path, output) = (folder.join("records"), folder.join("report.json"));
+    write_records(&path, records, shape)?;
+    let megabytes = path.metadata()?.len() / 1_000_000;
+
+    let started = Instant::now();
+    let mut report = Command::new(GOODPUT)
+        .args(["report", "--json", "--slo", SLO])
+        .arg(&path)
+        .stdout(File::create(&output)?)
+        .spawn()?;
+    let mut peak = None;
+    while report.try_wait()?.is_none() {
+        peak = peak_megabytes(report.id()).or(peak);
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let seconds = started.elapsed().as_secs_f64();
+
+    let report: serde_json::Value = serde_json::from_slice(&std::fs::read(output)?)?;
+    ensure!(
+        report["classes"]["default"]["requests"] == records,
+        "records were lost"
+    );
+    let peak = peak.map_or("unknown".to_owned(), |peak| format!("{peak} MB"));
+    println!("{name}: {records} records, {megabytes} MB: {seconds:.2} s, peak memory {peak}");
+    Ok(seconds)
 }
 
 /// The process's high-water mark, where the system is Linux.
@@ -76,7 +90,7 @@ fn peak_megabytes(process: u32) -> Option<u64> {
 
 #[derive(Clone, Copy, Debug)]
 enum Shape {
-    /// Every key of a live record.
+    /// The keys of a live record, with a stage, a label and an attribute.
     OurLog,
     /// The same without a verdict, as another program would write it.
     OtherJson,
@@ -103,7 +117,7 @@ fn write_records(path: &Path, records: u64, shape: Shape) -> anyhow::Result<()> 
             random.random_range(100..20_000),
             random.random_range(2..500),
         );
-        let (model, cached) = (index % 3, index % 2 * 64);
+        let (model, cached, tenant) = (index % 3, index % 2 * 64, index % 20);
         let (ttlt, gap, queue) = (ttft + tpot * f64::from(output - 1), tpot * 3.0, ttft / 2.0);
         let verdict = match shape {
             Shape::Csv => {
@@ -121,56 +135,17 @@ fn write_records(path: &Path, records: u64, shape: Shape) -> anyhow::Result<()> 
             file,
             "{{\"v\":1,\"id\":\"r-{index}\",\"started_at\":\"{arrival}\",\"class\":\"chat\",\
              \"model\":\"model-{model}\",\"route\":\"/v1/chat/completions\",\"streamed\":true,\
-             \"outcome\":\"completed\",\"finish\":\"stop\",\"status\":200,\"ttft_ms\":{ttft:.3},\
+             \"outcome\":\"completed\",\"finish\":\"stop\",\"finish_word\":\"stop\",\
+             \"status\":200,\"ttft_ms\":{ttft:.3},\
              \"ttlt_ms\":{ttlt:.3},\"e2e_ms\":{ttlt:.3},\"tpot_ms\":{tpot:.3},\"max_gap_ms\":{gap:.3},\
              \"p99_gap_ms\":{gap:.3},\"input_tokens\":{input},\"cached_tokens\":{cached},\
              \"output_tokens\":{output},\"target_tokens\":512,\"tokens_reported\":true,\
              \"chunks\":{output},\"stages_ms\":{{\"queue\":{queue:.3}}},\"retries\":0,\
+             \"ttfa_ms\":{ttft:.3},\"answer_chunks\":{output},\"reader_wait_ms\":{queue:.3},\
+             \"reading_pace_ms\":50.0,\"labels\":{{\"tenant\":\"t{tenant}\"}},\
              \"fallback\":false,\"attributes\":{{\"build\":\"a1\"}}{verdict}}}"
         )?;
     }
-    Ok(file.flush()?)
-}
-
-/// Gates simulated runs against a baseline with another seed: as they are, and with slower decode.
-fn gate(folder: &Path, pairs: u64, rate: u64) -> anyhow::Result<()> {
-    let goodput = |args: &str| {
-        let mut command = Command::new(GOODPUT);
-        command
-            .current_dir(folder)
-            .args(args.split(' '))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        command
-            .status()?
-            .code()
-            .filter(|&code| code < 2)
-            .with_context(|| format!("goodput {args}"))
-    };
-    let sim = format!("sim --slo {SLO} --rate {rate} --duration 300s --cap 96");
-    let slower = "--decode-base 7.2ms --decode-per-sequence 0.3ms";
-    let (mut false_alarms, mut with_target, mut caught) = (0, 0, 0);
-    for pair in 0..pairs {
-        let run = |name: &str| format!("{pair}-{name}.jsonl");
-        let (baseline, same, slow) = (run("baseline"), run("same"), run("slow"));
-        goodput(&format!("{sim} --seed {} --out {baseline}", 3 * pair))?;
-        goodput(&format!("{sim} --seed {} --out {same}", 3 * pair + 1))?;
-        goodput(&format!(
-            "{sim} --seed {} --out {slow} {slower}",
-            3 * pair + 2
-        ))?;
-        // A low target leaves it to the comparison, which is what is measured here.
-        let gate = format!("gate --slo {SLO},target=1% --baseline {baseline}");
-        false_alarms += goodput(&format!("{gate} {same}"))?;
-        with_target += goodput(&format!("gate --slo {SLO} --baseline {baseline} {same}"))?;
-        caught += goodput(&format!("{gate} {slow}"))?;
-        for name in [baseline, same, slow] {
-            std::fs::remove_file(folder.join(name))?;
-        }
-    }
-    println!(
-        "{rate} requests a second, {pairs} pairs: {false_alarms} false alarms \
-         ({with_target} fail with a target of 99% too); 20% slower decode caught in {caught}"
-    );
-    Ok(())
+    // Otherwise the system would write the file out while the command is timed.
+    Ok(file.into_inner()?.sync_all()?)
 }

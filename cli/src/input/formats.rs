@@ -2,6 +2,7 @@
 
 use anyhow::{Context, bail, ensure};
 use goodput::Vocabulary;
+use goodput::internal::bounded;
 
 use super::peers::{self, aiperf, arrays, guidellm, llmperf};
 use super::records::{self, Field, Parsed};
@@ -9,7 +10,7 @@ use super::sink::Sink;
 use super::text::header::Layout;
 use super::text::objects::Objects;
 use super::text::source::Source;
-use super::text::table::Table;
+use super::text::table::{MAX_UNREAD, Table};
 use super::text::{json, parallel};
 use super::trace::is_trace;
 use crate::analysis::Format;
@@ -43,6 +44,10 @@ pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
         !(could_be_a_trace && sink.is_empty()),
         "this is a trace, which has no latencies; replay it with sim --trace or bench --trace"
     );
+    if format == Some(Format::JsonLines) {
+        let unread = keys.iter().filter(|key| Field::named(key).is_none());
+        note_unread("keys", unread.map(|key| bounded(key)), sink);
+    }
     format.context(
         "this is neither JSON lines nor a table whose header names a time in milliseconds, \
          such as ttft_ms or e2e_ms",
@@ -56,11 +61,7 @@ fn read_table(mut table: Table<Field>, sink: &mut Sink<'_>) -> anyhow::Result<Fo
             Err(problem) => sink.bad_line(line, &problem),
         }
     }
-    if !table.unread.is_empty() {
-        let names = table.unread.join(", ");
-        sink.remarks
-            .say(format!("these columns are not read: {names}."));
-    }
+    note_unread("columns", table.unread.iter().map(String::as_str), sink);
     sink.note_if_cut_short(table.cut_short_at());
     Ok(Format::Csv)
 }
@@ -94,4 +95,13 @@ fn parse_object(object: &str, vocabulary: &Vocabulary) -> Result<(Parsed, Format
             (records::of_object(object, vocabulary)?, Format::JsonLines)
         },
     )
+}
+
+/// One of them may say which requests failed.
+fn note_unread<'a>(what: &str, names: impl Iterator<Item = &'a str>, sink: &mut Sink<'_>) {
+    let names: Vec<_> = names.take(MAX_UNREAD).collect();
+    if !names.is_empty() {
+        sink.remarks
+            .say(format!("these {what} are not read: {}.", names.join(", ")));
+    }
 }

@@ -51,6 +51,7 @@ fn every_sign_of_a_failure_counts() {
             "failed",
         ),
         ("error_code", json!(-1), "failed"),
+        ("streamError", json!("EOF"), "failed"),
         ("exception", json!("ReadTimeout()"), "timed_out"),
         ("finish", json!("abort"), "failed"),
         ("finish_reason", json!("timed_out"), "timed_out"),
@@ -70,6 +71,7 @@ fn what_is_no_sign_of_a_failure_does_not_count() {
         ("error", json!("")),
         ("error", json!({"code": null, "message": ""})),
         ("error_code", json!(0)),
+        ("std_error", json!(0.3)),
         ("result", json!("No")),
         ("response", json!("{\"error\": \"written by the model\"}")),
         ("finish_reason", json!("end_turn")),
@@ -84,6 +86,16 @@ fn a_word_that_nobody_has_listed_is_a_bad_line() {
     let report = report("ttft_ms,status\n5,200\n5,pending\n", SLO);
     assert_eq!(counts(&report["classes"]["default"]), [1, 1, 0, 0]);
     assert_has(&report["input"]["problems"], "pending");
+}
+
+#[test]
+fn a_line_that_only_says_ok_is_no_request_and_unread_keys_are_named() {
+    let report = report(
+        "{\"ttft_ms\":5,\"went_wrong\":true}\n{\"status\":\"ok\"}",
+        SLO,
+    );
+    assert_eq!(report["input"]["problems"][0]["line"], 2);
+    assert_has(&report["warnings"], "these keys are not read: went_wrong.");
 }
 
 #[test]

@@ -40,7 +40,8 @@ fn a_table_reads_the_same_however_it_was_saved() {
     );
     let continental = CSV.replace(',', ";").replace('.', ",");
     let utf16 = format!("\u{feff}{}", CSV.replace(',', "\t"));
-    let variants: [Vec<u8>; 12] = [
+    let variants: [Vec<u8>; 13] = [
+        format!("```csv\n{CSV}# the end\n```\n").into(),
         format!("{CSV}Total,,,1364.9,32364.9,1102\n").into(),
         format!("\u{feff}{}", CSV.replace('\n', "\r\n")).into(),
         CSV.replace('\n', "\r").into(),
@@ -83,7 +84,8 @@ fn json_lines_read_the_same_however_they_were_saved() {
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
         .collect();
-    let variants: [Vec<u8>; 8] = [
+    let variants: [Vec<u8>; 9] = [
+        format!("```json\n// January\n{log}```\n").into(),
         json!(objects).to_string().into(),
         format!("{:#}", json!(objects)).into(),
         objects

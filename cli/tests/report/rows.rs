@@ -24,6 +24,7 @@ fn a_stray_quotation_mark_swallows_no_rows() {
         table(&[(31, "\"a"), (101, "\"a")]),
         table(&[(31, "\"a"), (32, "a\"")]),
         table(&[(31, "\"a"), (101, "a\"")]),
+        table(&[(31, "\"a\nfailed,,a\"")]),
         endless,
     ] {
         let message = Folder::with("log", content).error(&format!("gate log {SLO}"));
@@ -50,6 +51,15 @@ fn rows_are_read_by_the_latest_header() {
         (counts(&class), &class["ttft_ms"]["max"]),
         ([3, 2, 1, 0], &json!(100.0))
     );
+}
+
+#[test]
+fn a_row_of_words_is_no_header() {
+    let report = report(
+        "outcome,ttft_ms\ncompleted,5\ncompleted,soon\nfailed,error\n",
+        SLO,
+    );
+    assert_eq!(report["input"]["bad_lines"], 2);
 }
 
 #[test]

@@ -213,14 +213,18 @@ impl Draft {
         if let (Some(problem), Outcome::Completed) = (marker, record.outcome) {
             return Err(problem);
         }
-        if record.outcome_assumed && !has_time {
+        // A line such as `{"status":"ok"}` need not be a request at all.
+        let needs_a_time = outcome.is_none() && record.outcome == Outcome::Completed;
+        if needs_a_time && !has_time {
             return Err("it has neither a time, such as ttft_ms, nor an outcome".to_owned());
         }
         if has_verdict {
             return Ok(Parsed { record, remark });
         }
         derive::missing_times(&mut record)?;
-        check_not_all_zero(&record)?;
+        if needs_a_time {
+            check_not_all_zero(&record)?;
+        }
         // Whole milliseconds may have been rounded in different ways.
         let is_reversed = (record.ttft.zip(record.e2e))
             .is_some_and(|(ttft, e2e)| ttft > e2e + Duration::from_millis(1));
@@ -239,7 +243,7 @@ fn check_not_all_zero(record: &Record) -> Result<(), String> {
         .iter()
         .any(|&time| record.time(time).is_some());
     let has_no_output = record.chunks.or(record.output_tokens) == Some(0);
-    if record.outcome_assumed && !has_time && !has_no_output {
+    if !has_time && !has_no_output {
         return Err("its times are all zero, and it has no outcome".to_owned());
     }
     Ok(())

@@ -53,9 +53,34 @@ impl Sign {
             "cancelled" | "canceled" => Self::Flag(Outcome::Cancelled),
             "aborted" | "incomplete" => Self::Flag(Outcome::CutOff),
             "rejected" | "throttled" | "rate_limited" => Self::Flag(Outcome::Rejected),
+            _ if names_an_error(name) => Self::Error,
             _ => return None,
         })
     }
+}
+
+/// `stream_error` or `client_error_message`, but not a statistic or an earlier try's error.
+fn names_an_error(name: &str) -> bool {
+    const ENDS: [&str; 8] = [
+        "_error",
+        "_error_code",
+        "_error_message",
+        "_error_msg",
+        "_error_type",
+        "_exception",
+        "_failed",
+        "_failure",
+    ];
+    const OTHER_STARTS: [&str; 16] = [
+        "std", "standard", "mean", "abs", "absolute", "relative", "last", "prev", "previous",
+        "first", "retry", "on", "ignore", "num", "n", "total",
+    ];
+    ENDS.iter().any(|end| name.ends_with(end))
+        && name
+            .split('_')
+            .next()
+            .is_some_and(|start| !OTHER_STARTS.contains(&start))
+        && !name.contains("_on_")
 }
 
 /// What a row has said so far, beyond what the record keeps.
@@ -153,11 +178,11 @@ impl Signs {
             record.finish_word = self.stop_reason.take().map(Into::into);
         }
         let stated = stated.map(|stated| by_own_vocabulary(record, stated, vocabulary));
-        let broken = read_finish_word(record, vocabulary);
         if let (Some(stated), true) = (stated, has_verdict) {
             record.outcome = stated;
             return None;
         }
+        let broken = read_finish_word(record, vocabulary);
 
         // A program that does not speak HTTP may leave its status at zero.
         let is_said_to_be_whole = stated.is_some() || self.says_success;

@@ -12,6 +12,8 @@ use super::values::{self, Decimal, decode, snake_case};
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How far down the header may stand, below titles and empty rows.
 const MAX_LINES_ABOVE_HEADER: usize = 50;
+/// As many as a spreadsheet has.
+const MAX_COLUMNS: usize = 16_384;
 
 /// What a column means to the reader of one kind of table.
 pub trait Meaning: Sized {
@@ -82,6 +84,10 @@ impl<M: Meaning> Header<M> {
     }
 
     pub fn check(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.0.len() <= MAX_COLUMNS,
+            "the header has more than the limit of 16,384 columns"
+        );
         let mut names = HashSet::new();
         for Column { name, .. } in self.0.iter().filter(|column| column.meaning.is_some()) {
             ensure!(
@@ -98,17 +104,56 @@ impl<M: Meaning> Header<M> {
         last.map_or(0, |last| last + 1)
     }
 
-    /// Whether `line`, taken by itself and with no regard to quotation marks, would be a row.
-    pub fn fits(&self, line: &[u8], delimiter: u8) -> bool {
-        let cells: Vec<_> = line.split(|&byte| byte == delimiter).collect();
-        let numbers: Vec<_> = (self.0.iter().zip(&cells))
-            .filter(|(column, _)| column.holds_numbers())
-            .map(|(_, cell)| decode(cell).trim().trim_matches('"').to_owned())
-            .filter(|cell| !values::is_missing(cell))
+    /// Whether this row of words is a header of the same kind as `other`.
+    pub fn resembles(&self, other: &Self) -> bool {
+        if self.0.len() < other.width() {
+            return false;
+        }
+        let stem = |column: &Column<M>| {
+            snake_case(&column.name)
+                .split('_')
+                .next()
+                .map(str::to_owned)
+        };
+        let stems: HashSet<_> = other
+            .0
+            .iter()
+            .filter(|column| column.holds_numbers())
+            .map(stem)
             .collect();
-        (self.width()..=self.0.len()).contains(&cells.len())
-            && !numbers.is_empty()
-            && numbers.iter().all(|cell| values::is_number(cell))
+        let mut pairs = self.0.iter().zip(&other.0);
+        pairs.any(|(own, other)| {
+            stems.contains(&stem(own)) || (other.meaning.is_some() && own.name == other.name)
+        })
+    }
+
+    /// Whether `line`, taken by itself, would be a row with a number in it.
+    pub fn fits(&self, line: &[u8], delimiter: u8) -> bool {
+        self.numbers_in(line, delimiter) > Some(0)
+    }
+
+    /// How many numbers `line` has, if it would be a row with no regard to quotation marks.
+    pub fn numbers_in(&self, line: &[u8], delimiter: u8) -> Option<usize> {
+        let cells: Vec<_> = line.split(|&byte| byte == delimiter).collect();
+        if !(self.width()..=self.0.len()).contains(&cells.len()) {
+            return None;
+        }
+        let mut numbers = 0;
+        for (_, cell) in self
+            .0
+            .iter()
+            .zip(cells)
+            .filter(|(column, _)| column.holds_numbers())
+        {
+            let cell = decode(cell);
+            let cell = cell.trim().trim_matches('"');
+            if values::is_number(cell) {
+                numbers += 1;
+            } else if !values::is_missing(cell) {
+                return None;
+            }
+        }
+        Some(numbers)
     }
 }
 

@@ -70,3 +70,11 @@ impl Lines {
         !self.is_closed && self.was_cut_short()
     }
 }
+
+/// A comment, or the fence around text that was copied from Markdown.
+pub fn is_comment(line: &[u8]) -> bool {
+    let marks: [&[u8]; 3] = [b"# ", b"//", b"```"];
+    marks
+        .iter()
+        .any(|mark| line.trim_ascii_start().starts_with(mark))
+}

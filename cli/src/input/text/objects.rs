@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader};
 
-use super::lines::{Lines, MAX_LINE_BYTES};
+use super::lines::{Lines, MAX_LINE_BYTES, is_comment};
 use super::source::Source;
 
 pub enum Objects {
@@ -49,7 +49,7 @@ impl Objects {
             Self::Spread(spread) => spread.next(),
             Self::OneALine(lines) => {
                 while lines.advance()? {
-                    if !lines.line().trim_ascii().is_empty() {
+                    if !lines.line().trim_ascii().is_empty() && !is_comment(lines.line()) {
                         return Ok(Some((lines.number, lines.line().trim_ascii())));
                     }
                 }

@@ -3,16 +3,20 @@
 use std::borrow::Cow;
 use std::io::{self, Read};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use csv::{ByteRecord, Reader};
+use goodput::internal::bounded;
 use memchr::memmem;
 
 use super::header::{Column, Content, Header, Layout, Meaning, reader};
-use super::lines::{Lines, MAX_LINE_BYTES};
+use super::lines::{Lines, MAX_LINE_BYTES, is_comment};
 use super::remarks::Remarks;
 use super::source::Source;
 use super::totals::{Reading, Totals};
 use super::values::{self, Decimal, Notation, decode};
+
+/// How many of the names that are not read are told.
+pub const MAX_UNREAD: usize = 20;
 
 pub struct Table<M> {
     layout: Layout<M>,
@@ -94,7 +98,10 @@ impl<M: Meaning> Table<M> {
                     _ => {}
                 }
             }
-            if self.row.iter().all(is_blank) || self.take_if_header(line)? {
+            // With more cells it may be a row whose id begins so.
+            let is_remark =
+                self.row.len() == 1 && self.layout.header.width() > 1 && is_comment(&self.row[0]);
+            if is_remark || self.row.iter().all(is_blank) || self.take_if_header(line)? {
                 continue;
             }
             let decimal = self.decimal(line)?;
@@ -161,7 +168,10 @@ impl<M: Meaning> Table<M> {
                 .iter()
                 .filter(|cell| cell.contains(&b'\n'))
                 .all(&mut is_well_quoted)
-            || lines.filter(|line| header.fits(line, *delimiter)).count() > 1
+            || lines
+                .filter(|line| header.numbers_in(line, *delimiter).is_some())
+                .count()
+                > 1
     }
 
     /// Files that were joined with `cat` have a header each, and their columns may differ.
@@ -182,40 +192,25 @@ impl<M: Meaning> Table<M> {
                 .with_context(|| format!("line {line}"))?;
             return Ok(true);
         }
-        // `ttft_s` in place of `ttft_ms`, say. The rows below it would be read by the wrong names.
-        let stem = |column: &Column<M>| {
-            values::snake_case(&column.name)
-                .split('_')
-                .next()
-                .map(str::to_owned)
-        };
-        let stems: Vec<_> = self
-            .layout
-            .header
-            .0
-            .iter()
-            .filter(|column| column.meaning.is_some())
-            .map(stem)
-            .collect();
-        let is_alike =
-            |column: &Column<M>| column.meaning.is_some() || stems.contains(&stem(column));
-        if self.row.len() >= self.layout.header.width()
-            && numbers().all(|cell| !values::is_missing(&cell))
-            && header.0.iter().any(is_alike)
-        {
-            bail!("line {line} is another header, which lacks the columns that are needed");
-        }
+        // The rows below a header with `ttft_s` for `ttft_ms` would be read by the wrong names.
+        let has_words_for_numbers = numbers().all(|cell| !values::is_missing(&cell));
+        ensure!(
+            !(has_words_for_numbers && header.resembles(&self.layout.header)),
+            "line {line} is another header, which lacks the columns that are needed"
+        );
         Ok(false)
     }
 
     fn take_up_header(&mut self) -> anyhow::Result<()> {
-        const MAX_UNREAD: usize = 20;
         self.layout.header.check()?;
         self.totals = Totals::default();
         for Column { name, meaning } in &self.layout.header.0 {
-            let is_new = meaning.is_none() && !name.is_empty() && !self.unread.contains(name);
+            let name = bounded(name);
+            let is_new = meaning.is_none()
+                && !name.is_empty()
+                && self.unread.iter().all(|seen| seen != name);
             if is_new && self.unread.len() < MAX_UNREAD {
-                self.unread.push(name.clone());
+                self.unread.push(name.to_owned());
             }
         }
         Ok(())
