@@ -10,10 +10,12 @@ macro_rules! pages {
 
 pages! {
     readme: "../README.md",
+    clients: "../docs/clients.md",
     configuration: "../docs/configuration.md",
     contract: "../docs/contract.md",
     embedding: "../docs/embedding.md",
     formats: "../docs/formats.md",
+    grpc: "../docs/grpc.md",
     http: "../docs/http.md",
     metrics: "../docs/metrics.md",
 

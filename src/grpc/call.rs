@@ -1,4 +1,3 @@
-use std::thread;
 use std::time::Duration;
 
 use futures_core::Stream;
@@ -86,8 +85,7 @@ impl Call {
         let (request, http_status) = (self.tracker.handle(), http_status(status));
         request.set_status(http_status);
         request.set_attribute("grpc_code", &format!("{:?}", status.code()));
-        let decided = (http_status == 499).then_some(Outcome::Cancelled);
-        let outcome = match decided.or(Outcome::from_status(http_status)) {
+        let outcome = match request.config().vocabulary().outcome_of(http_status) {
             Some(Outcome::Cancelled) if self.is_at_deadline() => Outcome::TimedOut,
             // An answer that has begun and then breaks is no mistake of the caller's.
             Some(Outcome::Invalid | Outcome::Unreadable) if self.has_message => Outcome::Failed,
@@ -116,15 +114,16 @@ impl Drop for Call {
         if self.tracker.is_settled() {
             return;
         }
-        self.tracker
-            .close(if self.is_polling || thread::panicking() {
-                Outcome::Dropped
-            } else if self.tracker.is_whole() {
-                Outcome::Completed
-            } else if self.is_at_deadline() {
-                Outcome::TimedOut
-            } else {
-                Outcome::Cancelled
-            });
+        let unfinished = if self.is_at_deadline() {
+            Outcome::TimedOut
+        } else {
+            Outcome::Cancelled
+        };
+        let left = self.tracker.left_as(unfinished);
+        self.tracker.close(if self.is_polling {
+            Outcome::Dropped
+        } else {
+            left
+        });
     }
 }

@@ -48,11 +48,13 @@ where
         let this = self.project();
         let call = this.call;
         call.is_polling = true;
+        call.tracker.asked();
         let poll = this.messages.poll_next(cx);
         match &poll {
             Poll::Ready(Some(Ok(message))) => {
                 call.has_message = true;
                 (this.observe)(message, &mut call.tracker);
+                call.tracker.handed_over();
             }
             Poll::Ready(Some(Err(status))) => call.fail(status),
             Poll::Ready(None) => call.end_of_stream(),

@@ -3,6 +3,7 @@
 use super::Route;
 use super::measure::ClassRules;
 use super::route::{model_in_path, streams_by_default};
+use super::warnings::Warnings;
 use crate::RequestHandle;
 use crate::wire::request::Setting;
 
@@ -13,7 +14,8 @@ pub(super) struct Intent {
     streamed_class: Option<Box<str>>,
     streaming: Streaming,
     choices: u64,
-    /// The path or the body is that of a call to a model.
+    is_known_route: bool,
+    /// The body is that of a call to a model. The path alone could be a browser's preflight.
     expects_answer: bool,
     generates: bool,
 }
@@ -41,7 +43,8 @@ impl Intent {
                 Streaming::Unsaid
             },
             choices: 1,
-            expects_answer: route != Route::Other,
+            is_known_route: route != Route::Other,
+            expects_answer: false,
             generates: true,
         };
         if route == Route::Embedding {
@@ -55,10 +58,12 @@ impl Intent {
 
     /// `is_ours` says that no handler has taken the tracker, which would know better than a guess.
     pub(super) fn apply(&mut self, request: &RequestHandle, setting: Setting, is_ours: bool) {
+        self.expects_answer |=
+            self.is_known_route || matches!(setting, Setting::Model(_) | Setting::Stream(_));
         match setting {
             Setting::Model(model) => self.name_model(request, &model),
             Setting::Stream(is_streamed) => {
-                (self.streaming, self.expects_answer) = (Streaming::Known(is_streamed), true);
+                self.streaming = Streaming::Known(is_streamed);
                 request.set_streamed(is_streamed);
             }
             Setting::TokenCap(tokens) => {
@@ -107,6 +112,10 @@ impl Intent {
             (self.generates, self.streamed_class) = (false, None);
             self.streaming = Streaming::Known(false);
             request.set_streamed(false);
+            request.generates_nothing(self.rules.embedding.as_deref());
+            if self.rules.embedding.is_none() {
+                Warnings::embedding_without_class();
+            }
         }
     }
 
@@ -119,7 +128,6 @@ impl Intent {
     }
 
     fn name_model(&mut self, request: &RequestHandle, model: &str) {
-        self.expects_answer = true;
         // The class first, or the model's series would be made in a class that it never uses.
         if let Some(class) = self.rules.by_model.as_ref().and_then(|all| all.get(model))
             && self.streamed_class.as_deref() == Some(request.class())

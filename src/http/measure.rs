@@ -16,7 +16,6 @@ type Name = Cow<'static, str>;
 /// let measure = Measure::class("chat")
 ///     .model_class("deep-thought", "reasoning")
 ///     .non_streamed_class("batch")
-///     .embedding_class("search")
 ///     .label("tenant", "blue");
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -76,6 +75,7 @@ impl Measure {
     /// it to be an embedding or a reranking.
     ///
     /// Without this class such a call is excluded, so that it cannot raise the attainment of chat.
+    #[cfg(feature = "embeddings")]
     pub fn embedding_class(mut self, name: impl Into<Cow<'static, str>>) -> Self {
         self.rules.embedding = Some(name.into());
         self

@@ -28,11 +28,13 @@ impl Route {
     /// The kind of `path`, which has no query.
     pub fn of(path: &str) -> Self {
         match action(path) {
+            // Bedrock and Vertex call every kind of model in the same way.
+            "invoke" | "predict" if names_embedding_model(path) => Self::Embedding,
             "completions" | "completion" | "responses" | "messages" | "chat" | "generate"
             | "infill" | "interactions" | "generateContent" | "rawPredict" | "converse"
             | "invoke" | "invocations" => Self::Generation,
             "embeddings" | "embedding" | "embed" | "embed_all" | "embed_sparse" | "rerank"
-            | "reranking" | "embedContent" | "batchEmbedContents" => Self::Embedding,
+            | "reranking" | "pooling" | "embedContent" | "batchEmbedContents" => Self::Embedding,
             _ if streams_by_default(path) => Self::Generation,
             _ => Self::Other,
         }
@@ -54,14 +56,24 @@ pub(super) fn streams_by_default(path: &str) -> bool {
         )
 }
 
-/// Google names the model as `…/models/NAME:action`, and Bedrock as `…/model/NAME/action`.
+/// The model that the path of a known call names.
 pub(super) fn model_in_path(path: &str) -> Option<Cow<'_, str>> {
+    let model = escaped_model(path)?;
+    (Route::of(path) != Route::Other).then(|| percent_decoded(model))
+}
+
+fn names_embedding_model(path: &str) -> bool {
+    escaped_model(path).is_some_and(|model| model.contains("embed") || model.contains("rerank"))
+}
+
+/// Google names the model as `…/models/NAME:action`, and Bedrock as `…/model/NAME/action`.
+fn escaped_model(path: &str) -> Option<&str> {
     let resource = path.trim_end_matches('/').strip_suffix(action(path))?;
     let (_, model) = match resource.strip_suffix(':') {
         Some(resource) => resource.rsplit_once("/models/")?,
         None => resource.strip_suffix('/')?.rsplit_once("/model/")?,
     };
-    (Route::of(path) != Route::Other).then(|| percent_decoded(model))
+    Some(model)
 }
 
 /// The last segment of a path, or what follows the colon in it.

@@ -51,6 +51,14 @@ impl Settings {
         if let Some(class) = &measure.class {
             request.set_class(class);
         }
+        for (label, header) in &self.header_labels {
+            if let Some(value) = head.headers.get(header) {
+                request.set_label(label, &String::from_utf8_lossy(value.as_bytes()));
+            }
+        }
+        for (label, value) in &measure.labels {
+            request.set_label(label, value);
+        }
         let intent = Intent::new(request, head.uri.path(), measure.rules);
         Some(HttpHandle::new(tracker, intent))
     }

@@ -8,7 +8,8 @@ use http::{HeaderMap, StatusCode};
 use super::HttpHandle;
 use super::warnings::Warnings;
 use crate::support::clock::Tick;
-use crate::wire::{ReadOptions, Reader, Reading};
+use crate::timeline::Chunk;
+use crate::wire::{Content, ReadOptions, Reader, Reading};
 use crate::{Outcome, RequestHandle, Tracker};
 
 const STREAM_TYPES: [&str; 3] = [
@@ -106,6 +107,7 @@ impl Tap {
     #[inline]
     pub(super) fn begin_poll(&mut self) {
         self.is_polling = true;
+        self.meter.tracker.asked();
     }
 
     #[inline]
@@ -115,7 +117,9 @@ impl Tap {
 
     /// The consumer has its item, and the time until it polls again is its own.
     #[inline]
-    pub(super) fn hand_over(&mut self) {}
+    pub(super) fn hand_over(&mut self) {
+        self.meter.tracker.handed_over();
+    }
 
     #[inline]
     pub(super) fn is_settled(&self) -> bool {
@@ -187,6 +191,7 @@ impl Drop for Tap {
 impl Meter {
     fn reader(&self, options: ReadOptions) -> Reader {
         let mut reader = Reader::with_options(options);
+        reader.set_vocabulary(self.tracker.handle().config().vocabulary());
         if let Some(request) = &self.request {
             reader.expect_choices(request.intent().choices());
         }
@@ -200,11 +205,21 @@ impl Meter {
         }
     }
 
+    fn note_embedding(&self) {
+        match &self.request {
+            Some(request) => request.intent().generates_nothing(request),
+            None => _ = self.tracker.handle().generates_nothing(None),
+        }
+    }
+
     #[inline]
     fn apply(&mut self, now: Tick, reading: &Reading) {
         if let Some(streamed) = reading.streamed {
             // Ollama's stream of a single line looks like a document. Its label tells them apart.
             self.note_streamed(streamed || self.is_labelled_stream);
+        }
+        if reading.generates_nothing {
+            self.note_embedding();
         }
         if let Some(model) = &reading.model {
             self.tracker.handle().suggest_model(model);
@@ -216,10 +231,18 @@ impl Meter {
                 tokens_of_first_chunk(reading)
             };
             self.has_chunk = true;
-            self.tracker.tokens_at(now, tokens);
+            let chunk = match reading.content {
+                Content::Text => Chunk::Text,
+                Content::Reasoning => Chunk::Reasoning,
+                Content::Item => Chunk::Item,
+            };
+            self.tracker.chunk_at(now, tokens, chunk);
         }
         if let Some(usage) = reading.usage {
             self.tracker.handle().set_usage(usage);
+        }
+        if let Some(word) = &reading.finish_word {
+            self.tracker.handle().set_finish_word(word);
         }
         if let Some(finish) = reading.finish {
             self.tracker.finish_reason(finish);
@@ -230,8 +253,8 @@ impl Meter {
 }
 
 /// What a status means to the config that the request began with. `None` where the body decides.
-pub(super) fn outcome_of_status(_request: &RequestHandle, status: StatusCode) -> Option<Outcome> {
-    Outcome::from_status(status.as_u16())
+pub(super) fn outcome_of_status(request: &RequestHandle, status: StatusCode) -> Option<Outcome> {
+    request.config().vocabulary().outcome_of(status.as_u16())
 }
 
 /// TPOT leaves out all of the first chunk's tokens, and a running total tells how many they are.

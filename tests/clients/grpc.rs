@@ -200,6 +200,14 @@ async fn every_status_before_the_stream_and_in_the_trailers() {
 }
 
 #[tokio::test]
+async fn a_config_gives_a_status_its_outcome() {
+    let mut pair = Pair::new().await;
+    pair.client = Rig::toml("class.chat.completion_only = true\nstatuses.404 = 'failed'");
+    assert_eq!(pair.read("5|").await.1, Code::NotFound);
+    assert_eq!(pair.outcomes().await, [Invalid, Failed]);
+}
+
+#[tokio::test]
 async fn hanging_up_before_the_stream_is_cancelled() {
     let pair = Pair::new().await;
     let call = tokio::spawn(pair.call("hang|"));

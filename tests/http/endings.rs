@@ -122,11 +122,11 @@ fn the_size_hint_and_the_end_of_stream_pass_and_the_last_frame_ends_the_body() {
 }
 
 #[test]
-fn an_empty_body_is_cut_off() {
-    for headers in [SSE, &[]] {
+fn an_empty_body_is_cut_off_only_if_an_answer_was_promised() {
+    for (headers, outcome) in [(SSE, Outcome::CutOff), (&[], Outcome::Unreadable)] {
         let rig = Rig::new();
         let _never_polled = rig.respond_with(200, headers, Empty::<Bytes>::new());
-        assert_eq!(rig.only_record().outcome, Outcome::CutOff);
+        assert_eq!(rig.only_record().outcome, outcome);
     }
 }
 

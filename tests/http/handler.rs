@@ -242,7 +242,8 @@ async fn a_stream_that_was_not_foreseen_gets_the_limits_of_a_stream() {
 #[tokio::test]
 async fn an_empty_success_is_cut_off_if_the_request_was_for_a_model() {
     for (path, body, outcome) in [
-        ("/v1/messages", "", Outcome::CutOff),
+        ("/v1/messages", "{}", Outcome::CutOff),
+        ("/v1/messages", "", Outcome::Unreadable),
         ("/own", r#"{"model":"m"}"#, Outcome::CutOff),
         ("/own", "{}", Outcome::Unreadable),
     ] {
@@ -371,6 +372,33 @@ fn a_hang_up_is_a_cancellation_even_if_the_handler_holds_the_tracker() {
         (record.outcome, record.stages.len()),
         (Outcome::Cancelled, 1)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_says_what_a_drop_of_its_tracker_means() {
+    for (meaning, outcome) in [
+        (None, Outcome::Dropped),
+        (Some(Outcome::TimedOut), Outcome::TimedOut),
+    ] {
+        let rig = rig();
+        let handler = move |request: Request<RequestBody<()>>| async move {
+            let handle: &HttpHandle = request.extensions().get().unwrap();
+            let mut tracker = handle.take_tracker().unwrap();
+            meaning
+                .into_iter()
+                .for_each(|outcome| tracker.on_drop(outcome));
+            std::future::pending::<Response<String>>().await
+        };
+        let limited = service_fn(move |request| async move {
+            tokio::time::timeout(Duration::from_secs(1), handler(request)).await
+        });
+        rig.layer
+            .layer(limited)
+            .call(post("/", ()))
+            .await
+            .unwrap_err();
+        assert_eq!(rig.only_record().outcome, outcome);
+    }
 }
 
 #[test]

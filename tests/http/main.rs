@@ -2,7 +2,9 @@
 
 mod bedrock;
 mod cases;
+mod classes;
 mod client;
+mod consumers;
 mod corpus;
 mod dialects;
 mod differential;
@@ -17,3 +19,4 @@ mod reading;
 mod reasoning;
 mod rig;
 mod sockets;
+mod words;
