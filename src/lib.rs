@@ -37,6 +37,9 @@
 //! | add the class, model, usage or stages | [`RequestHandle`] |
 //! | see one request's result | [`Settled`]: its [`Record`] and [`Verdict`] |
 //! | see them all | [`Monitor::snapshot`], or the [metrics](metric) |
+//! | put them on a page of your own | [`Monitor::collect`] |
+//! | split them by tenant or backend | [`Label`]; to route by them, [`Recent`] |
+//! | change the limits, or stop | [`Monitor::reload`], [`Monitor::shutdown`] |
 //! | judge a saved record | [`Slo::judge`] |
 //! | test your instrumentation | [`ManualClock`] |
 //!
@@ -45,6 +48,9 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `metrics-0_24`, `metrics-0_25` (default) | export to the recorder of that version of `metrics` |
+//! | `metrics-0_23` | the same, for version 0.23 |
+//! | `prometheus-0_14`, `prometheus-client-0_25`, `prometheus-client-0_26` | a method of [`Monitor`] that gives a collector for that crate |
+//! | `opentelemetry-0_33` | a method of [`MonitorBuilder`] that exports to a meter |
 //! | `prometheus` | `prometheus::install`: a metrics page in one call |
 //! | `http` | `http`: a tower layer and a client reader for any LLM endpoint; `wire`: its readers |
 //! | `bedrock`, `cohere`, `gemini-interactions`, `sglang`, `embeddings`; `all-formats` | the readers of those formats |
@@ -81,6 +87,7 @@ pub mod prometheus;
 #[cfg(feature = "http")]
 pub mod wire;
 
+mod collectors;
 mod export;
 mod live;
 mod model;

@@ -3,6 +3,8 @@
 mod facade;
 #[cfg(feature = "prometheus")]
 pub(crate) mod installed;
+#[cfg(feature = "opentelemetry-0_33")]
+pub(crate) mod opentelemetry;
 mod trace;
 
 pub(crate) use facade::sinks as facade_sinks;

@@ -84,6 +84,14 @@ impl MonitorBuilder {
         self
     }
 
+    /// Also exports every metric to an OpenTelemetry meter, the histograms with our buckets.
+    #[cfg(feature = "opentelemetry-0_33")]
+    pub fn opentelemetry_0_33(mut self, meter: opentelemetry_0_33::metrics::Meter) -> Self {
+        self.sinks
+            .push(Box::new(export::opentelemetry::OpenTelemetry::new(meter)));
+        self
+    }
+
     /// Writes every settled request to `log`, off the request path.
     #[cfg(feature = "log")]
     pub fn log(mut self, log: RecordLog) -> Self {

@@ -218,8 +218,12 @@ impl Monitor {
         lock(totals).recent(value, || self.shared().age_now())
     }
 
+    pub(crate) fn shards(&self) -> &Arc<Shards> {
+        &self.0.shards
+    }
+
     pub(crate) fn shared(&self) -> &Shared {
-        self.0.shards.shared()
+        self.shards().shared()
     }
 
     pub(crate) fn uptime(&self) -> Duration {
