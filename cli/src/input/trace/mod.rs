@@ -1,6 +1,7 @@
 //! Recorded traffic to replay: when each request arrived, and how long its prompt and answer were.
 
 mod fields;
+mod file;
 mod order;
 #[cfg(test)]
 mod tests;
@@ -9,17 +10,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use goodput::Outcome;
 
-use self::fields::{Entry, Field};
+pub use self::file::is_trace;
+
+use self::fields::Entry;
+use self::file::File;
 use self::order::{Waiting, Window};
-use super::text::header::{Layout, Meaning};
-use super::text::json;
-use super::text::objects::Objects;
 use super::text::remarks::Remarks;
-use super::text::source::{self, Source};
-use super::text::table::Table;
 use crate::render::format::{count, counted};
 use crate::render::harmless;
 
@@ -27,8 +26,6 @@ use crate::render::harmless;
 pub const PREFIX_BLOCK_TOKENS: u64 = 512;
 /// A longer silence is a wrong timestamp, such as one of 1970.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30 * 86_400);
-const NOT_A_TRACE: &str = "this is not a trace. A trace is CSV or JSON lines with a time and two \
-    lengths, such as timestamp_ms, input_tokens and output_tokens";
 
 /// One request of a trace. Both lengths are at least 1.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,23 +65,6 @@ pub struct Trace {
     late_rows: u64,
     means: [Mean; 2],
     remarks: Remarks,
-}
-
-enum File {
-    Table(Box<Table<Field>>),
-    Objects(Objects),
-}
-
-/// Whether a file that begins with `head` has the columns or keys of a trace.
-pub fn is_trace(head: &[u8]) -> bool {
-    let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head);
-    if !Objects::begin(head) {
-        return Layout::<Field>::find(head).is_some();
-    }
-    let object = head.trim_ascii_start();
-    let keys = json::first_keys(object.strip_prefix(b"[").unwrap_or(object));
-    let fields: Vec<_> = keys.iter().filter_map(|key| Field::named(key)).collect();
-    Field::are_enough(&fields.iter().collect::<Vec<_>>())
 }
 
 impl Trace {
@@ -275,48 +255,6 @@ impl Iterator for Trace {
             (self.file, self.window) = (None, Window::new(0));
         }
         row.transpose()
-    }
-}
-
-impl File {
-    fn open(path: &Path) -> anyhow::Result<Self> {
-        const NO_PIPE: &str = "a trace is read more than once, so it must be a file and not a pipe";
-        ensure!(!source::is_stdin(path), NO_PIPE);
-        let source = Source::open(path, None)?;
-        ensure!(source.stored_bytes.is_some(), NO_PIPE);
-        let head = source.head();
-        if !Objects::begin(head)
-            && let Some(layout) = Layout::find(head)
-        {
-            Ok(Self::Table(Box::new(Table::new(source, layout)?)))
-        } else if Objects::occur_in(head) {
-            Ok(Self::Objects(Objects::new(source)))
-        } else {
-            bail!(NOT_A_TRACE)
-        }
-    }
-
-    fn next(
-        &mut self,
-        remarks: &mut Remarks,
-    ) -> anyhow::Result<Option<(u64, Result<Entry, String>)>> {
-        let (next, cut_short_at) = match self {
-            Self::Table(table) => {
-                let row = table.next(remarks)?;
-                let entry = row.map(|(line, row)| (line, row.and_then(|row| Entry::of_row(&row))));
-                (entry, table.cut_short_at())
-            }
-            Self::Objects(objects) => {
-                let object = objects.next()?;
-                let entry = object
-                    .map(|(line, object)| (line, json::parse_leniently(object, Entry::of_object)));
-                (entry, objects.cut_short_at())
-            }
-        };
-        if let (None, Some(line)) = (&next, cut_short_at) {
-            remarks.say(format!("the gzip stream is cut short after line {line}."));
-        }
-        Ok(next)
     }
 }
 
