@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use crate::args::parse;
 use crate::load::LoadTestArgs;
-use crate::load::sim::{Model, serve};
+use crate::load::sim::{Simulator, serve};
 
 /// A server's traffic is its clients' choice, and its report is made from its `--out` file.
-const ONLY_IN_VIRTUAL_TIME: [&str; 17] = [
+const ONLY_IN_VIRTUAL_TIME: [&str; 30] = [
     "rate",
     "concurrency",
     "duration",
@@ -18,6 +18,19 @@ const ONLY_IN_VIRTUAL_TIME: [&str; 17] = [
     "prompt_tokens",
     "long_share",
     "long_tokens",
+    "requests",
+    "burstiness",
+    "ramp_to",
+    "prompts",
+    "mix",
+    "turns",
+    "turn_pause",
+    "system_prompts",
+    "system_tokens",
+    "trace",
+    "speed",
+    "max_unjudged",
+    "markdown",
     "sweep",
     "capacity",
     "class",
@@ -30,9 +43,18 @@ const ONLY_IN_VIRTUAL_TIME: [&str; 17] = [
 
 const EXAMPLES: &str = "\
 Examples:
-  goodput sim --rate 12 --cap 32 --slo ttft=1s,tpot=40ms
-  goodput sim --capacity --peak 200 --html capacity.html
-  goodput sim --listen 127.0.0.1:8000";
+  Is a batch of 32 enough?
+    goodput sim --rate 12 --cap 32 --slo ttft=1s,tpot=40ms
+  How many replicas does a peak of 200 requests a second need?
+    goodput sim --capacity --peak 200 --html capacity.html
+  How much faster could yesterday's traffic come?
+    goodput sim --trace yesterday.jsonl --capacity
+  What does a prefix cache do for conversations?
+    goodput sim --rate 1 --turns 5 --turn-pause 10s --system-tokens 2000 --prefix-cache
+  How long do a reasoning model's users wait for an answer?
+    goodput sim --rate 2 --reasoning-tokens mean=800 --slo ttfa=20s,reader_wait=1s
+  Serve the model as an endpoint:
+    goodput sim --listen 127.0.0.1:8000";
 
 /// Simulates a continuous-batching server, to ask what-if or to try things without a GPU
 #[derive(Debug, clap::Args)]
@@ -48,7 +70,7 @@ pub struct Args {
     name: Option<String>,
 
     #[command(flatten)]
-    model: Model,
+    simulator: Simulator,
 
     #[command(flatten)]
     load_test: LoadTestArgs,
@@ -56,8 +78,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Some(address) = args.listen else {
-        return args.load_test.run(parse::MAX_COUNT, || Ok(args.model));
+        return args.load_test.run(parse::MAX_COUNT, |_| Ok(args.simulator));
     };
-    serve(address, args.name, args.model, &args.load_test)?;
+    serve(address, args.name, args.simulator, &args.load_test)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,64 +1,20 @@
 //! Goodput against load: one point for each run of a sweep or a search.
 
-use goodput::Objective;
 use serde::Serialize;
 
 use super::Axis;
-use crate::analysis::ClassReport;
+use super::point::Point;
 use crate::render::format::{count, millis, number, or_dash, percent, percent_range};
 use crate::render::{Chart, Section, Table, Tone};
 
 /// Goodput within this share of the best counts as level with it.
 const LEVEL: f64 = 0.95;
 
-#[derive(Debug, Clone, Default, Serialize)]
-pub struct Point {
-    pub value: f64,
-    pub requests: u64,
-    pub attainment: Option<f64>,
-    pub attainment_ci: Option<[f64; 2]>,
-    /// Whether attainment reached the target.
-    pub holds: bool,
-    pub goodput_rps: Option<f64>,
-    pub throughput_rps: Option<f64>,
-    pub ttft_p50_ms: Option<f64>,
-    pub ttft_p99_ms: Option<f64>,
-    pub tpot_p99_ms: Option<f64>,
-    pub e2e_mean_ms: Option<f64>,
-    pub cost_per_1000_good: Option<f64>,
-}
-
-impl Point {
-    pub fn new(value: f64, class: Option<&ClassReport>) -> Self {
-        let Some(class) = class else {
-            return Self {
-                value,
-                ..Self::default()
-            };
-        };
-        let figures = &class.figures;
-        Self {
-            value,
-            requests: figures.requests,
-            attainment: figures.attainment,
-            attainment_ci: figures.attainment_ci,
-            holds: figures
-                .attainment
-                .is_some_and(|attainment| attainment >= class.target),
-            goodput_rps: figures.goodput_rps,
-            throughput_rps: figures.throughput_rps,
-            ttft_p50_ms: figures.latency(Objective::Ttft).map(|spread| spread.p50),
-            ttft_p99_ms: figures.latency(Objective::Ttft).map(|spread| spread.p99),
-            tpot_p99_ms: figures.latency(Objective::Tpot).map(|spread| spread.p99),
-            e2e_mean_ms: figures.latency(Objective::E2e).map(|spread| spread.mean),
-            cost_per_1000_good: class.cost_per_1000_good,
-        }
-    }
-}
-
 #[derive(Debug, Serialize)]
 pub struct Curve {
     pub over: Axis,
+    #[serde(skip)]
+    pub unit: &'static str,
     pub target: f64,
     /// Past this value, more load buys no more goodput, or longer requests begin to cost some.
     pub knee: Option<f64>,
@@ -67,10 +23,11 @@ pub struct Curve {
 }
 
 impl Curve {
-    pub fn new(over: Axis, target: f64, mut points: Vec<Point>) -> Self {
+    pub fn new(over: Axis, unit: &'static str, target: f64, mut points: Vec<Point>) -> Self {
         points.sort_by(|a, b| a.value.total_cmp(&b.value));
         Self {
             over,
+            unit,
             target,
             knee: knee(over, &points),
             points,
@@ -79,21 +36,17 @@ impl Curve {
 
     pub fn section(&self) -> Section {
         let knee = match self.knee {
-            Some(knee) => format!("The knee is at {knee} {}.", self.over.unit()),
+            Some(knee) => format!("The knee is at {knee} {}.", self.unit),
             None => "These runs show no knee: try a wider range.".into(),
         };
         let goodput = self
             .chart("Goodput and throughput", "requests a second")
             .line(
                 "throughput",
-                self.series(|point| point.throughput_rps),
+                self.series(Point::sustained_throughput),
                 Tone::Muted,
             )
-            .line(
-                "goodput",
-                self.series(|point| point.goodput_rps),
-                Tone::Good,
-            )
+            .line("goodput", self.series(Point::sustained_goodput), Tone::Good)
             .dots("holds the target", self.goodput_where(true), Tone::Good)
             .dots("misses the target", self.goodput_where(false), Tone::Bad);
         let ttft = self
@@ -109,7 +62,7 @@ impl Curve {
     }
 
     fn chart(&self, title: &str, y_label: &str) -> Chart {
-        let chart = Chart::new(title, format!("load: {}", self.over.unit()), y_label);
+        let chart = Chart::new(title, format!("load: {}", self.unit), y_label);
         match self.knee {
             Some(knee) => chart.vertical("knee", knee),
             None => chart,
@@ -124,7 +77,7 @@ impl Curve {
     }
 
     fn goodput_where(&self, holds: bool) -> Vec<(f64, f64)> {
-        self.series(|point| point.goodput_rps.filter(|_| point.holds == holds))
+        self.series(|point| point.sustained_goodput().filter(|_| point.holds == holds))
     }
 
     fn table(&self) -> Table {
@@ -145,9 +98,9 @@ impl Curve {
                 count(point.requests),
                 or_dash(point.attainment, percent),
                 point.attainment_ci.map(percent_range).unwrap_or_default(),
-                if point.holds { "yes" } else { "no" }.into(),
-                or_dash(point.goodput_rps, number),
-                or_dash(point.throughput_rps, number),
+                point.verdict().into(),
+                or_dash(point.sustained_goodput(), number),
+                or_dash(point.sustained_throughput(), number),
                 or_dash(point.ttft_p99_ms, millis),
                 or_dash(point.tpot_p99_ms, millis),
             ]);
@@ -159,13 +112,13 @@ impl Curve {
 /// The lightest load, or the longest length, whose goodput is level with the best. At either end
 /// of the range the bend has not been seen, so there is none.
 fn knee(over: Axis, points: &[Point]) -> Option<f64> {
-    let goodput = |point: &Point| point.goodput_rps.unwrap_or(0.0);
+    let goodput = |point: &Point| point.sustained_goodput().unwrap_or(0.0);
     let best = points.iter().map(goodput).fold(0.0, f64::max);
     let is_level = |point: &Point| best > 0.0 && goodput(point) >= best * LEVEL;
     let first_level = points.iter().position(is_level);
     let index = match over {
         // While the target holds, goodput is the rate, however closely the runs are spaced.
-        Axis::Rate => first_level
+        Axis::Rate | Axis::Speed => first_level
             .max(points.iter().rposition(|point| point.holds))
             .filter(|&at| at > 0),
         Axis::Concurrency => first_level.filter(|&at| at > 0),
@@ -187,7 +140,7 @@ mod tests {
             goodput_rps: Some(goodput),
             ..Point::default()
         };
-        Curve::new(over, 0.99, (1..).zip(goodputs).map(point).collect()).knee
+        Curve::new(over, "", 0.99, (1..).zip(goodputs).map(point).collect()).knee
     }
 
     #[test]
@@ -212,7 +165,22 @@ mod tests {
                 goodput_rps: Some(value.min(7.2)),
                 ..Point::default()
             });
-        assert_eq!(Curve::new(Axis::Rate, 0.99, points.into()).knee, Some(7.2));
+        assert_eq!(
+            Curve::new(Axis::Rate, "", 0.99, points.into()).knee,
+            Some(7.2)
+        );
+    }
+
+    #[test]
+    fn one_slow_ending_does_not_move_the_knee() {
+        let points =
+            [(1.0, 4.0), (2.0, 8.0), (3.0, 11.0), (4.0, 3.0)].map(|(value, steady)| Point {
+                value,
+                goodput_rps: Some(if value == 3.0 { 5.0 } else { steady }),
+                steady_goodput_rps: Some(steady),
+                ..Point::default()
+            });
+        assert_eq!(knee(Axis::Rate, &points), Some(3.0));
     }
 
     #[test]

@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use super::Schedule;
-use super::capacity::Capacity;
-use super::curve::{Curve, Point};
-use super::plan::Plan;
+use super::capacity::{Capacity, Goal};
+use super::curve::Curve;
+use super::plan::{Axis, Plan};
+use super::point::Point;
 use crate::analysis::Report;
 use crate::render::Document;
-use crate::render::format::{count, counted, exact_percent};
 
 const CLOSED_LOOP: &str = "Closed loop: each request waited for an earlier one to end, so a slow \
     server was sent less. Real users keep arriving; --rate shows the queue that they would meet.";
@@ -20,13 +20,6 @@ pub struct Measured {
     pub report: Report,
     pub schedule: Option<Schedule>,
     pub is_closed_loop: bool,
-}
-
-/// What the runs are judged against and scaled to.
-pub struct Goal {
-    pub target: f64,
-    pub peak_rps: Option<f64>,
-    pub replicas: u32,
 }
 
 /// The curve, if there were several runs, and the report of the one that says most.
@@ -49,17 +42,19 @@ impl Findings {
     /// There are none without a run.
     pub fn new(
         plan: &Plan,
-        goal: &Goal,
+        goal: &Goal<'_>,
         mut runs: Vec<Measured>,
         mut warnings: Vec<String>,
     ) -> Option<Self> {
         let points = runs.iter().filter_map(|run| run.point.clone()).collect();
+        let curve =
+            |axis: Axis| Curve::new(axis, axis.unit(goal.has_conversations), goal.target, points);
         let (sweep, capacity) = match plan {
             Plan::Single => (None, None),
-            Plan::Sweep(sweep) => (Some(Curve::new(sweep.axis, goal.target, points)), None),
+            Plan::Sweep(sweep) => (Some(curve(sweep.axis)), None),
             Plan::Capacity(axis, search) => {
-                let curve = Curve::new(*axis, goal.target, points);
-                let capacity = Capacity::new(search, &curve, goal.peak_rps, goal.replicas);
+                let curve = curve(*axis);
+                let capacity = Capacity::new(search, &curve, goal);
                 (Some(curve), Some(capacity))
             }
         };
@@ -71,16 +66,11 @@ impl Findings {
         let (index, _) = runs.iter().enumerate().max_by_key(|(_, run)| rank(run))?;
         let mut run = runs.swap_remove(index);
 
-        let requests = run
-            .report
-            .classes
-            .values()
-            .map(|class| class.figures.requests)
-            .sum();
-        if requests == 0 {
+        let mut classes = run.report.classes.values();
+        if classes.all(|class| class.figures.requests == 0) {
             warnings.push("No request was measured: raise --rate or --duration.".into());
         }
-        warnings.extend(held.and_then(|_| too_few(requests, goal.target)));
+        warnings.extend(capacity.iter().flat_map(|found| found.warnings.clone()));
         warnings.extend(run.is_closed_loop.then(|| CLOSED_LOOP.into()));
         run.report.warnings.splice(0..0, warnings);
         Some(Self {
@@ -95,11 +85,8 @@ impl Findings {
     pub fn document(&self, title: &str) -> Document {
         let mut document = self.report.document(title);
         if let Some((curve, load)) = self.sweep.as_ref().zip(self.reported_at) {
-            let capacity = self
-                .capacity
-                .iter()
-                .map(|capacity| capacity.section(curve.target));
-            let next = format!("What follows is the run at {load} {}.", curve.over.unit());
+            let capacity = self.capacity.iter().map(|capacity| capacity.section(curve));
+            let next = format!("What follows is the run at {load} {}.", curve.unit);
             let after_warnings = usize::from(!self.report.warnings.is_empty());
             let sections = capacity.chain([curve.section().text(next)]);
             document
@@ -108,18 +95,4 @@ impl Findings {
         }
         document
     }
-}
-
-/// Warns when even a run without a miss would not show, with 95% confidence, that the target holds.
-fn too_few(requests: u64, target: f64) -> Option<String> {
-    let needed = (0.05f64.ln() / target.ln()).ceil() as u64;
-    (requests < needed).then(|| {
-        format!(
-            "The run at capacity had {}, and it takes {} to confirm a target of {}: \
-             lengthen --duration.",
-            counted(requests, "request"),
-            count(needed),
-            exact_percent(target)
-        )
-    })
 }

@@ -4,28 +4,56 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use goodput::Settled;
 
+use super::csv_log;
 use crate::analysis::Facts;
 
 #[derive(Debug)]
 pub struct LogFile {
     path: PathBuf,
+    format: Format,
     writer: BufWriter<File>,
     /// The first failure, kept for [`Self::close`], since a record's callback cannot return one.
     written: io::Result<()>,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub enum Format {
+    JsonLines,
+    Table { separator: u8 },
+}
+
+impl Format {
+    /// Refuses a name that promises a format which the file would not have.
+    pub fn of(path: &Path) -> anyhow::Result<Self> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy();
+        Ok(match extension.to_ascii_lowercase().as_str() {
+            "csv" => Self::Table { separator: b',' },
+            "tsv" => Self::Table { separator: b'\t' },
+            "gz" | "zst" | "zip" | "xz" | "bz2" | "parquet" | "xls" | "xlsx" | "ods" | "html" => {
+                bail!("--out writes .jsonl, .csv or .tsv, and not .{extension}")
+            }
+            _ => Self::JsonLines,
+        })
+    }
+}
+
 impl LogFile {
     pub fn create(path: &Path, facts: &Facts) -> anyhow::Result<Self> {
+        let format = Format::of(path)?;
         let file =
             File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
-        let log = Self {
+        let mut log = Self {
             path: path.into(),
+            format,
             writer: BufWriter::new(file),
             written: Ok(()),
         };
+        if let Format::Table { separator } = format {
+            log.attempt(|writer| csv_log::write_header(writer, separator));
+        }
         log.save(facts)?;
         Ok(log)
     }
@@ -44,9 +72,13 @@ impl LogFile {
     }
 
     pub fn write(&mut self, settled: &Settled) {
-        self.attempt(|writer| {
-            serde_json::to_writer(&mut *writer, settled)?;
-            writer.write_all(b"\n")
+        let format = self.format;
+        self.attempt(|writer| match format {
+            Format::Table { separator } => csv_log::write_row(writer, separator, settled),
+            Format::JsonLines => {
+                serde_json::to_writer(&mut *writer, settled)?;
+                writer.write_all(b"\n")
+            }
         });
     }
 
@@ -65,4 +97,27 @@ impl LogFile {
             self.written = action(&mut self.writer);
         }
     }
+}
+
+/// Refuses to write the records over a file that the run reads.
+pub fn protect(input: &Path, out: &Path) -> anyhow::Result<()> {
+    match (input.canonicalize(), out.canonicalize()) {
+        (Ok(read), Ok(written)) if read == written => {
+            bail!("--out would overwrite the input {}", input.display())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// `run.jsonl` for the run named `rate 8` is `run.rate-8.jsonl`.
+pub fn file_of_run(out: &Path, name: Option<&str>) -> PathBuf {
+    // A pipe or a device takes every run.
+    let is_special = out.metadata().is_ok_and(|found| !found.is_file());
+    let Some(name) = name.filter(|_| !is_special) else {
+        return out.into();
+    };
+    let extension = out
+        .extension()
+        .map_or("jsonl".into(), |extension| extension.to_string_lossy());
+    out.with_extension(format!("{}.{extension}", name.replace(' ', "-")))
 }

@@ -1,18 +1,33 @@
 //! Takes each settled request of one run to the report and to the `--out` file.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use goodput::{Config, Monitor, MonitorBuilder, Objective, Outcome, RequestHandle, Settled};
+use goodput::{Config, Monitor, MonitorBuilder, Outcome, RequestHandle, Settled};
 
 use super::LogFile;
+use super::traffic::Turn;
 use crate::analysis::{PHASE, Run, WARM_UP};
+
+/// The attributes of a conversation's requests. Both count from 1.
+pub const TURN: &str = "turn";
+pub const CONVERSATION: &str = "conversation";
+
+/// How the requests of a load test are classed and judged.
+#[derive(Debug, Clone)]
+pub struct Judging {
+    pub config: Config,
+    /// The class of the requests that have none of their own.
+    pub class: String,
+    /// Whether it is also the class of those that have.
+    pub overrides_classes: bool,
+    pub has_conversations: bool,
+}
 
 #[derive(Clone)]
 pub struct Recorder {
-    config: Config,
-    class: String,
-    warmup: Duration,
+    judging: Judging,
+    /// With more misses than this, the run cannot hold its target whatever follows.
+    most_misses: Option<u64>,
     /// Empty once the run is over.
     sinks: Arc<Mutex<Option<Sinks>>>,
 }
@@ -22,26 +37,21 @@ pub(super) struct Sinks {
     pub log: Option<LogFile>,
     /// Requests that were still in time when the user stopped the run.
     pub left_out: u64,
+    /// After the warm-up.
     misses: u64,
 }
 
 impl Recorder {
-    pub(super) fn new(
-        config: &Config,
-        class: &str,
-        warmup: Duration,
-        log: Option<LogFile>,
-    ) -> Self {
+    pub(super) fn new(judging: &Judging, most_misses: Option<u64>, log: Option<LogFile>) -> Self {
         let sinks = Sinks {
-            run: Run::new(config),
+            run: Run::new(&judging.config),
             log,
             left_out: 0,
             misses: 0,
         };
         Self {
-            config: config.clone(),
-            class: class.into(),
-            warmup,
+            judging: judging.clone(),
+            most_misses,
             sinks: Arc::new(Mutex::new(Some(sinks))),
         }
     }
@@ -49,17 +59,35 @@ impl Recorder {
     /// A monitor whose records come here. Only records matter, so it needs no upkeep.
     pub fn monitor(&self) -> MonitorBuilder {
         let recorder = self.clone();
-        Monitor::builder(self.config.clone())
+        Monitor::builder(self.judging.config.clone())
             .manual_upkeep()
             .on_record(move |settled| recorder.add(settled))
     }
 
-    /// Marks a request that arrives `at` this time into the run.
-    pub fn label(&self, request: &RequestHandle, at: Duration) {
-        request.set_class(&self.class);
-        if at < self.warmup {
+    /// Gives a request its class, and its place in the run.
+    pub fn label<H>(&self, request: &RequestHandle, turn: &Turn<H>) {
+        let judging = &self.judging;
+        let own = (turn.conversation.class.as_deref())
+            .filter(|&class| !judging.overrides_classes && judging.config.class(class).is_some());
+        request.set_class(own.unwrap_or(&judging.class));
+        if turn.is_warm_up {
             request.set_attribute(PHASE, WARM_UP);
         }
+        if judging.has_conversations {
+            request
+                .set_attribute(TURN, &(turn.index + 1).to_string())
+                .set_attribute(CONVERSATION, &turn.number.to_string());
+        }
+    }
+
+    /// Whether the run has missed so often that sending the rest of it would show nothing more.
+    pub fn is_hopeless(&self) -> bool {
+        let has_more = |most| {
+            self.lock()
+                .as_ref()
+                .is_some_and(|sinks| sinks.misses > most)
+        };
+        self.most_misses.is_some_and(has_more)
     }
 
     /// Puts what has been recorded on disk, and counts the misses so far.
@@ -78,19 +106,28 @@ impl Recorder {
         let mut sinks = self.lock();
         let Some(sinks) = sinks.as_mut() else { return };
         // Only Ctrl-C cancels a request. That is not the server's miss, unless it was late already.
-        let was_late = settled
-            .verdict()
-            .failed()
-            .any(|failed| failed != Objective::Completion);
-        if settled.record().outcome == Outcome::Cancelled && !was_late {
+        let record = settled.record();
+        if record.outcome == Outcome::Cancelled && !self.was_late(settled) {
             sinks.left_out += 1;
             return;
         }
-        sinks.misses += u64::from(settled.verdict().is_miss());
-        sinks.run.add(settled.record());
+        let is_warm_up = record.attributes.iter().any(|(key, _)| &**key == PHASE);
+        sinks.misses += u64::from(settled.verdict().is_miss() && !is_warm_up);
+        sinks.run.add(record);
         if let Some(log) = &mut sinks.log {
             log.write(settled);
         }
+    }
+
+    /// A cancelled request has no token counts yet, so a limit that grows with them is only known
+    /// to be broken at its largest.
+    fn was_late(&self, settled: &Settled) -> bool {
+        let record = settled.record();
+        let class = (record.class.as_deref()).and_then(|name| self.judging.config.class(name));
+        settled.verdict().failed().any(|objective| {
+            let largest = class.and_then(|class| class.slo().limit(objective));
+            largest.is_some_and(|limit| record.time(objective).or(record.e2e) > Some(limit))
+        })
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Sinks>> {

@@ -10,8 +10,8 @@ pub struct Search {
     range: RangeInclusive<f64>,
     whole_numbers: bool,
     precision: f64,
-    /// The highest load that held.
-    pub held: Option<f64>,
+    /// The loads that held, rising.
+    held: Vec<f64>,
     /// The lowest load that did not.
     pub broke: Option<f64>,
 }
@@ -28,39 +28,50 @@ impl Search {
             range,
             whole_numbers,
             precision,
-            held: None,
+            held: Vec::new(),
             broke: None,
         }
     }
 
+    /// The highest load that held.
+    pub fn held(&self) -> Option<f64> {
+        self.held.last().copied()
+    }
+
     /// The next load to try, or `None` when the search is over.
     pub fn propose(&self) -> Option<f64> {
-        let load = match (self.held, self.broke) {
+        let load = match (self.held(), self.broke) {
             (None, None) => return Some(self.start),
             (Some(held), None) => self.round(held * 2.0).min(*self.range.end()),
             (None, Some(broke)) => self.round(broke / 2.0).max(*self.range.start()),
             (Some(held), Some(broke)) if broke <= held * (1.0 + self.precision) => return None,
             (Some(held), Some(broke)) => self.round((held * broke).sqrt()),
         };
-        let is_new =
-            self.held.is_none_or(|held| load > held) && self.broke.is_none_or(|broke| load < broke);
+        let is_new = self.held().is_none_or(|held| load > held)
+            && self.broke.is_none_or(|broke| load < broke);
         is_new.then_some(load)
     }
 
+    /// A load that held may be reported again, when another run of it did not.
     pub fn learn(&mut self, load: f64, holds: bool) {
-        *(if holds {
-            &mut self.held
+        if holds {
+            self.held.push(load);
         } else {
-            &mut self.broke
-        }) = Some(load);
+            self.held.retain(|&held| held < load);
+            self.broke = Some(load);
+        }
     }
 
     /// Three digits, so that a load can be typed again as it is shown.
+    pub fn shorten(load: f64) -> f64 {
+        format!("{load:.2e}").parse().unwrap_or(load)
+    }
+
     fn round(&self, load: f64) -> f64 {
         if self.whole_numbers {
             load.round()
         } else {
-            format!("{load:.2e}").parse().unwrap_or(load)
+            Self::shorten(load)
         }
     }
 }
@@ -76,7 +87,7 @@ mod tests {
             runs += 1;
             assert!(runs < 30, "{search:?}");
         }
-        (search.held, search.broke, runs)
+        (search.held(), search.broke, runs)
     }
 
     #[test]
@@ -90,6 +101,15 @@ mod tests {
             );
             assert!(runs <= 13, "{capacity}: {runs} runs");
         }
+    }
+
+    #[test]
+    fn a_load_that_held_and_then_failed_sends_the_search_back() {
+        let mut search = Search::new(4.0, 1.0..=20.0, true, 0.05);
+        for (load, holds) in [(4.0, true), (8.0, true), (8.0, false)] {
+            search.learn(load, holds);
+        }
+        assert_eq!((search.held(), search.propose()), (Some(4.0), Some(6.0)));
     }
 
     #[test]

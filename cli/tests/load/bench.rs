@@ -16,12 +16,7 @@ fn sent(folder: &Folder, words: &str) -> (Vec<Value>, Value) {
         "bench --url {} {FOUR} {words} --out run.jsonl",
         server.url
     ));
-    let mut bodies: Vec<_> = server
-        .seen()
-        .into_iter()
-        .skip(1)
-        .map(|seen| seen.body)
-        .collect();
+    let mut bodies = server.bodies();
     bodies.sort_by_key(|body| body["messages"].to_string());
     (
         bodies,
@@ -158,6 +153,7 @@ fn anthropic_gets_its_own_path_headers_and_body() {
     for part in [
         "POST /v1/messages ",
         "x-api-key: k-1",
+        "authorization: Bearer k-1",
         "anthropic-version: 2023-06-01",
     ] {
         assert!(seen.head.contains(part), "{}", seen.head);
@@ -223,6 +219,11 @@ fn bad_options_are_refused_before_any_request() {
         ("--slo ttft=1", "unit"),
         ("--html nowhere/r.html", "folder"),
         ("--fact hardware", "KEY=VALUE"),
+        ("--out run.parquet", "not .parquet"),
+        ("--header x-tenant", "NAME: VALUE"),
+        ("--header content-length:5", "cannot set content-length"),
+        ("--ca-cert ca.pem", "https://"),
+        ("--param messages=[]", "--prompts"),
     ] {
         let message = Folder::new().refusal(&format!("bench --url {} {words}", server.url));
         assert!(message.contains(cause), "{words}: {message}");

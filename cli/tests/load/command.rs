@@ -48,6 +48,27 @@ impl Folder {
         message
     }
 
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> &Self {
+        std::fs::write(self.path().join(name), text).unwrap();
+        self
+    }
+
+    /// The records of a run, in order of arrival.
+    pub fn run(&self, words: &str) -> Vec<Value> {
+        self.text(&format!("{words} --out run.jsonl"));
+        let mut records = self.records("run.jsonl");
+        let place = |record: &Value| {
+            record["id"]
+                .as_str()?
+                .rsplit('-')
+                .next()?
+                .parse::<u64>()
+                .ok()
+        };
+        records.sort_by_key(place);
+        records
+    }
+
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path().join(name)).unwrap()
     }
@@ -85,6 +106,22 @@ pub fn number(value: &Value) -> f64 {
     value
         .as_f64()
         .unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+/// One number of each record.
+pub fn column(records: &[Value], key: &str) -> Vec<f64> {
+    records.iter().map(|record| number(&record[key])).collect()
+}
+
+/// When each record arrived, in whole milliseconds after the first.
+pub fn arrivals(records: &[Value]) -> Vec<i64> {
+    let time = |record: &Value| -> jiff::Timestamp {
+        record["started_at"].as_str().unwrap().parse().unwrap()
+    };
+    let since_first = |record| time(record).duration_since(time(&records[0])).as_secs_f64();
+    (records.iter().map(since_first))
+        .map(|seconds| (seconds * 1e3).round() as i64)
+        .collect()
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {

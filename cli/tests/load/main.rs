@@ -1,8 +1,13 @@
 //! `goodput sim` and `goodput bench`, run as a user runs them.
 
 mod bench;
+mod bodies;
+mod capacity;
 mod command;
+mod conversations;
 mod faults;
 mod listen;
 mod mock;
 mod sim;
+mod traces;
+mod traffic;

@@ -62,6 +62,12 @@ impl Mock {
         Self { url, seen }
     }
 
+    /// The bodies after that of the trial request.
+    pub fn bodies(&self) -> Vec<Value> {
+        let seen = self.seen().into_iter().skip(1);
+        seen.map(|seen| seen.body).collect()
+    }
+
     pub fn seen(&self) -> Vec<Seen> {
         self.seen.lock().unwrap().clone()
     }

@@ -1,12 +1,15 @@
 //! Where requests go, in which dialect, and with which key.
 
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue};
-use reqwest::Url;
+use http::{HeaderMap, Method};
+use reqwest::{Certificate, RequestBuilder, Url};
 
+use super::api::Api;
+use super::headers;
 use crate::render::harmless;
 
 /// Well under the 5 s after which uvicorn and llama-server close an idle connection. A request
@@ -16,29 +19,7 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(2);
 const MESSAGE_CHARS: usize = 500;
 /// A secret of this many bytes does not turn up in a message by chance.
 const UNMISTAKABLE: usize = 8;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Api {
-    /// OpenAI chat completions
-    Openai,
-    /// OpenAI's plain text completions
-    Completions,
-    /// Anthropic Messages
-    Anthropic,
-}
-
-impl Api {
-    /// In the order in which paths are matched, since one ends with another.
-    const ALL: [Self; 3] = [Self::Openai, Self::Completions, Self::Anthropic];
-
-    fn path(self) -> &'static str {
-        match self {
-            Self::Openai => "/chat/completions",
-            Self::Completions => "/completions",
-            Self::Anthropic => "/messages",
-        }
-    }
-}
+const MAX_CERTIFICATE_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Endpoint")]
@@ -54,6 +35,14 @@ pub struct EndpointArgs {
     /// The variable that holds the key [default: OPENAI_API_KEY or ANTHROPIC_API_KEY, if set]
     #[arg(long, value_name = "NAME")]
     api_key_env: Option<String>,
+
+    /// A further header, such as 'x-tenant: blue'; may be repeated
+    #[arg(long = "header", value_name = "NAME: VALUE")]
+    headers: Vec<String>,
+
+    /// Trust the certificate authorities in this PEM file, in place of the system's
+    #[arg(long, value_name = "FILE", alias = "cacert")]
+    ca_cert: Option<PathBuf>,
 }
 
 /// Deliberately not `Debug`: it holds the key.
@@ -63,6 +52,9 @@ pub struct Endpoint {
     /// Where the server lists its models.
     pub models_url: Url,
     key: Option<String>,
+    /// The user's own.
+    pub headers: HeaderMap,
+    authorities: Option<Vec<Certificate>>,
 }
 
 impl Endpoint {
@@ -82,7 +74,16 @@ impl Endpoint {
             key.is_some() || args.api_key_env.is_none(),
             "the variable that --api-key-env names is not set (give its name, not the key)"
         );
+        ensure!(
+            args.ca_cert.is_none() || url.scheme() == "https",
+            "--ca-cert is for a --url that begins with https://"
+        );
+        let authorities = args.ca_cert.as_deref().map(|path| {
+            read_certificates(path).with_context(|| format!("--ca-cert {}", path.display()))
+        });
         Ok(Self {
+            headers: headers::parse(&args.headers)?,
+            authorities: authorities.transpose()?,
             api,
             url,
             models_url,
@@ -93,15 +94,19 @@ impl Endpoint {
     pub fn client(&self) -> anyhow::Result<reqwest::Client> {
         #[allow(deprecated, reason = "ring is far lighter to build than its successor")]
         let _ = rustls::crypto::ring::default_provider().install_default();
+        let headers = headers::usual(self.api, &self.url, self.key.as_deref())?;
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("goodput/", env!("CARGO_PKG_VERSION")))
-            .default_headers(self.headers()?)
+            .default_headers(headers)
             .tcp_nodelay(true)
             .pool_idle_timeout(IDLE_CONNECTION)
             // A redirect would add its time to every request, and take the key elsewhere.
             .redirect(reqwest::redirect::Policy::none());
         if self.is_loopback() {
             builder = builder.no_proxy();
+        }
+        if let Some(authorities) = &self.authorities {
+            builder = builder.tls_certs_only(authorities.clone());
         }
         if self.url.scheme() == "http" {
             // Plain HTTP must work where no root certificates are installed.
@@ -113,27 +118,10 @@ impl Endpoint {
         builder.build().context("cannot set up the HTTP client")
     }
 
-    fn headers(&self) -> anyhow::Result<HeaderMap> {
-        let mut headers = HeaderMap::new();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        if self.url.scheme() == "http" {
-            // The server then closes first, so this side does not run out of ports.
-            headers.insert(CONNECTION, HeaderValue::from_static("close"));
-        }
-        if self.api == Api::Anthropic {
-            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-        }
-        if let Some(key) = &self.key {
-            let (name, value) = match self.api {
-                Api::Anthropic => ("x-api-key", key.clone()),
-                _ => (AUTHORIZATION.as_str(), format!("Bearer {key}")),
-            };
-            let mut value = HeaderValue::try_from(value)
-                .context("the API key holds characters that a header cannot")?;
-            value.set_sensitive(true);
-            headers.insert(name, value);
-        }
-        Ok(headers)
+    /// A request with the user's headers, which take the place of the client's usual ones.
+    pub fn request(&self, client: &reqwest::Client, method: Method, url: &Url) -> RequestBuilder {
+        let request = client.request(method, url.clone());
+        request.headers(self.headers.clone())
     }
 
     fn is_loopback(&self) -> bool {
@@ -165,7 +153,13 @@ impl Endpoint {
             .into_iter()
             .flat_map(|query| query.split(['&', '=']));
         let secrets = self.key.as_deref().into_iter().chain(self.url.password());
-        let secrets = secrets.chain(in_query.filter(|part| part.len() >= UNMISTAKABLE));
+        let in_headers = self
+            .headers
+            .values()
+            .filter_map(|value| value.to_str().ok());
+        let in_headers = in_headers.flat_map(|value| value.split([' ', ';', '=']).chain([value]));
+        let possible = in_query.chain(in_headers);
+        let secrets = secrets.chain(possible.filter(|part| part.len() >= UNMISTAKABLE));
         let message = secrets.fold(message.to_owned(), |text, secret| hide(&text, secret));
         let mut line = message.split_whitespace().collect::<Vec<_>>().join(" ");
         if let Some((end, _)) = line.char_indices().nth(MESSAGE_CHARS) {
@@ -173,6 +167,19 @@ impl Endpoint {
         }
         harmless(&line).into_owned()
     }
+}
+
+fn read_certificates(path: &Path) -> anyhow::Result<Vec<Certificate>> {
+    let mut bytes = Vec::new();
+    let file = std::fs::File::open(path)?;
+    file.take(MAX_CERTIFICATE_BYTES).read_to_end(&mut bytes)?;
+    let pem = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let certificates = Certificate::from_pem_bundle(pem).unwrap_or_default();
+    ensure!(
+        !certificates.is_empty(),
+        "the file holds no certificate in PEM, which begins with -----BEGIN CERTIFICATE-----"
+    );
+    Ok(certificates)
 }
 
 /// A short secret, such as the placeholder `x`, is hidden only where it stands as a word.
@@ -261,6 +268,7 @@ mod tests {
                 "/d/chat/completions?v=2",
             ),
             ("/v1/completions", None, Api::Completions, "/v1/completions"),
+            ("/v1/responses", None, Api::Responses, "/v1/responses"),
             ("/v1/messages", None, Api::Anthropic, "/v1/messages"),
             ("/", anthropic, Api::Anthropic, "/v1/messages"),
         ];

@@ -1,18 +1,22 @@
 //! One request, from sending it to settling it.
 
-use std::pin::{Pin, pin};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use goodput::http::track_response;
+use goodput::wire::ReadOptions;
 use goodput::{Outcome, Tracker};
+use http::Method;
 use http::header::LOCATION;
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
 use tokio::time::{sleep_until, timeout};
 
 use super::endpoint::Endpoint;
+use super::transcript::Transcript;
 
+const REQUEST_ID: &str = "x-request-id";
 /// How long the rest of a settled response is read, so that its connection can be used again.
 const DRAIN: Duration = Duration::from_millis(100);
 /// How long, and how much, of an error's body is read for its message.
@@ -24,6 +28,7 @@ pub struct Requester {
     pub endpoint: Endpoint,
     pub client: reqwest::Client,
     pub timeout: Duration,
+    pub reading: ReadOptions,
     /// Turns true at Ctrl-C.
     pub stopped: watch::Receiver<bool>,
 }
@@ -45,16 +50,20 @@ impl Requester {
         arrival: Instant,
         id: &str,
         body: Vec<u8>,
+        transcript: Option<&mut Transcript>,
     ) -> Option<Trouble> {
         let handle = tracker.handle().clone();
-        let request = self
-            .client
-            .post(self.endpoint.url.clone())
-            .header("x-request-id", id)
-            .body(body);
+        let endpoint = &self.endpoint;
+        let mut request = endpoint.request(&self.client, Method::POST, &endpoint.url);
+        if !endpoint.headers.contains_key(REQUEST_ID) {
+            request = request.header(REQUEST_ID, id);
+        }
+        // As a task of its own, it spares each token the polling of a timer and of a channel.
+        let mut halt = tokio::spawn(self.halt(arrival));
         let said = self
-            .measure(tracker, request, pin!(self.halt(arrival)))
+            .measure(tracker, request.body(body), &mut halt, transcript)
             .await;
+        halt.abort();
         let record = handle.settled()?.record();
         let message = match record.outcome {
             Outcome::Completed => return None,
@@ -73,11 +82,13 @@ impl Requester {
     }
 
     /// Resolves when the request must be given up, with the outcome that it then has.
-    pub async fn halt(&self, arrival: Instant) -> Outcome {
-        let mut stopped = self.stopped.clone();
-        tokio::select! {
-            () = sleep_until((arrival + self.timeout).into()) => Outcome::TimedOut,
-            Ok(_) = stopped.wait_for(|&stopped| stopped) => Outcome::Cancelled,
+    pub fn halt(&self, arrival: Instant) -> impl Future<Output = Outcome> + use<> {
+        let (deadline, mut stopped) = (arrival + self.timeout, self.stopped.clone());
+        async move {
+            tokio::select! {
+                () = sleep_until(deadline.into()) => Outcome::TimedOut,
+                Ok(_) = stopped.wait_for(|&stopped| stopped) => Outcome::Cancelled,
+            }
         }
     }
 
@@ -86,11 +97,12 @@ impl Requester {
         &self,
         mut tracker: Tracker,
         request: reqwest::RequestBuilder,
-        mut halt: Pin<&mut impl Future<Output = Outcome>>,
+        halt: &mut JoinHandle<Outcome>,
+        mut transcript: Option<&mut Transcript>,
     ) -> String {
         let sent = tokio::select! {
             sent = request.send() => sent.map_err(|error| (Outcome::Failed, causes(error))),
-            outcome = &mut halt => Err((outcome, String::new())),
+            outcome = &mut *halt => Err((outcome.unwrap_or(Outcome::Dropped), String::new())),
         };
         let mut response = match sent {
             Ok(response) => response,
@@ -100,7 +112,8 @@ impl Requester {
             }
         };
         let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
-        let mut body = track_response(tracker, status, &headers, response.bytes_stream());
+        let mut body = track_response(tracker, status, &headers, response.bytes_stream())
+            .read_options(self.reading.clone());
         if let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
             return format!("moved to {}", String::from_utf8_lossy(location.as_bytes()));
         }
@@ -113,12 +126,12 @@ impl Requester {
         while !body.tracker().is_settled() {
             tokio::select! {
                 biased;
-                outcome = &mut halt => {
-                    body.tracker_mut().end(outcome);
+                outcome = &mut *halt => {
+                    body.tracker_mut().end(outcome.unwrap_or(Outcome::Dropped));
                     return String::new();
                 }
                 piece = body.next() => match piece {
-                    Some(Ok(_)) => {}
+                    Some(Ok(bytes)) => transcript.iter_mut().for_each(|kept| kept.read(&bytes)),
                     Some(Err(error)) => return causes(error),
                     None => break,
                 },

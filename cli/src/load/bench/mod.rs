@@ -1,31 +1,33 @@
 //! Loads a real server, and measures it through the library's client reader.
 
+mod api;
 mod body;
 mod endpoint;
 mod exchange;
+mod headers;
 mod pacer;
 mod preflight;
-mod prompt_file;
-mod prompts;
 mod tally;
+mod transcript;
+mod words;
+mod workers;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::ensure;
-use tokio::runtime::Runtime;
+use goodput::wire::ReadOptions;
+use serde_json::Value;
 use tokio::sync::watch;
 
 use self::body::{BodyArgs, Template};
 use self::endpoint::{Endpoint, EndpointArgs};
 use self::exchange::Requester;
 use self::pacer::Pacer;
-use self::prompt_file::Prompt;
-use self::prompts::Used;
+use self::workers::Workers;
 use crate::args::parse;
-use crate::load::{self, Axis, LoadTestArgs, Recorder, RunNotes, Subject, Traffic};
+use crate::load::traffic::{PromptFile, Used};
+use crate::load::{self, LoadTestArgs, Recorder, RunNotes, Subject, Traffic};
 use crate::render::progress;
 
 /// Files that the process needs besides its connections.
@@ -33,6 +35,8 @@ const SPARE_FILES: u64 = 64;
 
 const PROMPTS_REPEATED: &str = "The file's prompts ran out and were sent again. A server with a \
     prefix cache answers those faster than new ones.";
+
+const LIMITS_SWEPT: &str = "The swept length takes the place of each max_tokens in the file.";
 
 #[derive(clap::Args)]
 pub struct BenchArgs {
@@ -47,16 +51,17 @@ pub struct BenchArgs {
     #[arg(long, value_name = "N", default_value = "4096", value_parser = parse::count)]
     max_open: u32,
 
+    /// Answers begin as reasoning: the chat template writes <think>, and only </think> is sent
+    #[arg(long)]
+    #[allow(rustdoc::invalid_html_tags, reason = "this is the help's text")]
+    starts_in_reasoning: bool,
+
     /// How many replicas serve the URL, for costs and for --peak
     #[arg(long, value_name = "N", default_value = "1", value_parser = parse::count)]
     replicas: u32,
 
     #[command(flatten)]
     body: BodyArgs,
-
-    /// Send these in place of synthetic prompts: a line of text or of JSON for each
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["prompt_tokens", "long_share", "long_tokens"])]
-    prompts: Option<PathBuf>,
 
     #[command(flatten)]
     load_test: LoadTestArgs,
@@ -71,46 +76,22 @@ impl std::fmt::Debug for BenchArgs {
 
 pub fn run(args: BenchArgs) -> anyhow::Result<ExitCode> {
     let endpoint = Endpoint::new(&args.endpoint)?;
-    let prompts = read_prompts(&args)?;
-    let files = load::allow_files(u64::from(args.max_open) + SPARE_FILES);
-    let max_open = files
-        .saturating_sub(SPARE_FILES)
-        .clamp(1, args.max_open.into()) as u32;
+    let spare = SPARE_FILES + Workers::files();
+    let files = load::allow_files(u64::from(args.max_open) + spare);
+    let max_open = files.saturating_sub(spare).clamp(1, args.max_open.into()) as u32;
     if max_open < args.max_open {
         eprintln!("warning: the limit on open files (ulimit -n) lowers --max-open to {max_open}");
     }
-    args.load_test.run(max_open, || {
-        Target::connect(&args, endpoint, prompts, max_open)
+    args.load_test.run(max_open, |traffic| {
+        Target::connect(&args, endpoint, traffic, max_open)
     })
-}
-
-fn read_prompts(args: &BenchArgs) -> anyhow::Result<Vec<Prompt>> {
-    let Some(path) = &args.prompts else {
-        return Ok(Vec::new());
-    };
-    args.load_test.protect(path)?;
-    let swept = args.load_test.swept();
-    ensure!(
-        swept != Some(Axis::PromptTokens),
-        "the lengths of --prompts cannot be swept"
-    );
-    let mut prompts = prompt_file::read(path)?;
-    if swept == Some(Axis::OutputTokens) {
-        prompts
-            .iter_mut()
-            .for_each(|prompt| prompt.max_tokens = None);
-    }
-    Ok(prompts)
 }
 
 /// The server under load.
 struct Target {
-    runtime: Runtime,
+    workers: Workers,
     requester: Arc<Requester>,
-    model: String,
     template: Template,
-    /// Empty when the prompts are synthetic.
-    prompts: Vec<Prompt>,
     max_open: u32,
     replicas: u32,
     used: Used,
@@ -120,13 +101,15 @@ impl Target {
     fn connect(
         args: &BenchArgs,
         endpoint: Endpoint,
-        prompts: Vec<Prompt>,
+        traffic: &Traffic,
         max_open: u32,
     ) -> anyhow::Result<Self> {
-        let runtime = Runtime::new()?;
+        let file = traffic.content.file.as_deref();
+        let mut template = Template::new(&args.body, endpoint.api, file)?;
+        let mut workers = Workers::start()?;
         let (stop, stopped) = watch::channel(false);
-        let signal = runtime.block_on(async { load::stop_signal() })?;
-        runtime.spawn(async move {
+        let signal = workers.block_on(async { load::stop_signal() })?;
+        workers.spawn(0, async move {
             signal.await;
             stop.send_replace(true);
         });
@@ -134,18 +117,19 @@ impl Target {
             client: endpoint.client()?,
             endpoint,
             timeout: args.timeout,
+            reading: ReadOptions::new().starts_in_reasoning(args.starts_in_reasoning),
             stopped,
         };
-        let model = match &args.body.model {
-            Some(model) => model.clone(),
-            None => runtime.block_on(preflight::only_model(&requester))?,
-        };
+        if !template.has_model() {
+            template.set_model(match file.and_then(model_if_all_name_one) {
+                Some(model) => model,
+                None => workers.block_on(preflight::only_model(&requester))?.into(),
+            });
+        }
         Ok(Self {
-            template: Template::new(&args.body, requester.endpoint.api, &model),
+            workers,
             requester: Arc::new(requester),
-            runtime,
-            model,
-            prompts,
+            template,
             max_open,
             replicas: args.replicas,
             used: Used::default(),
@@ -153,8 +137,16 @@ impl Target {
     }
 }
 
+/// The first prompt's model, for the trial request, if no prompt needs a default.
+fn model_if_all_name_one(file: &PromptFile) -> Option<Value> {
+    let mut models = file.prompts().map(|prompt| prompt.fields.get("model"));
+    let first = models.next()??;
+    models.all(|model| model.is_some()).then(|| first.clone())
+}
+
 impl Subject for Target {
     const TITLE: &str = "goodput bench";
+    const IS_VIRTUAL: bool = false;
 
     fn replicas(&self) -> u32 {
         self.replicas
@@ -163,41 +155,27 @@ impl Subject for Target {
     /// Between runs, the probe also waits behind whatever the last one left queueing.
     fn get_ready(&mut self) -> anyhow::Result<bool> {
         let _spinner = progress::spinner("Trying the server");
-        self.runtime
-            .block_on(preflight::probe(&self.requester, &self.template))?;
+        let probe = preflight::probe(&self.requester, &self.template, self.used.runs > 0);
+        self.workers.block_on(probe)?;
         Ok(!*self.requester.stopped.borrow())
     }
 
     fn facts(&self, traffic: &Traffic) -> Vec<(&'static str, String)> {
-        let fields = &self.template.fields;
+        let endpoint = &self.requester.endpoint;
+        let fields = Value::Object(self.template.common_fields());
+        let timeout = humantime::format_duration(self.requester.timeout);
         let mut facts = vec![
-            ("url", self.requester.endpoint.shown_url()),
-            ("model", self.model.clone()),
-            (
-                "stream",
-                fields
-                    .get("stream")
-                    .is_some_and(|on| on == true)
-                    .to_string(),
-            ),
-            (
-                "parameters",
-                self.requester
-                    .endpoint
-                    .quote(&serde_json::json!(fields).to_string()),
-            ),
+            ("url", endpoint.shown_url()),
+            ("model", fields["model"].as_str().unwrap_or("").into()),
+            ("stream", (fields["stream"] == true).to_string()),
+            ("parameters", endpoint.quote(&fields.to_string())),
             ("replicas", self.replicas.to_string()),
-            (
-                "timeout",
-                humantime::format_duration(self.requester.timeout).to_string(),
-            ),
+            ("timeout", timeout.to_string()),
             ("max_open", self.max_open.to_string()),
-            ("prompt_set", prompts::set_hash(traffic, &self.prompts)),
+            ("prompt_set", words::set_hash(traffic).unwrap_or_default()),
         ];
-        match self.prompts.len() {
-            0 => facts.extend(traffic.prompt_facts()),
-            count => facts.push(("prompts", format!("{count} from a file"))),
-        }
+        let names = Vec::from_iter(endpoint.headers.keys().map(|name| name.as_str()));
+        facts.extend((!names.is_empty()).then(|| ("headers", names.join(", "))));
         facts
     }
 
@@ -207,15 +185,20 @@ impl Subject for Target {
         recorder: &Recorder,
         name: &str,
     ) -> anyhow::Result<RunNotes> {
-        let bar = progress::bar(traffic.end().as_millis() as u64, name);
-        let (mut notes, sent) = Pacer::new(self, traffic, recorder, bar)?.run();
-        let used = self.used.prompts..self.used.prompts + sent;
-        if !self.prompts.is_empty() && used.contains(&self.prompts.len()) {
-            notes.warnings.push(PROMPTS_REPEATED.into());
+        let bar = progress::bar(1000, name);
+        let mut notes = Pacer::new(self, traffic, recorder, bar)?.run()?;
+        if let Some(file) = &traffic.content.file {
+            if (self.used.entries..notes.sent.entries_used).contains(&file.entries.len()) {
+                notes.warnings.push(PROMPTS_REPEATED.into());
+            }
+            let has_limits = || file.prompts().any(|prompt| prompt.max_tokens.is_some());
+            if traffic.content.sweeps_output && self.used.runs == 0 && has_limits() {
+                notes.warnings.push(LIMITS_SWEPT.into());
+            }
         }
         self.used = Used {
             runs: self.used.runs + 1,
-            prompts: used.end,
+            entries: notes.sent.entries_used,
         };
         Ok(notes)
     }

@@ -1,40 +1,48 @@
 //! Sends one run's requests on time.
 //!
-//! It has a thread to itself, outside the runtime: there it sleeps to well under a millisecond,
+//! It has a thread to itself, outside the runtimes: there it sleeps to well under a millisecond,
 //! and never queues behind the streams being read.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
-use goodput::{Monitor, Outcome, Tracker};
+use goodput::{Monitor, Outcome, RequestHandle, Tracker};
 use indicatif::ProgressBar;
 
 use super::Target;
+use super::body::{Ask, Body, Template};
 use super::exchange::Trouble;
-use super::prompts::Prompts;
-use super::tally::Tally;
+use super::tally::{FullLength, Tally};
+use super::transcript::Transcript;
+use super::words::text_of;
+use crate::load::traffic::{Agenda, Message, Text, Turn};
 use crate::load::{Recorder, RunNotes, Traffic};
 
 /// How often progress is shown, records are flushed and Ctrl-C is looked for.
 const TICK: Duration = Duration::from_millis(100);
-/// A closed loop's user waits this long after an error, or a dead server would be hammered.
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+struct History {
+    messages: Vec<Message>,
+    /// Made before its turn is due, so that the making is no part of the request's time.
+    body: Option<Body>,
+}
 
 struct Ended {
+    turn: Turn<History>,
+    request: RequestHandle,
+    full_length: Option<FullLength>,
     lateness: Duration,
     trouble: Option<Trouble>,
 }
 
-/// A body, and the most tokens that it asks for.
-type Prepared = (Vec<u8>, u32);
-
 pub struct Pacer<'a> {
-    target: &'a Target,
-    traffic: &'a Traffic,
+    target: &'a mut Target,
     recorder: &'a Recorder,
     monitor: Monitor,
-    prompts: Prompts<'a>,
+    agenda: Agenda<'a, History>,
+    is_closed_loop: bool,
     bar: ProgressBar,
     /// Sets this run's request ids apart from any other's in the server's log.
     nonce: u32,
@@ -47,134 +55,185 @@ pub struct Pacer<'a> {
 
 impl<'a> Pacer<'a> {
     pub fn new(
-        target: &'a Target,
+        target: &'a mut Target,
         traffic: &'a Traffic,
         recorder: &'a Recorder,
         bar: ProgressBar,
     ) -> anyhow::Result<Self> {
+        let mut agenda = Agenda::new(traffic, target.used)?;
+        if let Some((_, first)) = agenda.peek() {
+            prepare(&target.template, first);
+        }
         Ok(Self {
             target,
-            traffic,
             recorder,
             monitor: recorder.monitor().build()?,
-            prompts: Prompts::new(traffic, &target.prompts, target.used),
+            agenda,
+            is_closed_loop: traffic.timing.concurrency.is_some(),
             bar,
             nonce: rand::random(),
             sent: 0,
             tally: Tally::default(),
             endings: channel(),
             start: Instant::now(),
-            next_tick: Instant::now(),
+            next_tick: Instant::now() + TICK,
         })
     }
 
-    /// Also gives the number of arrivals.
-    pub fn run(mut self) -> (RunNotes, usize) {
-        match self.traffic.concurrency {
-            Some(users) => self.closed_loop(users),
-            None => self.open_loop(),
+    pub fn run(mut self) -> anyhow::Result<RunNotes> {
+        while !self.is_stopped() {
+            let due = self.agenda.peek().map(|(due, turn)| {
+                prepare(&self.target.template, turn);
+                self.start + due
+            });
+            if due.is_none() && self.tally.open == 0 {
+                break;
+            }
+            // Even when late, take in every ending first, so that the cap sees the true count.
+            if !self.wait(due)
+                && let Some(due) = due.filter(|&due| due <= Instant::now())
+                && let Some(turn) = self.agenda.pop()
+            {
+                self.send(due, turn);
+            }
         }
         while self.tally.open > 0 {
             self.wait(None);
         }
         let interrupted = self.is_stopped();
-        (self.tally.into_notes(interrupted), self.sent)
-    }
-
-    fn open_loop(&mut self) {
-        for at in self.traffic.schedule() {
-            let prepared = self.prepare();
-            if self.sent == 0 {
-                self.start = Instant::now();
-            }
-            let arrival = self.start + at;
-            // Even when late, take in every ending, so that the cap sees the true count.
-            while (self.wait(Some(arrival)) || Instant::now() < arrival) && !self.is_stopped() {}
-            if self.is_stopped() {
-                return;
-            }
-            self.send(arrival, prepared);
-        }
-    }
-
-    fn closed_loop(&mut self, users: u32) {
-        let end = self.start + self.traffic.end();
-        let mut prepared = self.prepare();
-        while Instant::now() < end && !self.is_stopped() {
-            if self.tally.open < users {
-                self.send(Instant::now(), prepared);
-                prepared = self.prepare();
-            } else {
-                self.wait(Some(end));
-            }
-        }
-    }
-
-    fn prepare(&mut self) -> Prepared {
-        let (messages, max_tokens) = self.prompts.draw();
-        (self.target.template.fill(messages, max_tokens), max_tokens)
+        Ok(RunNotes {
+            sent: self.agenda.finish()?,
+            ..self.tally.into_notes(interrupted)
+        })
     }
 
     /// Waits for one request to end, but not past `until` or the next tick. Says whether one did.
     fn wait(&mut self, until: Option<Instant>) -> bool {
         let now = Instant::now();
         if now >= self.next_tick {
-            self.next_tick = now + TICK;
-            let (open, misses) = (self.tally.open, self.recorder.checkpoint());
-            self.bar.set_position((now - self.start).as_millis() as u64);
-            self.bar.set_message(format!(
-                "({} sent, {open} open, {misses} missed)",
-                self.sent
-            ));
+            self.tick(now);
         }
         let until = until.map_or(self.next_tick, |until| until.min(self.next_tick));
         let patience = until.saturating_duration_since(Instant::now());
-        let Ok(Ended { lateness, trouble }) = self.endings.1.recv_timeout(patience) else {
+        let Ok(ended) = self.endings.1.recv_timeout(patience) else {
             return false;
         };
-        if let Some(trouble) = self.tally.ended(lateness, trouble) {
+        let was_answered = ended.trouble.is_none();
+        let answered = ended.request.settled().filter(|_| was_answered);
+        if let Some((settled, why)) = answered.zip(ended.full_length) {
+            self.tally.answered(settled.record(), why);
+        }
+        if let Some(trouble) = self.tally.ended(ended.lateness, ended.trouble) {
             self.bar
                 .suspend(|| eprintln!("warning: a request did not complete: {trouble}"));
         }
+        (self.agenda).ended(ended.turn, self.start.elapsed(), was_answered);
         true
     }
 
-    fn send(&mut self, arrival: Instant, (body, max_tokens): Prepared) {
+    fn tick(&mut self, now: Instant) {
+        self.next_tick = now + TICK;
+        self.target.workers.review(now);
+        let (sent, open, misses) = (self.sent, self.tally.open, self.recorder.checkpoint());
+        (self.bar).set_position(self.agenda.progress(now - self.start));
+        (self.bar).set_message(format!("({sent} sent, {open} open, {misses} missed)"));
+    }
+
+    fn send(&mut self, due: Instant, mut turn: Turn<History>) {
+        let Some(body) = turn.history.body.take() else {
+            return;
+        };
+        // A closed loop has no schedule to be late for.
+        let arrival = if self.is_closed_loop {
+            Instant::now()
+        } else {
+            due
+        };
         self.sent += 1;
         let id = format!("goodput-{:08x}-{}", self.nonce, self.sent);
-        let mut tracker = self.track(arrival, &id, max_tokens);
+        let mut tracker = self.track(arrival, &id, &turn, &body);
         if self.tally.open >= self.target.max_open {
             self.tally.turned_away += 1;
             tracker.handle().set_attribute("turned_away_by", "max_open");
-            return tracker.end(Outcome::Rejected);
+            tracker.end(Outcome::Rejected);
+            return self.agenda.ended(turn, self.start.elapsed(), false);
         }
         self.tally.began();
+        let full_length = match turn.question().text {
+            _ if body.ignores_eos => Some(FullLength::Forced),
+            Text::Synthetic(_) => Some(FullLength::Synthetic),
+            Text::Written(_) => None,
+        };
         let (requester, endings) = (Arc::clone(&self.target.requester), self.endings.0.clone());
-        let is_closed_loop = self.traffic.concurrency.is_some();
-        self.target.runtime.spawn(async move {
-            let lateness = arrival.elapsed();
-            let trouble = requester.exchange(tracker, arrival, &id, body).await;
-            if is_closed_loop && trouble.is_some() {
-                tokio::time::sleep(PAUSE_AFTER_ERROR).await;
-            }
+        self.target.workers.spawn(self.tally.open, async move {
+            let (lateness, request) = (arrival.elapsed(), tracker.handle().clone());
+            let transcript = || Box::new(Transcript::new(requester.endpoint.api));
+            let mut answer = (turn.turns_left() > 0).then(transcript);
+            let trouble = requester
+                .exchange(tracker, arrival, &id, body.bytes, answer.as_deref_mut())
+                .await;
+            let answer = answer.map(|answer| Message::new("assistant", answer.into_text()));
+            turn.history.messages.extend(answer);
             // The pacer listens until every request has ended.
-            let _ = endings.send(Ended { lateness, trouble });
+            let _ = endings.send(Ended {
+                turn,
+                request,
+                full_length,
+                lateness,
+                trouble,
+            });
         });
     }
 
-    fn track(&self, arrival: Instant, id: &str, max_tokens: u32) -> Tracker {
+    fn track(&self, arrival: Instant, id: &str, turn: &Turn<History>, body: &Body) -> Tracker {
         let tracker = self.monitor.start_at(arrival);
         let request = tracker.handle();
-        self.recorder.label(request, arrival - self.start);
+        self.recorder.label(request, turn);
         request
             .set_id(id)
-            .set_model(&self.target.model)
-            .set_target_tokens(max_tokens.into());
-        request.set_route(self.target.requester.endpoint.url.path());
+            .set_route(self.target.requester.endpoint.url.path())
+            .set_streamed(body.is_streamed);
+        if let Some(model) = &body.model {
+            request.set_model(model);
+        }
+        if let Some(tokens) = body.max_tokens {
+            request.set_target_tokens(tokens);
+        }
         tracker
     }
 
     fn is_stopped(&self) -> bool {
         *self.target.requester.stopped.borrow()
     }
+}
+
+/// Adds the turn's question to its history and makes its body, unless that has been done.
+fn prepare(template: &Template, turn: &mut Turn<History>) {
+    if turn.history.body.is_some() {
+        return;
+    }
+    let mut messages = std::mem::take(&mut turn.history.messages);
+    messages.extend((turn.opening()).map(|system| Message::new("system", text_of(&[system]))));
+    let question = turn.question();
+    let prompt = match &question.text {
+        Text::Synthetic(passages) => {
+            messages.push(Message::new("user", text_of(passages)));
+            None
+        }
+        Text::Written(prompt) => {
+            messages.extend(prompt.messages.iter().cloned());
+            Some(&**prompt)
+        }
+    };
+    let kept = (turn.turns_left() > 0).then(|| messages.clone());
+    let body = template.fill(Ask {
+        messages,
+        max_tokens: question.answer_tokens,
+        prompt,
+        streamed: turn.conversation.streamed,
+    });
+    turn.history = History {
+        messages: kept.unwrap_or_default(),
+        body: Some(body),
+    };
 }

@@ -1,38 +1,68 @@
 //! Finds a wrong URL, key or model before a run, not during it.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use goodput::{Monitor, Outcome, Slo};
+use http::Method;
 use serde::Deserialize;
 
-use super::body::Template;
-use super::exchange::{Requester, causes};
-use super::prompt_file::Message;
+use super::body::{Ask, Template};
+use super::exchange::{Requester, Trouble, causes};
+use crate::load::traffic::Message;
 
 /// Some servers refuse a smaller limit.
 const PROBE_TOKENS: u32 = 16;
 const MAX_LIST_BYTES: usize = 8 << 20;
 const MODELS_NAMED: usize = 8;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How often a server that has answered before is tried, however it fails.
+const FEWEST_TRIES: u32 = 4;
 
-/// Sends one short request, which is not recorded. Ctrl-C is left for the caller to notice.
-pub async fn probe(requester: &Requester, template: &Template) -> anyhow::Result<()> {
+/// Sends a short request, which is not recorded. Ctrl-C is left for the caller to notice.
+///
+/// A server that `has_served` a run may still be working off its overload. It is tried again, and
+/// for as long as `--timeout` if it says that it is busy.
+pub async fn probe(
+    requester: &Requester,
+    template: &Template,
+    has_served: bool,
+) -> anyhow::Result<()> {
     let monitor = Monitor::builder(Slo::builder().completion_only().build()?)
         .manual_upkeep()
         .build()?;
-    let body = template.fill(vec![Message::user("Say hello.".into())], PROBE_TOKENS);
-    match requester
-        .exchange(monitor.start(), Instant::now(), "goodput-probe", body)
-        .await
-    {
-        Some(trouble) if trouble.outcome != Outcome::Cancelled => {
-            bail!(
-                "a trial request to {} ended with {trouble}",
-                requester.endpoint.shown_url()
-            )
+    let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+    for tries in 1.. {
+        let body = template.fill(Ask {
+            messages: vec![Message::new("user", "Say hello.")],
+            max_tokens: PROBE_TOKENS,
+            prompt: None,
+            streamed: None,
+        });
+        let (tracker, now) = (monitor.start(), Instant::now());
+        let trouble = requester.exchange(tracker, now, "goodput-probe", body.bytes, None);
+        let Some(trouble) = (trouble.await).filter(|found| found.outcome != Outcome::Cancelled)
+        else {
+            break;
+        };
+        let may_recover = is_busy(&trouble) && began.elapsed() < requester.timeout;
+        if !has_served || (tries >= FEWEST_TRIES && !may_recover) {
+            let url = requester.endpoint.shown_url();
+            bail!("a trial request to {url} ended with {trouble}");
         }
-        _ => Ok(()),
+        if tokio::time::timeout(pause, requester.halt(Instant::now())).await
+            == Ok(Outcome::Cancelled)
+        {
+            break;
+        }
+        pause = LONGEST_PAUSE.min(pause * 2);
     }
+    Ok(())
+}
+
+fn is_busy(trouble: &Trouble) -> bool {
+    matches!(trouble.outcome, Outcome::Rejected | Outcome::TimedOut) || trouble.status == Some(502)
 }
 
 #[derive(Deserialize)]
@@ -72,7 +102,8 @@ pub async fn only_model(requester: &Requester) -> anyhow::Result<String> {
 }
 
 async fn list_models(requester: &Requester) -> Result<Vec<String>, String> {
-    let request = requester.client.get(requester.endpoint.models_url.clone());
+    let endpoint = &requester.endpoint;
+    let request = endpoint.request(&requester.client, Method::GET, &endpoint.models_url);
     let mut response = request.send().await.map_err(causes)?;
     let mut body = Vec::new();
     while body.len() < MAX_LIST_BYTES

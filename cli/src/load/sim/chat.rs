@@ -1,6 +1,7 @@
 //! OpenAI's chat completions, as far as the model has anything to say about them.
 
 use std::convert::Infallible;
+use std::iter::{repeat, repeat_n};
 use std::time::SystemTime;
 
 use axum::Json;
@@ -13,11 +14,15 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::real_time::Tokens;
-use crate::load::{MAX_TOKENS, Shape};
+use super::engine::Job;
+use super::real_time::Generation;
+use super::{Shape, id_of};
+use crate::load::traffic::texts_of;
 
 /// The only token that the model knows.
 const WORD: &str = " token";
+const REASONING: &str = "reasoning_content";
+const CHUNK: &str = "chat.completion.chunk";
 
 #[derive(Deserialize)]
 pub struct Question {
@@ -37,78 +42,123 @@ struct Turn {
 }
 
 impl Question {
-    fn limit(&self) -> Option<u64> {
+    pub fn limit(&self) -> Option<u64> {
         self.max_completion_tokens.or(self.max_tokens)
     }
 
-    /// A word of the prompt is one token. The answer is as long as it may be, or else `usual`.
-    pub fn shape(&self, usual: u32) -> Result<Shape, String> {
-        let texts = self
-            .messages
-            .iter()
-            .flat_map(|turn| crate::load::texts_of(&turn.content));
-        let words = texts
-            .map(|text| text.split_whitespace().count() as u64)
-            .sum::<u64>();
-        let within_limit = |what, tokens| match u32::try_from(tokens) {
-            Ok(tokens @ 1..=MAX_TOKENS) => Ok(tokens),
-            _ => Err(format!("{what} must be from 1 to {MAX_TOKENS} tokens")),
-        };
-        Ok(Shape {
-            prompt: within_limit("the prompt", words.max(1))?,
-            output: within_limit("max_tokens", self.limit().unwrap_or(usual.into()))?,
-        })
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        let turns = self.messages.iter();
+        let texts = turns.flat_map(|turn| texts_of(&turn.content));
+        texts.flat_map(str::split_ascii_whitespace)
     }
 
-    pub async fn answer(self, id: &str, model: &str, shape: Shape, mut tokens: Tokens) -> Response {
-        let created = SystemTime::UNIX_EPOCH
-            .elapsed()
-            .unwrap_or_default()
-            .as_secs();
-        let reply = |object: &str, choices: Value| json!({ "id": id, "object": object, "created": created, "model": model, "choices": choices });
-        let finish = if self.limit().is_some() {
-            "length"
-        } else {
-            "stop"
-        };
-        let with_usage = |mut reply: Value| {
-            reply["usage"] = json!({
-                "prompt_tokens": shape.prompt,
-                "completion_tokens": shape.output,
-                "total_tokens": shape.prompt + shape.output,
-            });
-            reply
-        };
-        if self.stream != Some(true) {
-            while tokens.recv().await.is_some() {}
-            let message =
-                json!({ "role": "assistant", "content": WORD.repeat(shape.output as usize) });
-            let choices = json!([{ "index": 0, "message": message, "finish_reason": finish }]);
-            return Json(with_usage(reply("chat.completion", choices))).into_response();
+    pub fn job(&self, shape: Shape, is_cached: bool) -> Job {
+        let mut job = Job::new(shape.prompt, shape.output());
+        if is_cached {
+            let answer = repeat_n(WORD.trim(), shape.cached_answer() as usize);
+            for word in self.words().chain(answer) {
+                job.text.push(id_of(word), 1);
+            }
         }
+        job
+    }
 
-        let chunk = |choices| reply("chat.completion.chunk", choices);
-        let event = |delta: Value, finish: Option<&str>| {
-            format!(
-                "data: {}\n\n",
-                chunk(json!([{ "index": 0, "delta": delta, "finish_reason": finish }]))
-            )
+    pub async fn answer(
+        self,
+        id: &str,
+        model: &str,
+        shape: Shape,
+        generation: Generation,
+    ) -> Response {
+        let created = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let reply = Reply {
+            head: json!({ "id": id, "created": created.as_secs(), "model": model }),
+            shape,
+            finish: self.limit().map_or("stop", |_| "length"),
         };
-        let opening = Bytes::from(event(json!({ "role": "assistant", "content": "" }), None));
-        let token = Bytes::from(event(json!({ "content": WORD }), None));
-        let mut closing = event(json!({}), Some(finish));
-        if self.stream_options["include_usage"] == true {
-            closing += &format!("data: {}\n\n", with_usage(chunk(json!([]))));
+        match self.stream {
+            Some(true) => reply.stream(generation, self.stream_options["include_usage"] == true),
+            _ => reply.document(generation).await,
         }
-        closing += "data: [DONE]\n\n";
+    }
+}
+
+struct Reply {
+    /// What every object of the reply begins with.
+    head: Value,
+    shape: Shape,
+    finish: &'static str,
+}
+
+impl Reply {
+    async fn document(self, mut generation: Generation) -> Response {
+        while generation.tokens.recv().await.is_some() {}
+        let words = |tokens: u32| WORD.repeat(tokens as usize);
+        let mut message = json!({ "role": "assistant", "content": words(self.shape.answer) });
+        if self.shape.reasoning > 0 {
+            message[REASONING] = words(self.shape.reasoning).into();
+        }
+        let choices = json!([{ "index": 0, "message": message, "finish_reason": self.finish }]);
+        let mut document = self.object("chat.completion", choices);
+        document["usage"] = self.usage(generation.cached.get());
+        Json(document).into_response()
+    }
+
+    fn stream(self, generation: Generation, wants_usage: bool) -> Response {
+        let Generation { mut tokens, cached } = generation;
+        let [opening, thought, word] = [
+            json!({ "role": "assistant", "content": "" }),
+            json!({ REASONING: WORD }),
+            json!({ "content": WORD }),
+        ]
+        .map(|delta| Bytes::from(self.event(delta, None)));
+        let written = repeat_n(thought, self.shape.reasoning as usize).chain(repeat(word));
+        let closing = async move {
+            let mut closing = self.event(json!({}), Some(self.finish));
+            if wants_usage {
+                let mut chunk = self.object(CHUNK, json!([]));
+                chunk["usage"] = self.usage(cached.get());
+                closing += &format!("data: {chunk}\n\n");
+            }
+            Bytes::from(closing + "data: [DONE]\n\n")
+        };
+        let tokens = stream::poll_fn(move |cx| tokens.poll_recv(cx));
         let events = stream::iter([opening])
-            .chain(stream::poll_fn(move |cx| tokens.poll_recv(cx)).map(move |()| token.clone()))
-            .chain(stream::iter([closing.into()]));
+            .chain(tokens.zip(stream::iter(written)).map(|((), event)| event))
+            .chain(stream::once(closing));
         let headers = [
             (CONTENT_TYPE, "text/event-stream"),
             (CACHE_CONTROL, "no-cache"),
         ];
         (headers, Body::from_stream(events.map(Ok::<_, Infallible>))).into_response()
+    }
+
+    fn event(&self, delta: Value, finish: Option<&str>) -> String {
+        let choices = json!([{ "index": 0, "delta": delta, "finish_reason": finish }]);
+        format!("data: {}\n\n", self.object(CHUNK, choices))
+    }
+
+    fn object(&self, kind: &str, choices: Value) -> Value {
+        let mut object = self.head.clone();
+        object["object"] = kind.into();
+        object["choices"] = choices;
+        object
+    }
+
+    fn usage(&self, cached: Option<&u32>) -> Value {
+        let shape = self.shape;
+        let mut usage = json!({
+            "prompt_tokens": shape.prompt,
+            "completion_tokens": shape.output(),
+            "total_tokens": shape.prompt + shape.output(),
+        });
+        if let Some(cached) = cached {
+            usage["prompt_tokens_details"] = json!({ "cached_tokens": cached });
+        }
+        if shape.reasoning > 0 {
+            usage["completion_tokens_details"] = json!({ "reasoning_tokens": shape.reasoning });
+        }
+        usage
     }
 }
 

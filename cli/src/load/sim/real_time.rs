@@ -1,31 +1,35 @@
 //! Runs the model against the clock, for requests that come over the network.
 
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep_until};
 
 use goodput::RequestHandle;
 
-use super::fleet::Fleet;
-use super::model::Model;
-use super::replica::Listener;
-use super::{PREFILL, QUEUE};
-use crate::load::Shape;
+use super::engine::{Fleet, Job, Listener, Model, Prefill};
+use super::note_stages;
 
-/// One item for each token. The slot is freed when this is dropped.
-pub type Tokens = UnboundedReceiver<()>;
+/// An answer that is being written. Its slot is freed when this is dropped.
+pub struct Generation {
+    /// One item for each token.
+    pub tokens: UnboundedReceiver<()>,
+    /// Set before the first token, if there is a prefix cache.
+    pub cached: Arc<OnceLock<u32>>,
+}
 
 struct Client {
     tokens: UnboundedSender<()>,
+    cached: Arc<OnceLock<u32>>,
     request: RequestHandle,
 }
 
 impl Listener for Client {
-    fn prefilled(&mut self, queue: Duration, prefill: Duration) {
-        self.request
-            .add_stage(QUEUE, queue)
-            .add_stage(PREFILL, prefill);
+    fn prefilled(&mut self, prefill: Prefill) {
+        note_stages(&self.request, prefill);
+        if let Some(cached) = prefill.cached {
+            self.cached.get_or_init(|| cached);
+        }
     }
 
     fn token(&mut self) {
@@ -41,7 +45,7 @@ impl Listener for Client {
 }
 
 #[derive(Clone)]
-pub struct Engine(UnboundedSender<(Shape, Client)>);
+pub struct Engine(UnboundedSender<(Job, Client)>);
 
 impl Engine {
     /// Runs as a task, until every clone has been dropped.
@@ -51,16 +55,22 @@ impl Engine {
         Self(sender)
     }
 
-    pub fn generate(&self, shape: Shape, request: RequestHandle) -> Tokens {
-        let (tokens, receiver) = unbounded_channel();
+    pub fn generate(&self, job: Job, request: RequestHandle) -> Generation {
+        let (sender, tokens) = unbounded_channel();
+        let cached = Arc::default();
+        let client = Client {
+            tokens: sender,
+            cached: Arc::clone(&cached),
+            request,
+        };
         // Without an engine the tokens end at once, and the answer is cut off.
-        let _ = self.0.send((shape, Client { tokens, request }));
-        receiver
+        let _ = self.0.send((job, client));
+        Generation { tokens, cached }
     }
 }
 
 /// Steps follow the model's own times, not those of waking, so late timers do not add up.
-async fn drive(mut fleet: Fleet<Client>, mut requests: UnboundedReceiver<(Shape, Client)>) {
+async fn drive(mut fleet: Fleet<Client>, mut requests: UnboundedReceiver<(Job, Client)>) {
     let start = Instant::now();
     loop {
         let due = fleet.next_due();
@@ -75,8 +85,8 @@ async fn drive(mut fleet: Fleet<Client>, mut requests: UnboundedReceiver<(Shape,
         while fleet.next_due().is_some_and(|due| due <= now) {
             fleet.run_next();
         }
-        if let Some((shape, client)) = arrived {
-            fleet.submit(now, shape, client);
+        if let Some((job, client)) = arrived {
+            fleet.submit(now, job, client);
         }
     }
 }

@@ -15,14 +15,15 @@ use goodput::http::{HttpHandle, MonitorLayer};
 use goodput::{Monitor, RequestHandle};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, StatusCode, Uri};
+use rand::rngs::ChaCha8Rng;
 use serde_json::json;
 use tokio::net::{TcpListener, TcpSocket};
 
-use super::MODEL_NAME;
 use super::chat::{Question, refusal};
-use super::model::Model;
 use super::real_time::Engine;
-use crate::load::{self, LoadTestArgs, LogFile, Shapes};
+use super::{MODEL_NAME, Shape, Simulator};
+use crate::load::traffic::{Lengths, Purpose, random};
+use crate::load::{self, LoadTestArgs, LogFile};
 
 const REQUEST_ID: &str = "x-request-id";
 const MAX_BODY_BYTES: usize = 16 << 20;
@@ -31,18 +32,21 @@ const BACKLOG: u32 = 4096;
 const OPEN_FILES: u64 = 1 << 16;
 
 struct Service {
+    simulator: Simulator,
     engine: Engine,
     /// The only model served, if the user named one.
     model: Option<String>,
     /// The lengths of answers that have no limit.
-    shapes: Mutex<Shapes>,
+    answer_lengths: Lengths,
+    /// For the lengths of answers, and of reasoning.
+    random: Mutex<[ChaCha8Rng; 2]>,
 }
 
 /// Serves until Ctrl-C, then prints what the monitor saw.
 pub fn serve(
     address: SocketAddr,
     name: Option<String>,
-    model: Model,
+    simulator: Simulator,
     args: &LoadTestArgs,
 ) -> anyhow::Result<()> {
     let config = args.config()?;
@@ -54,7 +58,7 @@ pub fn serve(
     let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
 
     let command = [("command", "goodput sim --listen".to_owned())];
-    let facts = args.facts(command.into_iter().chain(model.settings()));
+    let facts = args.facts(command.into_iter().chain(simulator.settings()));
     let log = args
         .out
         .as_deref()
@@ -72,12 +76,14 @@ pub fn serve(
         .build()?;
 
     runtime.block_on(async {
-        let shapes = Mutex::new(args.traffic.shapes());
+        let purposes = [Purpose::OutputLengths, Purpose::Reasoning];
         let routes = routes(
             Service {
-                engine: Engine::spawn(model),
+                engine: Engine::spawn(simulator.model.clone()),
+                simulator,
                 model: name,
-                shapes,
+                answer_lengths: args.traffic.content.output_lengths(),
+                random: Mutex::new(purposes.map(|purpose| random(args.traffic.seed, purpose))),
             },
             &monitor,
         )?;
@@ -183,14 +189,17 @@ impl Service {
             }
             (asked, served) => asked.or(served.clone()).unwrap_or(MODEL_NAME.into()),
         };
-        let usual = self
-            .shapes
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .draw()
-            .output;
-        let shape = question.shape(usual).map_err(invalid)?;
-        let tokens = self.engine.generate(shape, request.clone());
-        Ok(question.answer(id, &model, shape, tokens).await)
+        let shape = self.shape(&question).map_err(invalid)?;
+        let job = question.job(shape, self.simulator.model.prefix_cache.is_some());
+        let generation = self.engine.generate(job, request.clone());
+        Ok(question.answer(id, &model, shape, generation).await)
+    }
+
+    /// A word of the prompt is one token, and the answer is as long as it may be.
+    fn shape(&self, question: &Question) -> Result<Shape, String> {
+        let [answers, reasoning] = &mut *self.random.lock().unwrap_or_else(PoisonError::into_inner);
+        let usual = self.answer_lengths.sample(answers);
+        let answer = question.limit().unwrap_or(usual.into());
+        (self.simulator).shape(question.words().count() as u64, answer, reasoning)
     }
 }

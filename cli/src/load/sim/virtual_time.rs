@@ -1,55 +1,80 @@
 //! Runs the model as fast as it can be computed, on a clock that jumps from event to event.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use anyhow::ensure;
-use goodput::{Finish, ManualClock, Outcome, Tracker, Usage};
+use goodput::{Finish, ManualClock, Monitor, Outcome, Tracker, Usage};
+use rand::rngs::ChaCha8Rng;
 
-use super::fleet::Fleet;
-use super::model::Model;
-use super::replica::Listener;
-use super::{MODEL_NAME, PREFILL, QUEUE};
+use super::engine::{Blocks, Fleet, Job, Listener, Prefill};
+use super::{MODEL_NAME, Shape, Simulator, id_of, note_stages};
 use crate::args::parse;
-use crate::load::{MAX_REQUESTS, Recorder, RunNotes, Shape, Subject, Traffic};
+use crate::load::traffic::{Agenda, MAX_REQUESTS, Purpose, Text, Turn, Used, random, texts_of};
+use crate::load::{Recorder, RunNotes, Subject, Traffic};
 use crate::render::progress;
 
-/// A simulated user, who reads the answer through the library's tracker.
-struct User {
-    tracker: Tracker,
-    shape: Shape,
+/// What a conversation has said so far.
+#[derive(Default)]
+struct History {
+    tokens: u64,
+    /// Empty unless there is a prefix cache.
+    text: Blocks,
 }
 
-impl Listener for User {
-    fn prefilled(&mut self, queue: Duration, prefill: Duration) {
-        self.tracker
-            .handle()
-            .add_stage(QUEUE, queue)
-            .add_stage(PREFILL, prefill);
+/// Requests that have ended, and how, until the agenda is told.
+type Endings = RefCell<Vec<(Box<Turn<History>>, Outcome)>>;
+
+/// A simulated user, who reads the answer through the library's tracker.
+struct User<'a> {
+    tracker: Tracker,
+    reasoning_left: u32,
+    usage: Usage,
+    turn: Box<Turn<History>>,
+    endings: &'a Endings,
+}
+
+impl User<'_> {
+    fn end(mut self, outcome: Outcome) {
+        self.tracker.end(outcome);
+        self.endings.borrow_mut().push((self.turn, outcome));
+    }
+}
+
+impl Listener for User<'_> {
+    fn prefilled(&mut self, prefill: Prefill) {
+        note_stages(self.tracker.handle(), prefill);
+        if let Some(cached) = prefill.cached {
+            self.usage = self.usage.cached(cached.into());
+        }
     }
 
     fn token(&mut self) {
-        self.tracker.tokens(1);
+        if self.reasoning_left > 0 {
+            self.reasoning_left -= 1;
+            self.tracker.reasoning(1);
+        } else {
+            self.tracker.tokens(1);
+        }
     }
 
     fn done(mut self) {
-        let usage = Usage::new()
-            .input(self.shape.prompt.into())
-            .output(self.shape.output.into());
-        self.tracker.handle().set_usage(usage);
+        self.tracker.handle().set_usage(self.usage);
         self.tracker.finish_reason(Finish::Stop);
-        self.tracker.end(Outcome::Completed);
+        self.end(Outcome::Completed);
     }
 }
 
-impl Subject for Model {
+impl Subject for Simulator {
     const TITLE: &str = "goodput sim";
+    const IS_VIRTUAL: bool = true;
 
     fn replicas(&self) -> u32 {
-        self.replicas
+        self.model.replicas
     }
 
-    fn facts(&self, traffic: &Traffic) -> Vec<(&'static str, String)> {
-        [self.settings(), traffic.prompt_facts()].concat()
+    fn facts(&self, _: &Traffic) -> Vec<(&'static str, String)> {
+        self.settings()
     }
 
     fn run(
@@ -59,50 +84,149 @@ impl Subject for Model {
         name: &str,
     ) -> anyhow::Result<RunNotes> {
         let clock = ManualClock::new();
-        let monitor = recorder.monitor().clock(clock.clone()).build()?;
-        let mut fleet = Fleet::new(self.clone());
-        let mut schedule = traffic.schedule().peekable();
-        let mut shapes = traffic.shapes();
-        let bar = progress::bar(traffic.end().as_millis() as u64, name);
-        let (mut now, mut sent, mut ended) = (Duration::ZERO, 0u64, 0u64);
+        let endings = Endings::default();
+        let simulation = Simulation {
+            simulator: self,
+            recorder,
+            monitor: recorder.monitor().clock(clock.clone()).build()?,
+            clock,
+            now: Duration::ZERO,
+            agenda: Agenda::new(traffic, Used::default())?,
+            fleet: Fleet::new(self.model.clone()),
+            endings: &endings,
+            reasoning: random(traffic.seed, Purpose::Reasoning),
+            sent: 0,
+            open: 0,
+            first_refusal: None,
+        };
+        simulation.run(name)
+    }
+}
+
+struct Simulation<'a> {
+    simulator: &'a Simulator,
+    recorder: &'a Recorder,
+    monitor: Monitor,
+    clock: ManualClock,
+    now: Duration,
+    agenda: Agenda<'a, History>,
+    fleet: Fleet<User<'a>>,
+    endings: &'a Endings,
+    reasoning: ChaCha8Rng,
+    sent: u64,
+    open: u32,
+    first_refusal: Option<String>,
+}
+
+impl Simulation<'_> {
+    fn run(mut self, name: &str) -> anyhow::Result<RunNotes> {
+        let bar = progress::bar(1000, name);
         loop {
-            // An arrival goes before a step that is due at the same instant.
-            let due = fleet.next_due();
-            let arrival = schedule.next_if(|&at| due.is_none_or(|due| at <= due));
-            let Some(next) = arrival.or(due) else {
-                return Ok(RunNotes::default());
+            let arrival = self.agenda.peek().map(|(due, _)| due);
+            let Some(next) = arrival.into_iter().chain(self.fleet.next_due()).min() else {
+                break;
             };
-            clock.advance(next - now);
-            now = next;
-            let mut arrivals = 1;
-            if arrival.is_none() {
-                let freed = fleet.run_next() as u64;
-                ended += freed;
-                arrivals = if traffic.concurrency.is_some() && now < traffic.end() {
-                    freed
-                } else {
-                    0
-                };
+            self.clock.advance(next - self.now);
+            self.now = next;
+            // An arrival goes before a step that is due at the same instant.
+            if arrival != Some(next) {
+                self.fleet.run_next();
+            } else if let Some(turn) = self.agenda.pop() {
+                self.arrive(turn)?;
+                bar.set_position(self.agenda.progress(self.now));
             }
-            for _ in 0..arrivals {
-                sent += 1;
-                ensure!(
-                    sent <= 2 * MAX_REQUESTS,
-                    "too many requests for one run: lower --duration"
-                );
-                ensure!(
-                    sent - ended <= parse::MAX_COUNT.into(),
-                    "a million requests are queueing, so this load is far too high: lower --rate"
-                );
-                let (tracker, shape) = (monitor.start(), shapes.draw());
-                let request = tracker.handle();
-                recorder.label(request, now);
-                request
-                    .set_id(&format!("sim-{sent}"))
-                    .set_model(MODEL_NAME)
-                    .set_streamed(true);
-                fleet.submit(now, shape, User { tracker, shape });
-                bar.set_position(now.as_millis() as u64);
+            self.take_endings();
+        }
+        let refused =
+            |cause| format!("The server refused requests as invalid. The first: {cause}.");
+        Ok(RunNotes {
+            sent: self.agenda.finish()?,
+            warnings: Vec::from_iter(self.first_refusal.map(refused)),
+            ..RunNotes::default()
+        })
+    }
+
+    fn arrive(&mut self, mut turn: Turn<History>) -> anyhow::Result<()> {
+        self.sent += 1;
+        self.open += 1;
+        ensure!(
+            self.sent <= 2 * MAX_REQUESTS,
+            "too many requests for one run: lower --duration"
+        );
+        ensure!(
+            self.open <= parse::MAX_COUNT,
+            "a million requests are queueing, so this load is far too high: lower --rate or --speed"
+        );
+        let tracker = self.monitor.start();
+        self.recorder.label(tracker.handle(), &turn);
+        (tracker.handle())
+            .set_id(&format!("sim-{}", self.sent))
+            .set_model(MODEL_NAME)
+            .set_streamed(true);
+        let asked = self.ask(&mut turn);
+        let mut user = User {
+            tracker,
+            reasoning_left: 0,
+            usage: Usage::new(),
+            turn: Box::new(turn),
+            endings: self.endings,
+        };
+        match asked {
+            Ok((shape, job)) => {
+                (user.reasoning_left, user.usage) = (shape.reasoning, shape.usage());
+                let prompt = Usage::new().input(shape.prompt.into());
+                user.tracker.handle().set_usage(prompt);
+                self.fleet.submit(self.now, job, user);
+            }
+            Err(cause) => {
+                self.first_refusal.get_or_insert(cause);
+                user.end(Outcome::Invalid);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the turn's question, and the answer that it will get, to its history.
+    fn ask(&mut self, turn: &mut Turn<History>) -> Result<(Shape, Job), String> {
+        let is_cached = self.simulator.model.prefix_cache.is_some();
+        let mut history = std::mem::take(&mut turn.history);
+        let mut say = |id, tokens: u32| {
+            history.tokens += u64::from(tokens);
+            if is_cached {
+                history.text.push(id, tokens);
+            }
+        };
+        if let Some(system) = turn.opening() {
+            say(system.id, system.tokens);
+        }
+        let question = turn.question();
+        match &question.text {
+            Text::Synthetic(passages) => passages.iter().for_each(|p| say(p.id, p.tokens)),
+            Text::Written(prompt) => (prompt.messages.iter())
+                .flat_map(|message| texts_of(message.content()))
+                .flat_map(str::split_ascii_whitespace)
+                .for_each(|word| say(id_of(word), 1)),
+        }
+        let answer = question.answer_tokens.into();
+        let shape = (self.simulator).shape(history.tokens, answer, &mut self.reasoning)?;
+        let mut job = Job::new(shape.prompt, shape.output());
+        history.tokens += answer;
+        if is_cached {
+            job.text = history.text.clone();
+            job.text.push(turn.number, shape.cached_answer());
+            history.text.push(turn.number, shape.answer);
+        }
+        turn.history = history;
+        Ok((shape, job))
+    }
+
+    fn take_endings(&mut self) {
+        for (turn, outcome) in self.endings.borrow_mut().drain(..) {
+            self.open -= 1;
+            let was_answered = outcome == Outcome::Completed;
+            self.agenda.ended(*turn, self.now, was_answered);
+            if self.recorder.is_hopeless() {
+                self.agenda.close();
             }
         }
     }

@@ -1,29 +1,24 @@
 //! What `goodput bench` costs and how true it measures, against `goodput sim --listen`.
 //!
-//! `cargo bench -p goodput-cli --bench load -- [streams] [ttft] [saturation] [capacity] [aiperf]`
-//! runs the named parts, or all. It needs Linux and two cores. The part `aiperf` runs if the
-//! variable `GOODPUT_AIPERF` names that program, and `GOODPUT_TOKENIZER` a tokenizer or its folder.
+//! `cargo bench -p goodput-cli --bench load -- PART...` runs the named parts, or all. It needs Linux
+//! and two cores. The part `aiperf` runs if the variable `GOODPUT_AIPERF` names that program, and
+//! `GOODPUT_TOKENIZER` a tokenizer or its folder. The part `trace` runs if `GOODPUT_TRACE` names one.
+
+mod bare;
+mod hour;
+mod process;
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader};
-use std::ops::Range;
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-const GOODPUT: &str = env!("CARGO_BIN_EXE_goodput");
-const SERVER_CORE: &str = "0";
-const CLIENT_CORE: &str = "1";
-/// The unit of CPU time in /proc, on every Linux.
-const TICKS_PER_SECOND: f64 = 100.0;
-/// Fields of a process's `stat`, counted from the one after its name.
-const PARENT: Range<usize> = 1..2;
-const OWN_TIME: Range<usize> = 11..13;
-const REAPED_TIME: Range<usize> = 13..15;
+use self::process::{CLIENT_CORE, Server, cpu_seconds, pinned, simulate};
 
 fn main() -> Result<()> {
+    if let Ok(address) = std::env::var(bare::ADDRESS) {
+        return bare::run(address.parse()?);
+    }
     // `cargo test --all-targets` runs this too, without the flag.
     let (flags, names): (Vec<_>, Vec<_>) = std::env::args()
         .skip(1)
@@ -38,6 +33,9 @@ fn main() -> Result<()> {
         ("ttft", ttft),
         ("saturation", saturation),
         ("capacity", capacity),
+        ("hour", hour::run),
+        ("trace", trace),
+        ("client", client),
         ("aiperf", aiperf),
     ];
     for (name, part) in parts {
@@ -124,18 +122,52 @@ fn capacity() -> Result<()> {
             .as_f64()
             .context("no capacity found")
     };
-    let simulated = pinned(
-        CLIENT_CORE,
-        GOODPUT,
-        &format!("sim {model} {search} --json"),
-    )
-    .output()?;
-    let simulated = found(&serde_json::from_slice(&simulated.stdout)?)?;
+    let simulated = found(&simulate(&format!("{model} {search}"))?)?;
     let measured = found(&Server::start(model)?.bench(search)?.0)?;
     println!(
         "  {measured} requests a second measured, {simulated} in virtual time: {:+.1}% (goal: within 15)",
         (measured / simulated - 1.0) * 100.0
     );
+    Ok(())
+}
+
+/// The first five minutes of a trace, in real time.
+fn trace() -> Result<()> {
+    let Ok(trace) = std::env::var("GOODPUT_TRACE") else {
+        println!("  skipped: GOODPUT_TRACE is not set");
+        return Ok(());
+    };
+    let (report, cpu) = Server::start("")?.bench(&format!("--trace {trace} --duration 5m"))?;
+    let schedule = &report["schedule"];
+    println!(
+        "  {} requests, {cpu:.1} s of CPU; lateness: p50 {} ms, p99 {} ms (goal: under 5), max {} ms",
+        figure(&report, "requests")?,
+        schedule["lateness_p50_ms"],
+        schedule["lateness_p99_ms"],
+        schedule["lateness_max_ms"]
+    );
+    Ok(())
+}
+
+/// `bench` and a bare hyper client take turns at the same requests.
+fn client() -> Result<()> {
+    use bare::{OUTPUT_TOKENS, PROMPT_TOKENS, RATE, REQUESTS};
+    let server = Server::start("--replicas 16 --decode-base 100ms --decode-per-sequence 0ms")?;
+    let this = std::env::current_exe()?;
+    let mut ratios = Vec::new();
+    for _ in 0..3 {
+        let (report, ours) = server.bench(&format!(
+            "--rate {RATE} --arrivals constant --requests {REQUESTS} --out r.jsonl \
+             --prompt-tokens {PROMPT_TOKENS} --output-tokens {OUTPUT_TOKENS}"
+        ))?;
+        ensure!(figure(&report, "output_tokens")? == f64::from(REQUESTS * OUTPUT_TOKENS));
+        let mut bare = pinned(CLIENT_CORE, &this.to_string_lossy(), "");
+        let bare = cpu_seconds(bare.env(bare::ADDRESS, server.url.trim_start_matches("http://")))?;
+        println!("  bench: {ours:.2} s of CPU; bare hyper: {bare:.2} s");
+        ratios.push(ours / bare);
+    }
+    ratios.sort_by(f64::total_cmp);
+    println!("  median ratio: {:.2} (goal: at most 1.15)", ratios[1]);
     Ok(())
 }
 
@@ -185,98 +217,6 @@ fn aiperf() -> Result<()> {
         (our_total - our_start) / (their_total - their_start) * 100.0
     );
     Ok(())
-}
-
-struct Server {
-    process: Child,
-    url: String,
-}
-
-impl Server {
-    fn start(model: &str) -> Result<Self> {
-        let mut command = pinned(
-            SERVER_CORE,
-            GOODPUT,
-            &format!("sim --listen 127.0.0.1:0 {model}"),
-        );
-        let mut server = Self {
-            process: command.stderr(Stdio::piped()).spawn()?,
-            url: String::new(),
-        };
-        let mut line = String::new();
-        BufReader::new(server.process.stderr.as_mut().context("no pipe")?).read_line(&mut line)?;
-        let url = line.split(' ').find(|word| word.starts_with("http://"));
-        server.url = url.with_context(|| line.clone())?.into();
-        Ok(server)
-    }
-
-    /// The report, and the CPU seconds that it took.
-    fn bench(&self, words: &str) -> Result<(Value, f64)> {
-        let words = format!("bench --url {} {words} --json", self.url);
-        let cpu = cpu_seconds(&mut pinned(CLIENT_CORE, GOODPUT, &words))?;
-        Ok((serde_json::from_slice(&std::fs::read("stdout")?)?, cpu))
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-}
-
-fn pinned(core: &str, program: &str, words: &str) -> Command {
-    let mut command = Command::new("taskset");
-    command
-        .args(["--cpu-list", core, program])
-        .args(words.split_whitespace());
-    command
-}
-
-/// Runs a command into the file `stdout`, and gives the CPU time of it and its descendants.
-///
-/// The kernel's total leaves out descendants that were not waited for, and sampling leaves out each
-/// one's last moments. Both fall short, so the larger is taken.
-fn cpu_seconds(command: &mut Command) -> Result<f64> {
-    let reaped = || stat_sum(std::process::id().into(), REAPED_TIME).unwrap_or(0);
-    let before = reaped();
-    command
-        .stdout(std::fs::File::create("stdout")?)
-        .stderr(std::fs::File::create("stderr")?);
-    let mut child = command.spawn()?;
-    let mut sampled = HashMap::new();
-    let status = loop {
-        if let Some(status) = child.try_wait()? {
-            break status;
-        }
-        sample(child.id().into(), &mut sampled);
-        std::thread::sleep(Duration::from_millis(250));
-    };
-    let printed = std::fs::read_to_string("stderr")? + &std::fs::read_to_string("stdout")?;
-    ensure!(status.success(), "{command:?} failed:\n{printed}");
-    Ok((reaped() - before).max(sampled.values().sum()) as f64 / TICKS_PER_SECOND)
-}
-
-/// Notes the CPU time so far of a process and of each of its descendants.
-fn sample(root: u64, ticks: &mut HashMap<u64, u64>) {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u64>().ok());
-    for id in ids {
-        let parent = stat_sum(id, PARENT).unwrap_or(0);
-        if id == root || ticks.contains_key(&id) || ticks.contains_key(&parent) {
-            ticks.extend(stat_sum(id, OWN_TIME).map(|used| (id, used)));
-        }
-    }
-}
-
-fn stat_sum(process: u64, fields: Range<usize>) -> Option<u64> {
-    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
-    let after_name: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-    after_name
-        .get(fields)?
-        .iter()
-        .map(|field| field.parse::<u64>().ok())
-        .sum()
 }
 
 fn ttft_by_id(log: &str) -> Result<HashMap<String, f64>> {

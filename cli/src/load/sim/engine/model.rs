@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::args::parse;
 
 const MAX_REPLICAS: i64 = 4096;
+const MAX_MEMORY_TOKENS: u64 = 1_000_000_000;
 const DEAREST_COST: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, clap::Args)]
@@ -23,6 +24,16 @@ pub struct Model {
     #[arg(long, value_name = "N", default_value = "1",
           value_parser = clap::value_parser!(u32).range(1..=MAX_REPLICAS))]
     pub replicas: u32,
+
+    /// The most tokens, prompts and answers together, in one replica's batch [default: no limit]
+    #[arg(long, value_name = "N",
+          value_parser = clap::value_parser!(u64).range(2..=MAX_MEMORY_TOKENS))]
+    pub kv_tokens: Option<u64>,
+
+    /// Give each replica a prefix cache of a million tokens, or of as many as are given
+    #[arg(long, value_name = "TOKENS", num_args = 0..=1, default_missing_value = "1000000",
+          value_parser = clap::value_parser!(u64).range(16..=MAX_MEMORY_TOKENS))]
+    pub prefix_cache: Option<u64>,
 
     /// What decoding costs a step, whatever the batch
     #[arg(long, value_name = "TIME", default_value = "6ms", value_parser = positive_cost)]
@@ -63,12 +74,15 @@ impl Model {
             "max({:?} + {:?} × decoding sequences, {:?} + {:?} × prefill tokens)",
             self.decode_base, self.decode_per_sequence, self.prefill_base, self.prefill_per_token
         );
-        vec![
+        let mut settings = vec![
             ("cap", self.cap.to_string()),
             ("chunk", self.chunk.to_string()),
             ("replicas", self.replicas.to_string()),
             ("step", step),
-        ]
+        ];
+        settings.extend(self.kv_tokens.map(|n| ("kv_tokens", n.to_string())));
+        settings.extend(self.prefix_cache.map(|n| ("prefix_cache", n.to_string())));
+        settings
     }
 }
 

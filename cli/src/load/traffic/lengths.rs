@@ -21,6 +21,14 @@ pub enum Lengths {
 }
 
 impl Lengths {
+    /// What `mean=N` gives.
+    pub const fn around(mean: u32) -> Self {
+        Self::LogNormal {
+            mean,
+            sigma: DEFAULT_SIGMA,
+        }
+    }
+
     pub fn sample(self, random: &mut impl Rng) -> u32 {
         match self {
             Self::Fixed(tokens) => tokens,

@@ -6,8 +6,7 @@ use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use super::model::Model;
-use super::replica::{Listener, Replica};
-use crate::load::Shape;
+use super::replica::{Job, Listener, Replica};
 
 /// At one instant, every step ends before any begins. A request that arrives in between, as a
 /// closed loop's does, joins the step that begins.
@@ -29,7 +28,7 @@ pub struct Fleet<L> {
 impl<L: Listener> Fleet<L> {
     pub fn new(model: Model) -> Self {
         Self {
-            replicas: (0..model.replicas).map(|_| Replica::new()).collect(),
+            replicas: (0..model.replicas).map(|_| Replica::new(&model)).collect(),
             awake: vec![false; model.replicas as usize],
             due: BinaryHeap::new(),
             model,
@@ -37,13 +36,13 @@ impl<L: Listener> Fleet<L> {
     }
 
     /// Takes a request. Everything due before `now` must have been run, and nothing due later.
-    pub fn submit(&mut self, now: Duration, shape: Shape, listener: L) {
+    pub fn submit(&mut self, now: Duration, job: Job, listener: L) {
         let replicas = self.replicas.iter_mut().enumerate();
         let Some((index, replica)) = replicas.min_by_key(|(_, replica)| replica.open_requests())
         else {
             return;
         };
-        replica.enqueue(now, shape, listener);
+        replica.enqueue(now, job, listener);
         if !std::mem::replace(&mut self.awake[index], true) {
             self.due.push(Reverse((now, Edge::Begin, index)));
         }
@@ -78,6 +77,7 @@ mod tests {
 
     use clap::Parser;
 
+    use super::super::Prefill;
     use super::*;
 
     #[derive(Parser)]
@@ -94,7 +94,7 @@ mod tests {
     }
 
     impl Listener for Noter<'_> {
-        fn prefilled(&mut self, _: Duration, _: Duration) {}
+        fn prefilled(&mut self, _: Prefill) {}
 
         fn token(&mut self) {
             self.times
@@ -126,7 +126,7 @@ mod tests {
             run_until(&mut fleet, at);
             fleet.submit(
                 at,
-                Shape { prompt, output },
+                Job::new(prompt, output),
                 Noter {
                     clock: &clock,
                     times,
@@ -176,6 +176,13 @@ mod tests {
             serve("--cap 1 --replicas 2", &requests, 9),
             [[6.0, 12.25], [6.0, 12.25]]
         );
+    }
+
+    #[test]
+    fn a_request_waits_until_the_kv_memory_has_room_for_all_of_it() {
+        let requests = [(0, 100, 2), (0, 100, 2)];
+        let second = |room| serve(&format!("--kv-tokens {room}"), &requests, 9).remove(1);
+        assert_eq!([second(204), second(203)], [[6.0, 12.5], [18.25, 24.5]]);
     }
 
     #[test]

@@ -1,0 +1,131 @@
+//! One run of a sweep or a search, and whether its load holds.
+
+use goodput::Objective;
+use serde::Serialize;
+
+use super::traffic::{Sent, Traffic};
+use crate::analysis::{ClassReport, Figures, Queue, Report};
+
+const GROWING: &str = "the queue kept growing";
+
+/// With several classes, counts and rates are their sums. The attainment and the percentiles are
+/// those of the class that did worst against its target.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Point {
+    pub value: f64,
+    pub requests: u64,
+    pub attainment: Option<f64>,
+    pub attainment_ci: Option<[f64; 2]>,
+    /// Whether the run is evidence, every tier of every class reached its target, and the queue
+    /// was not growing.
+    pub holds: bool,
+    /// Which of those was not so.
+    pub shortfall: Option<String>,
+    pub queue: Option<Queue>,
+    /// The requests a second that an open loop sent.
+    pub offered_rps: Option<f64>,
+    pub goodput_rps: Option<f64>,
+    pub steady_goodput_rps: Option<f64>,
+    pub throughput_rps: Option<f64>,
+    pub ttft_p50_ms: Option<f64>,
+    pub ttft_p99_ms: Option<f64>,
+    pub tpot_p99_ms: Option<f64>,
+    pub e2e_mean_ms: Option<f64>,
+    pub cost_per_1000_good: Option<f64>,
+    /// How long requests were planned to arrive.
+    #[serde(skip)]
+    pub seconds: f64,
+}
+
+impl Point {
+    /// `max_unjudged` is the share of a class that may say nothing.
+    pub fn new(
+        value: f64,
+        traffic: &Traffic,
+        sent: &Sent,
+        report: &Report,
+        max_unjudged: f64,
+    ) -> Self {
+        let is_mixed = |name: &str| traffic.content.mix.iter().any(|part| &*part.class == name);
+        let (names, classes): (Vec<_>, Vec<_>) = (report.classes.iter())
+            .filter(|(name, class)| class.figures.requests > 0 || is_mixed(name))
+            .unzip();
+        let falls_short = |(name, class): (&&String, &&ClassReport)| {
+            let why = class.shortfall(max_unjudged)?;
+            Some(match classes.len() {
+                1 => why,
+                _ => format!("in class {name}, {why}"),
+            })
+        };
+        let shortfall = (names.iter().zip(&classes).find_map(falls_short))
+            .or_else(|| classes.is_empty().then(|| "no request was sent".into()))
+            .or_else(|| (report.queue == Queue::Growing).then(|| GROWING.into()));
+
+        let margin = |class: &ClassReport| class.figures.attainment.unwrap_or(0.0) - class.target;
+        let worst = classes
+            .iter()
+            .min_by(|a, b| margin(a).total_cmp(&margin(b)));
+        let worst = worst.map(|class| &class.figures);
+        let latency = |objective| worst?.latency(objective);
+        let sum = |rate: fn(&Figures) -> Option<f64>| {
+            let rates = classes.iter().filter_map(|class| rate(&class.figures));
+            rates.reduce(|sum, rate| sum + rate)
+        };
+        Self {
+            value,
+            requests: classes.iter().map(|class| class.figures.requests).sum(),
+            attainment: worst.and_then(|figures| figures.attainment),
+            attainment_ci: worst.and_then(|figures| figures.attainment_ci),
+            holds: shortfall.is_none(),
+            shortfall,
+            queue: Some(report.queue),
+            offered_rps: traffic.offered_rate(sent),
+            goodput_rps: sum(|figures| figures.goodput_rps),
+            steady_goodput_rps: sum(|figures| figures.steady_goodput_rps),
+            throughput_rps: sum(|figures| figures.throughput_rps),
+            ttft_p50_ms: latency(Objective::Ttft).map(|spread| spread.p50),
+            ttft_p99_ms: latency(Objective::Ttft).map(|spread| spread.p99),
+            tpot_p99_ms: latency(Objective::Tpot).map(|spread| spread.p99),
+            e2e_mean_ms: mean(&classes, |class| {
+                let e2e = class.figures.latency(Objective::E2e)?;
+                Some((e2e.mean, class.figures.requests))
+            }),
+            cost_per_1000_good: mean(&classes, |class| {
+                Some((class.cost_per_1000_good?, class.figures.good))
+            }),
+            seconds: traffic.expected_duration().as_secs_f64(),
+        }
+    }
+
+    /// The steady goodput, where the run has one.
+    pub fn sustained_goodput(&self) -> Option<f64> {
+        self.steady_goodput_rps.or(self.goodput_rps)
+    }
+
+    /// The throughput over the same time as [`Self::sustained_goodput`].
+    pub fn sustained_throughput(&self) -> Option<f64> {
+        let stretch = self.sustained_goodput()? / self.goodput_rps?;
+        Some(self.throughput_rps? * if stretch.is_finite() { stretch } else { 1.0 })
+    }
+
+    /// For a table's column "holds".
+    pub fn verdict(&self) -> &'static str {
+        match (self.holds, self.queue) {
+            (true, Some(Queue::TooShort)) => "too short",
+            (true, _) => "yes",
+            (false, Some(Queue::Growing)) => "no: queue",
+            (false, _) => "no",
+        }
+    }
+}
+
+/// The mean of a figure that each class gives with its weight.
+fn mean(
+    classes: &[&ClassReport],
+    weighted: impl Fn(&ClassReport) -> Option<(f64, u64)>,
+) -> Option<f64> {
+    let parts: Vec<_> = classes.iter().filter_map(|class| weighted(class)).collect();
+    let total: u64 = parts.iter().map(|(_, weight)| weight).sum();
+    let share = |&(figure, weight): &(f64, u64)| figure * (weight as f64 / total as f64);
+    (total > 0).then(|| parts.iter().map(share).sum())
+}

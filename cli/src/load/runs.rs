@@ -1,0 +1,218 @@
+//! Makes the planned runs against a subject.
+
+use anyhow::Context;
+
+use super::findings::Measured;
+use super::log_file::{file_of_run, protect};
+use super::plan::{self, Axis, Plan};
+use super::point::Point;
+use super::recorder::Judging;
+use super::search::Search;
+use super::{LoadTestArgs, LogFile, Recorder, RunNotes, Subject, Traffic};
+use crate::analysis::{Facts, Prices, Queue, Report};
+use crate::render::format::{count, exact_percent, millis, percent};
+
+/// Near saturation one hour differs much from the next. So a load that has held for one must also
+/// come within [`TOLERANCE`] of every target in this many more, with other seeds.
+const FURTHER_HOURS: u64 = 2;
+const TOLERANCE: f64 = 0.01;
+
+pub struct Runs<'a, S> {
+    args: &'a LoadTestArgs,
+    traffic: &'a Traffic,
+    judging: &'a Judging,
+    prices: Prices,
+    subject: S,
+    /// Whether each run is an hour long, unless it is certain to miss its target before that.
+    is_long: bool,
+    pub measured: Vec<Measured>,
+    pub warnings: Vec<String>,
+    pub interrupted: bool,
+}
+
+impl<'a, S: Subject> Runs<'a, S> {
+    pub fn new(
+        args: &'a LoadTestArgs,
+        traffic: &'a Traffic,
+        judging: &'a Judging,
+        prices: Prices,
+        subject: S,
+    ) -> Self {
+        Self {
+            args,
+            traffic,
+            judging,
+            prices,
+            subject,
+            is_long: false,
+            measured: Vec::new(),
+            warnings: Vec::new(),
+            interrupted: false,
+        }
+    }
+
+    pub fn follow(&mut self, plan: &mut Plan) -> anyhow::Result<()> {
+        match plan {
+            Plan::Single => drop(self.measure(None)?),
+            Plan::Sweep(sweep) => {
+                for &value in &sweep.values {
+                    if self.measure(Some((sweep.axis, value)))?.is_none() {
+                        break;
+                    }
+                }
+            }
+            Plan::Capacity(axis, search) => self.search(*axis, search)?,
+        }
+        Ok(())
+    }
+
+    fn search(&mut self, axis: Axis, search: &mut Search) -> anyhow::Result<()> {
+        self.is_long = plan::is_long_run(self.traffic, S::IS_VIRTUAL);
+        loop {
+            while let Some(value) = search.propose() {
+                let Some(holds) = self.measure(Some((axis, value)))? else {
+                    return Ok(());
+                };
+                search.learn(value, holds);
+            }
+            let Some(held) = search.held().filter(|_| self.is_long) else {
+                return Ok(());
+            };
+            let Some(why) = self.shortfall_in_further_hours(axis, held)? else {
+                return Ok(());
+            };
+            search.learn(held, false);
+            let mut points = self.measured.iter_mut().flat_map(|run| &mut run.point);
+            if let Some(point) = points.find(|point| point.value == held) {
+                (point.holds, point.shortfall) = (false, Some(why));
+            }
+        }
+    }
+
+    fn traffic_at(&self, at: Option<(Axis, f64)>) -> Traffic {
+        let base = self.traffic;
+        let mut traffic = at.map_or_else(|| base.clone(), |(axis, value)| axis.apply(value, base));
+        if self.is_long {
+            plan::lengthen(&mut traffic);
+        }
+        traffic
+    }
+
+    /// Makes one run. If it is a point of a curve and was finished, says whether it held.
+    fn measure(&mut self, at: Option<(Axis, f64)>) -> anyhow::Result<Option<bool>> {
+        let traffic = self.traffic_at(at);
+        let name = at.map(|(axis, value)| format!("{axis} {value}"));
+        if !self.subject.get_ready()? {
+            self.interrupted = true;
+            return Ok(None);
+        }
+        let command = [("command", S::TITLE.to_owned())];
+        let own = command.into_iter().chain(self.subject.facts(&traffic));
+        let mut facts = self.args.facts(own.chain(traffic.facts()));
+        let log = self.create_log(name.as_deref(), &facts)?;
+        let recorder = Recorder::new(self.judging, self.most_misses(&traffic), log);
+        let title = name.as_deref().unwrap_or(S::TITLE);
+        let notes = self.subject.run(&traffic, &recorder, title)?;
+        if recorder.is_hopeless() {
+            facts.set("cut_short", "once it was certain to miss its target");
+        }
+        let mut sinks = recorder.close().context("the run was closed twice")?;
+
+        self.take_notes(&notes, sinks.left_out, name, &mut facts);
+        sinks.run.facts = facts.clone();
+        let report = sinks.run.report(&self.prices);
+        let max_unjudged = self.args.evidence.max_unjudged;
+        let point = at
+            .filter(|_| !notes.interrupted)
+            .map(|(_, value)| Point::new(value, &traffic, &notes.sent, &report, max_unjudged));
+        let holds = point.as_ref().map(|point| point.holds);
+        self.measured.push(Measured {
+            point,
+            report,
+            schedule: notes.schedule,
+            is_closed_loop: traffic.timing.concurrency.is_some(),
+        });
+        if let Some(log) = sinks.log {
+            log.save(&facts).and(log.close())?;
+        }
+        Ok(holds)
+    }
+
+    fn create_log(&self, name: Option<&str>, facts: &Facts) -> anyhow::Result<Option<LogFile>> {
+        let Some(out) = &self.args.out else {
+            return Ok(None);
+        };
+        let path = file_of_run(out, name);
+        (self.traffic.inputs()).try_for_each(|input| protect(input, &path))?;
+        LogFile::create(&path, facts).map(Some)
+    }
+
+    /// The misses that a long run may have in all, at the most lenient target of any class.
+    fn most_misses(&self, traffic: &Traffic) -> Option<u64> {
+        let requests = traffic.expected_requests().filter(|_| self.is_long)?;
+        let classes = self.judging.config.classes();
+        let allowed = classes.map(|(_, class)| 1.0 - class.slo().target());
+        // Twice that, since the number of requests is only expected.
+        Some((2.0 * requests * allowed.fold(0.0, f64::max)).ceil() as u64)
+    }
+
+    fn take_notes(
+        &mut self,
+        notes: &RunNotes,
+        left_out: u64,
+        name: Option<String>,
+        facts: &mut Facts,
+    ) {
+        let mut warnings = notes.warnings.clone();
+        if notes.interrupted {
+            self.interrupted = true;
+            facts.set("interrupted", true);
+            warnings.push(format!(
+                "Stopped early. Open requests that were already late count as misses; \
+                 those still in time ({}) are left out.",
+                count(left_out)
+            ));
+        } else {
+            warnings.extend(notes.sent.warnings());
+        }
+        if let Some(schedule) = notes.schedule {
+            facts.set("lateness_p99", millis(schedule.lateness_p99_ms));
+        }
+        let prefix = name.map(|name| format!("At {name}: ")).unwrap_or_default();
+        let named = warnings.iter().map(|warning| format!("{prefix}{warning}"));
+        self.warnings.extend(named);
+    }
+
+    /// These runs are written nowhere; the reason names the seed that repeats one.
+    fn shortfall_in_further_hours(
+        &mut self,
+        axis: Axis,
+        value: f64,
+    ) -> anyhow::Result<Option<String>> {
+        let mut traffic = self.traffic_at(Some((axis, value)));
+        traffic.timing.exact_rate = false;
+        for _ in 0..FURTHER_HOURS {
+            traffic.seed = traffic.seed.wrapping_add(1);
+            let recorder = Recorder::new(self.judging, None, None);
+            let name = format!("{axis} {value}, another hour");
+            self.subject.run(&traffic, &recorder, &name)?;
+            let mut sinks = recorder.close().context("the run was closed twice")?;
+            if let Some(why) = clear_shortfall(&sinks.run.report(&self.prices)) {
+                return Ok(Some(format!("{why} in the hour of seed {}", traffic.seed)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn clear_shortfall(report: &Report) -> Option<String> {
+    let mut standings = report.classes.values().flat_map(|class| &class.standings);
+    let under_target = standings.find_map(|standing| {
+        let attained = standing.attainment()?;
+        (attained < standing.target - TOLERANCE).then(|| {
+            let (attained, target) = (percent(attained), exact_percent(standing.target));
+            format!("tier {} attained {attained} of {target}", standing.tier)
+        })
+    });
+    under_target.or_else(|| (report.queue == Queue::Growing).then(|| "the queue grew".into()))
+}

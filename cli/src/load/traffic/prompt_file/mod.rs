@@ -1,0 +1,248 @@
+//! Reads `--prompts FILE`: one prompt a line, as plain text or as JSON, or one JSON array.
+
+mod prompt;
+mod sharegpt;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+pub use self::prompt::{LIMIT_FIELDS, Message, Prompt, texts_of};
+use crate::input::is_trace;
+use crate::render::format::counted;
+
+/// The usual ShareGPT file has 670 MB.
+const MAX_FILE_BYTES: u64 = 1 << 30;
+/// How much of a file tells whether it is a trace.
+const HEAD_BYTES: usize = 64 << 10;
+
+/// The prompts of one line or item: one, or a conversation's.
+type Entry = Vec<Arc<Prompt>>;
+
+#[derive(Debug, PartialEq)]
+pub struct PromptFile {
+    /// At least one, and none is empty.
+    pub entries: Vec<Entry>,
+    /// For each number of turns from 1, how many entries have at least that many.
+    reaching_turn: Vec<usize>,
+    without_a_question: u64,
+}
+
+impl PromptFile {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let file = read_text(path).and_then(|text| Self::new(parse(&text)?));
+        file.with_context(|| format!("cannot read the prompts in {}", path.display()))
+    }
+
+    fn new(mut entries: Vec<Entry>) -> anyhow::Result<Self> {
+        let all = entries.len();
+        entries.retain(|entry| !entry.is_empty());
+        let longest = entries.iter().map(Vec::len).max();
+        let mut reaching_turn = vec![0; longest.context("the file holds no prompt")?];
+        for entry in &entries {
+            (reaching_turn.iter_mut().take(entry.len())).for_each(|count| *count += 1);
+        }
+        Ok(Self {
+            without_a_question: (all - entries.len()) as u64,
+            entries,
+            reaching_turn,
+        })
+    }
+
+    pub fn prompts(&self) -> impl Iterator<Item = &Prompt> {
+        self.entries.iter().flatten().map(AsRef::as_ref)
+    }
+
+    pub fn has_conversations(&self) -> bool {
+        self.reaching_turn.len() > 1
+    }
+
+    /// Of the entries, once they are cut to `most` turns.
+    pub fn mean_turns(&self, most: Option<u32>) -> f64 {
+        let most = most.map_or(usize::MAX, |most| most as usize);
+        self.reaching_turn.iter().take(most).sum::<usize>() as f64 / self.entries.len() as f64
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let left_out = counted(self.without_a_question, "conversation");
+        let warning = format!("Left out of --prompts: {left_out} in which the user says nothing.");
+        Vec::from_iter((self.without_a_question > 0).then_some(warning))
+    }
+}
+
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    const TOO_LARGE: &str = "the file is larger than 1 GiB";
+    let file = File::open(path)?;
+    ensure!(file.metadata()?.len() <= MAX_FILE_BYTES, TOO_LARGE);
+    let mut bytes = Vec::new();
+    let decoder = DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .utf8_passthru(true)
+        .build(file);
+    decoder.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, TOO_LARGE);
+    let text = String::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'));
+    text.context("the file is not UTF-8 text; save it as UTF-8")
+}
+
+fn parse(text: &str) -> anyhow::Result<Vec<Entry>> {
+    let start = text.trim_start();
+    let opens_array = start.strip_prefix('[').map(str::trim_start);
+    let has_json_prompts = || lines(text).any(|(_, line)| is_json_prompt(line));
+    let head = &text.as_bytes()[..text.len().min(HEAD_BYTES)];
+    ensure!(
+        !is_trace(head) || has_json_prompts(),
+        "this is a trace, with times and lengths but no text: replay it with --trace"
+    );
+    if opens_array.is_some_and(|rest| rest.starts_with(['{', '"', ']'])) {
+        let items: Vec<&RawValue> = serde_json::from_str(text)?;
+        let read = |(n, item): (usize, &RawValue)| {
+            from_json(serde_json::from_str(item.get())?).with_context(|| format!("item {n}"))
+        };
+        (1..).zip(items).map(read).collect()
+    } else if start.starts_with('{') || has_json_prompts() {
+        let read = |(n, line)| from_line(line).with_context(|| format!("line {n}"));
+        lines(text).map(read).collect()
+    } else {
+        ensure!(
+            !lines(text).next().is_some_and(|(_, line)| is_header(line)),
+            "this is a table, whose rows would be sent as text: save one prompt a line, \
+             as plain text or as JSON"
+        );
+        let read = |(_, line): (_, &str)| from_json(line.into());
+        lines(text).map(read).collect()
+    }
+}
+
+/// The lines that are not blank, with their numbers.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    (1..)
+        .zip(lines.map(str::trim))
+        .filter(|(_, line)| !line.is_empty())
+}
+
+fn is_header(line: &str) -> bool {
+    let cells: Vec<_> = line.split([',', ';', '\t']).collect();
+    let names_prompts = |cell: &&str| cell.trim_matches([' ', '"']).eq_ignore_ascii_case("prompt");
+    cells.len() > 1 && cells.iter().any(names_prompts)
+}
+
+/// Keeps JSON lines below a comment or a title from being sent as if they were text.
+fn is_json_prompt(line: &str) -> bool {
+    line.starts_with('{') && from_line(line.trim_end_matches(',')).is_ok()
+}
+
+fn from_line(line: &str) -> anyhow::Result<Entry> {
+    match serde_json::from_str(line) {
+        Ok(value) => from_json(value),
+        Err(error) => bail!("not one JSON object (see column {})", error.column()),
+    }
+}
+
+fn from_json(value: Value) -> anyhow::Result<Entry> {
+    let mut fields = match value {
+        Value::Object(fields) => lower_case(fields)?,
+        other => Map::from_iter([("prompt".into(), other)]),
+    };
+    let prompts = match sharegpt::take_turns(&mut fields) {
+        Some(turns) => sharegpt::prompts(turns, fields)?,
+        None => vec![Prompt::from_fields(fields)?],
+    };
+    Ok(prompts.into_iter().map(Arc::new).collect())
+}
+
+/// The fields that have a value, named as the APIs name theirs.
+fn lower_case(fields: Map<String, Value>) -> anyhow::Result<Map<String, Value>> {
+    let mut lowered = Map::new();
+    for (key, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
+        let earlier = lowered.insert(key.trim().to_lowercase(), value);
+        ensure!(earlier.is_none(), "{key:?} is given twice");
+    }
+    Ok(lowered)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_bytes(bytes: &[u8]) -> Result<PromptFile, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        PromptFile::read(file.path()).map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_prompts() {
+        let expected = ["[a] café", "two"]
+            .map(|text| vec![Arc::new(Prompt::of(vec![Message::new("user", text)]))]);
+        let expected = PromptFile::new(expected.into()).unwrap();
+        let utf16 = "\u{feff}[a] café\r\ntwo"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        let texts = [
+            "[a] café\ntwo\n",
+            "\u{feff}\r\n[a] café \r\n\r\ntwo",
+            "[a] café\rtwo\r",
+            "{\"Prompt\":\"[a] café\",\"max_tokens\":null}\n\n\
+             {\"messages\":[{\"role\":\"user\",\"content\":\"two\"}]}",
+            "[\n \"[a] café\",\n {\"prompt\": \"two\"}\n]",
+        ];
+        for bytes in texts.map(Vec::from).into_iter().chain([utf16]) {
+            assert_eq!(read_bytes(&bytes).as_ref(), Ok(&expected), "{bytes:?}");
+        }
+    }
+
+    #[test]
+    fn a_bad_file_is_refused_with_the_place_and_the_cause() {
+        let cases: [(&[u8], &str); 13] = [
+            (
+                b"TIMESTAMP,ContextTokens,GeneratedTokens\r\n2023-11-16 18:17:03.97,4808,10",
+                "--trace",
+            ),
+            (
+                br#"{"timestamp":0,"input_length":9,"output_length":5,"hash_ids":[0]}"#,
+                "--trace",
+            ),
+            (b"id;Prompt\n1;Why?", "this is a table"),
+            (br#"{"prompt":"a","Seed":1,"seed":2}"#, "given twice"),
+            (
+                br#"{"prompt":"a","max_tokens":5,"max_completion_tokens":6}"#,
+                "only one of",
+            ),
+            (
+                br#"[{"conversations":[{"from":"observation","value":"a"}]}]"#,
+                "item 1: a turn from \"observation\"",
+            ),
+            (b"\n \n", "holds no prompt"),
+            (
+                b"# Prompts\n{\"prompt\":\"a\"}",
+                "line 1: not one JSON object",
+            ),
+            (b"caf\xe9", "not UTF-8"),
+            (
+                b"{\"prompt\":\"a\"}\r\n\r\n{\"prompt\":",
+                "line 3: not one JSON object",
+            ),
+            (b"{\"text\":\"a\"}", "line 1: expected either"),
+            (
+                b"{\"prompt\":\"a\",\"max_tokens\":0}",
+                "line 1: \"max_tokens\"",
+            ),
+            (b"[\"a\", {\"messages\":[1]}]", "item 2: each of"),
+        ];
+        for (bytes, cause) in cases {
+            let error = read_bytes(bytes).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What it takes for a load to hold.
+
+use serde_json::Value;
+
+use crate::command::{Folder, figure, number};
+use crate::mock::{Mock, answer, document};
+
+/// It serves about two requests a second, and an hour of it is quick to simulate.
+const SMALL: &str = "--cap 4 --decode-base 200ms --decode-per-sequence 0ms \
+                     --prompt-tokens 10 --output-tokens mean=10";
+
+fn capacity(folder: &Folder, words: &str) -> Value {
+    folder.json(&format!("sim {SMALL} {words} --capacity --rate 1"))["capacity"].take()
+}
+
+#[test]
+fn the_capacity_holds_for_another_hour_and_15_percent_more_does_not() {
+    let (folder, slo) = (Folder::new(), "--slo ttft=10s");
+    let found = capacity(&folder, slo);
+    assert_eq!(found["too_short"], false);
+    let attained = |factor| {
+        let rate = number(&found["value"]) * factor;
+        let hour = format!("sim {SMALL} {slo} --rate {rate} --duration 1h --seed 9");
+        figure(&folder.json(&hour), "attainment")
+    };
+    assert!(attained(1.0) >= 0.97 && attained(1.15) < 0.97, "{found}");
+}
+
+#[test]
+fn short_runs_flatter_and_are_said_to_be_too_short() {
+    let folder = Folder::new();
+    let short = capacity(&folder, "--slo ttft=10s --duration 40s");
+    let long = capacity(&folder, "--slo ttft=10s");
+    assert!(number(&short["value"]) > number(&long["value"]));
+    assert_eq!(short["too_short"], true);
+    let text = folder.text(&format!(
+        "sim {SMALL} --capacity --duration 40s --slo ttft=10s"
+    ));
+    assert!(text.contains("too short to tell"), "{text}");
+}
+
+#[test]
+fn a_growing_queue_does_not_hold_however_loose_the_limits() {
+    let run = format!("sim {SMALL} --slo ttft=1h --sweep rate=1,3 --duration 5m");
+    let points = Folder::new().json(&run)["sweep"]["points"].take();
+    assert_eq!(points[0]["holds"], true);
+    assert_eq!(points[1]["attainment"], 1.0);
+    assert_eq!(points[1]["shortfall"], "the queue kept growing");
+}
+
+#[test]
+fn every_tier_and_every_class_must_hold() {
+    let folder = Folder::new();
+    let loose = "default_class = \"a\"\n[class.a]\nttft = \"10s\"\n";
+    let strict = "ttft = \"500ms\"\ntarget = 0.9\n";
+    folder.write("loose.toml", loose);
+    folder.write("tier.toml", format!("{loose}[class.a.tier.fast]\n{strict}"));
+    folder.write("class.toml", format!("{loose}[class.b]\n{strict}"));
+    let found = |words| capacity(&folder, &format!("{words} --duration 10m"));
+    let alone = number(&found("--config loose.toml")["value"]);
+    for (words, cause) in [
+        ("--config tier.toml", "tier fast"),
+        ("--config class.toml --mix a=9 --mix b=1", "in class b"),
+    ] {
+        let found = found(words);
+        assert!(number(&found["value"]) < 0.8 * alone, "{found}");
+        assert!(found["broke_because"].to_string().contains(cause));
+    }
+}
+
+#[test]
+fn a_steady_run_is_priced_without_the_time_that_it_took_to_drain() {
+    let report = Folder::new().json("sim --rate 8 --arrivals constant --price-per-hour 4");
+    assert!((figure(&report, "steady_goodput_rps") - 8.0).abs() < 0.02);
+    let cost = 4.0 / 3600.0 / 8.0 * 1000.0;
+    assert!((figure(&report, "cost_per_1000_good") / cost - 1.0).abs() < 0.005);
+}
+
+const TEN: &str = "--model m --slo e2e=1m --arrivals constant --requests 10";
+
+#[test]
+fn a_run_that_is_mostly_refused_as_invalid_does_not_hold() {
+    let holds = |words| {
+        let server = Mock::start(|number| match number {
+            0..=3 => answer(),
+            _ => document("400 x", "too long"),
+        });
+        let run = format!("bench --url {} {TEN} --sweep rate=50 {words}", server.url);
+        Folder::new().json(&run)["sweep"]["points"][0]["shortfall"].take()
+    };
+    assert!(holds("").to_string().contains("7 refused as invalid"));
+    assert!(!holds("--max-unjudged 80%").to_string().contains("invalid"));
+}
+
+#[test]
+fn a_server_that_is_still_busy_after_a_run_is_waited_for() {
+    let server = Mock::start(|number| match number {
+        11..=14 => document("429 x", "busy"),
+        _ => answer(),
+    });
+    let run = format!("bench --url {} {TEN} --sweep rate=50,60", server.url);
+    assert_eq!(
+        Folder::new().json(&run)["sweep"]["points"][1]["attainment"],
+        1.0
+    );
+}
