@@ -2,6 +2,11 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use http::Method;
+use http::request::Parts;
+
+use super::Route;
+
 type Name = Cow<'static, str>;
 
 /// How to measure one request: the answer of the closure given to
@@ -44,6 +49,15 @@ impl Measure {
         }
     }
 
+    /// Measures a POST to a [known route](Route) in the default class, and skips every other
+    /// request, such as a health check. It can be given to `classify` as it is.
+    pub fn by_route(request: &Parts) -> Self {
+        Self {
+            skip: request.method != Method::POST || Route::of(request.uri.path()) == Route::Other,
+            ..Self::default()
+        }
+    }
+
     /// Measures the request in this class.
     pub fn class(name: impl Into<Cow<'static, str>>) -> Self {
         Self {
@@ -71,7 +85,7 @@ impl Measure {
         self
     }
 
-    /// Moves the request to this class if its [path](super::Route::Embedding) or its response shows
+    /// Moves the request to this class if its [path](Route::Embedding) or its response shows
     /// it to be an embedding or a reranking.
     ///
     /// Without this class such a call is excluded, so that it cannot raise the attainment of chat.

@@ -183,3 +183,25 @@ fn paths_are_known_by_their_ends() {
         }
     }
 }
+
+#[test]
+fn by_route_measures_only_a_post_to_a_known_path() {
+    let mut rig = Rig::new();
+    rig.layer = rig.layer.classify(Measure::by_route);
+    for (method, path) in [
+        ("POST", "/v1/messages"),
+        ("OPTIONS", "/v1/chat/completions"),
+        ("POST", "/tokenize"),
+        ("GET", "/health"),
+        ("POST", "/v1/rerank"),
+    ] {
+        let request = Request::builder().method(method).uri(path).body(());
+        let handler = service_fn(async |_| Err::<Response<String>, _>("down"));
+        drop(rig.layer.layer(handler).call(request.unwrap()));
+    }
+    let settled = rig.settled();
+    let routes = settled
+        .iter()
+        .filter_map(|done| done.record().route.as_deref());
+    assert_eq!(routes.collect::<Vec<_>>(), ["/v1/messages", "/v1/rerank"]);
+}
