@@ -1,10 +1,11 @@
 //! What an open request holds, and whether a monitor grows with the requests that it has seen.
 
-use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+use std::{fs, thread};
 
 use allocation_counter::measure;
-use goodput::{ManualClock, Monitor, Outcome, Preset, Slo, Tracker, Usage};
+use goodput::{Config, ManualClock, Monitor, Outcome, Preset, Slo, Tracker, Usage};
 
 fn main() {
     let clock = ManualClock::new();
@@ -26,6 +27,8 @@ fn main() {
         }
     }
 
+    reloads();
+
     let settle = measure(|| drop(request(&monitor, &clock, 1).finish(Outcome::Completed)));
     println!(
         "\nAllocations to start and settle a one-token request with a model: {} (<= 3)",
@@ -44,6 +47,41 @@ fn main() {
         let (bytes, target) = (held.bytes_current / OPEN as i64, 512 + 8 * chunks);
         println!("{chunks:>10} chunks  {bytes:>6} (<= {target})");
     }
+}
+
+/// Memory that a leak would add to, under reloads a hundred times a second beside full traffic.
+fn reloads() {
+    let config = |round: u32| {
+        let text = format!("label.tenant = {{}}\nclass.c.ttft = '{}s'", 1 + round % 9);
+        Config::from_toml(&text).unwrap()
+    };
+    let (monitor, is_done) = (Monitor::new(config(0)).unwrap(), AtomicBool::new(false));
+    println!("\nResident memory by reloads, beside requests that each have a new label value");
+    let sent = thread::scope(|scope| {
+        let traffic = scope.spawn(|| {
+            let numbers = (0_u64..).take_while(|_| !is_done.load(Ordering::Relaxed));
+            let send = |number: u64| {
+                monitor
+                    .start()
+                    .handle()
+                    .set_label("tenant", &number.to_string())
+                    .elapsed()
+            };
+            numbers.map(send).count() as u64
+        });
+        for round in 1..=1000 {
+            thread::sleep(Duration::from_millis(10));
+            monitor.reload(config(round)).unwrap();
+            if round.is_multiple_of(250) {
+                println!("{round:>10} reloads   {}", resident().unwrap_or_default());
+            }
+        }
+        is_done.store(true, Ordering::Relaxed);
+        traffic.join().unwrap()
+    });
+    let requests = &monitor.collect().counters["llm_requests_total"].series;
+    let counted: u64 = requests.iter().map(|series| series.value).sum();
+    println!("{sent:>10} requests, of which {counted} were counted");
 }
 
 fn request(monitor: &Monitor, clock: &ManualClock, chunks: u64) -> Tracker {

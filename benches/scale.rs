@@ -46,6 +46,41 @@ fn main() {
     println!("\nUpkeep with {MANY} open requests");
     upkeep();
     tokens_during_upkeep();
+    recent();
+}
+
+fn recent() {
+    let config = "label.backend.windows = true\nclass.c.preset = 'chat'";
+    let monitor = Monitor::from_toml(config).unwrap();
+    for mut tracker in start(&monitor, 1_000) {
+        tracker.handle().set_label("backend", "gpu-1");
+        tracker.tokens(1);
+        tracker.finish(Outcome::Completed);
+    }
+    monitor.upkeep();
+    let look_up = || monitor.recent_by("c", "backend", "gpu-1").unwrap();
+    let kept = look_up();
+    let each = |read: &dyn Fn() -> bool| {
+        const READS: u32 = 1_000_000;
+        median(|| {
+            let start = ProcessTime::now();
+            assert!((0..READS).all(|_| black_box(read())));
+            start.elapsed().as_nanos() as f64 / f64::from(READS)
+        })
+    };
+    println!("\nNanoseconds for a router's read (<= 100)");
+    println!(
+        "  attainment        {:5.1}",
+        each(&|| kept.attainment().is_some())
+    );
+    println!(
+        "  a TTFT quantile   {:5.1}",
+        each(&|| kept.ttft(black_box(0.95)).is_some())
+    );
+    println!(
+        "  with the look-up  {:5.1}",
+        each(&|| look_up().attainment().is_some())
+    );
 }
 
 /// Limits that no request here reaches.

@@ -161,4 +161,8 @@ fn compare() {
     );
     let reads = install(1, 1) / cost(Side::RawClock, 10_000, 1);
     println!("\nStart and settle a one-token request: {reads:.0} raw clock reads (<= 100)");
+    let labels = cost(Side::Labelled, 1, 1) - install(1, 1);
+    println!("Two labels add {labels:.0} ns to a request (<= 150)");
+    let reader = cost(Side::WithReader, 220, 1) - install(220, 1);
+    println!("`reader_wait` adds {reader:.1} ns to a token (<= 2)");
 }

@@ -27,6 +27,8 @@ pub enum Side {
     RawClock,
     TokenPath,
     Install,
+    Labelled,
+    WithReader,
     StockExporter,
     LocalPrometheus,
     CachedPrometheus,
@@ -47,10 +49,12 @@ pub struct Batch {
 }
 
 impl Side {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::RawClock,
         Self::TokenPath,
         Self::Install,
+        Self::Labelled,
+        Self::WithReader,
         Self::StockExporter,
         Self::LocalPrometheus,
         Self::CachedPrometheus,
@@ -64,6 +68,8 @@ impl Side {
             Self::RawClock => "one raw clock read",
             Self::TokenPath => "goodput, the token path alone",
             Self::Install => "goodput, all in, prometheus::install",
+            Self::Labelled => "the same, with two labels",
+            Self::WithReader => "the same, with no label and `reader_wait`",
             Self::StockExporter => "goodput, all in, the user's stock exporter",
             Self::LocalPrometheus => "a request-local prometheus histogram, flushed every 64",
             Self::CachedPrometheus => "a cached prometheus histogram",
@@ -77,10 +83,14 @@ impl Side {
         match self {
             Self::RawClock => raw_clock(),
             Self::TokenPath => token_path(tokens),
-            Self::Install => {
-                let monitor = monitor();
-                let exporter = goodput::prometheus::install(&monitor).unwrap();
-                with_goodput(monitor, tokens, move || exporter.render())
+            Self::Install => installed(monitor(), tokens),
+            Self::Labelled => {
+                let config = "label = { tenant = {}, backend = {} }\nclass.c.preset = 'chat'";
+                installed(Monitor::from_toml(config).unwrap(), tokens)
+            }
+            Self::WithReader => {
+                let config = "class.c = { preset = 'chat', reader_wait = '1s' }";
+                installed(Monitor::from_toml(config).unwrap(), tokens)
             }
             Self::StockExporter => {
                 let monitor = monitor();
@@ -161,10 +171,22 @@ fn token_path(tokens: u64) -> Workload {
     }
 }
 
+fn installed(monitor: Monitor, tokens: u64) -> Workload {
+    let exporter = goodput::prometheus::install(&monitor).unwrap();
+    with_goodput(monitor, tokens, move || exporter.render())
+}
+
 fn with_goodput(monitor: Monitor, tokens: u64, scrape: impl Fn() -> String + 'static) -> Workload {
+    let has_labels = monitor.config().labels().next().is_some();
     let request = move || {
         let mut tracker = monitor.start();
         tracker.handle().set_model(MODEL);
+        if has_labels {
+            tracker
+                .handle()
+                .set_label("tenant", "blue")
+                .set_label("backend", "gpu-1");
+        }
         push(&mut tracker, tokens);
         black_box(tracker.finish(Outcome::Completed));
     };

@@ -106,7 +106,9 @@ impl Catalog {
         self.set_bounds(config);
 
         let models = config.models().listed().iter().map(String::as_str);
-        for model in [UNKNOWN].into_iter().chain(models) {
+        // On the smaller page these would be a fifth of all series, and most services name a model.
+        let unknown = (!config.has_coarse_ladder()).then_some(UNKNOWN);
+        for model in unknown.into_iter().chain(models) {
             let mut values = vec![UNKNOWN; self.dimensions.len()];
             values.splice(..1, [model]);
             adopted

@@ -207,3 +207,18 @@ fn a_second_install_says_what_to_do_instead() {
         "{error}"
     );
 }
+
+#[test]
+fn stuck_clients_are_ended_to_make_room_for_a_scrape() {
+    let address = INSTALLED.1.serve("127.0.0.1:0").unwrap();
+    let mut clients = Vec::from_iter((0..40).map(|_| TcpStream::connect(address).unwrap()));
+    let (mut response, newest) = (String::new(), &mut clients[39]);
+    write!(newest, "GET /metrics HTTP/1.1\r\nhost: test\r\n\r\n").unwrap();
+    newest.read_to_string(&mut response).unwrap();
+    assert!(response.starts_with("HTTP/1.1 200"));
+    for ended in &mut clients[..24] {
+        // Well before their own time is up.
+        ended.set_read_timeout(Some(secs(20))).unwrap();
+        assert_eq!(ended.read(&mut [0]).unwrap(), 0);
+    }
+}

@@ -86,3 +86,32 @@ fn two_living_monitors_with_the_same_names_are_warned_of() {
         "{lines:?}"
     );
 }
+
+#[test]
+fn a_tracker_that_a_thread_local_drops_after_the_subscribers_own_are_gone_is_counted() {
+    thread_local!(static HELD: RefCell<Option<goodput::Tracker>> = const { RefCell::new(None) });
+    let rig = rig("thread_local");
+    let tracker = rig.monitor.start();
+    let hold_and_trace = || {
+        // Destructors run in reverse, so the subscriber's buffer goes before the tracker.
+        HELD.set(Some(tracker));
+        traced(|| tracing::info!("first use of the subscriber's buffer"));
+    };
+    std::thread::spawn(hold_and_trace).join().unwrap();
+    assert_eq!(rig.only().record().outcome, Outcome::Dropped);
+}
+
+#[test]
+fn an_undeclared_label_and_a_missing_count_are_each_warned_of_once() {
+    let rig = Rig::toml("class.grows.ttft = { base = '1s', per_1k_input = '1s', max = '9s' }");
+    let lines = traced(|| {
+        for _ in 0..2 {
+            let tracker = rig.play(&[(1, 0)]);
+            tracker.handle().set_label("tenant", "blue");
+            tracker.finish(Outcome::Completed);
+        }
+    });
+    let warnings = Vec::from_iter(lines.iter().filter(|line| line.starts_with("WARN")));
+    assert_eq!(warnings.len(), 2, "{warnings:?}");
+    assert!(warnings[0].contains("label=\"tenant\"") && warnings[1].contains("`set_usage`"));
+}
