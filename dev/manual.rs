@@ -18,6 +18,8 @@ pages! {
     grpc: "../docs/grpc.md",
     http: "../docs/http.md",
     metrics: "../docs/metrics.md",
+    objectives: "../docs/objectives.md",
+    services: "../docs/services.md",
 
     grpc_call: "../src/grpc/samples/call.md",
     http_client: "../src/http/samples/client.md",

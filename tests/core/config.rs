@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use goodput::{Cancelled, Class, Config, MissOn, Monitor, Preset, Slo};
+use goodput::{
+    Cancelled, Class, Config, Finish, MissOn, Monitor, Outcome, Preset, Slo, Vocabulary,
+};
 
 use crate::rig::{chat, ms, secs};
 
@@ -226,4 +228,39 @@ fn code_is_checked_as_a_file_is() {
             .to_string()
             .contains("the class \"a\" is defined twice")
     );
+}
+
+#[test]
+fn every_config_in_the_manual_is_valid() {
+    let pages = [
+        include_str!("../../docs/configuration.md"),
+        include_str!("../../docs/metrics.md"),
+        include_str!("../../docs/objectives.md"),
+        include_str!("../../docs/services.md"),
+    ];
+    let blocks = pages.iter().flat_map(|page| page.split("```toml").skip(1));
+    let configs = blocks.map(|block| read(block.split("```").next().unwrap()));
+    assert_eq!(configs.count(), 7);
+}
+
+#[test]
+fn a_service_gives_statuses_and_finish_words_its_own_meanings() {
+    let config =
+        read("class.c.ttft = '1s'\nstatuses.404 = 'failed'\nfinish_words.Budget = 'length'");
+    let own = Vocabulary::new().status(404, Outcome::Failed);
+    assert_eq!(
+        config.vocabulary(),
+        &own.finish_word("budget", Finish::Length)
+    );
+    for (line, cause) in [
+        ("statuses.4o4 = 'failed'", "not an HTTP status"),
+        ("statuses.500 = 'completed'", "cannot mean `completed`"),
+        ("finish_words.x = 'lenght'", "did you mean `length`?"),
+    ] {
+        let error = refusal(&format!("class.c.ttft = '1s'\n{line}"));
+        assert!(
+            error.starts_with("line 2") && error.contains(cause),
+            "{error}"
+        );
+    }
 }

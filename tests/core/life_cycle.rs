@@ -327,6 +327,7 @@ fn a_record_that_cannot_be_judged_is_refused_unless_it_broke_off() {
     for fields in [
         json!({"outcome": "rejected"}),
         json!({"ttft_ms": 1, "e2e_ms": 1, "status": 500}),
+        json!({"ttft_ms": 1, "e2e_ms": 1, "status": 302}),
         json!({"ttft_ms": 1, "e2e_ms": 1, "outcome": "completed", "finish_word": "abort"}),
     ] {
         assert_eq!(failed(submit(fields).unwrap().verdict()), ["completion"]);

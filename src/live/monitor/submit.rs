@@ -71,9 +71,10 @@ fn decide_outcome(record: &mut Record, plan: &Plan) {
         }
         None => None,
     };
-    let by_status = record
-        .status
-        .and_then(|status| vocabulary.outcome_of(status));
+    let by_status = record.status.and_then(|status| {
+        let has_no_answer = !(200..300).contains(&status);
+        (vocabulary.outcome_of(status)).or(has_no_answer.then_some(Outcome::Failed))
+    });
     record.outcome = by_status.or(by_word).unwrap_or(record.outcome);
 }
 
