@@ -7,7 +7,7 @@ need_prometheus
 need_python
 
 here=.ci/checks/fleet
-scope=(--config "$here/slo.toml" --selector job=fleet --group-by namespace)
+scope=(--config "$here/slo.toml" --selector job=fleet --group-by namespace --by tenant)
 "$GOODPUT" rules "${scope[@]}" --interval 4s >"$SCRATCH/rules.yml"
 "$GOODPUT" dashboard "${scope[@]}" >"$SCRATCH/dashboard.json"
 

@@ -36,7 +36,7 @@ const LINGER: Duration = Duration::from_millis(2_500);
 const TYPICAL_GAP: Duration = Duration::from_millis(30);
 const TOKENS: u32 = 6;
 
-/// Serves made-up tokens at POST /generate?class=NAME&model=NAME
+/// Serves made-up tokens at POST /generate?class=NAME&model=NAME, with LABEL=VALUE for each label
 #[derive(Debug, Parser)]
 struct Args {
     /// The classes and their limits
@@ -125,6 +125,11 @@ async fn generate(
     }
     if let Some(model) = asked.get("model") {
         request.set_model(model);
+    }
+    for (label, _) in service.monitor.config().labels() {
+        if let Some(value) = asked.get(label) {
+            request.set_label(label, value);
+        }
     }
 
     let number = service.next_number.fetch_add(1, Ordering::Relaxed);

@@ -9,10 +9,19 @@ REQUESTS = 7200
 PER_SECOND = 240
 CLASSES = ["chat"] * 9 + ['team "a" (it.s \\d+)']
 MODELS = ["small"] * 6 + ["org/large-1.5 (q8)"]
+TENANTS = ["blue", "blue", 'red & "co" \\1']
+BACKENDS = ["a"] * 6 + ["b"] * 5
 
 
 async def ask(number: int, port: int) -> str:
-    query = urlencode({"class": CLASSES[number % 10], "model": MODELS[number % 7]})
+    query = urlencode(
+        {
+            "class": CLASSES[number % 10],
+            "model": MODELS[number % 7],
+            "tenant": TENANTS[number // 3 % 3],
+            "backend": BACKENDS[number % 11],
+        }
+    )
     try:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         writer.write(f"POST /generate?{query} HTTP/1.0\r\n\r\n".encode())

@@ -9,7 +9,7 @@ from typing import Any
 
 from dashboard import Choice, Dashboard
 from http_api import Prometheus
-from load import CLASSES, MODELS
+from load import BACKENDS, CLASSES, MODELS, TENANTS
 
 Record = dict[str, Any]
 # A line of the report, and whether it is as it should be.
@@ -18,6 +18,7 @@ Findings = Iterator[tuple[str, bool]]
 WHOLE_RUN = "10m"
 P99_PANELS = {
     "ttft_ms": "Time to first token",
+    "ttfa_ms": "Time to first answer",
     "tpot_ms": "Time per output token",
     "e2e_ms": "End to end",
 }
@@ -44,6 +45,19 @@ def check_rules(prometheus: Prometheus, records: list[Record], end: float) -> Fi
         text += f", {exact:.2%} of {len(verdicts)} in the logs"
         yield text, abs(ruled - exact) <= 0.01 and 0.05 < exact < 0.95
 
+    for tenant in sorted(set(TENANTS)):
+        own = [
+            r
+            for r in records
+            if (r["class"], r["labels"]["tenant"]) == ("chat", tenant)
+        ]
+        misses = sum(r["verdict"] == "miss" for r in own)
+        labels = f'class="chat", tier="main", window="28d", tenant={json.dumps(tenant)}'
+        series = f'class_tenant:llm_slo_requests:increase{{{labels}, verdict="miss"}}'
+        [count] = prometheus.values(series, end)
+        text = f"misses of {tenant}: {count:.0f} by the rules, {misses} in the logs"
+        yield text, abs(count - misses) <= 0.01 * len(own) < misses
+
 
 def check_quantiles(
     prometheus: Prometheus, dashboard: Dashboard, records: list[Record], end: float
@@ -60,7 +74,13 @@ def check_quantiles(
 
 
 def check_panels(prometheus: Prometheus, dashboard: Dashboard, end: float) -> Findings:
-    menus = {"class": CLASSES, "model": MODELS, "namespace": ["prod"]}
+    menus = {
+        "class": CLASSES,
+        "model": MODELS,
+        "namespace": ["prod"],
+        "tenant": TENANTS,
+        "backend": BACKENDS,
+    }
     for name, expected in menus.items():
         offered = dashboard.menu(name, prometheus)
         yield f"menu {name}: {offered}", set(offered) - {"unknown"} == set(expected)
@@ -69,9 +89,12 @@ def check_panels(prometheus: Prometheus, dashboard: Dashboard, end: float) -> Fi
         {"class": ["chat"]},
         {"class": ["chat"], "model": MODELS[-1:], "namespace": ["prod"]},
         {"class": CLASSES[-1:], "model": MODELS[-2:]},
+        {"class": ["chat"], "tenant": TENANTS[-1:], "backend": BACKENDS[-1:]},
     ]
     for choice in choices:
-        queries, empty = list(dashboard.queries(choice, "30s")), []
+        # The replicas have no admission control. overload.sh tries those panels.
+        every = dashboard.queries(choice, "30s")
+        queries, empty = [q for q in every if not q.panel.startswith("Admission")], []
         for query in queries:
             start = end if query.instant else end - 60
             if not any(map(math.isfinite, prometheus.history(query.text, start, end))):
