@@ -62,8 +62,12 @@ agree() {
     echo "ok: $1 = $expected, as in the records"
 }
 
-start_server --model "$MODEL_FOLDER"
-answers_paris from-a-folder
+# This model never closes the tag, so all that it writes is reasoning.
+start_server --model "$MODEL_FOLDER" --think --records "$SCRATCH/thinking.jsonl"
+ask thinking '"max_tokens": 4, "ignore_eos": true'
+wait_until 120 test -s "$SCRATCH/thinking.jsonl"
+expect "a model from a folder that only reasons has a first token, and fails ttfa" '
+    .[0] | .chunks > 0 and .answer_chunks == 0 and any(.failed[]; . == "ttfa")' "$SCRATCH/thinking.jsonl"
 end_spawned
 
 start_server --model "$MODEL_NAME" --queue "$queue" --config "$SCRATCH/slo.toml" --records "$records"
@@ -110,6 +114,8 @@ expect "the late requests spent their time in the queue" '
     | length == '$queue "$records"
 expect "the first record counts the tokens that its client got" \
     ".[0].output_tokens == $(grep -c content "$SCRATCH/by-name")" "$records"
+expect "an answer with no reasoning begins at its first token" \
+    '.[0] | .ttfa_ms == .ttft_ms and .answer_chunks == .chunks' "$records"
 
 for verdict in good miss excluded; do
     agree "sum(llm_slo_requests_total{verdict=\"$verdict\"})" "map(select(.verdict == \"$verdict\")) | length"

@@ -11,7 +11,7 @@ use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response, Sse, sse};
 use futures_util::{StreamExt, stream};
-use goodput::{Monitor, Outcome, TrackExt, Tracker, Usage};
+use goodput::{Monitor, Outcome, ThinkSplitter, TrackExt, Tracker, Usage};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -58,9 +58,15 @@ pub async fn answer(
     };
     request.set_usage(Usage::new().input(input_tokens));
 
+    let mut think = if service.model.opens_think {
+        ThinkSplitter::inside()
+    } else {
+        ThinkSplitter::new()
+    };
     // A client that hangs up drops this stream, which makes the request `cancelled`. If the engine
     // dies, the stream ends with no finish reason, which makes it `cut_off`.
-    let events = events.track_with(tracker, |event, tracker| match event {
+    let events = events.track_with(tracker, move |event, tracker| match event {
+        Event::Text { text, tokens } if think.is_reasoning(text) => tracker.reasoning(*tokens),
         Event::Text { tokens, .. } => tracker.tokens(*tokens),
         Event::Done { finish, tokens } => {
             tracker.handle().set_usage(Usage::new().output(*tokens));

@@ -35,6 +35,9 @@ struct Args {
     /// A model's name on Hugging Face, or a folder with its files
     #[arg(long, default_value = "HuggingFaceTB/SmolLM2-135M-Instruct")]
     model: String,
+    /// End each prompt with <think>, for a reasoning model that expects it
+    #[arg(long)]
+    think: bool,
     /// The address to serve on
     #[arg(long, default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
@@ -58,7 +61,8 @@ fn main() -> Result<()> {
     let monitor = build_monitor(&args)?;
     let exporter = prometheus::install(&monitor)?;
 
-    let model = Model::load(&args.model).with_context(|| format!("cannot load {}", args.model))?;
+    let model = Model::load(&args.model, args.think)
+        .with_context(|| format!("cannot load {}", args.model))?;
     let model = Arc::new(model);
     let service = Service {
         monitor: monitor.clone(),

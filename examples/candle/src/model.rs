@@ -25,13 +25,15 @@ pub struct Model {
     empty_cache: Cache,
     pub tokenizer: Tokenizer,
     pub context_length: usize,
+    /// Whether a prompt ends with `<think>`, as the templates of some reasoning models have it.
+    pub opens_think: bool,
     turn_start: u32,
     pub turn_end: u32,
 }
 
 impl Model {
     /// Loads from a folder, or else from the Hugging Face model of that name.
-    pub fn load(source: &str) -> Result<Self> {
+    pub fn load(source: &str, opens_think: bool) -> Result<Self> {
         let read = |file| -> Result<Vec<u8>> {
             let path = locate(source, file)?;
             fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
@@ -55,6 +57,7 @@ impl Model {
             llama: Llama::load(weights, &config)?,
             empty_cache: Cache::new(true, DType::F32, &config, &Device::Cpu)?,
             context_length: config.max_position_embeddings,
+            opens_think,
             tokenizer,
         })
     }
@@ -77,6 +80,9 @@ impl Model {
         }
         prompt.push(self.turn_start);
         prompt.extend(encode("assistant\n")?);
+        if self.opens_think {
+            prompt.extend(encode("<think>\n")?);
+        }
         Ok(prompt)
     }
 
