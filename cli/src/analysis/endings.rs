@@ -47,7 +47,10 @@ impl Default for Endings {
 
 impl Endings {
     pub fn add(&mut self, record: &Record, row: &Row) {
-        let word = record.finish.map(Finish::as_str);
+        let word = record
+            .finish_word
+            .as_deref()
+            .or(record.finish.map(Finish::as_str));
         let key = (record.outcome, record.status, self.words.id(word));
         let seen = self.seen.entry(key).or_default();
         seen.requests += 1;

@@ -26,8 +26,9 @@ pub struct Evidence {
 impl Evidence {
     pub(super) fn add(&mut self, kind: &Kind) {
         match (kind.outcome, kind.grade) {
+            _ if kind.unclassed => return,
             (Outcome::Invalid, _) => self.invalid += 1,
-            (Outcome::Unreadable, _) => self.unreadable += 1,
+            (Outcome::Unreadable, Grade::Excluded) => self.unreadable += 1,
             (_, Grade::Excluded) => return,
             (_, Grade::Good) => self.unjudged += u64::from(!kind.unjudged.is_empty()),
             (_, Grade::Miss) => {}

@@ -30,7 +30,7 @@ pub struct Row {
     times: PerTime<Option<Packed>>,
     pub queue: Option<Packed>,
     pub prefill: Option<Packed>,
-    /// The longest of the stages with other names.
+    /// The longest of the stages with other names, pauses aside.
     pub other_stage: Option<Packed>,
     input_tokens: Option<Packed>,
     output_tokens: Option<Packed>,
@@ -54,6 +54,12 @@ pub struct Kind {
     pub sampled: ObjectiveSet,
     /// The judge only tells none, one and several apart.
     chunks: Option<u8>,
+    answer_chunks: Option<u8>,
+    tokens_reported: Option<bool>,
+    reading_pace: Option<Duration>,
+    pub generates: Option<bool>,
+    pub unclassed: bool,
+    pub has_pauses: bool,
     pub model: NameId,
     /// Its value for each name of `--by`.
     pub groups: [NameId; MAX_BREAKDOWNS],
@@ -89,6 +95,12 @@ impl Kind {
                 .filter(|&time| sampled && sample(record, time).is_some())
                 .collect(),
             chunks: record.chunks.map(|chunks| chunks.min(2) as u8),
+            answer_chunks: record.answer_chunks.map(|chunks| chunks.min(2) as u8),
+            tokens_reported: record.tokens_reported,
+            reading_pace: record.reading_pace,
+            generates: record.generates,
+            unclassed: record.unclassed,
+            has_pauses: !record.pauses.is_empty(),
             model,
             groups,
             turn: turn.map(|turn| turn.min(u64::from(LAST_TURN_APART) + 1) as u8),
@@ -99,6 +111,14 @@ impl Kind {
             retried: record.retries > 0,
             fallback: record.fallback,
             streamed: record.streamed,
+        }
+    }
+
+    /// Its status if that is an error, or else its outcome.
+    pub fn ending(&self) -> String {
+        match self.status {
+            Some(status @ 400..) => status.to_string(),
+            _ => self.outcome.to_string(),
         }
     }
 
@@ -129,6 +149,7 @@ impl Row {
                 ![QUEUE, PREFILL, DECODE]
                     .iter()
                     .any(|known| name.eq_ignore_ascii_case(known))
+                    && !is_pause(record, name)
             }),
             input_tokens: record.input_tokens.map(Packed::from),
             output_tokens: record.output_tokens.map(Packed::from),
@@ -208,6 +229,11 @@ impl Row {
         record.fallback = kind.fallback;
         record.streamed = kind.streamed;
         record.chunks = kind.chunks.map(u64::from);
+        record.answer_chunks = kind.answer_chunks.map(u64::from);
+        record.tokens_reported = kind.tokens_reported;
+        record.reading_pace = kind.reading_pace;
+        record.generates = kind.generates;
+        record.unclassed = kind.unclassed;
         record.input_tokens = self.input_tokens();
         record.output_tokens = self.output_tokens();
         record
@@ -222,6 +248,10 @@ pub fn timed(rows: &[Row]) -> &[Row] {
 /// In microseconds since 1970.
 pub fn start_of(record: &Record) -> Option<u64> {
     Some(micros(record.started_at?.duration_since(UNIX_EPOCH).ok()?))
+}
+
+pub fn is_pause(record: &Record, stage: &str) -> bool {
+    record.pauses.iter().any(|pause| **pause == *stage)
 }
 
 pub fn attribute<'a>(record: &'a Record, name: &str) -> Option<&'a str> {

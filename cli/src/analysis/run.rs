@@ -69,6 +69,7 @@ pub(super) struct Counts {
     pub warm_up: u64,
     pub outcome_assumed: u64,
     pub unknown_class: u64,
+    pub unclassed: u64,
     pub untimed: u64,
     pub stray_starts: u64,
 }
@@ -159,6 +160,7 @@ impl Run {
 
         self.counts.measured += 1;
         self.counts.outcome_assumed += u64::from(record.outcome_assumed);
+        self.counts.unclassed += u64::from(record.unclassed);
         let span = row.start().zip(row.end());
         class.worst.offer(record, &verdict, origin);
         class.add(record, &verdict, row);
@@ -298,7 +300,7 @@ impl ClassRun {
             standing.good_but_unjudged += u64::from(verdict.is_good() && lacks_data);
             *unjudged += u64::from(lacks_data);
         }
-        self.stages.add(record);
+        self.stages.add(record, &row);
         self.endings.add(record, &row);
         self.rows.push(row);
     }

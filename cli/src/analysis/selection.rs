@@ -92,7 +92,8 @@ pub fn value_of<'a>(record: &'a Record, class: &'a str, key: &str) -> Option<Cow
         "status" => return record.status.map(|status| status.to_string().into()),
         _ => match key.split_once('.') {
             Some(("attributes", name)) => attribute(record, name),
-            _ => attribute(record, key),
+            Some(("labels", name)) => record.label(name),
+            _ => record.label(key).or_else(|| attribute(record, key)),
         },
     };
     text.map(Cow::from)

@@ -1,13 +1,13 @@
 //! The times of a class's named stages.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use goodput::{Class, Record};
 use serde::Serialize;
 
 use super::packed::Packed;
-use super::row::{micros, millis};
+use super::row::{Row, is_pause, micros, millis};
 use super::stats::Spread;
 
 const MAX_STAGES: usize = 32;
@@ -15,25 +15,74 @@ const MAX_STAGES: usize = 32;
 #[derive(Debug, Default)]
 pub struct Stages {
     times: BTreeMap<Arc<str>, Vec<Packed>>,
+    pauses: BTreeMap<Arc<str>, Pause>,
+}
+
+#[derive(Debug, Default)]
+struct Pause {
+    time_in_good_requests: f64,
+    /// Each miss's [sequence](Row::sequence), and its time in this pause.
+    in_misses: Vec<(u32, Packed)>,
+}
+
+/// Of a miss's pauses, the one that went furthest beyond what good requests spend in it.
+#[derive(Clone, Copy, Debug)]
+pub struct LongPause<'a> {
+    pub name: &'a str,
+    pub time: f64,
+    pub extra_time: f64,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct StageReport {
+    /// Whether it is a pause, such as an agent's tool.
+    pub pause: bool,
     pub budget_ms: Option<f64>,
     pub overruns: Option<u64>,
     pub time_ms: Spread,
 }
 
 impl Stages {
-    pub fn add(&mut self, record: &Record) {
+    pub fn add(&mut self, record: &Record, row: &Row) {
         for (name, time) in &record.stages {
             let time = micros(*time).into();
             if let Some(times) = self.times.get_mut(name) {
                 times.push(time);
             } else if self.times.len() < MAX_STAGES {
                 self.times.insert(name.clone(), vec![time]);
+            } else {
+                continue;
+            }
+            if is_pause(record, name) {
+                let pause = self.pauses.entry(name.clone()).or_default();
+                match row.is_good() {
+                    Some(true) => pause.time_in_good_requests += u64::from(time) as f64,
+                    Some(false) => pause.in_misses.push((row.sequence, time)),
+                    None => {}
+                }
             }
         }
+    }
+
+    /// By the miss's sequence, in a class with `good` good requests.
+    pub fn long_pauses(&self, good: u64) -> HashMap<u32, LongPause<'_>> {
+        let mut longest: HashMap<u32, LongPause<'_>> = HashMap::new();
+        for (name, pause) in &self.pauses {
+            let usual = pause.time_in_good_requests / good.max(1) as f64;
+            for &(sequence, time) in &pause.in_misses {
+                let time = u64::from(time) as f64;
+                let pause = LongPause {
+                    name,
+                    time,
+                    extra_time: time - usual,
+                };
+                let known = longest.entry(sequence).or_insert(pause);
+                if pause.extra_time > known.extra_time {
+                    *known = pause;
+                }
+            }
+        }
+        longest
     }
 
     pub fn reports(&self, class: &Class) -> BTreeMap<String, StageReport> {
@@ -45,6 +94,7 @@ impl Stages {
                 times.iter().filter(|&&time| time > budget).count() as u64
             };
             let report = StageReport {
+                pause: self.pauses.contains_key(name),
                 budget_ms: budget.map(millis),
                 overruns: budget.map(overruns),
                 time_ms: Spread::of(&mut times.clone())?,

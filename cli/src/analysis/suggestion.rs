@@ -8,13 +8,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use goodput::internal::{nearest_rank, set_limit};
-use goodput::{Cancelled, MissOn, Objective, Outcome, Slo, SloBuilder};
+use goodput::{Cancelled, Growing, MissOn, Objective, Slo, SloBuilder};
 use serde::Serialize;
 
 use super::limits::missed_on;
-use super::row::Row;
+use super::packed::Packed;
+use super::row::{Row, micros, millis};
 use super::stats::ratio;
 use crate::render::format::exact_percent;
+
+const MILLION: u64 = 1_000_000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Suggestion {
@@ -24,13 +27,14 @@ pub struct Suggestion {
     pub reachable: bool,
     /// What this traffic attains under the limits.
     pub attainment: f64,
+    /// For a limit that grows, its `max`.
     pub limits_ms: BTreeMap<Objective, f64>,
     pub toml: String,
 }
 
 impl Suggestion {
     pub(super) fn of(name: &str, rows: &[Row], current: &Slo, target: f64) -> Option<Self> {
-        let ladders = Ladders::of(rows, current)?;
+        let ladders = Ladders::of(rows, current, target)?;
         // Nearly all requests are well within even the lowest limits worth trying, and stay so.
         let lowest = ladders.slo_at(target, current)?;
         let doubtful: Vec<&Row> = rows
@@ -61,34 +65,92 @@ impl Suggestion {
 
         let limits = best
             .limits()
-            .map(|(objective, limit)| (objective, super::row::millis(limit)));
+            .map(|(objective, limit)| (objective, millis(limit)));
         let limits_ms = limits.collect();
         Some(Self {
             target,
             reachable,
             attainment: attainment(&best),
-            toml: to_toml(name, &limits_ms, current, target),
+            toml: to_toml(name, &best, target),
             limits_ms,
         })
     }
 }
 
-/// The times of the completed requests, ascending, for each objective that gets a limit.
-struct Ladders(Vec<(Objective, Vec<u64>)>);
+/// For each objective that gets a limit, the slowest of the completed requests' times, ascending.
+struct Ladders(Vec<Ladder>);
+
+struct Ladder {
+    objective: Objective,
+    /// A limit that grows keeps its shape, and its rungs are millionths of the present limit.
+    growth: Option<Growing>,
+    rungs: Vec<Packed>,
+    /// How many quicker times were left out.
+    below: usize,
+}
+
+impl Ladder {
+    fn of(objective: Objective, rows: &[Row], current: &Slo, lowest: f64) -> Option<Self> {
+        let growth = current.growth(objective);
+        let rung = |row: &Row| {
+            let time = row.time(objective)?;
+            Some(match growth {
+                Some(_) => {
+                    let limit = current.limit_for(objective, &row.to_record())?;
+                    time.saturating_mul(MILLION).div_ceil(micros(limit).max(1))
+                }
+                None => time,
+            })
+        };
+        let applies = |row: &&Row| {
+            let kind = &row.kind;
+            row.is_completed()
+                && row.is_good().is_some()
+                && !kind.unjudged.contains(objective)
+                && (objective == Objective::E2e || kind.generates != Some(false))
+        };
+        let mut rungs: Vec<_> = rows
+            .iter()
+            .filter(applies)
+            .filter_map(rung)
+            .map(Packed::from)
+            .collect();
+        rungs.first()?;
+        let below = nearest_rank(rungs.len(), lowest);
+        rungs.select_nth_unstable(below);
+        let mut rungs = rungs.split_off(below);
+        rungs.sort_unstable();
+        Some(Self {
+            objective,
+            growth,
+            rungs,
+            below,
+        })
+    }
+
+    fn limit(&self, slo: SloBuilder, share: f64) -> SloBuilder {
+        let rank = nearest_rank(self.below + self.rungs.len(), share);
+        let rung = round_up(self.rungs[rank.saturating_sub(self.below)].into());
+        let Some(growth) = self.growth else {
+            return set_limit(slo, self.objective, Duration::from_micros(rung));
+        };
+        let scaled =
+            |time| Duration::from_micros(micros(time).saturating_mul(rung).div_ceil(MILLION));
+        let growth = Growing::new(scaled(growth.base), scaled(growth.max))
+            .per_1k_input(scaled(growth.per_1k_input))
+            .per_output_token(scaled(growth.per_output_token));
+        slo.growing(self.objective, growth)
+    }
+}
 
 impl Ladders {
     /// For the objectives that have limits now, or else for the usual ones.
-    fn of(rows: &[Row], current: &Slo) -> Option<Self> {
+    fn of(rows: &[Row], current: &Slo, lowest: f64) -> Option<Self> {
         let limited: Vec<_> = current.limits().map(|(objective, _)| objective).collect();
-        let usual = [Objective::Ttft, Objective::Tpot, Objective::MaxGap];
-        let ladder = |&objective: &Objective| {
-            let completed = rows
-                .iter()
-                .filter(|row| row.kind.outcome == Outcome::Completed);
-            let mut times: Vec<_> = completed.filter_map(|row| row.time(objective)).collect();
-            times.sort_unstable();
-            (!times.is_empty()).then_some((objective, times))
-        };
+        let mut usual = vec![Objective::Ttft, Objective::Tpot, Objective::MaxGap];
+        let has_reasoned = |row: &Row| row.time(Objective::Ttfa) > row.time(Objective::Ttft);
+        usual.extend(rows.iter().any(has_reasoned).then_some(Objective::Ttfa));
+        let ladder = |&objective: &Objective| Ladder::of(objective, rows, current, lowest);
         [&limited[..], &usual, &[Objective::E2e]]
             .into_iter()
             .map(|objectives| objectives.iter().filter_map(ladder).collect::<Vec<_>>())
@@ -97,31 +159,26 @@ impl Ladders {
     }
 
     fn slo_at(&self, share: f64, current: &Slo) -> Option<Slo> {
-        let mut slo = missed_on(current).fold(
-            Slo::builder().cancelled(current.cancelled()),
-            SloBuilder::miss_on,
-        );
-        for (objective, times) in &self.0 {
-            let limit = round_up(times[nearest_rank(times.len(), share)]);
-            slo = set_limit(slo, *objective, Duration::from_micros(limit));
-        }
+        let slo = Slo::builder()
+            .cancelled(current.cancelled())
+            .reading_pace(current.reading_pace());
+        let slo = missed_on(current).fold(slo, SloBuilder::miss_on);
+        let slo = self
+            .0
+            .iter()
+            .fold(slo, |slo, ladder| ladder.limit(slo, share));
         slo.build().ok()
     }
 }
 
-/// To two significant digits and whole milliseconds.
-fn round_up(micros: u64) -> u64 {
-    let micros = micros.max(1000);
-    let step = 10_u64.pow(micros.ilog10() - 1).max(1000);
-    micros.div_ceil(step).saturating_mul(step)
+/// To two significant digits and whole thousands.
+fn round_up(value: u64) -> u64 {
+    let value = value.max(1000);
+    let step = 10_u64.pow(value.ilog10() - 1).max(1000);
+    value.div_ceil(step).saturating_mul(step)
 }
 
-fn to_toml(
-    class: &str,
-    limits_ms: &BTreeMap<Objective, f64>,
-    current: &Slo,
-    target: f64,
-) -> String {
+fn to_toml(class: &str, slo: &Slo, target: f64) -> String {
     let is_bare =
         |character: char| character.is_ascii_alphanumeric() || matches!(character, '_' | '-');
     let key = if class.chars().all(is_bare) {
@@ -129,17 +186,34 @@ fn to_toml(
     } else {
         toml::Value::from(class).to_string()
     };
-    let mut keys: String = limits_ms
-        .iter()
-        .map(|(objective, &limit)| match limit % 1000.0 {
-            0.0 => format!("{objective} = \"{}s\"\n", limit / 1000.0),
-            _ => format!("{objective} = \"{limit}ms\"\n"),
-        })
-        .collect();
-    if current.cancelled() != Cancelled::default() {
-        keys += &format!("cancelled = \"{}\"\n", current.cancelled());
+    let quoted = |time: Duration| match millis(time) % 1000.0 {
+        0.0 => format!("\"{}s\"", time.as_secs()),
+        _ => format!("\"{}ms\"", millis(time)),
+    };
+    let mut keys = String::new();
+    for (objective, limit) in slo.limits() {
+        let value = slo.growth(objective).map_or(quoted(limit), |growth| {
+            let parts = [
+                ("base", growth.base),
+                ("per_1k_input", growth.per_1k_input),
+                ("per_output_token", growth.per_output_token),
+                ("max", growth.max),
+            ];
+            let parts = parts.iter().filter(|(_, time)| !time.is_zero());
+            let parts: Vec<_> = parts
+                .map(|&(key, time)| format!("{key} = {}", quoted(time)))
+                .collect();
+            format!("{{ {} }}", parts.join(", "))
+        });
+        keys += &format!("{objective} = {value}\n");
     }
-    let events: Vec<_> = missed_on(current).map(MissOn::as_str).collect();
+    if slo.limit(Objective::ReaderWait).is_some() {
+        keys += &format!("reading_pace = {}\n", quoted(slo.reading_pace()));
+    }
+    if slo.cancelled() != Cancelled::default() {
+        keys += &format!("cancelled = \"{}\"\n", slo.cancelled());
+    }
+    let events: Vec<_> = missed_on(slo).map(MissOn::as_str).collect();
     if !events.is_empty() {
         keys += &format!("miss_on = {events:?}\n");
     }

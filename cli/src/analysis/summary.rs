@@ -11,13 +11,16 @@ use super::endings::Ending;
 use super::evidence::{Evidence, Standing};
 use super::facts::Facts;
 use super::figures::Figures;
+use super::incidents::{self, Incident};
 use super::input_summary::Input;
+use super::limits;
 use super::queue::Queue;
 use super::row::{Row, millis};
 use super::run::{ClassRun, Run};
 use super::slices::Slices;
 use super::stages::StageReport;
 use super::stats::{Share, TAIL_OF_95, ratio};
+use super::stretches::{self, Stretch};
 use super::suggestion::Suggestion;
 use super::timing::Seconds;
 use super::warnings;
@@ -42,6 +45,8 @@ pub struct Report {
     /// From the first arrival to the last end. Every rate divides by it.
     pub duration_s: Option<f64>,
     pub queue: Queue,
+    /// Freezes and outages.
+    pub incidents: Vec<Incident>,
     #[serde(skip)]
     pub(super) clock: Option<Clock>,
     /// The options that chose the requests, and how many they left out.
@@ -67,6 +72,7 @@ pub struct ClassReport {
     #[serde(skip)]
     pub standings: Vec<Standing>,
     pub evidence: Evidence,
+    pub stretches: Vec<Stretch>,
     pub endings: Vec<Ending>,
     pub cost_per_1000_good: Option<f64>,
     pub diagnosis: Diagnosis,
@@ -82,7 +88,12 @@ pub struct ClassReport {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ObjectiveReport {
+    /// For a limit that grows, its `max`.
     pub limit_ms: Option<f64>,
+    /// The limit in words.
+    pub limit: Option<String>,
+    #[serde(skip)]
+    pub grows: bool,
     /// Among the requests that it could be judged on. `None` if the run has no data for it.
     pub attainment: Option<f64>,
     pub attainment_ci: Option<[f64; 2]>,
@@ -103,13 +114,19 @@ struct Context<'a> {
     seconds: Seconds,
     suggest_for: Option<f64>,
     prices: &'a Prices,
+    incidents: &'a [Incident],
 }
 
 impl Report {
     /// Its warnings, for a reader who sees those of other runs too.
     pub(super) fn warnings_among_others(&self, run: &Run) -> Vec<String> {
-        self.warnings
+        let incidents = self
+            .incidents
             .iter()
+            .take(3)
+            .map(|incident| &incident.summary);
+        incidents
+            .chain(&self.warnings)
             .map(|warning| run.input.attributed(warning))
             .collect()
     }
@@ -147,7 +164,9 @@ impl Run {
             .timing
             .on_one_clock()
             .filter(|_| queue == Queue::Steady);
+        let incidents = incidents::find(self);
         let context = Context {
+            incidents: &incidents,
             seconds: Seconds {
                 whole: self.timing.seconds(),
                 steady: steady.and_then(|extent| extent.arrival_seconds()),
@@ -167,6 +186,7 @@ impl Run {
                 .map(|extent| Moment(extent.first_arrival).to_string()),
             duration_s: self.timing.seconds(),
             queue,
+            incidents,
             clock: self.timing.clock(),
             selection: Some(self.selection.to_string()).filter(|options| !options.is_empty()),
             not_selected: self.counts.not_selected,
@@ -185,6 +205,8 @@ impl Run {
             let share = share_meeting(&run.rows, objective);
             let report = ObjectiveReport {
                 limit_ms: slo.limit(objective).map(millis),
+                limit: limits::describe_one(slo, objective),
+                grows: slo.growth(objective).is_some(),
                 attainment: share.ratio(),
                 attainment_ci: share.interval(TAIL_OF_95),
             };
@@ -201,13 +223,13 @@ impl Run {
         let stride = run.rows.len().div_ceil(MAX_SCATTER_POINTS).max(1);
         let (slices, diagnosis, suggestion) = std::thread::scope(|scope| {
             let slices = scope.spawn(|| Slices::of(self, run, &figures, context.seconds));
-            let diagnosis = Diagnosis::of(&run.rows);
-            let suggestion = Suggestion::of(
-                name,
-                &run.rows,
-                slo,
-                context.suggest_for.unwrap_or(slo.target()),
-            );
+            let diagnosis = Diagnosis::of(run, figures.good, context.incidents);
+            let target = context.suggest_for.unwrap_or(slo.target());
+            let suggestion = context
+                .incidents
+                .is_empty()
+                .then(|| Suggestion::of(name, &run.rows, slo, target))
+                .flatten();
             let slices = slices
                 .join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -222,6 +244,10 @@ impl Run {
                 .map(|cost| cost * 1000.0 / figures.good as f64),
             diagnosis,
             stages: run.stages.reports(&run.class),
+            stretches: self
+                .timing
+                .clock()
+                .map_or_else(Vec::new, |clock| stretches::of(&run.rows, clock)),
             endings: run.endings.report(self.timing.clock()),
             evidence: self.evidence(run),
             standings: run

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use goodput::Objective;
+
 use super::clock::Moment;
 use super::evidence::MAX_UNJUDGED;
-use super::run::Run;
+use super::row::Row;
+use super::run::{ClassRun, Run};
 use super::summary::{ClassReport, Prices};
 use crate::render::format::{count, counted};
 
@@ -33,14 +36,29 @@ pub(super) fn of(
             None => "no started_at, so there are no rates.",
         },
     );
+    warn(
+        counts.unclassed,
+        "calls that generate nothing and have no class of their own, so excluded.",
+    );
     warn(counts.stray_starts, &stray_starts(run));
     for (name, class) in classes {
         for (&objective, &requests) in &class.figures.unjudged {
+            let why = match objective {
+                Objective::Ttfa => " Older logs and most other tools do not record it.",
+                Objective::ReaderWait => {
+                    " It is known only if it was recorded at the same reading_pace."
+                }
+                _ => "",
+            };
             let text = format!(
-                "no data for the {objective} limit of class {name}, so it is unjudged there, not passed."
+                "no data for the {objective} limit of class {name}, so it is unjudged there, not passed.{why}"
             );
             warn(requests, &text);
         }
+        warn(
+            lacking_counts(&run.classes[name]),
+            &format!("no token count for a growing limit of class {name}, so held to its base."),
+        );
         let evidence = &class.evidence;
         if (evidence.invalid + evidence.unreadable) as f64 > MAX_UNJUDGED * evidence.requests as f64
         {
@@ -74,6 +92,21 @@ pub(super) fn of(
         }
     }
     warnings
+}
+
+fn lacking_counts(class: &ClassRun) -> u64 {
+    let slo = class.class.slo();
+    let growths: Vec<_> = slo
+        .limits()
+        .filter_map(|(objective, _)| slo.growth(objective))
+        .collect();
+    let lacks = |row: &&Row| {
+        growths.iter().any(|growth| {
+            !growth.per_1k_input.is_zero() && row.input_tokens().is_none()
+                || !growth.per_output_token.is_zero() && row.output_tokens().is_none()
+        }) && row.is_completed()
+    };
+    class.rows.iter().filter(lacks).count() as u64
 }
 
 fn stray_starts(run: &Run) -> String {

@@ -1,6 +1,6 @@
 //! The requests that fared worst.
 
-use goodput::{Objective, Outcome, Record, Verdict};
+use goodput::{Grade, Objective, Record, Verdict};
 use serde::Serialize;
 
 use super::run::Origin;
@@ -29,7 +29,7 @@ pub struct WorstRequests(pub Vec<Worst>);
 
 impl WorstRequests {
     pub fn offer(&mut self, record: &Record, verdict: &Verdict, origin: Origin<'_>) {
-        if !verdict.is_miss() && record.outcome != Outcome::Completed {
+        if verdict.grade() == Grade::Excluded {
             return;
         }
         let times_limit = verdict

@@ -20,7 +20,8 @@ pub struct SloArgs {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
-    /// Limits for all requests, such as ttft=1s,tpot=40ms,max_gap=5s,target=99%
+    /// Limits for all requests, such as ttft=1s,tpot=40ms,max_gap=5s,target=99%; a limit that
+    /// grows is ttft.base=500ms,ttft.per_1k_input=100ms,ttft.max=10s
     #[arg(long, value_name = "LIMITS")]
     slo: Option<String>,
 }
@@ -66,9 +67,19 @@ fn parse_limits(limits: &str) -> anyhow::Result<Config> {
         };
         let key = key.trim().to_ascii_lowercase().replace('-', "_");
         let value = toml_value(&key, value.trim());
+        // As in TOML, `ttft.base` is the key `base` of the table `ttft`.
+        let (table, last_key) = match key.split_once('.') {
+            Some((outer, inner)) => {
+                let outer = class.entry(outer).or_insert(toml::Table::new().into());
+                (outer.as_table_mut(), inner)
+            }
+            None => (Some(&mut class), &*key),
+        };
+        let is_new = table.is_some_and(|table| table.insert(last_key.to_owned(), value).is_none());
         ensure!(
-            class.insert(key.clone(), value).is_none(),
-            "{key} is given twice"
+            is_new,
+            "{} is given twice",
+            key.split('.').next().unwrap_or(&key)
         );
     }
     ensure!(!class.is_empty(), "give a limit, as in {EXAMPLE}");

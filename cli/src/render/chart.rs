@@ -23,12 +23,16 @@ pub struct Chart {
     y: Axis,
     series: Vec<Series>,
     shades_within_marks: bool,
+    /// Labelled ranges of x.
+    bands: Vec<(String, [f64; 2])>,
 }
 
 #[derive(Clone, Debug, Default)]
 struct Axis {
     label: String,
     logarithmic: bool,
+    /// If the values are seconds after a moment, that moment as a Unix time.
+    clock_origin: Option<f64>,
     /// Labelled lines across the chart, such as a limit.
     marks: Vec<(String, f64)>,
 }
@@ -81,6 +85,17 @@ impl Chart {
         self
     }
 
+    pub fn band(mut self, label: impl Into<String>, range: [f64; 2]) -> Self {
+        self.bands.push((label.into(), range));
+        self
+    }
+
+    /// Takes x as seconds after this Unix time, and labels it as a clock would.
+    pub fn clock_x(mut self, origin: f64) -> Self {
+        self.x.clock_origin = Some(origin);
+        self
+    }
+
     pub fn log_x(mut self) -> Self {
         self.x.logarithmic = true;
         self
@@ -113,7 +128,11 @@ impl Chart {
     pub(super) fn render(&self) -> Markup {
         let points = || self.series.iter().flat_map(|series| &series.points);
         let plot = Plot {
-            x: self.x.scale(points().map(|point| point.0)),
+            x: self.x.scale(
+                points()
+                    .map(|point| point.0)
+                    .chain(self.bands.iter().flat_map(|band| band.1)),
+            ),
             y: self.y.scale(points().map(|point| point.1)),
         };
         html! {
@@ -127,6 +146,7 @@ impl Chart {
                 svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label=(harmless(&self.title)) {
                     (self.axes(&plot))
                     @if self.shades_within_marks { (self.shade(&plot)) }
+                    (self.bands(&plot))
                     @for series in &self.series { (series.render(&plot)) }
                     (self.marks(&plot))
                 }
@@ -139,12 +159,12 @@ impl Chart {
             @for &tick in &plot.x.ticks {
                 @let x = plot.x(tick);
                 line.grid x1=(x) x2=(x) y1=(TOP) y2=(BOTTOM) {}
-                text x=(x) y=(BOTTOM + 17.0) text-anchor="middle" { (Scale::label(tick)) }
+                text x=(x) y=(BOTTOM + 17.0) text-anchor="middle" { (plot.x.label(tick)) }
             }
             @for &tick in &plot.y.ticks {
                 @let y = plot.y(tick);
                 line.grid x1=(LEFT) x2=(RIGHT) y1=(y) y2=(y) {}
-                text x=(LEFT - 7.0) y=(y + 4.0) text-anchor="end" { (Scale::label(tick)) }
+                text x=(LEFT - 7.0) y=(y + 4.0) text-anchor="end" { (plot.y.label(tick)) }
             }
             text x=((LEFT + RIGHT) / 2.0) y=(HEIGHT - 6.0) text-anchor="middle" { (harmless(&self.x.label)) }
             text transform="rotate(-90)" x=(-(TOP + BOTTOM) / 2.0) y="12" text-anchor="middle" {
@@ -157,6 +177,16 @@ impl Chart {
         let right = self.x.marks.first().map_or(RIGHT, |mark| plot.x(mark.1));
         let top = self.y.marks.first().map_or(TOP, |mark| plot.y(mark.1));
         html! { rect.box x=(LEFT) y=(top) width=(right - LEFT) height=(BOTTOM - top) {} }
+    }
+
+    fn bands(&self, plot: &Plot) -> Markup {
+        html! {
+            @for (label, range) in &self.bands {
+                @let [left, right] = range.map(|x| plot.x(x));
+                rect.band x=(left) y=(TOP) width=((right - left).max(2.0)) height=(BOTTOM - TOP) {}
+                text.mark-label x=(left.midpoint(right)) y=(TOP + 14.0) text-anchor="middle" { (harmless(label)) }
+            }
+        }
     }
 
     fn marks(&self, plot: &Plot) -> Markup {
@@ -180,6 +210,9 @@ impl Chart {
 
 impl Axis {
     fn scale(&self, values: impl Iterator<Item = f64>) -> Scale {
+        if let Some(origin) = self.clock_origin {
+            return Scale::of_clock(origin, values.fold(0.0, f64::max));
+        }
         Scale::new(
             values.chain(self.marks.iter().map(|mark| mark.1)),
             self.logarithmic,

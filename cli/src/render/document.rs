@@ -41,6 +41,8 @@ pub(super) enum Block {
     Heading(String),
     Text(String),
     Warning(String),
+    /// Something grave that happened.
+    Alarm(String),
     Code(String),
     Tiles(Vec<Tile>),
     Table(Table),
@@ -108,6 +110,10 @@ impl Section {
 
     pub fn warning(self, text: impl Into<String>) -> Self {
         self.with(Block::Warning(text.into()))
+    }
+
+    pub fn alarm(self, text: impl Into<String>) -> Self {
+        self.with(Block::Alarm(text.into()))
     }
 
     /// Lines to be copied as they stand.

@@ -20,6 +20,7 @@ fn block(block: &Block) -> Option<String> {
         Block::Heading(text) => format!("#### {}", escape(text)),
         Block::Text(text) => paragraph(text),
         Block::Warning(text) => format!("> **Warning:** {}", escape(text)),
+        Block::Alarm(text) => coloured(text, Some(Tone::Bad)),
         Block::Code(text) => {
             let longest = text.split(|character| character != '`').map(str::len).max();
             let fence = "`".repeat(longest.unwrap_or(0).max(2) + 1);

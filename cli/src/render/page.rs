@@ -46,6 +46,7 @@ fn block(block: &Block) -> Markup {
             Block::Heading(text) => h3 { (harmless(text)) },
             Block::Text(text) => p { (harmless(text)) },
             Block::Warning(text) => p.warning { (harmless(text)) },
+            Block::Alarm(text) => p.alarm { (harmless(text)) },
             Block::Code(text) => pre { @for line in text.lines() { (harmless(line)) "\n" } },
             Block::Table(rows) => (table(rows)),
             Block::Details(label, rows) => details { summary { (harmless(label)) } (table(rows)) },

@@ -5,9 +5,15 @@ use super::format;
 /// The least value on a logarithmic axis, where zero has no place.
 const LOG_FLOOR: f64 = 1e-3;
 
+const DAY: f64 = 86_400.0;
+const CLOCK_STEPS: [u32; 16] = [
+    1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200,
+];
+
 #[derive(Debug)]
 pub(super) struct Scale {
     logarithmic: bool,
+    clock_origin: Option<f64>,
     /// Ascending, and at least two: the first and the last are the ends of the axis.
     pub ticks: Vec<f64>,
 }
@@ -24,7 +30,28 @@ impl Scale {
         } else {
             linear_ticks(high)
         };
-        Self { logarithmic, ticks }
+        Self {
+            logarithmic,
+            clock_origin: None,
+            ticks,
+        }
+    }
+
+    /// Seconds after the Unix time `origin`, up to `high`, with ticks at round clock times.
+    pub fn of_clock(origin: f64, high: f64) -> Self {
+        let mut steps = CLOCK_STEPS.into_iter().map(f64::from);
+        let step = steps
+            .find(|step| high / step <= 5.0)
+            .unwrap_or((high / 5.0 / DAY).ceil() * DAY);
+        let first = (origin / step).floor() * step - origin;
+        let count = ((high - first) / step).ceil().max(1.0) as u32;
+        Self {
+            logarithmic: false,
+            clock_origin: Some(origin),
+            ticks: (0..=count)
+                .map(|index| first + f64::from(index) * step)
+                .collect(),
+        }
     }
 
     /// Where `value` lies, from 0 to 1.
@@ -40,7 +67,18 @@ impl Scale {
         ((bend(value) - low) / (high - low)).clamp(0.0, 1.0)
     }
 
-    pub fn label(tick: f64) -> String {
+    pub fn label(&self, tick: f64) -> String {
+        if let Some(origin) = self.clock_origin {
+            let format = match self.ticks[1] - self.ticks[0] {
+                ..59.0 => "%H:%M:%S",
+                ..43_000.0 => "%H:%M",
+                _ => "%m-%d %H:%M",
+            };
+            let time = jiff::Timestamp::from_second((origin + tick).round() as i64);
+            return time
+                .map(|time| time.strftime(format).to_string())
+                .unwrap_or_default();
+        }
         let text = format::number(tick);
         if text.contains('.') {
             text.trim_end_matches('0').trim_end_matches('.').to_owned()

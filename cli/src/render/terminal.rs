@@ -43,6 +43,10 @@ pub fn render(document: &Document) -> String {
                 }
                 Block::Text(text) => wrap(text),
                 Block::Warning(text) => wrap(&format!("Warning: {text}")),
+                Block::Alarm(text) => wrap(text)
+                    .iter()
+                    .map(|line| paint(line, Some(Tone::Bad)))
+                    .collect(),
                 Block::Code(text) => text.lines().map(|line| harmless(line).into()).collect(),
                 Block::Tiles(tiles) => tile_lines(tiles),
                 Block::Table(table) => table_lines(table),

@@ -9,7 +9,7 @@ pub use checks::{Ruling, Tolerance};
 
 use self::checks::ClassChecks;
 use super::compare::workload;
-use super::{Report, Run};
+use super::{Queue, Report, Run};
 use crate::render::Document;
 
 #[derive(Debug, Serialize)]
@@ -35,6 +35,12 @@ impl Gate {
             Vec::from_iter(baseline.and_then(|(run, _)| workload::warning(run, &candidate.0)));
         for (run, report) in [candidate].into_iter().chain(baseline) {
             warnings.extend(report.warnings_among_others(run));
+            if report.queue == Queue::Growing {
+                warnings.push(
+                    run.input
+                        .attributed("Its queue was growing, so a longer run would do worse."),
+                );
+            }
         }
         let classes = checks::of(candidate, baseline, tolerance);
         let mut findings = Vec::new();

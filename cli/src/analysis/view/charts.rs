@@ -2,18 +2,18 @@
 
 use goodput::Objective;
 
+use super::incidents::longest;
 use crate::analysis::figures::Figures;
-use crate::analysis::summary::ClassReport;
+use crate::analysis::incidents::IncidentKind;
+use crate::analysis::summary::{ClassReport, Report};
 use crate::render::format::millis;
 use crate::render::{Chart, Tone};
 
-const TIME_AXIS: &str = "arrival, seconds into the run";
-
-pub fn all(class: &ClassReport) -> Vec<Chart> {
+pub fn all(class: &ClassReport, report: &Report) -> Vec<Chart> {
     let mut charts = Vec::from_iter(scatter(class));
     if class.slices.over_time.len() > 1 {
         charts.push(
-            Chart::new("Goodput over time", TIME_AXIS, "arrivals a second")
+            time_chart("Goodput over time", "arrivals a second", report)
                 .line(
                     "completed, in time or not",
                     over_time(class, |figures| figures.throughput_rps),
@@ -27,17 +27,47 @@ pub fn all(class: &ClassReport) -> Vec<Chart> {
         );
         let times = [Objective::Ttft, Objective::Tpot, Objective::E2e].into_iter();
         let known = times.filter(|&objective| class.figures.latency(objective).is_some());
+        let limited = [Objective::Ttfa, Objective::ReaderWait]
+            .into_iter()
+            .filter(|&time| {
+                class.objectives.contains_key(&time) && class.figures.latency(time).is_some()
+            });
         charts.extend(
             known
                 .take(2)
-                .map(|objective| latency_over_time(class, objective)),
+                .chain(limited)
+                .map(|objective| latency_over_time(class, objective, report)),
         );
     }
     charts
 }
 
+/// Against the time of arrival, with the incidents shaded.
+fn time_chart(title: &str, y_label: &str, report: &Report) -> Chart {
+    let chart = match report.clock.filter(|clock| clock.is_wall) {
+        Some(clock) => {
+            Chart::new(title, "arrival, UTC", y_label).clock_x(clock.first_arrival as f64 / 1e6)
+        }
+        None => Chart::new(title, "arrival, seconds into the run", y_label),
+    };
+    longest(&report.incidents)
+        .into_iter()
+        .fold(chart, |chart, incident| {
+            let label = match incident.kind {
+                IncidentKind::Freeze => "freeze",
+                IncidentKind::Outage => "outage",
+            };
+            chart.band(label, [incident.span.from_s, incident.span.to_s])
+        })
+}
+
+/// A limit that grows is no one line.
 fn limit(class: &ClassReport, objective: Objective) -> Option<(String, f64)> {
-    let limit = class.objectives.get(&objective)?.limit_ms?;
+    let limit = class
+        .objectives
+        .get(&objective)
+        .filter(|limit| !limit.grows)?
+        .limit_ms?;
     Some((format!("limit {}", millis(limit)), limit))
 }
 
@@ -65,18 +95,14 @@ fn scatter(class: &ClassReport) -> Option<Chart> {
     Some(chart.shade_within_marks())
 }
 
-fn latency_over_time(class: &ClassReport, objective: Objective) -> Chart {
+fn latency_over_time(class: &ClassReport, objective: Objective, report: &Report) -> Chart {
     let name = objective.as_str().to_uppercase();
     let p50 = over_time(class, |figures| Some(figures.latency(objective)?.p50));
     let p99 = over_time(class, |figures| Some(figures.latency(objective)?.p99));
-    let chart = Chart::new(
-        format!("{name} over time"),
-        TIME_AXIS,
-        format!("{name}, ms"),
-    )
-    .line("p99", p99, Tone::Muted)
-    .line("p50", p50, Tone::Accent)
-    .log_y();
+    let chart = time_chart(&format!("{name} over time"), &format!("{name}, ms"), report)
+        .line("p99", p99, Tone::Muted)
+        .line("p50", p50, Tone::Accent)
+        .log_y();
     match limit(class, objective) {
         Some((label, limit)) => chart.horizontal(label, limit),
         None => chart,

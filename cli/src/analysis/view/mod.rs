@@ -1,8 +1,14 @@
 //! The report for people: sections of prose, tables and charts.
 
 mod charts;
+mod incidents;
 mod tables;
 
+use super::clock::Clock;
+use super::diagnosis::Driver;
+use super::evidence::MAX_UNJUDGED;
+use super::queue::Queue;
+use super::slices::Slice;
 use super::suggestion::Suggestion;
 use super::summary::{ClassReport, Report};
 use crate::render::format::{
@@ -10,16 +16,22 @@ use crate::render::format::{
 };
 use crate::render::{Document, Section, Table, Tile, Tone};
 
+const MAX_SLICES_SHOWN: usize = 40;
+
 impl Report {
     pub fn document(&self, title: &str) -> Document {
         let mut document = Document::new(title);
         document
             .sections
             .extend(Section::of_warnings(&self.warnings));
-        for (name, class) in &self.classes {
-            document
-                .sections
-                .extend(class_sections(name, class, self.classes.len() > 1));
+        document
+            .sections
+            .extend(incidents::section(&self.incidents));
+        // The busiest class first.
+        let mut classes: Vec<_> = self.classes.iter().collect();
+        classes.sort_by_key(|(_, class)| std::cmp::Reverse(class.figures.requests));
+        for (name, class) in classes {
+            document.sections.extend(class_sections(name, class, self));
         }
         document
             .sections
@@ -43,6 +55,15 @@ impl Report {
             "first arrival to last end",
             &or_dash(self.duration_s, |seconds| millis(seconds * 1e3)),
         ]);
+        if let Some(selection) = &self.selection {
+            table.row([
+                "selection",
+                &format!(
+                    "{selection}, which left out {}",
+                    counted(self.not_selected, "request")
+                ),
+            ]);
+        }
         if self.warm_up_requests > 0 {
             table.row([
                 "warm-up, kept apart",
@@ -56,17 +77,26 @@ impl Report {
     }
 }
 
-fn class_sections(name: &str, class: &ClassReport, among_others: bool) -> Vec<Section> {
+fn class_sections(name: &str, class: &ClassReport, report: &Report) -> Vec<Section> {
     let overview = Section::new(format!("Class {name}"));
     if class.figures.requests == 0 {
         return vec![overview.text("No requests.")];
     }
-    let section = |title: &str| match among_others {
+    let section = |title: &str| match report.classes.len() > 1 {
         true => Section::new(format!("{title}: {name}")),
         false => Section::new(title),
     };
     let mut overview = overview.tiles(tiles(class)).text(&class.diagnosis.summary);
-    overview = charts::all(class)
+    if report.queue == Queue::Growing && report.incidents.is_empty() {
+        overview =
+            overview.text("The queue was growing, so a longer run at this load would do worse.");
+    }
+    if let (Some(clock), [_, _, ..]) = (report.clock, &*class.stretches) {
+        overview = overview
+            .heading(format!("When things changed ({})", clock.zone()))
+            .table(incidents::stretches(class, clock));
+    }
+    overview = charts::all(class, report)
         .into_iter()
         .fold(overview, Section::chart);
     overview = overview
@@ -81,9 +111,10 @@ fn class_sections(name: &str, class: &ClassReport, among_others: bool) -> Vec<Se
         .heading("Latency")
         .table(tables::latencies(&class.figures))
         .heading("Outcomes")
-        .text(tables::outcomes(&class.figures));
+        .table(incidents::endings(&class.endings, report.clock))
+        .text(tables::rates(&class.figures));
 
-    let mut sections = vec![overview, causes(section("Causes"), class)];
+    let mut sections = vec![overview, causes(section("Causes"), class, report.clock)];
     sections.extend(breakdowns(section("Breakdowns"), class));
     sections.extend(
         class
@@ -105,7 +136,14 @@ fn tiles(class: &ClassReport) -> Vec<Tile> {
         Some(attainment) if attainment < class.target => {
             (format!("under the target of {target}"), Tone::Bad)
         }
-        Some(_) if is_partial => ("a limit is unjudged".to_owned(), Tone::Muted),
+        Some(_) if is_partial => ("a limit is unjudged".to_owned(), Tone::Doubt),
+        Some(_) if class.evidence.objection(MAX_UNJUDGED).is_some() => {
+            ("too few requests could be judged".to_owned(), Tone::Doubt)
+        }
+        Some(_) if !class.standings[0].meets_target() => (
+            "too few requests have data for every limit".to_owned(),
+            Tone::Doubt,
+        ),
         Some(_) => (format!("meets the target of {target}"), Tone::Good),
         None => ("no request was judged".to_owned(), Tone::Muted),
     };
@@ -149,6 +187,13 @@ fn tiles(class: &ClassReport) -> Vec<Tile> {
         figures.throughput_rps,
         "req/s",
     ));
+    tiles.extend(figures.steady_goodput_rps.map(|rate| {
+        tile(
+            "Steady goodput",
+            format!("{} req/s", number(rate)),
+            "while requests arrived".to_owned(),
+        )
+    }));
     tiles.extend(rate(
         "Good tokens",
         figures.goodput_tps,
@@ -163,13 +208,19 @@ fn tiles(class: &ClassReport) -> Vec<Tile> {
     tiles
 }
 
-fn causes(mut section: Section, class: &ClassReport) -> Section {
+fn causes(mut section: Section, class: &ClassReport, clock: Option<Clock>) -> Section {
     let diagnosis = &class.diagnosis;
     if !(diagnosis.misses.is_empty() && diagnosis.tail.is_empty()) {
         section = section
             .heading("What drives the misses and the tail")
             .table(tables::drivers(diagnosis));
-        if diagnosis.queueing_estimated {
+        let blames_a_wait =
+            |driver| diagnosis.misses.contains_key(driver) || diagnosis.tail.contains_key(driver);
+        if diagnosis.queueing_estimated
+            && [Driver::Queueing, Driver::Prefill]
+                .iter()
+                .any(blames_a_wait)
+        {
             section = section.text(
                 "The records have no queue or prefill stage, so the wait beyond that of the quickest \
                  requests, for the prompt's length, is put down to queueing.",
@@ -183,13 +234,18 @@ fn causes(mut section: Section, class: &ClassReport) -> Section {
         [] => section.text("No request completed or missed."),
         worst => section
             .heading("The worst requests")
-            .table(tables::worst(worst)),
+            .table(tables::worst(worst, clock)),
     }
 }
 
-fn breakdowns(section: Section, class: &ClassReport) -> Option<Section> {
+fn breakdowns(mut section: Section, class: &ClassReport) -> Option<Section> {
     let slices = &class.slices;
-    let groups: [(_, _, Vec<_>); 5] = [
+    let asked = slices
+        .by
+        .iter()
+        .map(|(key, slices)| (format!("By {key}"), &**key, Vec::from_iter(slices)));
+    let periods = slices.over_time.iter().map(|period| &period.slice);
+    let usual: [(_, _, Vec<&Slice>); 6] = [
         (
             "By output length",
             "tokens",
@@ -201,33 +257,38 @@ fn breakdowns(section: Section, class: &ClassReport) -> Option<Section> {
             slices.by_prompt_length.iter().collect(),
         ),
         ("By model", "model", slices.by_model.iter().collect()),
+        ("By turn", "turn", slices.by_turn.iter().collect()),
         (
             "Warm or cold",
             "prompt cache",
             slices.by_warmth.iter().collect(),
         ),
-        (
-            "Over time",
-            "arrived from",
-            slices
-                .over_time
-                .iter()
-                .map(|period| &period.slice)
-                .collect(),
-        ),
+        ("Over time", "arrived from", periods.collect()),
     ];
     // A single slice would only repeat the class.
-    let mut groups = groups
+    let usual = usual
         .into_iter()
-        .filter(|(_, _, slices)| slices.len() > 1)
-        .peekable();
+        .filter(|(_, column, slices)| slices.len() > 1 && !class.slices.by.contains_key(*column))
+        .map(|(heading, column, slices)| (heading.to_owned(), column, slices));
+    let mut groups = asked.chain(usual).peekable();
     groups.peek()?;
-    Some(groups.fold(section, |section, (heading, column, slices)| {
-        section
+    for (mut heading, column, mut slices) in groups {
+        if slices.len() > MAX_SLICES_SHOWN {
+            heading += &format!(
+                ": the {MAX_SLICES_SHOWN} of {} with most misses",
+                slices.len()
+            );
+            slices.sort_by_key(|slice| {
+                std::cmp::Reverse((slice.figures.miss, slice.figures.requests))
+            });
+            slices.truncate(MAX_SLICES_SHOWN);
+        }
+        section = section
             .heading(heading)
-            .table(tables::slices(column, &slices))
-            .details("Every latency", tables::slice_latencies(column, &slices))
-    }))
+            .table(tables::slices(column, &slices, class))
+            .details("Every latency", tables::slice_latencies(column, &slices));
+    }
+    Some(section)
 }
 
 fn suggestion(section: Section, suggestion: &Suggestion) -> Section {

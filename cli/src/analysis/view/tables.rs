@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use goodput::Objective::{self, E2e, Tpot, Ttft};
+use goodput::Objective::{self, E2e, ReaderWait, Tpot, Ttfa, Ttft};
 
+use crate::analysis::clock::Clock;
 use crate::analysis::diagnosis::Diagnosis;
 use crate::analysis::figures::Figures;
 use crate::analysis::row;
@@ -56,7 +57,7 @@ pub fn objectives(class: &ClassReport) -> Table {
     for (objective, report) in &class.objectives {
         table.row([
             objective.to_string(),
-            or_dash(report.limit_ms, millis),
+            report.limit.clone().unwrap_or(DASH.to_owned()),
             or_dash(report.attainment, percent),
             interval_or_dash(report.attainment_ci),
             count_or_dash(
@@ -104,12 +105,7 @@ pub fn latencies(figures: &Figures) -> Table {
     table
 }
 
-pub fn outcomes(figures: &Figures) -> String {
-    let outcomes: Vec<_> = figures
-        .outcomes
-        .iter()
-        .map(|(outcome, &n)| format!("{} {outcome}", count(n)))
-        .collect();
+pub fn rates(figures: &Figures) -> String {
     let [errors, timeouts, retries, fallbacks] = [
         figures.error_rate,
         figures.timeout_rate,
@@ -117,10 +113,7 @@ pub fn outcomes(figures: &Figures) -> String {
         figures.fallback_rate,
     ]
     .map(|rate| or_dash(rate, percent));
-    format!(
-        "{}. Errors {errors}, timeouts {timeouts}, retries {retries}, fallbacks {fallbacks}.",
-        outcomes.join(", ")
-    )
+    format!("Errors {errors}, timeouts {timeouts}, retries {retries}, fallbacks {fallbacks}.")
 }
 
 pub fn drivers(diagnosis: &Diagnosis) -> Table {
@@ -141,31 +134,35 @@ pub fn drivers(diagnosis: &Diagnosis) -> Table {
 }
 
 pub fn stages(class: &ClassReport) -> Table {
-    let mut table = Table::new(
-        ["stage"]
-            .into_iter()
-            .chain(SPREAD_HEADER)
-            .chain(["budget", "overruns"]),
-    );
+    let mut table = Table::new(["stage"].into_iter().chain(SPREAD_HEADER).chain([
+        "budget",
+        "overruns",
+        "made late",
+    ]));
     for (name, stage) in &class.stages {
         let budget = [
             or_dash(stage.budget_ms, millis),
             count_or_dash(stage.overruns),
+            count_or_dash(class.diagnosis.pauses.get(name).copied()),
         ];
         table.row(
-            [name.clone()]
-                .into_iter()
-                .chain(spread_cells(&stage.time_ms))
-                .chain(budget),
+            [if stage.pause {
+                format!("{name} (pause)")
+            } else {
+                name.clone()
+            }]
+            .into_iter()
+            .chain(spread_cells(&stage.time_ms))
+            .chain(budget),
         );
     }
     table.without_empty_columns()
 }
 
-pub fn worst(requests: &[Worst]) -> Table {
+pub fn worst(requests: &[Worst], clock: Option<Clock>) -> Table {
     let mut table = Table::new([
-        "request", "line", "outcome", "failed", "× limit", "ttft", "tpot", "e2e", "prompt",
-        "output",
+        "request", "line", "arrived", "outcome", "failed", "× limit", "ttft", "tpot", "e2e",
+        "prompt", "output",
     ]);
     let sources = || {
         requests
@@ -194,6 +191,9 @@ pub fn worst(requests: &[Worst]) -> Table {
                 .as_deref()
                 .map_or_else(|| format!("#{}", index + 1), str::to_owned),
             line.unwrap_or(DASH).to_owned(),
+            clock
+                .zip(row::start_of(record))
+                .map_or(DASH.to_owned(), |(clock, start)| clock.show(start)),
             record.outcome.to_string(),
             failed.join(", "),
             or_dash(worst.times_limit, number),
@@ -207,32 +207,35 @@ pub fn worst(requests: &[Worst]) -> Table {
     table.without_empty_columns()
 }
 
-pub fn slices(column: &str, slices: &[&Slice]) -> Table {
-    let mut table = Table::new([
-        column,
-        "requests",
-        "attainment",
-        "good/s",
-        "ttft p50",
-        "ttft p99",
-        "tpot p50",
-        "tpot p99",
-        "e2e p99",
-    ]);
+pub fn slices(column: &str, slices: &[&Slice], class: &ClassReport) -> Table {
+    let mut times = vec![(Ttft, 50), (Ttft, 99), (Tpot, 50), (Tpot, 99), (E2e, 99)];
+    let limited = [Ttfa, ReaderWait]
+        .into_iter()
+        .filter(|time| class.objectives.contains_key(time));
+    times.extend(limited.map(|time| (time, 99)));
+    let header = [column, "requests", "attainment", "good/s"].map(str::to_owned);
+    let names = times
+        .iter()
+        .map(|(time, percentile)| format!("{time} p{percentile}"));
+    let mut table = Table::new(header.into_iter().chain(names));
     for Slice { name, figures } in slices {
-        let p50 = |objective| or_dash(figures.latency(objective).map(|spread| spread.p50), millis);
-        let p99 = |objective| or_dash(figures.latency(objective).map(|spread| spread.p99), millis);
-        table.row([
+        let time = |&(objective, percentile): &(Objective, u8)| {
+            let pick = |spread: &Spread| {
+                if percentile == 50 {
+                    spread.p50
+                } else {
+                    spread.p99
+                }
+            };
+            or_dash(figures.latency(objective).map(pick), millis)
+        };
+        let cells = [
             name.clone(),
             count(figures.requests),
             or_dash(figures.attainment, percent),
             or_dash(figures.goodput_rps, number),
-            p50(Ttft),
-            p99(Ttft),
-            p50(Tpot),
-            p99(Tpot),
-            p99(E2e),
-        ]);
+        ];
+        table.row(cells.into_iter().chain(times.iter().map(time)));
     }
     table.without_empty_columns()
 }

@@ -1,126 +1,23 @@
-//! Where the time went, in the misses and in the slowest requests.
+//! A typical request of a run, and what made others take longer.
 
 use std::collections::BTreeMap;
 
-use goodput::{Cause, Grade, Objective, Outcome};
-use serde::Serialize;
+use goodput::{Cause, Objective, Outcome};
 
-use super::packed::Packed;
-use super::row::Row;
-use super::stats::quantile;
-use crate::render::format::{count, percent};
+use super::Driver;
+use crate::analysis::packed::Packed;
+use crate::analysis::row::Row;
+use crate::analysis::stages::LongPause;
+use crate::analysis::stats::quantile;
 
 /// The tail is the requests from this quantile of end-to-end time on.
 const TAIL: f64 = 0.95;
 /// The requests up to this quantile of TTFT are taken not to have queued.
 const UNQUEUED: f64 = 0.05;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Driver {
-    Queueing,
-    Prefill,
-    OtherStages,
-    OutputLength,
-    SlowDecode,
-    Errors,
-    Unexplained,
-}
-
-impl Driver {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Queueing => "queueing",
-            Self::Prefill => "prefill",
-            Self::OtherStages => "other stages",
-            Self::OutputLength => "output length",
-            Self::SlowDecode => "slow decode",
-            Self::Errors => "errors and other endings",
-            Self::Unexplained => "time that the records do not explain",
-        }
-    }
-
-    fn advice(self) -> &'static str {
-        match self {
-            Self::Queueing => "Add replicas, admit more requests at once, or shed load.",
-            Self::Prefill => "Shorten the prompts or cache their prefixes.",
-            Self::OtherStages => "See the table of stages.",
-            Self::OutputLength => "Cap the answers, or judge long ones by TPOT.",
-            Self::SlowDecode => "Admit fewer requests at once, or prefill in smaller chunks.",
-            Self::Errors => "See the outcomes.",
-            Self::Unexplained => "Log TTFT and token counts too.",
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Diagnosis {
-    pub summary: String,
-    /// What most of the misses come from.
-    pub main_driver: Option<Driver>,
-    /// Each miss, under the one driver that weighed most in it.
-    pub misses: BTreeMap<Driver, u64>,
-    /// Each driver's share of the time that the slowest 5% took beyond a typical request.
-    pub tail: BTreeMap<Driver, f64>,
-    /// No stage tells queueing from prefill, so the quickest requests of the run do.
-    pub queueing_estimated: bool,
-}
-
-impl Diagnosis {
-    pub(super) fn of(rows: &[Row]) -> Self {
-        let typical = Typical::of(rows);
-        let mut misses = BTreeMap::new();
-        for row in rows.iter().filter(|row| row.kind.grade == Grade::Miss) {
-            *misses.entry(typical.driver_of_miss(row)).or_default() += 1;
-        }
-        let tail = typical.tail_shares(rows);
-        let main_driver = misses
-            .iter()
-            .max_by_key(|&(_, count)| count)
-            .map(|(&driver, _)| driver);
-        let is_staged = |row: &Row| row.queue.or(row.prefill).is_some();
-        let queueing_estimated = !rows.iter().any(is_staged);
-        Self {
-            summary: summary(main_driver, queueing_estimated, &misses, &tail),
-            main_driver,
-            misses,
-            tail,
-            queueing_estimated,
-        }
-    }
-}
-
-fn summary(
-    main: Option<Driver>,
-    queueing_estimated: bool,
-    misses: &BTreeMap<Driver, u64>,
-    tail: &BTreeMap<Driver, f64>,
-) -> String {
-    if let Some(driver) = main {
-        let is_estimate =
-            queueing_estimated && matches!(driver, Driver::Queueing | Driver::Prefill);
-        return format!(
-            "The main cause of misses is {}{} ({} of {}). {}",
-            if is_estimate { "probably " } else { "" },
-            driver.name(),
-            count(misses[&driver]),
-            count(misses.values().sum()),
-            driver.advice()
-        );
-    }
-    match tail.iter().max_by(|a, b| a.1.total_cmp(b.1)) {
-        Some((driver, &share)) => format!(
-            "No request missed. The slowest owe {} of their extra time to {}.",
-            percent(share),
-            driver.name()
-        ),
-        None => "No request missed.".to_owned(),
-    }
-}
-
 /// What a request of this run takes when nothing holds it up, in microseconds.
 #[derive(Debug, Default)]
-struct Typical {
+pub struct Typical {
     quickest_ttft: f64,
     quickest_per_prompt_token: f64,
     prefill: f64,
@@ -137,7 +34,7 @@ struct Wait {
 }
 
 impl Typical {
-    fn of(rows: &[Row]) -> Self {
+    pub fn of(rows: &[Row]) -> Self {
         let at = |share, value: &dyn Fn(&Row) -> Option<u64>| {
             quantile(
                 &mut rows
@@ -220,26 +117,48 @@ impl Typical {
         .map(|(driver, time)| (driver, time.max(0.0)))
     }
 
-    fn driver_of_miss(&self, row: &Row) -> Driver {
-        let waited_for = || {
-            self.wait(row).and_then(|wait| {
-                greatest([
-                    (Driver::Queueing, wait.queue),
-                    (Driver::Prefill, wait.prefill),
-                    (Driver::OtherStages, wait.other_stage),
-                ])
-            })
-        };
+    pub fn driver_of_miss(&self, row: &Row, pause: Option<&LongPause<'_>>) -> Driver {
         let driver = match row.kind.cause {
             Some(Cause::Ending) => Some(Driver::Errors),
-            Some(Cause::Waiting | Cause::Overload) => waited_for(),
+            Some(Cause::SlowConsumer) => Some(Driver::SlowConsumer),
+            Some(Cause::Waiting | Cause::Overload) => self.driver_of_wait(row, pause),
             Some(Cause::Decoding) => Some(Driver::SlowDecode),
-            _ => greatest(self.extra_time(row)),
+            _ => {
+                let paused = pause.map(|pause| (Driver::Pauses, pause.extra_time));
+                greatest(self.extra_time(row).into_iter().chain(paused))
+            }
         };
         driver.unwrap_or(Driver::Unexplained)
     }
 
-    fn tail_shares(&self, rows: &[Row]) -> BTreeMap<Driver, f64> {
+    /// The first token was late, or the first answer was.
+    fn driver_of_wait(&self, row: &Row, pause: Option<&LongPause<'_>>) -> Option<Driver> {
+        let wait = self.wait(row)?;
+        let first_token = row.wait()? as f64;
+        let late = match row.kind.failed.contains(Objective::Ttft) {
+            true => first_token,
+            false => row.time(Objective::Ttfa).or(row.length())? as f64,
+        };
+        // A record does not say when a pause was, but one that is longer than the wait was later.
+        let paused = pause
+            .filter(|pause| pause.time <= late)
+            .map_or(0.0, |pause| pause.time);
+        let after_first_token = late - first_token;
+        let (reasoning, paused_before) = match paused <= after_first_token {
+            true => (after_first_token - paused, 0.0),
+            false => (after_first_token, paused),
+        };
+        let estimated = |stage: Option<Packed>| if stage.is_some() { 0.0 } else { paused_before };
+        greatest([
+            (Driver::Queueing, wait.queue - estimated(row.queue)),
+            (Driver::Prefill, wait.prefill - estimated(row.prefill)),
+            (Driver::OtherStages, wait.other_stage),
+            (Driver::Reasoning, reasoning),
+            (Driver::Pauses, paused),
+        ])
+    }
+
+    pub fn tail_shares(&self, rows: &[Row]) -> BTreeMap<Driver, f64> {
         let completed = || {
             rows.iter()
                 .filter(|row| row.kind.outcome == Outcome::Completed)

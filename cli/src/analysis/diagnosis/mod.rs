@@ -1,0 +1,208 @@
+//! Where the time went, in the misses and in the slowest requests.
+
+mod typical;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use self::typical::Typical;
+use super::incidents::{Incident, IncidentKind, list_counts};
+use super::row::Row;
+use super::run::ClassRun;
+use crate::render::format::{count, percent};
+
+/// A freeze leaves a backlog, which is taken to last at most this many times as long.
+const BACKLOG_LASTS: u64 = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Driver {
+    Queueing,
+    Prefill,
+    OtherStages,
+    OutputLength,
+    SlowDecode,
+    Errors,
+    Unexplained,
+    Reasoning,
+    Pauses,
+    SlowConsumer,
+    Freeze,
+    Outage,
+}
+
+impl Driver {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queueing => "queueing",
+            Self::Prefill => "prefill",
+            Self::OtherStages => "other stages",
+            Self::OutputLength => "output length",
+            Self::SlowDecode => "slow decode",
+            Self::Errors => "errors and other endings",
+            Self::Unexplained => "time that the records do not explain",
+            Self::Reasoning => "reasoning",
+            Self::Pauses => "pauses",
+            Self::SlowConsumer => "a slow consumer",
+            Self::Freeze => "a freeze",
+            Self::Outage => "an outage",
+        }
+    }
+
+    fn advice(self) -> &'static str {
+        match self {
+            Self::Queueing => "Add replicas, admit more requests at once, or shed load.",
+            Self::Prefill => "Shorten the prompts or cache their prefixes.",
+            Self::OtherStages => "See the table of stages.",
+            Self::OutputLength => "Cap the answers, or judge long ones by TPOT.",
+            Self::SlowDecode => "Admit fewer requests at once, or prefill in smaller chunks.",
+            Self::Errors => "See the outcomes.",
+            Self::Unexplained => "Log TTFT and token counts too.",
+            Self::Reasoning => "Lower the reasoning effort, or show the reasoning to the user.",
+            Self::Pauses => "Speed those tools up, or give them timeouts.",
+            Self::SlowConsumer => {
+                "Output was ready before the client asked for it: look at the client and its network."
+            }
+            Self::Freeze => "More replicas would not cure it: find out what stopped the server.",
+            Self::Outage => "See the statuses, and the server's own log from that time.",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Diagnosis {
+    pub summary: String,
+    /// What most of the misses come from.
+    pub main_driver: Option<Driver>,
+    /// Each miss, under the one driver that weighed most in it.
+    pub misses: BTreeMap<Driver, u64>,
+    /// The misses that pauses drove, under the pause that did, such as an agent's tool.
+    pub pauses: BTreeMap<String, u64>,
+    /// Each driver's share of the time that the slowest 5% took beyond a typical request.
+    pub tail: BTreeMap<Driver, f64>,
+    /// No stage tells queueing from prefill, so the quickest requests of the run do.
+    pub queueing_estimated: bool,
+}
+
+impl Diagnosis {
+    pub(super) fn of(class: &ClassRun, good: u64, incidents: &[Incident]) -> Self {
+        let rows = &class.rows;
+        let typical = Typical::of(rows);
+        let long_pauses = class.stages.long_pauses(good);
+        let reaches = Reaches::of(incidents, rows);
+        let (mut misses, mut pauses) = (BTreeMap::new(), BTreeMap::new());
+        for row in rows.iter().filter(|row| row.is_good() == Some(false)) {
+            let pause = long_pauses.get(&row.sequence);
+            let driver = reaches
+                .driver(row)
+                .unwrap_or_else(|| typical.driver_of_miss(row, pause));
+            *misses.entry(driver).or_default() += 1;
+            if let (Driver::Pauses, Some(pause)) = (driver, pause) {
+                *pauses.entry(pause.name.to_owned()).or_default() += 1;
+            }
+        }
+        // The slowest requests of an incident only waited it out.
+        let tail = if incidents.is_empty() {
+            typical.tail_shares(rows)
+        } else {
+            BTreeMap::new()
+        };
+        let main_driver = misses
+            .iter()
+            .max_by_key(|&(_, count)| count)
+            .map(|(&driver, _)| driver);
+        let is_staged = |row: &Row| row.queue.or(row.prefill).is_some();
+        let queueing_estimated = !rows.iter().any(is_staged);
+        Self {
+            summary: summary(main_driver, queueing_estimated, &misses, &pauses, &tail),
+            main_driver,
+            misses,
+            pauses,
+            tail,
+            queueing_estimated,
+        }
+    }
+}
+
+/// The times in which incidents made requests miss, in order.
+struct Reaches {
+    freezes: Vec<[u64; 2]>,
+    outages: Vec<[u64; 2]>,
+}
+
+impl Reaches {
+    fn of(incidents: &[Incident], rows: &[Row]) -> Self {
+        let spans = |kind| {
+            let incidents = incidents
+                .iter()
+                .filter(move |incident| incident.kind == kind);
+            incidents.map(|incident| incident.span.micros)
+        };
+        // The backlog is gone once a request that arrives is good again.
+        let mut rest = rows;
+        let with_backlog = |[from, to]: [u64; 2]| {
+            let latest = to.saturating_add((to - from).saturating_mul(BACKLOG_LASTS));
+            rest = &rest[rest.partition_point(|row| row.start() < Some(to))..];
+            let is_over = |row: &Row| row.is_good() == Some(true) || row.start() >= Some(latest);
+            rest = &rest[rest.iter().position(is_over).unwrap_or(rest.len())..];
+            [
+                from,
+                rest.first()
+                    .and_then(Row::start)
+                    .unwrap_or(latest)
+                    .min(latest),
+            ]
+        };
+        Self {
+            freezes: spans(IncidentKind::Freeze).map(with_backlog).collect(),
+            outages: spans(IncidentKind::Outage).collect(),
+        }
+    }
+
+    fn driver(&self, row: &Row) -> Option<Driver> {
+        let (start, end) = (row.start()?, row.end()?);
+        let touches = |spans: &[[u64; 2]], start: u64| {
+            let begun = &spans[..spans.partition_point(|&[from, _]| from <= end)];
+            begun.last().is_some_and(|&[_, to]| start <= to)
+        };
+        if row.kind.is_error() && touches(&self.outages, end) {
+            return Some(Driver::Outage);
+        }
+        touches(&self.freezes, start).then_some(Driver::Freeze)
+    }
+}
+
+fn summary(
+    main: Option<Driver>,
+    queueing_estimated: bool,
+    misses: &BTreeMap<Driver, u64>,
+    pauses: &BTreeMap<String, u64>,
+    tail: &BTreeMap<Driver, f64>,
+) -> String {
+    if let Some(driver) = main {
+        let is_estimate =
+            queueing_estimated && matches!(driver, Driver::Queueing | Driver::Prefill);
+        return format!(
+            "The main cause of misses is {}{} ({} of {}{}). {}",
+            if is_estimate { "probably " } else { "" },
+            driver.name(),
+            count(misses[&driver]),
+            count(misses.values().sum()),
+            if driver == Driver::Pauses {
+                format!(": {}", list_counts(pauses))
+            } else {
+                String::new()
+            },
+            driver.advice()
+        );
+    }
+    match tail.iter().max_by(|a, b| a.1.total_cmp(b.1)) {
+        Some((driver, &share)) => format!(
+            "No request missed. The slowest owe {} of their extra time to {}.",
+            percent(share),
+            driver.name()
+        ),
+        None => "No request missed.".to_owned(),
+    }
+}
