@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use goodput::Outcome;
 use serde::Serialize;
 
 use super::packed::Packed;
@@ -105,7 +106,7 @@ impl Parts<'_> {
             && self.medians(Row::length).is_some_and(slows)
     }
 
-    /// Of the early, middle and late arrivals. A quick refusal did not wait its turn.
+    /// Of the early, middle and late arrivals. A request that failed did not wait its turn.
     fn medians(&self, time: fn(&Row) -> Option<u64>) -> Option<[f64; 3]> {
         let median = |parts| {
             let [from, to] = self.bounds(parts);
@@ -113,7 +114,7 @@ impl Parts<'_> {
                 .run
                 .arrived_between(from, to)
                 .filter(|row| row.is_good().is_some())
-                .filter(|row| row.kind.outcome != goodput::Outcome::Rejected)
+                .filter(|row| !row.kind.is_error() || row.kind.outcome == Outcome::TimedOut)
                 .filter_map(|row| time(row).map(Packed::from))
                 .collect();
             quantile(&mut times, 0.5).filter(|_| times.len() >= FEWEST_WAITS)

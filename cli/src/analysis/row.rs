@@ -92,7 +92,7 @@ impl Kind {
             failed: verdict.failed().collect(),
             unjudged: verdict.unjudged().filter(|_| is_judged).collect(),
             sampled: times
-                .filter(|&time| sampled && sample(record, time).is_some())
+                .filter(|&time| sampled && !record.unclassed && sample(record, time).is_some())
                 .collect(),
             chunks: record.chunks.map(|chunks| chunks.min(2) as u8),
             answer_chunks: record.answer_chunks.map(|chunks| chunks.min(2) as u8),

@@ -42,8 +42,10 @@ pub struct Prices {
 pub struct Report {
     /// The first arrival.
     pub started_at: Option<String>,
-    /// From the first arrival to the last end. Every rate divides by it.
+    /// From the first arrival to the last end. Every rate but the steady one divides by it.
     pub duration_s: Option<f64>,
+    /// The time over which requests arrived, if the queue was steady.
+    pub steady_duration_s: Option<f64>,
     pub queue: Queue,
     /// Freezes and outages.
     pub incidents: Vec<Incident>,
@@ -185,6 +187,7 @@ impl Run {
                 .wall
                 .map(|extent| Moment(extent.first_arrival).to_string()),
             duration_s: self.timing.seconds(),
+            steady_duration_s: context.seconds.steady,
             queue,
             incidents,
             clock: self.timing.clock(),

@@ -55,6 +55,7 @@ impl Table {
         let is_figure = |cell: &str| {
             cell.trim_start_matches(['+', '-', '$', '×'])
                 .starts_with(|first: char| first.is_ascii_digit())
+                && !cell.contains(" × ")
         };
         (0..self.header.len())
             .map(|column| {

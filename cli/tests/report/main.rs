@@ -1,10 +1,16 @@
 //! `report`, `compare` and `gate`, run as a user runs them.
 
 mod compare;
+mod decisions;
 mod endings;
 mod figures;
+mod figures;
+mod files;
 mod files;
 mod gate;
+mod gate;
+mod incidents;
+mod objectives;
 mod other_peers;
 mod page;
 mod peers;

@@ -40,3 +40,16 @@ fn queueing_is_named_with_or_without_stages() {
         assert_eq!(class["diagnosis"]["queueing_estimated"], is_estimated);
     }
 }
+
+#[test]
+fn a_server_that_falls_behind_is_no_incident_and_does_not_pass() {
+    let (folder, slo) = (Folder::new(), "--slo ttft=8s,tpot=40ms");
+    for cap in [32, 64, 96] {
+        folder.run(&format!("sim {slo} --rate 12 --cap {cap} --out cap{cap}"));
+        let report = folder.json(&format!("report cap{cap} {slo}"));
+        assert_eq!(report["incidents"], serde_json::json!([]));
+        assert!(cap != 32 || report["queue"] == "growing");
+    }
+    let gate = folder.json(&format!("gate cap64 --baseline cap96 {slo}"));
+    assert_ne!(gate["result"], "pass");
+}

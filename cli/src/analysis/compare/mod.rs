@@ -48,6 +48,9 @@ struct RunSummary {
 struct Entry {
     #[serde(flatten)]
     figures: Figures,
+    /// What turns a rate over the whole run into one over the time that its goodput is over.
+    #[serde(skip)]
+    to_sustained: f64,
     cost_per_1000_good: Option<f64>,
     evidence: Evidence,
     /// Why the run shows nothing about this class.
@@ -246,6 +249,10 @@ impl Entry {
                 });
         Self {
             figures: class.figures.clone(),
+            to_sustained: report
+                .steady_duration_s
+                .zip(report.duration_s)
+                .map_or(1.0, |(steady, whole)| whole / steady),
             cost_per_1000_good: class.cost_per_1000_good,
             evidence: class.evidence,
             no_evidence: class

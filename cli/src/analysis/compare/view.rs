@@ -97,9 +97,11 @@ fn side_by_side(names: &[&str], entries: &[Entry]) -> Table {
             entry.value(metric)
         });
     }
-    row("good tokens/s", &number, &|entry| entry.figures.goodput_tps);
+    row("good tokens/s", &number, &|entry| {
+        Some(entry.figures.goodput_tps? * entry.to_sustained)
+    });
     row("throughput, req/s", &number, &|entry| {
-        entry.figures.throughput_rps
+        Some(entry.figures.throughput_rps? * entry.to_sustained)
     });
     row("errors", &percent, &|entry| entry.figures.error_rate);
     row("timeouts", &percent, &|entry| entry.figures.timeout_rate);

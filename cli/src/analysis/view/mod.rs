@@ -23,10 +23,10 @@ impl Report {
         let mut document = Document::new(title);
         document
             .sections
-            .extend(Section::of_warnings(&self.warnings));
+            .extend(incidents::section(&self.incidents));
         document
             .sections
-            .extend(incidents::section(&self.incidents));
+            .extend(Section::of_warnings(&self.warnings));
         // The busiest class first.
         let mut classes: Vec<_> = self.classes.iter().collect();
         classes.sort_by_key(|(_, class)| std::cmp::Reverse(class.figures.requests));
