@@ -21,6 +21,8 @@ pub struct Evidence {
     pub unreadable: u64,
     /// They broke no limit, but have no data for one.
     pub unjudged: u64,
+    /// Whether an unknown number of the run's requests is missing from its files.
+    pub incomplete: bool,
 }
 
 impl Evidence {
@@ -43,6 +45,9 @@ impl Evidence {
 
     /// Why the run is no evidence, if more than `max_share` of it says nothing.
     pub fn objection(&self, max_share: f64) -> Option<String> {
+        if self.incomplete {
+            return Some("an unknown number of its requests is missing from the file".to_owned());
+        }
         let silent = self.invalid + self.unreadable + self.unjudged;
         let share = ratio(silent, self.requests).filter(|&share| share > max_share)?;
         let parts = [

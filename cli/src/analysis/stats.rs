@@ -121,6 +121,11 @@ impl Share {
         ratio(self.hits(), self.trials())
     }
 
+    /// The share in each stretch of time. NaN where there was no trial.
+    pub fn by_block(&self) -> [f64; BLOCKS] {
+        std::array::from_fn(|block| ratio(self.hits[block], self.trials[block]).unwrap_or(f64::NAN))
+    }
+
     /// Wilson's interval with `tail` left on each side, widened where the stretches of time
     /// differ by more than independent requests would.
     pub fn interval(&self, tail: f64) -> Option<[f64; 2]> {

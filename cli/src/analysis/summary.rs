@@ -272,7 +272,8 @@ impl Run {
         run.rows.iter().for_each(|row| evidence.add(&row.kind));
         let read = self.counts.measured + self.counts.not_selected;
         let share = ratio(run.rows.len() as u64, read).unwrap_or(0.0);
-        evidence.add_lost_lines((self.input.bad_lines as f64 * share).round() as u64);
+        evidence.add_lost_lines((self.input.lost() as f64 * share).round() as u64);
+        evidence.incomplete = self.input.is_incomplete().is_some();
         evidence
     }
 

@@ -99,7 +99,7 @@ fn a_request_with_no_data_for_a_limit_is_not_counted_as_good() {
 #[test]
 fn a_median_that_may_have_doubled_does_not_pass() {
     let wandering = traffic(1000, |index, record| {
-        record["ttft_ms"] = [60, 3000, 100, 2500, 150][index as usize / 200].into();
+        record["ttft_ms"] = [60, 3000, 100, 2500, 400][index as usize / 200].into();
     });
     let gate = gate(wandering, "--slo ttft=8s --baseline healthy");
     assert_eq!(gate["result"], "inconclusive");
@@ -276,4 +276,32 @@ fn the_recorded_runs_that_were_misjudged() {
     assert_near(&outage["from_s"], 110.0, 1.0);
     assert_eq!(outage["errors"]["502"], 41);
     assert_eq!(report["classes"]["chat"]["suggestion"], Value::Null);
+}
+
+#[test]
+fn a_file_that_is_cut_short_does_not_pass() {
+    use std::io::Write;
+
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(healthy().as_bytes()).unwrap();
+    let whole = gzip.finish().unwrap();
+    let status = |bytes| {
+        Folder::with("log", bytes)
+            .run(&format!("gate log {SLO}"))
+            .status
+    };
+    assert_eq!([&whole[..], &whole[..whole.len() / 2]].map(status), [0, 3]);
+}
+
+#[test]
+fn a_long_slow_spell_is_neither_a_pass_nor_proof_of_a_regression() {
+    let slow = |spell: std::ops::Range<u64>| {
+        let log = traffic(1000, |index, record| {
+            if spell.contains(&index) && index % 5 == 0 {
+                record["ttft_ms"] = 900.into();
+            }
+        });
+        gate(log, &format!("{SLO} --baseline healthy"))["result"].take()
+    };
+    assert_eq!([slow(200..800), slow(0..1000)], ["inconclusive", "fail"]);
 }

@@ -17,6 +17,8 @@ const RESAMPLES: usize = 400;
 pub struct Estimate {
     pub value: f64,
     pub log_error: f64,
+    /// The figure in each stretch of time.
+    pub by_block: [f64; BLOCKS],
 }
 
 /// The times of a run, in microseconds, ascending within each stretch of time.
@@ -56,6 +58,10 @@ impl Blocks {
         Some(Estimate {
             value: quantile(&mut self.0.concat(), share)? / 1e3,
             log_error: variance.sqrt(),
+            by_block: self
+                .0
+                .each_ref()
+                .map(|block| block[nearest_rank(block.len(), share)] as f64 / 1e3),
         })
     }
 

@@ -175,7 +175,11 @@ impl Measurement {
         let of_arrivals = (counts.variance() / BLOCKS as f64).sqrt() / counts.mean();
         let of_drain = (1.0 - drain_share.min(0.999)).ln() / 2.0;
         let log_error = of_arrivals.hypot(of_drain);
-        Self::Positive(Estimate { value, log_error })
+        Self::Positive(Estimate {
+            value,
+            log_error,
+            by_block: counts.map(|count| value * count / counts.mean()),
+        })
     }
 
     pub fn value(&self) -> f64 {
@@ -196,6 +200,8 @@ pub struct Difference {
     pub change: f64,
     /// `None` if a run has too few requests.
     pub interval: Option<[f64; 2]>,
+    /// In how many of its stretches of time the run is worse than the baseline as a whole.
+    pub worse_stretches: usize,
 }
 
 impl Difference {
@@ -232,7 +238,20 @@ impl Difference {
             }
             _ => None,
         };
+        let by_block = match other {
+            Measurement::Share(share) => share.by_block(),
+            Measurement::Positive(estimate) => estimate.by_block,
+            Measurement::Bare(_) => [f64::NAN; BLOCKS],
+        };
+        let is_worse = |&&value: &&f64| {
+            if metric.is_better_higher() {
+                value < before
+            } else {
+                value > before
+            }
+        };
         Self {
+            worse_stretches: by_block.iter().filter(is_worse).count(),
             metric,
             baseline: before,
             value: after,
@@ -249,6 +268,13 @@ impl Difference {
         } else {
             [low, high]
         })
+    }
+
+    /// Whether the run is worse nearly throughout. Near saturation, a queue that builds up by
+    /// chance lasts for several stretches, which the interval takes for independent.
+    pub fn is_worse_throughout(&self) -> bool {
+        // In one stretch, a tail or a small share is less sure to show than a median.
+        self.worse_stretches >= if self.metric.is_median() { 8 } else { 7 }
     }
 
     /// Whether it is a median that could be twice the baseline's, and beyond `tolerance` too.

@@ -210,6 +210,13 @@ impl ClassChecks {
             metric.show(difference.value)
         );
         let result = match difference.worsening() {
+            Some([least, _]) if least > tolerance && !difference.is_worse_throughout() => {
+                let stretches = difference.worse_stretches;
+                self.doubt(format!(
+                    "{went}, but was worse in only {stretches} tenths of the run"
+                ));
+                Some(Ruling::Inconclusive)
+            }
             Some([least, _]) if least > tolerance => {
                 self.findings.push((Ruling::Fail, went));
                 Some(Ruling::Fail)

@@ -21,8 +21,8 @@ pub fn document(gate: &Gate) -> Document {
                 .heading("Against the baseline")
                 .table(against_baseline(&checks.against_baseline))
                 .text(
-                    "A figure fails if its whole interval lies beyond the tolerance. A median is \
-                     inconclusive if its interval reaches twice the baseline.",
+                    "A figure fails if its whole interval lies beyond the tolerance, and it is worse \
+                     in most of the run. A median is inconclusive if it may have doubled.",
                 );
         }
         document.sections.push(section);
