@@ -114,17 +114,32 @@ fn cuts(marks: &[u8]) -> Vec<usize> {
 
     let mut cuts = vec![0];
     for around in coarse.windows(3) {
-        let earliest = ((around[1] - 1) * part).max(cuts[cuts.len() - 1] + 1);
-        let latest = ((around[1] + 1) * part)
-            .min(around[2] * part)
-            .min(marks.len())
-            .max(earliest + 1)
-            - 1;
+        let earliest = ((around[1] - 1) * part).max(cuts[cuts.len() - 1]);
+        let latest = ((around[1] + 1) * part).min(marks.len());
         let (before, after) = (counts(around[0]..around[1]), counts(around[1]..around[2]));
         cuts.push(earliest + best_place(&marks[earliest..latest], before, after));
     }
     cuts.push(marks.len());
-    cuts
+    cuts.dedup();
+    without_needless(&cuts, marks, price)
+}
+
+/// A part that straddled a change got two cuts, and needs only one once that has been moved.
+fn without_needless(cuts: &[usize], marks: &[u8], price: f64) -> Vec<usize> {
+    let mut kept = vec![0];
+    let mut open = add([0; MARKS], &marks[..cuts[1]]);
+    for ends in cuts[1..].windows(2) {
+        let next = add([0; MARKS], &marks[ends[0]..ends[1]]);
+        let joined = std::array::from_fn(|mark| open[mark] + next[mark]);
+        if surprise(joined) > surprise(open) + surprise(next) + price {
+            kept.push(ends[0]);
+            open = next;
+        } else {
+            open = joined;
+        }
+    }
+    kept.push(marks.len());
+    kept
 }
 
 fn add(mut counts: Counts, marks: &[u8]) -> Counts {

@@ -57,7 +57,8 @@ fn a_freeze_and_an_outage_are_named_with_their_times() {
     let class = &report["classes"]["default"];
     assert_eq!(class["suggestion"], Value::Null);
     assert_eq!(class["diagnosis"]["misses"]["queueing"], Value::Null);
-    assert_eq!(class["diagnosis"]["misses"]["outage"], 40);
+    // In its first two seconds, earlier streams were still getting output.
+    assert_eq!(class["diagnosis"]["misses"]["outage"], 32);
     let stretches = class["stretches"].as_array().unwrap();
     let failing = stretches
         .iter()

@@ -66,8 +66,8 @@ impl<'a> Request<'a> {
     /// Its longest gap, or else all the time that it took beyond the usual pace.
     pub fn longest_gap(&self, usual: &Usual) -> f64 {
         let beyond_usual = || {
-            let [first, last] = self.output?;
-            Some(last.saturating_sub(first) as f64 - usual.tpot * self.row.output_tokens()? as f64)
+            let slower = self.row.time(Objective::Tpot)? as f64 - usual.tpot;
+            Some(slower * self.row.output_tokens()?.saturating_sub(1) as f64)
         };
         let known = self.row.time(Objective::MaxGap).map(|gap| gap as f64);
         known.or_else(beyond_usual).unwrap_or(0.0)
