@@ -127,12 +127,16 @@ async fn main() -> Result<()> {
             .label_from_header("call", ID),
     };
     for (number, call) in calls().iter().enumerate() {
-        let results = [
-            (clients.with_async_openai(&format!("async-openai/{number}"), call)).await,
-            (clients.with_reqwest(&format!("reqwest/{number}"), call)).await,
-        ];
-        for result in results {
-            ensure!(result.is_ok() == call.is_valid, "call {number}: {result:?}");
+        for library in ["async-openai", "reqwest"] {
+            let id = format!("{library}/{number}");
+            let result = match library {
+                "reqwest" => clients.with_reqwest(&id, call).await,
+                _ => clients.with_async_openai(&id, call).await,
+            };
+            ensure!(result.is_ok() == call.is_valid, "{id}: {result:?}");
+            // llama-server closes a connection after a stream without saying so. The gateway must
+            // see that before it sends the next call.
+            tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }
     // async-openai lets go of a stream in a task of its own.
