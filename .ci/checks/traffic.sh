@@ -39,20 +39,20 @@ bench() {
     jq --compact-output '{outcome, input_tokens, cached_tokens, ttft_ms}' run.jsonl
 }
 
-# The first request reads over a hundred tokens, and each later one about twenty.
+# The first request reads over 500 tokens, and each later one about twenty.
 later_ones_are_warm='all(.verdict == "good") and .[0].cached_tokens < .[0].input_tokens / 2
     and (.[1:] | all(.cached_tokens > .input_tokens / 2))
     and (.[1:] | map(.ttft_ms) | min) < .[0].ttft_ms'
 
 need_program jq
-printf '{"conversations":[{"from":"human","value":"%s"},%s,%s]}\n' "$(seq --separator ' ' 40)" \
+printf '{"conversations":[{"from":"human","value":"%s"},%s,%s]}\n' "$(seq --separator ' ' 150)" \
     '{"from":"human","value":"Go on."}' '{"from":"human","value":"And then?"}' >sharegpt.jsonl
 bench --url "$url" --prompts sharegpt.jsonl --requests 3
 expect "later turns are cached, and start sooner" "$later_ones_are_warm" run.jsonl
 expect "the server's answers are in the history" \
     '.[1].cached_tokens > .[0].input_tokens and .[2].cached_tokens > .[1].input_tokens' run.jsonl
 
-bench --url "$url" --system-tokens 100 --prompt-tokens 8 --requests 3
+bench --url "$url" --system-tokens 500 --prompt-tokens 8 --requests 3
 expect "a shared system prompt is cached, and starts sooner" "$later_ones_are_warm" run.jsonl
 
 for path in responses messages completions; do

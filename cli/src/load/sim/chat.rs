@@ -49,7 +49,7 @@ impl Question {
     pub fn words(&self) -> impl Iterator<Item = &str> {
         let turns = self.messages.iter();
         let texts = turns.flat_map(|turn| texts_of(&turn.content));
-        texts.flat_map(str::split_ascii_whitespace)
+        texts.flat_map(str::split_whitespace)
     }
 
     pub fn job(&self, shape: Shape, is_cached: bool) -> Job {

@@ -204,7 +204,7 @@ impl Simulation<'_> {
             Text::Synthetic(passages) => passages.iter().for_each(|p| say(p.id, p.tokens)),
             Text::Written(prompt) => (prompt.messages.iter())
                 .flat_map(|message| texts_of(message.content()))
-                .flat_map(str::split_ascii_whitespace)
+                .flat_map(str::split_whitespace)
                 .for_each(|word| say(id_of(word), 1)),
         }
         let answer = question.answer_tokens.into();

@@ -49,6 +49,8 @@ pub struct Sent {
     pub conversations: u64,
     /// The turns that were planned for them.
     pub requests: u64,
+    /// When the last of them began.
+    pub last_start: Duration,
     /// How far the prompt file has been used, earlier runs included.
     pub entries_used: usize,
     /// Turns that were never sent, since an earlier one had no answer.
@@ -158,6 +160,7 @@ impl<'a, H: Default> Agenda<'a, H> {
             let questions = &mut conversation.questions;
             questions.truncate(wanted.try_into().unwrap_or(usize::MAX));
             self.sent.conversations += 1;
+            self.sent.last_start = due;
             self.sent.requests += questions.len() as u64;
         }
         self.begun += 1;

@@ -135,7 +135,13 @@ impl Content {
             Some(file) => vec![("prompts", format!("{} from a file", file.entries.len()))],
             None => self.prompt_facts(),
         };
-        facts.push(("output_tokens", self.output_lengths().to_string()));
+        let mut prompts = self.file.iter().flat_map(|file| file.prompts());
+        let is_recorded = prompts.any(|prompt| prompt.recorded_answer_tokens.is_some());
+        let lengths = match self.output_tokens {
+            None if is_recorded => "as in the file".into(),
+            _ => self.output_lengths().to_string(),
+        };
+        facts.push(("output_tokens", lengths));
         if !self.mix.is_empty() {
             let parts: Vec<_> = self.mix.iter().map(Part::to_string).collect();
             facts.push(("mix", parts.join(" ")));

@@ -146,11 +146,14 @@ impl Traffic {
 
     /// The requests a second that a finished run was offered. A closed loop has none.
     pub fn offered_rate(&self, sent: &Sent) -> Option<f64> {
-        let divisor = match self.replay.trace {
+        let seconds = match self.replay.trace {
+            Some(_) if self.timing.requests == Some(sent.requests) => {
+                (sent.last_start - self.timing.warmup).as_secs_f64()
+            }
             Some(_) => self.expected_duration().as_secs_f64(),
             None => sent.conversations as f64 / self.timing.mean_rate()?,
         };
-        Some(sent.requests as f64 / divisor).filter(|rate| rate.is_finite() && *rate > 0.0)
+        Some(sent.requests as f64 / seconds).filter(|rate| rate.is_finite() && *rate > 0.0)
     }
 
     /// Whether load is the same from start to end, so that a run stands for any longer one.

@@ -136,9 +136,13 @@ fn is_header(line: &str) -> bool {
     cells.len() > 1 && cells.iter().any(names_prompts)
 }
 
-/// Keeps JSON lines below a comment or a title from being sent as if they were text.
+/// Keeps JSON below a comment, a title or a fence from being sent as if it were text.
 fn is_json_prompt(line: &str) -> bool {
-    line.starts_with('{') && from_line(line.trim_end_matches(',')).is_ok()
+    let keys = ["\"prompt\":", "\"messages\":", "\"conversations\":"];
+    let inside = line.trim_start_matches(['[', '{', ' ']);
+    let item = line.trim_matches(['[', ']', ',', ' ']);
+    keys.iter().any(|key| inside.starts_with(key))
+        || (item.starts_with('{') && from_line(item).is_ok())
 }
 
 fn from_line(line: &str) -> anyhow::Result<Entry> {
@@ -204,7 +208,11 @@ mod tests {
 
     #[test]
     fn a_bad_file_is_refused_with_the_place_and_the_cause() {
-        let cases: [(&[u8], &str); 13] = [
+        let cases: [(&[u8], &str); 14] = [
+            (
+                b"```json\n[\n {\n  \"conversations\": []\n }\n]\n```",
+                "line 1: not one JSON object",
+            ),
             (
                 b"TIMESTAMP,ContextTokens,GeneratedTokens\r\n2023-11-16 18:17:03.97,4808,10",
                 "--trace",
