@@ -8,6 +8,7 @@ use super::curve::Curve;
 use super::plan::HOUR;
 use super::point::Point;
 use super::search::Search;
+use super::traffic::Content;
 use crate::analysis::Queue;
 use crate::render::Section;
 use crate::render::format::{count, counted, exact_percent, number};
@@ -18,6 +19,10 @@ const WAITS_TO_OVERLOAD: f64 = 20.0;
 /// request's length to meet a long one.
 const LENGTHS_TO_MEET_A_QUEUE: f64 = 100.0;
 
+/// The load is not whole until the first conversations reach their last turn. That should be a small
+/// part of a run.
+const CONVERSATIONS_TO_FULL_LOAD: f64 = 10.0;
+
 /// What the runs are judged against and scaled to.
 pub struct Goal<'a> {
     pub config: &'a Config,
@@ -25,7 +30,7 @@ pub struct Goal<'a> {
     pub peak_rps: Option<f64>,
     /// How many served the runs.
     pub replicas: u32,
-    pub has_conversations: bool,
+    pub content: &'a Content,
 }
 
 #[derive(Debug, Serialize)]
@@ -56,14 +61,14 @@ impl Capacity {
         let open_seconds = held.and_then(|point| Some(point.e2e_mean_ms? / 1e3));
         let rate_rps = held.and_then(|point| match curve.over {
             // A closed loop has no rate of its own. Little's law gives it, unless users also pause.
-            Axis::Concurrency if goal.has_conversations => point.sustained_throughput(),
+            Axis::Concurrency if goal.content.has_conversations() => point.sustained_throughput(),
             Axis::Concurrency => Some(point.value / open_seconds?),
-            Axis::Rate if !goal.has_conversations => Some(point.value),
+            Axis::Rate if !goal.content.has_conversations() => Some(point.value),
             _ => point.offered_rps,
         });
         let replicas = f64::from(goal.replicas);
         let needed = |(peak, rate): (f64, f64)| (peak * replicas / rate - 1e-9).ceil().max(1.0);
-        let too_short = held.and_then(|point| too_short(point, curve.over, goal.config));
+        let too_short = held.and_then(|point| too_short(point, curve.over, goal));
         let too_few = held.and_then(|point| too_few(point.requests, goal.target));
         Self {
             over: curve.over,
@@ -121,7 +126,7 @@ impl Capacity {
 }
 
 /// Every run starts with an empty queue, so a short one holds a load that an hour would not.
-fn too_short(point: &Point, over: Axis, config: &Config) -> Option<String> {
+fn too_short(point: &Point, over: Axis, goal: &Goal<'_>) -> Option<String> {
     let is_seen_too_short = point.queue == Some(Queue::TooShort);
     if over == Axis::Speed {
         let advice = "The trace is too short to tell whether the queue grows at this speed.";
@@ -131,9 +136,10 @@ fn too_short(point: &Point, over: Axis, config: &Config) -> Option<String> {
     // A closed loop's queue is as long from the start as it will ever be.
     let needed = match over {
         Axis::Concurrency => 0.0,
-        _ => WAITS_TO_OVERLOAD * allowed_wait(config) + LENGTHS_TO_MEET_A_QUEUE * open,
+        _ => WAITS_TO_OVERLOAD * allowed_wait(goal.config) + LENGTHS_TO_MEET_A_QUEUE * open,
     };
-    let needed = needed.min(HOUR.as_secs_f64());
+    let build_up = goal.content.conversation_seconds(open);
+    let needed = (needed + CONVERSATIONS_TO_FULL_LOAD * build_up).min(HOUR.as_secs_f64());
     let minutes = (needed.max(20.0 * open) / 60.0).ceil();
     (is_seen_too_short || point.seconds < needed).then(|| {
         format!(

@@ -54,11 +54,16 @@ impl Curve {
             .line("p50", self.series(|point| point.ttft_p50_ms), Tone::Muted)
             .line("p99", self.series(|point| point.ttft_p99_ms), Tone::Accent)
             .log_y();
-        Section::new("Goodput against load")
+        let section = Section::new("Goodput against load")
             .text(knee)
             .chart(goodput)
             .chart(ttft)
-            .table(self.table())
+            .table(self.table());
+        if self.points.iter().any(|point| point.cut_short) {
+            section.text("Runs were stopped early once they were certain to miss the target.")
+        } else {
+            section
+        }
     }
 
     fn chart(&self, title: &str, y_label: &str) -> Chart {

@@ -47,8 +47,14 @@ impl Findings {
         mut warnings: Vec<String>,
     ) -> Option<Self> {
         let points = runs.iter().filter_map(|run| run.point.clone()).collect();
-        let curve =
-            |axis: Axis| Curve::new(axis, axis.unit(goal.has_conversations), goal.target, points);
+        let curve = |axis: Axis| {
+            Curve::new(
+                axis,
+                axis.unit(goal.content.has_conversations()),
+                goal.target,
+                points,
+            )
+        };
         let (sweep, capacity) = match plan {
             Plan::Single => (None, None),
             Plan::Sweep(sweep) => (Some(curve(sweep.axis)), None),

@@ -143,7 +143,7 @@ impl LoadTestArgs {
             target: class.slo().target(),
             peak_rps: self.plan.peak,
             replicas,
-            has_conversations: judging.has_conversations,
+            content: &traffic.content,
         };
         let prices = self.prices.prices(replicas)?;
         let mut runs = Runs::new(self, &traffic, &judging, prices, subject);

@@ -32,6 +32,8 @@ pub struct Point {
     pub tpot_p99_ms: Option<f64>,
     pub e2e_mean_ms: Option<f64>,
     pub cost_per_1000_good: Option<f64>,
+    /// Whether it was stopped once it was certain to miss its target.
+    pub cut_short: bool,
     /// How long requests were planned to arrive.
     #[serde(skip)]
     pub seconds: f64,
@@ -93,6 +95,7 @@ impl Point {
             cost_per_1000_good: mean(&classes, |class| {
                 Some((class.cost_per_1000_good?, class.figures.good))
             }),
+            cut_short: false,
             seconds: traffic.expected_duration().as_secs_f64(),
         }
     }

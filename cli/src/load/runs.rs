@@ -113,7 +113,8 @@ impl<'a, S: Subject> Runs<'a, S> {
         let recorder = Recorder::new(self.judging, self.most_misses(&traffic), log);
         let title = name.as_deref().unwrap_or(S::TITLE);
         let notes = self.subject.run(&traffic, &recorder, title)?;
-        if recorder.is_hopeless() {
+        let cut_short = recorder.is_hopeless();
+        if cut_short {
             facts.set("cut_short", "once it was certain to miss its target");
         }
         let mut sinks = recorder.close().context("the run was closed twice")?;
@@ -124,7 +125,8 @@ impl<'a, S: Subject> Runs<'a, S> {
         let max_unjudged = self.args.evidence.max_unjudged;
         let point = at
             .filter(|_| !notes.interrupted)
-            .map(|(_, value)| Point::new(value, &traffic, &notes.sent, &report, max_unjudged));
+            .map(|(_, value)| Point::new(value, &traffic, &notes.sent, &report, max_unjudged))
+            .map(|point| Point { cut_short, ..point });
         let holds = point.as_ref().map(|point| point.holds);
         self.measured.push(Measured {
             point,

@@ -40,6 +40,15 @@ fn short_runs_flatter_and_are_said_to_be_too_short() {
 }
 
 #[test]
+fn a_run_must_be_much_longer_than_its_conversations() {
+    let too_short = |pause| {
+        let words = format!("--slo ttft=1s --duration 10m --turns 2 --turn-pause {pause}");
+        capacity(&Folder::new(), &words)["too_short"] == true
+    };
+    assert!(too_short("5m") && !too_short("1s"));
+}
+
+#[test]
 fn a_growing_queue_does_not_hold_however_loose_the_limits() {
     let run = format!("sim {SMALL} --slo ttft=1h --sweep rate=1,3 --duration 5m");
     let points = Folder::new().json(&run)["sweep"]["points"].take();

@@ -118,6 +118,12 @@ impl Content {
         self.mean_turns() > 1.0
     }
 
+    /// How long after its first request a conversation's last one comes, on average, if each
+    /// request is open for `seconds`.
+    pub fn conversation_seconds(&self, seconds: f64) -> f64 {
+        (self.mean_turns() - 1.0) * (seconds + self.turn_pause.as_secs_f64())
+    }
+
     pub(super) fn mean_turns(&self) -> f64 {
         let mean = |turns: Option<u32>| match &self.file {
             Some(file) if file.has_conversations() => file.mean_turns(turns),

@@ -23,7 +23,7 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
 pub use self::agenda::{Agenda, Sent};
-use self::content::Content;
+pub use self::content::Content;
 pub use self::conversation::{Passage, Text, Turn};
 pub use self::lengths::{Lengths, MAX_TOKENS, parse_tokens};
 pub use self::prompt_file::{LIMIT_FIELDS, Message, Prompt, PromptFile, texts_of};
