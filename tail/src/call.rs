@@ -106,7 +106,8 @@ impl<'a, T, E> Call<'a, T, E> {
     }
 
     /// Makes one last item for a stream that a soft deadline ends, such as the protocol's end
-    /// marker or a note that the answer is partial. The request is still `timed_out`.
+    /// marker or a note that the answer is partial. The request is still `timed_out`, and the item is
+    /// not timed as a token.
     pub fn soft_end(self, last_item: impl FnOnce(Deadline) -> T + Send + 'a) -> Self {
         self.with(|setup| setup.closing = Some(Box::new(last_item)))
     }

@@ -2,7 +2,7 @@
 
 use std::task::{Context, Poll};
 
-use goodput::{Outcome, RequestHandle};
+use goodput::{Outcome, RequestHandle, internal};
 use tokio::time::Instant;
 
 use crate::alarm::Alarm;
@@ -40,6 +40,8 @@ pub(crate) struct Flight<'a, T, E> {
     /// Present while the breaker awaits a judgement of the primary.
     trial: Option<Trial>,
     alarm: Alarm,
+    /// An item has been passed on after the first-answer deadline.
+    passed_ttfa: bool,
 }
 
 enum Phase<'a, T, E> {
@@ -57,13 +59,14 @@ impl<'a, T, E> Flight<'a, T, E> {
         let mut flight = Self {
             phase: Phase::Over,
             schedule: Schedule::new(setup.timeouts, now, setup.request.elapsed()),
+            progress: Progress::new(&setup.request, now),
             request: setup.request,
             reading: setup.reading,
             fallback: setup.fallback,
             closing: setup.closing,
-            progress: Progress::new(now),
             trial: None,
             alarm: Alarm::default(),
+            passed_ttfa: false,
         };
         if let Some(expiry) = flight.expired(now) {
             flight.expire(expiry, now);
@@ -78,7 +81,7 @@ impl<'a, T, E> Flight<'a, T, E> {
                 return flight;
             }
         }
-        let plan = setup.hedge.map(|hedge| hedge.plan(&flight.request, now));
+        let plan = setup.hedge.map(|hedge| hedge.plan(&flight.request));
         flight.phase = if plan.is_some() || flight.fallback.is_some() {
             Phase::Racing(Race::start(setup.primary, plan))
         } else {
@@ -92,7 +95,7 @@ impl<'a, T, E> Flight<'a, T, E> {
     }
 
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Item<T, E>>> {
-        self.progress.resume();
+        self.progress.follow(&self.request);
         loop {
             // Attempts are polled before the clock is read: what has already come is not late.
             match &mut self.phase {
@@ -139,7 +142,7 @@ impl<'a, T, E> Flight<'a, T, E> {
 
     /// Returns the item to pass on, or ends the call.
     fn receive(&mut self, event: Event<T, E>, backlog: bool) -> Option<T> {
-        let now = Instant::now();
+        let now = self.now();
         self.watch_primary(now);
         let item = match event {
             Event::Output(item) => {
@@ -167,16 +170,28 @@ impl<'a, T, E> Flight<'a, T, E> {
         };
         // An upstream that is always ready never reaches the timers.
         if let Some(expiry) = self.expired(now).filter(|due| due.at < now && !backlog) {
-            self.expire(expiry, now);
-            return None;
+            // Only the tracker can tell whether this item begins the answer, so one is let through.
+            let may_be_answer = expiry.deadline == Deadline::Ttfa
+                && !std::mem::replace(&mut self.passed_ttfa, true);
+            if !may_be_answer {
+                self.expire(expiry, now);
+                return None;
+            }
         }
-        self.progress.pause(now);
+        self.progress.hand_over(now);
         Some(item)
+    }
+
+    /// The time, with the pauses up to it taken into account.
+    fn now(&mut self) -> Instant {
+        let now = Instant::now();
+        self.progress.follow(&self.request);
+        now
     }
 
     /// Acts on whatever is due while the attempts are silent. Ready if the phase needs a new poll.
     fn poll_timers(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let now = Instant::now();
+        let now = self.now();
         self.watch_primary(now);
         let expiry = self.schedule.next(&self.progress);
         if let Some(expiry) = expiry.filter(|expiry| expiry.at <= now) {
@@ -185,7 +200,7 @@ impl<'a, T, E> Flight<'a, T, E> {
         }
         let mut hedge_due = None;
         if let Phase::Racing(race) = &mut self.phase {
-            hedge_due = race.hedge_due();
+            hedge_due = (race.hedge_after()).and_then(|wait| self.progress.reaches(wait));
             if hedge_due.is_some_and(|due| due <= now) {
                 race.start_hedge(&self.request);
                 return Poll::Ready(());
@@ -224,7 +239,7 @@ impl<'a, T, E> Flight<'a, T, E> {
         };
         // The primary goes first: it may hold a slot that the fallback needs.
         self.phase = Phase::Over;
-        self.progress = Progress::new(now);
+        self.progress = Progress::new(&self.request, now);
         self.schedule.restart_for_fallback(now);
         match self.expired(now) {
             Some(expiry) => self.expire(expiry, now),
@@ -238,6 +253,8 @@ impl<'a, T, E> Flight<'a, T, E> {
 
     fn end_as(&mut self, outcome: Outcome, last: Option<Item<T, E>>) {
         self.request.set_outcome(outcome);
+        // Whatever comes last is ours, and must not be timed as a token.
+        internal::end_output(&self.request);
         self.phase = Phase::Ending(last);
     }
 

@@ -1,16 +1,28 @@
 use std::time::Duration;
 
+use goodput::{RequestHandle, internal};
 use tokio::time::Instant;
+
+/// Nothing says when a pause ends, so a call that is in one looks again: at most this often.
+const PAUSE_CHECK: Duration = Duration::from_millis(10);
 
 /// The timing of the primary or the fallback, from its own start.
 ///
-/// The clock stands still while the consumer holds an item, so that a slow reader is never taken
-/// for a slow upstream.
+/// The clock stands still while the consumer holds an item, and during the request's
+/// [pauses](RequestHandle::pause). So neither a slow reader nor a slow tool is taken for a slow
+/// upstream.
 pub(crate) struct Progress {
     start: Instant,
-    /// The start, moved forward by each pause.
+    /// The start, moved forward by the time that the clock stood still.
     origin: Instant,
-    paused_at: Option<Instant>,
+    held_at: Option<Instant>,
+    /// The request's pauses so far, as last read.
+    paused: Duration,
+    is_paused: bool,
+    /// Whether the request's tracker has seen any output.
+    is_tracked: bool,
+    /// The first output that the tracker took for the answer, and not for reasoning.
+    pub(crate) first_answer: Option<Duration>,
     pub(crate) first_output: Option<Duration>,
     pub(crate) last_output: Option<Duration>,
     pub(crate) max_gap: Option<Duration>,
@@ -18,11 +30,15 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    pub(crate) fn new(start: Instant) -> Self {
+    pub(crate) fn new(request: &RequestHandle, start: Instant) -> Self {
         Self {
             start,
             origin: start,
-            paused_at: None,
+            held_at: None,
+            paused: internal::progress(request).paused,
+            is_paused: false,
+            is_tracked: false,
+            first_answer: None,
             first_output: None,
             last_output: None,
             max_gap: None,
@@ -30,23 +46,42 @@ impl Progress {
         }
     }
 
-    pub(crate) fn pause(&mut self, now: Instant) {
-        self.paused_at = Some(now);
-    }
-
-    pub(crate) fn resume(&mut self) {
-        if let Some(paused_at) = self.paused_at.take() {
-            self.origin += paused_at.elapsed();
+    /// Reads what only the request knows: its pauses, and whether its answer has begun.
+    pub(crate) fn follow(&mut self, request: &RequestHandle) {
+        let seen = internal::progress(request);
+        let paused = seen.paused.saturating_sub(self.paused);
+        self.paused = self.paused.max(seen.paused);
+        self.is_paused = seen.is_paused;
+        // A pause while the consumer held an item is already part of that time.
+        self.origin += self.held_at.take().map_or(paused, |at| at.elapsed());
+        self.is_tracked = seen.chunks > 0;
+        if seen.answered {
+            self.first_answer = self.first_answer.or(self.last_output);
         }
     }
 
-    fn elapsed(&self, now: Instant) -> Duration {
-        self.paused_at.unwrap_or(now).duration_since(self.origin)
+    /// Output that no tracker has seen may be the answer, for all that anyone knows.
+    pub(crate) fn awaits_answer(&self) -> bool {
+        self.first_answer.is_none() && (self.is_tracked || self.outputs == 0)
     }
 
-    /// Whether the consumer has taken more of the time than the upstream.
+    /// The consumer has an item, until the next [`Self::follow`].
+    pub(crate) fn hand_over(&mut self, now: Instant) {
+        self.held_at = Some(now);
+    }
+
+    fn elapsed(&self, now: Instant) -> Duration {
+        self.held_at.unwrap_or(now).duration_since(self.origin)
+    }
+
+    /// For how long the clock has stood still.
+    pub(crate) fn stood_still(&self) -> Duration {
+        self.origin - self.start
+    }
+
+    /// Whether the consumer and pauses have taken more of the time than the upstream.
     pub(crate) fn was_held_up(&self, now: Instant) -> bool {
-        self.origin - self.start > self.elapsed(now)
+        self.stood_still() > self.elapsed(now)
     }
 
     pub(crate) fn output(&mut self, now: Instant) {
@@ -60,7 +95,12 @@ impl Progress {
 
     /// When `limit` will have elapsed, if the clock runs on.
     pub(crate) fn reaches(&self, limit: Duration) -> Option<Instant> {
-        self.origin.checked_add(limit)
+        let not_yet = if self.is_paused {
+            PAUSE_CHECK
+        } else {
+            Duration::ZERO
+        };
+        self.origin.checked_add(limit)?.checked_add(not_yet)
     }
 
     /// When the present silence will have lasted for `limit`. There is none before the first output.

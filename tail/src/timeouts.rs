@@ -14,10 +14,13 @@ pub enum Deadline {
     /// The time from the request's arrival to its first output.
     Ttft,
     /// Any wait for more after the first output. Pings do not end a silence, and time that the
-    /// consumer takes between items does not count.
+    /// consumer takes between items does not count. Nor does a [pause](goodput::RequestHandle::pause).
     MaxGap,
     /// The time from the request's arrival to the end of the stream.
     E2e,
+    /// The time from the request's arrival to the first output that is not reasoning. The request's
+    /// tracker tells the two apart.
+    Ttfa,
 }
 
 impl fmt::Display for Deadline {
@@ -26,6 +29,7 @@ impl fmt::Display for Deadline {
             Self::Ttft => "first-token",
             Self::MaxGap => "silence",
             Self::E2e => "total",
+            Self::Ttfa => "first-answer",
         })
     }
 }
@@ -59,7 +63,7 @@ impl Timeouts {
     /// Past `limit`, switches to the [fallback](crate::Call::fallback) if nothing has been sent yet.
     /// Otherwise the stream ends with what it has sent, and no error.
     ///
-    /// The fallback has the soft first-token limit afresh, from its own start, and the soft total
+    /// The fallback has the soft first-token and first-answer limits afresh, from its own start, and the soft total
     /// limit too if that has already passed.
     pub fn soft(mut self, deadline: Deadline, limit: Duration) -> Self {
         self.soft.set(deadline, limit);
@@ -77,6 +81,7 @@ impl Timeouts {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Limits {
     first_token: Option<Duration>,
+    first_answer: Option<Duration>,
     silence: Option<Duration>,
     total: Option<Duration>,
 }
@@ -85,6 +90,7 @@ impl Limits {
     fn set(&mut self, deadline: Deadline, limit: Duration) {
         *match deadline {
             Deadline::Ttft => &mut self.first_token,
+            Deadline::Ttfa => &mut self.first_answer,
             Deadline::MaxGap => &mut self.silence,
             Deadline::E2e => &mut self.total,
         } = Some(limit);
@@ -115,6 +121,7 @@ struct Tier {
     severity: Severity,
     limits: Limits,
     first_token: Option<Instant>,
+    first_answer: Option<Instant>,
     total: Option<Instant>,
 }
 
@@ -126,6 +133,7 @@ impl Schedule {
             severity,
             limits,
             first_token: from_arrival(limits.first_token),
+            first_answer: from_arrival(limits.first_answer),
             total: from_arrival(limits.total),
         };
         Self {
@@ -137,6 +145,7 @@ impl Schedule {
     pub(crate) fn restart_for_fallback(&mut self, now: Instant) {
         let afresh = |limit: Option<Duration>| now.checked_add(limit?);
         self.soft.first_token = afresh(self.soft.limits.first_token);
+        self.soft.first_answer = afresh(self.soft.limits.first_answer);
         if self.soft.total.is_some_and(|total| total <= now) {
             self.soft.total = afresh(self.soft.limits.total);
         }
@@ -169,7 +178,14 @@ impl Tier {
             )
         };
         let total = expiry(Deadline::E2e, self.total);
-        wait.into_iter().chain(total).min_by_key(Expiry::order)
+        let answer = expiry(
+            Deadline::Ttfa,
+            self.first_answer.filter(|_| progress.awaits_answer()),
+        );
+        [wait, answer, total]
+            .into_iter()
+            .flatten()
+            .min_by_key(Expiry::order)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use goodput::Slo;
 use tokio::time::Instant;
 
 use super::BreakerState;
@@ -18,12 +19,20 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn new(min_samples: u64) -> Self {
+    pub(super) fn new() -> Self {
         Self {
             threshold: 0.5,
             window: Duration::from_secs(10),
             cooldown: Duration::from_secs(5),
-            min_samples: min_samples.max(1),
+            min_samples: 1,
+        }
+    }
+
+    /// These settings with the `min_samples` of a class, which a reload can change.
+    pub(super) fn under(self, slo: &Slo) -> Self {
+        Self {
+            min_samples: slo.min_samples().max(1),
+            ..self
         }
     }
 }
@@ -40,7 +49,7 @@ pub(super) enum News {
     Began,
     Good,
     Missed {
-        began: bool,
+        began: Option<Instant>,
     },
     /// It ended in a way that says nothing about the primary.
     Void,
@@ -102,10 +111,12 @@ impl Circuit {
             return;
         }
         match (&mut self.phase, news) {
-            (Phase::Closed(window), News::Began) => window.add(1, 0, settings, now),
+            (Phase::Closed(window), News::Began) => {
+                window.add_call(settings, now);
+            }
             (Phase::Closed(window), News::Missed { began }) => {
-                window.add(u64::from(!began), 1, settings, now);
-                if window.is_failing(settings) {
+                let is_failing = window.add_miss(began, settings, now);
+                if is_failing {
                     self.enter(Phase::Open { since: now });
                 }
             }

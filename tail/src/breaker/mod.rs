@@ -19,8 +19,8 @@ pub(crate) use trial::Trial;
 
 /// Sends calls straight to their fallback while the primary keeps missing its objectives.
 ///
-/// The primary is judged against the limits of one class, on its own time: waiting before the call
-/// and a slow consumer are not held against it, and the fallback's results do not count for it. An
+/// The primary is judged against the limits of one class, on its own time: waiting before the call,
+/// pauses and a slow consumer are not held against it, and the fallback's results do not count for it. An
 /// error or a timeout is a miss too. A late first token or a stall counts at once; the rest is
 /// judged when the call is dropped.
 ///
@@ -52,7 +52,7 @@ pub struct Breaker {
 #[derive(Debug)]
 struct Shared {
     class: String,
-    slo: Slo,
+    monitor: Monitor,
     live: Mutex<Live>,
 }
 
@@ -61,6 +61,8 @@ struct Shared {
 struct Live {
     circuit: Circuit,
     gauge: Gauge,
+    /// The class's limits. They outlast the class, if a reload removes it.
+    slo: Arc<Slo>,
 }
 
 /// Where a [`Breaker`] sends calls. The gauge `llm_breaker_state` shows it as 0, 1 or 2.
@@ -86,27 +88,31 @@ impl fmt::Display for BreakerState {
 }
 
 impl Breaker {
-    /// A closed breaker that holds the primary to the limits of `class`.
+    /// A closed breaker that holds the primary to the limits of `class`, in the config in force.
     ///
     /// # Errors
     ///
     /// If the monitor has no such class. A monitor made from one `Slo` calls it `"default"`.
     pub fn new(monitor: &Monitor, class: &str) -> Result<Self, ConfigError> {
-        let config = monitor.config();
+        let config = monitor.current_config();
         let slo = config
             .class(class)
-            .ok_or_else(|| ConfigError::unknown_class(class, config))?
+            .ok_or_else(|| ConfigError::unknown_class(class, &config))?
             .slo();
         let help = "The state of the circuit breaker: 0 closed, 1 half open, 2 open.";
         let gauge = internal::gauge(monitor, BREAKER_STATE, help, &[(label::CLASS, class)]);
         gauge.set(0.0);
         let circuit = Circuit::default();
         Ok(Self {
-            settings: Settings::new(slo.min_samples()),
+            settings: Settings::new(),
             shared: Arc::new(Shared {
                 class: class.to_owned(),
-                slo: slo.clone(),
-                live: Mutex::new(Live { circuit, gauge }),
+                monitor: monitor.clone(),
+                live: Mutex::new(Live {
+                    circuit,
+                    gauge,
+                    slo: Arc::new(slo.clone()),
+                }),
             }),
         })
     }
@@ -143,7 +149,18 @@ impl Breaker {
     /// Lets a call try the primary, or not.
     pub(crate) fn admit(&self, now: Instant) -> Option<Trial> {
         let epoch = self.update(|circuit| circuit.admit(&self.settings, now))?;
-        Some(Trial::new(self.clone(), epoch))
+        Some(Trial::new(self.clone(), epoch, self.slo_in_force()))
+    }
+
+    fn slo_in_force(&self) -> Arc<Slo> {
+        let config = self.shared.monitor.current_config();
+        let mut live = self.lock();
+        if let Some(class) = config.class(&self.shared.class)
+            && *class.slo() != *live.slo
+        {
+            live.slo = Arc::new(class.slo().clone());
+        }
+        Arc::clone(&live.slo)
     }
 
     fn update<R>(&self, change: impl FnOnce(&mut Circuit) -> R) -> R {

@@ -3,9 +3,10 @@
 //! The request's own verdict will not do: it is good when a fallback saved it, and a miss when a
 //! queue or a slow consumer spoiled it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use goodput::{Objective, Outcome, Record};
+use goodput::{Objective, Outcome, Record, Slo};
 use tokio::time::Instant;
 
 use super::Breaker;
@@ -18,21 +19,25 @@ const JUST_AFTER: Duration = Duration::from_micros(1);
 pub(crate) struct Trial {
     breaker: Breaker,
     epoch: Epoch,
-    began: bool,
+    /// The limits that were in force when the call started.
+    slo: Arc<Slo>,
+    /// When its first output came.
+    began: Option<Instant>,
 }
 
 impl Trial {
-    pub(super) fn new(breaker: Breaker, epoch: Epoch) -> Self {
+    pub(super) fn new(breaker: Breaker, epoch: Epoch, slo: Arc<Slo>) -> Self {
         Self {
             breaker,
             epoch,
-            began: false,
+            slo,
+            began: None,
         }
     }
 
-    /// When a miss becomes certain if no more output comes.
+    /// When a miss becomes certain if no more output comes. For a limit that grows, that is its most.
     pub(crate) fn miss_due(&self, progress: &Progress) -> Option<Instant> {
-        let limit = |objective| self.breaker.shared.slo.limit(objective);
+        let limit = |objective| self.slo.limit(objective);
         let from_start = |objective| progress.reaches(limit(objective)?);
         let waits = if progress.first_output.is_none() {
             [from_start(Objective::Ttft), from_start(Objective::Ttlt)]
@@ -40,12 +45,16 @@ impl Trial {
             let gap = limit(Objective::MaxGap).and_then(|gap| progress.silent_for(gap));
             [gap, None]
         };
-        let due = waits.into_iter().chain([from_start(Objective::E2e)]);
+        let answer = from_start(Objective::Ttfa).filter(|_| progress.awaits_answer());
+        let due = waits
+            .into_iter()
+            .chain([answer, from_start(Objective::E2e)]);
         due.flatten().min()?.checked_add(JUST_AFTER)
     }
 
     pub(crate) fn output(&mut self, now: Instant) {
-        if !std::mem::replace(&mut self.began, true) {
+        if self.began.is_none() {
+            self.began = Some(now);
             self.report(News::Began, now);
         }
     }
@@ -66,13 +75,13 @@ impl Trial {
         let missed = match request.map(|record| record.outcome) {
             Some(Outcome::Failed | Outcome::CutOff | Outcome::Rejected | Outcome::TimedOut) => true,
             Some(Outcome::Invalid) => return self.void(now),
-            _ if !self.began && !ended => return self.void(now),
+            _ if self.began.is_none() && !ended => return self.void(now),
             _ => {
-                let own = own_record(progress, ended, request);
-                self.breaker.shared.slo.judge(&own).is_miss()
+                let own = own_record(&self.slo, progress, ended, request);
+                self.slo.judge(&own).is_miss()
             }
         };
-        match (missed, self.began) {
+        match (missed, self.began.is_some()) {
             (true, _) => self.miss(now),
             (false, true) => self.report(News::Good, now),
             (false, false) => self.void(now),
@@ -80,9 +89,9 @@ impl Trial {
     }
 
     fn report(&self, news: News, now: Instant) {
-        let Self { breaker, epoch, .. } = self;
-        breaker.update(|circuit| {
-            circuit.learn(*epoch, news, &breaker.settings, now);
+        let settings = self.breaker.settings.under(&self.slo);
+        self.breaker.update(|circuit| {
+            circuit.learn(self.epoch, news, &settings, now);
         });
     }
 }
@@ -91,17 +100,29 @@ impl Trial {
 ///
 /// The request's record knows how many tokens each item held, and `progress` leaves out the
 /// consumer's delays. Each can only overstate the primary's time, so the lesser is the nearer.
-fn own_record(progress: &Progress, ended: bool, request: Option<&Record>) -> Record {
+fn own_record(slo: &Slo, progress: &Progress, ended: bool, request: Option<&Record>) -> Record {
     let mut own = Record::default();
     own.outcome = Outcome::Completed;
     own.chunks = Some(progress.outputs.into());
-    own.ttft = progress.first_output;
-    own.ttlt = progress.last_output;
+    // A limit that grows needs the final counts, which only a whole, tracked answer has.
+    let whole = request.filter(|request| request.outcome == Outcome::Completed);
+    let can_judge = |objective| whole.is_some() || slo.growth(objective).is_none();
+    own.ttft = progress.first_output.filter(|_| can_judge(Objective::Ttft));
+    own.ttlt = progress.last_output.filter(|_| can_judge(Objective::Ttlt));
     if let Some(request) = request {
         own.tpot = request.tpot.min(progress.mean_gap());
         own.p99_gap = request.p99_gap.min(progress.max_gap);
+        own.reading_pace = request.reading_pace;
+        own.reader_wait =
+            (request.reader_wait).map(|wait| wait.saturating_sub(progress.stood_still()));
     } else if ended {
         own.tpot = progress.mean_gap();
+    }
+    if let Some(request) = whole {
+        (own.input_tokens, own.output_tokens) = (request.input_tokens, request.output_tokens);
+        own.answer_chunks = request.answer_chunks;
+        own.ttfa = progress.first_answer;
+        own.e2e = progress.last_output;
     }
     own
 }

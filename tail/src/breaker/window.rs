@@ -1,3 +1,8 @@
+//! The primary's calls and misses, by the time at which the calls began.
+//!
+//! A stream can miss long after it began. Its miss is weighed against the calls that began with it,
+//! not against those that begin now: the late failures of a burst would outnumber those.
+
 use std::collections::VecDeque;
 
 use tokio::time::Instant;
@@ -6,12 +11,12 @@ use super::circuit::Settings;
 
 const SLICES_PER_WINDOW: u32 = 10;
 
-/// The primary's recent calls and misses, in slices of time.
+/// About a hundred windows of steady traffic. A call that is older counts as a new one.
+const MAX_SLICES: usize = 1024;
+
 #[derive(Debug, Default)]
 pub(super) struct Window {
     slices: VecDeque<Slice>,
-    calls: u64,
-    misses: u64,
 }
 
 #[derive(Debug)]
@@ -22,47 +27,59 @@ struct Slice {
 }
 
 impl Window {
-    pub(super) fn add(&mut self, calls: u64, misses: u64, settings: &Settings, now: Instant) {
+    /// Counts a call that begins now, and gives the place of its slice.
+    pub(super) fn add_call(&mut self, settings: &Settings, now: Instant) -> usize {
         match self.slices.back_mut() {
             Some(slice) if now - slice.start < settings.window / SLICES_PER_WINDOW => {
-                slice.calls += calls;
-                slice.misses += misses;
+                slice.calls += 1;
             }
-            _ => self.slices.push_back(Slice {
-                start: now,
-                calls,
-                misses,
-            }),
+            _ => {
+                if self.slices.len() == MAX_SLICES {
+                    self.slices.pop_front();
+                }
+                self.slices.push_back(Slice {
+                    start: now,
+                    calls: 1,
+                    misses: 0,
+                });
+            }
         }
-        self.calls += calls;
-        self.misses += misses;
-        self.forget(settings, now);
+        self.slices.len() - 1
     }
 
-    pub(super) fn is_failing(&self, settings: &Settings) -> bool {
-        self.calls >= settings.min_samples
-            && self.misses as f64 / self.calls as f64 >= settings.threshold
+    /// Counts the miss of a call that `began` earlier, or is new. Returns whether too many of the
+    /// calls of its time have now missed.
+    pub(super) fn add_miss(
+        &mut self,
+        began: Option<Instant>,
+        settings: &Settings,
+        now: Instant,
+    ) -> bool {
+        let after = |began| self.slices.partition_point(|slice| slice.start <= began);
+        let known = began.and_then(|began| after(began).checked_sub(1));
+        let place = known.unwrap_or_else(|| self.add_call(settings, now));
+        self.slices[place].misses += 1;
+        self.is_failing(place, settings)
     }
 
-    /// Drops what is older than the window, except for the calls needed to reach `min_samples`.
-    fn forget(&mut self, settings: &Settings, now: Instant) {
-        while let Some(oldest) = self.slices.front_mut() {
-            if now - oldest.start <= settings.window {
-                return;
+    /// Judges the window that ends with one slice. Short of `min_samples` calls it stretches back,
+    /// and then forward.
+    fn is_failing(&self, place: usize, settings: &Settings) -> bool {
+        let (end, needed) = (self.slices[place].start, settings.min_samples as f64);
+        let earlier = self.slices.range(..=place).rev();
+        let earlier = earlier.map(|slice| (slice, end - slice.start <= settings.window));
+        let later = self.slices.range(place + 1..).map(|slice| (slice, false));
+        let (mut calls, mut misses) = (0.0, 0.0);
+        for (slice, is_within) in earlier.chain(later) {
+            // Only what is needed, or one busy second would outweigh a long, quiet outage after it.
+            let wanted = if is_within { f64::MAX } else { needed - calls };
+            if wanted <= 0.0 {
+                break;
             }
-            let spare = self.calls.saturating_sub(settings.min_samples);
-            if spare < oldest.calls {
-                // Thin the slice, or one busy second would outweigh a long, quiet outage after it.
-                let misses = (oldest.misses * spare).div_ceil(oldest.calls);
-                oldest.calls -= spare;
-                oldest.misses -= misses;
-                self.calls -= spare;
-                self.misses -= misses;
-                return;
-            }
-            self.calls -= oldest.calls;
-            self.misses -= oldest.misses;
-            self.slices.pop_front();
+            let taken = wanted.min(slice.calls as f64);
+            calls += taken;
+            misses += slice.misses as f64 * taken / slice.calls as f64;
         }
+        calls >= needed && misses / calls >= settings.threshold
     }
 }

@@ -8,12 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use goodput::{Monitor, RequestHandle};
-use tokio::time::Instant;
 
 use crate::error::{ConfigError, check_share};
 use budget::{Budget, Ticket};
 pub(crate) use race::{Primary, Race};
-use recent::RecentP95;
 
 const DEFAULT_BUDGET: f64 = 0.1;
 
@@ -44,16 +42,17 @@ pub struct Hedge {
 #[derive(Clone, Debug)]
 enum Delay {
     Fixed(Duration),
-    Recent(Arc<RecentP95>),
+    Recent(Monitor),
 }
 
 impl Hedge {
     /// Hedges a request that has no output by the recent p95 TTFT of its class.
     ///
-    /// Nothing is hedged while the class has fewer recent samples than its `min_samples`. The
-    /// percentile is read from the monitor at most once a second.
+    /// Nothing is hedged while the class has fewer recent samples than its `min_samples`. Where the
+    /// class's TTFT limit grows with the prompt, and the request's input tokens have been given, the
+    /// delay is at least what the limit adds for them.
     pub fn at_p95(monitor: &Monitor) -> Self {
-        Self::new(Delay::Recent(Arc::new(RecentP95::new(monitor.clone()))))
+        Self::new(Delay::Recent(monitor.clone()))
     }
 
     /// Hedges a request that has no output `delay` after its arrival.
@@ -92,20 +91,20 @@ impl Hedge {
         Ok(self)
     }
 
-    /// The plan for a request whose first attempt starts `now`.
-    pub(crate) fn plan(&self, request: &RequestHandle, now: Instant) -> Plan {
+    /// The plan for a request whose first attempt starts now.
+    pub(crate) fn plan(&self, request: &RequestHandle) -> Plan {
         let delay = match &self.delay {
             Delay::Fixed(delay) => Some(*delay),
-            Delay::Recent(recent) => recent.get(request.class(), now),
+            Delay::Recent(monitor) => recent::delay(monitor, request),
         };
-        let due = delay.and_then(|delay| {
+        let wait = delay.map(|delay| {
             let delay = delay.min(self.max_delay);
             // TTFT runs from arrival, but a request that spent the delay in a queue or in retrieval
             // says nothing about its upstream until that has had some time too.
-            now.checked_add(delay.saturating_sub(request.elapsed()).max(delay / 2))
+            delay.saturating_sub(request.elapsed()).max(delay / 2)
         });
         Plan {
-            due,
+            wait,
             ticket: self.budget.enter(),
         }
     }
@@ -113,6 +112,7 @@ impl Hedge {
 
 /// One request's right to a second attempt.
 pub(crate) struct Plan {
-    due: Option<Instant>,
+    /// From the first attempt's start to the hedge.
+    wait: Option<Duration>,
     ticket: Ticket,
 }

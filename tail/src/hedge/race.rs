@@ -1,7 +1,7 @@
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use goodput::RequestHandle;
-use tokio::time::Instant;
 
 use super::Plan;
 use crate::attempt::{Attempt, Opening, Reading, Source};
@@ -30,8 +30,8 @@ impl<'a, T, E> Race<'a, T, E> {
         }
     }
 
-    pub(crate) fn hedge_due(&self) -> Option<Instant> {
-        self.plan.as_ref()?.due
+    pub(crate) fn hedge_after(&self) -> Option<Duration> {
+        self.plan.as_ref()?.wait
     }
 
     /// Starts the hedge, if the budget allows. There is no second chance: by then it would be late.

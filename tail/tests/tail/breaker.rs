@@ -280,3 +280,30 @@ async fn bad_settings_are_refused_by_name() {
         "the breaker threshold must be above 0 and at most 1 (0.1 is 10%), not 50"
     );
 }
+
+/// 500 calls at once and then one a second, of which every `failing`-th fails after 15 s.
+async fn state_after_a_burst(failing: usize, others_end_at: u64) -> BreakerState {
+    let monitor = monitor_of(Slo::builder().ttft(ms(1000)).build().unwrap());
+    let breaker = Breaker::new(&monitor, "default")
+        .unwrap()
+        .cooldown(Duration::MAX);
+    let whole = format!("a@100 b@{others_end_at}");
+    join_all((0..530usize).map(async |number| {
+        sleep(ms(1000 * number.saturating_sub(499) as u64)).await;
+        let script = if number % failing == 0 {
+            "a@100 !down@15000"
+        } else {
+            &whole
+        };
+        play(&monitor, |r| r.call(&[script]).breaker(&breaker)).await
+    }))
+    .await;
+    breaker.state()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_failure_is_weighed_against_the_calls_that_began_with_it() {
+    assert_eq!(state_after_a_burst(50, 15_000).await, Closed);
+    assert_eq!(state_after_a_burst(3, 600_000).await, Closed);
+    assert_eq!(state_after_a_burst(1, 15_000).await, Open);
+}

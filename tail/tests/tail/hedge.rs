@@ -15,6 +15,7 @@ async fn race(first: &str, second: &str) -> Seen {
 
 /// When a stalled request is hedged, if it is.
 async fn hedged_at(monitor: &Monitor, hedge: &Hedge, class: &str) -> Option<Duration> {
+    monitor.upkeep();
     let seen = play(monitor, |request| {
         request.handle().set_class(class);
         request.call(&["a@9000", "b@0"]).hedge(hedge)

@@ -4,6 +4,7 @@ mod breaker;
 mod cases;
 mod gauge;
 mod hedge;
+mod objectives;
 mod properties;
 mod script;
 mod sockets;

@@ -37,7 +37,8 @@ pub fn hedge_after(delay: u64) -> Hedge {
 /// One request: its attempts, what happened to them, and its tracker.
 ///
 /// A script is words like `a@100`, timed in ms from the attempt's start. `_a` is not output, `!a`
-/// is an error, `.` is only a wait, and the stream ends after the last word.
+/// is an error, `~a` is reasoning, `.` is only a wait, `tool` is a wait in a pause, and the stream
+/// ends after the last word.
 pub struct Request {
     tracker: Tracker,
     log: Log,
@@ -45,6 +46,7 @@ pub struct Request {
 
 #[derive(Clone)]
 struct Log {
+    request: RequestHandle,
     arrival: Instant,
     lines: Arc<Mutex<Vec<String>>>,
 }
@@ -58,16 +60,20 @@ impl Log {
     fn open(&self, name: &str, script: &str) -> BoxStream<'static, Result<String, String>> {
         self.note(&format!("+{name}"));
         let alive = Alive(self.clone(), format!("-{name}"));
-        let start = Instant::now();
+        let (start, request) = (Instant::now(), self.request.clone());
         let words: Vec<_> = script.split_whitespace().map(str::to_owned).collect();
         let items = stream::iter(words).filter_map(move |word| {
             let _alive = &alive;
             let (text, at) = word.split_once('@').unwrap();
             let item = match text.strip_prefix('!') {
                 Some(error) => Some(Err(error.to_owned())),
-                None => (text != ".").then(|| Ok(text.to_owned())),
+                None => (text != "." && text != "tool").then(|| Ok(text.to_owned())),
             };
-            sleep_until(start + ms(at.parse().unwrap())).map(|()| item)
+            let pause = (text == "tool").then(|| request.pause(text));
+            sleep_until(start + ms(at.parse().unwrap())).map(|()| {
+                drop(pause);
+                item
+            })
         });
         items.boxed()
     }
@@ -91,12 +97,14 @@ pub struct Seen {
 
 impl Request {
     pub fn arrive(monitor: &Monitor) -> Self {
+        let tracker = monitor.start();
         Self {
-            tracker: monitor.start(),
             log: Log {
+                request: tracker.handle().clone(),
                 arrival: Instant::now(),
                 lines: Arc::default(),
             },
+            tracker,
         }
     }
 
@@ -132,11 +140,12 @@ impl Request {
         let request = self.handle().clone();
         let got = Log {
             lines: Arc::default(),
-            ..self.log
+            ..self.log.clone()
         };
         let tracked = call.track_with(self.tracker, |item, tracker| match item {
             Ok(text) if text == "_error" => tracker.end(goodput::Outcome::Failed),
             Ok(text) if text.starts_with('_') => {}
+            Ok(text) if text.starts_with('~') => tracker.reasoning(1),
             Ok(text) => tracker.tokens(text.len().try_into().unwrap()),
             Err(_) => tracker.end(goodput::Outcome::Failed),
         });

@@ -193,6 +193,29 @@ async fn a_soft_end_is_timed_out_under_the_plain_adapters_too() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_item_of_a_soft_end_is_no_token() {
+    for (script, chunks, ttlt) in [("a@900", 0, None), ("a@10 b@900", 1, Some(ms(10)))] {
+        let seen = play(&monitor(), |request| {
+            let call = request.call(&[script]).timeouts(soft(E2e, 100));
+            call.soft_end(|_| "partial".to_owned())
+        })
+        .await;
+        assert!(seen.items.ends_with("partial@100"));
+        assert_eq!((seen.record.chunks, seen.record.ttlt), (Some(chunks), ttlt));
+    }
+
+    let tracker = monitor().start();
+    let request = tracker.handle().clone();
+    let call = Call::new(&request, |_| {
+        futures_util::stream::pending::<Result<(), ()>>()
+    });
+    let call = call.timeouts(soft(E2e, 100)).soft_end(|_| ());
+    assert_eq!(call.track_results(tracker).count().await, 1);
+    let record = request.settled().unwrap().record();
+    assert_eq!((record.chunks, record.ttft), (Some(0), None));
+}
+
+#[tokio::test(start_paused = true)]
 async fn extreme_limits_neither_panic_nor_loop() {
     let all = |limit| {
         let both = |all: Timeouts, deadline| all.soft(deadline, limit).hard(deadline, limit);
