@@ -41,9 +41,15 @@ enum Refusal {
     Share { setting: &'static str, value: f64 },
     #[error("the monitor has no class {name:?}; it has {known:?}")]
     Class { name: String, known: Vec<String> },
+    #[error("the class {0:?} is named twice in the order of priority")]
+    Repeated(String),
 }
 
 impl ConfigError {
+    pub(crate) fn repeated_class(name: String) -> Self {
+        Self(Refusal::Repeated(name))
+    }
+
     pub(crate) fn unknown_class(name: &str, config: &goodput::Config) -> Self {
         Self(Refusal::Class {
             name: name.to_owned(),

@@ -1,5 +1,8 @@
 //! Cuts the tail of an LLM service's latency, using what a [`goodput::Monitor`] knows.
 //!
+//! [`Admission`] keeps a server's goodput up under overload, by refusing the requests that it cannot
+//! serve in time. With the feature `http`, it is a tower layer too.
+//!
 //! A [`Call`] is the stream that answers one user's request. Three combinators shape it, alone or
 //! together and in any order:
 //!
@@ -51,6 +54,7 @@
 
 #![warn(missing_docs)]
 
+mod admission;
 mod alarm;
 mod attempt;
 mod breaker;
@@ -61,6 +65,9 @@ mod hedge;
 mod progress;
 mod timeouts;
 
+#[cfg(feature = "http")]
+pub use admission::layer::{AdmissionBody, AdmissionFuture, AdmissionLayer, AdmissionService};
+pub use admission::{Admission, Admit, Held, Permit, Refused};
 pub use breaker::{Breaker, BreakerState};
 pub use call::Call;
 pub use error::{ConfigError, Error};
@@ -70,3 +77,7 @@ pub use timeouts::{Deadline, Timeouts};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/tail.md")]
 struct Manual;
+
+#[cfg(all(doctest, feature = "http"))]
+#[doc = include_str!("../../docs/admission.md")]
+struct AdmissionManual;

@@ -1,5 +1,6 @@
 //! The crate through its public API, in virtual time unless a module says otherwise.
 
+mod admission;
 mod breaker;
 mod cases;
 mod gauge;

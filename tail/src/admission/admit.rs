@@ -1,0 +1,121 @@
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker, ready};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use goodput::{Outcome, RequestHandle, StageGuard};
+use tokio::time::Instant;
+
+use super::control::Ticket;
+use super::desk::Desk;
+use super::{Permit, Refused};
+use crate::alarm::Alarm;
+
+const STAGE: &str = "queue";
+
+/// Nothing tells the controller of a first token or a passed deadline, so those who wait make it look.
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
+/// A request's place in the queue, from [`Admission::admit`](crate::Admission::admit).
+///
+/// Await it on tokio, [`wait`](Self::wait) for it on a thread, or [`check`](Self::check) it from a
+/// loop. Dropping it leaves the queue.
+///
+/// # Panics
+///
+/// Like any tokio timer, when it is awaited outside a tokio runtime with time enabled and has to wait.
+#[must_use = "dropping it leaves the queue"]
+pub struct Admit {
+    desk: Arc<Desk>,
+    request: RequestHandle,
+    /// Gone once the answer has been given.
+    place: Option<(Result<Ticket, Refused>, StageGuard)>,
+    alarm: Alarm,
+}
+
+impl Admit {
+    pub(super) fn new(desk: Arc<Desk>, request: &RequestHandle) -> Self {
+        let stage = request.stage(STAGE);
+        Self {
+            place: Some((desk.arrive(request), stage)),
+            desk,
+            request: request.clone(),
+            alarm: Alarm::default(),
+        }
+    }
+
+    /// Gives the answer if there is one, without waiting and without a runtime.
+    ///
+    /// It is for a decode loop, which checks its waiting requests before each step. The answer is
+    /// given once; after that, this is `Pending`.
+    pub fn check(&mut self) -> Poll<Result<Permit, Refused>> {
+        self.answer(None)
+    }
+
+    /// Blocks the thread until there is an answer. It needs no runtime.
+    ///
+    /// # Errors
+    ///
+    /// If the request is refused, or if [`check`](Self::check) has already taken the answer.
+    pub fn wait(mut self) -> Result<Permit, Refused> {
+        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        while self.place.is_some() {
+            if let Poll::Ready(answer) = self.answer(Some(&waker)) {
+                return answer;
+            }
+            thread::park_timeout(LOOK_EVERY);
+        }
+        Err(Refused::new(super::refused::Cause::Expired, None))
+    }
+
+    fn answer(&mut self, waker: Option<&Waker>) -> Poll<Result<Permit, Refused>> {
+        let answer = match &self.place {
+            None => return Poll::Pending,
+            Some((Ok(ticket), _)) => ready!(self.desk.poll(*ticket, waker)),
+            Some((Err(refused), _)) => Err(refused.clone()),
+        };
+        self.place = None;
+        if answer.is_err() {
+            self.request.set_outcome(Outcome::Rejected);
+        }
+        Poll::Ready(answer.map(|stream| Permit::new(Arc::clone(&self.desk), stream)))
+    }
+}
+
+impl Future for Admit {
+    type Output = Result<Permit, Refused>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let answer = self.answer(Some(cx.waker()));
+        if self.place.is_some() {
+            self.alarm.wake_by(Instant::now() + LOOK_EVERY, cx);
+        }
+        answer
+    }
+}
+
+impl Drop for Admit {
+    fn drop(&mut self) {
+        if let Some((Ok(ticket), _)) = self.place.take() {
+            self.desk.leave(ticket);
+        }
+    }
+}
+
+impl fmt::Debug for Admit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Admit")
+            .field("request", &self.request)
+            .field("answered", &self.place.is_none())
+            .finish_non_exhaustive()
+    }
+}
+
+struct Unpark(thread::Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}

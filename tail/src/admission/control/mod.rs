@@ -1,0 +1,283 @@
+//! The admission controller. It is pure: time is passed in, as seconds from any fixed start.
+//!
+//! `server` learns how many streams may be open, as the least of what `pace`, `slots` and `window`
+//! allow. `queue` holds the requests that wait, and this file decides who waits and for how long.
+//!
+//! Nothing here looks at attainment. A refused request is a miss, so a controller that shed load
+//! while attainment was low would never stop.
+
+mod average;
+mod pace;
+mod queue;
+mod server;
+mod slots;
+mod terms;
+mod window;
+
+pub(crate) use average::Average;
+pub(crate) use queue::{LineId, Ticket};
+use queue::{Queue, Waiter};
+use server::Server;
+pub(crate) use server::StreamId;
+pub(crate) use terms::{Progress, Terms, Watched};
+
+/// No request waits longer, whatever its limits, in seconds.
+const MAX_WAIT: f64 = 10.0;
+
+/// No line is longer, which bounds memory while the server's speed is still unknown.
+const MAX_WAITERS: usize = 10_000;
+
+/// Of a first-token limit, the least and the most that may be spent waiting here.
+const WAIT_OF_FIRST: (f64, f64) = (0.1, 0.95);
+
+/// Of a limit on the end, the most that may be spent waiting here.
+const WAIT_OF_WHOLE: f64 = 0.15;
+
+/// A line's shares are of about this many recent requests.
+const SHARE_SAMPLES: f64 = 64.0;
+
+/// The shares of recent refusals at which a line is busy, and overloaded.
+const BUSY: f64 = 0.05;
+const OVERLOADED: f64 = 0.15;
+
+/// If more of its admissions than this find room waiting for them, a short line is failing to feed the
+/// server, as when requests come in clumps.
+const UNDERFED: f64 = 0.25;
+
+/// A line that has not emptied for this many first-token limits is busy too.
+const LONGEST_BURST: f64 = 4.0;
+
+/// How hard a line is pressed, which decides how long it may be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pressure {
+    /// It will pass, so a request waits if it has any fair chance.
+    Burst,
+    /// A request waits if it will almost surely be on time.
+    Busy,
+    /// The line is always as long as it may be, so it is kept just long enough to feed the server.
+    Overloaded,
+}
+
+/// Why a request was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    /// The line ahead of it was too long.
+    Full,
+    /// It waited as long as it could.
+    Expired,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Decision {
+    Admitted(StreamId),
+    Refused(Reason),
+}
+
+#[derive(Debug)]
+pub(crate) struct Controller<W> {
+    server: Server<W>,
+    queue: Queue<W>,
+    decided: Vec<(Ticket, Decision)>,
+    tickets: u64,
+    now: f64,
+}
+
+impl<W: Watched> Controller<W> {
+    pub(crate) fn new() -> Self {
+        Self {
+            server: Server::new(),
+            queue: Queue::new(),
+            decided: Vec::new(),
+            tickets: 0,
+            now: 0.0,
+        }
+    }
+
+    /// Adds the line of a class. Rank 0 has the highest priority.
+    pub(crate) fn add_line(&mut self, rank: usize) -> LineId {
+        self.queue.add_line(rank)
+    }
+
+    /// The most streams that may be open, once the server has shown a limit.
+    pub(crate) fn limit(&self) -> Option<usize> {
+        self.server.limit()
+    }
+
+    pub(crate) fn open(&self) -> usize {
+        self.server.open()
+    }
+
+    pub(crate) fn queued(&self, line: LineId) -> usize {
+        self.queue.line(line).waiters.len()
+    }
+
+    /// What has been decided since the last call. Each ticket comes once, unless it has left.
+    pub(crate) fn decisions(&mut self) -> impl Iterator<Item = (Ticket, Decision)> {
+        self.decided.drain(..)
+    }
+
+    /// Takes a request that arrived at the service `age` ago.
+    pub(crate) fn arrive(&mut self, line: LineId, request: W, age: f64, now: f64) -> Ticket {
+        self.advance(now);
+        self.tickets += 1;
+        let ticket = Ticket(self.tickets);
+        let waiter = Waiter {
+            ticket,
+            terms: request.terms(),
+            request,
+            arrived: self.now - age,
+            joined: self.now,
+        };
+        self.server.expect(line.0, waiter.terms);
+        self.queue.arrived(line, self.now);
+        // Whoever is still waiting had no room a moment ago. A probe is a new request, which has
+        // all of its time left.
+        if (self.queued(line) == 0 && self.has_room(line)) || self.server.take_probe() {
+            self.admit(line, waiter);
+            return ticket;
+        }
+        self.server.held_back(self.reserve(line));
+        if self.can_wait(line, &waiter) {
+            self.queue.line_mut(line).waiters.push_back(waiter);
+        } else {
+            self.refuse(line, ticket, Reason::Full);
+        }
+        ticket
+    }
+
+    /// Takes a request out of its line, if it is still there.
+    pub(crate) fn leave(&mut self, line: LineId, ticket: Ticket) {
+        let waiters = &mut self.queue.line_mut(line).waiters;
+        if let Ok(place) = waiters.binary_search_by_key(&ticket, |waiter| waiter.ticket) {
+            waiters.remove(place);
+        }
+    }
+
+    /// Ends an admitted stream, and gives its request back.
+    pub(crate) fn release(&mut self, stream: StreamId, now: f64) -> Option<W> {
+        self.pass_time(now);
+        let request = self.server.release(stream);
+        self.serve();
+        request
+    }
+
+    /// Looks at the streams and serves the queue. Call it now and then while requests wait.
+    pub(crate) fn advance(&mut self, now: f64) {
+        self.pass_time(now);
+        self.serve();
+    }
+
+    fn pass_time(&mut self, now: f64) {
+        let dt = (now - self.now).max(0.0);
+        self.now += dt;
+        self.server.advance(self.now);
+        for id in self.queue.ids() {
+            let line = self.queue.line_mut(id);
+            if !line.waiters.is_empty() {
+                line.served.pass(dt);
+            }
+        }
+    }
+
+    fn serve(&mut self) {
+        for line in self.queue.ids() {
+            while let Some(first) = self.queue.line(line).waiters.front()
+                && self.patience(line, first) < 0.0
+            {
+                let ticket = first.ticket;
+                self.queue.line_mut(line).waiters.pop_front();
+                self.refuse(line, ticket, Reason::Expired);
+            }
+        }
+        while let Some(id) = self.queue.next(|line| self.has_room(line)) {
+            let line = self.queue.line_mut(id);
+            let Some(waiter) = line.waiters.pop_front() else {
+                return;
+            };
+            if self.patience(id, &waiter) < 0.0 {
+                self.refuse(id, waiter.ticket, Reason::Expired);
+                continue;
+            }
+            let horizon = 2.0 * waiter.terms.first.unwrap_or(MAX_WAIT).min(MAX_WAIT);
+            self.queue.line_mut(id).served.add(1.0, horizon);
+            self.admit(id, waiter);
+        }
+    }
+
+    fn has_room(&self, line: LineId) -> bool {
+        let taken = self.open() + self.reserve(line);
+        self.limit().is_none_or(|limit| taken < limit)
+    }
+
+    /// The room that a line leaves free for those above it. Their demand varies by about its square
+    /// root, as chance arrivals do.
+    fn reserve(&self, line: LineId) -> usize {
+        match self.limit() {
+            Some(limit) if self.queue.gives_way(line, self.now) => limit.isqrt().min(limit / 4),
+            _ => 0,
+        }
+    }
+
+    fn pressure(&self, line: LineId, waiter: &Waiter<W>) -> Pressure {
+        let line = self.queue.line(line);
+        let longest = LONGEST_BURST * waiter.terms.first.unwrap_or(MAX_WAIT);
+        match line.refused {
+            ..BUSY if self.now - line.empty_at < longest => Pressure::Burst,
+            ..OVERLOADED => Pressure::Busy,
+            _ if line.walked_in > UNDERFED => Pressure::Busy,
+            _ => Pressure::Overloaded,
+        }
+    }
+
+    /// How much longer a request can wait here and still be on time.
+    fn patience(&self, line: LineId, waiter: &Waiter<W>) -> f64 {
+        let needed = if self.pressure(line, waiter) == Pressure::Burst {
+            self.server.first_chunk_usually()
+        } else {
+            self.server.first_chunk_within()
+        };
+        let (least, most) = WAIT_OF_FIRST;
+        let for_first = waiter.terms.first;
+        let for_first = for_first.map(|limit| (limit - needed).clamp(least * limit, most * limit));
+        let for_whole = waiter.terms.whole.map(|limit| WAIT_OF_WHOLE * limit);
+        let for_limits = [for_first, for_whole].into_iter().flatten();
+        let until = for_limits.fold(waiter.joined + MAX_WAIT, |until, wait| {
+            until.min(waiter.arrived + wait)
+        });
+        until - self.now
+    }
+
+    /// Whether those ahead will have gone before the request's patience runs out.
+    fn can_wait(&self, id: LineId, waiter: &Waiter<W>) -> bool {
+        let line = self.queue.line(id);
+        let (ahead, patience) = (line.waiters.len(), self.patience(id, waiter));
+        let share = match self.pressure(id, waiter) {
+            Pressure::Burst => 2.0,
+            Pressure::Busy => 1.0,
+            Pressure::Overloaded => 0.25,
+        };
+        let moves = |rate: f64| ahead as f64 <= rate * patience * share;
+        patience > 0.0 && ahead < MAX_WAITERS && line.served.get().is_none_or(moves)
+    }
+
+    fn admit(&mut self, line: LineId, waiter: Waiter<W>) {
+        let is_spare = self.queue.gives_way(line, self.now);
+        self.queue.take_turn(line, is_spare);
+        let walked_in = f64::from(u8::from(waiter.joined == self.now));
+        let share = &mut self.queue.line_mut(line).walked_in;
+        *share += (walked_in - *share) / SHARE_SAMPLES;
+        let stream = (self.server).admit(waiter.request, waiter.terms, waiter.arrived);
+        self.decide(line, waiter.ticket, Decision::Admitted(stream));
+    }
+
+    fn refuse(&mut self, line: LineId, ticket: Ticket, reason: Reason) {
+        self.decide(line, ticket, Decision::Refused(reason));
+    }
+
+    fn decide(&mut self, line: LineId, ticket: Ticket, decision: Decision) {
+        let refused = f64::from(u8::from(matches!(decision, Decision::Refused(_))));
+        let line = self.queue.line_mut(line);
+        line.refused += (refused - line.refused) / SHARE_SAMPLES;
+        self.decided.push((ticket, decision));
+    }
+}

@@ -1,0 +1,190 @@
+//! The limit of a server that runs a fixed number of streams at once, and queues the rest.
+//!
+//! The sign of a full batch is a request that waits unusually long for its first chunk, while the
+//! number of running streams does not grow. That number is then the limit. A server's own queue
+//! cannot refuse anyone in time, so only what it clears in a moment is sent beyond it.
+
+use super::average::{Average, Rate};
+
+/// A wait is unusual once it has used this much of what the usual wait leaves of the limit.
+const UNUSUAL: f64 = 0.25;
+
+/// Before any cap is known, less will do if this many wait. Each moment then lets more pile up.
+const CROWD: usize = 4;
+const UNUSUAL_IN_A_CROWD: f64 = 0.1;
+
+/// The share of the first-token limit that may be spent in the server's queue. It keeps the batch
+/// full, and shows at once when the batch has grown.
+const SERVERS_QUEUE: f64 = 0.1;
+
+/// Where the server is too slow for any such queue, one request in this many tests for more room.
+const STARTS_PER_PROBE: u32 = 24;
+
+/// The peak of running streams is remembered for at least this many starts.
+const STARTS_PER_PEAK: u32 = 8;
+
+/// A cap that has held nobody back for this many first-token limits is forgotten.
+const FORGET_AFTER: f64 = 20.0;
+
+/// The admitted requests that have no chunk yet, and that no later one has overtaken. One that has
+/// been overtaken is slow for reasons of its own.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Line {
+    pub(super) length: usize,
+    /// How long the first of them has waited.
+    pub(super) wait: f64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Slots {
+    /// The most streams that the server is known to run at once, and when that last rose.
+    most: usize,
+    rose_at: f64,
+    peak: RecentPeak,
+    /// The wait for a first chunk of requests that cannot have waited for a slot.
+    usual: Average,
+    starts: Rate,
+    cap: Option<Cap>,
+}
+
+#[derive(Debug)]
+struct Cap {
+    found_at: f64,
+    needed_at: f64,
+    /// More running streams than this prove that there is no cap here.
+    refuted_above: usize,
+    /// The server's queue is being emptied, to measure the usual wait again.
+    is_draining: bool,
+    starts_until_probe: u32,
+}
+
+impl Slots {
+    pub(super) fn limit(&self, deadline: f64) -> Option<usize> {
+        let cap = self.cap.as_ref()?;
+        let beyond = if cap.is_draining {
+            0
+        } else {
+            self.beyond(deadline)
+        };
+        Some(self.most + beyond)
+    }
+
+    pub(super) fn usual_wait(&self) -> f64 {
+        self.usual.mean().unwrap_or(0.0)
+    }
+
+    /// Whether a request that joins `open` others is sure of a slot.
+    pub(super) fn is_sure(&self, open: usize) -> bool {
+        open < self.most
+    }
+
+    /// A request's first chunk came after `wait`.
+    pub(super) fn started(&mut self, wait: f64, had_slot: bool, deadline: f64, now: f64) {
+        self.starts.add(1.0, 2.0 * deadline);
+        self.peak.started(deadline / 2.0, now);
+        if had_slot {
+            self.usual.add(wait.min(deadline));
+        }
+        if let Some(cap) = &mut self.cap {
+            cap.is_draining &= !had_slot;
+            cap.starts_until_probe = cap.starts_until_probe.saturating_sub(1);
+        }
+    }
+
+    pub(super) fn pass(&mut self, time: f64) {
+        self.starts.pass(time);
+    }
+
+    /// Learns from the streams that are `running`, and from those in the server's line.
+    pub(super) fn look(&mut self, running: usize, line: Line, deadline: f64, now: f64) {
+        self.peak.see(running);
+        if running > self.most {
+            (self.most, self.rose_at) = (running, now);
+        }
+        self.cap.take_if(|cap| {
+            running > cap.refuted_above || now - cap.needed_at > FORGET_AFTER * deadline
+        });
+
+        // Only what was waited since the last change says something new.
+        let found_at = self.cap.as_ref().map_or(f64::MIN, |cap| cap.found_at);
+        let wait = line.wait.min(now - self.rose_at.max(found_at));
+        if wait > self.unusual(line, deadline) && self.peak.get() > 0 {
+            self.most = self.peak.get();
+            let starts_until_probe = self.cap.as_ref().map_or(0, |cap| cap.starts_until_probe);
+            self.cap = Some(Cap {
+                found_at: now,
+                needed_at: now,
+                refuted_above: self.most + self.beyond(deadline),
+                is_draining: true,
+                starts_until_probe,
+            });
+        }
+    }
+
+    /// Notes that the limit is holding requests back.
+    pub(super) fn needed(&mut self, now: f64) {
+        if let Some(cap) = &mut self.cap {
+            cap.needed_at = now;
+        }
+    }
+
+    /// Whether one request beyond the limit is due, to test it.
+    pub(super) fn take_probe(&mut self, deadline: f64) -> bool {
+        let has_no_queue = self.beyond(deadline) == 0;
+        let cap = self.cap.as_mut();
+        cap.filter(|cap| has_no_queue && cap.starts_until_probe == 0)
+            .map(|cap| cap.starts_until_probe = STARTS_PER_PROBE)
+            .is_some()
+    }
+
+    /// The requests that may be open without running yet, by Little's law.
+    fn beyond(&self, deadline: f64) -> usize {
+        let wait = self.usual_wait() + SERVERS_QUEUE * deadline;
+        (self.starts.get().unwrap_or(0.0) * wait) as usize
+    }
+
+    fn unusual(&self, line: Line, deadline: f64) -> f64 {
+        let Some(usual) = self.usual.mean() else {
+            return deadline;
+        };
+        let is_crowd = self.cap.is_none() && line.length >= CROWD;
+        let share = if is_crowd {
+            UNUSUAL_IN_A_CROWD
+        } else {
+            UNUSUAL
+        };
+        (usual + share * (deadline - usual))
+            .max(self.usual.high())
+            .min(deadline)
+    }
+}
+
+/// The most running streams of this period and the last.
+#[derive(Debug, Default)]
+struct RecentPeak {
+    last: usize,
+    current: usize,
+    since: f64,
+    starts: u32,
+}
+
+impl RecentPeak {
+    fn see(&mut self, running: usize) {
+        self.current = self.current.max(running);
+    }
+
+    fn started(&mut self, period: f64, now: f64) {
+        self.starts = self.starts.saturating_add(1);
+        if self.starts >= STARTS_PER_PEAK && now - self.since >= period {
+            *self = Self {
+                last: self.current,
+                since: now,
+                ..Self::default()
+            };
+        }
+    }
+
+    fn get(&self) -> usize {
+        self.last.max(self.current)
+    }
+}

@@ -1,0 +1,126 @@
+//! Admission control: `control` decides, `request` reads requests for it, and `desk` joins the two
+//! under one lock.
+
+mod admit;
+mod control;
+mod desk;
+#[cfg(feature = "http")]
+pub(crate) mod layer;
+mod metrics;
+mod permit;
+mod refused;
+mod request;
+
+use std::fmt;
+use std::sync::Arc;
+
+use goodput::{Monitor, RequestHandle};
+
+pub use admit::Admit;
+use desk::Desk;
+pub use permit::{Held, Permit};
+pub use refused::Refused;
+
+use crate::ConfigError;
+
+/// Keeps a server's goodput up under overload, by refusing the requests that it cannot serve in time.
+///
+/// It learns how many streams the server can carry within the limits of their classes, holds a short
+/// queue, and refuses the rest. There is nothing to tune, and it holds nobody back until the server
+/// has shown a limit. It runs on the monitor's clock, and follows the config in force.
+///
+/// Make one for each server, or for each pool behind a balancer. Clones share their state.
+///
+/// ```
+/// use futures_util::{StreamExt, stream};
+/// use goodput::{Monitor, Preset, Slo, TrackExt};
+/// use goodput_tail::Admission;
+///
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+///     let monitor = Monitor::new(Slo::preset(Preset::Chat).build()?)?;
+///     let admission = Admission::new(&monitor);
+///
+///     // For each request.
+///     let tracker = monitor.start();
+///     let permit = admission.admit(tracker.handle()).await?;
+///     let answer = permit.hold(stream::iter(["Hello", " world"]).track_items(tracker));
+///     assert_eq!(answer.collect::<String>().await, "Hello world");
+///     Ok(())
+/// }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Admission {
+    desk: Arc<Desk>,
+}
+
+impl Admission {
+    /// Admission for the requests of `monitor`, in which all classes are equal.
+    pub fn new(monitor: &Monitor) -> Self {
+        Self::with_order(monitor, Vec::new())
+    }
+
+    /// Starts afresh with an order of priority: the most important class first, and any that are
+    /// not named last.
+    ///
+    /// A class gives way to those above it, but still gets about one admission in 17.
+    ///
+    /// # Errors
+    ///
+    /// If the monitor has no such class, or a class is named twice.
+    pub fn priority(
+        self,
+        classes: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Self, ConfigError> {
+        let monitor = self.desk.monitor();
+        let config = monitor.current_config();
+        let mut order = Vec::new();
+        for class in classes {
+            let class = class.as_ref().to_owned();
+            if config.class(&class).is_none() {
+                return Err(ConfigError::unknown_class(&class, &config));
+            }
+            if order.contains(&class) {
+                return Err(ConfigError::repeated_class(class));
+            }
+            order.push(class);
+        }
+        Ok(Self::with_order(monitor, order))
+    }
+
+    fn with_order(monitor: &Monitor, order: Vec<String>) -> Self {
+        Self {
+            desk: Arc::new(Desk::new(monitor, order)),
+        }
+    }
+
+    /// Asks for a place on the server. Set the request's class first.
+    ///
+    /// The request joins the queue now, and its wait is the stage `queue`. If it is refused, its
+    /// outcome is set to `rejected`, so its tracker only has to be dropped.
+    pub fn admit(&self, request: &RequestHandle) -> Admit {
+        Admit::new(Arc::clone(&self.desk), request)
+    }
+
+    /// The most streams that may be open now, or `None` while the server has shown no limit.
+    #[must_use]
+    pub fn limit(&self) -> Option<usize> {
+        self.desk.limit()
+    }
+
+    /// The permits that are held.
+    #[must_use]
+    pub fn open_streams(&self) -> usize {
+        self.desk.open()
+    }
+}
+
+impl fmt::Debug for Admission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Admission")
+            .field("limit", &self.limit())
+            .field("open_streams", &self.open_streams())
+            .finish_non_exhaustive()
+    }
+}

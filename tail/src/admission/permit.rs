@@ -1,0 +1,72 @@
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures_core::Stream;
+use pin_project_lite::pin_project;
+
+use super::control::StreamId;
+use super::desk::Desk;
+
+/// A request's place on the server. Keep it until the answer has ended; dropping it gives it back.
+#[must_use = "dropping it gives the place back, while the answer may still be running"]
+pub struct Permit {
+    desk: Arc<Desk>,
+    stream: StreamId,
+}
+
+impl Permit {
+    pub(super) fn new(desk: Arc<Desk>, stream: StreamId) -> Self {
+        Self { desk, stream }
+    }
+
+    /// Keeps the permit until `stream` ends or is dropped. Its items pass unchanged.
+    pub fn hold<S: Stream>(self, stream: S) -> Held<S> {
+        Held {
+            stream,
+            permit: Some(self),
+        }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.desk.release(self.stream);
+    }
+}
+
+impl fmt::Debug for Permit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permit").finish_non_exhaustive()
+    }
+}
+
+pin_project! {
+    /// A stream that holds a [`Permit`] to its end. See [`Permit::hold`].
+    #[derive(Debug)]
+    #[must_use = "streams do nothing unless polled"]
+    pub struct Held<S> {
+        // Dropped first, so that the server's slot is free before another request is sent to it.
+        #[pin]
+        stream: S,
+        permit: Option<Permit>,
+    }
+}
+
+impl<S: Stream> Stream for Held<S> {
+    type Item = S::Item;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
+        let this = self.project();
+        let item = ready!(this.stream.poll_next(cx));
+        if item.is_none() {
+            *this.permit = None;
+        }
+        Poll::Ready(item)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.stream.size_hint()
+    }
+}

@@ -1,0 +1,384 @@
+//! Permits, the queue and the layer, one request at a time.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use axum::body::{Body, to_bytes};
+use axum::http::{Request, StatusCode};
+use axum::routing::{get, post};
+use axum::{Router, response::Response};
+use futures_util::{StreamExt, stream};
+use goodput::http::{Measure, MonitorLayer};
+use goodput::{Config, ManualClock, Monitor, Outcome, Slo, Tracker, Usage};
+use goodput_tail::{Admission, AdmissionLayer, Permit, Refused};
+use tokio::time::sleep;
+use tower_service::Service;
+
+use crate::script::{monitor, monitor_of, ms};
+
+struct Stream {
+    tracker: Tracker,
+    _permit: Permit,
+}
+
+fn try_open(monitor: &Monitor, admission: &Admission) -> Poll<Result<Stream, Refused>> {
+    let tracker = monitor.start();
+    let answer = admission.admit(tracker.handle()).check();
+    answer.map_ok(|_permit| Stream { tracker, _permit })
+}
+
+fn open(monitor: &Monitor, admission: &Admission) -> Stream {
+    match try_open(monitor, admission) {
+        Poll::Ready(Ok(stream)) => stream,
+        _ => panic!("no room: {admission:?}"),
+    }
+}
+
+/// Shows `admission` a server with two slots, and leaves both taken.
+async fn fill(monitor: &Monitor, admission: &Admission) -> Vec<Stream> {
+    let mut running = vec![open(monitor, admission), open(monitor, admission)];
+    sleep(ms(50)).await;
+    running.iter_mut().for_each(|it| it.tracker.tokens(1));
+    let stuck = open(monitor, admission);
+    sleep(ms(400)).await;
+    drop(stuck);
+    // The limit is tested once, as soon as it is found.
+    drop(open(monitor, admission));
+    assert_eq!((admission.limit(), admission.open_streams()), (Some(2), 2));
+    running
+}
+
+fn line(monitor: &Monitor, series: &str) -> String {
+    let page = monitor.collect().to_string().replace("{}", "");
+    let value = page
+        .lines()
+        .find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+    value
+        .unwrap_or_else(|| panic!("no {series} in {page}"))
+        .to_owned()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_waits_for_a_slot_and_the_wait_is_its_queue_stage() {
+    let monitor = monitor();
+    let admission = Admission::new(&monitor);
+    assert_eq!(line(&monitor, "llm_admission_limit"), "NaN");
+    let mut running = fill(&monitor, &admission).await;
+
+    let tracker = monitor.start();
+    let waiting = tokio::spawn(admission.admit(tracker.handle()));
+    sleep(ms(303)).await;
+    assert_eq!(
+        line(
+            &monitor,
+            r#"llm_admission_queued_requests{class="default"}"#
+        ),
+        "1"
+    );
+    assert_eq!(line(&monitor, "llm_admission_limit"), "2");
+    running.pop();
+    let _permit = waiting.await.unwrap().unwrap();
+
+    assert_eq!(line(&monitor, "llm_admission_open_streams"), "2");
+    let settled = tracker.finish(Outcome::Completed);
+    assert_eq!(settled.record().stages, [("queue".into(), ms(303))]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_is_refused_before_it_would_be_late_and_is_a_miss() {
+    let monitor = monitor();
+    let admission = Admission::new(&monitor);
+    let _running = fill(&monitor, &admission).await;
+
+    let tracker = monitor.start();
+    let request = tracker.handle().clone();
+    let refused = admission.admit(&request).await.unwrap_err();
+    assert_eq!(refused.retry_after(), ms(1000));
+    assert!((ms(900)..ms(1000)).contains(&request.elapsed()));
+    drop(tracker);
+    let settled = request.settled().unwrap();
+    assert_eq!(settled.record().outcome, Outcome::Rejected);
+    assert!(settled.verdict().is_miss());
+    let series = r#"llm_admission_refused_total{class="default",reason="expired"}"#;
+    assert_eq!(line(&monitor, series), "1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn once_the_queues_speed_is_known_a_hopeless_request_is_refused_at_once() {
+    let monitor = monitor();
+    let admission = Admission::new(&monitor);
+    let mut running = fill(&monitor, &admission).await;
+    let tracker = monitor.start();
+    let first = admission.admit(tracker.handle());
+    sleep(ms(500)).await;
+    running.pop();
+    let _permit = first.await.unwrap();
+
+    let later: Vec<_> = (0..30).map(|_| monitor.start()).collect();
+    let mut places: Vec<_> = later
+        .iter()
+        .map(|it| admission.admit(it.handle()))
+        .collect();
+    let refused = places
+        .iter_mut()
+        .map(|place| matches!(place.check(), Poll::Ready(Err(_))));
+    // Two leave in a second, so about that many can hope to be on time.
+    assert_eq!(refused.filter(|&refused| !refused).count(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_is_already_late_is_refused_by_an_idle_server() {
+    let monitor = monitor();
+    let tracker = monitor.start();
+    sleep(ms(1001)).await;
+    let refused = Admission::new(&monitor).admit(tracker.handle()).await;
+    assert!(refused.unwrap_err().to_string().contains("already late"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_place_that_is_dropped_is_given_back_even_if_it_was_admitted_meanwhile() {
+    let monitor = monitor();
+    let admission = Admission::new(&monitor);
+    let mut running = fill(&monitor, &admission).await;
+    let trackers = [monitor.start(), monitor.start(), monitor.start()];
+    let [gone, unread, mut last] = trackers.each_ref().map(|it| admission.admit(it.handle()));
+    drop(gone);
+    running.pop();
+    assert!(last.check().is_pending());
+    drop(unread);
+    assert!(matches!(last.check(), Poll::Ready(Ok(_))));
+    assert_eq!(admission.open_streams(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_held_stream_gives_its_permit_back_at_its_end() {
+    let monitor = monitor();
+    let (admission, tracker) = (Admission::new(&monitor), monitor.start());
+    let permit = admission.admit(tracker.handle()).await.unwrap();
+    let mut held = permit.hold(stream::iter([1]));
+    assert_eq!((held.next().await, admission.open_streams()), (Some(1), 1));
+    assert_eq!((held.next().await, admission.open_streams()), (None, 0));
+}
+
+#[test]
+fn a_thread_can_wait_without_a_runtime() {
+    let clock = ManualClock::new();
+    let slo = Slo::builder().ttft(ms(1000)).build().unwrap();
+    let monitor = Monitor::builder(slo).clock(clock.clone()).build().unwrap();
+    let admission = Admission::new(&monitor);
+    let hung = open(&monitor, &admission);
+    clock.advance(ms(1100));
+    let probe = open(&monitor, &admission);
+
+    let tracker = monitor.start();
+    let mut place = admission.admit(tracker.handle());
+    assert!(place.check().is_pending());
+    let waiting = std::thread::spawn(|| place.wait());
+    drop((hung, probe));
+    assert!(waiting.join().unwrap().is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn streams_that_hang_for_good_do_not_keep_a_recovered_server_idle() {
+    let monitor = monitor();
+    let admission = Admission::new(&monitor);
+    let mut hung = Vec::new();
+    for _ in 0..600 {
+        if let Poll::Ready(Ok(stream)) = try_open(&monitor, &admission) {
+            hung.push(stream);
+        }
+        sleep(ms(100)).await;
+    }
+    assert!(hung.len() < 25, "{} were sent to a dead server", hung.len());
+
+    let mut running = std::collections::VecDeque::new();
+    let mut admitted = Vec::new();
+    for step in 0..300 {
+        if let Poll::Ready(Ok(stream)) = try_open(&monitor, &admission) {
+            running.push_back((step, stream));
+            admitted.push(step);
+        }
+        sleep(ms(100)).await;
+        running.iter_mut().for_each(|(_, it)| it.tracker.tokens(1));
+        running.retain(|(since, _)| step - since < 20);
+    }
+    assert!(
+        admitted.ends_with(&Vec::from_iter(150..300)),
+        "{admitted:?}"
+    );
+}
+
+/// For 5 s, one request arrives and each stream gets a chunk of `tokens` every `gap`. Returns the
+/// limit then.
+async fn limit_at_pace(
+    monitor: &Monitor,
+    admission: &Admission,
+    gap: u64,
+    tokens: u64,
+) -> Option<usize> {
+    let mut running = std::collections::VecDeque::new();
+    for _ in 0..5000 / gap {
+        if let Poll::Ready(Ok(stream)) = try_open(monitor, admission) {
+            running.push_back((0, stream));
+        }
+        sleep(ms(gap)).await;
+        running.retain_mut(|(chunks, it): &mut (u64, Stream)| {
+            it.tracker.tokens(1);
+            *chunks += 1;
+            if *chunks == 20 {
+                it.tracker
+                    .handle()
+                    .set_usage(Usage::new().output(20 * tokens));
+                it.tracker.end(Outcome::Completed);
+            }
+            *chunks < 20
+        });
+    }
+    admission.limit()
+}
+
+fn paced(tpot: u64) -> Slo {
+    Slo::builder()
+        .ttft(ms(1000))
+        .tpot(ms(tpot))
+        .build()
+        .unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_limit_follows_a_reload() {
+    let monitor = monitor_of(paced(100));
+    let admission = Admission::new(&monitor);
+    assert_eq!(limit_at_pace(&monitor, &admission, 10, 1).await, None);
+    assert_eq!(limit_at_pace(&monitor, &admission, 50, 1).await, None);
+    monitor.reload(paced(30)).unwrap();
+    assert!(limit_at_pace(&monitor, &admission, 50, 1).await.is_some());
+}
+
+#[tokio::test(start_paused = true)]
+async fn chunks_of_several_tokens_are_not_taken_for_a_slow_server() {
+    let monitor = monitor_of(paced(30));
+    let admission = Admission::new(&monitor);
+    assert_eq!(limit_at_pace(&monitor, &admission, 10, 4).await, None);
+    assert_eq!(limit_at_pace(&monitor, &admission, 50, 4).await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn answers_that_are_not_streamed_are_limited_by_their_whole_time() {
+    let monitor = monitor_of(Slo::builder().e2e(ms(5000)).build().unwrap());
+    let admission = Admission::new(&monitor);
+    // One answer every 200 ms, in order, for twice as many requests.
+    let (mut line, mut good) = (std::collections::VecDeque::new(), 0);
+    for step in 0..1200 {
+        if let Poll::Ready(Ok(stream)) = try_open(&monitor, &admission) {
+            stream.tracker.handle().set_streamed(false);
+            line.push_back(stream);
+        }
+        sleep(ms(100)).await;
+        if let Some(mut stream) = (step % 2 == 1).then(|| line.pop_front()).flatten() {
+            stream.tracker.tokens(1);
+            let is_good = stream
+                .tracker
+                .finish(Outcome::Completed)
+                .verdict()
+                .is_good();
+            good += u32::from(is_good && step >= 600);
+        }
+    }
+    assert_eq!(good, 300);
+}
+
+#[test]
+fn an_order_of_priority_names_real_classes_once() {
+    let config = Config::builder().class("chat", paced(40)).build().unwrap();
+    let monitor = Monitor::new(config).unwrap();
+    let error = |order: &[&str]| {
+        Admission::new(&monitor)
+            .priority(order)
+            .unwrap_err()
+            .to_string()
+    };
+    assert_eq!(
+        error(&["caht"]),
+        r#"the monitor has no class "caht"; it has ["chat"]"#
+    );
+    assert!(error(&["chat", "chat"]).contains("named twice"));
+}
+
+const EVENT: &str = "data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n";
+
+fn app(monitor: &Monitor, admission: &Admission) -> Router {
+    let events = |last: Result<&'static str, &'static str>| {
+        let body = Body::from_stream(stream::iter([Ok(EVENT), last]));
+        Response::builder()
+            .header("content-type", "text/event-stream")
+            .body(body)
+            .unwrap()
+    };
+    let measured = MonitorLayer::new(monitor.clone()).classify(|head| match head.uri.path() {
+        "/health" => Measure::skip(),
+        _ => Measure::default(),
+    });
+    Router::new()
+        .route("/whole", post(async move || events(Ok("data: [DONE]\n\n"))))
+        .route("/broken", post(async move || events(Err("reset"))))
+        .route("/hangs", post(async || sleep(Duration::MAX).await))
+        .route(
+            "/panics",
+            post(async || -> () { std::panic::resume_unwind(Box::new(())) }),
+        )
+        .route("/health", get("ok"))
+        .layer(AdmissionLayer::new(admission.clone()))
+        .layer(measured)
+}
+
+async fn send(mut app: Router, path: &str) -> Response {
+    let method = if path == "/health" { "GET" } else { "POST" };
+    let request = Request::builder().method(method).uri(path);
+    app.call(request.body(Body::empty()).unwrap())
+        .await
+        .unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_layer_holds_the_permit_to_the_end_of_the_body_however_that_ends() {
+    let monitor = monitor();
+    let admission = Admission::new(&monitor);
+    let app = app(&monitor, &admission);
+    for (path, items_read) in [("/whole", 3), ("/broken", 2)] {
+        let mut body = send(app.clone(), path).await.into_body().into_data_stream();
+        for _ in 0..items_read {
+            assert_eq!(admission.open_streams(), 1, "{path}");
+            body.next().await;
+        }
+        assert_eq!(admission.open_streams(), 0, "{path}");
+    }
+
+    drop(send(app.clone(), "/whole").await);
+    assert!(
+        tokio::time::timeout(ms(10), send(app.clone(), "/hangs"))
+            .await
+            .is_err()
+    );
+    assert!(tokio::spawn(send(app, "/panics")).await.is_err());
+    assert_eq!(admission.open_streams(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_layer_refuses_with_a_429_and_lets_unmeasured_requests_pass() {
+    let monitor = monitor();
+    let admission = Admission::new(&monitor);
+    let _running = fill(&monitor, &admission).await;
+    let app = app(&monitor, &admission);
+    assert_eq!(send(app.clone(), "/health").await.status(), StatusCode::OK);
+
+    let response = send(app, "/whole").await;
+    assert_eq!(response.status(), StatusCode::TOO_MANY_REQUESTS);
+    assert_eq!(response.headers()["retry-after"], "1");
+    let body = to_bytes(response.into_body(), 1024).await.unwrap();
+    let body: serde_json::Value = serde_json::from_slice(&body).unwrap();
+    assert_eq!(body["error"]["code"], "overloaded");
+    let page = monitor.collect().to_string();
+    let counted = |line: &str| line.contains(r#"outcome="rejected""#) && line.ends_with(" 1");
+    assert!(page.lines().any(counted), "{page}");
+}
