@@ -175,20 +175,11 @@ impl<T> PerTime<T> {
     }
 }
 
-/// A set of objectives. The times are in its lowest bits.
+/// A set of objectives.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectiveSet(u16);
 
 impl ObjectiveSet {
-    pub(crate) fn from_bits(bits: u16) -> Self {
-        const { assert!(COUNT <= u16::BITS as usize) };
-        Self(bits)
-    }
-
-    pub(crate) fn bits(self) -> u16 {
-        self.0
-    }
-
     /// Adds an objective.
     #[inline]
     pub fn insert(&mut self, objective: Objective) {
@@ -198,6 +189,7 @@ impl ObjectiveSet {
     /// Adds an objective if `condition` holds.
     #[inline]
     pub fn insert_if(&mut self, objective: Objective, condition: bool) {
+        const { assert!(COUNT <= u16::BITS as usize) };
         self.0 |= u16::from(condition) << objective.place();
     }
 

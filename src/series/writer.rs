@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use rapidhash::fast::RandomState;
+
 use super::amounts::{Amounts, Ended, Samples};
 use super::catalog::{LabelSet, Names, SetId};
 use super::counters::{ClassCounters, Entry, LOG_DROPPED};
@@ -35,7 +37,7 @@ struct Known {
     generation: u64,
     /// By class, for requests with no model and no label.
     unnamed: Vec<Option<SetId>>,
-    named: HashMap<Box<[u8]>, SetId>,
+    named: HashMap<Box<[u8]>, SetId, RandomState>,
     key: Vec<u8>,
 }
 
@@ -61,6 +63,7 @@ impl Writer {
     pub(crate) fn lock(&self) -> Counting<'_> {
         Counting {
             store: &self.store,
+            is_fed: self.store.is_counted_by_a_sink(),
             counts: lock(&self.counts),
         }
     }
@@ -68,6 +71,8 @@ impl Writer {
 
 pub(crate) struct Counting<'a> {
     store: &'a Store,
+    /// Whether any sink takes counts.
+    is_fed: bool,
     counts: MutexGuard<'a, Counts>,
 }
 
@@ -142,12 +147,15 @@ impl Counting<'_> {
         let Some(ladder) = family.filter(|_| is_wanted).map(|of| &of.ladder) else {
             return;
         };
-        let store = self.store;
+        let (store, is_fed) = (self.store, self.is_fed);
         let cells = self.histogram_cells(set);
         ladder.count(
             grown(&mut cells.histograms, GAPS),
             gaps.iter().map(|&gap| gap.into()),
         );
+        if !is_fed {
+            return;
+        }
         cells.feed(store, counters, |feed| {
             feed.histogram(GAPS)
                 .inspect(|handle| handle.record_all(gaps, ladder));
@@ -162,7 +170,7 @@ impl Counting<'_> {
 
     #[inline]
     fn count(&mut self, set: SetId, counters: &ClassCounters, amounts: impl Amounts) {
-        let store = self.store;
+        let (store, is_fed) = (self.store, self.is_fed);
         let cells = self.cells(set);
         grown(&mut cells.counters, counters.names.len());
         amounts.for_each(counters, &mut |place, amount| {
@@ -170,6 +178,9 @@ impl Counting<'_> {
                 *count = count.saturating_add(amount);
             }
         });
+        if !is_fed {
+            return;
+        }
         cells.feed(store, counters, |feed| {
             amounts.for_each(counters, &mut |place, amount| feed.add(place, amount));
         });
@@ -177,7 +188,7 @@ impl Counting<'_> {
 
     #[inline]
     fn sample(&mut self, set: SetId, counters: &ClassCounters, samples: impl Samples) {
-        let store = self.store;
+        let (store, is_fed) = (self.store, self.is_fed);
         let cells = self.histogram_cells(set);
         samples.for_each(store, counters, &mut |place, value| {
             if let Some(of) = store.histograms.family(place) {
@@ -185,6 +196,9 @@ impl Counting<'_> {
                     .count(grown(&mut cells.histograms, place), [value]);
             }
         });
+        if !is_fed {
+            return;
+        }
         cells.feed(store, counters, |feed| {
             samples.for_each(store, counters, &mut |place, value| {
                 if let Some((of, handle)) =

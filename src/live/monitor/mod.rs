@@ -166,7 +166,7 @@ impl Monitor {
     /// If it changes the prefix, the labels' names and options, or `histograms`. The old config
     /// then stays whole.
     pub fn reload(&self, config: impl Into<Config>) -> Result<(), Error> {
-        self.shared().reload(config.into())
+        self.0.shards.reload(config.into())
     }
 
     /// Settles every open request and writes out the log. Call it last before the process exits.

@@ -27,7 +27,8 @@ pub(crate) struct ClassPlan {
     pub(crate) counters: ClassCounters,
     /// The pace of its reader, if it has `reader_wait` worked out.
     pub(crate) reading_pace: Option<Duration>,
-    pub(crate) limits_p99_gap: bool,
+    /// Whether it has a limit that takes every gap to judge.
+    pub(crate) needs_gaps: bool,
     /// The times that have percentiles.
     pub(super) shown: ObjectiveSet,
     /// The microseconds in which counts may be taken for one moment's: a slice of its shortest window.
@@ -81,7 +82,7 @@ impl Plan {
                 reading_pace: class
                     .uses(Objective::ReaderWait)
                     .then(|| class.slo().reading_pace()),
-                limits_p99_gap: class.uses(Objective::P99Gap),
+                needs_gaps: class.uses(Objective::P99Gap) || class.uses(Objective::ReaderWait),
                 shown: shown.map(|row| row.objective).collect(),
                 moment: slices.min().unwrap_or(1),
                 counters,

@@ -219,7 +219,11 @@ impl Shard {
         for (plan, claim, at) in claimed {
             self.count_early(&plan, &claim, at);
         }
-        lock(&self.state).batches.flush(&shared.store);
+        self.flush();
+    }
+
+    pub(super) fn flush(&self) {
+        lock(&self.state).batches.flush(&self.shared.store);
     }
 
     /// Makes an open request's series, so that a scrape can see their first increment. One that

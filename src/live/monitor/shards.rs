@@ -15,6 +15,7 @@ use crate::collect::Metrics;
 use crate::model::snapshot::{OpenRequest, Snapshot};
 use crate::series::Gauges;
 use crate::support::lock::lock;
+use crate::{Config, Error};
 
 const MAX_SHARDS: usize = 256;
 /// How long a shutdown waits for requests that their trackers are settling just then.
@@ -97,6 +98,12 @@ impl Shards {
             store.push_gauges(&gauges, pushed);
         });
         *pushed = gauges;
+    }
+
+    pub(super) fn reload(&self, config: Config) -> Result<(), Error> {
+        // What has been counted so far must not reach a window that the new config begins.
+        self.all().for_each(|shard| shard.flush());
+        self.shared.reload(config)
     }
 
     pub(super) fn snapshot(&self) -> Snapshot {

@@ -90,11 +90,8 @@ impl Window {
     }
 
     pub(super) fn add(&mut self, at: u64, sums: &Sums) {
-        if at < self.born {
-            return;
-        }
         self.slices.resize(SLICES as usize, (0, Sums::default()));
-        let number = at / self.slice_length();
+        let number = at.max(self.born) / self.slice_length();
         let Some((held, slice)) = self.slices.get_mut((number % SLICES) as usize) else {
             return;
         };

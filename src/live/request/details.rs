@@ -67,9 +67,15 @@ impl Details {
 
     /// An empty value takes the label away.
     pub(super) fn set_label(&mut self, name: &Arc<str>, value: &str) {
-        self.labels.retain(|(known, _)| known != name);
+        let place = self.labels.partition_point(|(known, _)| known < name);
+        if self
+            .labels
+            .get(place)
+            .is_some_and(|(known, _)| known == name)
+        {
+            self.labels.remove(place);
+        }
         if !value.is_empty() {
-            let place = self.labels.partition_point(|(known, _)| known < name);
             self.labels
                 .insert(place, (Arc::clone(name), bounded(value).into()));
         }
@@ -83,31 +89,27 @@ impl Details {
 
     /// Moves everything but the reports into a record, stopping at `end` the stages that still run.
     #[inline]
-    pub(super) fn take_record(&mut self, end: Tick, scale: Scale) -> Record {
+    pub(super) fn move_to(&mut self, record: &mut Record, end: Tick, scale: Scale) {
         let started = Duration::from_millis(self.started_unix_millis);
-        let mut record = Record {
-            id: self.id.take(),
-            started_at: SystemTime::UNIX_EPOCH.checked_add(started),
-            model: self.model.take(),
-            route: self.route.take(),
-            streamed: Some(!self.is_unstreamed),
-            status: self.status,
-            input_tokens: self.reports.input.map(u64::from),
-            cached_tokens: self.reports.cached.map(u64::from),
-            target_tokens: self.target_tokens.map(u64::from),
-            labels: std::mem::take(&mut self.labels),
-            finish_word: self.finish_word.take(),
-            ..Record::default()
-        };
+        record.id = self.id.take();
+        record.started_at = SystemTime::UNIX_EPOCH.checked_add(started);
+        record.model = self.model.take();
+        record.route = self.route.take();
+        record.streamed = Some(!self.is_unstreamed);
+        record.status = self.status;
+        record.input_tokens = self.reports.input.map(u64::from);
+        record.cached_tokens = self.reports.cached.map(u64::from);
+        record.target_tokens = self.target_tokens.map(u64::from);
+        record.labels = std::mem::take(&mut self.labels);
+        record.finish_word = self.finish_word.take();
         if let Some(extras) = self.extras.take() {
-            extras.stages.write_to(&mut record, end, scale);
+            extras.stages.write_to(record, end, scale);
             record.retries = extras.retries;
             record.hedges = extras.hedges;
             record.hedge_won = extras.hedge_won;
             record.fallback = extras.fallback;
             record.attributes = extras.attributes;
         }
-        record
     }
 }
 

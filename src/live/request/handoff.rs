@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::sync::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, Mutex};
 use crate::model::class::MAX_TIERS;
 use crate::model::config::ClassId;
-use crate::model::objective::{ObjectiveSet, TIMES};
+use crate::model::objective::ObjectiveSet;
 use crate::model::verdict::Seen;
 use crate::support::clock::{Scale, Tick};
 use crate::timeline::{Marks, Timeline};
-use crate::{Class, Config, Finish};
+use crate::{Class, Config, Finish, Objective};
 
 const NONE: u64 = u64::MAX;
 
@@ -76,16 +76,31 @@ impl Counted {
 
     #[inline]
     fn broken(class: &Class, seen: &Seen) -> Self {
-        const { assert!(TIMES <= Self::BITS_PER_TIER) };
-        let tiers = class.tiers().enumerate();
-        Self(tiers.fold(0, |bits, (tier, (_, slo))| {
-            bits | u64::from(slo.broken_by(seen).bits()) << (tier * Self::BITS_PER_TIER)
-        }))
+        const { assert!(Seen::OBJECTIVES.len() <= Self::BITS_PER_TIER) };
+        let mut bits = 0;
+        for (tier, (_, slo)) in class.tiers().enumerate() {
+            let broken = slo.broken_by(seen);
+            for (objective, bit) in Self::bits_of(tier) {
+                bits |= u64::from(broken.contains(objective)) << bit;
+            }
+        }
+        Self(bits)
     }
 
+    #[inline]
     pub(crate) fn tier(self, tier: usize) -> ObjectiveSet {
-        let bits = self.0 >> (tier * Self::BITS_PER_TIER) & ((1 << Self::BITS_PER_TIER) - 1);
-        ObjectiveSet::from_bits(bits as u16)
+        if self.is_empty() {
+            return ObjectiveSet::default();
+        }
+        let counted = Self::bits_of(tier).filter(|(_, bit)| self.0 >> bit & 1 != 0);
+        counted.map(|(objective, _)| objective).collect()
+    }
+
+    #[inline]
+    fn bits_of(tier: usize) -> impl Iterator<Item = (Objective, usize)> {
+        Seen::OBJECTIVES
+            .into_iter()
+            .zip(tier * Self::BITS_PER_TIER..)
     }
 
     pub(crate) fn is_empty(self) -> bool {

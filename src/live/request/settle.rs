@@ -32,12 +32,15 @@ impl Request {
         span: tracing::Span,
         keep: Keep,
     ) -> Option<Settled> {
+        // Filled in place, since moving it is a good part of what a short request costs.
+        let mut record = Record::default();
         let closed = self.handoff.close(|open| {
             let end = self.shared().clock.now();
-            let record = self.record(open, end, outcome, timeline, consumer);
-            (record, end, open.details.counted_in)
+            record.outcome = outcome;
+            self.fill(&mut record, open, end, timeline, consumer);
+            (end, open.details.counted_in)
         });
-        let Some((record, end, counted_in)) = closed else {
+        let Some((end, counted_in)) = closed else {
             self.shared().forget(span);
             return None;
         };
@@ -64,20 +67,26 @@ impl Request {
         let closed = self.handoff.close(|open| {
             let (end, published) = (self.shared().clock.now(), self.handoff.published());
             let extras = open.details.extras();
-            let is_whole =
-                published.silence_before_finish().is_some() && !extras.stages.pauses.is_running();
             let has_paused = extras.stages.pauses.ticks_by(end) > 0;
             let exact =
                 (extras.whole_timeline.take()).filter(|kept| kept.chunks() == published.chunks());
             let is_exact = exact.is_some();
             let mut timeline = exact.map_or(published, |kept| *kept);
 
-            let outcome = if is_whole {
-                Outcome::Completed
-            } else {
-                Outcome::CutOff
+            // Without its gaps, an answer cannot be shown to have met a limit on them.
+            let class = self.plan.class(self.handoff.class());
+            let can_judge = is_exact || !class.is_some_and(|class| class.needs_gaps);
+            let is_whole =
+                timeline.silence_before_finish().is_some() && !extras.stages.pauses.is_running();
+            let mut record = Record {
+                outcome: if is_whole && can_judge {
+                    Outcome::Completed
+                } else {
+                    Outcome::CutOff
+                },
+                ..Record::default()
             };
-            let mut record = self.record(open, end, outcome, &mut timeline, None);
+            self.fill(&mut record, open, end, &mut timeline, None);
             if !is_exact {
                 record.p99_gap = None;
                 record.tpot = record.tpot.filter(|_| !has_paused);
@@ -98,24 +107,25 @@ impl Request {
         self.handoff.needs_lock() && self.handoff.with_open(is_paused) == Some(true)
     }
 
+    /// Fills in a record that has only the outcome that its tracker gives it.
     #[inline]
-    fn record(
+    fn fill(
         &self,
+        record: &mut Record,
         open: &mut Open<Details>,
         end: Tick,
-        outcome: Outcome,
         timeline: &mut Timeline,
         consumer: Option<&Consumer>,
-    ) -> Record {
+    ) {
         let (seen, details) = (open.seen(), &mut open.details);
         let (arrival, scale) = (self.handoff.arrival(), self.shared().clock.scale());
         let paused =
             (details.extras.as_ref()).map_or(0, |extras| extras.stages.pauses.ticks_by(end));
         timeline.skip(details.paused_since_chunk(end));
 
-        let mut record = details.take_record(end, scale);
+        details.move_to(record, end, scale);
         record.class = (self.plan.class(self.handoff.class())).map(|class| Arc::clone(&class.name));
-        record.outcome = details.outcome.unwrap_or(outcome);
+        record.outcome = details.outcome.unwrap_or(record.outcome);
         let judged = self.handoff.how_judged();
         record.generates = (judged != Judged::Wholly).then_some(false);
         record.unclassed = judged == Judged::Not;
@@ -131,9 +141,8 @@ impl Request {
             },
             &seen,
             &details.reports,
-            &mut record,
+            record,
         );
-        record
     }
 
     #[inline]

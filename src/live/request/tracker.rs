@@ -240,17 +240,16 @@ impl Tracker {
         let (now, request) = (self.now(), &*self.handle.0);
         let scale = request.shared().clock.scale();
         let class = request.plan.class(request.handoff.class());
-        let needs_gaps = class.is_some_and(|class| class.limits_p99_gap);
-        self.change_timeline(
-            now,
-            needs_gaps || !self.timeline.is_plain(),
-            |timeline, details| {
-                timeline.mark_whole(now, finish, scale);
-                if let Some(details) = details {
-                    details.extras().whole_timeline = Some(Box::new(timeline.clone()));
-                }
-            },
-        );
+        let needs_gaps = class.is_some_and(|class| class.needs_gaps);
+        // A server may repeat its finish reason with every chunk, and each copy is of every gap.
+        let is_repeated = self.timeline.is_whole() && self.timeline.gaps().len() > 1024;
+        let copies = (needs_gaps || !self.timeline.is_plain()) && !is_repeated;
+        self.change_timeline(now, copies, |timeline, details| {
+            timeline.mark_whole(now, finish, scale);
+            if let Some(details) = details.filter(|_| !is_repeated) {
+                details.extras().whole_timeline = Some(Box::new(timeline.clone()));
+            }
+        });
     }
 
     /// Changes the timeline and publishes it. That is done under the request's lock, with its

@@ -70,13 +70,7 @@ impl Slo {
     #[inline]
     pub(crate) fn broken_by(&self, seen: &Seen) -> ObjectiveSet {
         let mut broken = ObjectiveSet::default();
-        for (objective, at_least) in [
-            (Objective::Ttft, seen.ttft),
-            (Objective::Ttfa, seen.ttfa),
-            (Objective::Ttlt, seen.ttlt),
-            (Objective::E2e, seen.e2e),
-            (Objective::MaxGap, seen.max_gap),
-        ] {
+        for (objective, at_least) in Seen::OBJECTIVES.into_iter().zip(seen.times()) {
             let limit = self.limit_micros(objective);
             broken.insert_if(objective, limit.is_some_and(|limit| at_least > limit));
         }
@@ -104,6 +98,20 @@ pub(crate) struct Seen {
 }
 
 impl Seen {
+    /// The objectives that an open request can be known to have missed.
+    pub(crate) const OBJECTIVES: [Objective; 5] = [
+        Objective::Ttft,
+        Objective::Ttfa,
+        Objective::Ttlt,
+        Objective::E2e,
+        Objective::MaxGap,
+    ];
+
+    #[inline]
+    fn times(&self) -> [u64; Self::OBJECTIVES.len()] {
+        [self.ttft, self.ttfa, self.ttlt, self.e2e, self.max_gap]
+    }
+
     pub(crate) fn max(self, other: &Self) -> Self {
         Self {
             ttft: self.ttft.max(other.ttft),
