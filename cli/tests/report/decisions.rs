@@ -305,3 +305,11 @@ fn a_long_slow_spell_is_neither_a_pass_nor_proof_of_a_regression() {
     };
     assert_eq!([slow(200..800), slow(0..1000)], ["inconclusive", "fail"]);
 }
+
+#[test]
+fn attainment_decides_between_times_that_moved_both_ways() {
+    let verdict = |ttft: u64| {
+        compare(with(100, json!({"ttft_ms": ttft, "tpot_ms": 10})))["runs"][1]["verdict"].take()
+    };
+    assert_eq!([900, 1100].map(verdict), ["mixed", "worse"]);
+}

@@ -157,7 +157,20 @@ pub fn of_run(
         });
     let worse = list(&|change| change.reading == Reading::Worse);
     let better = list(&|change| change.reading == Reading::Better);
+    // Where times moved both ways, the user's own limits say which of them matter.
+    let [fewer_good, more_good] = [Reading::Worse, Reading::Better].map(|reading| {
+        list(&|change| change.reading == reading && change.difference.metric == Metric::Attainment)
+            .is_some()
+    });
     let (verdict, words) = match (worse, better, doubt) {
+        (Some(worse), Some(better), _) if fewer_good && !more_good => (
+            Verdict::Worse,
+            format!("is worse than {baseline}: {worse}, despite {better}"),
+        ),
+        (Some(worse), Some(better), None) if more_good && !fewer_good => (
+            Verdict::Better,
+            format!("is better than {baseline}: {better}, despite {worse}"),
+        ),
         (Some(worse), Some(better), _) => (
             Verdict::Mixed,
             format!("is worse than {baseline} in {worse}, and better in {better}"),
