@@ -10,7 +10,7 @@ use super::{Tone, harmless};
 const WIDTH: f64 = 530.0;
 const HEIGHT: f64 = 320.0;
 const LEFT: f64 = 66.0;
-const RIGHT: f64 = WIDTH - 22.0;
+const RIGHT: f64 = WIDTH - 32.0;
 const TOP: f64 = 14.0;
 const BOTTOM: f64 = HEIGHT - 44.0;
 

@@ -91,13 +91,9 @@ impl Section {
         }
     }
 
-    /// The section that goes first if there is anything to warn of.
+    /// The section that goes before the figures if there is anything to warn of.
     pub fn of_warnings(warnings: &[String]) -> Option<Self> {
-        (!warnings.is_empty()).then(|| {
-            warnings
-                .iter()
-                .fold(Self::new("Read this first"), Self::warning)
-        })
+        (!warnings.is_empty()).then(|| warnings.iter().fold(Self::new("Warnings"), Self::warning))
     }
 
     pub fn heading(self, text: impl Into<String>) -> Self {

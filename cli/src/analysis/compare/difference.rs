@@ -1,195 +1,9 @@
 //! The difference between two runs in one figure, with its confidence interval.
 
-use std::fmt;
+use serde::Serialize;
 
-use goodput::{Objective, Outcome};
-use serde::{Serialize, Serializer};
-use statrs::statistics::Statistics;
-
-use super::bootstrap::{Blocks, Estimate};
-use crate::analysis::row::timed;
-use crate::analysis::stats::{BLOCKS, Share, quantile, student};
-use crate::analysis::{ClassRun, Row};
-use crate::render::format;
-
-/// A figure that runs are compared on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Metric {
-    Attainment,
-    Goodput,
-    FallbackRate,
-    /// A percentile of a time.
-    Latency(Objective, u8),
-}
-
-impl Metric {
-    /// Attainment, the fallback rate, and the median and p99 of the main times and the limited ones.
-    pub fn of_quality(class: &ClassRun) -> Vec<Self> {
-        let is_wanted = |&&objective: &&Objective| {
-            matches!(
-                objective,
-                Objective::Ttft | Objective::Tpot | Objective::E2e
-            ) || class.class.slo().limit(objective).is_some()
-        };
-        let times = Objective::TIMED.iter().filter(is_wanted);
-        let latencies = times
-            .flat_map(|&objective| [50, 99].map(|percentile| Self::Latency(objective, percentile)));
-        [Self::Attainment]
-            .into_iter()
-            .chain(latencies)
-            .chain([Self::FallbackRate])
-            .collect()
-    }
-
-    /// Whether it is a share of requests. A change in one is a difference, and otherwise relative.
-    pub fn is_share(self) -> bool {
-        matches!(self, Self::Attainment | Self::FallbackRate)
-    }
-
-    fn is_better_higher(self) -> bool {
-        matches!(self, Self::Attainment | Self::Goodput)
-    }
-
-    pub fn is_median(self) -> bool {
-        matches!(self, Self::Latency(_, 50))
-    }
-
-    /// Its value for rows in order of arrival, if they have one. Goodput needs more than rows.
-    pub fn measure<'a>(self, rows: impl ExactSizeIterator<Item = &'a Row>) -> Option<Measurement> {
-        let share = match self {
-            Self::Attainment => Share::of(rows.map(Row::is_good)),
-            Self::FallbackRate => Share::of(rows.map(|row| Some(row.kind.fallback))),
-            Self::Goodput => return None,
-            Self::Latency(objective, percentile) => {
-                let times = rows.filter_map(|row| comparable_time(row, objective));
-                return Measurement::of_percentile(times.collect(), percentile);
-            }
-        };
-        (share.trials() > 0).then_some(Measurement::Share(share))
-    }
-
-    pub fn show(self, value: f64) -> String {
-        match self {
-            Self::Attainment | Self::FallbackRate => format::percent(value),
-            Self::Goodput => format!("{} req/s", format::number(value)),
-            Self::Latency(..) => format::millis(value),
-        }
-    }
-
-    pub fn show_change(self, change: f64) -> String {
-        if change >= 2.0 {
-            return format!("×{}", format::number(change + 1.0));
-        }
-        format!(
-            "{:+.1}{}",
-            change * 100.0,
-            if self.is_share() { " pt" } else { "%" }
-        )
-    }
-
-    pub fn show_interval(self, interval: Option<[f64; 2]>) -> String {
-        match interval {
-            Some([low, high]) => format!("{} to {}", self.show_change(low), self.show_change(high)),
-            None => format::DASH.to_owned(),
-        }
-    }
-}
-
-/// A request that broke off took little time in all, and that is no merit. One that timed out
-/// would have taken even longer, so it still counts.
-fn comparable_time(row: &Row, objective: Objective) -> Option<u64> {
-    let is_total = matches!(objective, Objective::E2e | Objective::Ttlt);
-    let counts = match row.kind.outcome {
-        Outcome::Completed => true,
-        Outcome::TimedOut => objective != Objective::Ttlt,
-        _ => !is_total && row.output_tokens() != Some(0),
-    };
-    row.sample(objective)
-        .filter(|_| counts && row.is_good().is_some())
-}
-
-impl fmt::Display for Metric {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Attainment => formatter.write_str("attainment"),
-            Self::Goodput => formatter.write_str("goodput"),
-            Self::FallbackRate => formatter.write_str("fallback rate"),
-            Self::Latency(objective, percentile) => write!(formatter, "{objective} p{percentile}"),
-        }
-    }
-}
-
-/// As the path of the figure in a report's JSON.
-impl Serialize for Metric {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Attainment => serializer.serialize_str("attainment"),
-            Self::Goodput => serializer.serialize_str("goodput_rps"),
-            Self::FallbackRate => serializer.serialize_str("fallback_rate"),
-            Self::Latency(objective, percentile) => {
-                serializer.collect_str(&format_args!("{objective}_ms.p{percentile}"))
-            }
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub enum Measurement {
-    Share(Share),
-    Positive(Estimate),
-    /// From too few requests to say how far off it may be.
-    Bare(f64),
-}
-
-impl Measurement {
-    fn of_percentile(mut times: Vec<u64>, percentile: u8) -> Option<Self> {
-        let share = f64::from(percentile) / 100.0;
-        // With nothing beyond a percentile, resampling cannot tell how far off it is.
-        let has_tail = times.len() * usize::from(100 - percentile) >= 100;
-        match has_tail
-            .then(|| Blocks::of(&times).estimate(share))
-            .flatten()
-        {
-            Some(estimate) => Some(Self::Positive(estimate)),
-            None => quantile(&mut times, share).map(|time| Self::Bare(time / 1e3)),
-        }
-    }
-
-    /// Its error comes from the good requests that arrived in each of equal stretches of time.
-    /// `drain_share` of the time that it divides by may be due to a single slow request.
-    pub fn of_goodput(rows: &[Row], value: f64, drain_share: f64) -> Self {
-        let rows = timed(rows);
-        let starts = || {
-            rows.iter()
-                .filter(|row| row.is_good() == Some(true))
-                .filter_map(Row::start)
-        };
-        let ends = [rows.first(), rows.last()].map(|row| row?.start());
-        let ([Some(first), Some(last)], BLOCKS..) = (ends, starts().count()) else {
-            return Self::Bare(value);
-        };
-        let mut counts = [0.0; BLOCKS];
-        for start in starts() {
-            counts[((start - first) / ((last - first) / BLOCKS as u64 + 1)) as usize] += 1.0;
-        }
-        let of_arrivals = (counts.variance() / BLOCKS as f64).sqrt() / counts.mean();
-        let of_drain = (1.0 - drain_share.min(0.999)).ln() / 2.0;
-        let log_error = of_arrivals.hypot(of_drain);
-        Self::Positive(Estimate {
-            value,
-            log_error,
-            by_block: counts.map(|count| value * count / counts.mean()),
-        })
-    }
-
-    pub fn value(&self) -> f64 {
-        match self {
-            Self::Share(share) => share.ratio().unwrap_or(f64::NAN),
-            Self::Positive(estimate) => estimate.value,
-            Self::Bare(value) => *value,
-        }
-    }
-}
+use super::metric::{Measurement, Metric};
+use crate::analysis::stats::{BLOCKS, student};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Difference {
@@ -225,15 +39,13 @@ impl Difference {
                         change + (b_high - after).hypot(before - a_low),
                     ]
                 }),
-            // Welch's interval, on the logarithms.
+            // A rate can be near zero, where its logarithm has no useful error.
+            (Measurement::Positive(a), Measurement::Positive(b)) if metric == Metric::Goodput => {
+                let half = welch(a.log_error, b.log_error * (change + 1.0), tail);
+                Some([(change - half).max(-1.0), change + half])
+            }
             (Measurement::Positive(a), Measurement::Positive(b)) => {
-                let (a, b) = (a.log_error.powi(2), b.log_error.powi(2));
-                let freedom = (BLOCKS - 1) as f64 * (a + b).powi(2) / (a * a + b * b);
-                let half = if a + b > 1e-18 {
-                    student(tail, freedom) * (a + b).sqrt()
-                } else {
-                    0.0
-                };
+                let half = welch(a.log_error, b.log_error, tail);
                 Some([-half, half].map(|half| (change + 1.0) * half.exp() - 1.0))
             }
             _ => None,
@@ -291,4 +103,14 @@ impl Difference {
             self.change
         }
     }
+}
+
+/// Half the width of Welch's interval on a difference of two figures with these standard errors.
+fn welch(a: f64, b: f64, tail: f64) -> f64 {
+    let (a, b) = (a * a, b * b);
+    if a + b <= 1e-18 {
+        return 0.0;
+    }
+    let freedom = (BLOCKS - 1) as f64 * (a + b).powi(2) / (a * a + b * b);
+    student(tail, freedom) * (a + b).sqrt()
 }

@@ -2,6 +2,7 @@
 
 mod bootstrap;
 mod difference;
+mod metric;
 mod scorecard;
 mod verdict;
 mod view;
@@ -11,10 +12,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-pub use difference::{Difference, Metric};
+pub use difference::Difference;
+pub use metric::Metric;
 pub use scorecard::Weights;
 
-use self::difference::Measurement;
+use self::metric::Measurement;
 use self::scorecard::{Entrant, Score};
 use self::verdict::{Change, Verdict};
 use super::evidence::Evidence;

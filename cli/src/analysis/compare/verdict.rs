@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::difference::Measurement;
+use super::metric::Measurement;
 use super::{Difference, Entry, Metric};
 use crate::analysis::Figures;
 use crate::analysis::stats::TAIL_OF_95;

@@ -146,7 +146,7 @@ impl Incident {
             ),
         };
         let after = match (recovered, kind) {
-            (false, IncidentKind::Outage) => " It had not ended when the records do.",
+            (false, IncidentKind::Outage) => " It lasts to the end of the records.",
             (false, IncidentKind::Freeze) => " No request got output after it.",
             (true, _) => "",
         };
