@@ -1,7 +1,7 @@
 //! The `goodput` command.
 //!
 //! Each module imports only those before it: `render`, `analysis`, `input`, `args`, then `load`
-//! and `promql`, then `commands`.
+//! and `promql`, then `proxy` and `top`, then `commands`.
 
 mod analysis;
 mod args;
@@ -9,7 +9,9 @@ mod commands;
 mod input;
 mod load;
 mod promql;
+mod proxy;
 mod render;
+mod top;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -30,6 +32,8 @@ enum Command {
     Rules(Box<rules::Args>),
     Dashboard(Box<dashboard::Args>),
     Inspect(Box<inspect::Args>),
+    Proxy(Box<commands::proxy::Args>),
+    Top(Box<commands::top::Args>),
 }
 
 /// The status of a usage or input error, as clap has it.
@@ -45,6 +49,8 @@ fn main() -> ExitCode {
         Command::Rules(args) => rules::run(*args),
         Command::Dashboard(args) => dashboard::run(*args),
         Command::Inspect(args) => inspect::run(*args),
+        Command::Proxy(args) => commands::proxy::run(*args),
+        Command::Top(args) => commands::top::run(*args),
     };
     match result {
         Ok(status) => status,

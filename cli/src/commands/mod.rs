@@ -5,6 +5,8 @@ pub mod compare;
 pub mod dashboard;
 pub mod gate;
 pub mod inspect;
+pub mod proxy;
 pub mod report;
 pub mod rules;
 pub mod sim;
+pub mod top;

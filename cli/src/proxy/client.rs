@@ -1,0 +1,142 @@
+//! A client's connection.
+
+use std::io::{self, IoSlice};
+use std::net::IpAddr;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use goodput::{Outcome, RequestHandle};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::patience::Patience;
+
+/// Finds a peer that has vanished from an upgraded connection, where silence is allowed.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
+
+/// What a connection's requests find in their extensions.
+#[derive(Debug)]
+pub struct Client {
+    pub address: IpAddr,
+    /// The connection was accepted only to be told that there is no room.
+    pub is_over_cap: bool,
+    request: Mutex<Option<RequestHandle>>,
+}
+
+impl Client {
+    pub fn new(address: IpAddr, is_over_cap: bool) -> Self {
+        Self {
+            address: address.to_canonical(),
+            is_over_cap,
+            request: Mutex::default(),
+        }
+    }
+
+    /// Names the request that times out if this client stops reading.
+    pub fn begin(&self, request: &RequestHandle) {
+        if let Ok(mut current) = self.request.lock() {
+            *current = Some(request.clone());
+        }
+    }
+
+    fn stopped_reading(&self) {
+        if let Ok(Some(request)) = self.request.lock().as_deref() {
+            request
+                .set_outcome(Outcome::TimedOut)
+                .set_attribute("proxy_error", "client_timeout");
+        }
+    }
+}
+
+/// A socket whose writes fail once the client has taken nothing for too long.
+///
+/// hyper stops polling a body while its buffer is full, so only the socket can notice.
+#[derive(Debug)]
+pub struct ClientSocket {
+    stream: TcpStream,
+    client: Arc<Client>,
+    patience: Patience,
+    /// Here, so that an upgraded connection keeps its place under the cap.
+    _place: OwnedSemaphorePermit,
+}
+
+impl ClientSocket {
+    pub fn new(
+        stream: TcpStream,
+        client: Arc<Client>,
+        write_timeout: Duration,
+        place: OwnedSemaphorePermit,
+    ) -> Self {
+        // These fail only on a socket that is dead already, which its first read will show.
+        let _ = stream.set_nodelay(true);
+        let _ = SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE);
+        Self {
+            stream,
+            client,
+            patience: Patience::new(write_timeout),
+            _place: place,
+        }
+    }
+
+    fn timed<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        write: Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        if write.is_ready() {
+            self.patience.progress();
+            return write;
+        }
+        ready!(self.patience.poll_exhausted(cx));
+        self.client.stopped_reading();
+        // A reset, or the kernel would keep the unsent bytes for minutes more.
+        let _ = SockRef::from(&self.stream).set_linger(Some(Duration::ZERO));
+        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
+    }
+}
+
+impl AsyncRead for ClientSocket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for ClientSocket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let write = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        self.timed(cx, write)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let write = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        self.timed(cx, write)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,126 @@
+//! The upstream's answer on its way to the client.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use goodput::RequestHandle;
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+
+use super::failure::Failure;
+use super::journal::Journal;
+use super::patience::Patience;
+use super::upstream::{Link, Upstream};
+use super::wake_filter::WakeFilter;
+
+/// It owns the upstream's connection, so a client that leaves closes that at once. Nothing is read
+/// from the upstream while the client's buffer is full.
+pub struct Download {
+    filter: WakeFilter,
+    source: Source,
+    /// Kept for the next poll.
+    failure: Option<Failure>,
+    request: Option<RequestHandle>,
+    journal: Arc<Journal>,
+}
+
+struct Source {
+    body: Incoming,
+    link: Option<Link>,
+    patience: Patience,
+    has_begun: bool,
+    is_whole: bool,
+    upstream: Arc<Upstream>,
+}
+
+impl Download {
+    /// `first_byte` is the wait that began with the request, and goes on past the head.
+    pub fn new(
+        body: Incoming,
+        link: Link,
+        first_byte: Patience,
+        upstream: Arc<Upstream>,
+        request: Option<RequestHandle>,
+        journal: Arc<Journal>,
+    ) -> Self {
+        Self {
+            filter: WakeFilter::new(),
+            source: Source {
+                body,
+                link: Some(link),
+                patience: first_byte,
+                has_begun: false,
+                is_whole: false,
+                upstream,
+            },
+            failure: None,
+            request,
+            journal,
+        }
+    }
+}
+
+impl Source {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        if let Some(link) = &mut self.link {
+            link.drive(cx);
+        }
+        let Poll::Ready(item) = Pin::new(&mut self.body).poll_frame(cx) else {
+            ready!(self.patience.poll_exhausted(cx));
+            return Poll::Ready(Some(Err(if self.has_begun {
+                Failure::SilenceTimeout
+            } else {
+                Failure::FirstByteTimeout
+            })));
+        };
+        self.has_begun = true;
+        self.is_whole = item.is_none();
+        (self.patience).progress_and_allow(self.upstream.limits.silence_timeout);
+        Poll::Ready(item.map(|frame| frame.map_err(Failure::from)))
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        if let Some(link) = self.link.take()
+            && (self.is_whole || self.body.is_end_stream())
+        {
+            self.upstream.keep(link);
+        }
+    }
+}
+
+impl Body for Download {
+    type Data = Bytes;
+    type Error = Failure;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        let this = self.get_mut();
+        if let Some(failure) = this.failure.take() {
+            return Poll::Ready(Some(Err(failure)));
+        }
+        match ready!(this.filter.poll(cx, |cx| this.source.poll(cx))) {
+            Some(Err(failure)) => {
+                this.journal.note(&failure, this.request.as_ref());
+                // At an error hyper drops what it has buffered. This lets it write that first.
+                this.failure = Some(failure);
+                cx.waker().wake_by_ref();
+                Poll::Pending
+            }
+            item => Poll::Ready(item),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.source.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.source.body.size_hint()
+    }
+}

@@ -1,0 +1,170 @@
+//! Starting, reloading and draining.
+
+use std::convert::Infallible;
+use std::io::Write;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use goodput::Monitor;
+use goodput::http::{MonitorLayer, ResponseBody};
+use goodput::log::RecordLog;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tower::{Layer, ServiceExt};
+
+use super::admin::{self, Admin};
+use super::forward::{Forwarder, Reply};
+use super::journal::Journal;
+use super::options::Options;
+use super::origin::Origin;
+use super::server::{self, Handler, Server};
+use super::signals::{Order, Signals};
+use super::upstream::{self, Upstream};
+use super::usage::WithoutUsage;
+use crate::render::format::counted;
+
+const DEFAULT_MAX_CONNECTIONS: u32 = 16_384;
+/// The standard streams, the runtime's own, the listeners, the log, and files read in passing.
+const OTHER_FILES: u32 = 32;
+
+/// The forwarder inside the library's layer.
+struct Measured {
+    layer: MonitorLayer,
+    forwarder: Forwarder,
+}
+
+impl Handler for Measured {
+    type Body = WithoutUsage<ResponseBody<Reply>>;
+
+    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Self::Body> {
+        let forwarder = &self.forwarder;
+        let forward = tower::service_fn(|request| async move {
+            Ok::<_, Infallible>(forwarder.respond(request).await)
+        });
+        let Ok(response) = self.layer.layer(forward).oneshot(request).await;
+        WithoutUsage::wrap(response)
+    }
+}
+
+/// Serves until it is told to stop.
+pub fn run(options: &Options) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(options.threads.into())
+        .enable_all()
+        .build()?;
+    let journal = Arc::new(Journal::start()?);
+    let result = runtime.block_on(serve(options, &journal));
+    // A name that is still being looked up must not hold up the exit.
+    runtime.shutdown_background();
+    journal.flush();
+    result
+}
+
+async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> {
+    let mut signals = Signals::new()?;
+    let origin = Origin::parse(&options.upstream).context("--upstream")?;
+    let upstream = Upstream::new(origin, options.limits)?;
+    let config = options.read_config()?;
+    let bind = |option: &str, address: SocketAddr, cap| {
+        Server::bind(address, options.limits, cap)
+            .with_context(|| format!("{option}: cannot listen on {address}"))
+    };
+    let cap = connection_cap(options, &upstream)?;
+    let front = bind("--listen", options.listen, cap)?;
+    let back = bind(
+        "--admin-listen",
+        options.admin_listen,
+        admin::MOST_CONNECTIONS,
+    )?;
+    ensure!(
+        !upstream.origin.is_at(front.address()?),
+        "--upstream is the proxy's own address"
+    );
+
+    let mut monitor = Monitor::builder(config).without_facade();
+    if options.time_consumers {
+        monitor = monitor.time_consumers();
+    }
+    if let Some(path) = &options.records {
+        monitor = monitor.log(RecordLog::open(path)?);
+    }
+    let monitor = monitor.build()?;
+
+    let (ours, admins) = (front.address()?, back.address()?);
+    // A supervisor may have closed standard output, which is no reason to stop.
+    let _ = writeln!(
+        std::io::stdout(),
+        "listening on http://{ours}\nadmin on http://{admins}"
+    );
+    let url = upstream.origin.url();
+    journal.info(format!(
+        "forwarding to {url}, for up to {}",
+        counted(cap.into(), "client")
+    ));
+
+    let (drain, draining) = watch::channel(false);
+    let (_never, not_draining) = watch::channel(false);
+    let measured = Measured {
+        layer: options.measuring.clone().layer(&monitor),
+        forwarder: Forwarder::new(upstream, Arc::clone(journal), options.include_usage),
+    };
+    let serving = tokio::spawn(front.serve(measured, draining.clone()));
+    let admin = Admin {
+        monitor: monitor.clone(),
+        draining,
+    };
+    tokio::spawn(back.serve(admin, not_draining));
+
+    while signals.next().await == Order::Reload {
+        match reload(options, &monitor) {
+            Ok(()) => journal.info("reloaded the config"),
+            Err(error) => tracing::error!("the old config stays: {error:#}"),
+        }
+    }
+    drain.send_replace(true);
+    let open = |monitor: &Monitor| counted(monitor.open_requests().len() as u64, "open request");
+    journal.info(format!("draining {}", open(&monitor)));
+    if !has_drained(serving, options, &mut signals).await {
+        tracing::warn!("cutting off {}", open(&monitor));
+    }
+    // Before the connections go, or their requests would count as cancelled by their clients.
+    monitor.shutdown().context("cannot write out the records")?;
+    journal.info("stopped");
+    Ok(())
+}
+
+fn reload(options: &Options, monitor: &Monitor) -> anyhow::Result<()> {
+    ensure!(options.config.is_some(), "there is no --config to read");
+    Ok(monitor.reload(options.read_config()?)?)
+}
+
+/// Waits for the last connection, the deadline, or a second order to stop.
+async fn has_drained(serving: JoinHandle<()>, options: &Options, signals: &mut Signals) -> bool {
+    let stopped_again = async { while signals.next().await != Order::Stop {} };
+    tokio::select! {
+        biased;
+        _ = serving => true,
+        () = tokio::time::sleep(options.limits.drain_timeout) => false,
+        () = stopped_again => false,
+    }
+}
+
+/// Each client needs two files. Running out would turn a clear refusal into failures of all kinds.
+fn connection_cap(options: &Options, upstream: &Upstream) -> anyhow::Result<u32> {
+    let idle = u32::from(upstream.reuses_connections()) * upstream::MOST_IDLE;
+    let reserved = u64::from(OTHER_FILES + admin::MOST_CONNECTIONS + 2 * server::REFUSING + idle);
+    let wanted = (options.limits.max_connections).unwrap_or(DEFAULT_MAX_CONNECTIONS);
+    let files = crate::load::allow_files(reserved + 2 * u64::from(wanted));
+    let cap = (files.saturating_sub(reserved) / 2).min(wanted.into()) as u32;
+    ensure!(
+        cap > 0,
+        "the limit of {files} open files is too low; raise it with `ulimit -n`"
+    );
+    if cap < wanted && options.limits.max_connections.is_some() {
+        tracing::warn!("the limit of {files} open files allows only {cap} connections");
+    }
+    Ok(cap)
+}

@@ -1,0 +1,182 @@
+//! Which requests are measured, in which class, and with which labels.
+
+use anyhow::{bail, ensure};
+use goodput::http::{Measure, MonitorLayer, Route};
+use goodput::wire::ReadOptions;
+use goodput::{Config, Monitor};
+use http::request::Parts;
+use http::{HeaderName, Method};
+
+use crate::args::parse;
+
+/// A label's values go on the metrics page and into the records.
+const HEADERS_WITH_KEYS: [&str; 7] = [
+    "api-key",
+    "authorization",
+    "cookie",
+    "proxy-authorization",
+    "x-amz-security-token",
+    "x-api-key",
+    "x-goog-api-key",
+];
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "What is measured, and in which class")]
+pub struct Measuring {
+    /// Also measure POST requests to this path; may be repeated
+    #[arg(long = "measure", value_name = "PATH", value_parser = path)]
+    further_paths: Vec<String>,
+
+    /// A request header that may name the class; it beats every other choice
+    #[arg(long, value_name = "HEADER", value_parser = header)]
+    class_header: Option<HeaderName>,
+
+    /// The class of calls that ask for no stream
+    #[arg(long, value_name = "NAME")]
+    non_streamed_class: Option<String>,
+
+    /// The class of requests for this model; may be repeated
+    #[arg(long, value_name = "MODEL=CLASS", value_parser = parse::pair)]
+    model_class: Vec<(String, String)>,
+
+    /// The class of requests at or below this path; may be repeated, and the longest wins
+    #[arg(long, value_name = "PATH=CLASS", value_parser = path_and_class)]
+    path_class: Vec<(String, String)>,
+
+    /// The class of embeddings and reranks [default: they are counted, but excluded]
+    #[arg(long, value_name = "NAME")]
+    embedding_class: Option<String>,
+
+    /// Take a label that the config declares from a request header; may be repeated
+    #[arg(long = "label", value_name = "NAME=HEADER", value_parser = label_and_header)]
+    labels: Vec<(String, HeaderName)>,
+
+    /// The chat template writes <think> itself, so an answer is reasoning up to </think>
+    #[arg(long)]
+    starts_in_reasoning: bool,
+}
+
+impl Measuring {
+    /// Refuses a config that lacks a class or a label that an option names.
+    pub fn check(&self, config: &Config) -> anyhow::Result<()> {
+        let named = (self.model_class.iter().map(|(_, class)| ("model", class)))
+            .chain(self.path_class.iter().map(|(_, class)| ("path", class)))
+            .chain(
+                self.non_streamed_class
+                    .iter()
+                    .map(|class| ("non-streamed", class)),
+            )
+            .chain(
+                self.embedding_class
+                    .iter()
+                    .map(|class| ("embedding", class)),
+            );
+        for (option, class) in named {
+            if config.class(class).is_none() {
+                let known: Vec<_> = config.classes().map(|(name, _)| name).collect();
+                let known = known.join(", ");
+                bail!("--{option}-class names {class:?}, but the config's classes are: {known}");
+            }
+        }
+        for (name, _) in &self.labels {
+            ensure!(
+                config.labels().any(|(declared, _)| declared == name),
+                "--label names {name:?}, but the config has no [label.{name}]"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn layer(self, monitor: &Monitor) -> MonitorLayer {
+        let options = ReadOptions::new().starts_in_reasoning(self.starts_in_reasoning);
+        let mut layer = MonitorLayer::new(monitor.clone()).read_options(options);
+        for (name, header) in &self.labels {
+            layer = layer.label_from_header(name.clone(), header.clone());
+        }
+        let classifier = Classifier::new(self, monitor.clone());
+        layer.classify(move |request| classifier.classify(request))
+    }
+}
+
+struct Classifier {
+    monitor: Monitor,
+    further_paths: Vec<String>,
+    class_header: Option<HeaderName>,
+    /// The longest path first.
+    by_path: Vec<(String, Measure)>,
+    otherwise: Measure,
+}
+
+impl Classifier {
+    fn new(options: Measuring, monitor: Monitor) -> Self {
+        let refined = |mut measure: Measure| {
+            for (model, class) in &options.model_class {
+                measure = measure.model_class(model.clone(), class.clone());
+            }
+            if let Some(class) = &options.non_streamed_class {
+                measure = measure.non_streamed_class(class.clone());
+            }
+            if let Some(class) = &options.embedding_class {
+                measure = measure.embedding_class(class.clone());
+            }
+            measure
+        };
+        let mut by_path: Vec<_> = (options.path_class.iter())
+            .map(|(path, class)| (path.clone(), refined(Measure::class(class.clone()))))
+            .collect();
+        by_path.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
+        Self {
+            monitor,
+            by_path,
+            otherwise: refined(Measure::default()),
+            further_paths: options.further_paths,
+            class_header: options.class_header,
+        }
+    }
+
+    fn classify(&self, request: &Parts) -> Measure {
+        let path = request.uri.path();
+        let is_listed = || (self.further_paths.iter()).any(|it| it == path.trim_end_matches('/'));
+        if request.method != Method::POST || (Route::of(path) == Route::Other && !is_listed()) {
+            return Measure::skip();
+        }
+        if let Some(class) = self.class_in_header(request) {
+            return Measure::class(class.to_owned()).embedding_class(class.to_owned());
+        }
+        let is_below = |above: &str| {
+            (path.strip_prefix(above)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let by_path = self.by_path.iter().find(|(above, _)| is_below(above));
+        by_path.map_or(&self.otherwise, |(_, it)| it).clone()
+    }
+
+    fn class_in_header<'a>(&self, request: &'a Parts) -> Option<&'a str> {
+        let value = request.headers.get(self.class_header.as_ref()?)?;
+        let class = str::from_utf8(value.as_bytes()).ok()?;
+        self.monitor.current_config().class(class).map(|_| class)
+    }
+}
+
+fn path(text: &str) -> Result<String, String> {
+    (text.starts_with('/') && !text.contains('?'))
+        .then(|| text.trim_end_matches('/').to_owned())
+        .ok_or_else(|| "a path starts with / and has no query".into())
+}
+
+fn header(text: &str) -> Result<HeaderName, String> {
+    let name = HeaderName::try_from(text.trim()).map_err(|_| "that is no header's name")?;
+    if HEADERS_WITH_KEYS.contains(&name.as_str()) {
+        return Err(format!("{name} holds keys, which must not be recorded"));
+    }
+    Ok(name)
+}
+
+fn path_and_class(text: &str) -> Result<(String, String), String> {
+    let (above, class) = parse::pair(text)?;
+    Ok((path(&above)?, class))
+}
+
+fn label_and_header(text: &str) -> Result<(String, HeaderName), String> {
+    let (label, name) = parse::pair(text)?;
+    Ok((label, header(&name)?))
+}

@@ -1,0 +1,27 @@
+//! A measuring proxy in front of one server, made of the library's public API alone.
+//!
+//! A request passes `server`, the library's layer (set up in `measuring`), `forward` and `upstream`.
+//! One task does all of that for a client, and its answer comes back as a `download`.
+
+mod admin;
+mod client;
+mod download;
+mod failure;
+mod forward;
+mod headers;
+mod journal;
+mod life_cycle;
+mod limits;
+mod measuring;
+mod options;
+mod origin;
+mod patience;
+mod server;
+mod signals;
+mod upload;
+mod upstream;
+mod usage;
+mod wake_filter;
+
+pub use life_cycle::run;
+pub use options::Options;

@@ -1,0 +1,69 @@
+//! What the operator chooses.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use goodput::{Config, Preset, Slo};
+
+use super::limits::Limits;
+use super::measuring::Measuring;
+use crate::args::parse;
+use crate::input::load_config;
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// The server, such as http://127.0.0.1:8000; each request's path is appended
+    #[arg(long, value_name = "URL")]
+    pub(super) upstream: String,
+
+    /// Where clients connect
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:3000", value_parser = parse::address)]
+    pub(super) listen: SocketAddr,
+
+    /// Where /metrics, /health, /snapshot and /open-requests are served
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9464", value_parser = parse::address)]
+    pub(super) admin_listen: SocketAddr,
+
+    /// Classes and their limits, as TOML, read again at SIGHUP [default: the chat preset]
+    #[arg(long, value_name = "FILE")]
+    pub(super) config: Option<PathBuf>,
+
+    /// Append one JSON line a request to this file
+    #[arg(long, value_name = "FILE")]
+    pub(super) records: Option<PathBuf>,
+
+    /// Ask OpenAI streams for their token counts; a client that did not ask does not see them
+    #[arg(long)]
+    pub(super) include_usage: bool,
+
+    /// Record how long each stream waited for its client to read
+    #[arg(long)]
+    pub(super) time_consumers: bool,
+
+    /// How many threads carry the streams
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub(super) threads: u16,
+
+    #[command(flatten)]
+    pub(super) measuring: Measuring,
+
+    #[command(flatten)]
+    pub(super) limits: Limits,
+}
+
+impl Options {
+    /// The config as its file now is, if it fits the other options.
+    pub(super) fn read_config(&self) -> anyhow::Result<Config> {
+        let config = match &self.config {
+            Some(path) => load_config(path)?,
+            None => Slo::preset(Preset::Chat).build()?.into(),
+        };
+        let file = || match &self.config {
+            Some(path) => path.display().to_string(),
+            None => "no --config is given".to_owned(),
+        };
+        self.measuring.check(&config).with_context(file)?;
+        Ok(config)
+    }
+}

@@ -1,0 +1,170 @@
+//! Accepts connections up to a cap, serves HTTP/1 on them, and drains them.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{future, io};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body::Body;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tower::BoxError;
+
+use super::client::{Client, ClientSocket};
+use super::limits::{BUFFER_BYTES, Limits};
+use super::wake_filter::WakeFilter;
+
+/// Connections over the cap that are being refused at once. Further ones wait in the backlog.
+pub const REFUSING: u32 = 16;
+/// For those, so that a few silent ones cannot keep the rest from being told.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+const BACKLOG: u32 = 4096;
+/// The pause after a failed accept, which is mostly for want of file descriptors.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
+const HEADERS_TIMED_OUT: &[u8] =
+    b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+
+/// What answers a server's requests. Each has an `Arc<Client>` in its extensions.
+pub trait Handler: Send + Sync + 'static {
+    type Body: Body<Data = Bytes, Error: Into<BoxError>> + Send;
+
+    fn handle(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+    ) -> impl Future<Output = Response<Self::Body>> + Send;
+}
+
+#[derive(Debug)]
+pub struct Server {
+    listener: TcpListener,
+    limits: Limits,
+    cap: u32,
+}
+
+impl Server {
+    pub fn bind(address: SocketAddr, limits: Limits, cap: u32) -> io::Result<Self> {
+        let socket = match address {
+            SocketAddr::V4(_) => TcpSocket::new_v4(),
+            SocketAddr::V6(_) => TcpSocket::new_v6(),
+        }?;
+        // On Windows this would let another process take the port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        Ok(Self {
+            listener: socket.listen(BACKLOG)?,
+            limits,
+            cap,
+        })
+    }
+
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.listener.local_addr()
+    }
+
+    /// Serves until `draining` is set, and then until the last connection has closed.
+    pub async fn serve(self, handler: impl Handler, mut draining: watch::Receiver<bool>) {
+        let handler = Arc::new(handler);
+        let places = Arc::new(Semaphore::new(self.cap as usize));
+        let refusals = Arc::new(Semaphore::new(REFUSING as usize));
+        let for_connections = draining.clone();
+        let accepting = async {
+            loop {
+                let (stream, address) = self.accept().await;
+                let (place, is_over_cap) = tokio::select! {
+                    biased;
+                    Ok(place) = Arc::clone(&places).acquire_owned() => (place, false),
+                    Ok(place) = Arc::clone(&refusals).acquire_owned() => (place, true),
+                    else => return,
+                };
+                let client = Client::new(address.ip(), is_over_cap);
+                let (handler, draining) = (Arc::clone(&handler), for_connections.clone());
+                tokio::spawn(self.converse(stream, client, place, handler, draining));
+            }
+        };
+        tokio::select! {
+            biased;
+            () = accepting => {}
+            _ = draining.wait_for(|&is_draining| is_draining) => {}
+        }
+        drop(self.listener);
+        let _ = places.acquire_many(self.cap).await;
+        let _ = refusals.acquire_many(REFUSING).await;
+    }
+
+    async fn accept(&self) -> (TcpStream, SocketAddr) {
+        loop {
+            match self.listener.accept().await {
+                Ok(accepted) => return accepted,
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(_) => tokio::time::sleep(ACCEPT_BACKOFF).await,
+            }
+        }
+    }
+
+    fn converse<H: Handler>(
+        &self,
+        stream: TcpStream,
+        client: Client,
+        place: OwnedSemaphorePermit,
+        handler: Arc<H>,
+        mut draining: watch::Receiver<bool>,
+    ) -> impl Future<Output = ()> + Send + use<H> {
+        let mut builder = http1::Builder::new();
+        builder
+            .timer(TokioTimer::new())
+            .header_read_timeout(self.limits.header_timeout)
+            .max_buf_size(BUFFER_BYTES);
+        if client.is_over_cap {
+            builder
+                .keep_alive(false)
+                .header_read_timeout(self.limits.header_timeout.min(REFUSAL_TIMEOUT));
+        }
+        let client = Arc::new(client);
+        let socket = ClientSocket::new(
+            stream,
+            Arc::clone(&client),
+            self.limits.client_timeout,
+            place,
+        );
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(Arc::clone(&client));
+            let handler = Arc::clone(&handler);
+            // Boxed, or hyper would keep room for this future as long as the answer streams.
+            Box::pin(async move { Ok::<_, Infallible>(handler.handle(request).await) })
+        });
+        let mut connection = builder
+            .serve_connection(TokioIo::new(socket), service)
+            .with_upgrades();
+
+        async move {
+            let mut drain = std::pin::pin!(async { drop(draining.wait_for(|&is| is).await) });
+            // Its lock is shared by all connections, and is not to be taken for every token.
+            let mut filter = WakeFilter::new();
+            let result = tokio::select! {
+                biased;
+                result = &mut connection => result,
+                () = future::poll_fn(|cx| filter.poll(cx, |cx| drain.as_mut().poll(cx))) => {
+                    std::pin::Pin::new(&mut connection).graceful_shutdown();
+                    (&mut connection).await
+                }
+            };
+            if !result.is_err_and(|error| error.is_timeout()) {
+                return;
+            }
+            // An idle client gets no answer, which it could take for that of its next request.
+            let parts = connection.into_parts();
+            let unfinished = parts.filter(|parts| !parts.read_buf.is_empty());
+            if let Some(mut socket) = unfinished.map(|parts| parts.io.into_inner()) {
+                let _ = socket.write_all(HEADERS_TIMED_OUT).await;
+            }
+        }
+    }
+}

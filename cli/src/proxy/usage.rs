@@ -1,0 +1,242 @@
+//! `--include-usage`: asks an OpenAI stream for its token counts, and keeps them from a client that
+//! did not ask.
+
+use std::collections::HashMap;
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::Response;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http_body::{Body, Frame, SizeHint};
+use memchr::memmem;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+/// An unfinished event that is longer cannot be the usage, and is passed on.
+const LONGEST_USAGE_EVENT: usize = 8 << 10;
+
+/// Only these routes have `stream_options.include_usage`. The other formats always report counts.
+pub fn applies_to(path: &str) -> bool {
+    path.trim_end_matches('/').ends_with("/completions")
+}
+
+/// Sets `stream_options.include_usage` in a request for a stream, and says whether that was needed.
+///
+/// No other byte changes. A body that is not what it should be is left for the upstream to refuse.
+pub fn ask(body: &mut Vec<u8>) -> bool {
+    let Some((place, text)) = edit_that_asks(body) else {
+        return false;
+    };
+    body.splice(place, text.into_bytes());
+    true
+}
+
+fn edit_that_asks(body: &[u8]) -> Option<(std::ops::Range<usize>, String)> {
+    let fields: HashMap<String, &RawValue> = serde_json::from_slice(body).ok()?;
+    if fields.get("stream")?.get() != "true" {
+        return None;
+    }
+    let Some(given) = fields.get("stream_options").map(|given| given.get()) else {
+        let end = memchr::memrchr(b'}', body)?;
+        let field = r#","stream_options":{"include_usage":true}"#;
+        return Some((end..end, field.to_owned()));
+    };
+    let options: Option<Map<String, Value>> = serde_json::from_str(given).ok()?;
+    let mut options = options.unwrap_or_default();
+    let before = options.insert("include_usage".into(), true.into());
+    let start = given.as_ptr().addr() - body.as_ptr().addr();
+    matches!(before, None | Some(Value::Null | Value::Bool(false)))
+        .then(|| (start..start + given.len(), Value::from(options).to_string()))
+}
+
+/// In a response's extensions, says that its usage was asked for by the proxy.
+#[derive(Clone, Copy, Debug)]
+pub struct Unasked;
+
+/// A body without the usage event that its client did not ask for. That event has no choices, and
+/// much code reads `choices[0]` of every event.
+#[derive(Debug)]
+pub struct WithoutUsage<B> {
+    inner: B,
+    filter: Option<EventFilter>,
+    /// Kept while the last bytes before them go out.
+    trailers: Option<Frame<Bytes>>,
+}
+
+impl<B> WithoutUsage<B> {
+    pub fn wrap(mut response: Response<B>) -> Response<Self> {
+        let headers = response.headers();
+        let is_filtered = response.extensions().get::<Unasked>().is_some()
+            && !headers.contains_key(CONTENT_ENCODING)
+            && (headers.get(CONTENT_TYPE))
+                .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+        if is_filtered {
+            response.headers_mut().remove(CONTENT_LENGTH);
+        }
+        response.map(|inner| Self {
+            inner,
+            filter: is_filtered.then(EventFilter::default),
+            trailers: None,
+        })
+    }
+}
+
+impl<B: Body<Data = Bytes> + Unpin> Body for WithoutUsage<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let this = self.get_mut();
+        if let Some(trailers) = this.trailers.take() {
+            return Poll::Ready(Some(Ok(trailers)));
+        }
+        let frame = ready!(Pin::new(&mut this.inner).poll_frame(cx)).transpose()?;
+        let Some(filter) = &mut this.filter else {
+            return Poll::Ready(frame.map(Ok));
+        };
+        let data = match frame.map(Frame::into_data) {
+            Some(Ok(data)) => filter.pass(data),
+            end => {
+                this.trailers = end.and_then(Result::err);
+                let rest = mem::take(&mut filter.unfinished);
+                this.filter = None;
+                rest.into()
+            }
+        };
+        Poll::Ready(Some(Ok(Frame::data(data))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.filter.is_none() && self.trailers.is_none() && self.inner.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self.filter {
+            Some(_) => SizeHint::default(),
+            None => self.inner.size_hint(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+struct EventFilter {
+    /// The start of an event, which no client could use before its end.
+    unfinished: Vec<u8>,
+}
+
+impl EventFilter {
+    fn pass(&mut self, data: Bytes) -> Bytes {
+        if self.unfinished.is_empty() && data.ends_with(b"\n\n") && !mentions_counts(&data) {
+            return data;
+        }
+        // The blank line may have begun in the bytes before.
+        let searched = self.unfinished.len().saturating_sub(2);
+        self.unfinished.extend_from_slice(&data);
+        let (mut passed, mut start) = (Vec::new(), 0);
+        for end in memchr::memchr_iter(b'\n', &self.unfinished[searched..]) {
+            let event = &self.unfinished[start..=searched + end];
+            if event.ends_with(b"\n\n") || event.ends_with(b"\n\r\n") {
+                if !is_usage_alone(event) {
+                    passed.extend_from_slice(event);
+                }
+                start += event.len();
+            }
+        }
+        self.unfinished.drain(..start);
+        if self.unfinished.len() > LONGEST_USAGE_EVENT {
+            passed.extend(mem::take(&mut self.unfinished));
+        }
+        passed.into()
+    }
+}
+
+fn mentions_counts(bytes: &[u8]) -> bool {
+    memmem::find(bytes, b"_tokens\"").is_some()
+}
+
+fn is_usage_alone(event: &[u8]) -> bool {
+    let data = event
+        .strip_prefix(b"data:")
+        .filter(|_| mentions_counts(event));
+    let Some(Ok(event)) = data.map(serde_json::from_slice::<Value>) else {
+        return false;
+    };
+    event["usage"].is_object()
+        && event["error"].is_null()
+        && event["choices"].as_array().is_some_and(Vec::is_empty)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn asked(body: &str) -> Option<String> {
+        let mut bytes = body.as_bytes().to_vec();
+        let is_changed = ask(&mut bytes);
+        assert_eq!(is_changed, bytes != body.as_bytes());
+        is_changed.then(|| String::from_utf8(bytes).unwrap())
+    }
+
+    #[test]
+    fn only_the_option_changes() {
+        let wanted = r#""stream_options":{"include_usage":true}"#;
+        assert_eq!(
+            asked("{\"seed\": 1e400, \"p\":\"}\", \"stream\" : true }\n").unwrap(),
+            format!("{{\"seed\": 1e400, \"p\":\"}}\", \"stream\" : true ,{wanted}}}\n")
+        );
+        for options in ["null", "{ }", r#"{"include_usage": false}"#] {
+            let body = format!(r#"{{"stream_options":{options},"stream":true}}"#);
+            let changed = format!(r#"{{{wanted},"stream":true}}"#);
+            assert_eq!(asked(&body).unwrap(), changed);
+        }
+        let other = asked(r#"{"stream":true,"stream_options":{"x":1}}"#).unwrap();
+        assert!(other.contains(r#""x":1"#) && other.contains(r#""include_usage":true"#));
+    }
+
+    #[test]
+    fn other_bodies_are_left_alone() {
+        for body in [
+            r#"{"stream":true,"stream_options":{"include_usage":true}}"#,
+            r#"{"stream":true,"stream_options":7}"#,
+            r#"{"stream":false}"#,
+            r#"{"messages":[{"stream":true}]}"#,
+            r#"{"stream":true"#,
+            "[true]",
+        ] {
+            assert_eq!(asked(body), None, "{body}");
+        }
+    }
+
+    #[test]
+    fn only_the_usage_event_goes_however_the_stream_is_split() {
+        for end in ["\n\n", "\r\n\r\n"] {
+            let counts = r#""usage":{"prompt_tokens":3}"#;
+            let before = format!(
+                ": ping{end}data: {{\"choices\":[]}}{end}data: {{\"choices\":[{{}}],{counts}}}{end}"
+            );
+            let after = format!("data: [DONE]{end}");
+            let stream = format!("{before}data: {{\"choices\": [],{counts}}}{end}{after}");
+            for size in 1..=stream.len() {
+                let mut filter = EventFilter::default();
+                let pieces = stream.as_bytes().chunks(size).map(Bytes::copy_from_slice);
+                let passed: Vec<u8> = pieces.flat_map(|piece| filter.pass(piece)).collect();
+                assert_eq!(passed, format!("{before}{after}").as_bytes(), "{size}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_endless_event_is_not_held() {
+        let mut filter = EventFilter::default();
+        let passed: usize = (0..100)
+            .map(|_| filter.pass(vec![b'x'; 1000].into()).len())
+            .sum();
+        assert!(filter.unfinished.len() <= LONGEST_USAGE_EVENT);
+        assert_eq!(passed + filter.unfinished.len(), 100_000);
+    }
+}

@@ -1,0 +1,85 @@
+use goodput::{ManualClock, Monitor, Preset, Slo};
+
+use super::*;
+
+/// A process with the chat preset, and its clock.
+pub struct Service(pub Monitor, ManualClock);
+
+impl Service {
+    pub fn new() -> Self {
+        let clock = ManualClock::new();
+        let slo = Slo::preset(Preset::Chat).build().unwrap();
+        let monitor = Monitor::builder(slo).without_facade().clock(clock.clone());
+        Self(monitor.build().unwrap(), clock)
+    }
+
+    pub fn serve(&self, requests: usize, ttft_ms: u64) -> &Self {
+        for _ in 0..requests {
+            let mut tracker = self.0.start();
+            self.1.advance(Duration::from_millis(ttft_ms));
+            tracker.tokens(1);
+            tracker.finish(Outcome::Completed);
+        }
+        self
+    }
+
+    pub fn read(&self) -> anyhow::Result<Reading> {
+        Ok(Reading {
+            snapshot: self.0.snapshot(),
+            open: self.0.open_requests(),
+        })
+    }
+}
+
+pub fn fleet_of(readings: Vec<anyhow::Result<Reading>>) -> Fleet {
+    let mut fleet = Fleet::new((0..readings.len()).map(|n| format!("p{n}")).collect());
+    let at = Instant::now();
+    fleet.update(Round { at, readings });
+    fleet
+}
+
+#[test]
+fn attainment_weighs_each_process_by_its_requests() {
+    let (busy, slow) = (Service::new(), Service::new());
+    let fleet = fleet_of(vec![busy.serve(95, 10).read(), slow.serve(5, 2000).read()]);
+    let class = &fleet.classes["default"];
+    let (attainment, burn) = class.attainment_and_burn("5m").unwrap();
+    assert!((attainment - 0.95).abs() < 1e-9 && (burn - 5.0).abs() < 1e-9);
+    assert!(class.latency(Objective::Ttft).unwrap().p50 > Duration::from_millis(1900));
+    assert_eq!(class.limit(Objective::Ttft), Some(Duration::from_secs(1)));
+}
+
+#[test]
+fn too_few_requests_and_a_process_that_is_down_are_unknown() {
+    let service = Service::new();
+    let mut fleet = fleet_of(vec![service.serve(3, 10).read()]);
+    assert_eq!(fleet.classes["default"].attainment_and_burn("5m"), None);
+
+    for (reading, is_known) in [
+        (service.serve(30, 10).read(), true),
+        (Err(anyhow::anyhow!("refused")), false),
+    ] {
+        let (at, readings) = (Instant::now(), vec![reading]);
+        fleet.update(Round { at, readings });
+        let class = &fleet.classes["default"];
+        assert_eq!(class.attainment_and_burn("5m").is_some(), is_known);
+        assert_eq!(class.in_flight().is_some(), is_known);
+    }
+    assert_eq!(fleet.problems().collect::<Vec<_>>(), ["p0: refused"]);
+}
+
+#[test]
+fn recent_failures_survive_a_restart_and_then_age() {
+    let (first, second, start) = (Service::new(), Service::new(), Instant::now());
+    let mut fleet = Fleet::new(vec!["p".into()]);
+    let mut after = |seconds, reading| {
+        let (at, readings) = (start + Duration::from_secs(seconds), vec![reading]);
+        fleet.update(Round { at, readings });
+        let failing = fleet.classes["default"].failing();
+        (failing[0].what, failing[0].recently, failing[0].ever)
+    };
+    assert_eq!(after(0, first.serve(7, 2000).read()), ("ttft", 0, 7));
+    assert_eq!(after(10, first.serve(2, 2000).read()), ("ttft", 2, 9));
+    assert_eq!(after(20, second.serve(3, 2000).read()), ("ttft", 5, 3));
+    assert_eq!(after(75, second.read()), ("ttft", 3, 3));
+}
