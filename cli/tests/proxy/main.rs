@@ -1,0 +1,9 @@
+//! `goodput proxy` as a process. Each test plays both the client and the upstream, step by step.
+#![cfg(unix)]
+
+mod endings;
+mod forwarding;
+mod life_cycle;
+mod measuring;
+mod rig;
+mod top;
