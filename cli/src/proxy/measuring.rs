@@ -27,7 +27,7 @@ pub struct Measuring {
     #[arg(long = "measure", value_name = "PATH", value_parser = path)]
     further_paths: Vec<String>,
 
-    /// A request header that may name the class; it beats every other choice
+    /// A request header that may name the class of a call that generates; it beats every other choice
     #[arg(long, value_name = "HEADER", value_parser = header)]
     class_header: Option<HeaderName>,
 
@@ -136,12 +136,17 @@ impl Classifier {
 
     fn classify(&self, request: &Parts) -> Measure {
         let path = request.uri.path();
+        let route = Route::of(path);
         let is_listed = || (self.further_paths.iter()).any(|it| it == path.trim_end_matches('/'));
-        if request.method != Method::POST || (Route::of(path) == Route::Other && !is_listed()) {
+        if request.method != Method::POST || (route == Route::Other && !is_listed()) {
             return Measure::skip();
         }
+        // A gateway may set the header on every call, and embeddings must not flatter its class.
+        if route == Route::Embedding {
+            return self.otherwise.clone();
+        }
         if let Some(class) = self.class_in_header(request) {
-            return Measure::class(class.to_owned()).embedding_class(class.to_owned());
+            return Measure::class(class.to_owned());
         }
         let is_below = |above: &str| {
             (path.strip_prefix(above)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
