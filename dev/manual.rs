@@ -20,6 +20,7 @@ pages! {
     metrics: "../docs/metrics.md",
     objectives: "../docs/objectives.md",
     services: "../docs/services.md",
+    top: "../docs/top.md",
 
     grpc_call: "../src/grpc/samples/call.md",
     http_client: "../src/http/samples/client.md",
