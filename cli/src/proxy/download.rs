@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use goodput::RequestHandle;
+use goodput_tail::Permit;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
@@ -24,6 +25,7 @@ pub struct Download {
     failure: Option<Failure>,
     request: Option<RequestHandle>,
     journal: Arc<Journal>,
+    permit: Option<Permit>,
 }
 
 struct Source {
@@ -58,7 +60,13 @@ impl Download {
             failure: None,
             request,
             journal,
+            permit: None,
         }
+    }
+
+    /// Keeps the request's place on the upstream for as long as its connection.
+    pub fn hold(&mut self, permit: Option<Permit>) {
+        self.permit = permit;
     }
 }
 

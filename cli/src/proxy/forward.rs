@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use goodput::RequestHandle;
 use goodput::http::{HttpHandle, RequestBody};
+use goodput_tail::Admission;
 use http::header::{
     ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, EXPECT, HOST, LOCATION, TE, TRANSFER_ENCODING,
     UPGRADE,
@@ -39,15 +40,22 @@ pub struct Forwarder {
     upstream: Arc<Upstream>,
     journal: Arc<Journal>,
     asks_for_usage: bool,
+    admission: Option<Admission>,
     holding_budget: Arc<Semaphore>,
 }
 
 impl Forwarder {
-    pub fn new(upstream: Upstream, journal: Arc<Journal>, asks_for_usage: bool) -> Self {
+    pub fn new(
+        upstream: Upstream,
+        journal: Arc<Journal>,
+        asks_for_usage: bool,
+        admission: Option<Admission>,
+    ) -> Self {
         Self {
             upstream: Arc::new(upstream),
             journal,
             asks_for_usage,
+            admission,
             holding_budget: Arc::new(Semaphore::new(HOLDING_BUDGET_BYTES)),
         }
     }
@@ -88,20 +96,42 @@ impl Forwarder {
     ) -> Result<Response<Reply>, Failure> {
         if let Some(client) = head.extensions.get::<Arc<Client>>() {
             client.begin(request);
+            // It is about to be refused, and must not wait in a queue for that.
+            if client.is_over_cap {
+                return self.forward(head, upload, Some(request)).await;
+            }
         }
         // Java's client offers `h2c` with every request, and a tunnel could not be measured.
         head.headers.remove(UPGRADE);
         headers::accept_only_gzip(&mut head.headers);
 
+        let may_ask = self.asks_for_usage && usage::applies_to(head.uri.path());
         let mut has_asked = false;
-        if self.asks_for_usage && usage::applies_to(head.uri.path()) {
-            has_asked = (upload.hold(&self.holding_budget).await?).is_some_and(usage::ask);
+        // Admission needs the class, which the body may decide. And hyper notices that a client has
+        // left the queue only once its body is read.
+        if may_ask || self.admission.is_some() {
+            let body = upload.hold(&self.holding_budget).await?;
+            has_asked = may_ask && body.is_some_and(usage::ask);
         }
         if has_asked {
             head.headers.remove(CONTENT_LENGTH);
             head.headers.insert(ACCEPT_ENCODING, headers::IDENTITY);
         }
+        let permit = match &self.admission {
+            None => None,
+            Some(admission) => match admission.admit(request).await {
+                Ok(permit) => Some(permit),
+                Err(refused) => {
+                    upload.discard(DISCARD_TIMEOUT).await;
+                    return Ok(refused.response().map(Either::Left));
+                }
+            },
+        };
+
         let mut response = self.forward(head, upload, Some(request)).await?;
+        if let Either::Right(download) = response.body_mut() {
+            download.hold(permit);
+        }
         if has_asked {
             response.extensions_mut().insert(usage::Unasked);
         }

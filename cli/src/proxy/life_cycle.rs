@@ -92,6 +92,7 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
         monitor = monitor.log(RecordLog::open(path)?);
     }
     let monitor = monitor.build()?;
+    let admission = options.admission(&monitor)?;
 
     let (ours, admins) = (front.address()?, back.address()?);
     // A supervisor may have closed standard output, which is no reason to stop.
@@ -109,7 +110,12 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
     let (_never, not_draining) = watch::channel(false);
     let measured = Measured {
         layer: options.measuring.clone().layer(&monitor),
-        forwarder: Forwarder::new(upstream, Arc::clone(journal), options.include_usage),
+        forwarder: Forwarder::new(
+            upstream,
+            Arc::clone(journal),
+            options.include_usage,
+            admission,
+        ),
     };
     let serving = tokio::spawn(front.serve(measured, draining.clone()));
     let admin = Admin {

@@ -4,7 +4,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use goodput::{Config, Preset, Slo};
+use goodput::{Config, Monitor, Preset, Slo};
+use goodput_tail::Admission;
 
 use super::limits::Limits;
 use super::measuring::Measuring;
@@ -37,6 +38,19 @@ pub struct Options {
     #[arg(long)]
     pub(super) include_usage: bool,
 
+    /// Under overload, queue briefly and answer 429 to requests that could not be on time
+    #[arg(long)]
+    admit: bool,
+
+    /// With --admit, classes in order of priority, such as chat,batch [default: all are equal]
+    #[arg(
+        long,
+        value_name = "CLASSES",
+        value_delimiter = ',',
+        requires = "admit"
+    )]
+    priority: Vec<String>,
+
     /// Record how long each stream waited for its client to read
     #[arg(long)]
     pub(super) time_consumers: bool,
@@ -53,6 +67,12 @@ pub struct Options {
 }
 
 impl Options {
+    pub(super) fn admission(&self, monitor: &Monitor) -> anyhow::Result<Option<Admission>> {
+        let order = self.priority.iter().map(|class| class.trim());
+        let admission = (self.admit).then(|| Admission::new(monitor).priority(order));
+        admission.transpose().context("--priority")
+    }
+
     /// The config as its file now is, if it fits the other options.
     pub(super) fn read_config(&self) -> anyhow::Result<Config> {
         let config = match &self.config {

@@ -147,6 +147,10 @@ fn bad_options_name_their_cause() {
         (format!("{up} --label tenant=x-tenant"), "[label.tenant]"),
         (format!("{up} --label tenant=Authorization"), "holds keys"),
         (format!("{up} --path-class v1=default"), "starts with /"),
+        (
+            format!("{up} --listen 0 --admin-listen 0 --admit --priority gold"),
+            "gold",
+        ),
         (format!("{up} --silence-timeout 0s"), "zero"),
     ] {
         let output = goodput(&format!("proxy {options}")).output().unwrap();

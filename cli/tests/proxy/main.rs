@@ -1,6 +1,7 @@
 //! `goodput proxy` as a process. Each test plays both the client and the upstream, step by step.
 #![cfg(unix)]
 
+mod admission;
 mod endings;
 mod forwarding;
 mod life_cycle;
