@@ -53,6 +53,8 @@ Examples:
     goodput sim --rate 1 --turns 5 --turn-pause 10s --system-tokens 2000 --prefix-cache
   How long do a reasoning model's users wait for an answer?
     goodput sim --rate 2 --reasoning-tokens mean=800 --slo ttfa=20s,reader_wait=1s
+  What does admission control save at twice the capacity?
+    goodput sim --rate 29 --slo ttft=1s,tpot=40ms --admit
   Serve the model as an endpoint:
     goodput sim --listen 127.0.0.1:8000";
 

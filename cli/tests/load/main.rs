@@ -1,5 +1,6 @@
 //! `goodput sim` and `goodput bench`, run as a user runs them.
 
+mod admit;
 mod bench;
 mod bodies;
 mod capacity;

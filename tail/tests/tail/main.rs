@@ -6,10 +6,18 @@ mod cases;
 mod gauge;
 mod hedge;
 mod objectives;
+mod overload;
 mod properties;
 mod script;
 mod sockets;
 mod timeouts;
+
+#[path = "../../../cli/src/load/sim/engine/mod.rs"]
+#[allow(dead_code, unused_imports)]
+mod engine;
+#[path = "../../benches/admission/rig/mod.rs"]
+mod rig;
+use rig::args;
 
 #[path = "../../examples/hedging/play/mod.rs"]
 mod play;

@@ -8,7 +8,8 @@ mod virtual_time;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use goodput::{RequestHandle, Usage};
+use goodput::{Monitor, RequestHandle, Usage};
+use goodput_tail::Admission;
 use rand::rngs::ChaCha8Rng;
 
 use self::engine::{Model, Prefill};
@@ -26,6 +27,10 @@ pub struct Simulator {
     /// Write this many tokens of reasoning before each answer: 500, 200..900 or mean=800
     #[arg(long, value_name = "LENGTHS")]
     reasoning_tokens: Option<Lengths>,
+
+    /// Put admission control in front, which refuses requests that could not be on time
+    #[arg(long)]
+    admit: bool,
 }
 
 /// The size of one request, in tokens.
@@ -83,7 +88,12 @@ impl Simulator {
         let mut settings = self.model.settings();
         let reasoning = self.reasoning_tokens.map(|lengths| lengths.to_string());
         settings.extend(reasoning.map(|lengths| ("reasoning_tokens", lengths)));
+        settings.extend(self.admit.then(|| ("admit", "yes".to_owned())));
         settings
+    }
+
+    fn admission(&self, monitor: &Monitor) -> Option<Admission> {
+        self.admit.then(|| Admission::new(monitor))
     }
 }
 

@@ -13,6 +13,7 @@ use axum::{Extension, Json, Router};
 use bytes::Bytes;
 use goodput::http::{HttpHandle, MonitorLayer};
 use goodput::{Monitor, RequestHandle};
+use goodput_tail::AdmissionLayer;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use rand::rngs::ChaCha8Rng;
@@ -136,10 +137,14 @@ fn routes(service: Service, monitor: &Monitor) -> anyhow::Result<Router> {
         );
         refusal(StatusCode::NOT_FOUND, message)
     };
+    let mut chat = post(chat);
+    if let Some(admission) = service.simulator.admission(monitor) {
+        chat = chat.route_layer(AdmissionLayer::new(admission));
+    }
     Ok(Router::new()
         .route(
             "/v1/chat/completions",
-            post(chat).route_layer(MonitorLayer::new(monitor.clone())),
+            chat.route_layer(MonitorLayer::new(monitor.clone())),
         )
         .route("/v1/models", get(models))
         .route("/metrics", get(metrics))

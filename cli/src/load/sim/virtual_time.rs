@@ -1,10 +1,12 @@
 //! Runs the model as fast as it can be computed, on a clock that jumps from event to event.
 
 use std::cell::RefCell;
+use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::ensure;
 use goodput::{Finish, ManualClock, Monitor, Outcome, Tracker, Usage};
+use goodput_tail::{Admission, Admit, Permit};
 use rand::rngs::ChaCha8Rng;
 
 use super::engine::{Blocks, Fleet, Job, Listener, Prefill};
@@ -13,6 +15,9 @@ use crate::args::parse;
 use crate::load::traffic::{Agenda, MAX_REQUESTS, Purpose, Text, Turn, Used, random, texts_of};
 use crate::load::{Recorder, RunNotes, Subject, Traffic};
 use crate::render::progress;
+
+/// Requests that wait for admission are checked at every event, and at least this often.
+const CHECK_EVERY: Duration = Duration::from_millis(10);
 
 /// What a conversation has said so far.
 #[derive(Default)]
@@ -32,6 +37,7 @@ struct User<'a> {
     usage: Usage,
     turn: Box<Turn<History>>,
     endings: &'a Endings,
+    permit: Option<Permit>,
 }
 
 impl User<'_> {
@@ -85,10 +91,13 @@ impl Subject for Simulator {
     ) -> anyhow::Result<RunNotes> {
         let clock = ManualClock::new();
         let endings = Endings::default();
+        let monitor = recorder.monitor().clock(clock.clone()).build()?;
         let simulation = Simulation {
             simulator: self,
             recorder,
-            monitor: recorder.monitor().clock(clock.clone()).build()?,
+            admission: self.admission(&monitor),
+            waiting: Vec::new(),
+            monitor,
             clock,
             now: Duration::ZERO,
             agenda: Agenda::new(traffic, Used::default())?,
@@ -106,6 +115,8 @@ impl Subject for Simulator {
 struct Simulation<'a> {
     simulator: &'a Simulator,
     recorder: &'a Recorder,
+    admission: Option<Admission>,
+    waiting: Vec<(Admit, Job, User<'a>)>,
     monitor: Monitor,
     clock: ManualClock,
     now: Duration,
@@ -123,18 +134,23 @@ impl Simulation<'_> {
         let bar = progress::bar(1000, name);
         loop {
             let arrival = self.agenda.peek().map(|(due, _)| due);
-            let Some(next) = arrival.into_iter().chain(self.fleet.next_due()).min() else {
+            let step = self.fleet.next_due();
+            let check = (!self.waiting.is_empty()).then(|| self.now + CHECK_EVERY);
+            let Some(next) = [arrival, step, check].into_iter().flatten().min() else {
                 break;
             };
             self.clock.advance(next - self.now);
             self.now = next;
             // An arrival goes before a step that is due at the same instant.
-            if arrival != Some(next) {
-                self.fleet.run_next();
-            } else if let Some(turn) = self.agenda.pop() {
+            if arrival == Some(next)
+                && let Some(turn) = self.agenda.pop()
+            {
                 self.arrive(turn)?;
                 bar.set_position(self.agenda.progress(self.now));
+            } else if step == Some(next) {
+                self.fleet.run_next();
             }
+            self.check_waiting();
             self.take_endings();
         }
         let refused =
@@ -170,13 +186,20 @@ impl Simulation<'_> {
             usage: Usage::new(),
             turn: Box::new(turn),
             endings: self.endings,
+            permit: None,
         };
         match asked {
             Ok((shape, job)) => {
                 (user.reasoning_left, user.usage) = (shape.reasoning, shape.usage());
                 let prompt = Usage::new().input(shape.prompt.into());
                 user.tracker.handle().set_usage(prompt);
-                self.fleet.submit(self.now, job, user);
+                match &self.admission {
+                    Some(admission) => {
+                        let place = admission.admit(user.tracker.handle());
+                        self.waiting.push((place, job, user));
+                    }
+                    None => self.fleet.submit(self.now, job, user),
+                }
             }
             Err(cause) => {
                 self.first_refusal.get_or_insert(cause);
@@ -184,6 +207,19 @@ impl Simulation<'_> {
             }
         }
         Ok(())
+    }
+
+    fn check_waiting(&mut self) {
+        for (mut place, job, mut user) in std::mem::take(&mut self.waiting) {
+            match place.check() {
+                Poll::Ready(Ok(permit)) => {
+                    user.permit = Some(permit);
+                    self.fleet.submit(self.now, job, user);
+                }
+                Poll::Ready(Err(_)) => user.end(Outcome::Rejected),
+                Poll::Pending => self.waiting.push((place, job, user)),
+            }
+        }
     }
 
     /// Adds the turn's question, and the answer that it will get, to its history.

@@ -1,0 +1,117 @@
+use std::time::Duration;
+
+use clap::Parser;
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use rand_distr::{Exp, LogNormal};
+
+use crate::engine::Model;
+
+/// A server and its traffic. Lengths and arrivals are distributed as `goodput sim`'s defaults.
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    /// The server, as flags of `goodput sim`.
+    pub flags: String,
+    pub rate: f64,
+    pub seconds: f64,
+    /// Requests that arrive earlier are played, but not counted.
+    pub counted_from: f64,
+    pub change: Change,
+    pub odd: Odd,
+    pub batch_share: f64,
+}
+
+/// One tenant's requests, which are not counted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Odd {
+    None,
+    /// This share of requests has a prompt of this many tokens.
+    HugePrompts(f64, u32),
+    /// One request in five is read at five tokens a second.
+    SlowReaders,
+}
+
+/// What happens to the server's speed. The model keeps a time of its own, which runs faster or slower.
+#[derive(Clone, Copy, Debug)]
+pub enum Change {
+    None,
+    Speed { at: f64, factor: f64 },
+    Frozen { at: f64, until: f64 },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    pub at: Duration,
+    pub prompt: u32,
+    pub output: u32,
+    pub is_batch: bool,
+    pub is_odd: bool,
+    pub reads_slowly: bool,
+}
+
+impl Scenario {
+    pub fn new(flags: &str, rate: f64, seconds: f64) -> Self {
+        Self {
+            flags: flags.to_owned(),
+            rate,
+            seconds,
+            counted_from: 0.0,
+            change: Change::None,
+            odd: Odd::None,
+            batch_share: 0.0,
+        }
+    }
+
+    pub(super) fn model(&self) -> Model {
+        #[derive(Parser)]
+        struct Flags {
+            #[command(flatten)]
+            model: Model,
+        }
+        Flags::parse_from(["sim"].into_iter().chain(self.flags.split_whitespace())).model
+    }
+
+    pub(super) fn arrivals(&self, seed: u64) -> impl Iterator<Item = Arrival> + use<> {
+        const SIGMA: f64 = 0.6;
+        let outputs = LogNormal::new(220f64.ln() - SIGMA * SIGMA / 2.0, SIGMA).unwrap();
+        let gaps = Exp::new(self.rate).unwrap();
+        let (odd, batch_share, seconds) = (self.odd, self.batch_share, self.seconds);
+        let (mut random, mut at) = (ChaCha8Rng::seed_from_u64(seed), 0.0);
+        std::iter::from_fn(move || {
+            at += random.sample(gaps);
+            let (usual, draw) = (random.random_range(300..=1700), random.random::<f64>());
+            let (is_odd, prompt) = match odd {
+                Odd::HugePrompts(share, tokens) if draw < share => (true, tokens),
+                _ => (odd == Odd::SlowReaders && draw < 0.2, usual),
+            };
+            (at < seconds).then(|| Arrival {
+                at: Duration::from_secs_f64(at),
+                prompt,
+                output: (random.sample(outputs).round() as u32).max(1),
+                is_batch: random.random_bool(batch_share),
+                is_odd,
+                reads_slowly: is_odd && odd == Odd::SlowReaders,
+            })
+        })
+    }
+}
+
+impl Change {
+    pub(super) fn server_time(self, real: Duration) -> Duration {
+        let time = real.as_secs_f64();
+        Duration::from_secs_f64(match self {
+            Self::Speed { at, factor } if time > at => at + (time - at) * factor,
+            Self::Frozen { at, until } if time > at => at + (time - until).max(0.0),
+            _ => return real,
+        })
+    }
+
+    pub(super) fn real_time(self, server: Duration) -> Duration {
+        let time = server.as_secs_f64();
+        Duration::from_secs_f64(match self {
+            Self::Speed { at, factor } if time > at => at + (time - at) / factor,
+            Self::Frozen { at, until } if time >= at => until + (time - at),
+            _ => return server,
+        })
+    }
+}

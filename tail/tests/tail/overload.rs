@@ -1,0 +1,122 @@
+//! A quick part of the benchmark `admission`, on `goodput sim`'s step model.
+
+use std::time::Duration;
+
+use goodput_tail::Admission;
+
+use crate::rig::{Change, Fixed, Odd, Played, Scenario, Tally, play};
+
+const SEEDS: u64 = 2;
+
+/// Servers with their capacity, and the best fixed limit that the benchmark finds for each.
+const SERVERS: [(&str, f64, usize); 3] = [
+    ("--cap 32", 9.6, 32),
+    ("--cap 96", 14.4, 96),
+    ("--cap 1000000", 15.3, 132),
+];
+
+fn admitted(scenario: &Scenario) -> Played {
+    play(scenario, SEEDS, Admission::new)
+}
+
+fn limited_to(limit: usize, scenario: &Scenario) -> Tally {
+    let fixed = Fixed::new(limit, Duration::from_millis(500));
+    play(scenario, SEEDS, |_| fixed).chat
+}
+
+#[track_caller]
+fn assert_share(part: u64, whole: u64, least: f64, scenario: &Scenario) {
+    assert!(
+        whole > 0 && part as f64 >= least * whole as f64,
+        "{part} of {whole}: {scenario:?}"
+    );
+}
+
+#[test]
+fn twice_the_capacity_is_served_nearly_as_well_as_by_the_best_fixed_limit() {
+    for (flags, capacity, limit) in SERVERS {
+        let scenario = Scenario::new(flags, 2.0 * capacity, 60.0);
+        let (ours, best) = (admitted(&scenario).chat, limited_to(limit, &scenario));
+        assert_share(ours.good, best.good, 0.93, &scenario);
+        assert_share(ours.good_tokens, best.good_tokens, 0.95, &scenario);
+        assert_share(ours.good, ours.admitted, 0.97, &scenario);
+    }
+}
+
+#[test]
+fn without_control_twice_the_capacity_serves_nobody() {
+    let mut scenario = Scenario::new("--cap 32", 20.0, 20.0);
+    scenario.counted_from = 10.0;
+    let none = play(&scenario, SEEDS, |_| Fixed::NO_CONTROL).chat;
+    assert_eq!((none.good, none.admitted), (0, none.sent));
+}
+
+#[test]
+fn nobody_is_refused_at_70_percent_from_a_cold_start() {
+    let fleet = ("--cap 32 --replicas 8", 77.0, 0);
+    for (flags, capacity, _) in SERVERS.into_iter().chain([fleet]) {
+        let ours = admitted(&Scenario::new(flags, 0.7 * capacity, 20.0)).chat;
+        assert_eq!(ours.admitted, ours.sent, "{flags}");
+    }
+}
+
+#[test]
+fn it_follows_a_change_of_speed_and_recovers_from_a_freeze() {
+    let speed = |factor| Change::Speed { at: 15.0, factor };
+    let frozen = Change::Frozen {
+        at: 10.0,
+        until: 35.0,
+    };
+    for (flags, rate, change, best_limit) in [
+        ("--cap 96", 20.0, speed(0.5), 48),
+        ("--cap 256", 50.0, speed(2.0), 256),
+        ("--cap 32", 20.0, frozen, 32),
+    ] {
+        let mut scenario = Scenario::new(flags, rate, 65.0);
+        (scenario.change, scenario.counted_from) = (change, 45.0);
+        let (ours, best) = (admitted(&scenario).chat, limited_to(best_limit, &scenario));
+        assert_share(ours.good, best.good, 0.9, &scenario);
+    }
+}
+
+#[test]
+fn one_tenant_does_not_drive_the_limit_to_nothing() {
+    for (odd, best_limit) in [
+        (Odd::HugePrompts(0.05, 16_000), 94),
+        (Odd::SlowReaders, 150),
+    ] {
+        let mut scenario = Scenario::new("--cap 96", 29.0, 50.0);
+        (scenario.odd, scenario.counted_from) = (odd, 20.0);
+        let (ours, best) = (admitted(&scenario), limited_to(best_limit, &scenario));
+        assert_share(ours.chat.good, best.good, 0.9, &scenario);
+        assert!(ours.lowest_limit > Some(30), "{ours:?}");
+    }
+}
+
+fn shared(chat: f64, batch: f64, order: &[&str]) -> Played {
+    let mut scenario = Scenario::new("--cap 32", chat + batch, 50.0);
+    (scenario.batch_share, scenario.counted_from) = (batch / (chat + batch), 10.0);
+    let gate = |monitor: &_| Admission::new(monitor).priority(order).unwrap();
+    play(&scenario, SEEDS, gate)
+}
+
+#[test]
+fn classes_are_equal_without_an_order() {
+    let Played { chat, batch, .. } = shared(20.0, 20.0, &[]);
+    let share = chat.good as f64 / (chat.good + batch.good) as f64;
+    assert!((0.42..0.58).contains(&share), "{share}");
+}
+
+#[test]
+fn batch_work_gives_way_to_chat_and_takes_what_is_left() {
+    let Played { chat, batch, .. } = shared(5.0, 20.0, &["chat"]);
+    assert!(chat.good as f64 > 0.97 * chat.sent as f64, "{chat:?}");
+    assert!(batch.good > chat.good / 2, "{batch:?}");
+}
+
+#[test]
+fn batch_work_is_not_starved_by_endless_chat() {
+    let Played { chat, batch, .. } = shared(30.0, 5.0, &["chat", "batch"]);
+    let share = batch.good as f64 / (chat.good + batch.good) as f64;
+    assert!((0.04..0.12).contains(&share), "{share}");
+}
