@@ -18,6 +18,8 @@ use rig::{Change, Fixed, Odd, Played, Scenario, Tally, args, play};
 use search::{best_fixed, best_peer};
 
 const SEEDS: u64 = 20;
+/// Outside the main table, the best fixed limit is searched for on fewer seeds than it is played on.
+const FEW_SEEDS: u64 = 6;
 const SECONDS: f64 = 120.0;
 
 /// The last has no batch cap, and gets slower with each stream faster than the others do.
@@ -42,7 +44,7 @@ impl Server {
     fn measure((name, flags): (&'static str, &'static str)) -> Self {
         let mut flooded = Scenario::new(flags, 40.0, 80.0);
         flooded.counted_from = 20.0;
-        let capacity = per_second(best_fixed(&flooded).1.chat.good, &flooded);
+        let capacity = per_second(best_fixed(&flooded, FEW_SEEDS).1.chat.good, &flooded);
         Self {
             name,
             flags,
@@ -96,7 +98,7 @@ fn overload(servers: &[Server]) {
             let scenario = server.at(load);
             let rate = |tally: Tally| per_second(tally.good, &scenario);
             let none = play(&scenario, SEEDS, |_| Fixed::NO_CONTROL).chat;
-            let (fixed, Played { chat: best, .. }) = best_fixed(&scenario);
+            let (fixed, Played { chat: best, .. }) = best_fixed(&scenario, SEEDS);
             let (settings, Played { chat: peer, .. }) = best_peer(&scenario, fixed.limit);
             eprintln!("{fixed:?} {settings:?}");
             let ours = admitted(&scenario).chat;
@@ -171,7 +173,7 @@ fn troubles(servers: &[Server]) {
                 odd,
                 ..server.at(load)
             };
-            let (best, ours) = (best_fixed(&scenario).1.chat, admitted(&scenario));
+            let (best, ours) = (best_fixed(&scenario, FEW_SEEDS).1.chat, admitted(&scenario));
             println!(
                 "| {name} | {} | {:.1} | {:.1} | {} | {} | {} |",
                 server.name,
@@ -211,7 +213,7 @@ fn priorities(server: &Server) {
 
 /// The rivals keep the settings that are best at twice the capacity.
 fn goodput_against_load(server: &Server) -> String {
-    let (fixed, _) = best_fixed(&server.at(2.0));
+    let (fixed, _) = best_fixed(&server.at(2.0), FEW_SEEDS);
     let (peer, _) = best_peer(&server.at(2.0), fixed.limit);
     let curve = |name, colour, dashes, play: &dyn Fn(&Scenario) -> Played| {
         let loads = [0.25, 0.5, 0.75, 0.9, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0, 4.0];

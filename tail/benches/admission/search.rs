@@ -13,17 +13,17 @@ const WAITS: [Duration; 4] = [
     Duration::from_millis(800),
 ];
 
-/// A coarse pass on two seeds, and then a climb on all of them, in steps of 2%.
-pub fn best_fixed(scenario: &Scenario) -> (Fixed, Played) {
+/// A coarse pass on one seed, and then a climb on the first `seeds`, in steps of 2%.
+pub fn best_fixed(scenario: &Scenario, seeds: u64) -> (Fixed, Played) {
     let good = |seeds, fixed: Fixed| play(scenario, seeds, |_| fixed).chat.good;
     let limits = (0..20).map(|step| (20.0 * 1.15f64.powi(step)) as usize);
     let coarse = limits.map(|limit| Fixed::new(limit, WAITS[1]));
-    let limit = coarse.max_by_key(|&fixed| good(2, fixed)).unwrap().limit;
+    let limit = coarse.max_by_key(|&fixed| good(1, fixed)).unwrap().limit;
 
     let mut tried = std::collections::HashMap::new();
     let mut score = |(limit, wait): (usize, usize)| {
         let entry = tried.entry((limit, wait));
-        *entry.or_insert_with(|| good(SEEDS, Fixed::new(limit, WAITS[wait])))
+        *entry.or_insert_with(|| good(seeds, Fixed::new(limit, WAITS[wait])))
     };
     let mut best = (limit, 1usize);
     loop {
