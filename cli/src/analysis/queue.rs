@@ -53,6 +53,15 @@ impl Queue {
         };
         drop(lengths);
 
+        // Once no more conversations begin, a queue drains while their later turns still arrive.
+        let openings = run
+            .rows()
+            .filter(|row| row.kind.turn.is_none_or(|turn| turn <= 1));
+        let last_opening = openings.filter_map(Row::start).max();
+        let extent = Extent {
+            last_arrival: last_opening.unwrap_or(extent.last_arrival),
+            ..extent
+        };
         let parts = Parts { run, extent };
         let is_long = parts.span() > 0.0 && parts.span() >= LONG_ENOUGH * median_length;
         if parts.span() > 0.0 && (parts.waits_grow() || is_long && parts.backlog_grows()) {

@@ -50,11 +50,13 @@ fn a_run_must_be_much_longer_than_its_conversations() {
 
 #[test]
 fn a_growing_queue_does_not_hold_however_loose_the_limits() {
-    let run = format!("sim {SMALL} --slo ttft=1h --sweep rate=1,3 --duration 5m");
-    let points = Folder::new().json(&run)["sweep"]["points"].take();
-    assert_eq!(points[0]["holds"], true);
-    assert_eq!(points[1]["attainment"], 1.0);
-    assert_eq!(points[1]["shortfall"], "the queue kept growing");
+    for load in ["rate=1,3", "rate=0.2,0.6 --turns 5 --turn-pause 5s"] {
+        let run = format!("sim {SMALL} --slo ttft=1h --duration 10m --sweep {load}");
+        let points = Folder::new().json(&run)["sweep"]["points"].take();
+        assert_eq!(points[0]["holds"], true);
+        assert_eq!(points[1]["attainment"], 1.0);
+        assert_eq!(points[1]["shortfall"], "the queue kept growing");
+    }
 }
 
 #[test]
