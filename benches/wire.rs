@@ -35,7 +35,11 @@ fn main() -> anyhow::Result<()> {
     );
     compare(
         "one OpenAI chat stream of 220 tokens",
-        &[&generated_chat(220)],
+        &[&generated_chat("", 220)],
+    )?;
+    compare(
+        "the same inside think tags",
+        &[&generated_chat("<think>", 220)],
     )?;
     let Some(corpus) = std::env::var_os("GOODPUT_CORPUS") else {
         println!("recorded streams: skipped, as GOODPUT_CORPUS is not set");
@@ -149,7 +153,7 @@ fn one_event_a_read(body: &str) -> Vec<Bytes> {
 }
 
 /// As OpenAI sends it today, with a padding field that differs in every event.
-fn generated_chat(tokens: usize) -> Sample {
+fn generated_chat(opening: &str, tokens: usize) -> Sample {
     let words = [
         " the",
         " answer",
@@ -168,7 +172,8 @@ fn generated_chat(tokens: usize) -> Sample {
             r#"data: {{"id":"chatcmpl-9HpyGSWv1hoKdGaUaiFhfxzTEVlZo","object":"chat.completion.chunk","created":1780066942,"model":"gpt-4o-2024-08-06","service_tier":"default","system_fingerprint":"fp_5050236cbd","choices":[{{"index":0,"delta":{{{delta}}},"logprobs":null,"finish_reason":{finish}}}],"obfuscation":"{padding}"}}"#
         ) + "\n\n"
     };
-    let mut body = event(0, r#""role":"assistant","content":"""#, "null");
+    let first = format!(r#""role":"assistant","content":"{opening}""#);
+    let mut body = event(0, &first, "null");
     body.extend((0..tokens).map(|n| {
         event(
             n,
