@@ -9,19 +9,21 @@ const CLOSING: &[u8] = b"</think>";
 /// begins with the first other character that is not white space. The splitter keeps no text.
 ///
 /// ```
-/// use goodput::{Monitor, Preset, Slo, ThinkSplitter};
+/// use goodput::{Monitor, Outcome, Preset, Slo, ThinkSplitter};
 ///
-/// let monitor = Monitor::new(Slo::preset(Preset::Chat).build()?)?;
+/// let monitor = Monitor::new(Slo::preset(Preset::Reasoning).build()?)?;
 /// let mut tracker = monitor.start();
 /// let mut splitter = ThinkSplitter::new();
-/// let mut answer = Vec::new();
 /// for piece in ["<think>", "2 + 2", "</th", "ink>\n", "It is", " 4."] {
-///     if !splitter.is_reasoning(piece) {
-///         answer.push(piece);
+///     if splitter.is_reasoning(piece) {
+///         tracker.reasoning(1);
+///     } else {
+///         tracker.tokens(1);
 ///     }
-///     tracker.tokens(1);
 /// }
-/// assert_eq!(answer, ["It is", " 4."]);
+/// tracker.end(Outcome::Completed);
+/// let settled = tracker.handle().settled();
+/// assert_eq!(settled.and_then(|it| it.record().answer_chunks), Some(2));
 /// # Ok::<(), goodput::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

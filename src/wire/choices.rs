@@ -14,6 +14,7 @@ pub(super) struct PerChoice<T> {
 }
 
 impl<T: Default> PerChoice<T> {
+    #[inline]
     pub(super) fn get_mut(&mut self, index: u64) -> &mut T {
         let Some(other) = (index.min(MAX_CHOICES - 1) as usize).checked_sub(1) else {
             return &mut self.first;
@@ -59,6 +60,7 @@ impl Choices {
         self.expected = choices.min(MAX_CHOICES) as u16;
     }
 
+    #[inline]
     pub(super) fn open(&mut self, index: u64) {
         let state = &mut self.each.get_mut(index).state;
         if *state == State::Unseen {

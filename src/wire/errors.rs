@@ -16,11 +16,11 @@ pub(super) fn read_error(event: Event<'_>, json: Json<'_>, answer: &mut Answer) 
 
 pub(super) fn error_message(event: Event<'_>, json: Json<'_>) -> Option<String> {
     let mut is_error = names_error(event.name);
-    for (position, (key, value)) in json.members().enumerate() {
+    for (key, value) in json.members() {
         match key {
             b"error" | b"errors" if holds_error(value) => return Some(describe(value)),
             // FastAPI, which many servers are built on, writes an error as this key alone.
-            b"detail" if position == 0 && json.members().count() == 1 && holds_error(value) => {
+            b"detail" if json.members().nth(1).is_none() && holds_error(value) => {
                 return Some(describe(value));
             }
             b"type" | b"object" | b"event_type" => is_error |= names_error(value.word()),
@@ -34,6 +34,7 @@ pub(super) fn error_message(event: Event<'_>, json: Json<'_>) -> Option<String> 
     is_error.then(|| message_or_text(json, event.data))
 }
 
+#[inline]
 fn names_error(word: &[u8]) -> bool {
     word.split_last_chunk::<5>().is_some_and(|(start, end)| {
         end.eq_ignore_ascii_case(b"error") && matches!(start, [] | [.., b'.' | b'_' | b'-'])

@@ -205,6 +205,26 @@ impl<'a> Fields<'a> {
         fields
     }
 
+    /// The server-sent event at the start of `bytes`, in one pass, if all of it is there and it is
+    /// written as most servers write one.
+    #[inline]
+    pub(super) fn of_usual_event(bytes: &'a [u8]) -> Option<Self> {
+        let value_after = |field: &[u8], at: usize| {
+            let rest = bytes.get(at..)?.strip_prefix(field)?;
+            let len = memchr2(b'\n', b'\r', rest).filter(|&len| rest.get(len) == Some(&b'\n'))?;
+            Some(at + field.len()..at + field.len() + len)
+        };
+        let name = value_after(b"event: ", 0);
+        let data = value_after(b"data: ", name.as_ref().map_or(0, |name| name.end + 1))?;
+        let frame = bytes.get(..data.end + 2)?;
+        frame.ends_with(b"\n").then_some(Self {
+            frame,
+            name: name.unwrap_or_default(),
+            data: Data::InPlace(data),
+            has_known_field: true,
+        })
+    }
+
     fn add_line(&mut self, range: Range<usize>) {
         let line = self.frame.get(range.clone()).unwrap_or_default();
         let colon = line

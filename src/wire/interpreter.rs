@@ -36,15 +36,14 @@ enum Chosen {
 }
 
 impl Interpreter {
+    #[inline]
     pub(super) fn new(options: ReadOptions) -> Self {
-        let mut answer = Answer::default();
-        answer.starts_in_reasoning = options.starts_in_reasoning;
         Self {
+            answer: Answer::new(options.starts_in_reasoning),
             options,
             dialect: Chosen::NoneYet {
                 unrecognised_events: 0,
             },
-            answer,
             template: Template::default(),
             follows_damage: false,
             outcome: None,
@@ -80,9 +79,18 @@ impl Interpreter {
         if syntax == Syntax::EventStream {
             return self.read_binary(frame, on_event);
         }
-        let fields = Fields::parse(syntax, frame);
+        self.read_fields(syntax, &Fields::parse(syntax, frame), on_event)
+    }
+
+    #[inline]
+    pub(super) fn read_fields(
+        &mut self,
+        syntax: Syntax,
+        fields: &Fields<'_>,
+        on_event: OnEvent<'_>,
+    ) -> Result<(), ReadError> {
         if fields.has_data() {
-            self.read_event(syntax, fields.event(), Some(&fields), on_event)
+            self.read_event(syntax, fields.event(), Some(fields), on_event)
         } else if fields.is_foreign() {
             self.note_damage();
             self.count_unrecognised()
@@ -113,7 +121,11 @@ impl Interpreter {
         fields: Option<&Fields<'_>>,
         on_event: OnEvent<'_>,
     ) -> Result<(), ReadError> {
-        let document = match self.dialect {
+        let document = match &self.dialect {
+            Chosen::Builtin(builtin) if builtin.says_nothing(event.data) => {
+                on_event(event, &Reading::default());
+                return Ok(());
+            }
             Chosen::Custom(_) => None,
             _ => match Document::parse(event.data) {
                 Ok(document) => Some(document),

@@ -345,9 +345,14 @@ impl<'a> Json<'a> {
     }
 }
 
+/// As [`String::from_utf8_lossy`], which is slow for text that is valid.
+pub(super) fn text_of(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
+
 /// Decodes what stands between a string's quotes. Half a surrogate pair stays as it is written.
 pub(super) fn unescape(written: &[u8]) -> Cow<'_, str> {
-    let text = String::from_utf8_lossy(written);
+    let text = text_of(written);
     if !written.contains(&b'\\') {
         return text;
     }

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::framing::{ObjectScanner, Syntax, blank_line_end};
+use super::framing::{Fields, ObjectScanner, Syntax, blank_line_end};
 use super::gzip::{self, Gunzip};
 use super::interpreter::Interpreter;
 use super::{Event, OnEvent, ReadError, ReadOptions, Reading};
@@ -52,11 +52,13 @@ enum Encoding {
 
 impl Reader {
     /// A reader of the built-in dialects.
+    #[inline]
     pub fn new() -> Self {
         Self::with_options(ReadOptions::new())
     }
 
     /// A reader with your own dialects or size limit.
+    #[inline]
     pub fn with_options(options: ReadOptions) -> Self {
         let text = TextReader {
             syntax: None,
@@ -235,6 +237,14 @@ impl TextReader {
             // the bytes are split.
             let room = self.max_event_size.saturating_sub(self.unfinished.len());
             let allowed = bytes.get(..room).unwrap_or(bytes);
+            if between_events
+                && syntax == Syntax::ServerSentEvents
+                && let Some(fields) = Fields::of_usual_event(allowed)
+            {
+                self.interpreter.read_fields(syntax, &fields, on_event)?;
+                bytes = bytes.get(fields.frame().len()..).unwrap_or_default();
+                continue;
+            }
             let end = match syntax {
                 Syntax::ServerSentEvents => {
                     blank_line_end(self.unfinished.last().copied(), allowed)

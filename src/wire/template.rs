@@ -110,10 +110,12 @@ impl Template {
         if lesson.changes_state {
             self.forget();
         }
-        if lesson.likeness == Likeness::None {
-            return;
-        }
         let frame = fields.frame();
+        match lesson.likeness {
+            Likeness::None => return,
+            Likeness::TextWithoutTags if may_hold_tag(frame) => return,
+            Likeness::TextWithoutTags | Likeness::AnyText => {}
+        }
         let Some((name, data)) = fields.ranges() else {
             return;
         };
@@ -164,9 +166,6 @@ impl Template {
             name: input.get(self.name.clone())?,
             data: input.get(self.data.start..len - framing_after_data)?,
         };
-        if self.likeness == Likeness::TextWithoutTags && may_hold_tag(event.data) {
-            return None;
-        }
         Some(Alike {
             event,
             len,
@@ -204,6 +203,10 @@ impl Template {
                     start + input.get(start..)?.iter().position(|&byte| byte != b' ')?
                 }
             };
+            if self.likeness == Likeness::TextWithoutTags && may_hold_tag(input.get(start..theirs)?)
+            {
+                return None;
+            }
             if let Filling::Summary = hole.filling {
                 summary_len = theirs - start;
             }
@@ -213,12 +216,10 @@ impl Template {
 }
 
 /// Go writes `<` as `\u003c`.
-fn may_hold_tag(data: &[u8]) -> bool {
-    memchr::memchr2_iter(b'<', b'\\', data).any(|at| {
-        matches!(
-            data.get(at..),
-            Some([b'<', ..] | [_, b'u', b'0', b'0', b'3', ..])
-        )
+#[inline]
+fn may_hold_tag(text: &[u8]) -> bool {
+    text.iter().enumerate().any(|(at, &byte)| {
+        byte == b'<' || (byte == b'\\' && text.get(at + 1..at + 5) == Some(b"u003"))
     })
 }
 

@@ -29,6 +29,10 @@ const STEMS: [(&[&str], Ending); 5] = [
 
 /// The meaning of a word in any letter case, with `_`, `-` or a space between its parts.
 pub(super) fn ending_of(word: &str) -> Ending {
+    listed(word).unwrap_or_else(|| ending_in_any_spelling(word))
+}
+
+fn ending_in_any_spelling(word: &str) -> Ending {
     let word = bounded(word.trim());
     let mut plain = [0; MAX_BYTES];
     for (plain, byte) in plain.iter_mut().zip(word.bytes()) {

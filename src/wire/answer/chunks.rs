@@ -11,7 +11,9 @@ impl Answer {
     /// Text of a choice, in which think tags may mark reasoning.
     #[inline]
     pub(in crate::wire) fn text(&mut self, index: u64, text: Json<'_>) {
-        self.written_text(index, text.peek());
+        if text.has_text() {
+            self.written_text(index, text.peek());
+        }
     }
 
     /// As [`Self::text`], for what stands between a JSON string's quotes.
@@ -45,6 +47,7 @@ impl Answer {
         self.found(Output::Text, text.has_text());
     }
 
+    #[inline]
     pub(in crate::wire) fn reasoning(&mut self, text: Json<'_>) {
         self.has_reasoning_field |= text.has_text();
         self.found(Output::Reasoning, text.has_text());

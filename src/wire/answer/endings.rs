@@ -4,7 +4,7 @@ use super::Answer;
 use crate::support::text::bounded;
 use crate::wire::choices::severity;
 use crate::wire::framing::Syntax;
-use crate::wire::json::Json;
+use crate::wire::json::{Json, text_of};
 use crate::{Ending, Finish, Outcome};
 
 /// What servers write as a finish reason while there is none.
@@ -14,6 +14,11 @@ impl Answer {
     /// Notes a choice with its finish reason, and says whether it has one.
     #[inline]
     pub(in crate::wire) fn finish(&mut self, index: u64, reason: Json<'_>) -> bool {
+        self.choices.open(index);
+        reason.is_set() && self.finish_by(index, reason)
+    }
+
+    fn finish_by(&mut self, index: u64, reason: Json<'_>) -> bool {
         // SGLang's reason is an object.
         let word = match reason.word() {
             b"" => reason.get("type").word(),
@@ -22,8 +27,6 @@ impl Answer {
         let is_given = !NO_REASON.iter().any(|none| word.eq_ignore_ascii_case(none));
         if is_given {
             self.finish_with(index, word, None);
-        } else {
-            self.choices.open(index);
         }
         is_given
     }
@@ -36,7 +39,7 @@ impl Answer {
         word: &[u8],
         in_dialect: Option<Ending>,
     ) {
-        let word = String::from_utf8_lossy(word);
+        let word = text_of(word);
         let word = bounded(&word);
         let ending = self.vocabulary.own_ending(word).or(in_dialect);
         match ending.unwrap_or_else(|| self.vocabulary.ending_of(word)) {
@@ -75,8 +78,7 @@ impl Answer {
 
     /// Whether `word` says that the answer broke.
     pub(in crate::wire) fn is_failure(&self, word: &[u8]) -> bool {
-        let word = String::from_utf8_lossy(word);
-        matches!(self.vocabulary.ending_of(&word), Ending::Broken(_))
+        matches!(self.vocabulary.ending_of(&text_of(word)), Ending::Broken(_))
     }
 
     /// The event is an error. The first message that is given stands.
@@ -89,7 +91,7 @@ impl Answer {
         self.fail(message);
         let is_callers_mistake =
             matches!(kind, b"validation" | b"validationException") && !self.has_output();
-        let kind = String::from_utf8_lossy(kind);
+        let kind = text_of(kind);
         let kind = bounded(&kind);
         let outcome = match self.vocabulary.ending_of(kind) {
             _ if is_callers_mistake && self.vocabulary.own_ending(kind).is_none() => {

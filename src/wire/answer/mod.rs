@@ -23,7 +23,7 @@ pub(super) struct Answer {
     pub(super) choices: Choices,
     pub(super) syntax: Syntax,
     pub(super) vocabulary: Vocabulary,
-    pub(super) starts_in_reasoning: bool,
+    starts_in_reasoning: bool,
     pub(super) is_array_closed: bool,
     form: Form,
     told_streamed: Option<bool>,
@@ -62,6 +62,14 @@ struct Findings {
 }
 
 impl Answer {
+    #[inline]
+    pub(super) fn new(starts_in_reasoning: bool) -> Self {
+        Self {
+            starts_in_reasoning,
+            ..Self::default()
+        }
+    }
+
     /// Notes the model, which `model` is only asked for while there is none.
     pub(super) fn name_model<'a>(&mut self, model: impl FnOnce() -> Json<'a>) {
         if !self.has_model {
@@ -107,23 +115,13 @@ impl Answer {
     }
 
     /// Adds to `reading` what was found in the event, and what only the whole answer can tell.
+    #[inline]
     pub(super) fn conclude(&mut self, reading: &mut Reading) -> Lesson {
-        let is_ending = self.event.is_end || self.untold_finish.is_some();
-        self.item(is_ending && self.has_silent_item && !self.has_output());
-        let is_finished = self.event.is_end || self.has_all_its_parts();
-        let event = mem::take(&mut self.event);
-
-        reading.end |= event.is_end;
-        reading.error = event.error.or(reading.error.take());
-        if let Some((outcome, word)) = event.broken {
-            reading.outcome = Some(outcome);
-            reading.error.get_or_insert_with(|| explain(outcome, &word));
-            reading.finish_word = Some(word);
-        } else if is_finished && let Some((_, word)) = self.untold_finish.take() {
-            reading.finish = self.choices.worst_finish();
-            reading.finish_word = reading.finish.and(word);
+        let event = &self.event;
+        let has_ending = event.is_end || event.error.is_some() || event.broken.is_some();
+        if has_ending || self.untold_finish.is_some() {
+            self.tell_ending(reading);
         }
-
         if self.told_streamed.is_none() && (reading.end || reading.error.is_some()) {
             self.mark_document();
         }
@@ -131,37 +129,50 @@ impl Answer {
         if mem::replace(&mut self.told_streamed, streamed) != streamed {
             reading.streamed = streamed;
         }
-
-        let summary = event.packed_summary.unwrap_or_default();
-        if event.output != Output::None && (self.is_streamed() || self.tally.chunks() == 0) {
-            self.tally.add(event.output, summary.len());
-            reading.tokens = reading.tokens.max(1);
-            reading.content = event.output.content();
-        }
-        if let Some(counts) = event.counts {
-            reading.usage = Some(self.tally.usage(counts));
-        }
-        if self.choices.seen() > 1 && (reading.usage.is_some() || reading.finish.is_some()) {
-            reading.usage.get_or_insert_with(Usage::new).choices = Some(self.choices.seen());
-        }
-        if event.model.is_some() {
-            reading.model = event.model;
+        if self.event.model.is_some() {
+            reading.model = self.event.model.take();
         }
         reading.generates_nothing |= self.generates_nothing;
 
-        let only_output = reading.tokens > 0
-            && reading.usage.is_none()
-            && reading.finish.is_none()
-            && self.is_streamed();
-        Lesson {
-            output: event.output,
-            summary,
-            likeness: if only_output {
-                event.likeness
-            } else {
-                Likeness::None
-            },
-            changes_state: event.changes_state,
+        let mut lesson = Lesson {
+            output: mem::take(&mut self.event.output),
+            summary: self.event.packed_summary.take().unwrap_or_default(),
+            likeness: mem::take(&mut self.event.likeness),
+            changes_state: mem::take(&mut self.event.changes_state),
+        };
+        if lesson.output != Output::None && (self.is_streamed() || self.tally.chunks() == 0) {
+            self.tally.add(lesson.output, lesson.summary.len());
+            reading.tokens = reading.tokens.max(1);
+            reading.content = lesson.output.content();
+        }
+        if let Some(counts) = self.event.counts {
+            (reading.usage, self.event.counts) = (Some(self.tally.usage(counts)), None);
+        }
+        let tells_more = reading.usage.is_some() || reading.finish.is_some();
+        if tells_more && self.choices.seen() > 1 {
+            reading.usage.get_or_insert_with(Usage::new).choices = Some(self.choices.seen());
+        }
+        if tells_more || reading.tokens == 0 || !self.is_streamed() {
+            lesson.likeness = Likeness::None;
+        }
+        lesson
+    }
+
+    fn tell_ending(&mut self, reading: &mut Reading) {
+        self.item(self.has_silent_item && !self.has_output() && self.event.error.is_none());
+        reading.end |= mem::take(&mut self.event.is_end);
+        if self.event.error.is_some() {
+            reading.error = self.event.error.take();
+        }
+        if let Some((outcome, word)) = self.event.broken.take() {
+            reading.outcome = Some(outcome);
+            reading.error.get_or_insert_with(|| explain(outcome, &word));
+            reading.finish_word = Some(word);
+        } else if (reading.end || self.has_all_its_parts())
+            && let Some((_, word)) = self.untold_finish.take()
+        {
+            reading.finish = self.choices.worst_finish();
+            reading.finish_word = reading.finish.and(word);
         }
     }
 }

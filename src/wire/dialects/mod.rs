@@ -153,6 +153,21 @@ impl Builtin {
         }
     }
 
+    /// Whether the start of an event shows that it need not be parsed.
+    #[inline]
+    pub(super) fn says_nothing(&self, data: &[u8]) -> bool {
+        let kind = || {
+            data.strip_prefix(br#"{"type":""#)?
+                .split(|&byte| byte == b'"')
+                .next()
+        };
+        match self {
+            Self::Responses(_) => kind().is_some_and(responses::says_nothing),
+            Self::Anthropic(_) => matches!(kind(), Some(b"ping" | b"content_block_stop")),
+            _ => false,
+        }
+    }
+
     /// Whether `[DONE]` is this format's own end marker. Proxies add it to others, whole or not.
     pub(super) fn ends_with_done(&self) -> bool {
         matches!(self, Self::OpenAi(_))

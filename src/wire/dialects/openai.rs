@@ -189,25 +189,28 @@ fn call_has_output(call: Json<'_>) -> bool {
 }
 
 fn usage_counts(usage: Json<'_>) -> Counts {
-    let input = usage.get("prompt_tokens").count();
-    let mut output = usage.get("completion_tokens").count();
-    let details = usage.get("completion_tokens_details");
-    let reasoning = details.get("reasoning_tokens").count();
+    let (mut counts, mut total) = (Counts::default(), None);
+    for (key, value) in usage.members() {
+        match key {
+            b"prompt_tokens" => counts.input = value.count(),
+            b"completion_tokens" => counts.output = value.count(),
+            b"total_tokens" => total = value.count(),
+            b"prompt_tokens_details" => {
+                counts.cached = value.get("cached_tokens").count().or(counts.cached);
+            }
+            b"prompt_cache_hit_tokens" => counts.cached = counts.cached.or(value.count()),
+            b"completion_tokens_details" => {
+                counts.reasoning = value.get("reasoning_tokens").count();
+                counts.discarded = value.get("rejected_prediction_tokens").count();
+            }
+            _ => {}
+        }
+    }
     // xAI counts reasoning outside `completion_tokens`, and only the total shows it.
-    if usage.get("total_tokens").count() == sum([input, output, reasoning]) {
-        output = sum([output, reasoning]);
+    if total == sum([counts.input, counts.output, counts.reasoning]) {
+        counts.output = sum([counts.output, counts.reasoning]);
     }
-    let cached = usage
-        .get("prompt_tokens_details")
-        .get("cached_tokens")
-        .count();
-    Counts {
-        input,
-        cached: cached.or_else(|| usage.get("prompt_cache_hit_tokens").count()),
-        output,
-        reasoning,
-        discarded: details.get("rejected_prediction_tokens").count(),
-    }
+    counts
 }
 
 /// llama-server's own figures, for when the request asked for no usage.

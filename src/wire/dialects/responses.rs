@@ -10,6 +10,20 @@ pub(super) fn recognises(json: Json<'_>) -> bool {
     json.get("type").word().starts_with(b"response.") || json.get("object").word() == b"response"
 }
 
+/// These types of event only repeat earlier ones, some of them at great length.
+pub(super) fn says_nothing(kind: &[u8]) -> bool {
+    matches!(
+        kind,
+        b"response.in_progress"
+            | b"response.content_part.added"
+            | b"response.content_part.done"
+            | b"response.output_text.done"
+            | b"response.function_call_arguments.done"
+            | b"response.reasoning_summary_part.done"
+            | b"response.reasoning_summary_text.done"
+    )
+}
+
 #[derive(Debug, Default)]
 pub(in crate::wire) struct Responses {
     /// How many chunks had come when the latest item began.
