@@ -42,21 +42,29 @@ fn main() -> anyhow::Result<()> {
     } {
         let [few, many] =
             [records, records * 10].map(|records| measure(folder.path(), name, shape, records));
+        let (few, many) = (few?, many?);
         println!(
-            "{name}: ten times the records took {:.1} times as long",
-            many? / few?
+            "{name}: ten times the records took {:.1} times as long, and {:.1} times the CPU",
+            many.seconds / few.seconds,
+            many.cpu_seconds / few.cpu_seconds
         );
     }
     Ok(())
 }
 
-/// Times the whole command, from a file to JSON, in seconds.
-fn measure(folder: &Path, name: &str, shape: Shape, records: u64) -> anyhow::Result<f64> {
+struct Cost {
+    seconds: f64,
+    /// Other work on the machine disturbs this less.
+    cpu_seconds: f64,
+}
+
+/// Times the whole command, from a file to JSON.
+fn measure(folder: &Path, name: &str, shape: Shape, records: u64) -> anyhow::Result<Cost> {
     let (path, output) = (folder.join("records"), folder.join("report.json"));
     write_records(&path, records, shape)?;
     let megabytes = path.metadata()?.len() / 1_000_000;
 
-    let started = Instant::now();
+    let (started, cpu_before) = (Instant::now(), children_cpu_seconds());
     let mut report = Command::new(GOODPUT)
         .args(["report", "--json", "--slo", SLO])
         .arg(&path)
@@ -68,6 +76,7 @@ fn measure(folder: &Path, name: &str, shape: Shape, records: u64) -> anyhow::Res
         std::thread::sleep(Duration::from_millis(5));
     }
     let seconds = started.elapsed().as_secs_f64();
+    let cpu_seconds = children_cpu_seconds() - cpu_before;
 
     let report: serde_json::Value = serde_json::from_slice(&std::fs::read(output)?)?;
     ensure!(
@@ -75,8 +84,27 @@ fn measure(folder: &Path, name: &str, shape: Shape, records: u64) -> anyhow::Res
         "records were lost"
     );
     let peak = peak.map_or("unknown".to_owned(), |peak| format!("{peak} MB"));
-    println!("{name}: {records} records, {megabytes} MB: {seconds:.2} s, peak memory {peak}");
-    Ok(seconds)
+    println!(
+        "{name}: {records} records, {megabytes} MB: {seconds:.2} s, {cpu_seconds:.2} s of CPU, peak memory {peak}"
+    );
+    Ok(Cost {
+        seconds,
+        cpu_seconds,
+    })
+}
+
+/// Of all children that have ended. It is NaN where the system is not Linux.
+fn children_cpu_seconds() -> f64 {
+    const TICKS_A_SECOND: f64 = 100.0;
+    let stat = std::fs::read_to_string("/proc/self/stat").unwrap_or_default();
+    let Some((_, fields)) = stat.rsplit_once(')') else {
+        return f64::NAN;
+    };
+    let user_and_system = fields.split_whitespace().skip(13).take(2);
+    user_and_system
+        .map(|ticks| ticks.parse().unwrap_or(f64::NAN))
+        .sum::<f64>()
+        / TICKS_A_SECOND
 }
 
 /// The process's high-water mark, where the system is Linux.

@@ -44,8 +44,11 @@ fn date_and_time(text: &str, notation: Notation) -> Option<SystemTime> {
 
 /// `2026/1/5 9:30:00`, `05.01.2026 09:30:00` or `1/5/26 9:30 AM`.
 fn customary(text: &str, notation: Notation) -> Option<DateTime> {
-    let (date, _) = text.split_once(' ')?;
-    let mark = date.chars().find(|mark| ['/', '.', '-'].contains(mark))?;
+    let (date, _) = text[..text.find(':')?].rsplit_once(' ')?;
+    let date = date.trim_end();
+    let mark = date
+        .chars()
+        .find(|mark| ['/', '.', '-', ' '].contains(mark))?;
     let year = if date.rsplit(mark).next()?.len() == 2 {
         "%y"
     } else {
@@ -91,6 +94,7 @@ mod tests {
             "2026/1/15 9:30:00.125",
             "15.01.2026 09:30:00.125",
             "15/01/2026 09:30:00.125",
+            "15 Jan 2026 09:30:00.125",
             "15-Jan-26 09:30:00.125",
             "1/15/2026 9:30:00.125 AM",
             "1768469400.125",

@@ -210,8 +210,9 @@ impl Draft {
     }
 }
 
-/// Hashes may be written with a sign.
+/// Hashes may be written with a sign, and whole numbers with a point.
 fn prefix_id(text: &str) -> Option<u64> {
+    let text = text.strip_suffix(".0").unwrap_or(text);
     text.parse()
         .ok()
         .or_else(|| text.parse().ok().map(i64::cast_unsigned))

@@ -74,7 +74,7 @@ fn a_trace_saved_by_a_spreadsheet_reads_like_the_original() {
 fn prefix_ids_are_read_from_json_and_from_a_cell() {
     for content in [
         r#"{"timestamp":0,"input_length":600,"output_length":1,"hash_ids":[0, 18446744073709551615]}"#,
-        "timestamp,input_length,output_length,hash_ids\n0,600,1,\"[0, -1]\"\n",
+        "timestamp,input_length,output_length,hash_ids\n0,600,1,\"[0.0, -1]\"\n",
     ] {
         assert_eq!(read(content, 10).unwrap().0[0].prefix_ids, [0, u64::MAX]);
     }
