@@ -65,16 +65,19 @@ def chat(name: str, tokens: int) -> openai.Stream[ChatCompletionChunk]:
     )
 
 
-def streamed_chat(number: int) -> None:
+def streamed_chat(number: int) -> tuple[str, int, int]:
     name, tokens = f"chat-{number}", 2 + number % 4
     # This would raise at an event of usage alone, which the client has not asked for.
     chunks = sum(bool(event.choices[0].delta.content) for event in chat(name, tokens))
-    expect_good(name, tokens, chunks=chunks, labels={"tenant": "blue"})
+    return name, tokens, chunks
 
 
 def both_sdks() -> None:
+    # With no pause: llama-server closes a connection after a stream, without saying so.
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(streamed_chat, range(12)))
+        streams = list(pool.map(streamed_chat, range(12)))
+    for name, tokens, chunks in streams:
+        expect_good(name, tokens, chunks=chunks, labels={"tenant": "blue"})
 
     whole = OPENAI.completions.create(model="small", prompt=PROMPT, max_tokens=3)
     assert whole.usage is not None and whole._request_id is not None

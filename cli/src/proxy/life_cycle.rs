@@ -100,7 +100,10 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
         std::io::stdout(),
         "listening on http://{ours}\nadmin on http://{admins}"
     );
-    let url = upstream.origin.url();
+    if upstream.origin.ends_in_v1() {
+        tracing::warn!("--upstream ends in /v1, so a client must leave /v1 out of its paths");
+    }
+    let url = upstream.origin.name();
     journal.info(format!(
         "forwarding to {url}, for up to {}",
         counted(cap.into(), "client")

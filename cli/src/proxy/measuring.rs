@@ -1,6 +1,6 @@
 //! Which requests are measured, in which class, and with which labels.
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use goodput::http::{Measure, MonitorLayer, Route};
 use goodput::wire::ReadOptions;
 use goodput::{Config, Monitor};
@@ -59,24 +59,17 @@ pub struct Measuring {
 impl Measuring {
     /// Refuses a config that lacks a class or a label that an option names.
     pub fn check(&self, config: &Config) -> anyhow::Result<()> {
-        let named = (self.model_class.iter().map(|(_, class)| ("model", class)))
-            .chain(self.path_class.iter().map(|(_, class)| ("path", class)))
-            .chain(
-                self.non_streamed_class
-                    .iter()
-                    .map(|class| ("non-streamed", class)),
-            )
-            .chain(
-                self.embedding_class
-                    .iter()
-                    .map(|class| ("embedding", class)),
-            );
-        for (option, class) in named {
-            if config.class(class).is_none() {
-                let known: Vec<_> = config.classes().map(|(name, _)| name).collect();
-                let known = known.join(", ");
-                bail!("--{option}-class names {class:?}, but the config's classes are: {known}");
-            }
+        for (_, class) in &self.model_class {
+            require_class(config, "--model-class", class)?;
+        }
+        for (_, class) in &self.path_class {
+            require_class(config, "--path-class", class)?;
+        }
+        if let Some(class) = &self.non_streamed_class {
+            require_class(config, "--non-streamed-class", class)?;
+        }
+        if let Some(class) = &self.embedding_class {
+            require_class(config, "--embedding-class", class)?;
         }
         for (name, _) in &self.labels {
             ensure!(
@@ -96,6 +89,16 @@ impl Measuring {
         let classifier = Classifier::new(self, monitor.clone());
         layer.classify(move |request| classifier.classify(request))
     }
+}
+
+pub fn require_class(config: &Config, option: &str, class: &str) -> anyhow::Result<()> {
+    let known: Vec<_> = config.classes().map(|(name, _)| name).collect();
+    ensure!(
+        known.contains(&class),
+        "{option} names {class:?}, but the config's classes are: {}",
+        known.join(", ")
+    );
+    Ok(())
 }
 
 struct Classifier {

@@ -8,7 +8,7 @@ use goodput::{Config, Monitor, Preset, Slo};
 use goodput_tail::Admission;
 
 use super::limits::Limits;
-use super::measuring::Measuring;
+use super::measuring::{Measuring, require_class};
 use crate::args::parse;
 use crate::input::load_config;
 
@@ -83,7 +83,14 @@ impl Options {
             Some(path) => path.display().to_string(),
             None => "no --config is given".to_owned(),
         };
-        self.measuring.check(&config).with_context(file)?;
+        self.check(&config).with_context(file)?;
         Ok(config)
+    }
+
+    fn check(&self, config: &Config) -> anyhow::Result<()> {
+        for class in &self.priority {
+            require_class(config, "--priority", class.trim())?;
+        }
+        self.measuring.check(config)
     }
 }

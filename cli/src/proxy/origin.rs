@@ -46,8 +46,14 @@ impl Origin {
         })
     }
 
-    pub fn url(&self) -> &str {
-        &self.url
+    /// The URL without its path, in which some gateways take a key.
+    pub fn name(&self) -> &str {
+        self.url.strip_suffix(&self.prefix).unwrap_or(&self.url)
+    }
+
+    /// The SDKs' base URLs end so, and one that is copied here would give `/v1/v1`.
+    pub fn ends_in_v1(&self) -> bool {
+        self.prefix.ends_with("/v1")
     }
 
     /// Whether this is plainly the listener's own address, to which requests would go round for ever.

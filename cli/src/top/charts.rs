@@ -15,7 +15,10 @@ const P99: Color = Color::Yellow;
 const LIMIT: Color = Color::Red;
 
 pub fn time(time: Duration) -> String {
-    millis(as_millis(time))
+    match as_millis(time) {
+        ..1.0 => "<1 ms".into(),
+        time => millis(time),
+    }
 }
 
 fn as_millis(time: Duration) -> f64 {
@@ -44,7 +47,7 @@ pub fn latency(class: &Class, choices: &[Objective], area: Rect, buffer: &mut Bu
         .flat_map(|&limit| [(-span, as_millis(limit)), (0.0, as_millis(limit))])
         .collect();
     let highest = p99.iter().chain(&limit_line).map(|point| point.1);
-    let top = highest.fold(1.0, f64::max) * 1.2;
+    let top = highest.reduce(f64::max).unwrap_or(1e3).max(1.0) * 1.2;
 
     let now = class.latency(objective);
     let key = |name, value: Option<Duration>, color| {

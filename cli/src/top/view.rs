@@ -107,7 +107,9 @@ impl<'a> View<'a> {
         let rows = self.fleet.open.iter().map(|request| {
             let failed: Vec<_> = request.failed.iter().map(|it| it.as_str()).collect();
             let row = Row::new([
-                Line::from(harmless(request.id.as_deref().unwrap_or(DASH)).into_owned()),
+                // Cut on the left, since ids often differ only at their ends.
+                Line::from(harmless(request.id.as_deref().unwrap_or(DASH)).into_owned())
+                    .right_aligned(),
                 Line::from(harmless(&request.class).into_owned()),
                 Line::from(time(request.age)).right_aligned(),
                 Line::from(time(request.silence)).right_aligned(),
@@ -116,7 +118,14 @@ impl<'a> View<'a> {
             ]);
             if failed.is_empty() { row } else { row.red() }
         });
-        let header = ["id", "class", "     age", "  silent", "chunks", "missed"];
+        let header = [
+            Line::from("id").right_aligned(),
+            Line::from("class"),
+            Line::from("age").right_aligned(),
+            Line::from("silent").right_aligned(),
+            Line::from("chunks"),
+            Line::from("missed"),
+        ];
         let widths = [Fill(3), Fill(2), Length(8), Length(8), Length(6), Fill(3)];
         Table::new(rows, widths)
             .header(Row::new(header).bold())
@@ -201,7 +210,7 @@ mod tests {
     fn a_small_terminal_shows_everything_and_a_tiny_one_breaks_nothing() {
         let service = Service::new();
         let open = service.0.start();
-        open.handle().set_id("\x1b[2J");
+        open.handle().set_id("\x1bc");
         service.serve(38, 100).serve(2, 2000);
         let fleet = fleet_of(vec![service.read(), Err(anyhow::anyhow!("refused"))]);
 

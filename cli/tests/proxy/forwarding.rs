@@ -22,6 +22,19 @@ fn a_stream_passes_token_by_token_and_the_connection_serves_again() {
 }
 
 #[test]
+fn no_request_is_sent_on_a_connection_that_the_upstream_is_done_with() {
+    let proxy = Proxy::start("");
+    // As llama-server does, each promises keep-alive and then never reads again.
+    let mut done_with = Vec::new();
+    for _ in 0..3 {
+        let (mut client, mut server) = proxy.open_stream("r");
+        server.finish();
+        assert_eq!(client.chunks(), ENDING);
+        done_with.push(server);
+    }
+}
+
+#[test]
 fn other_routes_are_the_upstreams_and_are_not_measured() {
     let mut proxy = Proxy::to("http://UPSTREAM/base/", CONFIG, "");
     for target in [

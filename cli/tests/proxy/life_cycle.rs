@@ -102,7 +102,7 @@ fn the_log_survives_rotation_by_rename() {
 
 #[test]
 fn no_key_prompt_or_answer_is_written_anywhere() {
-    let mut proxy = Proxy::start("--include-usage");
+    let mut proxy = Proxy::to("http://UPSTREAM/SECRET/v1", CONFIG, "--include-usage");
     let path = format!("{CHAT}?key=SECRET");
     let keys = "authorization: Bearer SECRET\r\nx-api-key: SECRET\r\n";
     let body = r#"{"stream":true,"messages":[{"content":"SECRET"}]}"#;
@@ -147,10 +147,7 @@ fn bad_options_name_their_cause() {
         (format!("{up} --label tenant=x-tenant"), "[label.tenant]"),
         (format!("{up} --label tenant=Authorization"), "holds keys"),
         (format!("{up} --path-class v1=default"), "starts with /"),
-        (
-            format!("{up} --listen 0 --admin-listen 0 --admit --priority gold"),
-            "gold",
-        ),
+        (format!("{up} --admit --priority gold"), "gold"),
         (format!("{up} --silence-timeout 0s"), "zero"),
     ] {
         let output = goodput(&format!("proxy {options}")).output().unwrap();
