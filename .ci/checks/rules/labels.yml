@@ -2,6 +2,23 @@
 rule_files: [labels.rules]
 evaluation_interval: 30s
 tests:
+  - name: on the smaller page, which has no counter at zero, a process's very first requests count
+    interval: 15s
+    input_series:
+      - series: llm_slo_target_ratio{class="chat", tier="main", instance="a"}
+        values: 0.99x20
+      - series: llm_slo_requests_total{class="chat", tier="main", instance="a", model="m", tenant="new", verdict="miss"}
+        values: _x8 40 41 42x10
+      # This one was first scraped with a past, which does not count.
+      - series: llm_slo_target_ratio{class="chat", tier="main", instance="b"}
+        values: _x8 0.99x12
+      - series: llm_slo_requests_total{class="chat", tier="main", instance="b", model="m", tenant="old", verdict="miss"}
+        values: _x8 9000x12
+    promql_expr_test:
+      - eval_time: 5m
+        expr: sum(class:llm_slo_requests:increase{window="28d"})
+        exp_samples: [{ labels: "{}", value: 42 }]
+
   - name: a new tenant's first requests count, in a process that was known
     interval: 15s
     input_series:

@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use goodput::metric;
+
 use super::yaml::Rule;
 use crate::promql::literal::duration;
 use crate::promql::subject::Subject;
@@ -60,6 +62,8 @@ pub fn step(subject: &Subject<'_>, counter: &str, split: &str, interval: Duratio
         previous_mark(subject, counter),
     );
     let (counter, interval) = (subject.raw(counter, &[]), duration(interval));
+    // On the smaller page a process has no counter until its first request, but it has this gauge.
+    let alive = subject.raw(metric::SLO_TARGET_RATIO, &[]);
     let identity = subject.identity();
     let of_requests = Vec::from_iter(subject.scope.request_labels()).join(", ");
     format!(
@@ -78,6 +82,8 @@ sum by ({identity}, {split}) (
   ) or (
     {now}
       - ({counter} offset {interval}
+        or 0 * {now}
+          and ignoring ({of_requests}, {split}) {alive} offset {interval}
         or min_over_time({counter}[{interval}])) >= 0
   )
 )"

@@ -25,7 +25,7 @@ pub fn of_tier(tier: &Subject<'_>, slo: &Slo, interval: Duration) -> Vec<Rule> {
         labelled(tier, mark(tier, requests)),
         record(tier, Recorded::RequestsStep, new_requests).with_comment(
             "Requests since the last evaluation. The four cases: a counter that grew, one that was\n\
-             reset, a new one in a known process, and one in a process not seen before.",
+             reset, a new one in a known process, and one in a process that had none before.",
         ),
         labelled(tier, mark(tier, violations)),
         record(tier, Recorded::ViolationsStep, new_violations),

@@ -53,7 +53,7 @@ pub fn admission(q: &Queries<'_>) -> Vec<Panel> {
              the service uses admission control.",
         )
         .query("open", format!("sum({open})"))
-        .limit("limit", format!("sum({limit}) < +Inf")),
+        .limit("limit", format!("sum({limit}) >= 0")),
         Panel::graph(
             "Admission: queue",
             unit::COUNT,
