@@ -213,14 +213,16 @@ build_in() {
     export CARGO_INCREMENTAL=0
 }
 
-# need_engine_example NAME: lints and builds examples/NAME, and sets ENGINE_EXAMPLE to its binary.
+# need_engine_example NAME [BINARY]: lints and builds one binary of examples/NAME, and sets
+# ENGINE_EXAMPLE to it.
 need_engine_example() {
-    local manifest=examples/$1/Cargo.toml
+    local manifest=examples/$1/Cargo.toml binary=${2:-goodput-example-$1}
     build_in "$1"
     cargo fmt --check --manifest-path "$manifest"
     # Clippy as the compiler: `cargo clippy` would go through every dependency a second time.
-    RUSTC_WORKSPACE_WRAPPER=clippy-driver nice cargo rustc --manifest-path "$manifest" -- -D warnings
-    ENGINE_EXAMPLE=$CARGO_TARGET_DIR/debug/goodput-example-$1
+    RUSTC_WORKSPACE_WRAPPER=clippy-driver nice cargo rustc --manifest-path "$manifest" \
+        --bin "$binary" -- -D warnings
+    ENGINE_EXAMPLE=$CARGO_TARGET_DIR/debug/$binary
 }
 
 # expect WHAT FILTER FILE: the jq FILTER is true of the array of FILE's JSON values.

@@ -1,9 +1,12 @@
 #!/usr/bin/env bash
-# Runs examples/mistralrs on a real model and checks its records. The first build takes a quarter
-# of an hour on two cores, so .ci/run leaves this out.
+# Runs both programs of examples/mistralrs on a real model, the server under a real Prometheus. The
+# first build takes a quarter of an hour on two cores, so .ci/run leaves this out.
 cd "$(dirname "$0")/.." || exit
 source .ci/lib.sh
+source .ci/service.sh
 
+need_binaries
+need_prometheus
 need_model
 need_engine_example mistralrs
 timeout 15m "$ENGINE_EXAMPLE" "$MODEL_FOLDER" | tee "$SCRATCH/output"
@@ -22,3 +25,12 @@ expect "finished answers have their times and the engine's token counts" '
 expect "the answer that ran out has its 12 tokens" '.[1].output_tokens == 12' "$records"
 expect "the reader who left is a miss, with the 4 tokens read" \
     '.[2] | .verdict == "miss" and .output_tokens == 4' "$records"
+expect "a model that does not reason answers with its first chunk" \
+    '.[:2] | all(.ttfa_ms == .ttft_ms and .answer_chunks == .chunks)' "$records"
+
+check_added_lines examples/mistralrs/src/bin/server.rs
+need_engine_example mistralrs server
+server=127.0.0.1:$(free_port)
+spawn "$SCRATCH/server.log" "$ENGINE_EXAMPLE" "$MODEL_FOLDER" "$server"
+wait_for_url "http://$server/health" 600
+check_service "$server" examples/mistralrs/slo.toml default

@@ -8,20 +8,27 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
-use goodput::{Finish, Monitor, Outcome, Slo, TrackExt, Tracker, Usage};
+use goodput::{Finish, Monitor, Outcome, Slo, ThinkSplitter, TrackExt, Tracker, Usage};
 use mistralrs::{Model, ModelDType, RequestBuilder, Response, TextMessageRole, TextModelBuilder};
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 /// Tells the tracker what one item of a mistral.rs chat stream means.
-fn observe(response: &Response, tracker: &mut Tracker) {
+///
+/// mistral.rs sets reasoning apart only if the chat template has tags for it, so `think` looks for
+/// them in the content too.
+fn observe(response: &Response, think: &mut ThinkSplitter, tracker: &mut Tracker) {
     match response {
         Response::Chunk(chunk) => {
             for choice in &chunk.choices {
                 let delta = &choice.delta;
-                let mut texts = delta.content.iter().chain(&delta.reasoning_content);
-                if texts.any(|text| !text.is_empty()) || delta.tool_calls.is_some() {
+                let [content, reasoning] = [&delta.content, &delta.reasoning_content]
+                    .map(|text| text.as_deref().filter(|text| !text.is_empty()));
+                let answers = content.is_some_and(|text| !think.is_reasoning(text));
+                if answers || delta.tool_calls.is_some() {
                     tracker.tokens(1);
+                } else if content.or(reasoning).is_some() {
+                    tracker.reasoning(1);
                 }
                 match choice.finish_reason.as_deref() {
                     None => {}
@@ -64,7 +71,9 @@ async fn ask(model: &Model, monitor: &Monitor, question: Question) -> Result<()>
     request.set_id(question.id);
     let stream = model.stream_chat_request(chat).await;
     let stream = stream.inspect_err(|_| tracker.end(Outcome::Failed))?;
-    show(stream.track_with(tracker, observe).take(question.patience)).await?;
+    let mut think = ThinkSplitter::new();
+    let stream = stream.track_with(tracker, |item, tracker| observe(item, &mut think, tracker));
+    show(stream.take(question.patience)).await?;
 
     let settled = request.settled().context("the request is still open")?;
     println!("\nverdict: {}", settled.verdict());
@@ -103,6 +112,7 @@ async fn main() -> Result<()> {
     // Limits for a small model on a CPU.
     let slo = Slo::builder()
         .ttft(Duration::from_secs(5))
+        .ttfa(Duration::from_secs(30))
         .tpot(Duration::from_millis(500))
         .max_gap(Duration::from_secs(5))
         .build()?;
