@@ -115,6 +115,10 @@ fn the_layer_records_what_the_index_says() {
 
         // The record has no event numbers, and counts chunks where the server counted no tokens.
         let expect = entry["expect"].as_object_mut().unwrap();
+        let count = |key| expect.get(key).and_then(Value::as_u64);
+        if let (Some(chunks), Some(reasoning)) = (count("chunks"), count("reasoning_chunks")) {
+            expect.insert("answer_chunks".into(), json!(chunks - reasoning));
+        }
         expect.retain(|key, _| key != "first_chunk_event" && key != "reasoning_chunks");
         if expect["output_tokens"].is_null() {
             expect["output_tokens"] = json!([expect["chunks"], null]);
@@ -129,6 +133,7 @@ fn the_layer_records_what_the_index_says() {
 fn fields_of(record: &goodput::Record) -> Value {
     json!({
         "chunks": record.chunks,
+        "answer_chunks": record.answer_chunks,
         "input_tokens": record.input_tokens,
         "output_tokens": record.output_tokens,
         "outcome": record.outcome,
