@@ -22,14 +22,19 @@ const SEEDS: u64 = 20;
 const FEW_SEEDS: u64 = 6;
 const SECONDS: f64 = 120.0;
 
-/// The last has no batch cap, and gets slower with each stream faster than the others do.
-const SERVERS: [(&str, &str); 4] = [
+/// The last two have no batch cap. One gets slower with each stream faster than the others do, and
+/// in the other each prompt stalls every stream for about 100 ms.
+const SERVERS: [(&str, &str); 5] = [
     ("`--cap 32`", "--cap 32"),
     ("`--cap 96`", "--cap 96"),
     ("`--cap 256`", "--cap 256"),
     (
         "no cap",
         "--cap 1000000 --decode-base 10ms --decode-per-sequence 0.4ms",
+    ),
+    (
+        "stalls",
+        "--cap 1000000 --chunk 0 --prefill-per-token 0.1ms",
     ),
 ];
 

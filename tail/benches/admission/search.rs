@@ -16,7 +16,7 @@ const WAITS: [Duration; 4] = [
 /// A coarse pass on one seed, and then a climb on the first `seeds`, in steps of 2%.
 pub fn best_fixed(scenario: &Scenario, seeds: u64) -> (Fixed, Played) {
     let good = |seeds, fixed: Fixed| play(scenario, seeds, |_| fixed).chat.good;
-    let limits = (0..20).map(|step| (20.0 * 1.15f64.powi(step)) as usize);
+    let limits = (0..26).map(|step| (9.0 * 1.15f64.powi(step)) as usize);
     let coarse = limits.map(|limit| Fixed::new(limit, WAITS[1]));
     let limit = coarse.max_by_key(|&fixed| good(1, fixed)).unwrap().limit;
 

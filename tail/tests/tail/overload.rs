@@ -44,6 +44,16 @@ fn twice_the_capacity_is_served_nearly_as_well_as_by_the_best_fixed_limit() {
 }
 
 #[test]
+fn stalls_for_other_prompts_count_in_the_pace() {
+    let flags = "--cap 1000000 --chunk 0 --prefill-per-token 0.1ms";
+    let mut scenario = Scenario::new(flags, 20.0, 70.0);
+    scenario.counted_from = 20.0;
+    let ours = admitted(&scenario).chat;
+    assert_share(ours.good, ours.admitted, 0.93, &scenario);
+    assert_share(ours.good, ours.sent, 0.25, &scenario);
+}
+
+#[test]
 fn without_control_twice_the_capacity_serves_nobody() {
     let mut scenario = Scenario::new("--cap 32", 20.0, 20.0);
     scenario.counted_from = 10.0;

@@ -7,14 +7,14 @@
 
 /// How much of the way from a lone stream's gap to the limit is used: least, at first, and most.
 /// The rest is for the spread between requests, which is wider where answers are short.
-const FILL: [f64; 3] = [0.7, 0.88, 0.93];
-const FILL_STEP: f64 = 0.005;
+const FILL: [f64; 3] = [0.55, 0.88, 0.93];
+const FILL_STEP: f64 = 0.012;
 
 /// The share of streams that may be too slow.
 const SLOW_TO_AIM_FOR: f64 = 0.015;
 
-/// A stream or a server that is this far past the limit was not a near miss.
-const FAR_OFF: f64 = 1.25;
+/// A stream that is this far past the limit was not a near miss.
+const FAR_OFF: f64 = 1.5;
 
 /// Where even a lone stream is too slow, this much more slowness is allowed. Refusing everyone
 /// would save nobody.
@@ -23,11 +23,14 @@ const WHEN_HOPELESS: f64 = 1.25;
 /// The share of chunks whose gap is taken as the server's. Longer gaps may be slow readers'.
 const QUANTILE: f64 = 1.0 / 3.0;
 
+/// One look may be this much faster than the server really is.
+const JITTER: f64 = 1.5;
+
 /// So few streams cannot have slowed a batching server down by much.
 const FEW: usize = 8;
 
-/// The weight of one look in the averages.
-const SMOOTHING: f64 = 0.35;
+/// The averages are over about this many of the longest gaps that are allowed.
+const HORIZON: f64 = 16.0;
 
 /// One stream's mean gap since the last look, and how many gaps that was.
 #[derive(Clone, Copy, Debug)]
@@ -38,21 +41,23 @@ pub(super) struct Gaps {
 
 #[derive(Debug)]
 pub(super) struct Pace {
-    /// The gap, and the streams that were open, both smoothed.
-    recent: Option<(f64, f64)>,
+    recent: Recent,
     /// The gap of a lone stream, or any shorter one since.
     best: f64,
+    /// The first streams seemed too slow. Until one ends, their chunks may hold many tokens.
+    best_is_a_guess: bool,
     limit: Option<f64>,
     fill: f64,
-    /// When the server was last far too slow. The streams of that time say nothing about `fill`.
+    /// When far too many streams were last open. The streams of that time say nothing about `fill`.
     upset_at: f64,
 }
 
 impl Default for Pace {
     fn default() -> Self {
         Self {
-            recent: None,
+            recent: Recent::default(),
             best: 0.0,
+            best_is_a_guess: false,
             limit: None,
             fill: FILL[1],
             upset_at: f64::MIN,
@@ -61,12 +66,15 @@ impl Default for Pace {
 }
 
 impl Pace {
-    pub(super) fn limit(&self) -> Option<f64> {
-        self.limit
+    pub(super) fn limit(&self) -> Option<usize> {
+        self.limit.map(|limit| (limit.round() as usize).max(1))
     }
 
     /// Learns from a stream whose mean gap was this `share` of its limit.
     pub(super) fn ended(&mut self, share: f64, admitted: f64) {
+        if std::mem::take(&mut self.best_is_a_guess) {
+            self.best = 0.0;
+        }
         if self.limit.is_some() && share < FAR_OFF && admitted > self.upset_at {
             let error = SLOW_TO_AIM_FOR - f64::from(u8::from(share > 1.0));
             self.fill = (self.fill + FILL_STEP * error).clamp(FILL[0], FILL[2]);
@@ -79,23 +87,18 @@ impl Pace {
             self.limit = None;
             return;
         };
-        let Some(seen) = servers_gap(gaps) else {
+        let Some(seen) = servers_gaps(gaps) else {
             return;
         };
-        let is_first = self.recent.is_none();
-        let (gap, streams) = self.recent.get_or_insert((seen, open as f64));
-        *gap += SMOOTHING * (seen - *gap);
-        *streams += SMOOTHING * (open as f64 - *streams);
-        let (gap, streams) = (*gap, *streams);
+        let is_first = self.recent.gaps == 0.0;
+        let (gap, streams) = self.recent.add(seen, open, HORIZON * allowed);
         // A first look at a crowd that is already too slow shows the crowd, not the server.
         let shows_server = open == 1 || (is_first && (gap < allowed || open <= FEW));
         if shows_server || gap < self.best {
             self.best = gap;
+            self.best_is_a_guess = open > 1 && gap >= allowed;
         }
-
-        if gap > FAR_OFF * allowed {
-            self.upset_at = now;
-        }
+        self.best = self.best.min(JITTER * seen.mean);
 
         let target = if self.best < allowed {
             self.best + self.fill * (allowed - self.best)
@@ -103,23 +106,48 @@ impl Pace {
             self.best * WHEN_HOPELESS
         };
         let estimate = streams * target / gap;
+        // Well outside the chance variation of a count.
+        if open as f64 > estimate + 2.0 * estimate.sqrt() {
+            self.upset_at = now;
+        }
         self.limit = match self.limit {
             _ if gap > target => Some(estimate),
             // With this much to spare, the estimate says little.
             Some(_) if gap < target / 2.0 => None,
-            Some(limit) => Some(limit.max(estimate)),
+            Some(_) => Some(estimate),
             None => None,
         };
     }
 }
 
+/// Sums that forget. A rare stall, such as a neighbour's prefill, weighs here as it does in TPOT.
+#[derive(Debug, Default)]
+struct Recent {
+    gaps: f64,
+    time: f64,
+    stream_time: f64,
+}
+
+impl Recent {
+    /// Gives the mean gap, and the mean number of open streams.
+    fn add(&mut self, seen: Gaps, open: usize, horizon: f64) -> (f64, f64) {
+        let time = seen.mean * seen.count as f64;
+        // One stall must not wipe out what came before it.
+        let kept = (-time / horizon).exp().max(0.5);
+        self.gaps = self.gaps * kept + seen.count as f64;
+        self.time = self.time * kept + time;
+        self.stream_time = self.stream_time * kept + time * open as f64;
+        (self.time / self.gaps, self.stream_time / self.time)
+    }
+}
+
 /// Weighted by chunks: a slow reader stays long, but counts for no more than any other request.
-fn servers_gap(gaps: &mut [Gaps]) -> Option<f64> {
+fn servers_gaps(gaps: &mut [Gaps]) -> Option<Gaps> {
     gaps.sort_unstable_by(|a, b| a.mean.total_cmp(&b.mean));
     let mut left = QUANTILE * gaps.iter().map(|gaps| gaps.count as f64).sum::<f64>();
     let found = gaps.iter().find(|gaps| {
         left -= gaps.count as f64;
         left <= 0.0
     });
-    found.map(|gaps| gaps.mean).filter(|&gap| gap > 0.0)
+    found.copied().filter(|gaps| gaps.mean > 0.0)
 }

@@ -226,9 +226,7 @@ impl<W: Watched> Server<W> {
         let without_end_limit = self.open() - self.with_end_limit;
         let to_end = self.to_end.size().filter(|_| self.with_end_limit > 0);
         [
-            self.pace
-                .limit()
-                .map(|limit| (limit.ceil() as usize).max(1)),
+            self.pace.limit(),
             deadline.and_then(|deadline| self.slots.limit(deadline)),
             (deadline.and(self.to_first.size())).map(|size| size.saturating_add(self.running())),
             to_end.map(|size| size.saturating_add(without_end_limit)),
