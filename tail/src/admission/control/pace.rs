@@ -32,11 +32,22 @@ const FEW: usize = 8;
 /// The averages are over about this many of the longest gaps that are allowed.
 const HORIZON: f64 = 16.0;
 
+/// The limit moves to its estimate over about this many such gaps, and by at most this share of the
+/// way at one look. Admissions cause stalls, so a limit that jumped would swing between extremes.
+const SETTLING: f64 = 64.0;
+const MAX_GAIN: f64 = 0.15;
+
 /// One stream's mean gap since the last look, and how many gaps that was.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Gaps {
     pub(super) mean: f64,
     pub(super) count: u64,
+}
+
+impl Gaps {
+    fn time(self) -> f64 {
+        self.mean * self.count as f64
+    }
 }
 
 #[derive(Debug)]
@@ -111,11 +122,13 @@ impl Pace {
             self.upset_at = now;
         }
         self.limit = match self.limit {
-            _ if gap > target => Some(estimate),
-            // With this much to spare, the estimate says little.
-            Some(_) if gap < target / 2.0 => None,
-            Some(_) => Some(estimate),
-            None => None,
+            None => (gap > target).then_some(estimate),
+            // With this much to spare, the limit holds nobody back and the estimate says little.
+            Some(limit) if gap < target / 2.0 && limit > 2.0 * streams => None,
+            Some(limit) => {
+                let gain = (seen.time() / (SETTLING * allowed)).min(MAX_GAIN);
+                Some((limit * (estimate / limit).clamp(0.5, 4.0).powf(gain)).max(1.0))
+            }
         };
     }
 }
@@ -131,7 +144,7 @@ struct Recent {
 impl Recent {
     /// Gives the mean gap, and the mean number of open streams.
     fn add(&mut self, seen: Gaps, open: usize, horizon: f64) -> (f64, f64) {
-        let time = seen.mean * seen.count as f64;
+        let time = seen.time();
         // One stall must not wipe out what came before it.
         let kept = (-time / horizon).exp().max(0.5);
         self.gaps = self.gaps * kept + seen.count as f64;
