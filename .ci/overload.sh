@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Loads a real llama-server at twice its capacity through `goodput proxy`, without and with --admit.
 # It needs a quiet machine, so CI does not run it.
-# Usage: [GOODPUT=BINARY] .ci/overload.sh [SECONDS]   (of each run; default 80)
+# Usage: [GOODPUT=BINARY] .ci/overload.sh [SECONDS]   (of each run; default 60)
 source .ci/lib.sh
 
 [[ -n ${GOODPUT:-} ]] || need_binaries
@@ -39,6 +39,6 @@ for flag in --admit ""; do
         --admin-listen 0 --config "$SCRATCH/slo.toml" ${flag:+"$flag"}
     wait_for_url "http://$proxy/health"
     echo "proxy $flag"
-    bench "$proxy" --rate "$rate" --duration "${1:-80}s" |
+    bench "$proxy" --rate "$rate" --duration "${1:-60}s" |
         show "{key: chat[key] for key in ['requests', 'good', 'outcomes', 'failed']}"
 done
