@@ -92,7 +92,7 @@ def check_panels(prometheus: Prometheus, dashboard: Dashboard, end: float) -> Fi
         {"class": ["chat"], "tenant": TENANTS[-1:], "backend": BACKENDS[-1:]},
     ]
     for choice in choices:
-        # The replicas have no admission control. overload.sh tries those panels.
+        # The replicas have no admission control. admission-panels.sh tries those.
         every = dashboard.queries(choice, "30s")
         queries, empty = [q for q in every if not q.panel.startswith("Admission")], []
         for query in queries:
