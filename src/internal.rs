@@ -2,6 +2,7 @@
 //!
 //! This is not part of the API. It can change in any release, so both name our exact version.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use crate::live::request::Progress;
@@ -10,7 +11,7 @@ pub use crate::series::{Counter, Gauge};
 pub use crate::support::parse::{parse_share, parse_time};
 pub use crate::support::rank::nearest_rank;
 pub use crate::support::text::bounded;
-use crate::{Monitor, Objective, Record, RequestHandle, SloBuilder};
+use crate::{Config, Monitor, Objective, Record, RequestHandle, SloBuilder};
 
 /// A record's time as a histogram takes it.
 pub fn sample(record: &Record, objective: Objective) -> Option<Duration> {
@@ -40,6 +41,11 @@ pub fn counter(
     labels: &[(&str, &str)],
 ) -> Counter {
     monitor.shared().store.counter(name, help, labels)
+}
+
+/// Gives the config in force, without keeping the monitor's thread and log alive as a clone would.
+pub fn config_source(monitor: &Monitor) -> impl Fn() -> Option<Arc<Config>> + Send + Sync + use<> {
+    monitor.config_source()
 }
 
 /// How long the monitor has lived, by its own clock.

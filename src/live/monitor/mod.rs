@@ -226,6 +226,11 @@ impl Monitor {
         self.shards().shared()
     }
 
+    pub(crate) fn config_source(&self) -> impl Fn() -> Option<Arc<Config>> + Send + Sync + use<> {
+        let shards = Arc::downgrade(&self.0.shards);
+        move || Some(Arc::clone(&shards.upgrade()?.shared().plan().config))
+    }
+
     pub(crate) fn uptime(&self) -> Duration {
         Duration::from_micros(self.shared().age_now())
     }

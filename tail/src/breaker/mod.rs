@@ -5,12 +5,13 @@ mod trial;
 mod window;
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use goodput::internal::{self, Gauge};
 use goodput::metric::{BREAKER_STATE, label};
-use goodput::{Monitor, Slo};
+use goodput::{Config, Monitor, Slo};
 use tokio::time::Instant;
 
 use crate::error::{ConfigError, check_share};
@@ -31,7 +32,7 @@ pub(crate) use trial::Trial;
 /// their state.
 ///
 /// ```
-/// use goodput::{Monitor, Slo};
+/// use goodput::{Config, Monitor, Slo};
 /// use goodput_tail::{Breaker, BreakerState};
 /// use std::time::Duration;
 ///
@@ -49,11 +50,22 @@ pub struct Breaker {
     shared: Arc<Shared>,
 }
 
-#[derive(Debug)]
+type ConfigSource = dyn Fn() -> Option<Arc<Config>> + Send + Sync;
+
 struct Shared {
     class: String,
-    monitor: Monitor,
+    /// It only reads, so a panic elsewhere cannot leave it broken.
+    config: AssertUnwindSafe<Box<ConfigSource>>,
     live: Mutex<Live>,
+}
+
+impl fmt::Debug for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shared")
+            .field("class", &self.class)
+            .field("live", &self.live)
+            .finish_non_exhaustive()
+    }
 }
 
 /// Under one lock, so that the gauge sees the changes in their order.
@@ -107,7 +119,7 @@ impl Breaker {
             settings: Settings::new(),
             shared: Arc::new(Shared {
                 class: class.to_owned(),
-                monitor: monitor.clone(),
+                config: AssertUnwindSafe(Box::new(internal::config_source(monitor))),
                 live: Mutex::new(Live {
                     circuit,
                     gauge,
@@ -153,9 +165,9 @@ impl Breaker {
     }
 
     fn slo_in_force(&self) -> Arc<Slo> {
-        let config = self.shared.monitor.current_config();
+        let config = (self.shared.config.0)();
         let mut live = self.lock();
-        if let Some(class) = config.class(&self.shared.class)
+        if let Some(class) = config.as_ref().and_then(|it| it.class(&self.shared.class))
             && *class.slo() != *live.slo
         {
             live.slo = Arc::new(class.slo().clone());
