@@ -11,6 +11,8 @@ use serde_json::Value;
 
 /// A pair is healthy if both runs meet this at the default target, 99%.
 const SLO: &str = "--slo ttft=1s,tpot=40ms";
+/// The gate's thresholds were chosen on lower seeds.
+const FIRST_SEED: u32 = 10_000;
 const SLOWER_DECODE: &str = "--decode-base 7.2ms --decode-per-sequence 0.3ms";
 
 /// The most requests that the server admits at once, and the requests a second. It is saturated
@@ -47,7 +49,7 @@ fn main() -> anyhow::Result<()> {
         let mut healthy = Rulings::default();
         for pair in 0..pairs {
             let runs = [("baseline", ""), ("same", ""), ("slow", SLOWER_DECODE)];
-            for (seed, (name, change)) in (3 * pair..).zip(runs) {
+            for (seed, (name, change)) in (FIRST_SEED + 3 * pair..).zip(runs) {
                 let load = format!("--cap {cap} --rate {rate} --duration 300s");
                 let status = goodput(format!("sim {load} --seed {seed} --out {name} {change}"))?;
                 ensure!(status == 0, "the simulator ended with status {status}");

@@ -91,7 +91,17 @@ impl Difference {
 
     /// Whether it is a median that could be twice the baseline's, and beyond `tolerance` too.
     pub fn may_have_doubled(&self, tolerance: f64) -> bool {
-        let is_ruled_out = |[_, most]: [f64; 2]| most < 1.0 || most <= tolerance;
+        let is_ruled_out = |[_, most]: [f64; 2]| {
+            // A median that is this uncertain comes from a queue that wandered, and its interval
+            // is then still too narrow. So it must clear the mark by half its reach again.
+            let reach = (most + 1.0) / (self.change + 1.0);
+            let most = if reach > 2.0 {
+                (most + 1.0) * reach.sqrt() - 1.0
+            } else {
+                most
+            };
+            most < 1.0 || most <= tolerance
+        };
         self.metric.is_median() && !self.worsening().is_some_and(is_ruled_out)
     }
 
@@ -113,4 +123,28 @@ fn welch(a: f64, b: f64, tail: f64) -> f64 {
     }
     let freedom = (BLOCKS - 1) as f64 * (a + b).powi(2) / (a * a + b * b);
     student(tail, freedom) * (a + b).sqrt()
+}
+
+#[cfg(test)]
+mod tests {
+    use goodput::Objective;
+
+    use super::*;
+
+    #[test]
+    fn a_very_wide_interval_must_clear_a_doubling_by_more() {
+        let may_have_doubled = |(ratio, reach): (f64, f64)| {
+            let difference = Difference {
+                metric: Metric::Latency(Objective::Ttft, 50),
+                baseline: 1.0,
+                value: ratio,
+                change: ratio - 1.0,
+                interval: Some([ratio / reach - 1.0, ratio * reach - 1.0]),
+                worse_stretches: 0,
+            };
+            difference.may_have_doubled(0.05)
+        };
+        let cases = [(1.0, 1.9), (1.1, 1.9), (0.14, 12.0), (0.002, 12.0)];
+        assert_eq!(cases.map(may_have_doubled), [false, true, true, false]);
+    }
 }
