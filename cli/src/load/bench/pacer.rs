@@ -43,6 +43,8 @@ pub struct Pacer<'a> {
     monitor: Monitor,
     agenda: Agenda<'a, History>,
     is_closed_loop: bool,
+    /// Whether any request waits for an earlier one to end.
+    follows_answers: bool,
     bar: ProgressBar,
     /// Sets this run's request ids apart from any other's in the server's log.
     nonce: u32,
@@ -64,12 +66,14 @@ impl<'a> Pacer<'a> {
         if let Some((_, first)) = agenda.peek() {
             prepare(&target.template, first);
         }
+        let is_closed_loop = traffic.timing.concurrency.is_some();
         Ok(Self {
             target,
             recorder,
             monitor: recorder.monitor().build()?,
             agenda,
-            is_closed_loop: traffic.timing.concurrency.is_some(),
+            is_closed_loop,
+            follows_answers: is_closed_loop || traffic.content.has_conversations(),
             bar,
             nonce: rand::random(),
             sent: 0,
@@ -113,9 +117,7 @@ impl<'a> Pacer<'a> {
         if now >= self.next_tick {
             self.tick(now);
         }
-        let until = until.map_or(self.next_tick, |until| until.min(self.next_tick));
-        let patience = until.saturating_duration_since(Instant::now());
-        let Ok(ended) = self.endings.1.recv_timeout(patience) else {
+        let Some(ended) = self.next_ending(until) else {
             return false;
         };
         let was_answered = ended.trouble.is_none();
@@ -129,6 +131,20 @@ impl<'a> Pacer<'a> {
         }
         (self.agenda).ended(ended.turn, self.start.elapsed(), was_answered);
         true
+    }
+
+    fn next_ending(&self, until: Option<Instant>) -> Option<Ended> {
+        let endings = &self.endings.1;
+        let wake = until.map_or(self.next_tick, |until| until.min(self.next_tick));
+        let patience = wake.saturating_duration_since(Instant::now());
+        if self.follows_answers || until.is_none() {
+            return endings.recv_timeout(patience).ok();
+        }
+        // No ending can bring a request forward, so none is worth waking for.
+        endings.try_recv().ok().or_else(|| {
+            std::thread::sleep(patience);
+            endings.try_recv().ok()
+        })
     }
 
     fn tick(&mut self, now: Instant) {
