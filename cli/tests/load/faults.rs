@@ -224,3 +224,34 @@ fn ctrl_c_keeps_what_was_measured_and_blames_the_server_only_for_lateness() {
         );
     }
 }
+
+#[test]
+fn a_body_is_read_by_its_framing() {
+    const CHUNKED: &str = "200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked";
+    fn chunk(text: &str) -> String {
+        format!("{:x}\r\n{text}\r\n", text.len())
+    }
+    let server = Mock::start(|number| match number {
+        0 => answer(),
+        1 => document(
+            &format!("100 Continue\r\n\r\nHTTP/1.1 {CHUNKED}"),
+            &[&TOKEN[..9], &TOKEN[9..], "data: [DONE]\n\n", ""]
+                .map(chunk)
+                .concat(),
+        ),
+        2 => document(CHUNKED, &[TOKEN, ""].map(chunk).concat()),
+        3 => document(CHUNKED, &chunk(TOKEN)),
+        4 => document("200 OK\r\ncontent-length: 999", TOKEN),
+        _ => Reply::Close("SSH-2.0\r\n".into()),
+    });
+    let url = server.url.replace("//", "//user:pass@");
+    let run = format!("bench --url {url} --model m --concurrency 1 --requests 5");
+    let records = Folder::new().run(&run);
+    assert_eq!(
+        Vec::from_iter(records.iter().map(|record| &record["outcome"])),
+        ["completed", "cut_off", "failed", "failed", "failed"]
+    );
+    let (head, host) = (&server.seen()[1].head, &server.url["http://".len()..]);
+    assert!(head.contains(&format!("host: {host}\r\n")), "{head}");
+    assert!(head.contains("authorization: Basic dXNlcjpwYXNz"), "{head}");
+}

@@ -96,7 +96,6 @@ impl Endpoint {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let headers = headers::usual(self.api, &self.url, self.key.as_deref())?;
         let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("goodput/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)
             .tcp_nodelay(true)
             .pool_idle_timeout(IDLE_CONNECTION)
@@ -122,6 +121,15 @@ impl Endpoint {
     pub fn request(&self, client: &reqwest::Client, method: Method, url: &Url) -> RequestBuilder {
         let request = client.request(method, url.clone());
         request.headers(self.headers.clone())
+    }
+
+    /// The usual headers, if requests go straight to the server over plain HTTP.
+    pub fn plain_headers(&self) -> anyhow::Result<Option<HeaderMap>> {
+        let proxies = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
+        let has_proxy = proxies.iter().any(|name| std::env::var_os(name).is_some());
+        let is_plain = self.url.scheme() == "http" && (self.is_loopback() || !has_proxy);
+        let usual = || headers::usual(self.api, &self.url, self.key.as_deref());
+        is_plain.then(usual).transpose()
     }
 
     fn is_loopback(&self) -> bool {

@@ -2,18 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use goodput::http::track_response;
 use goodput::wire::ReadOptions;
 use goodput::{Outcome, Tracker};
-use http::Method;
 use http::header::LOCATION;
+use http::{HeaderMap, Method, StatusCode};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep_until, timeout};
 
 use super::endpoint::Endpoint;
+use super::plain;
 use super::transcript::Transcript;
 
 const REQUEST_ID: &str = "x-request-id";
@@ -23,10 +23,15 @@ const DRAIN: Duration = Duration::from_millis(100);
 const ERROR_PATIENCE: Duration = Duration::from_secs(2);
 const ERROR_BYTES: usize = 64 << 10;
 
+/// Some of a body, or why there is no more.
+type Piece = Result<Vec<u8>, String>;
+
 /// What all requests share.
 pub struct Requester {
     pub endpoint: Endpoint,
     pub client: reqwest::Client,
+    /// Set if requests can do without `client`.
+    pub plain_headers: Option<HeaderMap>,
     pub timeout: Duration,
     pub reading: ReadOptions,
     /// Turns true at Ctrl-C.
@@ -92,6 +97,29 @@ impl Requester {
         }
     }
 
+    async fn send(
+        &self,
+        request: reqwest::RequestBuilder,
+    ) -> Result<
+        (
+            StatusCode,
+            HeaderMap,
+            impl Stream<Item = Piece> + Unpin + use<>,
+        ),
+        String,
+    > {
+        if let Some(usual) = &self.plain_headers {
+            let sent = plain::send(request.build().map_err(causes)?, usual).await;
+            let (head, body) = sent.map_err(|error| format!("{error:#}"))?.into_parts();
+            let body = body.map_err(|error| error.to_string());
+            return Ok((head.status, head.headers, body.left_stream()));
+        }
+        let mut response = request.send().await.map_err(causes)?;
+        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+        let body = response.bytes_stream().map_ok(Vec::from).map_err(causes);
+        Ok((status, headers, body.right_stream()))
+    }
+
     /// Gives what the server or the connection said went wrong, if anything.
     async fn measure(
         &self,
@@ -101,19 +129,19 @@ impl Requester {
         mut transcript: Option<&mut Transcript>,
     ) -> String {
         let sent = tokio::select! {
-            sent = request.send() => sent.map_err(|error| (Outcome::Failed, causes(error))),
+            // Boxed, so that what only sending needs is not kept while the answer is read.
+            sent = Box::pin(self.send(request)) => sent.map_err(|said| (Outcome::Failed, said)),
             outcome = &mut *halt => Err((outcome.unwrap_or(Outcome::Dropped), String::new())),
         };
-        let mut response = match sent {
+        let (status, headers, body) = match sent {
             Ok(response) => response,
             Err((outcome, said)) => {
                 tracker.end(outcome);
                 return said;
             }
         };
-        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
-        let mut body = track_response(tracker, status, &headers, response.bytes_stream())
-            .read_options(self.reading.clone());
+        let mut body =
+            track_response(tracker, status, &headers, body).read_options(self.reading.clone());
         if let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
             return format!("moved to {}", String::from_utf8_lossy(location.as_bytes()));
         }
@@ -132,7 +160,7 @@ impl Requester {
                 }
                 piece = body.next() => match piece {
                     Some(Ok(bytes)) => transcript.iter_mut().for_each(|kept| kept.read(&bytes)),
-                    Some(Err(error)) => return causes(error),
+                    Some(Err(said)) => return said,
                     None => break,
                 },
             }
@@ -143,10 +171,7 @@ impl Requester {
     }
 }
 
-async fn read_rest(
-    body: &mut (impl Stream<Item = reqwest::Result<Bytes>> + Unpin),
-    patience: Duration,
-) -> Vec<u8> {
+async fn read_rest(body: &mut (impl Stream<Item = Piece> + Unpin), patience: Duration) -> Vec<u8> {
     let mut rest = Vec::new();
     let reading = async {
         while let Some(Ok(bytes)) = body.next().await {
@@ -169,7 +194,7 @@ impl std::fmt::Display for Trouble {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self
             .status
-            .and_then(|status| http::StatusCode::from_u16(status).ok())
+            .and_then(|status| StatusCode::from_u16(status).ok())
         {
             Some(status) => write!(f, "{status}: {}", self.message),
             None => write!(f, "{}: {}", self.outcome, self.message),

@@ -1,7 +1,9 @@
 //! The headers of every request, and the secrets among them.
 
 use anyhow::{Context, ensure};
-use http::header::{AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use http::header::{
+    ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING, USER_AGENT,
+};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
 
@@ -28,6 +30,9 @@ pub fn parse(options: &[String]) -> anyhow::Result<HeaderMap> {
 
 pub fn usual(api: Api, url: &Url, key: Option<&str>) -> anyhow::Result<HeaderMap> {
     let mut headers = HeaderMap::new();
+    let agent = concat!("goodput/", env!("CARGO_PKG_VERSION"));
+    headers.insert(USER_AGENT, HeaderValue::from_static(agent));
+    headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     if url.scheme() == "http" {
         // The server then closes first, so this side does not run out of ports.

@@ -4,8 +4,10 @@ mod api;
 mod body;
 mod endpoint;
 mod exchange;
+mod framing;
 mod headers;
 mod pacer;
+mod plain;
 mod preflight;
 mod tally;
 mod transcript;
@@ -115,6 +117,7 @@ impl Target {
         });
         let requester = Requester {
             client: endpoint.client()?,
+            plain_headers: endpoint.plain_headers()?,
             endpoint,
             timeout: args.timeout,
             reading: ReadOptions::new().starts_in_reasoning(args.starts_in_reasoning),
