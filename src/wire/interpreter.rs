@@ -53,7 +53,7 @@ impl Interpreter {
 
     /// Reads the frame at the start of `bytes` and returns its length, if it is a chunk like an
     /// earlier one and no longer than `max_len`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read_alike(
         &mut self,
         bytes: &[u8],

@@ -135,7 +135,16 @@ impl Reader {
         self.text.flush(on_event)
     }
 
-    fn decode(&mut self, mut bytes: &[u8], on_event: OnEvent<'_>) -> Result<(), ReadError> {
+    fn decode(&mut self, bytes: &[u8], on_event: OnEvent<'_>) -> Result<(), ReadError> {
+        match (&self.encoding, self.text.syntax) {
+            (Encoding::Plain, Some(syntax)) => self.text.read_events(syntax, bytes, on_event),
+            _ => self.decode_any(bytes, on_event),
+        }
+    }
+
+    // This and `read_frame` stay out of line, so that an ordinary chunk pays nothing for them.
+    #[inline(never)]
+    fn decode_any(&mut self, mut bytes: &[u8], on_event: OnEvent<'_>) -> Result<(), ReadError> {
         if let Encoding::Undecided = self.encoding {
             self.encoding = match bytes.first() {
                 None => return Ok(()),
@@ -206,63 +215,76 @@ impl TextReader {
         }
     }
 
+    #[inline(always)]
     fn read_events(
         &mut self,
         syntax: Syntax,
         mut bytes: &[u8],
         on_event: OnEvent<'_>,
     ) -> Result<(), ReadError> {
-        loop {
-            let between_events = self.unfinished.is_empty();
-            if between_events {
-                let rest = syntax.skip_separators(bytes);
-                if syntax == Syntax::Array {
-                    let mut separators = bytes.iter().take(bytes.len() - rest.len());
-                    self.interpreter.answer.is_array_closed |= separators.any(|&byte| byte == b']');
+        while !bytes.is_empty() && self.interpreter.outcome().is_none() {
+            let mut len = None;
+            if self.unfinished.is_empty() {
+                bytes = self.skip_separators(syntax, bytes);
+                if bytes.is_empty() {
+                    break;
                 }
-                bytes = rest;
+                len = (self.interpreter).read_alike(bytes, self.max_event_size, on_event);
             }
-            if bytes.is_empty() || self.interpreter.outcome().is_some() {
-                return Ok(());
-            }
-            if between_events
-                && let Some(len) = self
-                    .interpreter
-                    .read_alike(bytes, self.max_event_size, on_event)
-            {
-                bytes = bytes.get(len..).unwrap_or_default();
-                continue;
-            }
-            // Looks no further than the limit allows, so that a fault past it stays unseen however
-            // the bytes are split.
-            let room = self.max_event_size.saturating_sub(self.unfinished.len());
-            let allowed = bytes.get(..room).unwrap_or(bytes);
-            if between_events
-                && syntax == Syntax::ServerSentEvents
-                && let Some(fields) = Fields::of_usual_event(allowed)
-            {
-                self.interpreter.read_fields(syntax, &fields, on_event)?;
-                bytes = bytes.get(fields.frame().len()..).unwrap_or_default();
-                continue;
-            }
-            let end = match syntax {
-                Syntax::ServerSentEvents => {
-                    blank_line_end(self.unfinished.last().copied(), allowed)
-                }
-                Syntax::Objects | Syntax::Array => self.object.end(allowed)?,
-                #[cfg(feature = "bedrock")]
-                Syntax::EventStream => {
-                    super::event_stream::frame_end(&self.unfinished, allowed, self.max_event_size)?
-                }
+            let len = match len {
+                Some(len) => len,
+                None => self.read_frame(syntax, bytes, on_event)?,
             };
-            let Some((last_part, rest)) = end.and_then(|end| bytes.split_at_checked(end)) else {
-                self.check_size(self.unfinished.len() + bytes.len())?;
-                self.unfinished.extend_from_slice(bytes);
-                return Ok(());
-            };
-            self.complete_event(syntax, last_part, on_event)?;
-            bytes = rest;
+            bytes = bytes.get(len..).unwrap_or_default();
         }
+        Ok(())
+    }
+
+    #[inline]
+    fn skip_separators<'a>(&mut self, syntax: Syntax, bytes: &'a [u8]) -> &'a [u8] {
+        let rest = syntax.skip_separators(bytes);
+        if syntax == Syntax::Array {
+            let mut separators = bytes.iter().take(bytes.len() - rest.len());
+            self.interpreter.answer.is_array_closed |= separators.any(|&byte| byte == b']');
+        }
+        rest
+    }
+
+    /// Reads up to the end of a frame, or holds all of `bytes`. Returns how many it took.
+    #[inline(never)]
+    fn read_frame(
+        &mut self,
+        syntax: Syntax,
+        bytes: &[u8],
+        on_event: OnEvent<'_>,
+    ) -> Result<usize, ReadError> {
+        // Looks no further than the limit allows, so that a fault past it stays unseen however the
+        // bytes are split.
+        let room = self.max_event_size.saturating_sub(self.unfinished.len());
+        let allowed = bytes.get(..room).unwrap_or(bytes);
+        let end = match syntax {
+            Syntax::ServerSentEvents => {
+                if self.unfinished.is_empty()
+                    && let Some(fields) = Fields::of_usual_event(allowed)
+                {
+                    self.interpreter.read_fields(syntax, &fields, on_event)?;
+                    return Ok(fields.frame().len());
+                }
+                blank_line_end(self.unfinished.last().copied(), allowed)
+            }
+            Syntax::Objects | Syntax::Array => self.object.end(allowed)?,
+            #[cfg(feature = "bedrock")]
+            Syntax::EventStream => {
+                super::event_stream::frame_end(&self.unfinished, allowed, self.max_event_size)?
+            }
+        };
+        let Some(last_part) = end.and_then(|end| bytes.get(..end)) else {
+            self.check_size(self.unfinished.len() + bytes.len())?;
+            self.unfinished.extend_from_slice(bytes);
+            return Ok(bytes.len());
+        };
+        self.complete_event(syntax, last_part, on_event)?;
+        Ok(last_part.len())
     }
 
     fn complete_event(

@@ -55,7 +55,6 @@ pub(super) struct Template {
     len: usize,
     hole_count: u8,
     output: Output,
-    likeness: Likeness,
     summary_len: u16,
     name: Range<usize>,
     data: Range<usize>,
@@ -74,7 +73,6 @@ impl Default for Template {
             len: 0,
             hole_count: 0,
             output: Output::None,
-            likeness: Likeness::None,
             summary_len: 0,
             name: 0..0,
             data: 0..0,
@@ -95,6 +93,7 @@ struct Hole {
 #[derive(Clone, Copy, Debug)]
 enum Filling {
     Text,
+    TextWithoutTags,
     Summary,
     Number,
     Spaces,
@@ -111,11 +110,14 @@ impl Template {
             self.forget();
         }
         let frame = fields.frame();
-        match lesson.likeness {
-            Likeness::None => return,
-            Likeness::TextWithoutTags if may_hold_tag(frame) => return,
-            Likeness::TextWithoutTags | Likeness::AnyText => {}
-        }
+        let text = match lesson.likeness {
+            Likeness::AnyText => Filling::Text,
+            // An event that has a summary too would need a hole of both kinds.
+            Likeness::TextWithoutTags if lesson.summary.is_empty() && !may_hold_tag(frame) => {
+                Filling::TextWithoutTags
+            }
+            Likeness::TextWithoutTags | Likeness::None => return,
+        };
         let Some((name, data)) = fields.ranges() else {
             return;
         };
@@ -132,7 +134,7 @@ impl Template {
             .filter(|(_, range)| !range.is_empty())
             .map(|(kind, range)| match kind {
                 Kind::String if range == lesson.summary => (range, Filling::Summary),
-                Kind::String => (range, Filling::Text),
+                Kind::String => (range, text),
                 _ => (range, Filling::Number),
             });
         // Anthropic pads each event before its last brace.
@@ -153,7 +155,7 @@ impl Template {
             self.hole_count += 1;
         }
         (self.len, self.name, self.data) = (frame.len(), name, data);
-        (self.output, self.likeness) = (lesson.output, lesson.likeness);
+        self.output = lesson.output;
         self.summary_len = lesson.summary.len() as u16;
     }
 
@@ -194,22 +196,22 @@ impl Template {
                 return None;
             }
             let start = theirs + usize::from(hole.start).checked_sub(ours)?;
+            let text_end = || closing_quote(input, start).filter(|&end| end > start);
             theirs = match hole.filling {
-                Filling::Text | Filling::Summary => {
-                    closing_quote(input, start).filter(|&end| end > start)?
+                Filling::Text => text_end()?,
+                Filling::TextWithoutTags => {
+                    let end = text_end()?;
+                    (!may_hold_tag(input.get(start..end)?)).then_some(end)?
+                }
+                Filling::Summary => {
+                    summary_len = text_end()? - start;
+                    start + summary_len
                 }
                 Filling::Number => number_end(input, start)?,
                 Filling::Spaces => {
                     start + input.get(start..)?.iter().position(|&byte| byte != b' ')?
                 }
             };
-            if self.likeness == Likeness::TextWithoutTags && may_hold_tag(input.get(start..theirs)?)
-            {
-                return None;
-            }
-            if let Filling::Summary = hole.filling {
-                summary_len = theirs - start;
-            }
             ours = usize::from(hole.end);
         }
     }
