@@ -168,7 +168,14 @@ impl Tap {
 
     fn last_event(&mut self) -> Outcome {
         let now = self.meter.tracker.now();
-        self.reader.end(|_, reading| self.meter.apply(now, reading))
+        let has_ended = self.reader.outcome().is_some();
+        match self.reader.end(|_, reading| self.meter.apply(now, reading)) {
+            // The finish reason was only that of one call in an agent's turn.
+            Outcome::Completed if !has_ended && self.meter.tracker.has_paused_since_whole() => {
+                Outcome::CutOff
+            }
+            outcome => outcome,
+        }
     }
 }
 

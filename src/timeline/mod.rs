@@ -231,6 +231,11 @@ impl Timeline {
         self.finish = finish.or(self.finish);
     }
 
+    /// Forgets that the answer was whole.
+    pub(crate) fn reopen(&mut self) {
+        self.whole = None;
+    }
+
     pub(crate) fn is_whole(&self) -> bool {
         self.whole.is_some()
     }

@@ -12,6 +12,7 @@ mod objectives;
 mod open_requests;
 #[path = "../support/page.rs"]
 mod page;
+mod pauses;
 mod properties;
 mod race;
 mod reader;

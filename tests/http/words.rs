@@ -151,3 +151,26 @@ fn the_answer_begins_after_the_reasoning() {
         );
     }
 }
+
+#[test]
+fn a_finish_reason_before_a_tool_does_not_end_the_turn() {
+    for (rest, stays, outcome) in [
+        ("", false, Outcome::Cancelled),
+        ("", true, Outcome::CutOff),
+        (STOP, false, Outcome::Completed),
+        (DONE, true, Outcome::Completed),
+    ] {
+        let rig = Rig::new();
+        let tracker = rig.monitor.start();
+        let request = tracker.handle().clone();
+        let pieces = stream::iter([text("a") + STOP, rest.into()]).map(Ok::<_, Infallible>);
+        let mut body = track_response(tracker, StatusCode::OK, &HeaderMap::new(), pieces);
+        body.next().now_or_never().unwrap();
+        drop(request.pause("tool"));
+        for _ in 0..=usize::from(stays) {
+            body.next().now_or_never().unwrap();
+        }
+        drop(body);
+        assert_eq!(rig.only_record().outcome, outcome, "{rest}");
+    }
+}

@@ -207,6 +207,18 @@ impl<D> Handoff<D> {
         self.needs_lock.store(needs_lock, Release);
     }
 
+    /// Takes back the finish reason, as the end of a pause does. Call it under the lock, while
+    /// [`Self::needs_lock`] holds, so that the tracker learns of it before it publishes again.
+    pub(crate) fn reopen(&self) {
+        self.chunks_when_whole.store(NONE, Release);
+    }
+
+    /// Whether a finish reason has been published, and not taken back.
+    #[inline]
+    pub(crate) fn has_finish(&self) -> bool {
+        self.chunks_when_whole.load(Acquire) != NONE
+    }
+
     /// Whether its class, model or labels have changed since upkeep last made its series.
     pub(crate) fn is_newly_named(&self) -> bool {
         self.is_newly_named.load(Relaxed)

@@ -122,6 +122,9 @@ impl Request {
         let paused =
             (details.extras.as_ref()).map_or(0, |extras| extras.stages.pauses.ticks_by(end));
         timeline.skip(details.paused_since_chunk(end));
+        if !self.handoff.has_finish() {
+            timeline.reopen();
+        }
 
         details.move_to(record, end, scale);
         record.class = (self.plan.class(self.handoff.class())).map(|class| Arc::clone(&class.name));

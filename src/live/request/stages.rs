@@ -169,6 +169,8 @@ impl Drop for StageGuard {
             );
             if self.is_pause {
                 stages.pauses.stopwatch.leave(now);
+                // A turn that is dropped in a tool drops this guard just before its tracker.
+                self.request.0.handoff.reopen();
             }
             if let Some(stage) = self.index.and_then(|index| stages.named.get_mut(index)) {
                 stage.stopwatch.leave(now);

@@ -87,7 +87,8 @@ impl Tracker {
     ///
     /// From here on a consumer that leaves has not cancelled, a source that ends is not cut off,
     /// and silence is no gap unless more output comes. The request stays open, since usage or an
-    /// error can still follow. With several choices, call it once all have finished.
+    /// error can still follow. With several choices, call it once all have finished. A
+    /// [pause](RequestHandle::pause) shows that the turn goes on, and takes this back.
     pub fn finish_reason(&mut self, finish: Finish) {
         self.set_whole(Some(finish));
     }
@@ -126,9 +127,15 @@ impl Tracker {
         &self.handle
     }
 
-    /// Whether the answer has been marked whole.
+    /// Whether the answer has been marked whole, with no [pause](RequestHandle::pause) since.
     pub fn is_whole(&self) -> bool {
-        self.timeline.is_whole()
+        self.timeline.is_whole() && !self.has_paused_since_whole()
+    }
+
+    pub(crate) fn has_paused_since_whole(&self) -> bool {
+        let request = &*self.handle.0;
+        // In this order, or a pause that ends between the two would be missed by both.
+        self.timeline.is_whole() && (request.is_paused() || !request.handoff.has_finish())
     }
 
     /// Whether the request has been settled.
@@ -195,7 +202,7 @@ impl Tracker {
     pub(crate) fn left_as(&self, unfinished: Outcome) -> Outcome {
         if thread::panicking() {
             Outcome::Dropped
-        } else if self.is_whole() && !self.handle.0.is_paused() {
+        } else if self.is_whole() {
             Outcome::Completed
         } else {
             unfinished
@@ -242,7 +249,7 @@ impl Tracker {
         let class = request.plan.class(request.handoff.class());
         let needs_gaps = class.is_some_and(|class| class.needs_gaps);
         // A server may repeat its finish reason with every chunk, and each copy is of every gap.
-        let is_repeated = self.timeline.is_whole() && self.timeline.gaps().len() > 1024;
+        let is_repeated = self.timeline.gaps().len() > 1024 && self.is_whole();
         let copies = (needs_gaps || !self.timeline.is_plain()) && !is_repeated;
         self.change_timeline(now, copies, |timeline, details| {
             timeline.mark_whole(now, finish, scale);
@@ -267,6 +274,9 @@ impl Tracker {
         }
         handoff.with_open(|open| {
             let chunks = timeline.chunks();
+            if !handoff.has_finish() {
+                timeline.reopen();
+            }
             timeline.skip(open.details.extras().stages.pauses.tell(now));
             change(timeline, Some(&mut open.details));
             handoff.publish(timeline);

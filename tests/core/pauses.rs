@@ -1,0 +1,75 @@
+//! An agent's turn whose first model call gave a finish reason, and which then ran a tool.
+
+use goodput::{Finish, Outcome, TrackExt, Tracker};
+
+use crate::rig::{Rig, chat, failed, ms};
+
+fn after_a_tool(rig: &Rig) -> Tracker {
+    let mut tracker = rig.play(&[(1, 0)]);
+    tracker.finish_reason(Finish::Stop);
+    let _running = tracker.handle().pause("tool");
+    rig.wait(9000);
+    tracker
+}
+
+fn end_source(tracker: Tracker) {
+    let items = std::iter::empty::<()>().track_with(tracker, |_, _| {});
+    assert_eq!(items.count(), 0);
+}
+
+#[test]
+fn a_turn_is_whole_only_at_a_finish_reason_after_its_last_pause() {
+    type End = fn(&Rig, Tracker);
+    let endings: [(End, Outcome); 4] = [
+        (|_, tracker| drop(tracker), Outcome::Dropped),
+        (|_, mut tracker| tracker.abandon(), Outcome::Cancelled),
+        (|_, tracker| end_source(tracker), Outcome::CutOff),
+        (
+            |rig, _open| rig.monitor.shutdown().unwrap(),
+            Outcome::CutOff,
+        ),
+    ];
+    for (end, unfinished) in endings {
+        for (tokens, finishes) in [(0, false), (1, false), (0, true), (1, true)] {
+            let rig = Rig::new(chat());
+            let mut tracker = after_a_tool(&rig);
+            tracker.tokens(tokens);
+            if finishes {
+                tracker.finish_reason(Finish::Stop);
+            }
+            end(&rig, tracker);
+            let settled = rig.only();
+            let expected = if finishes {
+                Outcome::Completed
+            } else {
+                unfinished
+            };
+            assert_eq!(settled.record().outcome, expected, "{tokens} tokens");
+            assert_eq!(settled.verdict().is_good(), finishes);
+        }
+    }
+}
+
+#[test]
+fn a_source_that_ends_while_a_tool_runs_is_cut_off() {
+    let rig = Rig::new(chat());
+    let mut tracker = rig.play(&[(1, 0)]);
+    let _running = tracker.handle().pause("tool");
+    tracker.finish_reason(Finish::Stop);
+    end_source(tracker);
+    assert_eq!(rig.only().record().outcome, Outcome::CutOff);
+}
+
+#[test]
+fn a_hang_after_the_tool_is_a_miss_while_it_hangs() {
+    let rig = Rig::new(chat());
+    let tracker = after_a_tool(&rig);
+    rig.wait(5000);
+    assert_eq!(rig.figures().main.miss, 0);
+    rig.wait(1);
+    assert_eq!(rig.figures().main.miss, 1);
+    rig.wait(999);
+    let settled = tracker.finish(Outcome::Completed);
+    assert_eq!(settled.record().max_gap, Some(ms(6000)));
+    assert_eq!(failed(rig.only().verdict()), ["max_gap"]);
+}
