@@ -317,6 +317,11 @@ impl TextReader {
         match self.syntax {
             None if !Syntax::could_begin_with(&rest) => Err(ReadError::UnknownSyntax),
             Some(Syntax::ServerSentEvents) => self.interpreter.read_unclosed(&rest, on_event),
+            // A second object, even a torn one, shows that the first was no whole document.
+            Some(Syntax::Objects) if !rest.is_empty() => {
+                self.interpreter.answer.begin_event();
+                Ok(())
+            }
             _ => Ok(()),
         }
     }

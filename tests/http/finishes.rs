@@ -294,3 +294,37 @@ fn a_request_for_no_answer_is_excluded_only_while_there_is_no_output() {
         assert_eq!(read(job).outcome, Unreadable, "{job}");
     }
 }
+
+#[test]
+fn capitals_divide_a_word_as_underscores_do() {
+    check(OPENAI, "EndTurn toolCalls sToP", Stop);
+    check(OPENAI, "MaxTokens maxOutputTokens TokenLimit", Length);
+    check(OPENAI, "OutOfMemory TooManyToolCalls", Failed);
+    check(OPENAI, "CutOff", CutOff);
+    check(OPENAI, "OverLoaded", Rejected);
+    check(OPENAI, "SomethingElse", Other);
+}
+
+#[test]
+fn output_after_a_finish_reason_needs_an_ending_of_its_own() {
+    let call = text("a").repeat(3);
+    let turn = [&call, STOP, &call].concat();
+    assert_eq!(read(&turn).outcome, CutOff);
+    for ending in [STOP, DONE] {
+        assert_eq!(read(turn.clone() + ending).outcome, Completed);
+    }
+    assert_eq!(read(call + STOP + &text("")).outcome, Completed);
+}
+
+#[test]
+fn a_stream_of_objects_that_is_torn_in_its_second_is_cut_off() {
+    for line in [
+        r#"{"candidates":[{"content":{"parts":[{"text":"a"}]}}]}"#,
+        r#"{"text":"a","meta_info":{"finish_reason":null}}"#,
+        r#"{"generation":"a","stop_reason":null}"#,
+        r#"{"choices":[{"text":"a","finish_reason":null}]}"#,
+    ] {
+        let torn = format!("{line}\n{}", &line[..9]);
+        assert_eq!(read(torn).outcome, CutOff, "{line}");
+    }
+}

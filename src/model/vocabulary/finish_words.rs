@@ -27,9 +27,25 @@ const STEMS: [(&[&str], Ending); 5] = [
     (&["length", "max_token", "token_limit", "context_window", "truncat"], Finished(Length)),
 ];
 
-/// The meaning of a word in any letter case, with `_`, `-` or a space between its parts.
+/// The meaning of a word in any letter case, with `_`, `-`, a space or a capital between its parts.
 pub(super) fn ending_of(word: &str) -> Ending {
-    listed(word).unwrap_or_else(|| ending_in_any_spelling(word))
+    listed(word).unwrap_or_else(|| match ending_in_any_spelling(word) {
+        Finished(Other) => ending_in_any_spelling(&split_at_capitals(bounded(word))),
+        known => known,
+    })
+}
+
+/// `OutOfMemory` as `Out_Of_Memory`.
+fn split_at_capitals(word: &str) -> String {
+    let (mut split, mut follows_small) = (String::new(), false);
+    for letter in word.chars() {
+        if follows_small && letter.is_ascii_uppercase() {
+            split.push('_');
+        }
+        split.push(letter);
+        follows_small = letter.is_ascii_lowercase();
+    }
+    split
 }
 
 fn ending_in_any_spelling(word: &str) -> Ending {

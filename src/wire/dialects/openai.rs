@@ -90,6 +90,7 @@ impl OpenAi {
         if !self.has_delta && (message.is_set() || !delta.is_set()) {
             answer.mark_document();
         }
+        let was_chunk = answer.is_chunk();
         if delta.is_set() && answer.is_streamed() {
             self.has_delta = true;
             read_delta(index, delta, answer);
@@ -102,6 +103,10 @@ impl OpenAi {
             answer.found(Output::Text, token_ids.is_filled());
         }
 
+        // An agent's server passes on the finish reason of each model call, and then goes on.
+        if answer.choices.any_finished() && answer.is_chunk() && !was_chunk {
+            answer.choices.reopen(index);
+        }
         // OpenRouter calls a word of the provider's that it does not know `stop`.
         if reason.has_text() && native_reason.has_text() && answer.is_failure(native_reason.word())
         {
