@@ -91,7 +91,13 @@ impl Endpoint {
         })
     }
 
-    pub fn client(&self) -> anyhow::Result<reqwest::Client> {
+    /// llama-server closes a connection after a stream without saying so, and a request sent on it
+    /// fails. Without TLS a new connection costs only a round trip, so none is used again.
+    pub fn reuses_connections(&self) -> bool {
+        self.url.scheme() == "https"
+    }
+
+    pub fn client(&self, reuses_connections: bool) -> anyhow::Result<reqwest::Client> {
         #[allow(deprecated, reason = "ring is far lighter to build than its successor")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let headers = headers::usual(self.api, &self.url, self.key.as_deref())?;
@@ -110,8 +116,8 @@ impl Endpoint {
         if self.url.scheme() == "http" {
             // Plain HTTP must work where no root certificates are installed.
             builder = builder.tls_certs_only([]);
-            // llama-server closes a connection after a stream without saying so, and a request sent
-            // on it would fail. Without TLS a new one costs only a round trip.
+        }
+        if !reuses_connections {
             builder = builder.pool_max_idle_per_host(0);
         }
         builder.build().context("cannot set up the HTTP client")

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use goodput::http::track_response;
 use goodput::wire::ReadOptions;
-use goodput::{Outcome, Tracker};
+use goodput::{Outcome, RequestHandle, Tracker};
 use http::header::LOCATION;
 use http::{HeaderMap, Method, StatusCode};
 use tokio::sync::watch;
@@ -19,6 +19,8 @@ use super::transcript::Transcript;
 const REQUEST_ID: &str = "x-request-id";
 /// How long the rest of a settled response is read, so that its connection can be used again.
 const DRAIN: Duration = Duration::from_millis(100);
+/// A connection that the server had closed shows that within this time.
+const STALE_CONNECTION: Duration = Duration::from_secs(1);
 /// How long, and how much, of an error's body is read for its message.
 const ERROR_PATIENCE: Duration = Duration::from_secs(2);
 const ERROR_BYTES: usize = 64 << 10;
@@ -30,6 +32,8 @@ type Piece = Result<Vec<u8>, String>;
 pub struct Requester {
     pub endpoint: Endpoint,
     pub client: reqwest::Client,
+    /// One that opens a connection for each request, if `client` does not.
+    pub fresh_client: Option<reqwest::Client>,
     /// Set if requests can do without `client`.
     pub plain_headers: Option<HeaderMap>,
     pub timeout: Duration,
@@ -100,6 +104,7 @@ impl Requester {
     async fn send(
         &self,
         request: reqwest::RequestBuilder,
+        handle: &RequestHandle,
     ) -> Result<
         (
             StatusCode,
@@ -114,10 +119,31 @@ impl Requester {
             let body = body.map_err(|error| error.to_string());
             return Ok((head.status, head.headers, body.left_stream()));
         }
-        let mut response = request.send().await.map_err(causes)?;
+        let mut response = self.send_pooled(request, handle).await.map_err(causes)?;
         let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
         let body = response.bytes_stream().map_ok(Vec::from).map_err(causes);
         Ok((status, headers, body.right_stream()))
+    }
+
+    /// A connection that breaks at once may be one that the server had already closed, which is no
+    /// failure of the request. So that is sent again on a new one, and its record shows the retry.
+    async fn send_pooled(
+        &self,
+        request: reqwest::RequestBuilder,
+        handle: &RequestHandle,
+    ) -> reqwest::Result<reqwest::Response> {
+        let request = request.build()?;
+        let second_try = self.fresh_client.as_ref().zip(request.try_clone());
+        let began = Instant::now();
+        match (self.client.execute(request).await, second_try) {
+            (Err(error), Some((client, request)))
+                if !error.is_connect() && began.elapsed() < STALE_CONNECTION =>
+            {
+                handle.add_retry();
+                client.execute(request).await
+            }
+            (sent, _) => sent,
+        }
     }
 
     /// Gives what the server or the connection said went wrong, if anything.
@@ -130,7 +156,7 @@ impl Requester {
     ) -> String {
         let sent = tokio::select! {
             // Boxed, so that what only sending needs is not kept while the answer is read.
-            sent = Box::pin(self.send(request)) => sent.map_err(|said| (Outcome::Failed, said)),
+            sent = Box::pin(self.send(request, tracker.handle())) => sent.map_err(|said| (Outcome::Failed, said)),
             outcome = &mut *halt => Err((outcome.unwrap_or(Outcome::Dropped), String::new())),
         };
         let (status, headers, body) = match sent {

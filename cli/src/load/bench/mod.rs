@@ -115,8 +115,10 @@ impl Target {
             signal.await;
             stop.send_replace(true);
         });
+        let reuses = endpoint.reuses_connections();
         let requester = Requester {
-            client: endpoint.client()?,
+            client: endpoint.client(reuses)?,
+            fresh_client: reuses.then(|| endpoint.client(false)).transpose()?,
             plain_headers: endpoint.plain_headers()?,
             endpoint,
             timeout: args.timeout,
