@@ -16,6 +16,7 @@ use serde_json::{Map, Value};
 
 /// An unfinished event that is longer cannot be the usage, and is passed on.
 const LONGEST_USAGE_EVENT: usize = 8 << 10;
+const EVENT_STREAM: &[u8] = b"text/event-stream";
 
 /// Only these routes have `stream_options.include_usage`. The other formats always report counts.
 pub fn applies_to(path: &str) -> bool {
@@ -71,7 +72,8 @@ impl<B> WithoutUsage<B> {
         let is_filtered = response.extensions().get::<Unasked>().is_some()
             && !headers.contains_key(CONTENT_ENCODING)
             && (headers.get(CONTENT_TYPE))
-                .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+                .and_then(|kind| kind.as_bytes().get(..EVENT_STREAM.len()))
+                .is_some_and(|kind| kind.eq_ignore_ascii_case(EVENT_STREAM));
         if is_filtered {
             response.headers_mut().remove(CONTENT_LENGTH);
         }
@@ -123,33 +125,66 @@ impl<B: Body<Data = Bytes> + Unpin> Body for WithoutUsage<B> {
     }
 }
 
+/// Works by lines, since a token that the layer has timed must not wait here for its event's end.
 #[derive(Debug, Default)]
 struct EventFilter {
-    /// The start of an event, which no client could use before its end.
+    /// Preambles, and the start of a line. No client could use them yet.
     unfinished: Vec<u8>,
+    line_start: usize,
+    last_line: Line,
+    is_after_cr: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Line {
+    #[default]
+    Wanted,
+    /// An `id` or an `event`, which shares the fate of the data after it.
+    Preamble,
+    Usage,
+    EndOfUsage,
+}
+
+impl Line {
+    fn followed_by(self, line: &[u8]) -> Self {
+        let is_preamble = line.starts_with(b"id:") || line.starts_with(b"event:");
+        match (self, line) {
+            (Self::Usage, [_line_end]) => Self::EndOfUsage,
+            (Self::Usage, _) if is_preamble => Self::Usage,
+            _ if is_preamble => Self::Preamble,
+            _ if is_usage_alone(line) => Self::Usage,
+            _ => Self::Wanted,
+        }
+    }
 }
 
 impl EventFilter {
     fn pass(&mut self, data: Bytes) -> Bytes {
-        if self.unfinished.is_empty() && data.ends_with(b"\n\n") && !mentions_counts(&data) {
+        let is_idle = self.unfinished.is_empty() && self.last_line == Line::Wanted;
+        if is_idle && data.ends_with(b"\n\n") && !mentions_counts(&data) {
             return data;
         }
-        // The blank line may have begun in the bytes before.
-        let searched = self.unfinished.len().saturating_sub(2);
-        self.unfinished.extend_from_slice(&data);
-        let (mut passed, mut start) = (Vec::new(), 0);
-        for end in memchr::memchr_iter(b'\n', &self.unfinished[searched..]) {
-            let event = &self.unfinished[start..=searched + end];
-            if event.ends_with(b"\n\n") || event.ends_with(b"\n\r\n") {
-                if !is_usage_alone(event) {
-                    passed.extend_from_slice(event);
-                }
-                start += event.len();
+        let ends_line = |byte: &u8| matches!(byte, b'\r' | b'\n');
+        let mut passed = Vec::new();
+        for piece in data.split_inclusive(ends_line) {
+            self.unfinished.extend_from_slice(piece);
+            let was_after_cr = mem::replace(&mut self.is_after_cr, piece.ends_with(b"\r"));
+            if !piece.last().is_some_and(ends_line) {
+                break;
             }
+            // The LF of a CRLF goes where its line went.
+            if !(was_after_cr && piece == b"\n") {
+                self.last_line = (self.last_line).followed_by(&self.unfinished[self.line_start..]);
+            }
+            match self.last_line {
+                Line::Wanted => passed.append(&mut self.unfinished),
+                Line::Preamble => {}
+                Line::Usage | Line::EndOfUsage => self.unfinished.clear(),
+            }
+            self.line_start = self.unfinished.len();
         }
-        self.unfinished.drain(..start);
         if self.unfinished.len() > LONGEST_USAGE_EVENT {
-            passed.extend(mem::take(&mut self.unfinished));
+            passed.extend(mem::take(self).unfinished);
         }
         passed.into()
     }
@@ -159,10 +194,10 @@ fn mentions_counts(bytes: &[u8]) -> bool {
     memmem::find(bytes, b"_tokens\"").is_some()
 }
 
-fn is_usage_alone(event: &[u8]) -> bool {
-    let data = event
+fn is_usage_alone(line: &[u8]) -> bool {
+    let data = line
         .strip_prefix(b"data:")
-        .filter(|_| mentions_counts(event));
+        .filter(|_| mentions_counts(line));
     let Some(Ok(event)) = data.map(serde_json::from_slice::<Value>) else {
         return false;
     };
@@ -214,18 +249,36 @@ mod tests {
 
     #[test]
     fn only_the_usage_event_goes_however_the_stream_is_split() {
-        for end in ["\n\n", "\r\n\r\n"] {
+        for (id, end) in [
+            ("", "\n\n"),
+            ("", "\r\n\r\n"),
+            ("", "\r\r"),
+            ("", "\n"),
+            ("id: 4\nevent: chunk\n", "\n\n"),
+            ("id: 4\r\n", "\r\n\r\n"),
+        ] {
             let counts = r#""usage":{"prompt_tokens":3}"#;
             let before = format!(
                 ": ping{end}data: {{\"choices\":[]}}{end}data: {{\"choices\":[{{}}],{counts}}}{end}"
             );
-            let after = format!("data: [DONE]{end}");
-            let stream = format!("{before}data: {{\"choices\": [],{counts}}}{end}{after}");
+            let after = format!("{id}data: [DONE]{end}");
+            let stream = format!("{before}{id}data: {{\"choices\": [],{counts}}}{end}{after}");
             for size in 1..=stream.len() {
                 let mut filter = EventFilter::default();
                 let pieces = stream.as_bytes().chunks(size).map(Bytes::copy_from_slice);
                 let passed: Vec<u8> = pieces.flat_map(|piece| filter.pass(piece)).collect();
                 assert_eq!(passed, format!("{before}{after}").as_bytes(), "{size}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_token_is_passed_at_once_however_its_line_ends() {
+        for end in ["\n\n", "\r\n\r\n", "\r\r", "\r\n\r", "\n\r", "\n"] {
+            let mut filter = EventFilter::default();
+            let token = format!("id: 1\ndata: {{\"choices\":[{{}}]}}{end}");
+            for _ in 0..2 {
+                assert_eq!(filter.pass(token.clone().into()), token);
             }
         }
     }
