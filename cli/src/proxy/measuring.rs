@@ -9,15 +9,20 @@ use http::{HeaderName, Method};
 
 use crate::args::parse;
 
-/// A label's values go on the metrics page and into the records.
-const HEADERS_WITH_KEYS: [&str; 7] = [
-    "api-key",
+/// A label's values go on the metrics page and into the records. Each gateway has its own header for
+/// keys, but nearly all of their names end in one of these.
+const ENDINGS_OF_KEY_HEADERS: [&str; 11] = [
+    "assertion",
+    "auth",
     "authorization",
     "cookie",
-    "proxy-authorization",
-    "x-amz-security-token",
-    "x-api-key",
-    "x-goog-api-key",
+    "credential",
+    "jwt",
+    "key",
+    "password",
+    "secret",
+    "signature",
+    "token",
 ];
 
 #[derive(Clone, Debug, clap::Args)]
@@ -173,7 +178,7 @@ fn path(text: &str) -> Result<String, String> {
 
 fn header(text: &str) -> Result<HeaderName, String> {
     let name = HeaderName::try_from(text.trim()).map_err(|_| "that is no header's name")?;
-    if HEADERS_WITH_KEYS.contains(&name.as_str()) {
+    if (ENDINGS_OF_KEY_HEADERS.iter()).any(|ending| name.as_str().ends_with(ending)) {
         return Err(format!("{name} holds keys, which must not be recorded"));
     }
     Ok(name)
@@ -187,4 +192,29 @@ fn path_and_class(text: &str) -> Result<(String, String), String> {
 fn label_and_header(text: &str) -> Result<(String, HeaderName), String> {
     let (label, name) = parse::pair(text)?;
     Ok((label, header(&name)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headers_with_keys_are_known_by_their_endings() {
+        for name in [
+            "Proxy-Authorization",
+            "cookie",
+            "apikey",
+            "x-goog-api-key",
+            "x-litellm-api-key",
+            "Ocp-Apim-Subscription-Key",
+            "x-amz-security-token",
+            "helicone-auth",
+            "cf-access-client-secret",
+        ] {
+            assert!(header(name).unwrap_err().contains("holds keys"), "{name}");
+        }
+        for name in ["x-tenant", "x-api-key-alias", "x-auth-user"] {
+            assert_eq!(header(name).unwrap(), name);
+        }
+    }
 }
