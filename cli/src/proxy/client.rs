@@ -3,6 +3,7 @@
 use std::io::{self, IoSlice};
 use std::net::IpAddr;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -25,6 +26,7 @@ pub struct Client {
     /// The connection was accepted only to be told that there is no room.
     pub is_over_cap: bool,
     request: Mutex<Option<RequestHandle>>,
+    takes_close_for_end: AtomicBool,
 }
 
 impl Client {
@@ -33,6 +35,7 @@ impl Client {
             address: address.to_canonical(),
             is_over_cap,
             request: Mutex::default(),
+            takes_close_for_end: AtomicBool::default(),
         }
     }
 
@@ -41,6 +44,16 @@ impl Client {
         if let Ok(mut current) = self.request.lock() {
             *current = Some(request.clone());
         }
+    }
+
+    /// HTTP/1.0 has no chunks, so only a reset can show that an answer is not whole.
+    pub fn speaks_http_10(&self) {
+        self.takes_close_for_end.store(true, Ordering::Relaxed);
+    }
+
+    fn awaits_answer(&self) -> bool {
+        let request = self.request.lock();
+        matches!(request.as_deref(), Ok(Some(request)) if request.settled().is_none())
     }
 
     fn stopped_reading(&self) {
@@ -60,6 +73,7 @@ pub struct ClientSocket {
     stream: TcpStream,
     client: Arc<Client>,
     patience: Patience,
+    resets_on_close: bool,
     /// Here, so that an upgraded connection keeps its place under the cap.
     _place: OwnedSemaphorePermit,
 }
@@ -78,8 +92,21 @@ impl ClientSocket {
             stream,
             client,
             patience: Patience::new(write_timeout),
+            resets_on_close: false,
             _place: place,
         }
+    }
+
+    fn reset_on_close(&mut self, resets: bool) {
+        if std::mem::replace(&mut self.resets_on_close, resets) != resets {
+            let _ = SockRef::from(&self.stream).set_linger(resets.then_some(Duration::ZERO));
+        }
+    }
+
+    /// hyper watches for this only while it holds nothing unread, such as a CRLF after a body.
+    fn has_left(&self, cx: &mut Context<'_>) -> bool {
+        let peeked = self.stream.poll_peek(cx, &mut ReadBuf::new(&mut [0]));
+        matches!(peeked, Poll::Ready(Ok(0) | Err(_)))
     }
 
     fn timed<T>(
@@ -87,6 +114,10 @@ impl ClientSocket {
         cx: &mut Context<'_>,
         write: Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
+        if self.client.takes_close_for_end.load(Ordering::Relaxed) {
+            // Until a proper shutdown, so that it also holds when the process exits.
+            self.reset_on_close(true);
+        }
         if write.is_ready() {
             self.patience.progress();
             return write;
@@ -94,7 +125,7 @@ impl ClientSocket {
         ready!(self.patience.poll_exhausted(cx));
         self.client.stopped_reading();
         // A reset, or the kernel would keep the unsent bytes for minutes more.
-        let _ = SockRef::from(&self.stream).set_linger(Some(Duration::ZERO));
+        self.reset_on_close(true);
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 }
@@ -133,10 +164,15 @@ impl AsyncWrite for ClientSocket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper flushes each time that it runs, whether or not it has written.
+        if self.has_left(cx) && self.client.awaits_answer() {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
         Pin::new(&mut self.stream).poll_flush(cx)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.reset_on_close(false);
         Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

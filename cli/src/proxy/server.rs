@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{future, io};
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Request, Response, Version};
 use http_body::Body;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -135,6 +135,9 @@ impl Server {
             place,
         );
         let service = service_fn(move |mut request: Request<Incoming>| {
+            if request.version() == Version::HTTP_10 {
+                client.speaks_http_10();
+            }
             request.extensions_mut().insert(Arc::clone(&client));
             let handler = Arc::clone(&handler);
             // Boxed, or hyper would keep room for this future as long as the answer streams.

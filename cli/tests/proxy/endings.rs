@@ -108,6 +108,49 @@ fn a_client_that_leaves_ends_a_silent_upstreams_request() {
 }
 
 #[test]
+fn a_client_that_sent_more_than_its_request_is_seen_to_leave() {
+    let proxy = Proxy::start("");
+    for (id, more) in [("crlf", "\r\n"), ("next", "GET /health HTTP/1.1\r\n\r\n")] {
+        let mut client = proxy.connect();
+        client.write(&format!(
+            "POST {CHAT} HTTP/1.1\r\nx-request-id: {id}\r\ncontent-length: 2\r\n\r\n{{}}{more}"
+        ));
+        let mut server = proxy.accept();
+        server.message();
+        drop(client);
+        assert_eq!(server.rest(), "");
+        assert_eq!(proxy.record(id)["outcome"], "cancelled", "{id}");
+    }
+}
+
+#[test]
+fn an_http_10_client_can_tell_a_broken_answer_from_a_whole_one() {
+    let mut proxy = Proxy::start("--drain-timeout 0s");
+    let open = || {
+        let mut client = proxy.connect();
+        client.write(&format!(
+            "POST {CHAT} HTTP/1.0\r\ncontent-length: 2\r\n\r\n{{}}"
+        ));
+        let mut server = proxy.accept();
+        server.message();
+        server.write(STREAM_HEAD).chunk(TOKEN);
+        client.head();
+        (client, server)
+    };
+    let (mut whole, mut server) = open();
+    server.finish();
+    assert!(!whole.is_reset());
+
+    let (mut broken, server) = open();
+    drop(server);
+    assert!(broken.is_reset());
+
+    let (mut cut_off, _server) = open();
+    proxy.stop();
+    assert!(cut_off.is_reset());
+}
+
+#[test]
 fn an_upload_that_stalls_is_not_blamed_on_the_upstream() {
     for holding in ["", "--include-usage"] {
         let proxy = Proxy::start(&format!(

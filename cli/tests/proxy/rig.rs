@@ -290,6 +290,13 @@ impl End {
         message
     }
 
+    /// Reads to the end, and says whether that was a reset.
+    pub fn is_reset(&mut self) -> bool {
+        let end = self.0.read_to_end(&mut Vec::new());
+        end.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::ConnectionReset))
+            .is_err()
+    }
+
     /// What comes until the proxy closes the connection.
     pub fn rest(&mut self) -> String {
         let mut bytes = Vec::new();
