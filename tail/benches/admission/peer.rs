@@ -1,12 +1,14 @@
 //! `congestion-limiter`, with its token held to the end of the stream and every miss reported to it
 //! as overload.
+//!
+//! Its `Gradient` is left out. In 0.1.0 that panics when a latency is below the running average.
 
 use std::task::Poll;
 use std::time::Duration;
 
 use congestion_limiter::aggregation::{Average, Percentile};
 use congestion_limiter::limiter::{DefaultLimiter, Limiter, Outcome, Token};
-use congestion_limiter::limits::{Aimd, Gradient, Vegas, Windowed};
+use congestion_limiter::limits::{Aimd, Vegas, Windowed};
 use goodput::RequestHandle;
 use tokio::runtime::{Builder, Runtime};
 
@@ -15,34 +17,27 @@ use crate::rig::Gate;
 #[derive(Clone, Copy, Debug)]
 pub enum Algorithm {
     Aimd,
-    Gradient,
     Vegas,
     WindowedAimd,
-    WindowedGradient,
     WindowedVegas,
 }
 
 impl Algorithm {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 4] = [
         Self::Aimd,
-        Self::Gradient,
         Self::Vegas,
         Self::WindowedAimd,
-        Self::WindowedGradient,
         Self::WindowedVegas,
     ];
 
     fn limiter(self, initial: usize) -> Box<dyn Limiter> {
         let aimd = Aimd::new_with_initial_limit(initial);
-        let gradient = Gradient::new_with_initial_limit(initial);
         let vegas = Vegas::new_with_initial_limit(initial);
         let (mean, median) = (Average::default(), Percentile::default());
         match self {
             Self::Aimd => Box::new(DefaultLimiter::new(aimd)),
-            Self::Gradient => Box::new(DefaultLimiter::new(gradient)),
             Self::Vegas => Box::new(DefaultLimiter::new(vegas)),
             Self::WindowedAimd => Box::new(DefaultLimiter::new(Windowed::new(aimd, mean))),
-            Self::WindowedGradient => Box::new(DefaultLimiter::new(Windowed::new(gradient, mean))),
             Self::WindowedVegas => Box::new(DefaultLimiter::new(Windowed::new(vegas, median))),
         }
     }
