@@ -18,7 +18,7 @@ use rig::{Change, Fixed, Odd, Played, Scenario, Tally, args, play};
 use search::{best_fixed, best_peer};
 
 const SEEDS: u64 = 20;
-/// Outside the main table, the best fixed limit is searched for on fewer seeds than it is played on.
+/// For the capacity and the plot, the best fixed limit is searched for on fewer seeds.
 const FEW_SEEDS: u64 = 6;
 const SECONDS: f64 = 120.0;
 
@@ -178,7 +178,7 @@ fn troubles(servers: &[Server]) {
                 odd,
                 ..server.at(load)
             };
-            let (best, ours) = (best_fixed(&scenario, FEW_SEEDS).1.chat, admitted(&scenario));
+            let (best, ours) = (best_fixed(&scenario, SEEDS).1.chat, admitted(&scenario));
             println!(
                 "| {name} | {} | {:.1} | {:.1} | {} | {} | {} |",
                 server.name,

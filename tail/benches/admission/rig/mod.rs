@@ -187,6 +187,8 @@ impl<G: Gate> Run<'_, G> {
             self.open.push(Rc::clone(&user));
             let job = Job::new(arrival.prompt, arrival.output);
             let now = self.scenario.change.server_time(self.now);
+            // Rounding must not put it after a step that has still to run.
+            let now = self.fleet.next_due().map_or(now, |due| due.min(now));
             self.fleet.submit(now, job, Socket(user));
             false
         });
