@@ -123,7 +123,7 @@ fn thousands_of_hostile_values_leave_memory_and_the_page_bounded_and_the_totals_
 }
 
 #[test]
-#[ignore = "takes half a minute in a debug build"]
+#[ignore = "takes over a minute in a debug build"]
 fn so_do_a_million() {
     flood(1_000_000);
 }

@@ -115,11 +115,10 @@ fn a_window_of_one_second_holds_a_second_of_requests() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "an `Instant` cannot be that early")]
 fn an_arrival_from_before_the_machine_started_has_its_true_age() {
     let ten_years = secs(3650 * 86_400);
-    let Some(arrival) = Instant::now().checked_sub(ten_years) else {
-        return assert!(cfg!(not(target_os = "linux")));
-    };
+    let arrival = Instant::now().checked_sub(ten_years).unwrap();
     for clock in [Clock::default(), Clock::monotonic()] {
         let monitor = Monitor::builder(chat()).clock(clock).build().unwrap();
         let age = monitor.start_at(arrival).handle().elapsed();
