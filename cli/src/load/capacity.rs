@@ -95,6 +95,10 @@ impl Capacity {
             (Some(held), Some(broke)) => {
                 format!("{held} {unit}: the target of {target} holds there, and not at {broke}.")
             }
+            (Some(held), None) if self.too_short => format!(
+                "At least {held} {unit}, in runs too short to tell whether it lasts: the target of \
+                 {target} held at every load tried."
+            ),
             (Some(held), None) => {
                 format!("At least {held} {unit}: the target of {target} held at every load tried.")
             }

@@ -37,6 +37,11 @@ fn short_runs_flatter_and_are_said_to_be_too_short() {
         "sim {SMALL} --capacity --duration 40s --slo ttft=10s"
     ));
     assert!(text.contains("too short to tell"), "{text}");
+    let unbroken = folder.text("sim --capacity --requests 10 --slo ttft=10s");
+    assert!(
+        unbroken.contains("a second, in runs too short"),
+        "{unbroken}"
+    );
 }
 
 #[test]
