@@ -23,6 +23,9 @@ pub struct Evidence {
     pub unjudged: u64,
     /// Whether an unknown number of the run's requests is missing from its files.
     pub incomplete: bool,
+    /// Of `unreadable`, the lines.
+    #[serde(skip)]
+    pub lost_lines: u64,
 }
 
 impl Evidence {
@@ -41,6 +44,25 @@ impl Evidence {
     pub(super) fn add_lost_lines(&mut self, lines: u64) {
         self.requests += lines;
         self.unreadable += lines;
+        self.lost_lines += lines;
+    }
+
+    /// The share of the requests that say nothing.
+    pub fn silent_share(&self) -> Option<f64> {
+        ratio(
+            self.invalid + self.unreadable + self.unjudged,
+            self.requests,
+        )
+    }
+
+    /// Whether more of it says nothing than of `other`, by over a point and beyond chance.
+    pub fn says_less_than(&self, other: &Self) -> bool {
+        let (Some(own), Some(others)) = (self.silent_share(), other.silent_share()) else {
+            return false;
+        };
+        let variance = |share: f64, requests: u64| share * (1.0 - share) / requests as f64;
+        let error = (variance(own, self.requests) + variance(others, other.requests)).sqrt();
+        own - others > (3.0 * error).max(0.01)
     }
 
     /// Why the run is no evidence, if more than `max_share` of it says nothing.
@@ -48,8 +70,7 @@ impl Evidence {
         if self.incomplete {
             return Some("an unknown number of its requests is missing from the file".to_owned());
         }
-        let silent = self.invalid + self.unreadable + self.unjudged;
-        let share = ratio(silent, self.requests).filter(|&share| share > max_share)?;
+        let share = self.silent_share().filter(|&share| share > max_share)?;
         let parts = [
             (self.invalid, "refused as invalid"),
             (self.unreadable, "unreadable"),
@@ -98,6 +119,16 @@ impl Standing {
 
     pub fn meets_target(&self) -> bool {
         self.attainment().is_some_and(|share| share >= self.target)
+    }
+
+    /// Whether it would meet the target with this many more misses.
+    pub fn can_afford(&self, misses: u64) -> bool {
+        let miss = self.miss + misses;
+        Self {
+            miss,
+            ..self.clone()
+        }
+        .meets_target()
     }
 
     /// The class's evidence, with this tier's limits in place of the main ones.

@@ -25,7 +25,7 @@ use super::suggestion::Suggestion;
 use super::timing::Seconds;
 use super::warnings;
 use super::worst::Worst;
-use crate::render::format::{exact_percent, percent};
+use crate::render::format::{count, counted, exact_percent, percent};
 
 const MAX_SCATTER_POINTS: usize = 20_000;
 
@@ -129,12 +129,46 @@ impl Report {
             .map(|incident| &incident.summary);
         incidents
             .chain(&self.warnings)
+            .chain(&self.left_out())
             .map(|warning| run.input.attributed(warning))
             .collect()
+    }
+
+    /// What a verdict does not rest on. A report shows this in its tables.
+    fn left_out(&self) -> Vec<String> {
+        let selection = self.selection.iter().map(|options| {
+            let requests = counted(self.not_selected, "request");
+            format!("{options} left out {requests}.")
+        });
+        let excluded = self.classes.iter().filter_map(|(name, class)| {
+            let Figures {
+                excluded, requests, ..
+            } = class.figures;
+            (excluded > requests / 100).then(|| {
+                format!(
+                    "{} of {} in class {name} are excluded, {} of them refused as invalid.",
+                    count(excluded),
+                    counted(requests, "request"),
+                    count(class.evidence.invalid)
+                )
+            })
+        });
+        selection.chain(excluded).collect()
     }
 }
 
 impl ClassReport {
+    /// Why it is no evidence, for its main limits or for those of a further tier.
+    pub fn objection(&self, max_unjudged: f64) -> Option<String> {
+        let mut further = self.standings.iter().skip(1);
+        self.evidence.objection(max_unjudged).or_else(|| {
+            further.find_map(|standing| {
+                let why = standing.evidence(self.evidence).objection(max_unjudged)?;
+                Some(format!("in tier {}, {why}", standing.tier))
+            })
+        })
+    }
+
     /// Why the class does not hold, unless it is evidence and every tier meets its target.
     pub fn shortfall(&self, max_unjudged: f64) -> Option<String> {
         self.standings.iter().find_map(|standing| {

@@ -1,5 +1,6 @@
 //! `report`, `compare` and `gate`, run as a user runs them.
 
+mod blind_spots;
 mod compare;
 mod decisions;
 mod endings;

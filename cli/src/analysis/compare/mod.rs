@@ -21,7 +21,8 @@ use self::scorecard::{Entrant, Score};
 use self::verdict::{Change, Verdict};
 use super::evidence::Evidence;
 use super::slices::{Slice, group};
-use super::{Facts, Figures, Queue, Report, Run, limits};
+use super::stats::Share;
+use super::{ClassRun, Facts, Figures, Queue, Report, Run, limits};
 use crate::render::{Document, progress};
 
 #[derive(Debug, Serialize)]
@@ -60,10 +61,45 @@ struct Entry {
     score: Score,
     /// From the first run, with 95% intervals.
     differences: Vec<Change>,
+    /// The tiers besides `main`.
+    tiers: BTreeMap<String, Tier>,
     /// For each name of `--by`, each of its values.
     by: BTreeMap<String, Vec<Group>>,
     #[serde(skip)]
     measurements: Vec<(Metric, Option<Measurement>)>,
+}
+
+#[derive(Debug, Serialize)]
+struct Tier {
+    /// Among the requests that missed, or have data for every limit.
+    attainment: Option<f64>,
+    /// Of the attainment, from the first run.
+    differences: Vec<Change>,
+    #[serde(skip)]
+    measurements: [(Metric, Option<Measurement>); 1],
+}
+
+impl Tier {
+    fn all_of(run: &ClassRun) -> BTreeMap<String, Self> {
+        let of_tier = |(name, slo): (&str, &goodput::Slo)| {
+            let share = Share::of(run.rows.iter().map(|row| {
+                let verdict = slo.judge(&row.to_record());
+                let is_good = verdict.is_good() && verdict.unjudged().next().is_none();
+                (is_good || verdict.is_miss()).then_some(is_good)
+            }));
+            let attainment = share.ratio();
+            let tier = Self {
+                attainment,
+                differences: Vec::new(),
+                measurements: [(
+                    Metric::Attainment,
+                    attainment.map(|_| Measurement::Share(share)),
+                )],
+            };
+            (name.to_owned(), tier)
+        };
+        run.class.tiers().skip(1).map(of_tier).collect()
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -179,6 +215,13 @@ fn entries(
             (&entry.figures, &entry.measurements),
             classes,
         );
+        for (tier, old) in entry.tiers.values_mut().zip(baseline.tiers.values()) {
+            tier.differences = verdict::changes(
+                (&baseline.figures, &old.measurements),
+                (&entry.figures, &tier.measurements),
+                classes * metrics.len(),
+            );
+        }
         for (groups, old_groups) in entry.by.values_mut().zip(baseline.by.values()) {
             let count = groups.len();
             for group in groups {
@@ -258,11 +301,11 @@ impl Entry {
             cost_per_1000_good: class.cost_per_1000_good,
             evidence: class.evidence,
             no_evidence: class
-                .evidence
                 .objection(max_unjudged)
                 .or_else(|| (judged == 0).then(|| "it has no judged request".to_owned())),
             score: Score::default(),
             differences: Vec::new(),
+            tiers: Tier::all_of(&run.classes()[name]),
             by: by.collect(),
             measurements: metrics.iter().map(measure).collect(),
         }

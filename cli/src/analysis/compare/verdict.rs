@@ -8,6 +8,7 @@ use super::metric::Measurement;
 use super::{Difference, Entry, Metric};
 use crate::analysis::Figures;
 use crate::analysis::stats::TAIL_OF_95;
+use crate::render::format::percent;
 
 /// If a run answers this much less of its requests, its times are those of the lucky ones.
 const FEWER_ANSWERED: f64 = 0.05;
@@ -98,6 +99,22 @@ pub fn changes(
     old.iter().zip(new).filter_map(change).collect()
 }
 
+/// What the baseline shows and the run does not. Its worst could be hidden there.
+fn blind_spot(baseline: &Entry, entry: &Entry) -> Option<String> {
+    if entry.evidence.says_less_than(&baseline.evidence) {
+        return Some(format!(
+            "{} of its requests could not be judged, against {}",
+            percent(entry.evidence.silent_share()?),
+            percent(baseline.evidence.silent_share()?)
+        ));
+    }
+    let mut metrics = baseline.measurements.iter().map(|&(metric, _)| metric);
+    let lacking = metrics.find(|&metric| {
+        metric.is_median() && baseline.value(metric).is_some() && entry.value(metric).is_none()
+    })?;
+    Some(format!("it has no {lacking}"))
+}
+
 /// The verdict on one run against the first, and a sentence that gives it.
 pub fn of_run(
     run: usize,
@@ -117,14 +134,22 @@ pub fn of_run(
     let list = |is_wanted: &dyn Fn(&Change) -> bool| {
         let mut reasons = Vec::new();
         for (class, entries) in classes.iter().filter(|(_, entries)| is_evidence(entries)) {
-            for change in entries[run]
+            let entry = &entries[run];
+            let of_tiers = entry.tiers.iter().flat_map(|(name, tier)| {
+                let changes = tier.differences.iter();
+                changes.map(move |change| (change, format!(" in tier {name}")))
+            });
+            let of_class = entry
                 .differences
                 .iter()
-                .filter(|change| is_wanted(change))
+                .map(|change| (change, String::new()));
+            for (change, tier) in of_tiers
+                .chain(of_class)
+                .filter(|(change, _)| is_wanted(change))
             {
                 let Difference { metric, change, .. } = change.difference;
                 reasons.push(format!(
-                    "{metric} {}{}",
+                    "{metric} {}{tier}{}",
                     metric.show_change(change),
                     place(class)
                 ));
@@ -148,6 +173,11 @@ pub fn of_run(
             classes
                 .is_empty()
                 .then(|| "no request was measured".to_owned())
+        })
+        .or_else(|| {
+            classes.iter().find_map(|(class, entries)| {
+                Some(blind_spot(&entries[0], &entries[run])? + &place(class))
+            })
         })
         .or_else(|| {
             let medians = list(&|change| {

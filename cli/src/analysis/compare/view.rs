@@ -35,6 +35,11 @@ pub fn document(comparison: &Comparison) -> Document {
                 section = section
                     .heading(format!("{name} against {}", names[0]))
                     .table(differences(&entry.differences));
+                for (tier, changes) in &entry.tiers {
+                    section = section
+                        .heading(format!("In tier {tier}"))
+                        .table(differences(&changes.differences));
+                }
                 section = entry.by.keys().fold(section, |section, key| {
                     groups(section, key, &entries[0], entry)
                 });

@@ -160,6 +160,13 @@ impl ClassChecks {
                         format!("it meets {target} only if the {unjudged} with no data for a limit were good")
                     })
                 })
+                .or_else(|| {
+                    // One bad line is to be expected of a log that is being written.
+                    let lost = report.evidence.lost_lines;
+                    (lost > 1 && !standing.can_afford(lost)).then(|| {
+                        format!("it is under {target} if the {} bad lines were misses", count(lost))
+                    })
+                })
                 .map(|reason| (Ruling::Inconclusive, reason))
         };
         self.tiers.push(TargetCheck {

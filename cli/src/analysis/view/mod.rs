@@ -6,7 +6,8 @@ mod tables;
 
 use super::clock::Clock;
 use super::diagnosis::Driver;
-use super::evidence::MAX_UNJUDGED;
+use super::evidence::{MAX_UNJUDGED, Standing};
+use super::figures::Figures;
 use super::queue::Queue;
 use super::slices::Slice;
 use super::suggestion::Suggestion;
@@ -87,6 +88,11 @@ fn class_sections(name: &str, class: &ClassReport, report: &Report) -> Vec<Secti
         false => Section::new(title),
     };
     let mut overview = overview.tiles(tiles(class)).text(&class.diagnosis.summary);
+    for tier in class.standings.iter().skip(1) {
+        if let (remark, Tone::Bad | Tone::Doubt) = standing(tier, class) {
+            overview = overview.warning(format!("Tier {}: {remark}.", tier.tier));
+        }
+    }
     if report.queue == Queue::Growing && report.incidents.is_empty() {
         overview =
             overview.text("The queue was growing, so a longer run at this load would do worse.");
@@ -120,32 +126,45 @@ fn class_sections(name: &str, class: &ClassReport, report: &Report) -> Vec<Secti
         class
             .suggestion
             .as_ref()
-            .map(|limits| suggestion(section("Suggested limits"), limits)),
+            .map(|limits| suggestion(section("Suggested limits"), limits, caveat(class, report))),
     );
     sections
 }
 
+/// How a tier stands against its target.
+fn standing(tier: &Standing, class: &ClassReport) -> (String, Tone) {
+    let target = exact_percent(tier.target);
+    let doubt = |remark: &str| (remark.to_owned(), Tone::Doubt);
+    if tier.good + tier.miss == 0 {
+        ("no request was judged".to_owned(), Tone::Muted)
+    } else if tier.is_surely_under_target() {
+        (format!("under the target of {target}"), Tone::Bad)
+    } else if tier
+        .evidence(class.evidence)
+        .objection(MAX_UNJUDGED)
+        .is_some()
+    {
+        doubt("too few requests could be judged")
+    } else if !tier.meets_target() {
+        doubt("too few requests have data for every limit")
+    } else if tier.judged() < tier.min_samples {
+        doubt(&format!("too few requests to show {target}"))
+    } else {
+        (format!("meets the target of {target}"), Tone::Good)
+    }
+}
+
 fn tiles(class: &ClassReport) -> Vec<Tile> {
     let figures = &class.figures;
-    let target = exact_percent(class.target);
     let is_partial = class
         .objectives
         .values()
         .any(|objective| objective.attainment.is_none());
-    let (standing, tone) = match figures.attainment {
-        Some(attainment) if attainment < class.target => {
-            (format!("under the target of {target}"), Tone::Bad)
+    let (standing, tone) = match standing(&class.standings[0], class) {
+        (_, Tone::Good | Tone::Doubt) if is_partial => {
+            ("a limit is unjudged".to_owned(), Tone::Doubt)
         }
-        Some(_) if is_partial => ("a limit is unjudged".to_owned(), Tone::Doubt),
-        Some(_) if class.evidence.objection(MAX_UNJUDGED).is_some() => {
-            ("too few requests could be judged".to_owned(), Tone::Doubt)
-        }
-        Some(_) if !class.standings[0].meets_target() => (
-            "too few requests have data for every limit".to_owned(),
-            Tone::Doubt,
-        ),
-        Some(_) => (format!("meets the target of {target}"), Tone::Good),
-        None => ("no request was judged".to_owned(), Tone::Muted),
+        standing => standing,
     };
     let interval = figures
         .attainment_ci
@@ -291,7 +310,21 @@ fn breakdowns(mut section: Section, class: &ClassReport) -> Option<Section> {
     Some(section)
 }
 
-fn suggestion(section: Section, suggestion: &Suggestion) -> Section {
+/// Why limits that this run meets may not suit the next.
+fn caveat(class: &ClassReport, report: &Report) -> Option<&'static str> {
+    let Figures { good, miss, .. } = class.figures;
+    if report.queue == Queue::Growing {
+        Some(
+            "The queue was growing, so a longer run would break these limits too. Lower the load first.",
+        )
+    } else {
+        (good + miss < class.standings[0].min_samples)
+            .then_some("These limits rest on too few requests to rely on.")
+    }
+}
+
+fn suggestion(section: Section, suggestion: &Suggestion, caveat: Option<&str>) -> Section {
+    let section = caveat.into_iter().fold(section, Section::warning);
     let (target, attainment) = (
         exact_percent(suggestion.target),
         percent(suggestion.attainment),

@@ -80,11 +80,15 @@ pub fn objectives(class: &ClassReport) -> Table {
 
 pub fn tiers(class: &ClassReport) -> Table {
     let mut table = Table::new(["tier", "target", "attainment", "good", "missed", "unjudged"]);
+    let has_data = |name: &str| {
+        let mut standings = class.standings.iter();
+        standings.any(|standing| standing.tier == name && standing.judged() > 0)
+    };
     for (name, tier) in &class.tiers {
         table.row([
             name.clone(),
             exact_percent(tier.target),
-            or_dash(tier.attainment, percent),
+            or_dash(tier.attainment.filter(|_| has_data(name)), percent),
             count(tier.good),
             count(tier.miss),
             count_or_dash(Some(tier.unjudged).filter(|&requests| requests > 0)),
