@@ -127,3 +127,26 @@ fn a_limit_grows_with_the_prompt_in_virtual_time_and_through_a_socket() {
         }
     }
 }
+
+#[test]
+fn an_option_that_cannot_take_effect_is_warned_of() {
+    let folder = Folder::new();
+    folder.text("sim --requests 20 --out log.jsonl");
+    for (words, warning, is_given) in [
+        ("--long-tokens 9000", "give --long-share", true),
+        (
+            "--long-tokens 9000 --long-share 5%",
+            "give --long-share",
+            false,
+        ),
+        (
+            "--trace log.jsonl --requests 21",
+            "after 20 of the 21",
+            true,
+        ),
+        ("--trace log.jsonl --requests 20", "The trace ends", false),
+    ] {
+        let warnings = folder.json(&format!("sim {words}"))["warnings"].to_string();
+        assert_eq!(warnings.contains(warning), is_given, "{words}: {warnings}");
+    }
+}

@@ -11,6 +11,7 @@ use super::prompt_file::PromptFile;
 use crate::args::parse;
 
 const USUAL_OUTPUT: Lengths = Lengths::around(220);
+const USUAL_LONG_TOKENS: u32 = 16_000;
 const USUAL_SYSTEM_TOKENS: u32 = 1000;
 const MAX_TURNS: u32 = 1000;
 const CONVERSATIONS: &str = "Conversations and shared prefixes";
@@ -31,7 +32,7 @@ pub struct Content {
     pub(super) long_share: f64,
 
     /// The length of a long prompt
-    #[arg(long, value_name = "N", default_value = "16000", value_parser = parse_tokens)]
+    #[arg(long, value_name = "N", default_value_t = USUAL_LONG_TOKENS, value_parser = parse_tokens)]
     pub(super) long_tokens: u32,
 
     /// Send these in place of synthetic prompts: lines of text or of JSON, or a ShareGPT file
@@ -98,6 +99,11 @@ impl Content {
             "--turn-pause needs conversations: give --turns, or a ShareGPT file as --prompts"
         );
         mix::check(&self.mix)
+    }
+
+    pub(super) fn warning(&self) -> Option<String> {
+        (self.long_tokens != USUAL_LONG_TOKENS && self.long_share == 0.0)
+            .then(|| "No prompt has the length of --long-tokens: give --long-share too.".into())
     }
 
     pub fn output_lengths(&self) -> Lengths {

@@ -84,7 +84,19 @@ impl Traffic {
 
     /// Reads those files, so that a fault in one is found before anything is sent. Gives warnings.
     pub fn read_inputs(&mut self) -> anyhow::Result<Vec<String>> {
-        Ok([self.content.read_prompts()?, self.replay.survey()?].concat())
+        let mut warnings = [self.content.read_prompts()?, self.replay.survey()?].concat();
+        warnings.extend(self.content.warning());
+        warnings.extend(self.short_trace_warning());
+        Ok(warnings)
+    }
+
+    fn short_trace_warning(&self) -> Option<String> {
+        let asked = self.timing.requests?;
+        let held = self.replay.requests_within(self.replay.span()?)?.round() as u64;
+        (held < asked).then(|| {
+            let (held, asked) = (count(held), count(asked));
+            format!("The trace ends after {held} of the {asked} that --requests asks for.")
+        })
     }
 
     /// Refuses combinations that no single option shows to be wrong.
