@@ -67,7 +67,7 @@ fn reloads() {
                     .set_label("tenant", &number.to_string())
                     .elapsed()
             };
-            numbers.map(send).count() as u64
+            numbers.map(send).fold(0_u64, |sent, _| sent + 1)
         });
         for round in 1..=1000 {
             thread::sleep(Duration::from_millis(10));
