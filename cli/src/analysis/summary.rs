@@ -153,7 +153,13 @@ impl Report {
                 )
             })
         });
-        selection.chain(excluded).collect()
+        let warm_up = (self.warm_up_requests > 0).then(|| {
+            format!(
+                "The warm-up is left out: {}.",
+                counted(self.warm_up_requests, "request")
+            )
+        });
+        selection.chain(warm_up).chain(excluded).collect()
     }
 }
 

@@ -78,6 +78,16 @@ fn hiding_the_slow_requests_is_not_better() {
 }
 
 #[test]
+fn a_handful_of_requests_is_not_better() {
+    let verdict = |requests| {
+        let folder = Folder::with("slow", every(1, json!({"ttft_ms": 5000})))
+            .and("quick", traffic(requests, |_, _| {}));
+        folder.json(&format!("compare slow quick {SLO}"))["runs"][1]["verdict"].take()
+    };
+    assert_eq!([verdict(12), verdict(1000)], ["inconclusive", "better"]);
+}
+
+#[test]
 fn bad_lines_that_could_break_the_target_keep_a_run_from_passing() {
     let status = |bad_lines: usize, target: &str| {
         let log = every(1, json!({})) + &"{\"outcome\": \"exploded\"}\n".repeat(bad_lines);
@@ -93,10 +103,15 @@ fn bad_lines_that_could_break_the_target_keep_a_run_from_passing() {
 #[test]
 fn a_verdict_says_what_it_left_out() {
     let folder = Folder::with("refusing", every(10, json!({"outcome": "invalid"})))
-        .and("failing", every(2, json!({"outcome": "failed"})));
+        .and("failing", every(2, json!({"outcome": "failed"})))
+        .and(
+            "warming",
+            every(4, json!({"attributes": {"phase": "warmup"}})),
+        );
     for command in ["gate", "compare refusing"] {
         let warnings =
             |rest: &str| folder.json(&format!("{command} {rest} {SLO}"))["warnings"].take();
+        assert_has(warnings("warming"), "The warm-up is left out: 250 requests");
         assert_has(warnings("refusing"), "100 of them refused as invalid");
         assert_has(
             warnings("failing --where outcome=completed"),

@@ -58,6 +58,9 @@ struct Entry {
     evidence: Evidence,
     /// Why the run shows nothing about this class.
     no_evidence: Option<String>,
+    /// How many judged requests the class needs to have an attainment.
+    #[serde(skip)]
+    min_samples: u64,
     score: Score,
     /// From the first run, with 95% intervals.
     differences: Vec<Change>,
@@ -300,6 +303,7 @@ impl Entry {
                 .map_or(1.0, |(steady, whole)| whole / steady),
             cost_per_1000_good: class.cost_per_1000_good,
             evidence: class.evidence,
+            min_samples: run.classes()[name].class.slo().min_samples(),
             no_evidence: class
                 .objection(max_unjudged)
                 .or_else(|| (judged == 0).then(|| "it has no judged request".to_owned())),

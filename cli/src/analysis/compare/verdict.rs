@@ -108,6 +108,13 @@ fn blind_spot(baseline: &Entry, entry: &Entry) -> Option<String> {
             percent(baseline.evidence.silent_share()?)
         ));
     }
+    let judged = |entry: &Entry| entry.figures.good + entry.figures.miss;
+    let (fewest, needed) = (judged(baseline).min(judged(entry)), entry.min_samples);
+    if fewest < needed {
+        return Some(format!(
+            "a run has {fewest} judged requests, where {needed} are needed"
+        ));
+    }
     let mut metrics = baseline.measurements.iter().map(|&(metric, _)| metric);
     let lacking = metrics.find(|&metric| {
         metric.is_median() && baseline.value(metric).is_some() && entry.value(metric).is_none()
