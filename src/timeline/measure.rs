@@ -64,8 +64,7 @@ impl Timeline {
             return;
         }
         record.p99_gap = Some(Duration::from_micros(self.gaps.p99(self.longest_gap)));
-        let after_first = output.streamed_per_choice() - f64::from(self.first_chunk_tokens);
-        if after_first >= 1.0 {
+        if let Some(after_first) = output.after_first_chunk(self.first_chunk_tokens) {
             let paused = self.uncommon.as_ref().map_or(0, |rest| rest.paused_between);
             let streaming = scale.exact_micros(Tick(self.first.0 + paused), self.last);
             record.tpot = Some(Duration::from_micros(

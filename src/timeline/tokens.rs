@@ -19,12 +19,22 @@ pub(super) struct Output {
     pub(super) total: u64,
     pub(super) is_reported: bool,
     streamed: u64,
+    summed: u64,
     choices: u32,
 }
 
 impl Output {
-    pub(super) fn streamed_per_choice(&self) -> f64 {
-        self.streamed as f64 / f64::from(self.choices)
+    /// TPOT's divisor: the tokens that one reader saw after a first chunk of `first` tokens.
+    #[inline]
+    pub(super) fn after_first_chunk(&self, first: u32) -> Option<f64> {
+        let after_first = |tokens: u64| tokens as f64 / f64::from(self.choices) - f64::from(first);
+        let by_count = after_first(self.streamed);
+        if by_count >= 1.0 {
+            return Some(by_count);
+        }
+        // One token can be split over two chunks. More output than that shows the engine's count
+        // to be wrong, and an undefined TPOT would pass however slowly the chunks came.
+        Some(after_first(self.summed)).filter(|&by_chunks| by_chunks >= 2.0)
     }
 }
 
@@ -57,6 +67,7 @@ impl Reports {
             total: reported.unwrap_or(summed),
             is_reported: reported.is_some(),
             streamed,
+            summed,
             choices: self.choices.max(1),
         }
     }

@@ -206,6 +206,26 @@ fn tpot_divides_by_the_tokens_that_one_reader_saw() {
 }
 
 #[test]
+fn a_count_that_the_chunks_disprove_does_not_excuse_a_slow_answer() {
+    for usage in [
+        Usage::new().output(1),
+        Usage::new().output(100).unstreamed(100),
+        Usage::new().output(2).choices(2),
+    ] {
+        let rig = Rig::new(chat());
+        let tracker = rig.play(&Vec::from_iter((0..20).map(|chunk| (1, chunk * 500))));
+        tracker.handle().set_usage(usage);
+        let done = tracker.finish(Outcome::Completed);
+        assert_eq!(failed(done.verdict()), ["tpot"], "{usage:?}");
+        assert_eq!(done.record().output_tokens, usage.output_tokens);
+    }
+    assert_eq!(
+        counted(3, Usage::new().output(1), 0),
+        (1, true, Some(ms(20)))
+    );
+}
+
+#[test]
 fn a_later_usage_replaces_an_earlier_one_field_by_field() {
     let tracker = Rig::new(chat()).play(&[(1, 10)]);
     tracker
