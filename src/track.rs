@@ -194,8 +194,7 @@ impl Watch {
                 observer.observe(item, &mut self.tracker);
                 self.tracker.handed_over();
             }
-            None if self.tracker.is_whole() => self.tracker.close(Outcome::Completed),
-            None => self.tracker.close(self.at_unmarked_end),
+            None => self.tracker.close_at_end(self.at_unmarked_end),
         }
     }
 }
@@ -207,12 +206,7 @@ impl Drop for Watch {
         } else {
             Outcome::Cancelled
         };
-        let left = self.tracker.left_as(unfinished);
-        self.tracker.close(if self.is_polling {
-            Outcome::Dropped
-        } else {
-            left
-        });
+        self.tracker.close_on_drop(unfinished, self.is_polling);
     }
 }
 

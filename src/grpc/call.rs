@@ -95,11 +95,7 @@ impl Call {
     }
 
     pub(super) fn end_of_stream(&mut self) {
-        self.tracker.close(if self.tracker.is_whole() {
-            Outcome::Completed
-        } else {
-            self.at_unmarked_end
-        });
+        self.tracker.close_at_end(self.at_unmarked_end);
     }
 
     fn is_at_deadline(&self) -> bool {
@@ -119,11 +115,6 @@ impl Drop for Call {
         } else {
             Outcome::Cancelled
         };
-        let left = self.tracker.left_as(unfinished);
-        self.tracker.close(if self.is_polling {
-            Outcome::Dropped
-        } else {
-            left
-        });
+        self.tracker.close_on_drop(unfinished, self.is_polling);
     }
 }

@@ -112,7 +112,7 @@ impl Intent {
             (self.generates, self.streamed_class) = (false, None);
             self.streaming = Streaming::Known(false);
             request.set_streamed(false);
-            request.generates_nothing(self.rules.embedding.as_deref());
+            request.set_generates_nothing(self.rules.embedding.as_deref());
             if self.rules.embedding.is_none() {
                 Warnings::embedding_without_class();
             }

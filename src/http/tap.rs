@@ -8,8 +8,7 @@ use http::{HeaderMap, StatusCode};
 use super::HttpHandle;
 use super::warnings::Warnings;
 use crate::support::clock::Tick;
-use crate::timeline::Chunk;
-use crate::wire::{Content, ReadOptions, Reader, Reading};
+use crate::wire::{ReadOptions, Reader, Reading};
 use crate::{Outcome, RequestHandle, Tracker};
 
 const STREAM_TYPES: [&str; 3] = [
@@ -215,7 +214,7 @@ impl Meter {
     fn note_embedding(&self) {
         match &self.request {
             Some(request) => request.intent().generates_nothing(request),
-            None => _ = self.tracker.handle().generates_nothing(None),
+            None => _ = self.tracker.handle().set_generates_nothing(None),
         }
     }
 
@@ -238,12 +237,7 @@ impl Meter {
                 tokens_of_first_chunk(reading)
             };
             self.has_chunk = true;
-            let chunk = match reading.content {
-                Content::Text => Chunk::Text,
-                Content::Reasoning => Chunk::Reasoning,
-                Content::Item => Chunk::Item,
-            };
-            self.tracker.chunk_at(now, tokens, chunk);
+            self.tracker.chunk_at(now, tokens, reading.content);
         }
         if let Some(usage) = reading.usage {
             self.tracker.handle().set_usage(usage);

@@ -3,6 +3,7 @@
 
 pub(crate) mod class;
 pub(crate) mod config;
+pub(crate) mod content;
 pub(crate) mod label;
 pub(crate) mod objective;
 pub(crate) mod outcome;

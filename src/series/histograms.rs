@@ -50,7 +50,8 @@ impl Histograms {
         let limits = |objective| {
             let tiers = config.classes().flat_map(|(_, class)| class.tiers());
             let base = move |slo: &crate::Slo| {
-                slo.growth(objective).map(|limit| micros::round(limit.base))
+                slo.growing(objective)
+                    .map(|limit| micros::round(limit.base))
             };
             tiers
                 .flat_map(move |(_, slo)| [slo.limit_micros(objective), base(slo)])

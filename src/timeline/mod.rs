@@ -13,18 +13,8 @@ use reader::Reader;
 pub(crate) use tokens::Reports;
 
 use crate::Finish;
+use crate::model::content::Content;
 use crate::support::clock::{Scale, Tick};
-
-/// What a chunk carries.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Chunk {
-    /// Text of the answer, or a refusal.
-    Text,
-    Reasoning,
-    /// A part of the answer that nobody reads along with, such as a tool call or an image.
-    #[cfg_attr(not(feature = "http"), allow(dead_code))]
-    Item,
-}
 
 // What every token touches comes first and together: with many requests open, each cache line is a miss.
 #[derive(Debug, Clone)]
@@ -149,7 +139,7 @@ impl Timeline {
     }
 
     /// Takes any chunk, after [`Self::make_room`].
-    pub(crate) fn push(&mut self, now: Tick, tokens: u32, chunk: Chunk, scale: Scale) {
+    pub(crate) fn push(&mut self, now: Tick, tokens: u32, content: Content, scale: Scale) {
         let now = now.max(self.last);
         if self.chunks == 0 {
             (self.first, self.first_chunk_tokens) = (now, tokens);
@@ -159,20 +149,20 @@ impl Timeline {
             self.gaps.push(gap);
         }
         self.ordinary_size = ANY_SIZE;
-        if chunk != Chunk::Text || self.uncommon.is_some() {
-            self.push_uncommon(now, tokens, chunk);
+        if content != Content::Text || self.uncommon.is_some() {
+            self.push_uncommon(now, tokens, content);
         }
         self.advance(now, tokens);
     }
 
-    fn push_uncommon(&mut self, now: Tick, tokens: u32, chunk: Chunk) {
+    fn push_uncommon(&mut self, now: Tick, tokens: u32, content: Content) {
         let (chunks, elapsed) = (self.chunks, now.0 - self.last.0);
         let rest = self.uncommon.get_or_insert_default();
         let paused = std::mem::take(&mut rest.paused_since_last).min(elapsed);
         rest.paused_between += if chunks > 0 { paused } else { 0 };
-        rest.item_chunks += u64::from(chunk == Chunk::Item);
+        rest.item_chunks += u64::from(content == Content::Item);
         let mut size = tokens;
-        if chunk == Chunk::Reasoning {
+        if content == Content::Reasoning {
             rest.reasoning_chunks += 1;
             rest.reasoning_tokens = rest.reasoning_tokens.saturating_add(tokens.into());
             (size, self.ordinary_size) = (0, NO_SIZE);
@@ -238,6 +228,13 @@ impl Timeline {
 
     pub(crate) fn is_whole(&self) -> bool {
         self.whole.is_some()
+    }
+
+    /// Whether the answer has gone on since its finish reason. One chunk does not show that, since
+    /// a caller may note the finish reason of an event before its tokens.
+    pub(crate) fn has_resumed(&self) -> bool {
+        self.whole
+            .is_some_and(|(_, chunks)| self.chunks.saturating_sub(chunks) > 1)
     }
 
     /// `None` with no finish reason, or if output has followed it: then more may be awaited.

@@ -33,6 +33,7 @@ use std::sync::Arc;
 
 use self::custom::AnyDialect;
 pub use self::reader::Reader;
+pub use crate::model::content::Content;
 use crate::{Finish, Outcome, Usage};
 
 type OnEvent<'a> = &'a mut dyn FnMut(Event<'_>, &Reading);
@@ -57,20 +58,6 @@ impl<'a> Event<'a> {
     pub fn data(&self) -> &'a [u8] {
         self.data
     }
-}
-
-/// What a chunk holds. One that holds several kinds counts as text before an item, and as an item
-/// before reasoning.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Content {
-    /// Text of the answer, or a refusal.
-    #[default]
-    Text,
-    /// Reasoning, or a summary of it. The answer has not begun with this chunk.
-    Reasoning,
-    /// A part of the answer that is not text: a tool call or an image.
-    Item,
 }
 
 /// What one event says. The default says nothing, as for a ping.

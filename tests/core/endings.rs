@@ -101,6 +101,19 @@ fn a_finish_reason_is_not_the_end() {
 }
 
 #[test]
+fn an_answer_that_goes_on_after_its_finish_reason_needs_another() {
+    assert_eq!(events("t.tt", 9), (Outcome::CutOff, 3));
+    assert_eq!(events("t.ttt", 4), (Outcome::Cancelled, 3));
+    assert_eq!(events("t.tt.", 9), (Outcome::Completed, 3));
+    assert_eq!(events("t.tu", 3), (Outcome::Completed, 2));
+    let pushed = ending(|mut tracker| {
+        "t.tt".chars().for_each(|it| observe(&it, &mut tracker));
+        assert!(!tracker.is_whole());
+    });
+    assert_eq!(pushed, (Outcome::Dropped, 3));
+}
+
+#[test]
 fn an_engine_thread_that_dies_cuts_the_answer_off() {
     let (sender, receiver) = mpsc::channel();
     let engine = thread::spawn(move || (0..3).for_each(|_| sender.send('t').unwrap()));

@@ -224,7 +224,10 @@ fn a_call_that_generates_nothing_is_judged_end_to_end_in_its_class_or_else_exclu
     );
     let call = |class, millis| {
         let tracker = rig.monitor.start();
-        tracker.handle().generates_nothing(class).set_class("chat");
+        tracker
+            .handle()
+            .set_generates_nothing(class)
+            .set_class("chat");
         rig.wait(millis);
         rig.monitor.upkeep();
         let settled = tracker.finish(Outcome::Completed);
@@ -252,6 +255,6 @@ fn a_call_that_generates_nothing_is_judged_end_to_end_in_its_class_or_else_exclu
 #[test]
 fn a_handler_can_say_what_a_drop_means() {
     let rig = Rig::new(chat());
-    rig.monitor.start().on_drop(Outcome::Cancelled);
+    rig.monitor.start().set_drop_outcome(Outcome::Cancelled);
     assert_eq!(rig.only().record().outcome, Outcome::Cancelled);
 }

@@ -130,7 +130,7 @@ fn an_embedding_is_judged_in_its_class_and_excluded_without_one() {
 #[test]
 fn on_an_unknown_path_the_response_or_the_handler_shows_an_embedding() {
     let named = || rig(Measure::default().embedding_class("search"));
-    let by_handler = |request: &HttpHandle| _ = request.generates_nothing(Some("search"));
+    let by_handler = |request: &HttpHandle| _ = request.set_generates_nothing(Some("search"));
     let plain = || rig(Measure::default());
     for done in [
         call(&named(), asking("/own"), Some(200), VECTORS, |_| {}),

@@ -386,7 +386,7 @@ async fn a_handler_says_what_a_drop_of_its_tracker_means() {
             let mut tracker = handle.take_tracker().unwrap();
             meaning
                 .into_iter()
-                .for_each(|outcome| tracker.on_drop(outcome));
+                .for_each(|outcome| tracker.set_drop_outcome(outcome));
             std::future::pending::<Response<String>>().await
         };
         let limited = service_fn(move |request| async move {

@@ -18,7 +18,7 @@ pub fn describe(slo: &Slo) -> String {
 pub fn describe_one(slo: &Slo, objective: Objective) -> Option<String> {
     let show = |time| exact_millis(millis(time));
     let limit = show(slo.limit(objective)?);
-    Some(match (slo.growth(objective), objective) {
+    Some(match (slo.growing(objective), objective) {
         (Some(growth), _) => {
             let rates = [
                 (growth.per_1k_input, "1k input"),

@@ -91,7 +91,7 @@ struct Ladder {
 
 impl Ladder {
     fn of(objective: Objective, rows: &[Row], current: &Slo, lowest: f64) -> Option<Self> {
-        let growth = current.growth(objective);
+        let growth = current.growing(objective);
         let rung = |row: &Row| {
             let time = row.time(objective)?;
             Some(match growth {
@@ -192,7 +192,7 @@ fn to_toml(class: &str, slo: &Slo, target: f64) -> String {
     };
     let mut keys = String::new();
     for (objective, limit) in slo.limits() {
-        let value = slo.growth(objective).map_or(quoted(limit), |growth| {
+        let value = slo.growing(objective).map_or(quoted(limit), |growth| {
             let parts = [
                 ("base", growth.base),
                 ("per_1k_input", growth.per_1k_input),

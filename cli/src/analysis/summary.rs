@@ -249,7 +249,7 @@ impl Run {
             let report = ObjectiveReport {
                 limit_ms: slo.limit(objective).map(millis),
                 limit: limits::describe_one(slo, objective),
-                grows: slo.growth(objective).is_some(),
+                grows: slo.growing(objective).is_some(),
                 attainment: share.ratio(),
                 attainment_ci: share.interval(TAIL_OF_95),
             };

@@ -98,7 +98,7 @@ fn lacking_counts(class: &ClassRun) -> u64 {
     let slo = class.class.slo();
     let growths: Vec<_> = slo
         .limits()
-        .filter_map(|(objective, _)| slo.growth(objective))
+        .filter_map(|(objective, _)| slo.growing(objective))
         .collect();
     let lacks = |row: &&Row| {
         growths.iter().any(|growth| {

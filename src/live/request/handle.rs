@@ -46,9 +46,10 @@ impl RequestHandle {
     /// Says that the call generates nothing, as an embedding or a reranking does, so that only
     /// `completion` and `e2e` apply to it.
     ///
-    /// It moves to `class` and stays there. With none, or an unknown one, it is excluded, so that
-    /// it cannot raise the attainment of generation. Once a miss has been counted, it is too late.
-    pub fn generates_nothing(&self, class: Option<&str>) -> &Self {
+    /// The request moves to `class` and stays there. If `class` is `None` or unknown, the request is
+    /// excluded, so that it cannot raise the attainment of chat. The call has no effect once a miss
+    /// has been counted.
+    pub fn set_generates_nothing(&self, class: Option<&str>) -> &Self {
         let class = class.and_then(|name| self.0.plan.class_id(name, self.shared()));
         self.0.handoff.generates_nothing(class);
         self

@@ -7,9 +7,10 @@ use loom::sync::Arc;
 use loom::thread;
 
 use crate::model::config::ClassId;
+use crate::model::content::Content;
 use crate::model::objective::ObjectiveSet;
 use crate::support::clock::{Scale, Tick};
-use crate::timeline::{Chunk, Reports, Span, Timeline};
+use crate::timeline::{Reports, Span, Timeline};
 use crate::{Config, Record, Slo};
 
 mod sync {
@@ -67,7 +68,7 @@ fn spawn_tick(request: &Arc<Handoff>, now: Tick) -> thread::JoinHandle<Counts> {
 fn stream_and_check(request: &Handoff, chunks: &[u64], ticks: Vec<thread::JoinHandle<Counts>>) {
     let mut timeline = Timeline::new(at(0));
     for &millis in chunks {
-        timeline.push(at(millis), 1, Chunk::Text, SCALE);
+        timeline.push(at(millis), 1, Content::Text, SCALE);
         request.publish(&timeline);
     }
     let seen = request.close(|open| open.seen()).unwrap();
@@ -125,7 +126,7 @@ fn a_tick_racing_the_chunk_that_ends_a_pause_never_takes_the_pause_for_silence()
         // The details are the ticks spent in a pause since the last chunk.
         let request = Arc::new(handoff::Handoff::new(at(0), at(900).0));
         let mut timeline = Timeline::new(at(0));
-        timeline.push(at(50), 1, Chunk::Text, SCALE);
+        timeline.push(at(50), 1, Content::Text, SCALE);
         request.publish(&timeline);
         request.set_needs_lock(true);
 
@@ -133,7 +134,7 @@ fn a_tick_racing_the_chunk_that_ends_a_pause_never_takes_the_pause_for_silence()
         let tick = thread::spawn(move || seen_by_tick.observe(at(1000), SCALE, |paused| *paused));
         request.with_open(|open| {
             timeline.skip(std::mem::take(&mut open.details));
-            timeline.push(at(1000), 1, Chunk::Text, SCALE);
+            timeline.push(at(1000), 1, Content::Text, SCALE);
             request.publish(&timeline);
             request.set_needs_lock(false);
         });

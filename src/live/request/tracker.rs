@@ -6,9 +6,10 @@ use super::consumer::Consumer;
 use super::settle::Keep;
 use super::{Details, RequestHandle};
 use crate::live::monitor::{Shard, Slot};
+use crate::model::content::Content;
 use crate::series::Sighting;
 use crate::support::clock::Tick;
-use crate::timeline::{Chunk, Timeline};
+use crate::timeline::Timeline;
 use crate::{Finish, Outcome, Record, Settled};
 
 /// Times one request, from [`Monitor::start`](crate::Monitor::start) to its end.
@@ -18,7 +19,8 @@ use crate::{Finish, Outcome, Record, Settled};
 ///
 /// The request is settled exactly once, by the first of [`end`](Self::end),
 /// [`finish`](Self::finish) and being dropped. Dropping it means [`Outcome::Dropped`], unless the
-/// answer was [whole](Self::finish_reason) or [`on_drop`](Self::on_drop) says otherwise.
+/// answer was [whole](Self::finish_reason) or [`set_drop_outcome`](Self::set_drop_outcome) has chosen
+/// another outcome.
 ///
 /// ```
 /// use goodput::{Monitor, Outcome, Preset, Slo};
@@ -72,23 +74,26 @@ impl Tracker {
     /// It is output like any other for `ttft`, `tpot` and the gaps. Only `ttfa` and `reader_wait`
     /// wait for the answer.
     pub fn reasoning(&mut self, count: u64) {
-        self.chunk_at(self.now(), count, Chunk::Reasoning);
+        self.chunk_at(self.now(), count, Content::Reasoning);
     }
 
-    /// Says what it means if this tracker is dropped before the answer is whole.
+    /// Sets the outcome that the request gets if this tracker is dropped before the answer is whole.
     ///
-    /// A server drops a handler's future when the client leaves, so a handler that holds the
-    /// tracker across an `.await` can say [`Outcome::Cancelled`]. A panic is still `Dropped`.
-    pub fn on_drop(&mut self, outcome: Outcome) {
+    /// A server drops a handler's future when the client leaves. A handler that holds the tracker
+    /// across an `.await` can therefore choose [`Outcome::Cancelled`]. A drop during a panic is
+    /// still [`Outcome::Dropped`].
+    pub fn set_drop_outcome(&mut self, outcome: Outcome) {
         self.dropped_as = outcome;
     }
 
     /// Notes why the model stopped, which marks the answer whole.
     ///
-    /// From here on a consumer that leaves has not cancelled, a source that ends is not cut off,
-    /// and silence is no gap unless more output comes. The request stays open, since usage or an
-    /// error can still follow. With several choices, call it once all have finished. A
-    /// [pause](RequestHandle::pause) shows that the turn goes on, and takes this back.
+    /// After this call, a consumer that leaves has not cancelled, and a source that ends is not cut
+    /// off. Silence is not a gap unless more output comes. The request stays open, because usage or
+    /// an error can still follow. With several choices, call it when all of them have finished.
+    ///
+    /// A [pause](RequestHandle::pause), or two more chunks, shows that the answer goes on. The answer
+    /// is then not whole until the next finish reason.
     pub fn finish_reason(&mut self, finish: Finish) {
         self.set_whole(Some(finish));
     }
@@ -127,8 +132,12 @@ impl Tracker {
         &self.handle
     }
 
-    /// Whether the answer has been marked whole, with no [pause](RequestHandle::pause) since.
+    /// Whether the answer has a [finish reason](Self::finish_reason), and has not gone on since.
     pub fn is_whole(&self) -> bool {
+        self.has_finish_reason() && !self.timeline.has_resumed()
+    }
+
+    fn has_finish_reason(&self) -> bool {
         self.timeline.is_whole() && !self.has_paused_since_whole()
     }
 
@@ -150,16 +159,16 @@ impl Tracker {
 
     #[inline]
     pub(crate) fn tokens_at(&mut self, now: Tick, count: u64) {
-        self.chunk_at(now, count, Chunk::Text);
+        self.chunk_at(now, count, Content::Text);
     }
 
     #[inline]
-    pub(crate) fn chunk_at(&mut self, now: Tick, count: u64, chunk: Chunk) {
+    pub(crate) fn chunk_at(&mut self, now: Tick, count: u64, content: Content) {
         if count == 0 {
             return;
         }
         let (request, count) = (&*self.handle.0, u32::try_from(count).unwrap_or(u32::MAX));
-        if chunk == Chunk::Text
+        if content == Content::Text
             && !request.handoff.needs_lock()
             && self
                 .timeline
@@ -167,7 +176,7 @@ impl Tracker {
         {
             request.handoff.publish_chunk(&self.timeline);
         } else {
-            self.rare_chunk(now, count, chunk);
+            self.rare_chunk(now, count, content);
         }
     }
 
@@ -198,8 +207,26 @@ impl Tracker {
         self.settle(outcome, Keep::ForHandles);
     }
 
+    /// Settles for an adapter whose source has ended. `unmarked` is for an answer that is not whole.
+    pub(crate) fn close_at_end(&mut self, unmarked: Outcome) {
+        self.close(if self.is_whole() {
+            Outcome::Completed
+        } else {
+            unmarked
+        });
+    }
+
+    /// Settles for an adapter that is dropped. If it `was_polling`, its source has panicked.
+    pub(crate) fn close_on_drop(&mut self, unfinished: Outcome, was_polling: bool) {
+        self.close(if was_polling {
+            Outcome::Dropped
+        } else {
+            self.left_as(unfinished)
+        });
+    }
+
     /// The outcome of a request that is being let go, which is `unfinished` in the plain case.
-    pub(crate) fn left_as(&self, unfinished: Outcome) -> Outcome {
+    fn left_as(&self, unfinished: Outcome) -> Outcome {
         if thread::panicking() {
             Outcome::Dropped
         } else if self.is_whole() {
@@ -211,7 +238,7 @@ impl Tracker {
 
     /// Any chunk but an ordinary one.
     #[cold]
-    fn rare_chunk(&mut self, now: Tick, count: u32, chunk: Chunk) {
+    fn rare_chunk(&mut self, now: Tick, count: u32, content: Content) {
         if self.is_settled() {
             return;
         }
@@ -235,7 +262,7 @@ impl Tracker {
         self.change_timeline(now, false, |timeline, details| {
             let extras = details.and_then(|details| details.extras.as_deref());
             if !extras.is_some_and(|extras| extras.has_ended_output) {
-                timeline.push(now, count, chunk, scale);
+                timeline.push(now, count, content, scale);
             }
         });
     }
@@ -249,7 +276,7 @@ impl Tracker {
         let class = request.plan.class(request.handoff.class());
         let needs_gaps = class.is_some_and(|class| class.needs_gaps);
         // A server may repeat its finish reason with every chunk, and each copy is of every gap.
-        let is_repeated = self.timeline.gaps().len() > 1024 && self.is_whole();
+        let is_repeated = self.timeline.gaps().len() > 1024 && self.has_finish_reason();
         let copies = (needs_gaps || !self.timeline.is_plain()) && !is_repeated;
         self.change_timeline(now, copies, |timeline, details| {
             timeline.mark_whole(now, finish, scale);

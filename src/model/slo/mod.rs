@@ -125,7 +125,7 @@ impl Slo {
     }
 
     /// How a limit grows with the request, if it does.
-    pub fn growth(&self, objective: Objective) -> Option<Growing> {
+    pub fn growing(&self, objective: Objective) -> Option<Growing> {
         let mut growing = self.growing.iter();
         growing.find_map(|&(known, growing)| (known == objective).then_some(growing))
     }
@@ -193,7 +193,7 @@ impl Slo {
     pub(crate) fn limit_micros_for(&self, objective: Objective, record: &Record) -> Option<u64> {
         let most = self.limit_micros(objective)?;
         Some(
-            self.growth(objective)
+            self.growing(objective)
                 .map_or(most, |growing| growing.micros_for(record)),
         )
     }

@@ -84,7 +84,7 @@ impl Request {
     /// The answer's length is not known yet, so growth with that is a limit on the pace.
     fn limit(&self, slo: &Slo, objective: Objective, input_tokens: Option<u64>) -> Option<f64> {
         let input_tokens = input_tokens.or(self.typical.input_tokens);
-        let limit = if slo.growth(objective).is_some() && input_tokens.is_some() {
+        let limit = if slo.growing(objective).is_some() && input_tokens.is_some() {
             slo.limit_for(objective, &sized(input_tokens, u32::MAX.into()))
         } else {
             slo.limit(objective)

@@ -106,7 +106,7 @@ fn own_record(slo: &Slo, progress: &Progress, ended: bool, request: Option<&Reco
     own.chunks = Some(progress.outputs.into());
     // A limit that grows needs the final counts, which only a whole, tracked answer has.
     let whole = request.filter(|request| request.outcome == Outcome::Completed);
-    let can_judge = |objective| whole.is_some() || slo.growth(objective).is_none();
+    let can_judge = |objective| whole.is_some() || slo.growing(objective).is_none();
     own.ttft = progress.first_output.filter(|_| can_judge(Objective::Ttft));
     own.ttlt = progress.last_output.filter(|_| can_judge(Objective::Ttlt));
     if let Some(request) = request {

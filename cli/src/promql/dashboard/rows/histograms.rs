@@ -85,7 +85,7 @@ pub fn with_limit(panel: Panel, config: &Config, q: &Queries<'_>, objective: Obj
     let matcher = format!("{}=\"{objective}\"", label::OBJECTIVE);
     let gauge = q.gauge(metric::SLO_LIMIT_SECONDS, &[&matcher]);
     let limit = format!("min by (tier) ({gauge})");
-    if slos.iter().any(|slo| slo.growth(objective).is_some()) {
+    if slos.iter().any(|slo| slo.growing(objective).is_some()) {
         let note = "A limit that grows with the request is drawn at its max, so a short request \
                     can miss below the line.";
         let panel = panel.noting(Some(note.to_owned()));
