@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::row::Kind;
 use super::stats::ratio;
-use crate::render::format::{count, exact_percent, percent};
+use crate::render::format::{count, counted, exact_percent, percent};
 
-/// The share of a run that may say nothing, unless the user sets another.
+/// The share of a run that may be invalid, unreadable or unjudged, unless the user sets another.
 pub const MAX_UNJUDGED: f64 = 0.2;
 
-/// The requests of a class that say nothing for or against the service.
+/// How many requests of a class could not be judged, and so count neither for nor against it.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Evidence {
     /// All but the cancellations and other calls that the class leaves out on purpose.
@@ -23,7 +23,7 @@ pub struct Evidence {
     pub unjudged: u64,
     /// Whether an unknown number of the run's requests is missing from its files.
     pub incomplete: bool,
-    /// Of `unreadable`, the lines.
+    /// The part of `unreadable` that is lines of a file.
     #[serde(skip)]
     pub lost_lines: u64,
 }
@@ -47,30 +47,34 @@ impl Evidence {
         self.lost_lines += lines;
     }
 
-    /// The share of the requests that say nothing.
-    pub fn silent_share(&self) -> Option<f64> {
+    fn share_not_judged(&self) -> Option<f64> {
         ratio(
             self.invalid + self.unreadable + self.unjudged,
             self.requests,
         )
     }
 
-    /// Whether more of it says nothing than of `other`, by over a point and beyond chance.
-    pub fn says_less_than(&self, other: &Self) -> bool {
-        let (Some(own), Some(others)) = (self.silent_share(), other.silent_share()) else {
-            return false;
-        };
+    /// Says so if a larger share could not be judged than in `baseline`, by over a point and by
+    /// over three standard errors. The run's worst requests could be among those.
+    pub fn loss_against(&self, baseline: &Self) -> Option<String> {
+        let (now, before) = (self.share_not_judged()?, baseline.share_not_judged()?);
         let variance = |share: f64, requests: u64| share * (1.0 - share) / requests as f64;
-        let error = (variance(own, self.requests) + variance(others, other.requests)).sqrt();
-        own - others > (3.0 * error).max(0.01)
+        let error = (variance(now, self.requests) + variance(before, baseline.requests)).sqrt();
+        (now - before > (3.0 * error).max(0.01)).then(|| {
+            format!(
+                "{} of its requests could not be judged, against {} of the baseline's",
+                percent(now),
+                percent(before)
+            )
+        })
     }
 
-    /// Why the run is no evidence, if more than `max_share` of it says nothing.
+    /// Why the run is no evidence, if more than `max_share` of it could not be judged.
     pub fn objection(&self, max_share: f64) -> Option<String> {
         if self.incomplete {
             return Some("an unknown number of its requests is missing from the file".to_owned());
         }
-        let share = self.silent_share().filter(|&share| share > max_share)?;
+        let share = self.share_not_judged().filter(|&share| share > max_share)?;
         let parts = [
             (self.invalid, "refused as invalid"),
             (self.unreadable, "unreadable"),
@@ -82,7 +86,7 @@ impl Evidence {
             .map(|(requests, what)| format!("{} {what}", count(*requests)))
             .collect();
         Some(format!(
-            "{} of its requests could not be judged ({}), where {} are allowed",
+            "{} of its requests could not be judged ({}), and at most {} are allowed",
             percent(share),
             parts.join(", "),
             exact_percent(max_share)
@@ -121,14 +125,23 @@ impl Standing {
         self.attainment().is_some_and(|share| share >= self.target)
     }
 
-    /// Whether it would meet the target with this many more misses.
-    pub fn can_afford(&self, misses: u64) -> bool {
-        let miss = self.miss + misses;
-        Self {
-            miss,
+    /// Why the tier has too few judged requests to have an attainment, if it has.
+    pub fn too_few(&self) -> Option<String> {
+        let needed = self.min_samples.max(1);
+        (self.judged() < needed).then(|| {
+            let judged = counted(self.judged(), "judged request");
+            format!("it has {judged}, and {} are needed", count(needed))
+        })
+    }
+
+    /// Whether the tier would be under its target if the lines that could not be read were misses.
+    /// One bad line is forgiven, since a log that is being written ends in one.
+    pub fn depends_on_lost_lines(&self, class: Evidence) -> bool {
+        let with_misses = Self {
+            miss: self.miss + class.lost_lines,
             ..self.clone()
-        }
-        .meets_target()
+        };
+        class.lost_lines > 1 && !with_misses.meets_target()
     }
 
     /// The class's evidence, with this tier's limits in place of the main ones.
@@ -136,6 +149,33 @@ impl Standing {
         Evidence {
             unjudged: self.good_but_unjudged,
             ..class
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loss_of_evidence_must_exceed_both_a_point_and_chance() {
+        let is_loss = |(now, before): ([u64; 2], [u64; 2])| {
+            let [now, before] = [now, before].map(|[invalid, requests]| Evidence {
+                invalid,
+                requests,
+                ..Evidence::default()
+            });
+            now.loss_against(&before).is_some()
+        };
+        let least_losses = [
+            ([1001, 100_000], [0, 100_000]),
+            ([9, 100], [0, 100]),
+            ([136, 1000], [400, 4000]),
+        ];
+        for ([invalid, requests], before) in least_losses {
+            assert!(is_loss(([invalid, requests], before)), "{invalid}");
+            assert!(!is_loss(([invalid - 1, requests], before)), "{invalid}");
+            assert!(!is_loss((before, [invalid, requests])), "{invalid}");
         }
     }
 }

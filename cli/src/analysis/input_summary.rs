@@ -18,7 +18,7 @@ pub struct Input {
     /// The first thousand bad lines.
     pub problems: Vec<Problem>,
     /// Why files lack requests that `bad_lines` does not count.
-    pub gaps: Vec<String>,
+    pub incomplete_because: Vec<String>,
     #[serde(skip)]
     pub notes: Vec<String>,
 }
@@ -52,16 +52,6 @@ pub enum Format {
 impl Input {
     pub fn records(&self) -> u64 {
         self.files.iter().map(|file| file.records).sum()
-    }
-
-    /// The requests that are known to be missing, since their lines could not be read.
-    pub fn lost(&self) -> u64 {
-        self.bad_lines
-    }
-
-    /// Why an unknown number of further requests is missing, if any is.
-    pub fn is_incomplete(&self) -> Option<String> {
-        self.gaps.first().cloned()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -119,7 +109,7 @@ impl Input {
             ));
             warnings.extend(self.problems.iter().take(MAX_SHOWN).map(Problem::to_string));
         }
-        warnings.extend(self.gaps.iter().chain(&self.notes).cloned());
+        warnings.extend(self.incomplete_because.iter().chain(&self.notes).cloned());
         warnings
     }
 }

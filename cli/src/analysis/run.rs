@@ -192,6 +192,7 @@ impl Run {
         self.facts
             .get("replicas")
             .and_then(|count| count.parse().ok())
+            .filter(|&count| count > 0)
             .unwrap_or(1)
     }
 

@@ -57,7 +57,7 @@ pub struct Report {
     pub facts: Facts,
     pub input: Input,
     pub warm_up_requests: u64,
-    /// What the figures cannot be read rightly without.
+    /// What a reader must know before trusting the figures.
     pub warnings: Vec<String>,
     pub classes: BTreeMap<String, ClassReport>,
 }
@@ -134,7 +134,7 @@ impl Report {
             .collect()
     }
 
-    /// What a verdict does not rest on. A report shows this in its tables.
+    /// The requests that a verdict leaves out. A report shows these in its tables instead.
     fn left_out(&self) -> Vec<String> {
         let selection = self.selection.iter().map(|options| {
             let requests = counted(self.not_selected, "request");
@@ -166,13 +166,28 @@ impl Report {
 impl ClassReport {
     /// Why it is no evidence, for its main limits or for those of a further tier.
     pub fn objection(&self, max_unjudged: f64) -> Option<String> {
-        let mut further = self.standings.iter().skip(1);
-        self.evidence.objection(max_unjudged).or_else(|| {
-            further.find_map(|standing| {
-                let why = standing.evidence(self.evidence).objection(max_unjudged)?;
-                Some(format!("in tier {}, {why}", standing.tier))
-            })
+        self.standings.iter().find_map(|standing| {
+            let why = standing.evidence(self.evidence).objection(max_unjudged)?;
+            Some(self.in_tier(standing, why))
         })
+    }
+
+    /// Says so if, in any tier, clearly fewer of its requests could be judged than of `baseline`'s.
+    pub fn evidence_lost_against(&self, baseline: &Self) -> Option<String> {
+        let mut tiers = self.standings.iter().zip(&baseline.standings);
+        tiers.find_map(|(now, before)| {
+            let before = before.evidence(baseline.evidence);
+            let why = now.evidence(self.evidence).loss_against(&before)?;
+            Some(self.in_tier(now, why))
+        })
+    }
+
+    /// Names the tier in front of a remark about it, unless it is the class's only one.
+    pub fn in_tier(&self, standing: &Standing, remark: String) -> String {
+        match self.standings.len() {
+            1 => remark,
+            _ => format!("in tier {}, {remark}", standing.tier),
+        }
     }
 
     /// Why the class does not hold, unless it is evidence and every tier meets its target.
@@ -312,8 +327,8 @@ impl Run {
         run.rows.iter().for_each(|row| evidence.add(&row.kind));
         let read = self.counts.measured + self.counts.not_selected;
         let share = ratio(run.rows.len() as u64, read).unwrap_or(0.0);
-        evidence.add_lost_lines((self.input.lost() as f64 * share).round() as u64);
-        evidence.incomplete = self.input.is_incomplete().is_some();
+        evidence.add_lost_lines((self.input.bad_lines as f64 * share).round() as u64);
+        evidence.incomplete = !self.input.incomplete_because.is_empty();
         evidence
     }
 

@@ -1,4 +1,4 @@
-//! What the figures of a report cannot be read rightly without.
+//! What a reader must know before trusting the figures of a report.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +51,7 @@ pub(super) fn of(
                 _ => "",
             };
             let text = format!(
-                "no data for the {objective} limit of class {name}, so it is unjudged there, not passed.{why}"
+                "no data for the {objective} limit of class {name}, so that limit is unjudged. They are judged on the others alone, which can overstate the attainment.{why}"
             );
             warn(requests, &text);
         }
@@ -60,15 +60,12 @@ pub(super) fn of(
             &format!("no token count for a growing limit of class {name}, so held to its base."),
         );
         let evidence = &class.evidence;
-        if (evidence.invalid + evidence.unreadable) as f64 > MAX_UNJUDGED * evidence.requests as f64
-        {
+        let not_judged = evidence.invalid + evidence.unreadable;
+        if not_judged as f64 > MAX_UNJUDGED * evidence.requests as f64 {
             let text =
                 format!("invalid or unreadable in class {name}, so its attainment says little.");
-            let lost = evidence.requests.saturating_sub(class.figures.requests);
-            warn(
-                (evidence.invalid + evidence.unreadable).saturating_sub(lost),
-                &text,
-            );
+            // Bad lines have a warning of their own.
+            warn(not_judged - evidence.lost_lines, &text);
         }
     }
 

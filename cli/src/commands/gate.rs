@@ -17,7 +17,7 @@ const AFTER_HELP: &str = "Exit status:
   0  passes
   1  fails: under the target, or worse than the baseline
   2  a usage or input error
-  3  inconclusive: too few requests, too many that were not judged, or a median that may have doubled
+  3  inconclusive: nothing failed, but the run does not show enough to pass
 
 Examples:
   goodput gate canary.jsonl --slo ttft=1s,tpot=40ms,target=99%
@@ -26,8 +26,9 @@ Examples:
 
 /// Passes or fails a run, against its target and a baseline, for a canary or for drift
 ///
-/// A run fails if its attainment is under the target. With a baseline it also fails if its
-/// attainment, a median, a p99 or its fallback rate is worse by more than chance and the tolerance.
+/// A run fails if its attainment is under the target. With a baseline it also fails if the
+/// attainment of a tier, a median, a p99 or the fallback rate is worse by more than chance and the
+/// tolerance.
 #[derive(Debug, clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Args {

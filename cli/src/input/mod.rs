@@ -44,7 +44,7 @@ pub fn read(paths: &[PathBuf], config: &Config, selection: &Selection) -> anyhow
     }
     // The report says so too, but its reader may be a program that does not look.
     if !std::io::stdout().is_terminal()
-        && (run.input.lost() > 0 || run.input.is_incomplete().is_some())
+        && (run.input.bad_lines > 0 || !run.input.incomplete_because.is_empty())
     {
         for warning in run.input.warnings() {
             eprintln!("warning: {}", harmless(&warning));

@@ -16,7 +16,7 @@ pub struct Sink<'a> {
     records: u64,
     first_bad_line: Option<String>,
     /// Why the file lacks requests that `bad_lines` does not count.
-    gap: Option<String>,
+    incomplete_because: Option<String>,
 }
 
 impl<'a> Sink<'a> {
@@ -28,7 +28,7 @@ impl<'a> Sink<'a> {
             name,
             records: 0,
             first_bad_line: None,
-            gap: None,
+            incomplete_because: None,
         }
     }
 
@@ -57,9 +57,9 @@ impl<'a> Sink<'a> {
         self.run.input.add_bad_line(self.name, line, problem);
     }
 
-    /// Any number of requests are missing, so that the others are no evidence for the whole run.
+    /// Notes that an unknown number of requests is missing, which makes the run no evidence.
     pub fn lacks_requests(&mut self, why: String) {
-        self.gap.get_or_insert(why);
+        self.incomplete_because.get_or_insert(why);
     }
 
     /// Takes the line after which a gzip stream stopped, if it did.
@@ -72,13 +72,17 @@ impl<'a> Sink<'a> {
     pub fn close(self, format: Format) -> anyhow::Result<()> {
         if let (0, Some(problem)) = (
             self.records,
-            self.first_bad_line.as_ref().or(self.gap.as_ref()),
+            self.first_bad_line
+                .as_ref()
+                .or(self.incomplete_because.as_ref()),
         ) {
             bail!("no line holds a request; {problem}");
         }
         let (input, name) = (&mut self.run.input, self.name);
         let named = |text: String| format!("{name}: {text}");
-        input.gaps.extend(self.gap.map(named));
+        input
+            .incomplete_because
+            .extend(self.incomplete_because.map(named));
         input.notes.extend(self.remarks.sentences().map(named));
         input.files.push(FileSummary {
             name: name.to_owned(),

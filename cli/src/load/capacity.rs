@@ -9,7 +9,6 @@ use super::plan::HOUR;
 use super::point::Point;
 use super::search::Search;
 use super::traffic::Content;
-use crate::analysis::Queue;
 use crate::render::Section;
 use crate::render::format::{count, counted, exact_percent, number};
 
@@ -131,7 +130,7 @@ impl Capacity {
 
 /// Every run starts with an empty queue, so a short one holds a load that an hour would not.
 fn too_short(point: &Point, over: Axis, goal: &Goal<'_>) -> Option<String> {
-    let is_seen_too_short = point.queue == Some(Queue::TooShort);
+    let is_seen_too_short = point.doubt.is_some();
     if over == Axis::Speed {
         let advice = "The trace is too short to tell whether the queue grows at this speed.";
         return is_seen_too_short.then(|| advice.into());

@@ -46,9 +46,20 @@ impl Curve {
                 self.series(Point::sustained_throughput),
                 Tone::Muted,
             )
-            .line("goodput", self.series(Point::sustained_goodput), Tone::Good)
-            .dots("holds the target", self.goodput_where(true), Tone::Good)
-            .dots("misses the target", self.goodput_where(false), Tone::Bad);
+            .line("goodput", self.series(Point::sustained_goodput), Tone::Good);
+        let holds = |point: &Point| point.holds && point.doubt.is_none();
+        let goodput = goodput
+            .dots("holds the target", self.goodput_where(holds), Tone::Good)
+            .dots(
+                "too short to tell",
+                self.goodput_where(|point| point.doubt.is_some()),
+                Tone::Doubt,
+            )
+            .dots(
+                "misses the target",
+                self.goodput_where(|point| !point.holds),
+                Tone::Bad,
+            );
         let ttft = self
             .chart("Time to first token", "TTFT, ms")
             .line("p50", self.series(|point| point.ttft_p50_ms), Tone::Muted)
@@ -81,8 +92,21 @@ impl Curve {
             .collect()
     }
 
-    fn goodput_where(&self, holds: bool) -> Vec<(f64, f64)> {
-        self.series(|point| point.sustained_goodput().filter(|_| point.holds == holds))
+    fn goodput_where(&self, is_wanted: impl Fn(&Point) -> bool) -> Vec<(f64, f64)> {
+        self.series(|point| point.sustained_goodput().filter(|_| is_wanted(point)))
+    }
+
+    /// Names the runs that met their targets but are too short to rely on.
+    pub fn doubt(&self) -> Option<String> {
+        let doubtful = self.points.iter().filter(|point| point.doubt.is_some());
+        let values: Vec<_> = doubtful.map(|point| point.value.to_string()).collect();
+        (!values.is_empty()).then(|| {
+            format!(
+                "At {} {}, the target was met, but the run was too short to show that this lasts.",
+                values.join(", "),
+                self.unit
+            )
+        })
     }
 
     fn table(&self) -> Table {

@@ -76,7 +76,10 @@ impl Findings {
         if classes.all(|class| class.figures.requests == 0) {
             warnings.push("No request was measured: raise --rate or --duration.".into());
         }
-        warnings.extend(capacity.iter().flat_map(|found| found.warnings.clone()));
+        match &capacity {
+            Some(found) => warnings.extend(found.warnings.clone()),
+            None => warnings.extend(sweep.as_ref().and_then(Curve::doubt)),
+        }
         warnings.extend(run.is_closed_loop.then(|| CLOSED_LOOP.into()));
         run.report.warnings.splice(0..0, warnings);
         Some(Self {

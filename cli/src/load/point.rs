@@ -7,6 +7,7 @@ use super::traffic::{Sent, Traffic};
 use crate::analysis::{ClassReport, Figures, Queue, Report};
 
 const GROWING: &str = "the queue kept growing";
+const NOT_STEADY: &str = "it is too short to show whether the queue grows";
 
 /// With several classes, counts and rates are their sums. The attainment and the percentiles are
 /// those of the class that did worst against its target.
@@ -17,10 +18,13 @@ pub struct Point {
     pub attainment: Option<f64>,
     pub attainment_ci: Option<[f64; 2]>,
     /// Whether the run is evidence, every tier of every class reached its target, and the queue
-    /// was not growing.
+    /// was not seen to grow.
     pub holds: bool,
-    /// Which of those was not so.
+    /// Why it does not hold.
     pub shortfall: Option<String>,
+    /// Why a run that holds is too short to show that the load would go on holding. It stays apart
+    /// from `holds`, since a search must not take a short run for an overloaded one.
+    pub doubt: Option<String>,
     pub queue: Option<Queue>,
     /// The requests a second that an open loop sent.
     pub offered_rps: Option<f64>,
@@ -40,7 +44,7 @@ pub struct Point {
 }
 
 impl Point {
-    /// `max_unjudged` is the share of a class that may say nothing.
+    /// `max_unjudged` is the share of a class that may be invalid, unreadable or unjudged.
     pub fn new(
         value: f64,
         traffic: &Traffic,
@@ -63,6 +67,11 @@ impl Point {
             .or_else(|| classes.is_empty().then(|| "no request was sent".into()))
             .or_else(|| (report.queue == Queue::Growing).then(|| GROWING.into()));
 
+        let mut tiers = classes.iter().flat_map(|class| &class.standings);
+        let doubt = (tiers.find_map(|tier| tier.too_few()))
+            .or_else(|| (report.queue != Queue::Steady).then(|| NOT_STEADY.into()))
+            .filter(|_| shortfall.is_none());
+
         let margin = |class: &ClassReport| class.figures.attainment.unwrap_or(0.0) - class.target;
         let worst = classes
             .iter()
@@ -80,6 +89,7 @@ impl Point {
             attainment_ci: worst.and_then(|figures| figures.attainment_ci),
             holds: shortfall.is_none(),
             shortfall,
+            doubt,
             queue: Some(report.queue),
             offered_rps: traffic.offered_rate(sent),
             goodput_rps: sum(|figures| figures.goodput_rps),
@@ -114,7 +124,7 @@ impl Point {
     /// For a table's column "holds".
     pub fn verdict(&self) -> &'static str {
         match (self.holds, self.queue) {
-            (true, Some(Queue::TooShort)) => "too short",
+            (true, _) if self.doubt.is_some() => "too short",
             (true, _) => "yes",
             (false, Some(Queue::Growing)) => "no: queue",
             (false, _) => "no",

@@ -120,3 +120,22 @@ fn a_server_that_is_still_busy_after_a_run_is_waited_for() {
         1.0
     );
 }
+
+#[test]
+fn a_sweep_doubts_a_run_that_is_too_short_or_has_too_few_requests() {
+    let sweep = |words| Folder::new().json(&format!("sim --slo ttft=1m --sweep {words}"));
+    for (words, doubt) in [
+        ("rate=6 --duration 8s", "whether the queue"),
+        ("rate=0.1 --requests 19", "19 judged requests"),
+    ] {
+        let found = sweep(words);
+        let point = &found["sweep"]["points"][0];
+        assert!(point["doubt"].to_string().contains(doubt), "{point}");
+        assert!(found["warnings"].to_string().contains("too short to show"));
+    }
+    for words in ["rate=0.1 --requests 20", "rate=30 --duration 1m"] {
+        let found = sweep(words);
+        assert_eq!(found["sweep"]["points"][0]["doubt"], Value::Null);
+        assert!(!found["warnings"].to_string().contains("too short"));
+    }
+}

@@ -136,3 +136,151 @@ fn a_report_does_not_vouch_for_a_tiny_run_or_a_growing_queue() {
     });
     assert_has(report(growing), "a longer run would break these limits");
 }
+
+#[test]
+fn a_gate_does_not_pass_a_run_that_hides_more_than_its_baseline() {
+    for change in [
+        json!({"outcome": "invalid"}),
+        json!({"outcome": "unreadable"}),
+        json!({"ttft_ms": null}),
+    ] {
+        let folder = Folder::with("whole", every(1, json!({}))).and("hiding", every(6, change));
+        let gate = |runs: &str| folder.json(&format!("gate {runs} {SLO}"));
+        let runs = [
+            "hiding",
+            "hiding --baseline hiding",
+            "whole --baseline hiding",
+            "hiding --baseline whole",
+        ];
+        assert_eq!(
+            runs.map(|runs| gate(runs)["result"].take()),
+            ["pass", "pass", "pass", "inconclusive"]
+        );
+        assert_eq!(
+            gate(runs[3])["reasons"],
+            json!([
+                "Class default: 16.7% of its requests could not be judged, against 0% of the baseline's."
+            ])
+        );
+    }
+}
+
+/// Requests with short gaps, of which every `nth` has this `max_gap_ms` instead.
+fn gaps(nth: u64, gap: Value) -> String {
+    traffic(1000, |index, record| {
+        record["max_gap_ms"] = if index % nth == 0 {
+            gap.clone()
+        } else {
+            199.into()
+        };
+    })
+}
+
+fn loosely_tiered() -> Folder {
+    Folder::with("slo.toml", format!("{TIERS}target = 0.5\n"))
+        .and("smooth", gaps(1, 199.into()))
+        .and("over", gaps(7, 201.into()))
+        .and("hiding", gaps(7, Value::Null))
+        .and("gapless", gaps(1, Value::Null))
+}
+
+#[test]
+fn a_gate_holds_every_tier_to_the_baseline() {
+    let folder = loosely_tiered().and("quicker", gaps(1, 150.into()));
+    let args =
+        |run: &str, baseline: &str| format!("gate {run} --baseline {baseline} --config slo.toml");
+    assert_eq!(folder.json(&args("smooth", "over"))["result"], "pass");
+    for (run, baseline, result, reason) in [
+        (
+            "over",
+            "smooth",
+            "fail",
+            "in tier smooth, attainment went from 100% to 85.7%",
+        ),
+        ("smooth", "quicker", "fail", "max_gap p50 went from"),
+        (
+            "hiding",
+            "over",
+            "inconclusive",
+            "in tier smooth, 14.3% of its",
+        ),
+        (
+            "smooth",
+            "gapless",
+            "inconclusive",
+            "in tier smooth, the baseline is no evidence",
+        ),
+    ] {
+        let gate = folder.json(&args(run, baseline));
+        assert_eq!(gate["result"], result, "{run} against {baseline}");
+        assert_has(&gate["reasons"], reason);
+    }
+    let tiers = folder.json(&args("over", "smooth"))["classes"]["chat"]["tiers"].take();
+    assert_eq!(tiers[0]["against_baseline"], Value::Null);
+    assert_eq!(tiers[1]["against_baseline"]["result"], "fail");
+    assert_has(
+        folder.run(&args("over", "smooth")).stdout,
+        "attainment in tier smooth",
+    );
+}
+
+#[test]
+fn hiding_the_misses_of_a_further_tier_is_not_better() {
+    let folder = loosely_tiered();
+    let verdict = |run| {
+        folder.json(&format!("compare over {run} --config slo.toml"))["runs"][1]["verdict"].take()
+    };
+    assert_eq!(
+        ["smooth", "hiding"].map(verdict),
+        ["better", "inconclusive"]
+    );
+}
+
+#[test]
+fn no_figure_of_a_run_that_is_no_evidence_reads_as_better() {
+    let folder = Folder::with("slow", every(1, json!({"ttft_ms": 5000})))
+        .and("refusing", every(2, json!({"outcome": "invalid"})));
+    for runs in ["slow refusing", "refusing slow"] {
+        let comparison = folder.json(&format!("compare {runs} {SLO} --by outcome"));
+        let entry = comparison["classes"]["default"][1].to_string();
+        let readings = entry.matches(r#""reading":"#).count();
+        assert!(readings > 0);
+        assert_eq!(
+            entry.matches(r#""reading":"inconclusive""#).count(),
+            readings
+        );
+    }
+}
+
+#[test]
+fn a_gate_names_the_classes_that_it_did_not_check() {
+    let config = "default_class = 'chat'\n[class.chat]\nttft = '1s'\n[class.batch]\ne2e = '1m'\n";
+    let folder = Folder::with("log", every(1, json!({}))).and("slo.toml", config);
+    assert_eq!(
+        folder.json("gate log --config slo.toml")["warnings"],
+        json!(["Class batch has no requests, so it is not checked."])
+    );
+}
+
+#[test]
+fn a_report_does_not_vouch_for_what_it_could_not_judge() {
+    let report = |log: String| {
+        let folder = Folder::with("log", log);
+        folder.run(&format!("report log {SLO},target=99.9%")).stdout
+    };
+    let torn = every(1, json!({})) + &"{\"outcome\": \"exploded\"}\n".repeat(9);
+    assert_has(report(torn), "under 99.9% if the bad lines were misses");
+    let refused = |nth| report(every(nth, json!({"outcome": "invalid"})));
+    assert_has(refused(1), "No request was judged.");
+    assert_has(refused(2), "these limits may not suit those");
+}
+
+#[test]
+fn attainment_counts_a_partly_judged_request_by_its_other_limits_and_says_so() {
+    let report =
+        Folder::with("log", every(2, json!({"ttft_ms": null}))).json(&format!("report log {SLO}"));
+    let class = &report["classes"]["default"];
+    assert_eq!(class["attainment"], 1.0);
+    assert_eq!(class["evidence"]["unjudged"], 500);
+    assert_has(&report["warnings"], "can overstate the attainment");
+}

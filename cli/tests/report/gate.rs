@@ -126,3 +126,64 @@ fn a_closed_pipe_does_not_turn_a_failure_into_a_pass() {
         .unwrap();
     assert_eq!(status.code(), Some(1));
 }
+
+#[test]
+fn each_doubt_and_failure_gives_its_own_reason() {
+    let reasons = |log: String, baseline: Option<String>| {
+        let option = baseline.as_ref().map_or("", |_| "--baseline old");
+        let folder = Folder::with("log", log).and("old", baseline.unwrap_or_default());
+        folder.json(&format!("gate log {SLO} {option}"))["reasons"].take()
+    };
+    let late = |count| traffic(count, |_, record| record["ttft_ms"] = 2000.into());
+    let half_late = |others: Value| {
+        traffic(100, |index, record| {
+            record["ttft_ms"] = if index % 2 == 0 {
+                2000.into()
+            } else {
+                others.clone()
+            };
+        })
+    };
+    let one_token = traffic(100, |_, record| {
+        record["output_tokens"] = 1.into();
+        record["tpot_ms"] = Value::Null;
+    });
+    let too_few = "it has 19 judged requests, and 20 are needed";
+    let thin_baseline = format!("the baseline is no evidence, because {too_few}");
+    for (log, baseline, reason) in [
+        (late(19), None, too_few),
+        (late(19), Some(healthy(100)), too_few),
+        (healthy(100), Some(healthy(19)), &thin_baseline),
+        (late(20), None, "attainment is 0%, under the target of 99%"),
+        (
+            half_late(200.into()),
+            None,
+            "attainment is 50.0%, under the target of 99%",
+        ),
+        (
+            half_late(Value::Null),
+            None,
+            "attainment is at most 50.0%, under the target of 99%",
+        ),
+        (
+            one_token,
+            Some(healthy(100)),
+            "the baseline has a tpot p50, and this run has none",
+        ),
+    ] {
+        let expected = format!("Class default: {reason}.");
+        assert_eq!(reasons(log, baseline), Value::from(vec![expected]));
+    }
+}
+
+#[test]
+fn a_cost_is_never_for_no_replicas() {
+    let cost = |replicas: u32| {
+        let facts = format!(r#"{{"replicas": {replicas}}}"#);
+        let folder = Folder::with("log", healthy(1000)).and("log.meta.json", facts);
+        folder.json("report log --price-per-hour 36")["classes"]["default"]["cost_per_1000_good"]
+            .take()
+    };
+    assert_eq!(cost(0), cost(1));
+    assert_ne!(cost(2), cost(1));
+}

@@ -92,8 +92,8 @@ impl Difference {
     /// Whether it is a median that could be twice the baseline's, and beyond `tolerance` too.
     pub fn may_have_doubled(&self, tolerance: f64) -> bool {
         let is_ruled_out = |[_, most]: [f64; 2]| {
-            // A median that is this uncertain comes from a queue that wandered, and its interval
-            // is then still too narrow. So it must clear the mark by half its reach again.
+            // An interval that reaches over twice its estimate comes from a queue that wandered,
+            // and is then still too narrow. So it is widened by half, on the logarithms.
             let reach = (most + 1.0) / (self.change + 1.0);
             let most = if reach > 2.0 {
                 (most + 1.0) * reach.sqrt() - 1.0

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use goodput::{Objective, Outcome};
+use goodput::{Objective, Outcome, Slo};
 use serde::{Serialize, Serializer};
 use statrs::statistics::Statistics;
 
@@ -23,13 +23,14 @@ pub enum Metric {
 }
 
 impl Metric {
-    /// Attainment, the fallback rate, and the median and p99 of the main times and the limited ones.
+    /// Attainment, the fallback rate, and the median and p99 of TTFT, TPOT, end-to-end time and
+    /// every other time that some tier limits.
     pub fn of_quality(class: &ClassRun) -> Vec<Self> {
         let is_wanted = |&&objective: &&Objective| {
             matches!(
                 objective,
                 Objective::Ttft | Objective::Tpot | Objective::E2e
-            ) || class.class.slo().limit(objective).is_some()
+            ) || (class.class.tiers()).any(|(_, slo)| slo.limit(objective).is_some())
         };
         let times = Objective::TIMED.iter().filter(is_wanted);
         let latencies = times
@@ -95,8 +96,8 @@ impl Metric {
     }
 }
 
-/// A request that broke off took little time in all, and that is no merit. One that timed out
-/// would have taken even longer, so it still counts.
+/// A request that broke off has a short total time, which must not count as speed. One that timed
+/// out would have taken even longer, so its time still counts.
 fn comparable_time(row: &Row, objective: Objective) -> Option<u64> {
     let is_total = matches!(objective, Objective::E2e | Objective::Ttlt);
     let counts = match row.kind.outcome {
@@ -153,6 +154,16 @@ impl Measurement {
             Some(estimate) => Some(Self::Positive(estimate)),
             None => quantile(&mut times, share).map(|time| Self::Bare(time / 1e3)),
         }
+    }
+
+    /// The attainment in a further tier, among the requests that missed or have data for every limit.
+    pub fn of_tier(slo: &Slo, rows: &[Row]) -> Option<Self> {
+        let share = Share::of(rows.iter().map(|row| {
+            let verdict = slo.judge(&row.to_record());
+            let is_good = verdict.is_good() && verdict.unjudged().next().is_none();
+            (is_good || verdict.is_miss()).then_some(is_good)
+        }));
+        (share.trials() > 0).then_some(Self::Share(share))
     }
 
     /// Its error comes from the good requests that arrived in each of equal stretches of time.

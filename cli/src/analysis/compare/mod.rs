@@ -13,15 +13,13 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 pub use difference::Difference;
-pub use metric::Metric;
+pub use metric::{Measurement, Metric};
 pub use scorecard::Weights;
 
-use self::metric::Measurement;
 use self::scorecard::{Entrant, Score};
-use self::verdict::{Change, Verdict};
+use self::verdict::{Change, Reading, Verdict};
 use super::evidence::Evidence;
 use super::slices::{Slice, group};
-use super::stats::Share;
 use super::{ClassRun, Facts, Figures, Queue, Report, Run, limits};
 use crate::render::{Document, progress};
 
@@ -51,13 +49,16 @@ struct RunSummary {
 struct Entry {
     #[serde(flatten)]
     figures: Figures,
-    /// What turns a rate over the whole run into one over the time that its goodput is over.
+    /// The factor that turns a rate over the whole run into a steady rate, or 1 if there is none.
     #[serde(skip)]
     to_sustained: f64,
     cost_per_1000_good: Option<f64>,
     evidence: Evidence,
-    /// Why the run shows nothing about this class.
+    /// Why the run is no evidence about this class.
     no_evidence: Option<String>,
+    /// Set if clearly fewer of its requests could be judged than of the first run's.
+    #[serde(skip)]
+    evidence_lost: Option<String>,
     /// How many judged requests the class needs to have an attainment.
     #[serde(skip)]
     min_samples: u64,
@@ -85,19 +86,11 @@ struct Tier {
 impl Tier {
     fn all_of(run: &ClassRun) -> BTreeMap<String, Self> {
         let of_tier = |(name, slo): (&str, &goodput::Slo)| {
-            let share = Share::of(run.rows.iter().map(|row| {
-                let verdict = slo.judge(&row.to_record());
-                let is_good = verdict.is_good() && verdict.unjudged().next().is_none();
-                (is_good || verdict.is_miss()).then_some(is_good)
-            }));
-            let attainment = share.ratio();
+            let attainment = Measurement::of_tier(slo, &run.rows);
             let tier = Self {
-                attainment,
+                attainment: attainment.as_ref().map(Measurement::value),
                 differences: Vec::new(),
-                measurements: [(
-                    Metric::Attainment,
-                    attainment.map(|_| Measurement::Share(share)),
-                )],
+                measurements: [(Metric::Attainment, attainment)],
             };
             (name.to_owned(), tier)
         };
@@ -212,7 +205,9 @@ fn entries(
     let Some((baseline, others)) = entries.split_first_mut() else {
         return entries;
     };
-    for entry in others {
+    for (entry, (_, report)) in others.iter_mut().zip(&runs[1..]) {
+        entry.evidence_lost =
+            report.classes[class].evidence_lost_against(&runs[0].1.classes[class]);
         entry.differences = verdict::changes(
             (&baseline.figures, &baseline.measurements),
             (&entry.figures, &entry.measurements),
@@ -240,11 +235,23 @@ fn entries(
                 });
             }
         }
+        if entry.no_evidence.is_some() || baseline.no_evidence.is_some() {
+            for change in entry.changes_mut() {
+                change.reading = Reading::Inconclusive;
+            }
+        }
     }
     entries
 }
 
 impl Entry {
+    fn changes_mut(&mut self) -> impl Iterator<Item = &mut Change> {
+        let of_tiers = self.tiers.values_mut().map(|tier| &mut tier.differences);
+        let groups = self.by.values_mut().flatten();
+        let of_groups = groups.map(|group| &mut group.differences);
+        (of_tiers.chain(of_groups).flatten()).chain(&mut self.differences)
+    }
+
     fn of(
         (run, report): &(Run, Report),
         name: &str,
@@ -307,6 +314,7 @@ impl Entry {
             no_evidence: class
                 .objection(max_unjudged)
                 .or_else(|| (judged == 0).then(|| "it has no judged request".to_owned())),
+            evidence_lost: None,
             score: Score::default(),
             differences: Vec::new(),
             tiers: Tier::all_of(&run.classes()[name]),
@@ -324,7 +332,8 @@ impl Entry {
     }
 }
 
-/// The share of a short run that came after its last arrival. A growing queue earns its drain.
+/// The share of a short run that came after its last arrival. It is zero for a growing queue, whose
+/// time to drain is no matter of chance.
 fn drain_share(run: &Run, report: &Report) -> f64 {
     let extent = run
         .timing

@@ -189,7 +189,7 @@ pub struct Score {
     pub parts: BTreeMap<Part, f64>,
 }
 
-/// A run that is no evidence gets no score, and has no say in those of the others.
+/// A run that is no evidence gets no score, and does not affect the scores of the others.
 pub(super) fn scores(runs: &[Entrant<'_>], weights: &Weights) -> Vec<Score> {
     let is_scored = |run: &&Entrant<'_>| run.entry.no_evidence.is_none();
     let scored: Vec<_> = runs.iter().filter(is_scored).collect();

@@ -8,7 +8,6 @@ use super::metric::Measurement;
 use super::{Difference, Entry, Metric};
 use crate::analysis::Figures;
 use crate::analysis::stats::TAIL_OF_95;
-use crate::render::format::percent;
 
 /// If a run answers this much less of its requests, its times are those of the lucky ones.
 const FEWER_ANSWERED: f64 = 0.05;
@@ -26,11 +25,11 @@ pub struct Change {
 pub enum Reading {
     Better,
     Worse,
-    /// Beyond its own 95% interval, as one of many figures will be by chance.
+    /// Beyond its own 95% interval only. Among many figures, chance alone does that to some.
     ProbablyBetter,
     ProbablyWorse,
     WithinChance,
-    /// A median that may have doubled.
+    /// A median that may have doubled, or any figure of a run that is no evidence.
     Inconclusive,
     TooFewRequests,
     /// The quicker run answered fewer of its requests.
@@ -49,7 +48,7 @@ pub enum Verdict {
 
 type Measured<'a> = (&'a Figures, &'a [(Metric, Option<Measurement>)]);
 
-/// `groups` is how many such lists are read together. They share the 5% chance of a wrong word.
+/// `groups` is how many such lists are read together. They share the 5% chance of a wrong reading.
 pub fn changes(
     (old_figures, old): Measured<'_>,
     (figures, new): Measured<'_>,
@@ -99,14 +98,10 @@ pub fn changes(
     old.iter().zip(new).filter_map(change).collect()
 }
 
-/// What the baseline shows and the run does not. Its worst could be hidden there.
+/// Why the run cannot be called better or the same: it lacks data that the baseline has.
 fn blind_spot(baseline: &Entry, entry: &Entry) -> Option<String> {
-    if entry.evidence.says_less_than(&baseline.evidence) {
-        return Some(format!(
-            "{} of its requests could not be judged, against {}",
-            percent(entry.evidence.silent_share()?),
-            percent(baseline.evidence.silent_share()?)
-        ));
+    if entry.evidence_lost.is_some() {
+        return entry.evidence_lost.clone();
     }
     let judged = |entry: &Entry| entry.figures.good + entry.figures.miss;
     let (fewest, needed) = (judged(baseline).min(judged(entry)), entry.min_samples);
@@ -169,7 +164,7 @@ pub fn of_run(
         [run, 0].into_iter().find_map(|run| {
             let why = entries[run].no_evidence.as_ref()?;
             Some(format!(
-                "{} shows nothing{}, as {why}",
+                "{} is no evidence{}, because {why}",
                 names[run],
                 place(class)
             ))

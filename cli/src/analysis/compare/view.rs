@@ -25,8 +25,9 @@ pub fn document(comparison: &Comparison) -> Document {
             .text(format!("Limits: {}.", comparison.limits[class]));
         for (name, entry) in names.iter().zip(entries) {
             if let Some(why) = &entry.no_evidence {
-                section =
-                    section.warning(format!("{name} shows nothing and gets no score, as {why}."));
+                section = section.warning(format!(
+                    "{name} is no evidence and gets no score, because {why}."
+                ));
             }
         }
         for (name, entry) in names.iter().zip(entries).skip(1) {

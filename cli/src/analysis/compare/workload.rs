@@ -2,6 +2,7 @@
 
 use statrs::statistics::Statistics;
 
+use crate::analysis::row::timed;
 use crate::analysis::{Row, Run};
 use crate::render::format::number;
 
@@ -93,7 +94,7 @@ impl Mean {
 
     /// With the error that Poisson arrivals have.
     fn arrival_rate(rows: &[Row]) -> Option<Self> {
-        let timed = &rows[rows.partition_point(|row| row.start().is_none())..];
+        let timed = timed(rows);
         let span = timed.last()?.start()? - timed.first()?.start()?;
         let gaps = (timed.len() - 1) as f64;
         let value = gaps / (span as f64 / 1e6);

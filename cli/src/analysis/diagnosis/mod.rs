@@ -115,7 +115,11 @@ impl Diagnosis {
         let is_staged = |row: &Row| row.queue.or(row.prefill).is_some();
         let queueing_estimated = !rows.iter().any(is_staged);
         Self {
-            summary: summary(main_driver, queueing_estimated, &misses, &pauses, &tail),
+            summary: if good == 0 && misses.is_empty() {
+                "No request was judged.".to_owned()
+            } else {
+                summary(main_driver, queueing_estimated, &misses, &pauses, &tail)
+            },
             main_driver,
             misses,
             pauses,

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use goodput::Slo;
 use serde::Serialize;
 
-use crate::analysis::compare::{Difference, Metric};
+use crate::analysis::compare::{Difference, Measurement, Metric};
 use crate::analysis::evidence::{Evidence, Standing};
 use crate::analysis::{ClassReport, ClassRun, Report, Run, limits};
-use crate::render::format::{count, counted, exact_percent, percent};
+use crate::render::format::{count, exact_percent, percent};
 
 /// The most often that a run no worse than its baseline may fail by chance, over all checks.
 const FALSE_ALARM_RATE: f64 = 0.05;
@@ -28,7 +28,7 @@ pub struct Tolerance {
     pub latency: f64,
     /// As a difference of shares.
     pub share: f64,
-    /// The share of a run that may say nothing.
+    /// The share of a run that may be invalid, unreadable or unjudged.
     pub unjudged: f64,
 }
 
@@ -51,7 +51,10 @@ pub struct TargetCheck {
     pub attainment: Option<f64>,
     pub judged: u64,
     pub min_samples: u64,
+    /// Against the target.
     pub result: Ruling,
+    /// A further tier's attainment. That of `main` is among the figures of the class.
+    pub against_baseline: Option<BaselineCheck>,
 }
 
 #[derive(Debug, Serialize)]
@@ -59,68 +62,126 @@ pub struct BaselineCheck {
     #[serde(flatten)]
     pub difference: Difference,
     pub tolerance: f64,
-    /// `None` for a p99 that too few requests lie beyond. It is then left to the others.
+    /// `None` for a p99 of too few requests. The other figures then decide.
     pub result: Option<Ruling>,
+}
+
+/// One class of one run.
+#[derive(Clone, Copy)]
+struct Sample<'a> {
+    run: &'a ClassRun,
+    report: &'a ClassReport,
+}
+
+impl<'a> Sample<'a> {
+    fn of((run, report): &'a (Run, Report), class: &str) -> Self {
+        Self {
+            run: &run.classes()[class],
+            report: &report.classes[class],
+        }
+    }
+
+    /// Why its figures cannot be compared with another run's, if they cannot.
+    fn too_few(self) -> Option<String> {
+        let main = Standing {
+            // A request that lacks one time still has the others.
+            good_but_unjudged: 0,
+            ..self.report.standings[0].clone()
+        };
+        main.too_few()
+    }
 }
 
 /// The checks of each class that has requests in either run.
 pub fn of(
-    (run, report): &(Run, Report),
+    candidate: &(Run, Report),
     baseline: Option<&(Run, Report)>,
     tolerance: Tolerance,
 ) -> BTreeMap<String, ClassChecks> {
-    let before =
-        |name: &str| baseline.map(|(run, report)| (&run.classes()[name], &report.classes[name]));
-    let classes: Vec<_> = run
-        .classes()
-        .iter()
-        .filter(|(name, class)| {
-            !class.rows.is_empty() || before(name).is_some_and(|(class, _)| !class.rows.is_empty())
-        })
-        .collect();
+    let has_requests = |name: &&String| {
+        let mut runs = [candidate].into_iter().chain(baseline);
+        runs.any(|(run, _)| !run.classes()[*name].rows.is_empty())
+    };
+    let names: Vec<_> = candidate.0.classes().keys().filter(has_requests).collect();
     // Every comparison is another chance of a false alarm, so they share the allowance.
-    let comparisons: usize = classes
-        .iter()
-        .map(|(_, class)| Metric::of_quality(class).len())
-        .sum();
-    let tail = FALSE_ALARM_RATE / comparisons as f64;
+    let comparisons = |name: &&String| {
+        let class = &candidate.0.classes()[*name];
+        Metric::of_quality(class).len() + class.class.tiers().skip(1).count()
+    };
+    let tail = FALSE_ALARM_RATE / names.iter().map(comparisons).sum::<usize>() as f64;
 
-    let check = |(name, class): (&String, &ClassRun)| {
-        let report = &report.classes[name];
+    let check = |name: &String| {
+        let now = Sample::of(candidate, name);
         let mut checks = ClassChecks {
             tiers: Vec::new(),
             against_baseline: Vec::new(),
-            evidence: report.evidence,
+            evidence: now.report.evidence,
             findings: Vec::new(),
         };
-        for ((_, slo), standing) in class.class.tiers().zip(&report.standings) {
-            checks.check_target(slo, standing, report, tolerance);
+        for ((_, slo), standing) in now.run.class.tiers().zip(&now.report.standings) {
+            checks.check_target(slo, standing, now.report, tolerance);
         }
-        if let Some((old, old_report)) = before(name) {
-            let needed = class.class.slo().min_samples();
-            let objection = old_report.evidence.objection(tolerance.unjudged);
-            if let Some(why) = objection.or_else(|| too_few(judged(old_report), needed)) {
-                checks.doubt(format!("the baseline shows nothing, as {why}"));
-            } else if judged(report) >= needed {
-                for metric in Metric::of_quality(class) {
-                    checks.check_against(metric, class, old, tolerance, tail);
-                }
-            }
+        if let Some(baseline) = baseline {
+            checks.check_baseline(now, Sample::of(baseline, name), tolerance, tail);
         }
         (name.clone(), checks)
     };
-    classes.into_iter().map(check).collect()
+    names.into_iter().map(check).collect()
 }
 
-fn judged(report: &ClassReport) -> u64 {
-    report.figures.good + report.figures.miss
+/// What keeps a tier from passing against its target.
+fn target_finding(
+    standing: &Standing,
+    class: Evidence,
+    max_unjudged: f64,
+) -> Option<(Ruling, String)> {
+    let target = exact_percent(standing.target);
+    let requests = standing.good + standing.miss;
+    if standing.is_surely_under_target() && requests >= standing.min_samples {
+        let attainment = percent(standing.good as f64 / requests as f64);
+        let at_most = match standing.good_but_unjudged {
+            0 => "",
+            _ => "at most ",
+        };
+        let reason = format!("attainment is {at_most}{attainment}, under the target of {target}");
+        return Some((Ruling::Fail, reason));
+    }
+    let objection = standing.evidence(class).objection(max_unjudged);
+    let doubt = if let Some(why) = objection.or_else(|| standing.too_few()) {
+        why
+    } else if !standing.meets_target() {
+        let unjudged = count(standing.good_but_unjudged);
+        format!("it meets {target} only if the {unjudged} with no data for a limit were good")
+    } else if standing.depends_on_lost_lines(class) {
+        let lines = count(class.lost_lines);
+        format!("it is under {target} if the {lines} bad lines were misses")
+    } else {
+        return None;
+    };
+    Some((Ruling::Inconclusive, doubt))
 }
 
-fn too_few(judged: u64, needed: u64) -> Option<String> {
-    (judged < needed.max(1)).then(|| {
-        let judged = counted(judged, "judged request");
-        format!("it has {judged}, and {} are needed", count(needed.max(1)))
-    })
+/// What keeps a figure from passing against the baseline's.
+fn baseline_finding(difference: &Difference, tolerance: f64) -> Option<(Ruling, String)> {
+    let metric = difference.metric;
+    let went = format!(
+        "{metric} went from {} to {}",
+        metric.show(difference.baseline),
+        metric.show(difference.value)
+    );
+    let is_beyond_tolerance = (difference.worsening()).is_some_and(|[least, _]| least > tolerance);
+    if is_beyond_tolerance && difference.is_worse_throughout() {
+        Some((Ruling::Fail, went))
+    } else if is_beyond_tolerance {
+        let stretches = difference.worse_stretches;
+        let reason = format!("{went}, but was worse in only {stretches} tenths of the run");
+        Some((Ruling::Inconclusive, reason))
+    } else if difference.may_have_doubled(tolerance) {
+        let reason = format!("{went}, and these runs cannot rule out that it doubled");
+        Some((Ruling::Inconclusive, reason))
+    } else {
+        None
+    }
 }
 
 impl ClassChecks {
@@ -135,40 +196,7 @@ impl ClassChecks {
         report: &ClassReport,
         tolerance: Tolerance,
     ) {
-        let counted = standing.good + standing.miss;
-        let target = exact_percent(standing.target);
-        let finding = if standing.is_surely_under_target() && counted >= standing.min_samples {
-            let attainment = percent(standing.good as f64 / counted as f64);
-            let at_most = if standing.good_but_unjudged > 0 {
-                "at most "
-            } else {
-                ""
-            };
-            Some((
-                Ruling::Fail,
-                format!("attainment is {at_most}{attainment}, under the target of {target}"),
-            ))
-        } else {
-            let objection = standing
-                .evidence(report.evidence)
-                .objection(tolerance.unjudged);
-            objection
-                .or_else(|| too_few(standing.judged(), standing.min_samples))
-                .or_else(|| {
-                    (!standing.meets_target()).then(|| {
-                        let unjudged = count(standing.good_but_unjudged);
-                        format!("it meets {target} only if the {unjudged} with no data for a limit were good")
-                    })
-                })
-                .or_else(|| {
-                    // One bad line is to be expected of a log that is being written.
-                    let lost = report.evidence.lost_lines;
-                    (lost > 1 && !standing.can_afford(lost)).then(|| {
-                        format!("it is under {target} if the {} bad lines were misses", count(lost))
-                    })
-                })
-                .map(|reason| (Ruling::Inconclusive, reason))
-        };
+        let finding = target_finding(standing, report.evidence, tolerance.unjudged);
         self.tiers.push(TargetCheck {
             tier: standing.tier.clone(),
             limits: limits::describe(slo),
@@ -177,69 +205,108 @@ impl ClassChecks {
             judged: standing.judged(),
             min_samples: standing.min_samples,
             result: finding.as_ref().map_or(Ruling::Pass, |(ruling, _)| *ruling),
+            against_baseline: None,
         });
-        self.findings.extend(
-            finding.map(|(ruling, reason)| match report.standings.len() {
-                1 => (ruling, reason),
-                _ => (ruling, format!("in tier {}, {reason}", standing.tier)),
-            }),
-        );
+        let named = finding.map(|(ruling, reason)| (ruling, report.in_tier(standing, reason)));
+        self.findings.extend(named);
     }
 
-    fn check_against(
+    fn check_baseline(
         &mut self,
-        metric: Metric,
-        class: &ClassRun,
-        baseline: &ClassRun,
+        now: Sample<'_>,
+        before: Sample<'_>,
         tolerance: Tolerance,
         tail: f64,
     ) {
-        let Some(before) = metric.measure(baseline.rows.iter()) else {
+        let objection = before.report.evidence.objection(tolerance.unjudged);
+        if let Some(why) = objection.or_else(|| before.too_few()) {
+            return self.doubt(format!("the baseline is no evidence, because {why}"));
+        }
+        if now.too_few().is_some() {
+            // The check of the target has said so.
             return;
-        };
-        let Some(after) = metric.measure(class.rows.iter()) else {
-            if metric.is_median() {
+        }
+        // A run that is no evidence at all has been told so, in better words.
+        if now.report.objection(tolerance.unjudged).is_none()
+            && let Some(why) = now.report.evidence_lost_against(before.report)
+        {
+            self.doubt(why);
+        }
+        for metric in Metric::of_quality(now.run) {
+            self.check_figure(metric, now, before, tolerance, tail);
+        }
+        self.check_further_tiers(now, before, tolerance, tail);
+    }
+
+    fn check_figure(
+        &mut self,
+        metric: Metric,
+        now: Sample<'_>,
+        before: Sample<'_>,
+        tolerance: Tolerance,
+        tail: f64,
+    ) {
+        match [before, now].map(|sample| metric.measure(sample.run.rows.iter())) {
+            [Some(before), Some(now)] => {
+                let difference = Difference::new(metric, &before, &now, tail);
+                let (check, finding) = BaselineCheck::of(difference, tolerance);
+                self.against_baseline.push(check);
+                self.findings.extend(finding);
+            }
+            [Some(_), None] if metric.is_median() => {
                 self.doubt(format!(
                     "the baseline has a {metric}, and this run has none"
                 ));
             }
-            return;
-        };
-        let difference = Difference::new(metric, &before, &after, tail);
-        let tolerance = if metric.is_share() {
+            _ => {}
+        }
+    }
+
+    fn check_further_tiers(
+        &mut self,
+        now: Sample<'_>,
+        before: Sample<'_>,
+        tolerance: Tolerance,
+        tail: f64,
+    ) {
+        let tiers = now.run.class.tiers().zip(&before.report.standings);
+        for (index, ((_, slo), old)) in tiers.enumerate().skip(1) {
+            let objection = (old.evidence(before.report.evidence)).objection(tolerance.unjudged);
+            if let Some(why) = objection.or_else(|| old.too_few()) {
+                let reason = format!("the baseline is no evidence, because {why}");
+                self.doubt(now.report.in_tier(old, reason));
+            } else if self.tiers[index].judged >= old.min_samples
+                && let [Some(old_share), Some(share)] =
+                    [before, now].map(|sample| Measurement::of_tier(slo, &sample.run.rows))
+            {
+                let difference = Difference::new(Metric::Attainment, &old_share, &share, tail);
+                let (check, finding) = BaselineCheck::of(difference, tolerance);
+                self.tiers[index].against_baseline = Some(check);
+                let named = finding.map(|(ruling, why)| (ruling, now.report.in_tier(old, why)));
+                self.findings.extend(named);
+            }
+        }
+    }
+}
+
+impl BaselineCheck {
+    /// The check, and what it found unless the figure passes.
+    fn of(difference: Difference, tolerance: Tolerance) -> (Self, Option<(Ruling, String)>) {
+        let tolerance = if difference.metric.is_share() {
             tolerance.share
         } else {
             tolerance.latency
         };
-        let went = format!(
-            "{metric} went from {} to {}",
-            metric.show(difference.baseline),
-            metric.show(difference.value)
-        );
-        let result = match difference.worsening() {
-            Some([least, _]) if least > tolerance && !difference.is_worse_throughout() => {
-                let stretches = difference.worse_stretches;
-                self.doubt(format!(
-                    "{went}, but was worse in only {stretches} tenths of the run"
-                ));
-                Some(Ruling::Inconclusive)
-            }
-            Some([least, _]) if least > tolerance => {
-                self.findings.push((Ruling::Fail, went));
-                Some(Ruling::Fail)
-            }
-            _ if difference.may_have_doubled(tolerance) => {
-                self.doubt(format!(
-                    "{went}, and these runs cannot rule out that it doubled"
-                ));
-                Some(Ruling::Inconclusive)
-            }
-            interval => interval.map(|_| Ruling::Pass),
+        let finding = baseline_finding(&difference, tolerance);
+        let result = match &finding {
+            Some((ruling, _)) => Some(*ruling),
+            None => difference.interval.map(|_| Ruling::Pass),
         };
-        self.against_baseline.push(BaselineCheck {
+        let check = Self {
             difference,
             tolerance,
             result,
-        });
+        };
+        (check, finding)
     }
 }

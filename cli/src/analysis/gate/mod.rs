@@ -3,6 +3,8 @@
 mod checks;
 mod view;
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 pub use checks::{Ruling, Tolerance};
@@ -18,7 +20,7 @@ pub struct Gate {
     /// Why it did not pass.
     reasons: Vec<String>,
     warnings: Vec<String>,
-    classes: std::collections::BTreeMap<String, ClassChecks>,
+    classes: BTreeMap<String, ClassChecks>,
 }
 
 impl Gate {
@@ -43,6 +45,10 @@ impl Gate {
             }
         }
         let classes = checks::of(candidate, baseline, tolerance);
+        let unchecked = (candidate.0.classes().keys()).filter(|name| !classes.contains_key(*name));
+        warnings.extend(
+            unchecked.map(|name| format!("Class {name} has no requests, so it is not checked.")),
+        );
         let mut findings = Vec::new();
         for (name, checks) in &classes {
             let sentence =

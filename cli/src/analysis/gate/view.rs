@@ -1,7 +1,7 @@
 //! The gate's result for people.
 
 use super::Gate;
-use super::checks::{BaselineCheck, Ruling, TargetCheck};
+use super::checks::{ClassChecks, Ruling, TargetCheck};
 use crate::render::format::{count, counted, exact_percent, or_dash, percent};
 use crate::render::{Document, Section, Table, Tone};
 
@@ -19,7 +19,7 @@ pub fn document(gate: &Gate) -> Document {
         if !checks.against_baseline.is_empty() {
             section = section
                 .heading("Against the baseline")
-                .table(against_baseline(&checks.against_baseline))
+                .table(against_baseline(checks))
                 .text(
                     "A figure fails if its whole interval lies beyond the tolerance, and it is worse \
                      in most of the run. A median is inconclusive if it may have doubled.",
@@ -45,7 +45,7 @@ fn verdict(gate: &Gate) -> String {
         .map(|main| main.judged);
     let is_compared = classes().any(|class| !class.against_baseline.is_empty());
     format!(
-        "{word}. Every target is met on {}{}.",
+        "{word}. Every target that was checked is met, on {}{}.",
         counted(judged.sum(), "request"),
         if is_compared {
             ", and nothing is clearly worse than the baseline"
@@ -81,7 +81,7 @@ fn targets(checks: &[TargetCheck]) -> Table {
     table
 }
 
-fn against_baseline(checks: &[BaselineCheck]) -> Table {
+fn against_baseline(checks: &ClassChecks) -> Table {
     let mut table = Table::new([
         "figure",
         "baseline",
@@ -91,7 +91,12 @@ fn against_baseline(checks: &[BaselineCheck]) -> Table {
         "tolerance",
         "result",
     ]);
-    for check in checks {
+    let of_class = (checks.against_baseline.iter()).map(|check| (check, String::new()));
+    let of_tiers = checks.tiers.iter().filter_map(|tier| {
+        let check = tier.against_baseline.as_ref()?;
+        Some((check, format!(" in tier {}", tier.tier)))
+    });
+    for (check, tier) in of_class.chain(of_tiers) {
         let (difference, metric) = (&check.difference, check.difference.metric);
         let (result, tone) = match (check.result, difference.worsening()) {
             (Some(Ruling::Pass), Some([_, most])) if most < 0.0 => ("✓ pass, better", Tone::Good),
@@ -101,7 +106,7 @@ fn against_baseline(checks: &[BaselineCheck]) -> Table {
             (result, _) => mark(result),
         };
         table.row([
-            metric.to_string().as_str(),
+            format!("{metric}{tier}").as_str(),
             &metric.show(difference.baseline),
             &metric.show(difference.value),
             &metric.show_change(difference.change),

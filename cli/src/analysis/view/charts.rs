@@ -61,7 +61,7 @@ fn time_chart(title: &str, y_label: &str, report: &Report) -> Chart {
         })
 }
 
-/// A limit that grows is no one line.
+/// A limit that grows differs for each request, so it cannot be drawn as a line.
 fn limit(class: &ClassReport, objective: Objective) -> Option<(String, f64)> {
     let limit = class
         .objectives

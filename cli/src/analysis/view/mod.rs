@@ -147,8 +147,10 @@ fn standing(tier: &Standing, class: &ClassReport) -> (String, Tone) {
         doubt("too few requests could be judged")
     } else if !tier.meets_target() {
         doubt("too few requests have data for every limit")
-    } else if tier.judged() < tier.min_samples {
+    } else if tier.too_few().is_some() {
         doubt(&format!("too few requests to show {target}"))
+    } else if tier.depends_on_lost_lines(class.evidence) {
+        doubt(&format!("under {target} if the bad lines were misses"))
     } else {
         (format!("meets the target of {target}"), Tone::Good)
     }
@@ -317,6 +319,8 @@ fn caveat(class: &ClassReport, report: &Report) -> Option<&'static str> {
         Some(
             "The queue was growing, so a longer run would break these limits too. Lower the load first.",
         )
+    } else if class.evidence.objection(MAX_UNJUDGED).is_some() {
+        Some("Too many requests could not be judged, and these limits may not suit those.")
     } else {
         (good + miss < class.standings[0].min_samples)
             .then_some("These limits rest on too few requests to rely on.")
