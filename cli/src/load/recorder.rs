@@ -57,11 +57,13 @@ impl Recorder {
     }
 
     /// A monitor whose records come here. Only records matter, so it needs no upkeep.
-    pub fn monitor(&self) -> MonitorBuilder {
+    ///
+    /// `is_stopped` says whether the user has stopped the run.
+    pub fn monitor(&self, is_stopped: impl Fn() -> bool + Send + Sync + 'static) -> MonitorBuilder {
         let recorder = self.clone();
         Monitor::builder(self.judging.config.clone())
             .manual_upkeep()
-            .on_record(move |settled| recorder.add(settled))
+            .on_record(move |settled| recorder.add(settled, is_stopped()))
     }
 
     /// Gives a request its class, and its place in the run.
@@ -102,12 +104,13 @@ impl Recorder {
         self.lock().take()
     }
 
-    fn add(&self, settled: &Settled) {
+    fn add(&self, settled: &Settled, is_stopped: bool) {
         let mut sinks = self.lock();
         let Some(sinks) = sinks.as_mut() else { return };
-        // Only Ctrl-C cancels a request. That is not the server's miss, unless it was late already.
+        // A request that Ctrl-C cancelled is not the server's miss, unless it was late already. One
+        // that the server itself calls cancelled, as with a 499, is judged like any other.
         let record = settled.record();
-        if record.outcome == Outcome::Cancelled && !self.was_late(settled) {
+        if is_stopped && record.outcome == Outcome::Cancelled && !self.was_late(settled) {
             sinks.left_out += 1;
             return;
         }

@@ -139,3 +139,20 @@ fn a_sweep_doubts_a_run_that_is_too_short_or_has_too_few_requests() {
         assert!(!found["warnings"].to_string().contains("too short"));
     }
 }
+
+#[test]
+fn a_request_that_the_server_calls_cancelled_is_a_miss() {
+    let server = Mock::start(|number| match number {
+        0..=3 => answer(),
+        _ => document("499 x", "closed"),
+    });
+    let run = format!("bench --url {} {TEN} --rate 50", server.url);
+    let report = Folder::new().json(&run);
+    assert_eq!(["good", "miss"].map(|key| figure(&report, key)), [3.0, 7.0]);
+    let warnings = report["warnings"].to_string();
+    assert!(
+        warnings.contains("7 requests did not complete"),
+        "{warnings}"
+    );
+    assert!(Folder::new().refusal(&run).contains("a trial request"));
+}

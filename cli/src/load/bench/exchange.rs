@@ -47,6 +47,8 @@ pub struct Requester {
 pub struct Trouble {
     pub outcome: Outcome,
     pub status: Option<u16>,
+    /// The user stopped the run, so the server is not to blame.
+    pub is_interruption: bool,
     /// In the server's own words, if it gave any. Safe to print.
     pub message: String,
 }
@@ -86,8 +88,13 @@ impl Requester {
         Some(Trouble {
             outcome: record.outcome,
             status,
+            is_interruption: record.outcome == Outcome::Cancelled && self.is_stopped(),
             message,
         })
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        *self.stopped.borrow()
     }
 
     /// Resolves when the request must be given up, with the outcome that it then has.

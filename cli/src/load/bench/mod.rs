@@ -162,7 +162,7 @@ impl Subject for Target {
         let _spinner = progress::spinner("Trying the server");
         let probe = preflight::probe(&self.requester, &self.template, self.used.runs > 0);
         self.workers.block_on(probe)?;
-        Ok(!*self.requester.stopped.borrow())
+        Ok(!self.requester.is_stopped())
     }
 
     fn facts(&self, traffic: &Traffic) -> Vec<(&'static str, String)> {

@@ -66,11 +66,12 @@ impl<'a> Pacer<'a> {
         if let Some((_, first)) = agenda.peek() {
             prepare(&target.template, first);
         }
+        let stopped = target.requester.stopped.clone();
         let is_closed_loop = traffic.timing.concurrency.is_some();
         Ok(Self {
             target,
             recorder,
-            monitor: recorder.monitor().build()?,
+            monitor: recorder.monitor(move || *stopped.borrow()).build()?,
             agenda,
             is_closed_loop,
             follows_answers: is_closed_loop || traffic.content.has_conversations(),
@@ -219,7 +220,7 @@ impl<'a> Pacer<'a> {
     }
 
     fn is_stopped(&self) -> bool {
-        *self.target.requester.stopped.borrow()
+        self.target.requester.is_stopped()
     }
 }
 

@@ -42,8 +42,7 @@ pub async fn probe(
         });
         let (tracker, now) = (monitor.start(), Instant::now());
         let trouble = requester.exchange(tracker, now, "goodput-probe", body.bytes, None);
-        let Some(trouble) = (trouble.await).filter(|found| found.outcome != Outcome::Cancelled)
-        else {
+        let Some(trouble) = (trouble.await).filter(|found| !found.is_interruption) else {
             break;
         };
         let may_recover = is_busy(&trouble) && began.elapsed() < requester.timeout;

@@ -82,7 +82,7 @@ impl Tally {
     pub fn ended(&mut self, lateness: Duration, trouble: Option<Trouble>) -> Option<&Trouble> {
         self.open -= 1;
         self.lateness_ms.push(lateness.as_secs_f32() * 1e3);
-        let trouble = trouble.filter(|trouble| trouble.outcome != Outcome::Cancelled)?;
+        let trouble = trouble.filter(|trouble| !trouble.is_interruption)?;
         let (first, seen) = self
             .troubles
             .entry((trouble.outcome, trouble.status))

@@ -91,7 +91,7 @@ impl Subject for Simulator {
     ) -> anyhow::Result<RunNotes> {
         let clock = ManualClock::new();
         let endings = Endings::default();
-        let monitor = recorder.monitor().clock(clock.clone()).build()?;
+        let monitor = recorder.monitor(|| false).clock(clock.clone()).build()?;
         let simulation = Simulation {
             simulator: self,
             recorder,
