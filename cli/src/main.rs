@@ -57,7 +57,10 @@ fn main() -> ExitCode {
         // The reader of a pipe, such as `head`, has seen enough.
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            // The message may quote a file or a server.
+            let message = format!("{error:#}");
+            let lines: Vec<_> = message.lines().map(render::harmless).collect();
+            eprintln!("error: {}", lines.join("\n"));
             ExitCode::from(USAGE_OR_INPUT_ERROR)
         }
     }

@@ -5,6 +5,10 @@ use std::fmt::{self, Display};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+const MAX_FACTS: usize = 1000;
+/// A merged fact takes no further values once it is this long.
+const MAX_MERGED_BYTES: usize = 1000;
+
 /// A run's seed, parameters, hardware and so on, in the order in which they were set.
 ///
 /// They are stored beside the record log, in `LOG.meta.json`, so that every line of the log
@@ -32,11 +36,13 @@ impl Facts {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 
-    /// Adds another run's facts. Where the two differ, both values are kept.
+    /// Adds another run's facts. Where the two differ, both values are kept while there is room.
     pub fn merge(&mut self, other: &Self) {
         for (key, value) in other.iter() {
             match self.get(key) {
+                None if self.0.len() >= MAX_FACTS => continue,
                 None => self.set(key, value),
+                Some(old) if old.len() >= MAX_MERGED_BYTES => continue,
                 Some(old) if old.split("; ").any(|old| old == value) || old == value => continue,
                 Some(old) => self.set(key, format!("{old}; {value}")),
             };
@@ -64,7 +70,6 @@ impl<'de> Visitor<'de> for Facts {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        const MAX_FACTS: usize = 1000;
         while let Some((key, value)) = map.next_entry::<String, serde_json::Value>()? {
             if self.0.len() == MAX_FACTS {
                 return Err(serde::de::Error::custom("more than 1,000 facts"));
@@ -75,5 +80,21 @@ impl<'de> Visitor<'de> for Facts {
             };
         }
         Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_facts_of_many_runs_stay_bounded() {
+        let mut all = Facts::default();
+        for run in 0..2 * MAX_FACTS {
+            all.merge(Facts::default().set("date", run).set(run, "own"));
+        }
+        assert_eq!(all.iter().count(), MAX_FACTS);
+        let dates = all.get("date").unwrap();
+        assert!(dates.starts_with("0; 1; 2") && dates.len() < MAX_MERGED_BYTES + 10);
     }
 }

@@ -26,7 +26,7 @@ pub struct OutputArgs {
 
 impl OutputArgs {
     /// Finds out before long work that the page has nowhere to go.
-    pub fn check(&self) -> anyhow::Result<()> {
+    fn check(&self) -> anyhow::Result<()> {
         let Some(page) = &self.html else {
             return Ok(());
         };
@@ -40,13 +40,13 @@ impl OutputArgs {
             page.display()
         );
         // `--html *.jsonl` is an easy slip, and would replace the first log with the page.
-        let holds_records = page.extension().is_some_and(|extension| {
-            ["jsonl", "json", "csv", "gz"]
+        let holds_data = page.extension().is_some_and(|extension| {
+            ["jsonl", "json", "csv", "tsv", "gz", "toml"]
                 .iter()
                 .any(|known| extension == *known)
         });
         ensure!(
-            !(holds_records && page.exists()),
+            !(holds_data && page.exists()),
             "--html {} would overwrite a data file; give the page's own name, such as report.html",
             page.display()
         );

@@ -107,6 +107,10 @@ impl LoadTestArgs {
     fn check_outputs(&self) -> anyhow::Result<()> {
         if let Some(out) = &self.out {
             Format::of(out)?;
+            ensure!(
+                self.output.html.as_ref() != Some(out),
+                "--html and --out name the same file"
+            );
             for input in self.traffic.inputs() {
                 protect(input, out)?;
             }

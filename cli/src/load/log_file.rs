@@ -32,7 +32,8 @@ impl Format {
         Ok(match extension.to_ascii_lowercase().as_str() {
             "csv" => Self::Table { separator: b',' },
             "tsv" => Self::Table { separator: b'\t' },
-            "gz" | "zst" | "zip" | "xz" | "bz2" | "parquet" | "xls" | "xlsx" | "ods" | "html" => {
+            "gz" | "zst" | "zip" | "xz" | "bz2" | "parquet" | "xls" | "xlsx" | "ods" | "html"
+            | "toml" => {
                 bail!("--out writes .jsonl, .csv or .tsv, and not .{extension}")
             }
             _ => Self::JsonLines,

@@ -24,7 +24,7 @@ mod traffic;
 pub use load_test::LoadTestArgs;
 pub use log_file::LogFile;
 pub use plan::Axis;
-pub use process::{allow_files, stop_signal};
+pub use process::{allow_files, listen, stop_signal};
 pub use recorder::Recorder;
 pub use subject::{RunNotes, Schedule, Subject};
 pub use traffic::Traffic;

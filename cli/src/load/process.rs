@@ -1,8 +1,28 @@
 //! What a long-running command asks of the operating system.
 
+use std::io;
+use std::net::SocketAddr;
+
+use tokio::net::{TcpListener, TcpSocket};
+
+/// Many clients may connect at once, as those of a closed loop do.
+const BACKLOG: u32 = 4096;
+
+/// It must be called inside a runtime.
+pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4(),
+        SocketAddr::V6(_) => TcpSocket::new_v6(),
+    }?;
+    // On Windows this would let another process take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
 /// Resolves at Ctrl-C, or at the signal with which a supervisor ends a process. It listens from
 /// the call on, so it must be called inside a runtime.
-pub fn stop_signal() -> std::io::Result<impl Future<Output = ()> + Send + use<>> {
+pub fn stop_signal() -> io::Result<impl Future<Output = ()> + Send + use<>> {
     #[cfg(unix)]
     let (mut interrupt, mut terminate) = {
         use tokio::signal::unix::{SignalKind, signal};

@@ -14,7 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tower::BoxError;
 
@@ -26,7 +26,6 @@ use super::wake_filter::WakeFilter;
 pub const REFUSING: u32 = 16;
 /// For those, so that a few silent ones cannot keep the rest from being told.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
-const BACKLOG: u32 = 4096;
 /// The pause after a failed accept, which is mostly for want of file descriptors.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 const HEADERS_TIMED_OUT: &[u8] =
@@ -51,15 +50,8 @@ pub struct Server {
 
 impl Server {
     pub fn bind(address: SocketAddr, limits: Limits, cap: u32) -> io::Result<Self> {
-        let socket = match address {
-            SocketAddr::V4(_) => TcpSocket::new_v4(),
-            SocketAddr::V6(_) => TcpSocket::new_v6(),
-        }?;
-        // On Windows this would let another process take the port.
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
         Ok(Self {
-            listener: socket.listen(BACKLOG)?,
+            listener: crate::load::listen(address)?,
             limits,
             cap,
         })

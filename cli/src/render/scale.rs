@@ -5,6 +5,9 @@ use super::format;
 /// The least value on a logarithmic axis, where zero has no place.
 const LOG_FLOOR: f64 = 1e-3;
 
+/// Values that are all below this are drawn as zero, since smaller steps could round to none.
+const SMALLEST_RANGE: f64 = 1e-12;
+
 const DAY: f64 = 86_400.0;
 const CLOCK_STEPS: [u32; 16] = [
     1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200,
@@ -24,7 +27,7 @@ impl Scale {
         let (low, high) = values.fold((f64::MAX, 0.0_f64), |(low, high), value| {
             (low.min(value), high.max(value))
         });
-        let high = if high > 0.0 { high } else { 1.0 };
+        let high = if high > SMALLEST_RANGE { high } else { 1.0 };
         let ticks = if logarithmic {
             log_ticks(low.min(high).max(LOG_FLOOR), high.max(LOG_FLOOR))
         } else {
@@ -132,7 +135,7 @@ mod tests {
         assert_eq!(ticks(&[12.0, 70.0], true), [10.0, 20.0, 50.0, 100.0]);
         assert_eq!(ticks(&[10.0], true), [5.0, 10.0, 20.0]);
         for log in [false, true] {
-            for values in [&[][..], &[0.0]] {
+            for values in [&[][..], &[0.0], &[5e-324]] {
                 assert!(
                     Scale::new(values.iter().copied(), log)
                         .position(0.0)

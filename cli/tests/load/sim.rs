@@ -230,3 +230,31 @@ fn bad_options_name_their_cause() {
         assert!(message.contains(cause), "{words}: {message}");
     }
 }
+
+#[test]
+fn an_output_replaces_neither_the_config_nor_the_other_output() {
+    let (folder, config) = (Folder::new(), "[class.chat]\nttft = '1s'\n");
+    folder.write("slo.toml", config);
+    for (outputs, cause) in [
+        ("--out slo.toml", "not .toml"),
+        ("--html slo.toml", "overwrite"),
+        ("--out run --html run", "the same file"),
+    ] {
+        let message = folder.refusal(&format!("sim --config slo.toml {outputs}"));
+        assert!(message.contains(cause), "{message}");
+    }
+    assert_eq!(folder.read("slo.toml"), config);
+}
+
+#[test]
+fn a_rate_near_zero_overflows_no_clock() {
+    let folder = Folder::new();
+    for rate in ["1e-12", "1e-18", "1e-19", "1e-300"] {
+        let message = folder.refusal(&format!("sim --rate {rate} --requests 15 --burst 2"));
+        assert!(message.contains("over a century"), "{message}");
+    }
+    for seed in 0..4 {
+        let ramp = format!("sim --rate 1 --ramp-to 1e-18 --requests 15 --seed {seed}");
+        assert!(figure(&folder.json(&ramp), "requests") <= 15.0);
+    }
+}

@@ -284,3 +284,25 @@ fn attainment_counts_a_partly_judged_request_by_its_other_limits_and_says_so() {
     assert_eq!(class["evidence"]["unjudged"], 500);
     assert_has(&report["warnings"], "can overstate the attainment");
 }
+
+#[test]
+fn a_flag_of_failure_that_cannot_be_read_is_not_taken_for_false() {
+    let read = |column: &str, cell: &str| {
+        let table = format!("ttft_ms,{column}\n100,false\n100,{cell}\n");
+        let report = Folder::with("log", table).json("report log");
+        [
+            report["classes"]["default"]["good"].clone(),
+            report["input"]["bad_lines"].clone(),
+        ]
+    };
+    for (column, cell) in [("failed", "connection reset"), ("timed_out", "WAHR")] {
+        assert_eq!(read(column, cell), [1, 1], "{column}");
+    }
+    for (column, cell) in [
+        ("failed", "ttft max_gap"),
+        ("failed", "[]"),
+        ("rejected", "3"),
+    ] {
+        assert_eq!(read(column, cell), [2, 0], "{column}");
+    }
+}

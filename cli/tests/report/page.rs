@@ -74,3 +74,13 @@ fn help_has_an_example() {
         );
     }
 }
+
+#[test]
+fn an_error_cannot_steer_the_terminal() {
+    let folder = Folder::with("slo.toml", "[class.chat]\nttft = \u{1b}[2J\n");
+    for args in ["report log --config slo.toml", "inspect \u{1b}[2J"] {
+        let message = folder.error(args);
+        assert!(!message.contains('\u{1b}'), "{message:?}");
+        assert_has(message, "[2J");
+    }
+}

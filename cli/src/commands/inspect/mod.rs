@@ -54,32 +54,28 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let mut summary = Summary::default();
     let mut buffer = vec![0; 64 << 10];
-    let mut rows = Vec::new();
 
     let outcome = loop {
+        // Each row is written at once, since a few bytes of gzip can hold very many events.
+        let mut written = Ok(());
         let mut on_event = |event: Event<'_>, reading: &Reading| {
             let is_broken = is_broken_json(event, reading);
             summary.broken_events += u64::from(is_broken);
-            if !args.json {
-                if summary.events == 0 {
-                    rows.push(format!("{:>5}  {:<36}  payload", "event", "read as"));
-                }
+            if !args.json && written.is_ok() {
                 let (number, payload) = (summary.events, payload(event, args.full));
                 let read_as = if is_broken {
                     "skipped: not valid JSON".to_owned()
                 } else {
                     describe(reading, summary.chunks)
                 };
-                rows.push(format!("{number:>5}  {read_as:<36}  {payload}"));
+                written = write_row(&mut out, number, &read_as, &payload);
             }
             summary.add(reading);
         };
         let len = input.read(&mut buffer).with_context(cannot_read)?;
         reader.read(&buffer[..len], &mut on_event);
         let outcome = (len == 0 || reader.outcome().is_some()).then(|| reader.end(&mut on_event));
-        for row in rows.drain(..) {
-            writeln!(out, "{}", harmless(&row))?;
-        }
+        written?;
         out.flush()?;
         if let Some(outcome) = outcome {
             break outcome;
@@ -94,6 +90,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn write_row(out: &mut impl Write, number: u64, read_as: &str, payload: &str) -> io::Result<()> {
+    if number == 0 {
+        writeln!(out, "{:>5}  {:<36}  payload", "event", "read as")?;
+    }
+    writeln!(out, "{number:>5}  {read_as:<36}  {}", harmless(payload))
 }
 
 fn open(path: &Path) -> io::Result<impl Read> {

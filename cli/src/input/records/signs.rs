@@ -1,7 +1,7 @@
 //! How a request ended, from whatever its row says of that. Any sign of a failure counts.
 
 use goodput::internal::bounded;
-use goodput::{Ending, Finish, Outcome, Record, Vocabulary};
+use goodput::{Ending, Finish, Objective, Outcome, Record, Vocabulary};
 
 use super::errors;
 use crate::input::text::values::{self, Decimal, plain_name};
@@ -151,9 +151,11 @@ impl Signs {
                 None => return Err("true or false"),
             },
             Sign::Timeout if text.starts_with(|first: char| first.is_ascii_digit()) => {}
-            Sign::Timeout => return self.read(Sign::Flag(Outcome::TimedOut), text, record),
+            Sign::Timeout if values::flag(text) == Some(true) => self.note(Outcome::TimedOut),
+            Sign::Timeout => {}
             Sign::Flag(outcome) if values::flag(text) == Some(true) => self.note(outcome),
-            Sign::Flag(_) => {}
+            Sign::Flag(_) if errors::is_empty(text) || is_count_or_list(text) => {}
+            Sign::Flag(_) => return Err("true or false"),
         }
         Ok(())
     }
@@ -216,6 +218,15 @@ impl Signs {
             "the outcome is completed, but the status, the finish word or an error says that the request failed, and that counts",
         )
     }
+}
+
+/// A flag's name may also head a count, such as that of rejected tokens. And under `failed`, our own
+/// records list objectives.
+fn is_count_or_list(text: &str) -> bool {
+    let mut words = values::list(text).flat_map(str::split_whitespace);
+    values::is_number(text)
+        || text.starts_with('[')
+        || words.all(|word| word.parse::<Objective>().is_ok())
 }
 
 /// Of two statuses, the one that is no success stays.

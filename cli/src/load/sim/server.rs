@@ -18,7 +18,6 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use rand::rngs::ChaCha8Rng;
 use serde_json::json;
-use tokio::net::{TcpListener, TcpSocket};
 
 use super::chat::{Question, refusal};
 use super::real_time::Engine;
@@ -28,8 +27,6 @@ use crate::load::{self, LoadTestArgs, LogFile};
 
 const REQUEST_ID: &str = "x-request-id";
 const MAX_BODY_BYTES: usize = 16 << 20;
-/// A closed loop opens all its connections at once.
-const BACKLOG: u32 = 4096;
 const OPEN_FILES: u64 = 1 << 16;
 
 struct Service {
@@ -55,7 +52,7 @@ pub fn serve(
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let listener = runtime.block_on(async { bind(address) });
+    let listener = runtime.block_on(async { load::listen(address) });
     let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
 
     let command = [("command", "goodput sim --listen".to_owned())];
@@ -105,18 +102,6 @@ pub fn serve(
     let log = log.lock().unwrap_or_else(PoisonError::into_inner).take();
     log.map(LogFile::close).transpose()?;
     Ok(writeln!(std::io::stdout(), "{}", monitor.snapshot())?)
-}
-
-fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() {
-        TcpSocket::new_v4()
-    } else {
-        TcpSocket::new_v6()
-    }?;
-    // On Windows this would let another program take the port.
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
 }
 
 fn routes(service: Service, monitor: &Monitor) -> anyhow::Result<Router> {

@@ -36,6 +36,12 @@ use crate::render::format::count;
 pub const MAX_REQUESTS: u64 = 10_000_000;
 
 const USUAL_DURATION: Duration = Duration::from_secs(60);
+/// A century, which keeps every sum of times far from overflow.
+const LONGEST_RUN: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+fn within_longest_run(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).map_or(LONGEST_RUN, |time| time.min(LONGEST_RUN))
+}
 
 /// The options that describe traffic. One seed gives `sim` and `bench` the same requests.
 #[derive(Debug, Clone, clap::Args)]
@@ -104,6 +110,10 @@ impl Traffic {
         self.timing.check(self.expected_duration())?;
         self.content.check()?;
         self.replay.check(self.timing.warmup)?;
+        ensure!(
+            self.expected_duration() < LONGEST_RUN,
+            "at that rate, --requests would take over a century"
+        );
         let expected = self.expected_requests().unwrap_or(0.0);
         let advice = match self.replay.trace {
             Some(_) => "replay a part of the trace with --duration",
@@ -132,10 +142,9 @@ impl Traffic {
     /// About how long conversations keep beginning, after the warm-up.
     pub fn expected_duration(&self) -> Duration {
         let timing = &self.timing;
-        let of_the_count = timing.requests.and_then(|requests| {
-            let seconds = requests as f64 / self.expected_rate()?;
-            Duration::try_from_secs_f64(seconds).ok()
-        });
+        let of_the_count = timing
+            .requests
+            .and_then(|requests| Some(within_longest_run(requests as f64 / self.expected_rate()?)));
         let of_the_trace = self.replay.span();
         let of_the_trace = of_the_trace.map(|span| span.saturating_sub(timing.warmup));
         let limits = [timing.duration, of_the_count, of_the_trace];

@@ -9,11 +9,9 @@ use anyhow::ensure;
 use super::conversation::{Conversation, Question, Text};
 use super::lengths::MAX_TOKENS;
 use super::source::PassageIds;
+use super::{LONGEST_RUN, within_longest_run};
 use crate::args::parse;
 use crate::input::{PREFIX_BLOCK_TOKENS, Trace, TraceSurvey, TracedRequest};
-
-/// The longest that a replay may take, which keeps every sum of times far from overflow.
-const LONGEST_REPLAY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// What a trace decides for itself.
 const DECIDED_BY_A_TRACE: [&str; 16] = [
@@ -70,7 +68,7 @@ impl Replay {
             return Ok(());
         };
         ensure!(
-            span < LONGEST_REPLAY,
+            span < LONGEST_RUN,
             "at that --speed the trace would last over a century"
         );
         ensure!(
@@ -128,8 +126,7 @@ impl Replay {
 }
 
 fn at_speed(time: Duration, speed: f64) -> Duration {
-    let scaled = Duration::try_from_secs_f64(time.as_secs_f64() / speed);
-    scaled.map_or(LONGEST_REPLAY, |scaled| scaled.min(LONGEST_REPLAY))
+    within_longest_run(time.as_secs_f64() / speed)
 }
 
 /// A trace that is being read, one request at a time.

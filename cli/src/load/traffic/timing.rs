@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::ensure;
 
 use super::arrivals::{Change, Curve, Gaps, Spacing};
-use super::{MAX_REQUESTS, Purpose, random};
+use super::{LONGEST_RUN, MAX_REQUESTS, Purpose, random};
 use crate::args::parse;
 
 /// Gaps then vary twice as much as Poisson's.
@@ -115,7 +115,7 @@ impl Timing {
         self.concurrency.is_none().then_some(expected)
     }
 
-    /// When an open loop's conversations begin, without end.
+    /// When an open loop's conversations begin. It is the caller who ends the run.
     pub(super) fn starts(
         &self,
         seed: u64,
@@ -137,7 +137,8 @@ impl Timing {
             }
             Some(gaps) => Box::new(gaps.free(stream(Purpose::Arrivals))),
         };
-        Box::new(unscaled.map_while(move |count| curve.time_of(count)))
+        let time_of = move |count| curve.time_of(count).filter(|&time| time < LONGEST_RUN);
+        Box::new(unscaled.map_while(time_of))
     }
 
     fn gaps(&self) -> Option<Gaps> {
