@@ -174,7 +174,7 @@ fn a_gzip_file_that_is_still_being_written_gives_what_it_has() {
     let report = report(&whole[..whole.len() / 2], SLO);
     assert!((2000..3000).contains(&counts(&report["classes"]["default"])[0]));
     assert_has(&report["warnings"], "cut short");
-    assert_has(&report["input"]["gaps"], "cut short");
+    assert_has(&report["input"]["incomplete_because"], "cut short");
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn guidellm_requests_of_every_status() {
             [&report["warm_up_requests"], &report["duration_s"]],
             [1.0, 10.0]
         );
-        assert_eq!(report["input"]["gaps"], json!([]));
+        assert_eq!(report["input"]["incomplete_because"], json!([]));
         assert_has(&report["warnings"], "miss_if_late");
     }
 }
@@ -81,7 +81,7 @@ fn a_sample_of_a_guidellm_benchmark_is_not_taken_for_all_of_it() {
         SLO,
     );
     assert_has(
-        &report["input"]["gaps"],
+        &report["input"]["incomplete_because"],
         "benchmark 2 lists a sample of 5 of its 1,000 requests",
     );
     assert_has(&report["warnings"], "2 benchmarks are judged as one");
@@ -131,12 +131,18 @@ fn sglang_requests_of_every_kind() {
 #[test]
 fn a_run_that_is_left_out_or_does_not_add_up_is_a_gap() {
     let appended = report(lines([sglang_result(), sglang_summary()]), SLO);
-    assert_has(&appended["input"]["gaps"], "the whole run on line 2");
+    assert_has(
+        &appended["input"]["incomplete_because"],
+        "the whole run on line 2",
+    );
     let hidden = report(
         json!({"completed": 1, "ttfts": [0.1, 0.1]}).to_string(),
         SLO,
     );
-    assert_has(&hidden["input"]["gaps"], "says that 1 requests completed");
+    assert_has(
+        &hidden["input"]["incomplete_because"],
+        "says that 1 requests completed",
+    );
 }
 
 #[test]
