@@ -16,9 +16,9 @@ mod top;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
-use self::commands::{bench, compare, dashboard, gate, inspect, report, rules, sim};
+use self::commands::{bench, compare, completions, dashboard, gate, inspect, report, rules, sim};
 
 /// Load-tests an LLM service, explains its misses and writes its alerts.
 #[derive(Debug, Parser)]
@@ -34,6 +34,7 @@ enum Command {
     Inspect(Box<inspect::Args>),
     Proxy(Box<commands::proxy::Args>),
     Top(Box<commands::top::Args>),
+    Completions(completions::Args),
 }
 
 /// The status of a usage or input error, as clap has it.
@@ -51,6 +52,7 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(*args),
         Command::Proxy(args) => commands::proxy::run(*args),
         Command::Top(args) => commands::top::run(*args),
+        Command::Completions(args) => completions::run(args, Command::command()),
     };
     match result {
         Ok(status) => status,
@@ -70,4 +72,44 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error
         .downcast_ref::<std::io::Error>()
         .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The calls of `goodput` in a help page, each without its pipes and redirections.
+    fn examples(help: &str) -> Vec<Vec<String>> {
+        let help = help.replace("\\\n", "");
+        let calls = help.split(['\n', '|']).map(str::trim);
+        let words = |call: &str| {
+            // Every second piece stood between single quotes.
+            let pieces = call.split('\'').enumerate();
+            let words = pieces.flat_map(|(index, piece)| match index % 2 {
+                0 => piece.split_whitespace().collect(),
+                _ => vec![piece],
+            });
+            let words = words.take_while(|word| !word.starts_with('>'));
+            words.map(str::to_owned).collect()
+        };
+        (calls.filter(|call| call.starts_with("goodput ")))
+            .map(words)
+            .collect()
+    }
+
+    #[test]
+    fn every_subcommand_has_examples_and_all_of_them_parse() {
+        for subcommand in Command::command().get_subcommands() {
+            let name = subcommand.get_name();
+            let help = subcommand.get_after_help().map(ToString::to_string);
+            let examples = examples(&help.unwrap_or_default());
+            assert!(!examples.is_empty(), "{name} has no example");
+            for words in examples {
+                assert_eq!(words[1], name);
+                if let Err(error) = Command::try_parse_from(&words) {
+                    panic!("{words:?}: {error}");
+                }
+            }
+        }
+    }
 }

@@ -15,17 +15,17 @@ use crate::analysis::{Bound, Condition, MAX_BREAKDOWNS, Moment, Selection};
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Which requests")]
 pub struct SelectionArgs {
-    /// Those that arrived from this time on: 09:30 (UTC), 2026-01-05T09:30:00Z, or 15m for 15
+    /// Keep requests that arrived at this time or later: 09:30 (UTC), 2026-01-05T09:30:00Z, or 15m for 15
     /// minutes ago
     #[arg(long, value_name = "TIME", value_parser = bound)]
     since: Option<Bound>,
 
-    /// Those that arrived before this time
+    /// Keep requests that arrived before this time
     #[arg(long, value_name = "TIME", value_parser = bound)]
     until: Option<Bound>,
 
-    /// Those with this class, model, route, outcome, status, label or attribute; KEY!=VALUE for the
-    /// others. Repeat a key to allow several values
+    /// Keep requests with this class, model, route, outcome, status, label or attribute; KEY!=VALUE
+    /// leaves them out. Repeat a key to allow several values
     #[arg(long = "where", value_name = "KEY=VALUE", value_parser = condition)]
     conditions: Vec<Condition>,
 }

@@ -7,8 +7,17 @@ use crate::promql::dashboard::dashboard;
 use crate::promql::scope::ScopeArgs;
 use crate::render::harmless;
 
+const EXAMPLES: &str = "\
+Examples:
+  A dashboard to import into Grafana:
+    goodput dashboard --config slo.toml >dashboard.json
+  For rules that were written with the same three options:
+    goodput dashboard --config slo.toml --selector 'job=\"api\"' --group-by namespace --by model \\
+        --title 'Chat API' >dashboard.json";
+
 /// Prints a Grafana dashboard. Give it the same selector and grouping as `goodput rules`
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,

@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod compare;
+pub mod completions;
 pub mod dashboard;
 pub mod gate;
 pub mod inspect;

@@ -17,9 +17,9 @@ const EXAMPLES: &str = "Examples:
 
 /// Judges saved requests, explains the misses and suggests limits
 ///
-/// Reads record logs, `vllm bench serve --save-detailed` results, AIPerf's profile_export.jsonl,
-/// and CSV or JSON lines with the record's keys, gzipped or not. With neither --config nor --slo,
-/// only completion is judged.
+/// Reads record logs, CSV or JSON lines with the record's keys, and the per-request results of vLLM,
+/// SGLang, AIPerf, GuideLLM and llmperf, gzipped or not. With neither --config nor --slo, only
+/// completion is judged.
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

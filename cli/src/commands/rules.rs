@@ -6,8 +6,19 @@ use std::process::ExitCode;
 use crate::promql::rules::{self, RuleArgs};
 use crate::promql::scope::ScopeArgs;
 
+const EXAMPLES: &str = "\
+Examples:
+  A rule file for Prometheus:
+    goodput rules --config slo.toml >goodput.rules.yml
+  For one job, with a budget and alerts for each namespace and each model:
+    goodput rules --config slo.toml --selector 'job=\"api\"' --group-by namespace --by model
+  For the Prometheus Operator:
+    goodput rules --config slo.toml --kubernetes --kubernetes-label release=monitoring \\
+        | kubectl apply -f -";
+
 /// Prints Prometheus recording rules and alerts for the classes of a configuration
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     scope: ScopeArgs,

@@ -29,10 +29,10 @@ const ENDINGS_OF_KEY_HEADERS: [&str; 11] = [
 #[command(next_help_heading = "What is measured, and in which class")]
 pub struct Measuring {
     /// Also measure POST requests to this path; may be repeated
-    #[arg(long = "measure", value_name = "PATH", value_parser = path)]
+    #[arg(long = "also-measure", value_name = "PATH", value_parser = path)]
     further_paths: Vec<String>,
 
-    /// A request header that may name the class of a call that generates; it beats every other choice
+    /// Take the class from this request header, before any other option; not for embeddings
     #[arg(long, value_name = "HEADER", value_parser = header)]
     class_header: Option<HeaderName>,
 
@@ -56,7 +56,7 @@ pub struct Measuring {
     #[arg(long = "label", value_name = "NAME=HEADER", value_parser = label_and_header)]
     labels: Vec<(String, HeaderName)>,
 
-    /// The chat template writes <think> itself, so an answer is reasoning up to </think>
+    /// The chat template writes the opening think tag, so the text is reasoning until the closing one
     #[arg(long)]
     starts_in_reasoning: bool,
 }

@@ -12,7 +12,7 @@ fn a_class_comes_from_the_header_then_the_body_then_the_path() {
     let proxy = Proxy::with_config(
         &with_classes(&["gold", "whole", "large", "team", "code"]),
         "--class-header x-class --non-streamed-class whole --model-class big=large \
-         --path-class /team=team --path-class /team/v1/completions=code --measure /own/",
+         --path-class /team=team --path-class /team/v1/completions=code --also-measure /own/",
     );
     let (big, big_whole) = (
         r#"{"stream":true,"model":"big"}"#,

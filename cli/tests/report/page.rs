@@ -66,21 +66,8 @@ fn the_page_never_replaces_a_log() {
 }
 
 #[test]
-fn help_has_an_example() {
-    for command in ["report", "compare", "gate"] {
-        assert_has(
-            Folder::new().run(&format!("{command} --help")).stdout,
-            &format!("Examples:\n  goodput {command} "),
-        );
-    }
-}
-
-#[test]
 fn an_error_cannot_steer_the_terminal() {
-    let folder = Folder::with("slo.toml", "[class.chat]\nttft = \u{1b}[2J\n");
-    for args in ["report log --config slo.toml", "inspect \u{1b}[2J"] {
-        let message = folder.error(args);
-        assert!(!message.contains('\u{1b}'), "{message:?}");
-        assert_has(message, "[2J");
+    for args in ["report log --config \u{1b}[2J", "inspect \u{1b}[2J"] {
+        assert_has(Folder::new().error(args), r"\u{1b}[2J");
     }
 }

@@ -17,11 +17,22 @@ use crate::render::harmless;
 
 const PAYLOAD_CHARS: usize = 60;
 
+const EXAMPLES: &str = "\
+Examples:
+  Which event ends TTFT, and how did the answer end?
+    goodput inspect body.sse
+  Only the result, for a program:
+    goodput inspect body.sse --json
+  Straight from a server:
+    curl --silent --no-buffer localhost:8000/v1/chat/completions --json @request.json \\
+        | goodput inspect -";
+
 /// Shows, event by event, how a saved response body is read
 ///
 /// Save the body alone, as `curl --no-buffer --output FILE` does. It may be streamed or not, plain
 /// or gzip. The exit status is 0 whatever the response's outcome.
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The body, or - for standard input
     file: PathBuf,

@@ -41,7 +41,7 @@ pub struct EndpointArgs {
     headers: Vec<String>,
 
     /// Trust the certificate authorities in this PEM file, in place of the system's
-    #[arg(long, value_name = "FILE", alias = "cacert")]
+    #[arg(long, value_name = "FILE")]
     ca_cert: Option<PathBuf>,
 }
 

@@ -53,9 +53,8 @@ pub struct BenchArgs {
     #[arg(long, value_name = "N", default_value = "4096", value_parser = parse::count)]
     max_open: u32,
 
-    /// Answers begin as reasoning: the chat template writes <think>, and only </think> is sent
+    /// The chat template writes the opening think tag, so the text is reasoning until the closing one
     #[arg(long)]
-    #[allow(rustdoc::invalid_html_tags, reason = "this is the help's text")]
     starts_in_reasoning: bool,
 
     /// How many replicas serve the URL, for costs and for --peak
