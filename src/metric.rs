@@ -65,12 +65,21 @@ metrics! {
 
 /// The state of a class's circuit breaker: 0 closed, 1 half open, 2 open. `goodput-tail` sets it.
 pub const BREAKER_STATE: &str = "breaker_state";
+/// The most streams that admission control now allows, or NaN if it has learnt no limit yet.
+/// `goodput-tail` sets it, and the three that follow.
+pub const ADMISSION_LIMIT: &str = "admission_limit";
+/// The streams that hold an admission permit.
+pub const ADMISSION_OPEN_STREAMS: &str = "admission_open_streams";
+/// The requests of a class that wait for admission.
+pub const ADMISSION_QUEUED_REQUESTS: &str = "admission_queued_requests";
+/// The requests of a class that admission refused, by [reason](label::REASON).
+pub const ADMISSION_REFUSED_TOTAL: &str = "admission_refused_total";
 
 /// The names of the labels.
 pub mod label {
-    /// The request's class. Every series has it.
+    /// The request's class.
     pub const CLASS: &str = "class";
-    /// The model's name, `other` or `unknown`. Every counter and histogram has it.
+    /// The model's name, `other` or `unknown`. The counters and histograms of requests have it.
     pub const MODEL: &str = "model";
     /// An [`Outcome`](crate::Outcome).
     pub const OUTCOME: &str = "outcome";
@@ -86,4 +95,6 @@ pub mod label {
     pub const STAGE: &str = "stage";
     /// A rolling window, such as `5m` or `28d`.
     pub const WINDOW: &str = "window";
+    /// Why admission refused a request: `full`, `expired` or `late`.
+    pub const REASON: &str = "reason";
 }

@@ -95,7 +95,18 @@ impl Measure {
         self
     }
 
-    /// Gives the request a value for one of the labels that the config declares.
+    /// Gives the request a value for one of the labels that the config declares. An empty value
+    /// leaves the label unset.
+    ///
+    /// ```
+    /// use goodput::http::Measure;
+    /// use http::request::Parts;
+    ///
+    /// fn classify(request: &Parts) -> Measure {
+    ///     let tenant = request.headers.get("x-tenant").and_then(|value| value.to_str().ok());
+    ///     Measure::by_route(request).label("tenant", tenant.unwrap_or_default().to_owned())
+    /// }
+    /// ```
     pub fn label(
         mut self,
         name: impl Into<Cow<'static, str>>,

@@ -1,10 +1,8 @@
 //! What a server's layer and a client's layer are both set up with.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use http::HeaderName;
 use http::request::Parts;
 
 use super::intent::Intent;
@@ -19,7 +17,6 @@ type Classify = dyn Fn(&Parts) -> Measure + Send + Sync;
 pub(super) struct Settings {
     monitor: Monitor,
     pub(super) classify: Option<Arc<Classify>>,
-    pub(super) header_labels: Vec<(Cow<'static, str>, HeaderName)>,
     pub(super) read_options: ReadOptions,
     pub(super) warnings: Arc<Warnings>,
 }
@@ -29,7 +26,6 @@ impl Settings {
         Self {
             monitor,
             classify: None,
-            header_labels: Vec::new(),
             read_options: ReadOptions::new(),
             warnings: Arc::default(),
         }
@@ -51,11 +47,6 @@ impl Settings {
         if let Some(class) = &measure.class {
             request.set_class(class);
         }
-        for (label, header) in &self.header_labels {
-            if let Some(value) = head.headers.get(header) {
-                request.set_label(label, &String::from_utf8_lossy(value.as_bytes()));
-            }
-        }
         for (label, value) in &measure.labels {
             request.set_label(label, value);
         }
@@ -68,7 +59,6 @@ impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Settings")
             .field("monitor", &self.monitor)
-            .field("header_labels", &self.header_labels)
             .field("read_options", &self.read_options)
             .finish_non_exhaustive()
     }

@@ -86,13 +86,11 @@ impl Label {
         self
     }
 
-    /// Whether the label is on the histograms.
-    pub fn has_histograms(&self) -> bool {
+    pub(crate) fn has_histograms(&self) -> bool {
         self.histograms
     }
 
-    /// Whether each value has recent figures of its own.
-    pub fn has_windows(&self) -> bool {
+    pub(crate) fn has_windows(&self) -> bool {
         self.windows
     }
 

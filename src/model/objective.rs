@@ -221,6 +221,7 @@ impl ObjectiveSet {
     }
 }
 
+#[doc(hidden)] // Or it would be listed among the traits of `Objective`.
 impl FromIterator<Objective> for ObjectiveSet {
     fn from_iter<I: IntoIterator<Item = Objective>>(objectives: I) -> Self {
         let mut set = Self::default();

@@ -26,7 +26,8 @@ const CLOSING: &[u8] = b"</think>";
 /// assert_eq!(settled.and_then(|it| it.record().answer_chunks), Some(2));
 /// # Ok::<(), goodput::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
+#[must_use]
 pub struct ThinkSplitter(Place);
 
 /// Where the text has got to. A number is how many bytes of the awaited tag have come.
@@ -39,14 +40,19 @@ pub(crate) enum Place {
 }
 
 impl ThinkSplitter {
-    /// For a model that writes both tags, or neither.
+    /// A splitter for a model that writes both tags, or neither of them.
     pub const fn new() -> Self {
         Self(Place::BeforeOpening(0))
     }
 
-    /// For a chat template that writes `<think>` itself, so that the model writes only `</think>`.
-    pub const fn inside() -> Self {
-        Self(Place::Inside(0))
+    /// Says whether the chat template writes `<think>` itself, so that the model writes only
+    /// `</think>`. Call it before the first piece of text.
+    pub const fn starts_in_reasoning(self, starts: bool) -> Self {
+        if starts {
+            Self(Place::Inside(0))
+        } else {
+            Self::new()
+        }
     }
 
     /// Takes the next piece of text, and says whether the answer has still not begun.
@@ -105,7 +111,7 @@ mod tests {
         let answer_at = marked.find('|').unwrap_or(text.len());
         for second in 0..=text.len() {
             for first in 0..=second {
-                let mut splitter = fresh;
+                let mut splitter = fresh.clone();
                 for (start, end) in [(0, first), (first, second), (second, text.len())] {
                     let is_reasoning = splitter.is_reasoning(&text[start..end]);
                     assert_eq!(is_reasoning, end <= answer_at, "{marked:?} up to {end}");
@@ -134,7 +140,7 @@ mod tests {
     #[test]
     fn a_template_may_have_written_the_opening_tag() {
         for marked in ["So</think>\n|a", "<think>So</think>|a", "never closed"] {
-            check_every_split(ThinkSplitter::inside(), marked);
+            check_every_split(ThinkSplitter::new().starts_in_reasoning(true), marked);
         }
     }
 }

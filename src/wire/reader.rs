@@ -74,7 +74,7 @@ impl Reader {
     }
 
     /// Reads finish reasons by a service's own words first. Call it before the first piece.
-    pub fn set_vocabulary(&mut self, vocabulary: &Vocabulary) {
+    pub(crate) fn set_vocabulary(&mut self, vocabulary: &Vocabulary) {
         self.text.interpreter.answer.vocabulary = vocabulary.clone();
     }
 
@@ -119,7 +119,7 @@ impl Reader {
     }
 
     /// How many chunks of reasoning came before the answer, once the answer has begun.
-    pub fn reasoning_chunks(&self) -> Option<u64> {
+    pub(crate) fn reasoning_chunks(&self) -> Option<u64> {
         self.text.interpreter.answer.tally.reasoning_chunks()
     }
 

@@ -66,7 +66,7 @@ impl Stack {
                 let client = reqwest_middleware::ClientBuilder::new(reqwest_client())
                     .with(layer)
                     .with(RetryTransientMiddleware::new_with_policy(once))
-                    .with(CountRetries)
+                    .with(CountRetries::new())
                     .build();
                 pieces(client.post(url).json(&body).send().await?.bytes_stream())
             }

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use futures_util::FutureExt;
 use goodput::http::{HttpHandle, Measure, RequestBody, Route};
 use goodput::{Config, Grade, Outcome, Settled};
-use http::{HeaderName, HeaderValue, Request, Response};
+use http::{Request, Response};
 use http_body_util::BodyExt;
 use tower::{Layer, Service, service_fn};
 
@@ -59,34 +59,19 @@ fn asking(path: &str) -> Request<String> {
 }
 
 #[test]
-fn labels_come_from_a_header_then_from_classify_then_from_the_handler() {
-    let labels_of = |measure: Measure, value: Option<&[u8]>, annotate: fn(&HttpHandle)| {
-        let mut rig = rig(measure);
-        let header = HeaderName::from_static("x-tenant");
-        rig.layer = rig.layer.label_from_header("tenant", header.clone());
-        let mut request = asking("/v1/completions");
-        if let Some(value) = value {
-            let value = HeaderValue::from_bytes(value).unwrap();
-            request.headers_mut().insert(header, value);
-        }
-        let done = call(&rig, request, Some(200), WHOLE, annotate);
+fn labels_come_from_classify_and_then_from_the_handler() {
+    let labels_of = |measure: Measure, annotate: fn(&HttpHandle)| {
+        let request = asking("/v1/completions");
+        let done = call(&rig(measure), request, Some(200), WHOLE, annotate);
         ["tenant", "zone"].map(|name| done.record().label(name).unwrap_or("-").to_owned())
     };
-    let none = Measure::default;
-    let both = || {
-        none()
-            .label("tenant", "red")
-            .label("zone", String::from("z"))
-    };
-    assert_eq!(labels_of(none(), None, |_| {}), ["-", "-"]);
-    assert_eq!(labels_of(none(), Some(b"blue"), |_| {}), ["blue", "-"]);
-    assert_eq!(
-        labels_of(none(), Some(b"\xc3\xa9\xff"), |_| {}),
-        ["é\u{fffd}", "-"]
-    );
-    assert_eq!(labels_of(both(), Some(b"blue"), |_| {}), ["red", "z"]);
+    let tenant = |value| Measure::default().label("tenant", value);
+    let both = || tenant("red").label("zone", String::from("z"));
+    assert_eq!(labels_of(Measure::default(), |_| {}), ["-", "-"]);
+    assert_eq!(labels_of(tenant(""), |_| {}), ["-", "-"]);
+    assert_eq!(labels_of(both(), |_| {}), ["red", "z"]);
     let own = |request: &HttpHandle| _ = request.set_label("tenant", "own");
-    assert_eq!(labels_of(both(), Some(b"blue"), own), ["own", "z"]);
+    assert_eq!(labels_of(both(), own), ["own", "z"]);
 }
 
 #[test]

@@ -35,6 +35,7 @@ fn check(shape: &str, words: &str, ending: impl Into<Ending>) {
     let expected = match ending.into() {
         Ending::Finished(finish) => (Completed, Some(finish)),
         Ending::Broken(outcome) => (outcome, None),
+        other => panic!("{other:?}"),
     };
     for word in words.split_whitespace() {
         let read = read(ended_with(shape, word) + DONE);
@@ -145,7 +146,11 @@ fn the_manual_gives_each_word_its_true_meaning() {
     assert_eq!(rows.len(), 11);
     for row in rows {
         let mut words = row.split('`').skip(1).step_by(2);
-        let ending: Ending = words.next().unwrap().parse().unwrap();
+        let meaning = words.next().unwrap();
+        let ending = match meaning.parse() {
+            Ok(finish) => Ending::Finished(finish),
+            Err(_) => Ending::Broken(meaning.parse().unwrap()),
+        };
         for word in words {
             assert_eq!(Vocabulary::new().ending_of(word), ending, "{word}");
         }
@@ -167,7 +172,7 @@ fn a_services_own_words_come_first() {
         (OPENAI, "stop", (Completed, Some(Stop))),
     ] {
         let mut reader = Reader::new();
-        reader.set_vocabulary(&vocabulary);
+        goodput::internal::set_vocabulary(&mut reader, &vocabulary);
         let read = Read::of(reader, [ended_with(shape, word).as_bytes()]);
         assert_eq!((read.outcome, read.finish()), expected, "{word}");
     }

@@ -122,9 +122,11 @@ async fn main() -> Result<()> {
     let clients = Clients {
         base,
         http: reqwest::Client::builder().no_proxy().build()?,
-        layer: ClientLayer::new(monitor.clone())
-            .classify(|_| Measure::default().non_streamed_class("whole"))
-            .label_from_header("call", ID),
+        layer: ClientLayer::new(monitor.clone()).classify(|request| {
+            let id = request.headers.get(ID).and_then(|id| id.to_str().ok());
+            let measure = Measure::default().non_streamed_class("whole");
+            measure.label("call", id.unwrap_or_default().to_owned())
+        }),
     };
     for (number, call) in calls().iter().enumerate() {
         for library in ["async-openai", "reqwest"] {

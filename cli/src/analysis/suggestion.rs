@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use goodput::internal::{nearest_rank, set_limit};
+use goodput::internal::{limit_for, nearest_rank, set_limit};
 use goodput::{Cancelled, Growing, MissOn, Objective, Slo, SloBuilder};
 use serde::Serialize;
 
@@ -96,7 +96,7 @@ impl Ladder {
             let time = row.time(objective)?;
             Some(match growth {
                 Some(_) => {
-                    let limit = current.limit_for(objective, &row.to_record())?;
+                    let limit = limit_for(current, objective, &row.to_record())?;
                     time.saturating_mul(MILLION).div_ceil(micros(limit).max(1))
                 }
                 None => time,

@@ -87,12 +87,9 @@ impl Measuring {
 
     pub fn layer(self, monitor: &Monitor) -> MonitorLayer {
         let options = ReadOptions::new().starts_in_reasoning(self.starts_in_reasoning);
-        let mut layer = MonitorLayer::new(monitor.clone()).read_options(options);
-        for (name, header) in &self.labels {
-            layer = layer.label_from_header(name.clone(), header.clone());
-        }
+        let layer = MonitorLayer::new(monitor.clone()).read_options(options);
         let classifier = Classifier::new(self, monitor.clone());
-        layer.classify(move |request| classifier.classify(request))
+        layer.classify(move |request| classifier.measure(request))
     }
 }
 
@@ -110,6 +107,7 @@ struct Classifier {
     monitor: Monitor,
     further_paths: Vec<String>,
     class_header: Option<HeaderName>,
+    labels: Vec<(String, HeaderName)>,
     /// The longest path first.
     by_path: Vec<(String, Measure)>,
     otherwise: Measure,
@@ -139,7 +137,19 @@ impl Classifier {
             otherwise: refined(Measure::default()),
             further_paths: options.further_paths,
             class_header: options.class_header,
+            labels: options.labels,
         }
+    }
+
+    fn measure(&self, request: &Parts) -> Measure {
+        let mut measure = self.classify(request);
+        for (name, header) in &self.labels {
+            if let Some(value) = request.headers.get(header) {
+                let value = String::from_utf8_lossy(value.as_bytes());
+                measure = measure.label(name.clone(), value.into_owned());
+            }
+        }
+        measure
     }
 
     fn classify(&self, request: &Parts) -> Measure {

@@ -58,11 +58,7 @@ pub async fn answer(
     };
     request.set_usage(Usage::new().input(input_tokens));
 
-    let mut think = if service.model.opens_think {
-        ThinkSplitter::inside()
-    } else {
-        ThinkSplitter::new()
-    };
+    let mut think = ThinkSplitter::new().starts_in_reasoning(service.model.opens_think);
     // A client that hangs up drops this stream, which makes the request `cancelled`. If the engine
     // dies, the stream ends with no finish reason, which makes it `cut_off`.
     let events = events.track_with(tracker, move |event, tracker| match event {

@@ -1,11 +1,10 @@
-use std::borrow::Cow;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use http::request::Parts;
-use http::{HeaderName, Method, Request, Response};
+use http::{Method, Request, Response};
 use http_body::Body;
 use tower_layer::Layer;
 use tower_service::Service;
@@ -64,17 +63,6 @@ impl ClientLayer {
         classify: impl Fn(&Parts) -> Measure + Send + Sync + 'static,
     ) -> Self {
         Arc::make_mut(&mut self.settings).classify = Some(Arc::new(classify));
-        self
-    }
-
-    /// Takes one of the config's labels from a request header. [`Measure::label`] wins over it.
-    pub fn label_from_header(
-        mut self,
-        label: impl Into<Cow<'static, str>>,
-        header: HeaderName,
-    ) -> Self {
-        let settings = Arc::make_mut(&mut self.settings);
-        settings.header_labels.push((label.into(), header));
         self
     }
 

@@ -28,10 +28,19 @@ impl Middleware for ClientLayer {
     }
 }
 
-/// Counts a call's retries in its record. It is a `reqwest-middleware` middleware: add
-/// [`ClientLayer`] first, then the one that retries, and then this one.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct CountRetries;
+/// A middleware for `reqwest-middleware` that counts a call's retries in its record.
+///
+/// Add [`ClientLayer`] first, then the middleware that retries, and then `CountRetries`.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct CountRetries(());
+
+impl CountRetries {
+    /// Makes the middleware.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
 
 #[derive(Clone)]
 struct Attempts {

@@ -186,7 +186,7 @@ impl RequestHandle {
     }
 
     /// The config that judges the request: the one in force when it began.
-    pub fn config(&self) -> &Config {
+    pub(crate) fn config(&self) -> &Config {
         &self.0.plan.config
     }
 

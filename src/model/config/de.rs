@@ -161,6 +161,9 @@ struct FinishWords(Vec<(String, Ending)>);
 
 impl FromTable for FinishWords {
     fn read<'de, M: MapAccess<'de>>(map: M) -> Result<Self, M::Error> {
-        read_named(map, "finish word", |_, meaning: String| meaning.parse()).map(Self)
+        read_named(map, "finish word", |_, meaning: String| {
+            Ending::named(&meaning)
+        })
+        .map(Self)
     }
 }

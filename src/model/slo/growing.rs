@@ -18,7 +18,8 @@ use crate::{Objective, Record};
 ///
 /// let mut record = Record::default();
 /// record.input_tokens = Some(20_000);
-/// assert_eq!(slo.limit_for(Objective::Ttft, &record), Some(ms(2500)));
+/// record.ttft = Some(ms(3000));
+/// assert_eq!(slo.judge(&record).to_string(), "miss: ttft 3s > 2.5s");
 /// # Ok::<(), goodput::Error>(())
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -118,12 +118,6 @@ impl Slo {
         self.limit_micros(objective).map(Duration::from_micros)
     }
 
-    /// The limit that applies to one request.
-    pub fn limit_for(&self, objective: Objective, record: &Record) -> Option<Duration> {
-        self.limit_micros_for(objective, record)
-            .map(Duration::from_micros)
-    }
-
     /// How a limit grows with the request, if it does.
     pub fn growing(&self, objective: Objective) -> Option<Growing> {
         let mut growing = self.growing.iter();

@@ -12,7 +12,8 @@ use crate::{Finish, Outcome};
 const MAX_WORDS: usize = 256;
 
 /// What a finish word says of an answer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Ending {
     /// The answer is whole, and the model stopped for this reason.
     Finished(Finish),
@@ -35,11 +36,9 @@ impl From<Outcome> for Ending {
     }
 }
 
-impl std::str::FromStr for Ending {
-    type Err = Error;
-
+impl Ending {
     /// Reads the name of a [`Finish`] or of an [`Outcome`].
-    fn from_str(name: &str) -> Result<Self, Error> {
+    pub(crate) fn named(name: &str) -> Result<Self, Error> {
         let finish = name.parse::<Finish>().map(Self::from);
         let either = finish.or_else(|_| name.parse::<Outcome>().map(Self::from));
         either.map_err(|_| {

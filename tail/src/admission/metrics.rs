@@ -2,7 +2,8 @@
 
 use goodput::Monitor;
 use goodput::internal::{Counter, Gauge, counter, gauge};
-use goodput::metric::label::CLASS;
+use goodput::metric;
+use goodput::metric::label::{CLASS, REASON};
 
 use super::refused::Cause;
 
@@ -17,8 +18,8 @@ impl ServerMetrics {
             "The most streams that admission now allows; NaN until the server shows a limit.";
         let open = "The streams that hold an admission permit.";
         let metrics = Self {
-            limit: gauge(monitor, "admission_limit", limit, &[]),
-            open: gauge(monitor, "admission_open_streams", open, &[]),
+            limit: gauge(monitor, metric::ADMISSION_LIMIT, limit, &[]),
+            open: gauge(monitor, metric::ADMISSION_OPEN_STREAMS, open, &[]),
         };
         metrics.show(None, 0);
         metrics
@@ -40,16 +41,16 @@ impl ClassMetrics {
         let help = "The requests that wait for admission.";
         let queued = gauge(
             monitor,
-            "admission_queued_requests",
+            metric::ADMISSION_QUEUED_REQUESTS,
             help,
             &[(CLASS, class)],
         );
         let refused = Cause::ALL.map(|cause| {
             let help = "The requests that admission refused.";
-            let labels = [(CLASS, class), ("reason", cause.label())];
+            let labels = [(CLASS, class), (REASON, cause.label())];
             (
                 cause,
-                counter(monitor, "admission_refused_total", help, &labels),
+                counter(monitor, metric::ADMISSION_REFUSED_TOTAL, help, &labels),
             )
         });
         Self { queued, refused }
@@ -63,5 +64,39 @@ impl ClassMetrics {
         if let Some((_, counter)) = self.refused.iter().find(|(other, _)| *other == cause) {
             counter.add(1);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use goodput::{Preset, Slo};
+
+    use super::*;
+
+    #[test]
+    fn every_series_has_its_name_kind_and_labels() {
+        let monitor = Monitor::new(Slo::preset(Preset::Chat).build().unwrap()).unwrap();
+        ServerMetrics::new(&monitor).show(Some(8), 3);
+        let class = ClassMetrics::new(&monitor, "default");
+        class.show(2);
+        class.count(Cause::Late);
+
+        let page = monitor.collect().to_string();
+        let is_ours = |line: &&str| line.contains("llm_admission") && !line.starts_with("# HELP");
+        let mut lines: Vec<_> = page.lines().filter(is_ours).collect();
+        lines.sort_unstable();
+        let expected = [
+            "# TYPE llm_admission_limit gauge",
+            "# TYPE llm_admission_open_streams gauge",
+            "# TYPE llm_admission_queued_requests gauge",
+            "# TYPE llm_admission_refused_total counter",
+            "llm_admission_limit{} 8",
+            "llm_admission_open_streams{} 3",
+            r#"llm_admission_queued_requests{class="default"} 2"#,
+            r#"llm_admission_refused_total{class="default",reason="expired"} 0"#,
+            r#"llm_admission_refused_total{class="default",reason="full"} 0"#,
+            r#"llm_admission_refused_total{class="default",reason="late"} 1"#,
+        ];
+        assert_eq!(lines, expected);
     }
 }

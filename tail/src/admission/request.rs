@@ -77,7 +77,8 @@ impl Request {
     }
 
     fn slo(&self) -> Option<&Slo> {
-        Some(self.handle.config().class(self.handle.class())?.slo())
+        let config = internal::config_of(&self.handle);
+        Some(config.class(self.handle.class())?.slo())
     }
 
     /// A limit that grows with the prompt is taken at this prompt's length, or else a typical one.
@@ -85,7 +86,7 @@ impl Request {
     fn limit(&self, slo: &Slo, objective: Objective, input_tokens: Option<u64>) -> Option<f64> {
         let input_tokens = input_tokens.or(self.typical.input_tokens);
         let limit = if slo.growing(objective).is_some() && input_tokens.is_some() {
-            slo.limit_for(objective, &sized(input_tokens, u32::MAX.into()))
+            internal::limit_for(slo, objective, &sized(input_tokens, u32::MAX.into()))
         } else {
             slo.limit(objective)
         };
@@ -95,7 +96,7 @@ impl Request {
     fn pace(&self, slo: &Slo) -> Option<f64> {
         let limit = |objective| slo.limit(objective).map(|limit| limit.as_secs_f64());
         let growth = |objective| {
-            let with = |output| slo.limit_for(objective, &sized(Some(0), output));
+            let with = |output| internal::limit_for(slo, objective, &sized(Some(0), output));
             let growth = with(1)?.checked_sub(with(0)?)?;
             (!growth.is_zero()).then_some(growth.as_secs_f64())
         };

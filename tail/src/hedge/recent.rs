@@ -16,11 +16,11 @@ pub(super) fn delay(monitor: &Monitor, request: &RequestHandle) -> Option<Durati
 
 /// What a growing limit adds for this prompt. A long prompt is slow on any replica.
 fn time_for_prompt(request: &RequestHandle) -> Option<Duration> {
-    let slo = request.config().class(request.class())?.slo();
+    let slo = internal::config_of(request).class(request.class())?.slo();
     let limit_with = |input_tokens| {
         let mut record = Record::default();
         record.input_tokens = Some(input_tokens);
-        slo.limit_for(Objective::Ttft, &record)
+        internal::limit_for(slo, Objective::Ttft, &record)
     };
     limit_with(internal::progress(request).input_tokens?)?.checked_sub(limit_with(0)?)
 }

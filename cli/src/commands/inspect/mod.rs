@@ -61,7 +61,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = ReadOptions::new().starts_in_reasoning(args.starts_in_reasoning);
     let mut reader = Reader::with_options(options);
     if let Some(path) = &args.config {
-        reader.set_vocabulary(load_config(path)?.vocabulary());
+        goodput::internal::set_vocabulary(&mut reader, load_config(path)?.vocabulary());
     }
     let mut summary = Summary::default();
     let mut buffer = vec![0; 64 << 10];

@@ -283,6 +283,7 @@ fn read_finish_word(record: &mut Record, vocabulary: &Vocabulary) -> Option<Outc
             None
         }
         Ending::Broken(outcome) => Some(outcome),
+        _ => Some(Outcome::Failed),
     }
 }
 
@@ -313,5 +314,6 @@ fn by_own_vocabulary(record: &mut Record, stated: Outcome, vocabulary: &Vocabula
             Outcome::Completed
         }
         Ending::Broken(outcome) => outcome,
+        _ => Outcome::Failed,
     }
 }

@@ -32,8 +32,7 @@ impl<'a> Queries<'a> {
     }
 
     pub fn is_on_histograms(&self, name: &str) -> bool {
-        let mut declared = self.config.labels();
-        name == label::MODEL || declared.any(|(own, label)| own == name && label.has_histograms())
+        name == label::MODEL || goodput::internal::is_on_histograms(self.config, name)
     }
 
     /// Tells the reader of a histogram's panel which menus do nothing to it.

@@ -5,11 +5,6 @@ use goodput::metric;
 use crate::promql::dashboard::panel::{Panel, unit};
 use crate::promql::dashboard::queries::{Queries, ratio};
 
-const ADMISSION_LIMIT: &str = "admission_limit";
-const ADMISSION_OPEN_STREAMS: &str = "admission_open_streams";
-const ADMISSION_QUEUED_REQUESTS: &str = "admission_queued_requests";
-const ADMISSION_REFUSED_TOTAL: &str = "admission_refused_total";
-
 pub fn tail(q: &Queries<'_>) -> Vec<Panel> {
     let rate = |counter| q.rate(counter, &[], &[]);
     let per_request = |counter| ratio(&rate(counter), &rate(metric::REQUESTS_TOTAL));
@@ -42,9 +37,10 @@ pub fn tail(q: &Queries<'_>) -> Vec<Panel> {
 }
 
 pub fn admission(q: &Queries<'_>) -> Vec<Panel> {
-    let [open, limit] = [ADMISSION_OPEN_STREAMS, ADMISSION_LIMIT].map(|m| q.of_process(m));
-    let queued = q.gauge(ADMISSION_QUEUED_REQUESTS, &[]);
-    let refused = q.gauge(ADMISSION_REFUSED_TOTAL, &[]);
+    let [open, limit] =
+        [metric::ADMISSION_OPEN_STREAMS, metric::ADMISSION_LIMIT].map(|m| q.of_process(m));
+    let queued = q.gauge(metric::ADMISSION_QUEUED_REQUESTS, &[]);
+    let refused = q.gauge(metric::ADMISSION_REFUSED_TOTAL, &[]);
     vec![
         Panel::graph(
             "Admission: streams and their limit",

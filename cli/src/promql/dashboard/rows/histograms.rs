@@ -1,5 +1,6 @@
 //! The panels of percentiles.
 
+use goodput::internal::has_histogram;
 use goodput::metric::{self, label};
 use goodput::{Config, Objective, Slo};
 
@@ -70,7 +71,7 @@ fn with_quantiles(panel: Panel, q: &Queries<'_>, histogram: &str) -> Panel {
 pub fn latencies(config: &Config, q: &Queries<'_>) -> Vec<Panel> {
     let exported = LATENCIES
         .into_iter()
-        .filter(|(_, histogram, ..)| config.has_histogram(histogram));
+        .filter(|(_, histogram, ..)| has_histogram(config, histogram));
     let panels = exported.map(|(objective, histogram, title, about)| {
         let panel = with_quantiles(Panel::graph(title, unit::SECONDS, about), q, histogram);
         with_limit(panel, config, q, objective)
@@ -99,7 +100,7 @@ pub fn with_limit(panel: Panel, config: &Config, q: &Queries<'_>, objective: Obj
 
 pub fn stages(config: &Config, q: &Queries<'_>) -> Vec<Panel> {
     let mut panels = Vec::new();
-    if config.has_histogram(metric::STAGE_SECONDS) {
+    if has_histogram(config, metric::STAGE_SECONDS) {
         let about = "Empty unless the service records stages.";
         let times = Panel::graph("Time in each stage", unit::SECONDS, about);
         let times = times.noting(q.unheeded_menus());
@@ -133,7 +134,7 @@ pub fn sizes(config: &Config, q: &Queries<'_>) -> Vec<Panel> {
     ];
     let panels = sizes.map(|(histogram, title, about)| {
         let panel = Panel::graph(title, unit::COUNT, about);
-        (config.has_histogram(histogram)).then(|| with_quantiles(panel, q, histogram))
+        has_histogram(config, histogram).then(|| with_quantiles(panel, q, histogram))
     });
     panels.into_iter().flatten().collect()
 }
