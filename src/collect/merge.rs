@@ -45,10 +45,10 @@ impl Combine {
 impl Metrics {
     /// Adds another replica's metrics to these.
     ///
-    /// Counters, open requests and goodput add up. Silence and a breaker's state take the largest.
-    /// Histograms keep the edges that they share. A target or a limit on which the two differ
-    /// becomes unknown. Attainment, burn rate and the budget are left out: work them out from the
-    /// counters.
+    /// Counters, open requests and goodput add up. The longest silence and a breaker's state take
+    /// the larger value. Histograms keep the bucket edges that both have. A target or a limit
+    /// becomes unknown if the two replicas differ on it. Attainment, burn rate and the budget are
+    /// left out, so work them out from the counters.
     pub fn merge(&mut self, other: &Self) {
         merge(&mut self.counters, &other.counters, |_, own, other| {
             *own = own.saturating_add(*other);

@@ -9,7 +9,7 @@ use crate::live::monitor::Shards;
 use crate::{Monitor, metric};
 
 impl Monitor {
-    /// A collector of every metric, for a registry of `prometheus` 0.14.
+    /// Makes a collector of every metric, to register with a registry of `prometheus` 0.14.
     pub fn prometheus_0_14(&self) -> Box<dyn Collector> {
         // A registry tells collectors apart by what they describe, so one metric is enough. It
         // then refuses a second monitor whose series would be the same.

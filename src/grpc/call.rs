@@ -13,8 +13,8 @@ const MAX_DEADLINE_SKEW: Duration = Duration::from_millis(100);
 
 /// One server-streaming call, on the server or on the client.
 ///
-/// Dropping it, its future or its stream before the answer is whole is [`Outcome::TimedOut`] at the
-/// call's deadline, and [`Outcome::Cancelled`] before it.
+/// If the call, its future or its stream is dropped before the answer is whole, the request is
+/// [`Outcome::Cancelled`]. If that happens at the call's deadline, it is [`Outcome::TimedOut`].
 ///
 #[cfg_attr(not(doctest), doc = include_str!("samples/call.md"))]
 #[derive(Debug)]
@@ -40,8 +40,11 @@ impl Call {
         }
     }
 
-    /// Tells of a deadline that the request does not carry, such as tonic's `Server::timeout` or a
-    /// timer of your own that drops the call. It enforces nothing. The shortest deadline counts.
+    /// Declares a deadline that the request does not carry, such as tonic's `Server::timeout` or
+    /// your own timer that drops the call.
+    ///
+    /// This does not end the call. It only lets a drop at that time be recorded as `timed_out`. If
+    /// there are several deadlines, the shortest counts.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(self.timeout.map_or(timeout, |known| known.min(timeout)));
         self
@@ -67,7 +70,8 @@ impl Call {
     ///
     /// # Errors
     ///
-    /// The status that `response` gives, unchanged. It has settled the request.
+    /// If `response` gives a status. The request is settled with the outcome of that status, and
+    /// the status is returned unchanged.
     pub async fn track<S, T, F>(
         mut self,
         response: impl Future<Output = Result<Response<S>, Status>>,

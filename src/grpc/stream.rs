@@ -30,8 +30,8 @@ impl<S, F> CallStream<S, F> {
         }
     }
 
-    /// The stream inside, as for tonic's `Streaming::trailers`. Messages that are taken from it
-    /// directly are not measured.
+    /// The inner stream, for example to call tonic's `Streaming::trailers`. Messages that you take
+    /// from it directly are not measured.
     pub fn get_mut(&mut self) -> &mut S {
         &mut self.messages
     }

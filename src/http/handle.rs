@@ -7,8 +7,8 @@ use crate::support::lock::lock;
 use crate::wire::request::Setting;
 use crate::{RequestHandle, Tracker};
 
-/// What a handler finds in the extensions of a measured request, and a client in those of the
-/// response.
+/// The handle of a measured request. A handler finds it in the extensions of the request, and a
+/// client finds it in the extensions of the response.
 ///
 /// It dereferences to the request's [`RequestHandle`], for adding a class, a model, stages or
 /// retries. What the handler sets wins over what the layer reads from the bodies.

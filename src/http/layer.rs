@@ -33,8 +33,8 @@ impl MonitorLayer {
         }
     }
 
-    /// Leaves the request's body, and so its type, alone: for a service that takes only one type,
-    /// such as hyper's `Incoming`.
+    /// Does not wrap the request's body, so its type stays the same. Use this for a service that
+    /// takes only one type of body, such as hyper's `Incoming`.
     ///
     /// The model then comes from the response, the token cap stays unknown, and
     /// [`Measure::non_streamed_class`] has no effect.
@@ -46,7 +46,8 @@ impl MonitorLayer {
 }
 
 impl<const READS_REQUEST_BODY: bool> MonitorLayer<READS_REQUEST_BODY> {
-    /// Skips a request, or picks its class and labels, from its method, path, headers and extensions.
+    /// Sets a closure that sees the method, path, headers and extensions of each request. The
+    /// closure picks the class and labels of the request, or skips the request.
     pub fn classify(
         mut self,
         classify: impl Fn(&Parts) -> Measure + Send + Sync + 'static,

@@ -9,7 +9,7 @@ use super::Route;
 
 type Name = Cow<'static, str>;
 
-/// How to measure one request: the answer of the closure given to
+/// How to measure one request. It is returned by the closure that you give to
 /// [`MonitorLayer::classify`](super::MonitorLayer::classify) or
 /// [`ClientLayer::classify`](super::ClientLayer::classify).
 ///
@@ -50,7 +50,7 @@ impl Measure {
     }
 
     /// Measures a POST to a [known route](Route) in the default class, and skips every other
-    /// request, such as a health check. It can be given to `classify` as it is.
+    /// request, such as a health check. You can pass this function straight to `classify`.
     pub fn by_route(request: &Parts) -> Self {
         Self {
             skip: request.method != Method::POST || Route::of(request.uri.path()) == Route::Other,
@@ -74,7 +74,10 @@ impl Measure {
     }
 
     /// Moves the request to `class` if its body or path asks for `model`. Call it once for each
-    /// model; clones share the table. [`non_streamed_class`](Self::non_streamed_class) wins over it.
+    /// model. Clones share the table of models, so cloning is cheap.
+    ///
+    /// A call that asks for no stream goes to the [`non_streamed_class`](Self::non_streamed_class)
+    /// instead, if one is set.
     pub fn model_class(
         mut self,
         model: impl Into<Cow<'static, str>>,

@@ -25,7 +25,7 @@ pub enum Route {
 }
 
 impl Route {
-    /// The kind of `path`, which has no query.
+    /// The kind of call that `path` stands for. Pass the path without its query.
     pub fn of(path: &str) -> Self {
         match action(path) {
             // Bedrock and Vertex call every kind of model in the same way.

@@ -35,7 +35,7 @@ pub struct Class {
 }
 
 impl Class {
-    /// A class whose tier `main`, on which goodput is counted, is `slo`.
+    /// A class with `slo` as its tier `main`. Goodput is counted on that tier.
     pub fn new(slo: Slo) -> Self {
         Self {
             main: slo,
@@ -44,7 +44,8 @@ impl Class {
         }
     }
 
-    /// Adds a further promise, judged apart. A class has room for seven.
+    /// Adds a tier: a further SLO, against which each request is judged separately. A class can
+    /// have up to seven, beside `main`.
     ///
     /// Where `slo` does not set them, it takes the class's window, `min_samples`, `cancelled` and
     /// `miss_on`. It takes neither limits nor the target.

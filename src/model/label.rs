@@ -29,8 +29,8 @@ const RESERVED: &[&str] = &[
 
 /// A label of the service's own, such as `tenant` or `backend`, with a bound on its values.
 ///
-/// It is on the counters and in the record. A value past the bound is `other` in the metrics, and
-/// a request that gives none is `unknown`.
+/// The label is on the counters and in the record. In the metrics, a value past the bound becomes
+/// `other`, and a request that gives no value gets `unknown`.
 ///
 /// ```
 /// use goodput::{Config, Label, Monitor, Outcome, Preset, Slo};
@@ -66,9 +66,9 @@ impl Label {
         self
     }
 
-    /// Sets how many unlisted values, the first seen, keep their names.
+    /// Sets how many unlisted values keep their names. Those that are seen first get the places.
     ///
-    /// The default is 32, or none when [`values`](Self::values) are listed.
+    /// The default is 32, or 0 when [`values`](Self::values) are listed.
     pub fn max_values(mut self, count: usize) -> Self {
         self.max_values = Some(count);
         self
@@ -80,7 +80,8 @@ impl Label {
         self
     }
 
-    /// Keeps the recent attainment and TTFT of each value, for a router or a dashboard.
+    /// Keeps the recent attainment and TTFT of each value, for a router or a dashboard. Read them
+    /// with [`Monitor::recent_by`](crate::Monitor::recent_by) or from a snapshot.
     pub fn windows(mut self) -> Self {
         self.windows = true;
         self

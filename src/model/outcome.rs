@@ -32,7 +32,8 @@ keyword_enum! {
 }
 
 impl Outcome {
-    /// The outcome that an HTTP error status decides. `None` from 100 to 399, where the body does.
+    /// The outcome of a response with this HTTP status. It is `None` from 100 to 399, where the
+    /// body decides the outcome.
     ///
     /// A [`Vocabulary`](crate::Vocabulary) can give a status another meaning.
     pub fn from_status(status: u16) -> Option<Self> {

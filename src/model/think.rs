@@ -55,11 +55,11 @@ impl ThinkSplitter {
         }
     }
 
-    /// Takes the next piece of text, and says whether the answer has still not begun.
+    /// Takes the next piece of text, and says whether that piece is reasoning.
     ///
     /// A piece that holds both reasoning and the start of the answer is part of the answer. Leading
-    /// white space and what may be the start of `<think>` show a reader nothing yet, so they count
-    /// as reasoning.
+    /// white space counts as reasoning, because it gives a reader nothing to read. So does text
+    /// that may be the start of `<think>`.
     pub fn is_reasoning(&mut self, piece: &str) -> bool {
         self.0.advance(piece.bytes());
         self.0 != Place::Answer

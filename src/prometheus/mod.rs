@@ -1,6 +1,6 @@
 //! A Prometheus page in one call, for a service that has no `metrics` recorder yet.
 //!
-//! A service that has one keeps it, and gives it [`Monitor::buckets`].
+//! A service that already has a recorder keeps it, and configures it with [`Monitor::buckets`].
 
 mod recorder;
 mod server;
@@ -88,8 +88,8 @@ impl Exporter {
     /// Serves the page at `/metrics` from a thread of its own, and gives the address that it bound.
     ///
     /// There is no default address: `"127.0.0.1:9464"` keeps the page to this host, and
-    /// `"0.0.0.0:9464"` shows it to anyone who can reach the port. A connection gets one page and
-    /// 30 seconds. With 16 open, a further one ends the oldest.
+    /// `"0.0.0.0:9464"` shows it to anyone who can reach the port. A connection is closed after one
+    /// page or 30 seconds. If 16 connections are open, a new connection closes the oldest.
     ///
     /// # Errors
     ///

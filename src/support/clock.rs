@@ -64,7 +64,8 @@ impl Clock {
         }
     }
 
-    /// The system's monotonic clock, [`Instant::now`], for a machine whose counter is in doubt.
+    /// The system's monotonic clock, [`Instant::now`], for a machine where you do not trust the
+    /// processor's counter.
     ///
     /// It is slower to read than the counter. Unlike with [`from_fn`](Self::from_fn), the monitor
     /// still runs its own upkeep.

@@ -76,8 +76,9 @@ pub struct Reading {
     /// Set once every choice has a finish reason. The answer is then whole, though usage or an
     /// error may follow.
     pub finish: Option<Finish>,
-    /// The server's own word for the finish, or for what broke the answer. If a dialect of yours sets
-    /// only this, the word decides how the answer ends, as in [`Vocabulary`](crate::Vocabulary).
+    /// The server's own word for the finish, or for what broke the answer. If your dialect sets
+    /// this and not `finish`, the config's [`Vocabulary`](crate::Vocabulary) decides what the word
+    /// means.
     pub finish_word: Option<String>,
     /// The server's message, if the event is an error. The response ends here, as `failed` unless
     /// `outcome` says otherwise.
@@ -198,8 +199,9 @@ impl ReadOptions {
         self
     }
 
-    /// Says that the model's chat template writes `<think>` itself, so that the text is reasoning
-    /// until `</think>`. It has no effect on a response whose reasoning has a field of its own.
+    /// Says whether the model's chat template writes `<think>` itself, so that the text is
+    /// reasoning until `</think>`. It has no effect on a response whose reasoning has a field of
+    /// its own.
     pub fn starts_in_reasoning(mut self, starts: bool) -> Self {
         self.starts_in_reasoning = starts;
         self

@@ -49,8 +49,9 @@
 //! own arrival, with its hedges, retries and fallback on it. Nothing is spawned: dropping the call
 //! drops its attempts.
 //!
-//! The features `metrics-0_24` and `metrics-0_25`, both on by default, export the breaker's state to
-//! the recorder of that version of `metrics`.
+//! The breaker's state and the figures of admission are kept in the monitor, so every export of the
+//! monitor has them. The features `metrics-0_24` and `metrics-0_25`, both on by default, turn on
+//! the features of the same names in `goodput`.
 
 #![warn(missing_docs)]
 

@@ -63,8 +63,8 @@ impl Timeouts {
     /// Past `limit`, switches to the [fallback](crate::Call::fallback) if nothing has been sent yet.
     /// Otherwise the stream ends with what it has sent, and no error.
     ///
-    /// The fallback has the soft first-token and first-answer limits afresh, from its own start, and the soft total
-    /// limit too if that has already passed.
+    /// For the fallback, the soft first-token and first-answer limits run again from its own start.
+    /// The soft total limit also starts again if it has already passed.
     pub fn soft(mut self, deadline: Deadline, limit: Duration) -> Self {
         self.soft.set(deadline, limit);
         self

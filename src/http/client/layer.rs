@@ -57,7 +57,8 @@ impl ClientLayer {
         }
     }
 
-    /// Skips a POST, or picks its class and labels, from its URL, headers and extensions.
+    /// Sets a closure that sees the URL, headers and extensions of each POST. The closure picks the
+    /// class and labels of the call, or skips the call.
     pub fn classify(
         mut self,
         classify: impl Fn(&Parts) -> Measure + Send + Sync + 'static,

@@ -60,7 +60,8 @@ impl MonitorBuilder {
         self
     }
 
-    /// Calls `callback` when an open request's miss of tier `main` becomes certain, once for each.
+    /// Calls `callback` when an open request becomes certain to miss tier `main`. It is called once
+    /// for each such request.
     ///
     /// It runs on the thread that does the upkeep, or takes a snapshot, under no lock. A panic in
     /// it is caught. A miss that shows only at the end goes to [`on_record`](Self::on_record) alone.
@@ -69,8 +70,9 @@ impl MonitorBuilder {
         self
     }
 
-    /// Has the adapters and the HTTP layer record the time in which the consumer did not ask for
-    /// more, so that a miss can be put down to a [slow consumer](crate::Cause::SlowConsumer).
+    /// Records how long the consumer of a stream takes to ask for the next item. The diagnosis of a
+    /// miss can then name a [slow consumer](crate::Cause::SlowConsumer). This works with the stream
+    /// adapters and the HTTP layer.
     ///
     /// It costs two more reads of the clock for each item.
     pub fn time_consumers(mut self) -> Self {

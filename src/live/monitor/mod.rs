@@ -109,13 +109,14 @@ impl Monitor {
         self.0.shards.collect()
     }
 
-    /// The recent figures of a class, to read on every request. `None` if there is no such class.
+    /// The recent figures of a class, which are cheap enough to read on every request. It is `None`
+    /// if there is no such class.
     pub fn recent(&self, class: &str) -> Option<Recent> {
         self.recent_of(class, None)
     }
 
-    /// The same, for one value of a label. `None` too unless the label has
-    /// [windows](crate::Label::windows).
+    /// The recent figures of the requests of a class that have this value of a label. It is `None`
+    /// if there is no such class, or if the label has no [windows](crate::Label::windows).
     pub fn recent_by(&self, class: &str, label: &str, value: &str) -> Option<Recent> {
         self.recent_of(class, Some((label, value)))
     }
@@ -145,7 +146,8 @@ impl Monitor {
         self.shared().listeners.flush()
     }
 
-    /// The classes and naming that the monitor was built with.
+    /// The config that the monitor was built with. After a reload,
+    /// [`current_config`](Self::current_config) gives the config in force.
     pub fn config(&self) -> &Config {
         &self.shared().first_config
     }
@@ -164,7 +166,7 @@ impl Monitor {
     /// # Errors
     ///
     /// If it changes the prefix, the labels' names and options, or `histograms`. The old config
-    /// then stays whole.
+    /// then stays in force, unchanged.
     pub fn reload(&self, config: impl Into<Config>) -> Result<(), Error> {
         self.0.shards.reload(config.into())
     }
@@ -188,7 +190,8 @@ impl Monitor {
     ///
     /// # Errors
     ///
-    /// If it completed, but lacks a time that its class limits. Nothing is counted then.
+    /// If the record completed but lacks a time that its class limits. The record is then not
+    /// counted.
     pub fn submit(&self, record: Record) -> Result<Settled, Error> {
         self.0.shards.local().submit(record)
     }

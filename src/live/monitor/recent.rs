@@ -50,18 +50,20 @@ struct Published {
 }
 
 impl Recent {
-    /// good ÷ (good + miss) over the last minute, or the last five if that one has too few requests.
+    /// The share of judged requests that were good in the last minute. If that minute has too few
+    /// requests, the last five minutes are used.
     pub fn attainment(&self) -> Option<f64> {
         known(&self.0.attainment)
     }
 
-    /// (1 − attainment) ÷ (1 − target), over the same time.
+    /// The burn rate over the same time as [`attainment`](Self::attainment). It is (1 − attainment)
+    /// ÷ (1 − target).
     pub fn burn_rate(&self) -> Option<f64> {
         known(&self.0.burn_rate)
     }
 
     /// A quantile, such as 0.95, of the TTFT of the latest 512 requests that ended in the last five
-    /// minutes. One that missed `ttft` with no output counts for as long as it waited.
+    /// minutes. A request that missed `ttft` and had no output counts with the time that it waited.
     pub fn ttft(&self, quantile: f64) -> Option<Duration> {
         let count = self.0.ttft_count.load(Acquire);
         let ttft = self

@@ -36,7 +36,7 @@ pub struct RequestHandle(pub(super) Arc<Request>);
 impl RequestHandle {
     /// Moves the request to another class, until its first chunk or until a miss has been counted.
     ///
-    /// An unknown name means the default class, and the monitor warns of the first.
+    /// An unknown name means the default class, and the monitor logs one warning.
     pub fn set_class(&self, name: &str) -> &Self {
         let class = self.0.plan.class_id(name, self.shared());
         self.0.handoff.set_class(class.unwrap_or_default());
@@ -58,7 +58,7 @@ impl RequestHandle {
     /// Gives one of the service's own [labels](crate::Label) its value, in the record and the metrics.
     ///
     /// Once a miss has been counted, the metrics keep the value that it was counted under. A name
-    /// that the config does not declare is ignored, and the monitor warns of the first.
+    /// that the config does not declare is ignored, and the monitor logs one warning.
     pub fn set_label(&self, name: &str, value: &str) -> &Self {
         let Some(name) = self.0.plan.label_name(name) else {
             self.shared().warn(Warning::UnknownLabel, name);
@@ -98,14 +98,16 @@ impl RequestHandle {
         self.update(|details| details.status = Some(status))
     }
 
-    /// Gives the record the server's own word for why it stopped. It decides nothing.
+    /// Gives the record the server's own word for why it stopped. This sets neither the outcome nor
+    /// the finish reason.
     pub fn set_finish_word(&self, word: &str) -> &Self {
         self.update(|details| details.finish_word = Some(bounded(word).into()))
     }
 
-    /// Says whether the answer is streamed, as it is taken to be.
+    /// Says whether the answer is streamed. By default it is.
     ///
-    /// One that is not stays out of the TTFT, TPOT and gap histograms. Its limits still hold.
+    /// An answer that is not streamed stays out of the TTFT, TPOT and gap histograms. Its limits
+    /// still hold.
     pub fn set_streamed(&self, streamed: bool) -> &Self {
         self.update(|details| details.is_unstreamed = !streamed)
     }
@@ -118,8 +120,8 @@ impl RequestHandle {
 
     /// Reports the engine's own counts. Where one event has both, call this after `tokens`.
     ///
-    /// An output count that no chunk follows is believed. An earlier one holds only if it is at
-    /// least the sum of the chunks.
+    /// An output count that is reported after the last chunk is used as it is. An earlier count is
+    /// used only if it is at least the sum of the chunks.
     pub fn set_usage(&self, usage: Usage) -> &Self {
         self.update(|details| details.reports.update(&usage, self.0.handoff.chunks()))
     }

@@ -87,7 +87,7 @@ impl Config {
         Some(self.by_id(self.id_of(name)?).1)
     }
 
-    /// The name of the class of a request that names none, or an unknown one.
+    /// The name of the class that a request gets if it names no class, or an unknown class.
     pub fn default_class(&self) -> &str {
         &self.default.0
     }
@@ -245,7 +245,8 @@ impl ConfigBuilder {
         self
     }
 
-    /// Names the class of a request that names none. Needed with several classes.
+    /// Chooses the class that a request gets if it names no class. This is required when there are
+    /// several classes.
     pub fn default_class(mut self, name: impl Into<String>) -> Self {
         self.default_class = Some(name.into());
         self
@@ -263,7 +264,8 @@ impl ConfigBuilder {
         self
     }
 
-    /// Sets how many unlisted models, the first seen, keep their own label; the rest are `other`.
+    /// Sets how many unlisted models keep their own label. Those that are seen first get the
+    /// places, and the rest are `other`.
     ///
     /// The default is 32, or none when [`models`](Self::models) are listed.
     pub fn max_models(mut self, count: usize) -> Self {
@@ -271,7 +273,7 @@ impl ConfigBuilder {
         self
     }
 
-    /// Declares a label of the service's own. There is room for eight.
+    /// Declares one of the service's own labels. A config can have up to eight.
     pub fn label(mut self, name: impl Into<String>, label: Label) -> Self {
         self.naming.labels.push((name.into(), label));
         self.naming.labels.sort_by(|a, b| a.0.cmp(&b.0));
@@ -279,13 +281,14 @@ impl ConfigBuilder {
     }
 
     /// Sets how many combinations of class, model and label values get counters of their own. In
-    /// further ones every label is `other`. The default is 2,000.
+    /// any further combination, each of the service's own labels is `other`. The default is 2,000.
     pub fn max_combinations(mut self, count: usize) -> Self {
         self.naming.max_combinations = Some(count);
         self
     }
 
-    /// Exports only these histograms, named as in [`metric`](crate::metric), for a smaller page.
+    /// Exports only these histograms, which makes the metrics page smaller. The names are those in
+    /// [`metric`](crate::metric), with or without `_seconds`.
     pub fn keep_histograms(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.naming.histograms.keep = Some(names.into_iter().map(Into::into).collect());
         self

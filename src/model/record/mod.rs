@@ -80,7 +80,7 @@ pub struct Record {
     pub retries: u32,
     /// How many further attempts were raced against the first.
     pub hedges: u32,
-    /// Whether one of those gave the answer.
+    /// Whether one of those attempts gave the answer.
     pub hedge_won: bool,
     /// Whether a fallback took the request.
     pub fallback: bool,
@@ -96,7 +96,7 @@ pub struct Record {
     pub answer_chunks: Option<u64>,
     /// See [`Objective::ReaderWait`].
     pub reader_wait: Option<Duration>,
-    /// The time a token at which `reader_wait` was worked out.
+    /// The reader's time for one token, at which `reader_wait` was worked out.
     pub reading_pace: Option<Duration>,
     /// The time in which the consumer had been handed output and had not asked for more.
     pub consumer_wait: Option<Duration>,
@@ -105,7 +105,8 @@ pub struct Record {
     /// `Some(false)` for a call that generates nothing, such as an embedding. Only `completion`
     /// and `e2e` apply to it.
     pub generates: Option<bool>,
-    /// Whether it generates nothing and no class was named for such calls, which excludes it.
+    /// Whether the call generates nothing and the service named no class for such calls. Such a
+    /// request is excluded.
     pub unclassed: bool,
 }
 

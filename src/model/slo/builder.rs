@@ -57,13 +57,14 @@ impl SloBuilder {
 
     /// Limits how long someone who reads the answer as it comes has nothing to read.
     ///
-    /// It is known only at the end, so set [`max_gap`](Self::max_gap) too, which sees a hang.
+    /// This wait is known only when the request ends. Set [`max_gap`](Self::max_gap) too, so that a
+    /// hang is seen while it lasts.
     pub fn reader_wait(self, limit: Duration) -> Self {
         self.limit(Objective::ReaderWait, limit)
     }
 
-    /// Sets the time that such a reader takes for one token. The default is 50 ms. A further tier
-    /// always has the pace of its class.
+    /// Sets the time that a reader takes to read one token, for [`reader_wait`](Self::reader_wait).
+    /// The default is 50 ms. Every tier of a class uses the pace of the class.
     pub fn reading_pace(mut self, pace: Duration) -> Self {
         self.policy.reading_pace = Some(pace);
         self
@@ -77,7 +78,7 @@ impl SloBuilder {
         slo
     }
 
-    /// Says that having no limit is meant: a request is good if it completes.
+    /// Allows an SLO with no limit, under which a request is good if it completes.
     pub fn completion_only(mut self) -> Self {
         self.completion_only = true;
         self
@@ -107,7 +108,7 @@ impl SloBuilder {
         self
     }
 
-    /// Makes `event` a miss, beside those already given.
+    /// Makes `event` a miss, in addition to the events already given.
     pub fn miss_on(mut self, event: MissOn) -> Self {
         *self.policy.miss_on.get_or_insert(0) |= 1 << event as u8;
         self

@@ -32,12 +32,14 @@ pub struct Growing {
     pub per_1k_input: Duration,
     /// What each generated token adds.
     pub per_output_token: Duration,
-    /// The most that the limit grows to. An open request misses early only at this.
+    /// The most that the limit grows to. A request that is still open is counted as a miss only
+    /// when this time has passed.
     pub max: Duration,
 }
 
 impl Growing {
-    /// A limit from `base` up to `max`, which still needs a rate.
+    /// A limit that grows from `base` to `max`. Set at least one of the two rates, or the SLO is
+    /// refused.
     pub fn new(base: Duration, max: Duration) -> Self {
         Self {
             base,

@@ -62,7 +62,8 @@ keyword_enum! {
         /// It is a miss: the user gave up.
         #[default]
         Miss = "miss",
-        /// It is excluded unless a limit was already broken: for products with a stop button.
+        /// It is excluded unless a limit was already broken. This suits a product with a stop
+        /// button.
         MissIfLate = "miss_if_late",
     }
 }
@@ -77,12 +78,12 @@ keyword_enum! {
         Filtered = "filtered",
         /// A fallback gave the answer. Fails [`Objective::Fallback`].
         Fallback = "fallback",
-        /// The finish reason was one that is not known to be a stop. Fails [`Objective::Finish`].
+        /// The finish reason was [`Finish::Other`]. Fails [`Objective::Finish`].
         Other = "other",
         /// The answer completed with no finish reason, as when a proxy closes a broken stream with
         /// a bare `[DONE]`. Fails [`Objective::Finish`].
         Unknown = "unknown",
-        /// The response could not be read, which is otherwise excluded. Fails
+        /// The response could not be read. Without this setting, such a request is excluded. Fails
         /// [`Objective::Completion`].
         Unreadable = "unreadable",
     }
@@ -113,18 +114,19 @@ impl Slo {
     }
 
     /// The limit on one of the [timed](Objective::TIMED) objectives. For a limit that grows with
-    /// the request, it is the most that it grows to.
+    /// the request, this gives its [`max`](Growing::max).
     pub fn limit(&self, objective: Objective) -> Option<Duration> {
         self.limit_micros(objective).map(Duration::from_micros)
     }
 
-    /// How a limit grows with the request, if it does.
+    /// The limit on this objective if it grows with the request, or `None` if it is fixed or not
+    /// set.
     pub fn growing(&self, objective: Objective) -> Option<Growing> {
         let mut growing = self.growing.iter();
         growing.find_map(|&(known, growing)| (known == objective).then_some(growing))
     }
 
-    /// The time that a reader takes for one token, by which `reader_wait` is worked out.
+    /// The time that a reader takes to read one token. `reader_wait` is worked out at this pace.
     pub fn reading_pace(&self) -> Duration {
         let default = Duration::from_millis(50);
         self.policy.reading_pace.unwrap_or(default)

@@ -46,7 +46,7 @@ pub struct ClassSnapshot {
     pub tiers: BTreeMap<String, TierSnapshot>,
     /// Each latency that has a sample, since the start.
     pub latency: BTreeMap<Objective, Percentiles>,
-    /// The same, for requests that ended in the last four to five minutes.
+    /// Each latency of the requests that ended in the last four to five minutes.
     pub recent_latency: BTreeMap<Objective, Percentiles>,
     /// The recent figures of each label that has [windows](crate::Label::windows), by its name and
     /// then by value.
@@ -60,7 +60,8 @@ pub struct ClassSnapshot {
 pub struct RecentSnapshot {
     /// The last minute, or the last five if that minute has fewer than `min_samples` requests.
     pub window: WindowSnapshot,
-    /// The TTFT of the latest 512 requests of the last five minutes, if there are `min_samples`.
+    /// The TTFT of the latest 512 requests of the last five minutes. It is `None` with fewer than
+    /// `min_samples` requests.
     pub ttft: Option<Percentiles>,
 }
 
@@ -72,7 +73,7 @@ pub struct TierSnapshot {
     pub target: f64,
     /// Requests that completed and met every limit.
     pub good: u64,
-    /// Requests that missed, open ones that are certain to included.
+    /// Requests that missed. This includes open requests that are already certain to miss.
     pub miss: u64,
     /// Requests that count neither way.
     pub excluded: u64,
@@ -85,7 +86,7 @@ pub struct TierSnapshot {
     pub budget_remaining: Option<f64>,
     /// `1m`, `5m`, `30m`, `1h`, `6h`, `3d` and the SLO's own window, shortest first.
     pub windows: Vec<WindowSnapshot>,
-    /// The limits in force. One that grows with the request is here at its most.
+    /// The limits in force. For a limit that grows with the request, this is its `max`.
     #[serde(default, rename = "limits_ms", with = "units::millis_by_objective")]
     pub limits: BTreeMap<Objective, Duration>,
 }
@@ -152,7 +153,8 @@ pub struct OpenRequest {
     /// The time since it arrived.
     #[serde(rename = "age_ms", with = "units::millis")]
     pub age: Duration,
-    /// The time since its last chunk, or with none, since it arrived. Zero once its answer is whole.
+    /// The time since its last chunk, or since its arrival if it has no chunk yet. This is zero
+    /// once its answer is whole.
     #[serde(rename = "silence_ms", with = "units::millis")]
     pub silence: Duration,
     /// How many chunks it has had.

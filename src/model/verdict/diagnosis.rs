@@ -9,7 +9,8 @@ use crate::model::objective::Part;
 use crate::support::micros::Over;
 use crate::{Class, Objective, Record};
 
-/// Where the failed objectives point. It prints as a phrase for people.
+/// The likely cause of a miss, going by the objectives that failed. It prints as a phrase for
+/// people.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Cause {
@@ -17,7 +18,7 @@ pub enum Cause {
     Waiting,
     /// Only TPOT or the gaps were over: the batch size or the prefill chunk size.
     Decoding,
-    /// Both were: overload.
+    /// The first token was late, and TPOT or the gaps were over too: overload.
     Overload,
     /// Only the total time was over: a long answer, or slowness that no other limit covers.
     Length,

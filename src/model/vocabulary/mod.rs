@@ -11,7 +11,7 @@ use crate::{Finish, Outcome};
 
 const MAX_WORDS: usize = 256;
 
-/// What a finish word says of an answer.
+/// What a finish word means: that the answer is whole, or that it was broken off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Ending {
@@ -50,7 +50,11 @@ impl Ending {
     }
 }
 
-/// The meanings of HTTP statuses and finish words: a service's own, and then the built-in ones.
+/// What HTTP statuses and finish words mean. A finish word is the server's own word for why it
+/// stopped.
+///
+/// The meanings that a service adds come before the built-in ones. Give the vocabulary to
+/// [`ConfigBuilder::vocabulary`](crate::ConfigBuilder::vocabulary).
 ///
 /// ```
 /// use goodput::{Ending, Finish, Outcome, Vocabulary};
@@ -74,25 +78,29 @@ struct Own {
 }
 
 impl Vocabulary {
-    /// The built-in meanings alone.
+    /// A vocabulary with only the built-in meanings.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Gives a response with this status this outcome, whatever its body says.
+    /// Makes `outcome` the outcome of every response with `status`, whatever its body says.
+    ///
+    /// A config refuses [`Outcome::Completed`] here, because a status does not show that an answer
+    /// came.
     pub fn status(mut self, status: u16, outcome: Outcome) -> Self {
         self.own().statuses.insert(status, outcome);
         self
     }
 
-    /// Says what a finish word means, in any letter case: a [`Finish`] or an [`Outcome`].
+    /// Gives a finish word a meaning, which is a [`Finish`] or an [`Outcome`]. Letter case is
+    /// ignored.
     pub fn finish_word(mut self, word: &str, ending: impl Into<Ending>) -> Self {
         let word = word.trim().to_lowercase();
         self.own().words.insert(word, ending.into());
         self
     }
 
-    /// The outcome that a status decides. `None` where the body does.
+    /// The outcome of a response with this status, or `None` if the body decides the outcome.
     pub fn outcome_of(&self, status: u16) -> Option<Outcome> {
         let own = self.0.as_ref().and_then(|own| own.statuses.get(&status));
         own.copied().or_else(|| Outcome::from_status(status))
@@ -100,9 +108,9 @@ impl Vocabulary {
 
     /// What a finish word means.
     ///
-    /// A word that neither the service nor a known provider lists is read by its parts: one that
-    /// speaks of an error, an abort, a timeout or a lack of capacity is [`Ending::Broken`]. If its
-    /// parts say nothing, it is [`Finish::Other`].
+    /// If neither the service nor a known provider lists the word, its parts decide. A word that
+    /// speaks of an error, an abort, a timeout or a lack of capacity is [`Ending::Broken`]. A word
+    /// with no known part is [`Finish::Other`].
     pub fn ending_of(&self, word: &str) -> Ending {
         self.own_ending(word)
             .unwrap_or_else(|| finish_words::ending_of(word))

@@ -45,19 +45,20 @@ impl Admit {
         }
     }
 
-    /// Gives the answer if there is one, without waiting and without a runtime.
+    /// Gives the permit or the refusal if the request has been decided. It does not wait, and needs
+    /// no runtime.
     ///
-    /// It is for a decode loop, which checks its waiting requests before each step. The answer is
-    /// given once; after that, this is `Pending`.
+    /// It is for a decode loop, which checks its waiting requests before each step. The decision is
+    /// given only once, and later calls return `Pending`.
     pub fn check(&mut self) -> Poll<Result<Permit, Refused>> {
         self.answer(None)
     }
 
-    /// Blocks the thread until there is an answer. It needs no runtime.
+    /// Blocks the thread until the request is admitted or refused. It needs no runtime.
     ///
     /// # Errors
     ///
-    /// If the request is refused, or if [`check`](Self::check) has already taken the answer.
+    /// If the request is refused, or if [`check`](Self::check) has already given the decision.
     pub fn wait(mut self) -> Result<Permit, Refused> {
         let waker = Waker::from(Arc::new(Unpark(thread::current())));
         while self.place.is_some() {

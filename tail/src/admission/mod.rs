@@ -26,8 +26,8 @@ use crate::ConfigError;
 /// Keeps a server's goodput up under overload, by refusing the requests that it cannot serve in time.
 ///
 /// It learns how many streams the server can carry within the limits of their classes, holds a short
-/// queue, and refuses the rest. There is nothing to tune, and it holds nobody back until the server
-/// has shown a limit. It runs on the monitor's clock, and follows the config in force.
+/// queue, and refuses the rest. There is nothing to tune. No request is held back until the limit
+/// has been learnt. It runs on the monitor's clock, and follows the config in force.
 ///
 /// Make one for each server, or for each pool behind a balancer. Clones share their state.
 ///
@@ -61,10 +61,13 @@ impl Admission {
         Self::with_order(monitor, Vec::new())
     }
 
-    /// Starts afresh with an order of priority: the most important class first, and any that are
-    /// not named last.
+    /// Gives the classes an order of priority, with the most important class first. Classes that
+    /// are not named come last.
     ///
-    /// A class gives way to those above it, but still gets about one admission in 17.
+    /// Call it before the first request. The result starts with nothing learnt, and shares no state
+    /// with earlier clones.
+    ///
+    /// A class gives way to the classes above it, but still gets about one admission in 17.
     ///
     /// # Errors
     ///
@@ -103,13 +106,13 @@ impl Admission {
         Admit::new(Arc::clone(&self.desk), request)
     }
 
-    /// The most streams that may be open now, or `None` while the server has shown no limit.
+    /// The most streams that may be open now, or `None` if no limit has been learnt yet.
     #[must_use]
     pub fn limit(&self) -> Option<usize> {
         self.desk.limit()
     }
 
-    /// The permits that are held.
+    /// The number of permits that are held now.
     #[must_use]
     pub fn open_streams(&self) -> usize {
         self.desk.open()

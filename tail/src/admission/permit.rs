@@ -9,7 +9,8 @@ use pin_project_lite::pin_project;
 use super::control::StreamId;
 use super::desk::Desk;
 
-/// A request's place on the server. Keep it until the answer has ended; dropping it gives it back.
+/// A request's place on the server. Keep it until the answer has ended. Dropping it gives the place
+/// back.
 #[must_use = "dropping it gives the place back, while the answer may still be running"]
 pub struct Permit {
     desk: Arc<Desk>,

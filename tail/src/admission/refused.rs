@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use super::control::Reason;
 
-/// Admission had no room for the request in time. Answer it with a 429 and `Retry-After`.
+/// The error for a request that admission refused, because it could not be served in time. Answer
+/// the request with a 429 and `Retry-After`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the server is overloaded: {cause}")]
 pub struct Refused {
