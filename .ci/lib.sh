@@ -12,9 +12,22 @@
 set -euo pipefail
 
 export CACHE=${CACHE:-$HOME/.cache/goodput}
-export CARGO_BUILD_BUILD_DIR=${CARGO_BUILD_BUILD_DIR:-$CACHE/build}
 mkdir -p "$CACHE/tools"
 SCRATCH=$(mktemp -d)
+
+# claim_builds FOLDER: if another checkout last built in FOLDER, has our own crates built again.
+# Cargo goes by the dates of files, so it would take that checkout's newer builds for this one's.
+claim_builds() {
+    [[ -f $1/checkout && $(<"$1/checkout") == "$PWD" ]] && return
+    mkdir -p "$1"
+    rm -rf "$1"/{,*/}debug/.fingerprint/{goodput,list-public-api}-*
+    echo "$PWD" >"$1/checkout"
+}
+
+if [[ -z ${CARGO_BUILD_BUILD_DIR:-} ]]; then
+    export CARGO_BUILD_BUILD_DIR=$CACHE/build
+    claim_builds "$CARGO_BUILD_BUILD_DIR"
+fi
 
 if [[ -z ${GOODPUT_CORPUS:-} && -d ../shared ]]; then
     GOODPUT_CORPUS=$(realpath ../shared)
@@ -199,6 +212,33 @@ need_llama() {
     export GOODPUT_GGUF
 }
 
+# start_gateway RECORDS LLAMA_OPTION...: starts the gateway example before a real llama-server, with
+# the config $SCRATCH/slo.toml. Sets GATEWAY, its URL, and LLAMA_PID.
+start_gateway() {
+    local records=$1 port
+    shift
+    need_binaries
+    need_llama
+
+    port=$(free_port)
+    spawn "$SCRATCH/llama.log" "$LLAMA_SERVER" --model "$GOODPUT_GGUF" --host 127.0.0.1 \
+        --port "$port" --threads 1 --alias small --offline "$@"
+    LLAMA_PID=$SPAWNED
+    wait_for_url "http://127.0.0.1:$port/health"
+
+    # No limits: the machine's speed is not under test.
+    cat >"$SCRATCH/slo.toml" <<'TOML'
+default_class = "chat"
+class.chat.completion_only = true
+class.whole.completion_only = true
+TOML
+    GATEWAY=http://127.0.0.1:$(free_port)
+    spawn "$SCRATCH/gateway.log" "$EXAMPLES/gateway" --listen "${GATEWAY#http://}" \
+        --upstream "http://127.0.0.1:$port" --config "$SCRATCH/slo.toml" \
+        --records "$records" --non-streamed-class whole
+    wait_for_url "$GATEWAY/health"
+}
+
 # Sets OLDEST_RUST, the folder of the programs of the oldest Rust that Cargo.toml promises.
 need_oldest_rust() {
     local version
@@ -211,6 +251,7 @@ need_oldest_rust() {
 build_in() {
     export CARGO_TARGET_DIR=$CACHE/target-$1 CARGO_BUILD_BUILD_DIR=$CACHE/target-$1
     export CARGO_INCREMENTAL=0
+    claim_builds "$CARGO_TARGET_DIR"
 }
 
 # need_engine_example NAME [BINARY]: lints and builds one binary of examples/NAME, and sets

@@ -3,27 +3,8 @@
 # example. Both ends must tell the same story of every call.
 source .ci/lib.sh
 
-need_binaries
-need_llama
-
-llama_port=$(free_port)
-spawn "$SCRATCH/llama.log" "$LLAMA_SERVER" --model "$GOODPUT_GGUF" --host 127.0.0.1 \
-    --port "$llama_port" --ctx-size 1024 --parallel 1 --threads 1 --alias small --offline
-wait_for_url "http://127.0.0.1:$llama_port/health"
-
-# No limits: the machine's speed is not under test.
-cat >"$SCRATCH/slo.toml" <<'TOML'
-default_class = "chat"
-class.chat.completion_only = true
-class.whole.completion_only = true
-TOML
-gateway=127.0.0.1:$(free_port)
-spawn "$SCRATCH/gateway.log" "$EXAMPLES/gateway" --listen "$gateway" \
-    --upstream "http://127.0.0.1:$llama_port" --config "$SCRATCH/slo.toml" \
-    --records "$SCRATCH/gateway.jsonl" --non-streamed-class whole
-wait_for_url "http://$gateway/health"
-
-"$EXAMPLES/check-clients" "http://$gateway/v1" "$SCRATCH/slo.toml" "$SCRATCH/client.jsonl"
+start_gateway "$SCRATCH/gateway.jsonl" --ctx-size 1024 --parallel 1
+"$EXAMPLES/check-clients" "$GATEWAY/v1" "$SCRATCH/slo.toml" "$SCRATCH/client.jsonl"
 
 has_every_call() { (($(wc -l <"$SCRATCH/gateway.jsonl") == $(wc -l <"$SCRATCH/client.jsonl"))); }
 wait_until 60 has_every_call
