@@ -74,6 +74,7 @@ impl Batch {
         let mut event = Event {
             set,
             grade: None,
+            good_tokens: 0,
             ttft: None,
         };
         for entry in entries {
@@ -85,11 +86,9 @@ impl Batch {
             let (known_as, tally) = grown(&mut self.tiers, place);
             *known_as = key;
             tally.count(entry);
-            event.grade = if entry.tier == 0 {
-                entry.grade
-            } else {
-                event.grade
-            };
+            if entry.tier == 0 {
+                (event.grade, event.good_tokens) = (entry.grade, entry.good_tokens);
+            }
         }
         if let Some(settled) = settled {
             let record = settled.record();

@@ -103,6 +103,7 @@ impl fmt::Debug for Recent {
 pub(super) struct Event {
     pub(super) set: SetId,
     pub(super) grade: Option<Grade>,
+    pub(super) good_tokens: u64,
     pub(super) ttft: Option<u32>,
 }
 
@@ -219,6 +220,7 @@ impl History {
         let mut sums = Sums::default();
         for event in events {
             sums.count(event.grade);
+            sums.good_tokens = sums.good_tokens.saturating_add(event.good_tokens);
             if let Some(ttft) = event.ttft {
                 if self.ttfts.len() == MAX_TTFTS {
                     self.ttfts.pop_front();
