@@ -1,5 +1,7 @@
 //! Which histograms a monitor exports.
 
+use std::collections::BTreeSet;
+
 use crate::metric;
 use crate::model::objective::TIME_TABLE;
 use crate::support::error::Error;
@@ -15,9 +17,18 @@ const OTHERS: [&str; 4] = [
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Histograms {
-    /// The names as the user gave them. `None` keeps the usual ones.
-    pub(super) keep: Option<Vec<String>>,
+    /// The full names. `None` keeps the usual ones.
+    pub(super) keep: Option<BTreeSet<String>>,
     pub(super) is_coarse: bool,
+}
+
+impl Histograms {
+    /// Spells and orders the names in one way, so that a reload sees two lists of the same
+    /// histograms as equal. An unknown name stays as it is, for the config's check to refuse.
+    pub(super) fn keep_only(&mut self, names: impl IntoIterator<Item = String>) {
+        let full = |given: String| named(&given).map_or(given, str::to_owned);
+        self.keep = Some(names.into_iter().map(full).collect());
+    }
 }
 
 pub(super) fn all() -> impl Iterator<Item = &'static str> {

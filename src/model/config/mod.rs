@@ -106,9 +106,7 @@ impl Config {
     /// Whether the histogram of this [name](crate::metric) is exported.
     pub(crate) fn has_histogram(&self, name: &str) -> bool {
         if let Some(keep) = &self.naming.histograms.keep {
-            return keep
-                .iter()
-                .any(|given| histograms::named(given).is_ok_and(|kept| kept == name));
+            return keep.contains(name);
         }
         match TIME_TABLE.iter().find(|row| row.histogram == Some(name)) {
             Some(row) => !row.is_opt_in || self.uses(row.objective),
@@ -290,7 +288,7 @@ impl ConfigBuilder {
     /// Exports only these histograms, which makes the metrics page smaller. The names are those in
     /// [`metric`](crate::metric), with or without `_seconds`.
     pub fn keep_histograms(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.naming.histograms.keep = Some(names.into_iter().map(Into::into).collect());
+        (self.naming.histograms).keep_only(names.into_iter().map(Into::into));
         self
     }
 
