@@ -13,6 +13,7 @@ mod open_requests;
 #[path = "../support/page.rs"]
 mod page;
 mod pauses;
+mod pins;
 mod properties;
 mod race;
 mod reader;
