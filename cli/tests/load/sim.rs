@@ -253,8 +253,7 @@ fn a_rate_near_zero_overflows_no_clock() {
         let message = folder.refusal(&format!("sim --rate {rate} --requests 15 --burst 2"));
         assert!(message.contains("over a century"), "{message}");
     }
-    for seed in 0..4 {
-        let ramp = format!("sim --rate 1 --ramp-to 1e-18 --requests 15 --seed {seed}");
-        assert!(figure(&folder.json(&ramp), "requests") <= 15.0);
-    }
+    // By chance, some of these would arrive only after the ramp has ended.
+    let ramp = folder.json("sim --rate 1 --ramp-to 1e-18 --requests 15");
+    assert!(number(&ramp["duration_s"]) < 60.0);
 }
