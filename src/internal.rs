@@ -13,7 +13,7 @@ pub use crate::support::rank::nearest_rank;
 pub use crate::support::text::bounded;
 #[cfg(feature = "http")]
 use crate::wire::Reader;
-use crate::{Config, Monitor, Objective, Record, RequestHandle, Slo, SloBuilder};
+use crate::{Config, Moment, Monitor, Objective, Record, RequestHandle, Slo, SloBuilder};
 
 /// A record's time as a histogram takes it.
 pub fn sample(record: &Record, objective: Objective) -> Option<Duration> {
@@ -85,6 +85,13 @@ pub fn uptime(monitor: &Monitor) -> Duration {
 /// The config that judges a request, which is the one in force when it began.
 pub fn config_of(request: &RequestHandle) -> &Config {
     request.config()
+}
+
+/// A moment this many raw ticks later, so that a benchmark can have real gaps without waiting.
+#[inline]
+pub fn delayed(mut moment: Moment, ticks: u64) -> Moment {
+    moment.tick.0 += ticks;
+    moment
 }
 
 /// How far a request has come.

@@ -33,7 +33,7 @@
 //! |---|---|
 //! | say what "in time" means | [`Slo`]; for several kinds of traffic, [`Class`] and [`Config`] |
 //! | measure a stream or an iterator | [`Monitor::start`], then [`TrackExt`] |
-//! | measure a decode loop or a callback | [`Tracker`] |
+//! | measure a decode loop or a callback | [`Tracker`]; for a batch, [`Monitor::now`] |
 //! | add the class, model, usage or stages | [`RequestHandle`] |
 //! | see one request's result | [`Settled`]: its [`Record`] and [`Verdict`] |
 //! | see them all | [`Monitor::snapshot`], or the [metrics](metric) |
@@ -112,6 +112,6 @@ pub use model::think::ThinkSplitter;
 pub use model::usage::Usage;
 pub use model::verdict::{Cause, Diagnosis, Grade, Overrun, Verdict, Violation};
 pub use model::vocabulary::{Ending, Vocabulary};
-pub use support::clock::{Clock, ManualClock};
+pub use support::clock::{Clock, ManualClock, Moment};
 pub use support::error::Error;
 pub use track::TrackExt;

@@ -1,9 +1,15 @@
 //! What a token costs, beside the ways in which services measure one by hand.
 //!
 //! Recorders are global, so each side runs in a process of its own, and the figure is that whole
-//! process's CPU time. The sides take turns, and each figure is the median of the rounds.
+//! process's CPU time. The sides take turns. A cost is the median of the rounds, and a ratio is the
+//! median of each round's ratio.
 
-mod sides;
+mod by_hand;
+mod gaps;
+mod ours;
+#[path = "../support/peers.rs"]
+mod peers;
+mod workload;
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -11,158 +17,170 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use cpu_time::ProcessTime;
-use sides::{Side, Workload};
+use workload::{Shape, Workload};
 
 const ROUNDS: usize = 5;
-const RUN: Duration = Duration::from_millis(150);
-const LENGTHS: [u64; 3] = [220, 1, 10_000];
+/// Long enough for every kind of upkeep to have its turn.
+const RUN: Duration = Duration::from_secs(1);
+
+/// A key, a description and the work. Sides that are compared stand together, and so run together.
+type Side = (&'static str, &'static str, fn(Shape) -> Workload);
+
+#[rustfmt::skip]
+const SIDES: [Side; 14] = [
+    ("path", "goodput, the token path alone", ours::token_path),
+    ("clock", "one raw clock read", by_hand::clock_alone),
+    ("batch", "goodput, all in, in a batch of 64", ours::batched),
+    ("local-batch", "request-local prometheus histograms, in a batch of 64", by_hand::local_prometheus_batched),
+    ("local", "a request-local prometheus histogram", by_hand::local_prometheus),
+    ("install", "goodput, all in, prometheus::install", ours::plain),
+    ("labels", "the same, with two labels", ours::labelled),
+    ("reader", "the same, with no label and `reader_wait`", ours::with_reader),
+    ("instant", "a request-local prometheus histogram, on Instant::now", by_hand::local_prometheus_on_instant),
+    ("prometheus", "a cached prometheus histogram", by_hand::cached_prometheus),
+    ("stock", "goodput, all in, the user's stock exporter", ours::on_stock_exporter),
+    ("metrics", "a cached metrics handle", by_hand::cached_metrics),
+    ("otel", "the OpenTelemetry SDK", by_hand::opentelemetry),
+    ("macro", "metrics::histogram! with labels on every token", by_hand::metrics_macro),
+];
+
+const RATIOS: [(&str, &str); 11] = [
+    ("install", "local"),
+    ("install", "instant"),
+    ("install", "prometheus"),
+    ("install", "metrics"),
+    ("install", "otel"),
+    ("install", "macro"),
+    ("stock", "metrics"),
+    ("batch", "local-batch"),
+    ("batch", "clock"),
+    ("install", "clock"),
+    ("path", "clock"),
+];
+
+/// The requests, and how many threads serve them.
+type Column = (Shape, usize);
 
 fn main() {
     let args: Vec<String> = env::args().skip(1).collect();
-    match args.as_slice() {
-        [flag, side, tokens, threads] if flag == "--side" => {
-            let side = Side::ALL[side.parse::<usize>().unwrap()];
-            println!(
-                "{}",
-                measure(side, tokens.parse().unwrap(), threads.parse().unwrap())
-            );
-        }
-        _ => compare(),
-    }
+    let [key, tokens, has_real_gaps, threads] = args.as_slice() else {
+        return compare();
+    };
+    let (_, _, set_up) = SIDES.iter().find(|side| side.0 == key).unwrap();
+    let workload = set_up(Shape {
+        tokens: tokens.parse().unwrap(),
+        has_real_gaps: has_real_gaps.parse().unwrap(),
+    });
+    println!("{}", measure(&workload, threads.parse().unwrap()));
 }
 
 /// CPU nanoseconds a token.
-fn measure(side: Side, tokens: u64, threads: usize) -> f64 {
-    let Workload { batch, scrape } = side.set_up(tokens);
-    let run = |length: Duration| {
+fn measure(Workload { run, scrape }: &Workload, threads: usize) -> f64 {
+    let run_for = |length: Duration| {
         let start = Instant::now();
         let (mut tokens, mut untimed) = (0, Duration::ZERO);
         while start.elapsed() < length {
-            let done = batch();
+            let done = run();
             tokens += done.tokens;
             untimed += done.untimed;
         }
         (tokens, untimed)
     };
-    run(RUN / 10);
+    run_for(RUN / 50);
     scrape();
 
     let start = ProcessTime::now();
     let done: Vec<_> = thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| run(RUN))).collect();
-        workers
-            .into_iter()
-            .map(|worker| worker.join().unwrap())
-            .collect()
+        let workers = Vec::from_iter((0..threads).map(|_| scope.spawn(|| run_for(RUN))));
+        let joined = workers.into_iter().map(|worker| worker.join().unwrap());
+        joined.collect()
     });
     scrape();
     let untimed: Duration = done.iter().map(|(_, untimed)| *untimed).sum();
-    let tokens: u64 = done.iter().map(|(tokens, _)| tokens).sum();
+    let tokens: usize = done.iter().map(|(tokens, _)| tokens).sum();
     (start.elapsed() - untimed).as_nanos() as f64 / tokens as f64
 }
 
-fn measure_apart(side: usize, tokens: u64, threads: usize) -> f64 {
+fn measure_apart(key: &str, (shape, threads): Column) -> f64 {
     let output = Command::new(env::current_exe().unwrap())
-        .args([
-            "--side".to_owned(),
-            side.to_string(),
-            tokens.to_string(),
-            threads.to_string(),
-        ])
+        .args([key, &shape.tokens.to_string()])
+        .args([shape.has_real_gaps.to_string(), threads.to_string()])
         .output()
         .unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    String::from_utf8(output.stdout)
-        .unwrap()
-        .trim()
-        .parse()
-        .unwrap()
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{errors}");
+    let printed = String::from_utf8(output.stdout).unwrap();
+    printed.trim().parse().unwrap()
 }
 
 fn compare() {
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    let columns: Vec<_> = [1, cores]
-        .into_iter()
-        .flat_map(|t| LENGTHS.map(|n| (n, t)))
-        .collect();
-    let mut samples = HashMap::<_, Vec<f64>>::new();
-    for round in 1..=ROUNDS {
+    let column = |tokens, has_real_gaps, threads| {
+        (
+            Shape {
+                tokens,
+                has_real_gaps,
+            },
+            threads,
+        )
+    };
+    let usual = column(220, true, 1);
+    let (shortest, on_all_cores) = (column(1, false, 1), column(220, true, cores));
+    let columns = [
+        usual,
+        column(220, false, 1),
+        shortest,
+        column(10_000, true, 1),
+        on_all_cores,
+    ];
+
+    let rounds = Vec::from_iter((1..=ROUNDS).map(|round| {
         eprintln!("round {round} of {ROUNDS}");
-        for &(tokens, threads) in &columns {
-            for (index, side) in Side::ALL.into_iter().enumerate() {
-                let sample = measure_apart(index, tokens, threads);
-                samples
-                    .entry((side, tokens, threads))
-                    .or_default()
-                    .push(sample);
-            }
-        }
-    }
-    samples
-        .values_mut()
-        .for_each(|rounds| rounds.sort_by(f64::total_cmp));
-    let cost = |side, tokens, threads| samples[&(side, tokens, threads)][ROUNDS / 2];
-    let row = |name: &str, cell: &dyn Fn(u64, usize) -> String| {
-        let cells = columns
+        let runs = columns
             .iter()
-            .map(|&(tokens, threads)| format!("{:>11}", cell(tokens, threads)));
-        println!("{name:<62}{}", cells.collect::<String>());
+            .flat_map(|&column| SIDES.map(|(key, ..)| (key, column)));
+        HashMap::from_iter(runs.map(|(key, column)| ((key, column), measure_apart(key, column))))
+    }));
+    let median = |figure: &dyn Fn(&HashMap<(&str, Column), f64>) -> f64| {
+        let mut figures = Vec::from_iter(rounds.iter().map(figure));
+        figures.sort_by(f64::total_cmp);
+        figures[ROUNDS / 2]
+    };
+    let row = |name: &str, cell: &dyn Fn(Column) -> String| {
+        let cells = columns.map(|column| format!("{:>9}", cell(column)));
+        println!("{name:<68}{}", cells.concat());
     };
 
-    row("threads", &|_, threads| threads.to_string());
-    row("tokens a request", &|tokens, _| tokens.to_string());
+    row("tokens a request", &|(shape, _)| shape.tokens.to_string());
+    row("gaps", &|(shape, _)| {
+        if shape.has_real_gaps { "real" } else { "zero" }.into()
+    });
+    row("threads", &|(_, threads)| threads.to_string());
     println!("\nCPU ns a token");
-    for side in Side::ALL {
-        row(side.name(), &|tokens, threads| {
-            format!("{:.1}", cost(side, tokens, threads))
+    for (key, description, _) in SIDES {
+        row(&format!("{key:<12}{description}"), &|column| {
+            format!("{:.1}", median(&|cost| cost[&(key, column)]))
         });
     }
-    println!("\nRatios (the target is for 220 tokens)");
-    for (name, ours, theirs) in [
-        (
-            "token path / raw clock read (<= 1.3)",
-            Side::TokenPath,
-            Side::RawClock,
-        ),
-        (
-            "install / request-local prometheus (<= 0.6)",
-            Side::Install,
-            Side::LocalPrometheus,
-        ),
-        (
-            "stock exporter / cached metrics handle (<= 1.0)",
-            Side::StockExporter,
-            Side::CachedMetrics,
-        ),
-        (
-            "install / cached prometheus",
-            Side::Install,
-            Side::CachedPrometheus,
-        ),
-        (
-            "install / OpenTelemetry SDK",
-            Side::Install,
-            Side::OpenTelemetry,
-        ),
-        ("install / metrics macro", Side::Install, Side::MetricsMacro),
-    ] {
-        row(name, &|n, t| {
-            format!("{:.2}", cost(ours, n, t) / cost(theirs, n, t))
+    println!("\nRatios");
+    for (ours, theirs) in RATIOS {
+        row(&format!("{ours} / {theirs}"), &|column| {
+            format!(
+                "{:.2}",
+                median(&|cost| cost[&(ours, column)] / cost[&(theirs, column)])
+            )
         });
     }
-    let install = |tokens, threads| cost(Side::Install, tokens, threads);
-    row(
-        "install, all cores / one core (<= 1.15)",
-        &|tokens, threads| format!("{:.2}", install(tokens, threads) / install(tokens, 1)),
+
+    let cores = median(&|cost| cost[&("install", on_all_cores)] / cost[&("install", usual)]);
+    let added = |key, column| median(&|cost| cost[&(key, column)] - cost[&("install", column)]);
+    println!("\nAll cores / one core: {cores:.2}");
+    println!(
+        "Two labels add {:.0} ns to a request",
+        added("labels", shortest)
     );
-    let reads = install(1, 1) / cost(Side::RawClock, 10_000, 1);
-    println!("\nStart and settle a one-token request: {reads:.0} raw clock reads (<= 100)");
-    let labels = cost(Side::Labelled, 1, 1) - install(1, 1);
-    println!("Two labels add {labels:.0} ns to a request (<= 150)");
-    let reader = cost(Side::WithReader, 220, 1) - install(220, 1);
-    println!("`reader_wait` adds {reader:.1} ns to a token (<= 2)");
+    println!(
+        "`reader_wait` adds {:.1} ns to a token",
+        added("reader", usual)
+    );
 }

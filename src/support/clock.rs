@@ -13,6 +13,8 @@ use std::time::{Duration, Instant, SystemTime};
 pub struct Clock {
     source: Source,
     scale: Scale,
+    /// Equal for two clocks only if their readings can be compared.
+    id: u64,
 }
 
 #[derive(Clone)]
@@ -32,6 +34,9 @@ struct Function {
 
 /// Where every clock's readings begin, high enough to leave room for instants before it.
 const ORIGIN: u64 = 1 << 62;
+
+/// There is one counter, so every clock that reads it has this id.
+const COUNTER_ID: u64 = 0;
 
 impl Function {
     fn wall(&self, at: Tick) -> Option<SystemTime> {
@@ -58,10 +63,7 @@ impl Clock {
                 + Duration::from_millis(unix_millis(SystemTime::now())),
             now: Box::new(now),
         };
-        Self {
-            source: Source::Function(Arc::new(function)),
-            scale: Scale::NANOSECONDS,
-        }
+        Self::of_instants(Source::Function(Arc::new(function)))
     }
 
     /// The system's monotonic clock, [`Instant::now`], for a machine where you do not trust the
@@ -70,9 +72,15 @@ impl Clock {
     /// It is slower to read than the counter. Unlike with [`from_fn`](Self::from_fn), the monitor
     /// still runs its own upkeep.
     pub fn monotonic() -> Self {
+        Self::of_instants(Source::Monotonic(Instant::now()))
+    }
+
+    fn of_instants(source: Source) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(COUNTER_ID + 1);
         Self {
-            source: Source::Monotonic(Instant::now()),
+            source,
             scale: Scale::NANOSECONDS,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
         }
     }
 
@@ -98,6 +106,20 @@ impl Clock {
         let after = nanos(now.saturating_duration_since(origin));
         let before = nanos(origin.saturating_duration_since(now));
         Tick(ORIGIN.saturating_add(after).saturating_sub(before))
+    }
+
+    #[inline]
+    pub(crate) fn moment(&self) -> Moment {
+        Moment {
+            tick: self.now(),
+            clock: self.id,
+        }
+    }
+
+    /// `None` for a moment of another clock.
+    #[inline]
+    pub(crate) fn tick_of(&self, moment: Moment) -> Option<Tick> {
+        (moment.clock == self.id).then_some(moment.tick)
     }
 
     #[inline]
@@ -146,8 +168,11 @@ impl Default for Clock {
         }
         let clock = quanta::Clock::new();
         let scale = Scale::new(clock.delta_as_nanos(0, 1 << Scale::SAMPLE_BITS));
-        let source = Source::Counter(clock);
-        Self { source, scale }
+        Self {
+            source: Source::Counter(clock),
+            scale,
+            id: COUNTER_ID,
+        }
     }
 }
 
@@ -217,6 +242,16 @@ impl From<ManualClock> for Clock {
     fn from(clock: ManualClock) -> Self {
         Self::from_fn(move || clock.now())
     }
+}
+
+/// One reading of a monitor's clock, to give to many trackers.
+///
+/// It comes from [`Monitor::now`](crate::Monitor::now), and goes to
+/// [`Tracker::tokens_at`](crate::Tracker::tokens_at).
+#[derive(Debug, Clone, Copy)]
+pub struct Moment {
+    pub(crate) tick: Tick,
+    clock: u64,
 }
 
 /// A raw clock reading, which means something only beside another of the same clock.

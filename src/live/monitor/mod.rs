@@ -31,7 +31,7 @@ pub(crate) use shared::{Shared, Warning};
 use crate::collect::Metrics;
 use crate::model::snapshot::{OpenRequest, Snapshot};
 use crate::support::lock::lock;
-use crate::{Config, Error, Record, Settled, Tracker};
+use crate::{Config, Error, Moment, Record, Settled, Tracker};
 
 /// Judges a service's requests against its SLOs, and exports the figures.
 ///
@@ -94,6 +94,33 @@ impl Monitor {
     /// Opens a request that arrived earlier. An `arrival` in the future means now.
     pub fn start_at(&self, arrival: Instant) -> Tracker {
         Tracker::start(self.0.shards.local(), self.shared().clock.age_of(arrival))
+    }
+
+    /// Reads the clock once, for a step of an engine that gives many requests a token.
+    ///
+    /// Reading the clock is most of what a token costs. Call this when the step has ended, and pass
+    /// the result to [`Tracker::tokens_at`] for each request in the batch.
+    ///
+    /// ```
+    /// use goodput::{Monitor, Outcome, Preset, Slo};
+    ///
+    /// let monitor = Monitor::new(Slo::preset(Preset::Chat).build()?)?;
+    /// let mut batch = [monitor.start(), monitor.start()];
+    /// for _step in 0..3 {
+    ///     // The forward pass goes here.
+    ///     let now = monitor.now();
+    ///     for tracker in &mut batch {
+    ///         tracker.tokens_at(now, 1);
+    ///     }
+    /// }
+    /// for tracker in batch {
+    ///     assert_eq!(tracker.finish(Outcome::Completed).record().output_tokens, Some(3));
+    /// }
+    /// # Ok::<(), goodput::Error>(())
+    /// ```
+    #[inline]
+    pub fn now(&self) -> Moment {
+        self.shared().clock.moment()
     }
 
     /// Every figure as of now, the misses of open requests included.
@@ -221,10 +248,12 @@ impl Monitor {
         lock(totals).recent(value, || self.shared().age_now())
     }
 
+    #[inline]
     pub(crate) fn shards(&self) -> &Arc<Shards> {
         &self.0.shards
     }
 
+    #[inline]
     pub(crate) fn shared(&self) -> &Shared {
         self.shards().shared()
     }

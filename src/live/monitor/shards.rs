@@ -49,6 +49,7 @@ impl Shards {
         }
     }
 
+    #[inline]
     pub(crate) fn shared(&self) -> &Shared {
         &self.shared
     }

@@ -10,7 +10,7 @@ use crate::model::content::Content;
 use crate::series::Sighting;
 use crate::support::clock::Tick;
 use crate::timeline::Timeline;
-use crate::{Finish, Outcome, Record, Settled};
+use crate::{Finish, Moment, Outcome, Record, Settled};
 
 /// Times one request, from [`Monitor::start`](crate::Monitor::start) to its end.
 ///
@@ -66,7 +66,18 @@ impl Tracker {
     /// Notes one chunk of the answer, now, that holds `count` tokens. With none it is not a chunk.
     #[inline]
     pub fn tokens(&mut self, count: u64) {
-        self.tokens_at(self.now(), count);
+        self.chunk_at(self.now(), count, Content::Text);
+    }
+
+    /// As [`tokens`](Self::tokens), at a moment that a whole batch shares. See
+    /// [`Monitor::now`](crate::Monitor::now).
+    ///
+    /// The tracker reads the clock itself if the moment cannot be this chunk's: if it is before the
+    /// request's arrival or its last chunk, is from another clock, or follows a
+    /// [pause](RequestHandle::pause).
+    #[inline]
+    pub fn tokens_at(&mut self, moment: Moment, count: u64) {
+        self.chunk_at(self.tick_of(moment), count, Content::Text);
     }
 
     /// Notes one chunk of reasoning, now, that holds `count` tokens.
@@ -75,6 +86,12 @@ impl Tracker {
     /// wait for the answer.
     pub fn reasoning(&mut self, count: u64) {
         self.chunk_at(self.now(), count, Content::Reasoning);
+    }
+
+    /// As [`reasoning`](Self::reasoning), at a moment that a whole batch shares. The moment is
+    /// taken as [`tokens_at`](Self::tokens_at) takes it.
+    pub fn reasoning_at(&mut self, moment: Moment, count: u64) {
+        self.chunk_at(self.tick_of(moment), count, Content::Reasoning);
     }
 
     /// Sets the outcome that the request gets if this tracker is dropped before the answer is whole.
@@ -158,8 +175,13 @@ impl Tracker {
     }
 
     #[inline]
-    pub(crate) fn tokens_at(&mut self, now: Tick, count: u64) {
-        self.chunk_at(now, count, Content::Text);
+    fn tick_of(&self, moment: Moment) -> Tick {
+        let request = &*self.handle.0;
+        // A pause may have run on after the moment, and would then be taken out of the wrong gap.
+        let is_usable =
+            |&tick: &Tick| tick >= self.timeline.last() && !request.handoff.needs_lock();
+        let tick = request.shared().clock.tick_of(moment).filter(is_usable);
+        tick.unwrap_or_else(|| self.now())
     }
 
     #[inline]
