@@ -86,11 +86,20 @@ pub(crate) fn push<V>(
     labels: &[(&str, &str)],
     value: V,
 ) {
-    let owned = |&(name, value): &(&str, &str)| (name.to_owned(), value.to_owned());
-    let labels = labels.iter().map(owned).collect();
+    let labels = owned(labels);
     let family = families.entry(name.to_owned()).or_insert_with(|| Family {
         help: help.to_owned(),
         series: Vec::new(),
     });
     family.series.push(Series { labels, value });
+}
+
+pub(crate) fn owned(labels: &[(&str, &str)]) -> Vec<(String, String)> {
+    let pair = |&(name, value): &(&str, &str)| (name.to_owned(), value.to_owned());
+    labels.iter().map(pair).collect()
+}
+
+pub(crate) fn borrowed(labels: &[(String, String)]) -> Vec<(&str, &str)> {
+    let pairs = labels.iter();
+    pairs.map(|(name, value)| (&**name, &**value)).collect()
 }

@@ -1,4 +1,8 @@
 //! The one seam to the `metrics` facade, each of whose versions has a global recorder of its own.
+//!
+//! A series keeps its key, and asks the recorder for a handle each time, as the facade's macros do.
+//! A handle that was kept would be dead for good if it predated the recorder, or once an exporter's
+//! idle timeout had dropped its series.
 
 use crate::series::Sink;
 
@@ -7,33 +11,77 @@ macro_rules! version {
     ($module:ident, $feature:literal, $metrics:ident) => {
         #[cfg(feature = $feature)]
         mod $module {
-            use std::sync::Arc;
+            use std::sync::{Arc, Mutex};
 
-            use $metrics::{Counter, Histogram, Key, Label, Level, Metadata, Unit, with_recorder};
+            use $metrics::{Histogram, Key, KeyName, Label, Level, Metadata, Unit, with_recorder};
 
-            use crate::series::{CounterHandle, Family, HistogramFamily, HistogramHandle, Pairs};
+            use crate::series::{Family, HistogramFamily, Ladder, Pairs};
+            use crate::series::{SinkCounter, SinkGauge, SinkHistogram};
+            use crate::support::lock::lock;
 
             const METADATA: Metadata<'static> = Metadata::new("goodput", Level::INFO, None);
 
-            fn key(family: &Family, labels: &Pairs<'_>) -> Key {
-                // The Prometheus exporter takes a backslash as an escape, so that two values could
-                // become one series. A doubled one it renders as the backslash that was meant.
-                let label = |&(name, value): &(&str, &str)| {
-                    Label::new(name.to_owned(), value.replace('\\', r"\\"))
-                };
-                let labels: Vec<_> = labels.iter().map(label).collect();
-                Key::from_parts(family.name.clone(), labels)
+            #[derive(Default)]
+            pub(super) struct Facade {
+                /// Every metric that has a series.
+                metrics: Mutex<Vec<Metric>>,
             }
 
-            fn unit(family: &Family) -> Option<Unit> {
-                Some(if family.is_time {
-                    Unit::Seconds
-                } else {
-                    Unit::Count
-                })
+            struct Metric {
+                kind: Kind,
+                name: KeyName,
+                unit: Unit,
+                help: &'static str,
             }
 
-            pub(super) struct Facade;
+            enum Kind {
+                Counter,
+                Gauge,
+                Histogram,
+            }
+
+            impl Metric {
+                fn describe(&self) {
+                    let (name, unit, help) = (self.name.clone(), Some(self.unit), self.help.into());
+                    with_recorder(|recorder| match self.kind {
+                        Kind::Counter => recorder.describe_counter(name, unit, help),
+                        Kind::Gauge => recorder.describe_gauge(name, unit, help),
+                        Kind::Histogram => recorder.describe_histogram(name, unit, help),
+                    });
+                }
+            }
+
+            impl Facade {
+                fn key(&self, kind: Kind, family: &Family, labels: &Pairs<'_>) -> Key {
+                    let mut metrics = lock(&self.metrics);
+                    let known = metrics
+                        .iter()
+                        .find(|known| known.name.as_str() == family.name);
+                    let name = known.map(|known| known.name.clone()).unwrap_or_else(|| {
+                        let name = KeyName::from(Arc::<str>::from(&*family.name));
+                        let metric = Metric {
+                            kind,
+                            name: name.clone(),
+                            unit: if family.is_time {
+                                Unit::Seconds
+                            } else {
+                                Unit::Count
+                            },
+                            help: family.help,
+                        };
+                        metric.describe();
+                        metrics.push(metric);
+                        name
+                    });
+                    // The Prometheus exporter takes a backslash as an escape, so that two values could
+                    // become one series. A doubled one it renders as the backslash that was meant.
+                    let label = |&(name, value): &(&str, &str)| {
+                        let value = value.replace('\\', r"\\");
+                        Label::new(Arc::<str>::from(name), Arc::<str>::from(value))
+                    };
+                    Key::from_parts(name, Vec::from_iter(labels.iter().map(label)))
+                }
+            }
 
             impl super::Sink for Facade {
                 #[cfg(feature = "prometheus")]
@@ -46,48 +94,55 @@ macro_rules! version {
                     with_recorder(|recorder| std::ptr::from_ref(recorder).addr())
                 }
 
-                fn counter(&self, family: &Family, labels: &Pairs<'_>) -> Arc<dyn CounterHandle> {
-                    with_recorder(|recorder| {
-                        let name = family.name.clone().into();
-                        recorder.describe_counter(name, unit(family), family.help.into());
-                        Arc::new(recorder.register_counter(&key(family, labels), &METADATA))
-                    })
+                fn describe_all(&self) {
+                    lock(&self.metrics).iter().for_each(Metric::describe);
+                }
+
+                fn counter(&self, family: &Family, labels: &Pairs<'_>) -> Arc<dyn SinkCounter> {
+                    Arc::new(self.key(Kind::Counter, family, labels))
                 }
 
                 fn histogram(
                     &self,
-                    HistogramFamily { family, .. }: &HistogramFamily,
+                    of: &HistogramFamily,
                     labels: &Pairs<'_>,
-                ) -> Arc<dyn HistogramHandle> {
-                    with_recorder(|recorder| {
-                        let name = family.name.clone().into();
-                        recorder.describe_histogram(name, unit(family), family.help.into());
-                        Arc::new(recorder.register_histogram(&key(family, labels), &METADATA))
-                    })
+                ) -> Arc<dyn SinkHistogram> {
+                    Arc::new(self.key(Kind::Histogram, &of.family, labels))
                 }
 
-                /// Through a fresh handle, which no idle timeout can have killed.
-                fn set_gauge(&self, family: &Family, labels: &Pairs<'_>, value: f64) {
-                    with_recorder(|recorder| {
-                        let name = family.name.clone().into();
-                        recorder.describe_gauge(name, unit(family), family.help.into());
-                        let gauge = recorder.register_gauge(&key(family, labels), &METADATA);
-                        gauge.set(value);
-                    });
+                fn gauge(&self, family: &Family, labels: &Pairs<'_>) -> Box<dyn SinkGauge> {
+                    Box::new(self.key(Kind::Gauge, family, labels))
                 }
             }
 
-            impl CounterHandle for Counter {
+            impl SinkCounter for Key {
                 fn add(&self, count: u64) {
-                    self.increment(count);
+                    with_recorder(|recorder| recorder.register_counter(self, &METADATA))
+                        .increment(count);
                 }
             }
 
-            impl HistogramHandle for Histogram {
-                #[inline]
-                fn record(&self, value: f64) {
-                    Histogram::record(self, value);
+            impl SinkGauge for Key {
+                fn set(&self, level: f64) {
+                    with_recorder(|recorder| recorder.register_gauge(self, &METADATA)).set(level);
                 }
+            }
+
+            impl SinkHistogram for Key {
+                fn record(&self, value: f64) {
+                    histogram(self).record(value);
+                }
+
+                fn record_all(&self, values: &[u32], ladder: &Ladder) {
+                    let histogram = histogram(self);
+                    for &value in values {
+                        histogram.record(ladder.exported(value.into()));
+                    }
+                }
+            }
+
+            fn histogram(key: &Key) -> Histogram {
+                with_recorder(|recorder| recorder.register_histogram(key, &METADATA))
             }
         }
     };
@@ -101,10 +156,10 @@ version!(v0_25, "metrics-0_25", metrics_0_25);
 pub(crate) fn sinks() -> Vec<Box<dyn Sink>> {
     vec![
         #[cfg(feature = "metrics-0_23")]
-        Box::new(v0_23::Facade),
+        Box::<v0_23::Facade>::default(),
         #[cfg(feature = "metrics-0_24")]
-        Box::new(v0_24::Facade),
+        Box::<v0_24::Facade>::default(),
         #[cfg(feature = "metrics-0_25")]
-        Box::new(v0_25::Facade),
+        Box::<v0_25::Facade>::default(),
     ]
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use opentelemetry_0_33::KeyValue;
 use opentelemetry_0_33::metrics::{Counter, Gauge, Histogram, Meter};
 
-use crate::series::{CounterHandle, Family, HistogramFamily, HistogramHandle, Pairs, Sink};
+use crate::series::{Family, HistogramFamily, Pairs, Sink, SinkCounter, SinkGauge, SinkHistogram};
 use crate::support::lock::lock;
 
 pub(crate) struct OpenTelemetry {
@@ -53,7 +53,7 @@ impl OpenTelemetry {
 }
 
 impl Sink for OpenTelemetry {
-    fn counter(&self, family: &Family, labels: &Pairs<'_>) -> Arc<dyn CounterHandle> {
+    fn counter(&self, family: &Family, labels: &Pairs<'_>) -> Arc<dyn SinkCounter> {
         Arc::new(bind(&self.counters, family, labels, |name| {
             self.meter
                 .u64_counter(name)
@@ -62,7 +62,7 @@ impl Sink for OpenTelemetry {
         }))
     }
 
-    fn histogram(&self, of: &HistogramFamily, labels: &Pairs<'_>) -> Arc<dyn HistogramHandle> {
+    fn histogram(&self, of: &HistogramFamily, labels: &Pairs<'_>) -> Arc<dyn SinkHistogram> {
         Arc::new(bind(&self.histograms, &of.family, labels, |name| {
             (self.meter.f64_histogram(name))
                 .with_description(of.family.help)
@@ -72,22 +72,27 @@ impl Sink for OpenTelemetry {
         }))
     }
 
-    fn set_gauge(&self, family: &Family, labels: &Pairs<'_>, value: f64) {
-        let Bound(gauge, attributes) = bind(&self.gauges, family, labels, |name| {
+    fn gauge(&self, family: &Family, labels: &Pairs<'_>) -> Box<dyn SinkGauge> {
+        Box::new(bind(&self.gauges, family, labels, |name| {
             let gauge = self.meter.f64_gauge(name).with_description(family.help);
             gauge.with_unit(unit(family)).build()
-        });
-        gauge.record(value, &attributes);
+        }))
     }
 }
 
-impl CounterHandle for Bound<Counter<u64>> {
+impl SinkGauge for Bound<Gauge<f64>> {
+    fn set(&self, level: f64) {
+        self.0.record(level, &self.1);
+    }
+}
+
+impl SinkCounter for Bound<Counter<u64>> {
     fn add(&self, count: u64) {
         self.0.add(count, &self.1);
     }
 }
 
-impl HistogramHandle for Bound<Histogram<f64>> {
+impl SinkHistogram for Bound<Histogram<f64>> {
     fn record(&self, value: f64) {
         self.0.record(value, &self.1);
     }

@@ -1,11 +1,13 @@
 //! The label sets in use, each interned once, and the bounds on making more.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::counters::ClassCounters;
+use super::feed::SinkSeries;
 use super::histograms;
 use super::values::{OTHER, Sighting, UNKNOWN, Values};
+use crate::collect::borrowed;
 use crate::metric::label;
 use crate::support::error::{Error, Kind};
 use crate::{Config, Label};
@@ -28,7 +30,6 @@ impl SetId {
 }
 
 /// A class, a model and the values of the service's own labels.
-#[derive(Debug)]
 pub(crate) struct LabelSet {
     pub(super) id: SetId,
     pub(super) class: usize,
@@ -37,6 +38,8 @@ pub(crate) struct LabelSet {
     pub(super) histograms: SetId,
     /// False for a set that is only another's `histograms`.
     pub(super) has_counters: bool,
+    /// By sink.
+    pub(super) sink_series: Mutex<Vec<SinkSeries>>,
 }
 
 impl LabelSet {
@@ -46,8 +49,7 @@ impl LabelSet {
     }
 
     pub(super) fn pairs(&self) -> Vec<(&str, &str)> {
-        let pairs = self.pairs.iter();
-        pairs.map(|(name, value)| (&**name, &**value)).collect()
+        borrowed(&self.pairs)
     }
 }
 
@@ -214,6 +216,7 @@ impl Catalog {
                 pairs: pairs.clone(),
                 histograms: histograms.unwrap_or(id),
                 has_counters,
+                sink_series: Mutex::default(),
             }));
             id
         })

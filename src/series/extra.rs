@@ -1,14 +1,14 @@
 //! Series that `goodput-tail` keeps in a monitor's store, so that every export has them.
 
-use std::sync::Arc;
+use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use super::family::{Family, Pairs};
-use super::{Gauges, Store};
-use crate::collect::{self, Metrics};
+use super::{SinkCounter, Store};
+use crate::collect::{self, Metrics, borrowed, owned};
 use crate::support::lock::lock;
 
-#[derive(Debug)]
 pub(super) struct Extra {
     family: Family,
     labels: Vec<(String, String)>,
@@ -16,12 +16,19 @@ pub(super) struct Extra {
     value: AtomicU64,
     /// How much of a count the sinks have. `None` for a gauge.
     pushed: Option<AtomicU64>,
+    /// A count's series, by sink.
+    sink_series: OnceLock<Vec<Arc<dyn SinkCounter>>>,
 }
 
 impl Extra {
     fn pairs(&self) -> Vec<(&str, &str)> {
-        let labels = self.labels.iter();
-        labels.map(|(name, value)| (&**name, &**value)).collect()
+        borrowed(&self.labels)
+    }
+}
+
+impl fmt::Debug for Extra {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.family.name, self.labels)
     }
 }
 
@@ -62,26 +69,27 @@ impl Store {
         let is_same =
             |known: &&Arc<Extra>| known.family.name == family.name && known.pairs() == labels;
         extras.iter().find(is_same).cloned().unwrap_or_else(|| {
-            let owned = |&(name, value): &(&str, &str)| (name.to_owned(), value.to_owned());
             let extra = Arc::new(Extra {
                 family,
-                labels: labels.iter().map(owned).collect(),
+                labels: owned(labels),
                 value: AtomicU64::new(0),
                 pushed,
+                sink_series: OnceLock::new(),
             });
             extras.push(Arc::clone(&extra));
             extra
         })
     }
 
-    pub(super) fn add_extra_gauges(&self, gauges: &mut Gauges) {
-        for extra in lock(&self.extras)
-            .iter()
-            .filter(|extra| extra.pushed.is_none())
-        {
+    pub(super) fn for_each_extra_gauge(
+        &self,
+        see: &mut impl FnMut(&Family, &Pairs<'_>, Option<f64>),
+    ) {
+        let extras = lock(&self.extras).clone();
+        for extra in extras.iter().filter(|extra| extra.pushed.is_none()) {
             let level = f64::from_bits(extra.value.load(Relaxed));
-            gauges.set(
-                extra.family.clone(),
+            see(
+                &extra.family,
                 &extra.pairs(),
                 level.is_finite().then_some(level),
             );
@@ -111,8 +119,14 @@ impl Store {
             };
             let count = extra.value.load(Relaxed);
             let more = count.saturating_sub(pushed.swap(count, Relaxed));
-            for sink in self.sinks.iter().filter(|sink| sink.takes_counts()) {
-                sink.counter(&extra.family, &extra.pairs()).add(more);
+            let series = extra.sink_series.get_or_init(|| {
+                let sinks = self.sinks.iter();
+                Vec::from_iter(sinks.map(|sink| sink.counter(&extra.family, &extra.pairs())))
+            });
+            for (sink, counter) in self.sinks.iter().zip(series) {
+                if sink.takes_counts() {
+                    counter.add(more);
+                }
             }
         }
     }

@@ -8,11 +8,12 @@ mod catalog;
 mod counters;
 mod extra;
 mod family;
+mod feed;
 mod gauges;
 mod gen_ai;
 mod histograms;
 mod ladder;
-mod renewal;
+mod push;
 mod sink;
 mod store;
 mod values;
@@ -27,13 +28,15 @@ pub use extra::{Counter, Gauge};
     reason = "only sinks name these, and each is a feature"
 )]
 pub(crate) use family::{Family, HistogramFamily, Pairs};
-pub(crate) use gauges::Gauges;
 pub(crate) use gen_ai::GenAi;
+#[allow(unused_imports, reason = "only sinks name this, and each is a feature")]
+pub(crate) use ladder::Ladder;
+pub(crate) use push::{Pushed, Renewal};
 #[allow(
     unused_imports,
     reason = "only sinks name these, and each is a feature"
 )]
-pub(crate) use sink::{CounterHandle, HistogramHandle, Sink};
+pub(crate) use sink::{Sink, SinkCounter, SinkGauge, SinkHistogram};
 pub(crate) use store::Store;
 pub(crate) use values::Sighting;
 pub(crate) use writer::Writer;

@@ -1,35 +1,37 @@
-//! Metrics libraries that take only samples, and the handles that a store keeps of them.
+//! Metrics libraries that take only samples, and their side of each series.
 
 use std::sync::Arc;
 
-use super::counters::CounterName;
 use super::family::{Family, HistogramFamily, Pairs};
-use super::grown;
 use super::ladder::Ladder;
 
+/// Makes series. Each is made once, and must go on working whatever its library forgets.
 pub(crate) trait Sink: Send + Sync {
     /// False while it reads the counters and histograms from the store instead.
     fn takes_counts(&self) -> bool {
         true
     }
 
-    /// Tells apart the recorders that different threads, or different times, may have.
+    /// Changes when another recorder takes over, which knows nothing of the series so far.
     fn recorder(&self) -> usize {
         0
     }
 
-    fn counter(&self, family: &Family, labels: &Pairs<'_>) -> Arc<dyn CounterHandle>;
+    /// Tells the recorder again what each metric means.
+    fn describe_all(&self) {}
 
-    fn histogram(&self, of: &HistogramFamily, labels: &Pairs<'_>) -> Arc<dyn HistogramHandle>;
+    fn counter(&self, family: &Family, labels: &Pairs<'_>) -> Arc<dyn SinkCounter>;
 
-    fn set_gauge(&self, family: &Family, labels: &Pairs<'_>, value: f64);
+    fn histogram(&self, of: &HistogramFamily, labels: &Pairs<'_>) -> Arc<dyn SinkHistogram>;
+
+    fn gauge(&self, family: &Family, labels: &Pairs<'_>) -> Box<dyn SinkGauge>;
 }
 
-pub(crate) trait CounterHandle: Send + Sync {
+pub(crate) trait SinkCounter: Send + Sync {
     fn add(&self, count: u64);
 }
 
-pub(crate) trait HistogramHandle: Send + Sync {
+pub(crate) trait SinkHistogram: Send + Sync {
     fn record(&self, value: f64);
 
     /// Here so that a request's gaps cost one dynamic call, and not one each.
@@ -40,35 +42,6 @@ pub(crate) trait HistogramHandle: Send + Sync {
     }
 }
 
-/// One sink's handles for one label set, each at the place that its series has in the store.
-#[derive(Clone, Default)]
-pub(super) struct Handles {
-    pub(super) recorder: usize,
-    counters: Vec<Option<Arc<dyn CounterHandle>>>,
-    pub(super) histograms: Vec<Option<Arc<dyn HistogramHandle>>>,
-}
-
-impl Handles {
-    /// Registers the standing counters together, so that all exist at zero.
-    #[cold]
-    pub(super) fn register(sink: &dyn Sink, names: &[CounterName], set: &Pairs<'_>) -> Self {
-        let standing = |name: &CounterName| {
-            let counter = name
-                .is_standing
-                .then(|| sink.counter(&name.family, &name.labels(set)))?;
-            // Registering alone does not hold off an exporter's idle timeout.
-            counter.add(0);
-            Some(counter)
-        };
-        Self {
-            recorder: sink.recorder(),
-            counters: names.iter().map(standing).collect(),
-            histograms: Vec::new(),
-        }
-    }
-
-    #[inline]
-    pub(super) fn counter(&mut self, place: usize) -> &mut Option<Arc<dyn CounterHandle>> {
-        grown(&mut self.counters, place)
-    }
+pub(crate) trait SinkGauge: Send + Sync {
+    fn set(&self, level: f64);
 }

@@ -5,27 +5,29 @@ use std::sync::{Arc, Mutex};
 use super::catalog::{Catalog, LabelSet, SetId};
 use super::counters::ClassCounters;
 use super::extra::Extra;
+use super::feed::Feed;
+use super::gauges::GaugeFamilies;
 use super::gen_ai::GenAi;
 use super::histograms::Histograms;
-use super::renewal::Renewal;
-use super::sink::{HistogramHandle, Sink};
+use super::sink::Sink;
 use super::writer::Counts;
 use crate::collect::{self, Metrics};
 use crate::support::lock::lock;
 use crate::{Config, Error};
 
-/// A monitor's series. Its locks are taken in this order: a writer's counts, then the catalog.
+/// A monitor's series. Its locks are taken in this order: a writer's counts, and then the catalog
+/// or a label set's series.
 pub(crate) struct Store {
     pub(super) prefix: String,
     has_log: bool,
     pub(super) histograms: Histograms,
+    pub(super) gauges: GaugeFamilies,
     pub(super) catalog: Mutex<Catalog>,
     /// How many configs the catalog has taken on.
     generation: AtomicU64,
     pub(super) writers: Mutex<Vec<Arc<Mutex<Counts>>>>,
     pub(super) extras: Mutex<Vec<Arc<Extra>>>,
     pub(super) sinks: Vec<Box<dyn Sink>>,
-    pub(super) renewal: Mutex<Renewal>,
 }
 
 impl Store {
@@ -40,12 +42,12 @@ impl Store {
             prefix: config.prefix().to_owned(),
             has_log,
             histograms: Histograms::new(config, gen_ai),
+            gauges: GaugeFamilies::new(config.prefix()),
             catalog: Mutex::default(),
             generation: AtomicU64::new(0),
             writers: Mutex::default(),
             extras: Mutex::default(),
             sinks,
-            renewal: Mutex::default(),
         }
     }
 
@@ -83,16 +85,22 @@ impl Store {
         Some(counters.clone())
     }
 
-    #[cold]
-    pub(super) fn register_histogram(
-        &self,
-        sink: &dyn Sink,
-        set: &LabelSet,
-        place: usize,
-    ) -> Option<Arc<dyn HistogramHandle>> {
-        let stages = lock(&self.catalog).stage_labels.clone();
-        let labels = self.histograms.labels(place, &set.pairs(), &stages);
-        Some(sink.histogram(self.histograms.family(place)?, &labels))
+    /// A label set on each sink that takes counts.
+    #[inline]
+    pub(super) fn feeds<'a>(
+        &'a self,
+        set: &'a LabelSet,
+        counters: &'a ClassCounters,
+    ) -> impl Iterator<Item = Feed<'a>> {
+        let sinks = self.sinks.iter().enumerate();
+        let feed = move |(sink_index, sink): (usize, &'a Box<dyn Sink>)| Feed {
+            store: self,
+            sink: &**sink,
+            sink_index,
+            set,
+            counters,
+        };
+        sinks.map(feed).filter(|feed| feed.sink.takes_counts())
     }
 
     /// The counters and histograms, added up over the writers.

@@ -10,8 +10,8 @@ use rapidhash::fast::RandomState;
 use super::amounts::{Amounts, Ended, Samples};
 use super::catalog::{LabelSet, Names, SetId};
 use super::counters::{ClassCounters, Entry, LOG_DROPPED};
+use super::feed::{Feed, SinkSeries};
 use super::histograms::{GAPS, STAGES};
-use super::sink::{Handles, HistogramHandle, Sink};
 use super::values::Sighting;
 use super::{Store, grown};
 use crate::support::lock::lock;
@@ -48,7 +48,7 @@ pub(super) struct Cells {
     /// Each histogram's buckets and then its sum; empty until it has a sample.
     pub(super) histograms: Vec<Vec<u64>>,
     /// By sink.
-    pub(super) handles: Vec<Option<Handles>>,
+    sink_series: Vec<Option<SinkSeries>>,
 }
 
 impl Writer {
@@ -156,9 +156,10 @@ impl Counting<'_> {
         if !is_fed {
             return;
         }
-        cells.feed(store, counters, |feed| {
-            feed.histogram(GAPS)
-                .inspect(|handle| handle.record_all(gaps, ladder));
+        cells.feed(store, counters, |feed, kept| {
+            if let Some(histogram) = feed.histogram(kept, GAPS) {
+                histogram.record_all(gaps, ladder);
+            }
         });
     }
 
@@ -181,8 +182,8 @@ impl Counting<'_> {
         if !is_fed {
             return;
         }
-        cells.feed(store, counters, |feed| {
-            amounts.for_each(counters, &mut |place, amount| feed.add(place, amount));
+        cells.feed(store, counters, |feed, kept| {
+            amounts.for_each(counters, &mut |place, amount| feed.add(kept, place, amount));
         });
     }
 
@@ -199,12 +200,14 @@ impl Counting<'_> {
         if !is_fed {
             return;
         }
-        cells.feed(store, counters, |feed| {
+        cells.feed(store, counters, |feed, kept| {
             samples.for_each(store, counters, &mut |place, value| {
-                if let Some((of, handle)) =
-                    store.histograms.family(place).zip(feed.histogram(place))
+                if let Some((of, histogram)) = store
+                    .histograms
+                    .family(place)
+                    .zip(feed.histogram(kept, place))
                 {
-                    handle.record(of.ladder.exported(value));
+                    histogram.record(of.ladder.exported(value));
                 }
             });
         });
@@ -247,65 +250,20 @@ impl Cells {
         &mut self,
         store: &Store,
         counters: &ClassCounters,
-        mut give: impl FnMut(&mut Feed<'_>),
+        mut give: impl FnMut(Feed<'_>, &mut SinkSeries),
     ) {
         let Some(set) = &self.set else { return };
-        for (index, sink) in store
-            .sinks
-            .iter()
-            .enumerate()
-            .filter(|(_, sink)| sink.takes_counts())
-        {
+        for feed in store.feeds(set, counters) {
+            let first_use = || {
+                // So that the other counters are at zero beside the first that is not.
+                feed.show_counters();
+                SinkSeries::default()
+            };
+            let kept = grown(&mut self.sink_series, feed.sink_index);
             // A panic in the user's recorder must not reach the stream. The panic hook reports it.
             let _ = catch_unwind(AssertUnwindSafe(|| {
-                let names = if set.has_counters {
-                    &counters.names[..]
-                } else {
-                    &[]
-                };
-                let register = || Handles::register(&**sink, names, &set.pairs());
-                give(&mut Feed {
-                    handles: grown(&mut self.handles, index).get_or_insert_with(register),
-                    sink: &**sink,
-                    store,
-                    counters,
-                    set,
-                });
+                give(feed, kept.get_or_insert_with(first_use));
             }));
         }
-    }
-}
-
-/// One sink's series of one label set, each registered when it is first needed.
-struct Feed<'a> {
-    handles: &'a mut Handles,
-    sink: &'a dyn Sink,
-    store: &'a Store,
-    counters: &'a ClassCounters,
-    set: &'a LabelSet,
-}
-
-impl Feed<'_> {
-    #[inline]
-    fn add(&mut self, place: usize, amount: u64) {
-        if let Some(name) = self.counters.names.get(place).filter(|_| amount > 0) {
-            let register = || {
-                self.sink
-                    .counter(&name.family, &name.labels(&self.set.pairs()))
-            };
-            self.handles
-                .counter(place)
-                .get_or_insert_with(register)
-                .add(amount);
-        }
-    }
-
-    #[inline]
-    fn histogram(&mut self, place: usize) -> Option<&dyn HistogramHandle> {
-        let handle = grown(&mut self.handles.histograms, place);
-        if handle.is_none() {
-            *handle = self.store.register_histogram(self.sink, self.set, place);
-        }
-        handle.as_deref()
     }
 }

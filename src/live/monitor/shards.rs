@@ -13,7 +13,7 @@ use super::shared::contained;
 use super::{Shard, Shared};
 use crate::collect::Metrics;
 use crate::model::snapshot::{OpenRequest, Snapshot};
-use crate::series::Gauges;
+use crate::series::{Pushed, Renewal};
 use crate::support::lock::lock;
 use crate::{Config, Error};
 
@@ -27,9 +27,9 @@ pub(crate) struct Shards {
     home: Arc<Shard>,
     /// A power of two of them, each made when a thread first needs it.
     shards: Box<[OnceLock<Arc<Shard>>]>,
-    /// The gauges as the sinks last got them. It is held through a sweep and the reading of its
-    /// figures, so that no miss is claimed but uncounted, and older figures never overwrite newer.
-    pushed: Mutex<Gauges>,
+    /// It is held through a sweep and the reading of its figures, so that no miss is claimed but
+    /// uncounted, and older figures never overwrite newer.
+    pushed: Mutex<Pushed>,
     is_kept_by_scrapes: AtomicBool,
     log_dropped: AtomicU64,
 }
@@ -65,21 +65,20 @@ impl Shards {
         std::iter::once(&self.home).chain(self.shards.iter().filter_map(OnceLock::get))
     }
 
-    /// Counts the misses that have become certain and sets the gauges, after registering anew with
-    /// a recorder that is new or has forgotten.
+    /// Counts the misses that have become certain, and brings the sinks up to date.
     pub(crate) fn upkeep(&self) {
-        self.swept(|loads, pushed| self.push(loads, pushed, true));
+        self.swept(|loads, pushed| self.push(loads, pushed, Renewal::All));
     }
 
-    /// The upkeep thread's turn, which `renews` only now and then. Says if any request is open.
-    pub(super) fn tick(&self, renews: bool) -> bool {
+    /// The upkeep thread's turn. Says if any request is open.
+    pub(super) fn tick(&self, renewal: Renewal) -> bool {
         self.swept(|loads, pushed| {
             let store = &self.shared.store;
             // `install`'s page asks for its gauges itself, but another sink may not.
             if store.is_counted_by_a_sink()
                 || (store.has_sinks() && !self.is_kept_by_scrapes.load(Ordering::Relaxed))
             {
-                self.push(loads, pushed, renews);
+                self.push(loads, pushed, renewal);
             }
             loads.iter().any(|load| load.in_flight > 0)
         })
@@ -91,14 +90,9 @@ impl Shards {
         self.is_kept_by_scrapes.store(true, Ordering::Relaxed);
     }
 
-    fn push(&self, loads: &[Load], pushed: &mut Gauges, renews: bool) {
-        let store = &self.shared.store;
-        let gauges = store.gauges(&self.figures(loads, false).classes);
-        contained(|| {
-            store.register(renews);
-            store.push_gauges(&gauges, pushed);
-        });
-        *pushed = gauges;
+    fn push(&self, loads: &[Load], pushed: &mut Pushed, renewal: Renewal) {
+        let classes = self.figures(loads, false).classes;
+        contained(|| self.shared.store.push(&classes, renewal, pushed));
     }
 
     pub(super) fn reload(&self, config: Config) -> Result<(), Error> {
@@ -113,14 +107,14 @@ impl Shards {
 
     pub(crate) fn collect(&self) -> Metrics {
         let store = &self.shared.store;
-        let gauges = self.swept(|loads, _| store.gauges(&self.figures(loads, false).classes));
+        let figures = self.swept(|loads, _| self.figures(loads, false));
         let mut metrics = store.collect();
-        gauges.add_to(&mut metrics);
+        store.collect_gauges(&figures.classes, &mut metrics);
         metrics
     }
 
     /// Brings every count up to date, and shows `read` each class's load.
-    fn swept<T>(&self, read: impl FnOnce(&[Load], &mut Gauges) -> T) -> T {
+    fn swept<T>(&self, read: impl FnOnce(&[Load], &mut Pushed) -> T) -> T {
         let (shared, mut sweep) = (&*self.shared, Sweep::default());
         let mut pushed = lock(&self.pushed);
         for (set, records) in shared.listeners.take_dropped() {

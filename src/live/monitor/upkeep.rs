@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::Shards;
 use crate::Error;
+use crate::series::Renewal;
 
 const TICK: Duration = Duration::from_millis(250);
 const TICKS_PER_RENEWAL: usize = 4;
@@ -22,7 +23,12 @@ impl Thread {
         let run = move || {
             for tick in (0..TICKS_PER_RENEWAL).cycle() {
                 let is_dropped = dropped.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout);
-                match (is_dropped, shards.tick(tick == 0)) {
+                let renewal = if tick == 0 {
+                    Renewal::InTurn
+                } else {
+                    Renewal::None
+                };
+                match (is_dropped, shards.tick(renewal)) {
                     (true, false) => break,
                     // With nobody left to send, the wait above no longer waits.
                     (true, true) => thread::sleep(TICK),
