@@ -13,7 +13,13 @@ impl Display for Metrics {
         write_all(f, "gauge", &self.gauges, |f, name, labels, level| {
             writeln!(f, "{name}{{{labels}}} {}", level.unwrap_or(f64::NAN))
         })?;
-        write_all(f, "histogram", &self.histograms, write_histogram)
+        let mut edges = Edges::default();
+        write_all(
+            f,
+            "histogram",
+            &self.histograms,
+            |f, name, labels, histogram| write_histogram(f, name, labels, histogram, &mut edges),
+        )
     }
 }
 
@@ -21,7 +27,7 @@ fn write_all<V>(
     f: &mut Formatter<'_>,
     kind: &str,
     families: &BTreeMap<String, Family<V>>,
-    write_one: impl Fn(&mut Formatter<'_>, &str, &str, &V) -> fmt::Result,
+    mut write_one: impl FnMut(&mut Formatter<'_>, &str, &str, &V) -> fmt::Result,
 ) -> fmt::Result {
     let mut labels = String::new();
     for (name, family) in families {
@@ -40,16 +46,33 @@ fn write_all<V>(
     Ok(())
 }
 
-fn write_histogram(f: &mut Formatter<'_>, name: &str, labels: &str, of: &Histogram) -> fmt::Result {
-    let comma = if labels.is_empty() { "" } else { "," };
-    for (edge, count) in &of.buckets {
-        writeln!(f, "{name}_bucket{{{labels}{comma}le=\"{edge}\"}} {count}")?;
+/// The edges of the last histogram as text. Most of a page is buckets, with the same few edges.
+#[derive(Default)]
+struct Edges(Vec<(f64, String)>);
+
+impl Edges {
+    fn text(&mut self, place: usize, edge: f64) -> &str {
+        if self.0.get(place).is_none_or(|(known, _)| *known != edge) {
+            self.0.truncate(place);
+            self.0.push((edge, edge.to_string()));
+        }
+        self.0.get(place).map_or("", |(_, text)| text)
     }
-    writeln!(
-        f,
-        "{name}_bucket{{{labels}{comma}le=\"+Inf\"}} {}",
-        of.count
-    )?;
+}
+
+fn write_histogram(
+    f: &mut Formatter<'_>,
+    name: &str,
+    labels: &str,
+    of: &Histogram,
+    edges: &mut Edges,
+) -> fmt::Result {
+    let comma = if labels.is_empty() { "" } else { "," };
+    let opening = format!("{name}_bucket{{{labels}{comma}le=\"");
+    for (place, (edge, count)) in of.buckets.iter().enumerate() {
+        writeln!(f, "{opening}{}\"}} {count}", edges.text(place, *edge))?;
+    }
+    writeln!(f, "{opening}+Inf\"}} {}", of.count)?;
     writeln!(f, "{name}_sum{{{labels}}} {}", of.sum)?;
     writeln!(f, "{name}_count{{{labels}}} {}", of.count)
 }

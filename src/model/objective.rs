@@ -180,6 +180,8 @@ impl<T> PerTime<T> {
 pub struct ObjectiveSet(u16);
 
 impl ObjectiveSet {
+    pub(crate) const EMPTY: Self = Self(0);
+
     /// Adds an objective.
     #[inline]
     pub fn insert(&mut self, objective: Objective) {

@@ -2,6 +2,7 @@
 
 use super::Store;
 use super::counters::{ClassCounters, Entry};
+use crate::model::record::Times;
 use crate::{Class, Record};
 
 /// A request as it ends.
@@ -9,6 +10,7 @@ use crate::{Class, Record};
 pub(crate) struct Ended<'a> {
     pub(crate) class: &'a Class,
     pub(crate) record: &'a Record,
+    pub(crate) times: &'a Times,
     pub(crate) entries: &'a [Entry],
     pub(crate) gaps: &'a [u32],
 }
@@ -45,7 +47,7 @@ impl Amounts for (usize, u64) {
     }
 }
 
-impl Samples for &Record {
+impl Samples for Ended<'_> {
     #[inline]
     fn for_each(
         self,
@@ -55,7 +57,7 @@ impl Samples for &Record {
     ) {
         store
             .histograms
-            .for_record(counters.histograms, self, sample);
+            .for_record(counters.histograms, self.record, self.times, sample);
     }
 }
 

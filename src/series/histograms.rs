@@ -5,6 +5,7 @@ use super::gen_ai::{self, GenAi};
 use super::ladder::Ladder;
 use crate::metric::{self, label};
 use crate::model::objective::{TIME_TABLE, TIMES};
+use crate::model::record::Times;
 use crate::support::micros;
 use crate::{Config, Objective, Record};
 
@@ -128,6 +129,7 @@ impl Histograms {
         &self,
         exported: u32,
         record: &Record,
+        times: &Times,
         sample: &mut impl FnMut(usize, u64),
     ) {
         let mut offer = |place: usize, value: Option<u64>| {
@@ -135,8 +137,8 @@ impl Histograms {
                 sample(place, value);
             }
         };
-        for (place, row) in TIME_TABLE.iter().enumerate() {
-            offer(place, record.sample(row.objective).map(micros::round));
+        for place in 0..TIMES {
+            offer(place, times.get(place));
         }
         offer(INPUT_TOKENS, record.input_tokens);
         offer(

@@ -128,7 +128,7 @@ impl Counting<'_> {
         if record.unclassed {
             return;
         }
-        self.sample(set, counters, record);
+        self.sample(set, counters, request);
         if counters.histograms & 1 << STAGES != 0 {
             for (stage, took) in &record.stages {
                 let place = self.stage_place(stage);

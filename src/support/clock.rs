@@ -279,11 +279,17 @@ impl Scale {
     /// The nearest whole microseconds between two readings; zero if the clock stepped back.
     #[inline]
     pub(crate) fn micros(self, from: Tick, to: Tick) -> u64 {
-        let ticks = u128::from(to.0.saturating_sub(from.0));
+        self.wrapping_micros(from, to.max(from))
+    }
+
+    /// The same in fewer steps, but many years if the clock stepped back.
+    #[inline]
+    pub(crate) fn wrapping_micros(self, from: Tick, to: Tick) -> u64 {
+        let ticks = u128::from(to.0.wrapping_sub(from.0));
         ((ticks * u128::from(self.0) + (1 << 63)) >> 64) as u64
     }
 
-    /// The same, before rounding.
+    /// The microseconds between two readings, before rounding.
     pub(crate) fn exact_micros(self, from: Tick, to: Tick) -> f64 {
         to.0.saturating_sub(from.0) as f64 * self.per_tick()
     }

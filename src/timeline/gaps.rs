@@ -7,57 +7,90 @@ use crate::support::rank::nearest_rank;
 
 /// How many gaps are kept exactly.
 const MAX_KEPT: usize = 100_000;
-const FIRST_CAPACITY: usize = 16;
+/// A cache line's worth.
+const MAX_LATEST: usize = 16;
 
 /// Gaps in microseconds. At four bytes each, a buffer that doubles costs at most eight a chunk.
+///
+/// The latest are held in place, because a request's buffer has left the cache by its next token.
 #[derive(Debug, Clone, Default)]
+#[repr(C)]
 pub(super) struct Gaps {
-    kept: Vec<u32>,
+    latest_len: usize,
+    latest: [u32; MAX_LATEST],
+    earlier: Vec<u32>,
     spilled: Option<Box<Sketch>>,
 }
 
 impl Gaps {
-    /// Keeps a gap if that takes no allocation.
+    /// Keeps a gap if there is room for it in place.
     #[inline]
-    pub(super) fn try_push(&mut self, gap: u64) -> bool {
-        let has_room = self.kept.len() != self.kept.capacity();
-        if has_room {
-            self.kept.push(u32::try_from(gap).unwrap_or(u32::MAX));
-        }
-        has_room
+    pub(super) fn try_push(&mut self, gap: u32) -> bool {
+        let Some(place) = self.latest.get_mut(self.latest_len) else {
+            return false;
+        };
+        *place = gap;
+        self.latest_len += 1;
+        true
     }
 
+    #[inline]
+    pub(super) fn push(&mut self, gap: u64) {
+        if self.latest_len == MAX_LATEST {
+            self.stow_latest();
+        }
+        self.try_push(u32::try_from(gap).unwrap_or(u32::MAX));
+    }
+
+    #[inline]
     pub(super) fn is_full(&self) -> bool {
-        self.kept.len() >= MAX_KEPT
+        self.earlier.len() + self.latest_len >= MAX_KEPT
     }
 
     /// Forgets the kept gaps, but for what the percentile needs.
     pub(super) fn summarise(&mut self) {
-        self.spilled.get_or_insert_default().add(&self.kept);
-        self.kept.clear();
+        self.stow_latest();
+        self.spilled.get_or_insert_default().add(&self.earlier);
+        self.earlier.clear();
     }
 
-    pub(super) fn push(&mut self, gap: u64) {
-        let len = self.kept.len();
-        if len == self.kept.capacity() {
-            self.kept
-                .reserve_exact(len.max(FIRST_CAPACITY).min(MAX_KEPT.saturating_sub(len)));
+    /// Every gap that has not been summarised.
+    #[inline]
+    pub(super) fn kept(&mut self) -> &[u32] {
+        if self.earlier.is_empty() {
+            return self.latest.get(..self.latest_len).unwrap_or_default();
         }
-        self.try_push(gap);
+        self.stow_latest();
+        &self.earlier
     }
 
-    pub(super) fn kept(&self) -> &[u32] {
-        &self.kept
+    #[inline]
+    fn stow_latest(&mut self) {
+        let len = self.earlier.len() + self.latest_len;
+        if len > self.earlier.capacity() {
+            self.grow(len.max(MAX_KEPT.min(2 * len)));
+        }
+        let latest = self.latest.get(..self.latest_len).unwrap_or_default();
+        self.earlier.extend_from_slice(latest);
+        self.latest_len = 0;
+    }
+
+    /// Into a new buffer, because `realloc` passes over glibc's per-thread cache and takes a lock.
+    fn grow(&mut self, capacity: usize) {
+        let mut grown = Vec::with_capacity(capacity);
+        grown.extend_from_slice(&self.earlier);
+        self.earlier = grown;
     }
 
     /// The 99th percentile by nearest rank, given the `longest` gap at its full width.
-    pub(super) fn p99(&self, longest: u64) -> u64 {
-        let p99 = match &self.spilled {
-            None if self.kept.len() < 100 => return longest,
-            None => largest(&self.kept, rank_from_top(self.kept.len())),
-            Some(spilled) => {
-                let mut all = spilled.clone();
-                all.add(&self.kept);
+    pub(super) fn p99(&mut self, longest: u64) -> u64 {
+        let spilled = self.spilled.clone();
+        let kept = self.kept();
+        let p99 = match spilled {
+            None if kept.len() < 100 => return longest,
+            None => largest(kept, rank_from_top(kept.len())),
+            Some(mut all) => {
+                all.add(kept);
                 all.p99()
             }
         };
@@ -73,6 +106,24 @@ fn rank_from_top(count: usize) -> usize {
 
 /// The `rank`-th largest value, in one pass that nearly always only compares.
 fn largest(values: &[u32], rank: usize) -> u32 {
+    /// Enough for the 99th percentile of 399 gaps.
+    const FEW: usize = 4;
+    if rank > FEW {
+        return largest_by_heap(values, rank);
+    }
+    let mut top = [0; FEW];
+    for &value in values {
+        if value > top[FEW - 1] {
+            // It sinks to its place with no branch to mispredict.
+            top.iter_mut().fold(value, |sinking, held| {
+                std::mem::replace(held, sinking.max(*held)).min(sinking)
+            });
+        }
+    }
+    top.get(rank.saturating_sub(1)).copied().unwrap_or(0)
+}
+
+fn largest_by_heap(values: &[u32], rank: usize) -> u32 {
     let (first, rest) = values.split_at(rank.min(values.len()));
     let mut top: BinaryHeap<_> = first.iter().copied().map(Reverse).collect();
     let least = |top: &BinaryHeap<Reverse<u32>>| top.peek().map_or(0, |least| least.0);

@@ -22,13 +22,19 @@ impl Timeline {
     ///
     /// No time comes out under what upkeep has `seen` and counted, even if a token won the race.
     #[inline]
-    pub(crate) fn measure(&self, span: Span, seen: &Seen, reports: &Reports, record: &mut Record) {
+    pub(crate) fn measure(
+        &mut self,
+        span: Span,
+        seen: &Seen,
+        reports: &Reports,
+        record: &mut Record,
+    ) {
         let Span {
             arrival,
             end,
             scale,
         } = span;
-        let output = reports.output(self.chunks, self.tokens);
+        let output = reports.output(self.chunks, self.tokens());
         record.finish = self.finish;
         record.chunks = Some(self.chunks);
         record.answer_chunks = Some(self.chunks - self.reasoning_chunks());
@@ -73,11 +79,16 @@ impl Timeline {
         }
     }
 
-    fn reader_wait(&self, output: &Output, reports: &Reports, trailing: u64) -> Option<Duration> {
+    fn reader_wait(
+        &mut self,
+        output: &Output,
+        reports: &Reports,
+        trailing: u64,
+    ) -> Option<Duration> {
         let rest = self.uncommon.as_ref()?;
         let has_text = self.chunks > rest.reasoning_chunks + rest.item_chunks;
         let reader = rest.reader.as_ref().filter(|_| has_text)?;
-        let counted = self.tokens.saturating_sub(rest.reasoning_tokens).max(1);
+        let counted = self.tokens().saturating_sub(rest.reasoning_tokens).max(1);
         let read = reports.answer_per_choice(output, counted, rest.reasoning_tokens);
         let pace = micros::round(rest.reading_pace?) as f64 * read / counted as f64;
         let wait = reader.longest_wait(self.gaps.kept(), trailing, pace);

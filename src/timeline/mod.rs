@@ -23,11 +23,11 @@ pub(crate) struct Timeline {
     /// The last chunk, or before there is one, the arrival. It never moves back.
     last: Tick,
     chunks: u64,
-    tokens: u64,
-    longest_gap: u64,
-    /// The size that the next chunk must have to be an ordinary one.
-    ordinary_size: u64,
+    ordinary: Ordinary,
     gaps: Gaps,
+    /// The tokens beyond one a chunk, so that a chunk of one need not add to them.
+    extra_tokens: u64,
+    longest_gap: u64,
     first: Tick,
     /// The latest finish reason, once the answer is whole: the silence before it, in microseconds,
     /// and how many chunks had come.
@@ -38,9 +38,32 @@ pub(crate) struct Timeline {
     uncommon: Option<Box<Uncommon>>,
 }
 
-const ANY_SIZE: u64 = 0;
-/// No chunk is counted for this many tokens.
-const NO_SIZE: u64 = u64::MAX;
+/// What the next chunk of text must be like to need nothing but counting.
+#[derive(Debug, Clone, Copy)]
+struct Ordinary {
+    /// Its gap must be shorter than this many microseconds.
+    gap_below: u32,
+    /// Its tokens, or zero for any number.
+    size: u32,
+}
+
+impl Ordinary {
+    const NONE: Self = Self {
+        gap_below: 0,
+        size: 0,
+    };
+
+    #[inline]
+    fn up_to(longest_gap: u64, size: u32) -> Self {
+        let gap_below = u32::try_from(longest_gap.saturating_add(1)).unwrap_or(u32::MAX);
+        Self { gap_below, size }
+    }
+
+    #[inline]
+    fn has_size(self, tokens: u32) -> bool {
+        self.size == 0 || self.size == tokens
+    }
+}
 
 /// What only a request with reasoning, items, pauses or a reader needs.
 #[derive(Debug, Clone, Default)]
@@ -79,22 +102,22 @@ impl Timeline {
             whole: None,
             finish: None,
             chunks: 0,
-            tokens: 0,
+            extra_tokens: 0,
             first_chunk_tokens: 0,
             longest_gap: 0,
-            ordinary_size: NO_SIZE,
+            ordinary: Ordinary::NONE,
             gaps: Gaps::default(),
             uncommon: None,
         }
     }
 
     /// A timeline with no gaps, from what another has published.
-    pub(crate) fn restore(marks: &Marks, last: Tick, chunks: u64, tokens: u64) -> Self {
+    pub(crate) fn restore(marks: &Marks, last: Tick, chunks: u64, extra_tokens: u64) -> Self {
         let reasoning_chunks = marks.reasoning_chunks.min(chunks);
         Self {
             last,
             chunks,
-            tokens,
+            extra_tokens,
             longest_gap: marks.longest_silence,
             whole: marks.chunks_when_whole.map(|chunks| (0, chunks)),
             first_chunk_tokens: marks.first_chunk_tokens,
@@ -113,15 +136,33 @@ impl Timeline {
         self.uncommon().reading_pace = Some(pace);
     }
 
-    /// Takes an ordinary chunk of text: not the answer's first, not after the longest gap yet, with
-    /// room to spare. Any other is declined, and goes to [`Self::push`].
+    /// Takes an ordinary chunk of text: not the answer's first, not after the longest gap yet, and
+    /// with room in place. Any other is declined.
     #[inline]
     pub(crate) fn try_push(&mut self, now: Tick, tokens: u32, scale: Scale) -> bool {
-        let now = now.max(self.last);
-        let gap = scale.micros(self.last, now);
-        let is_ordinary = self.ordinary_size == ANY_SIZE || self.ordinary_size == u64::from(tokens);
-        let taken = is_ordinary && gap <= self.longest_gap && self.gaps.try_push(gap);
+        let gap = scale.wrapping_micros(self.last, now);
+        let taken = gap < self.ordinary.gap_below.into()
+            && self.ordinary.has_size(tokens)
+            && self.gaps.try_push(gap as u32);
         if taken {
+            self.advance(now, tokens);
+        }
+        taken
+    }
+
+    /// Takes a chunk that would be ordinary but for its long gap or the lack of room in place.
+    /// Any other is declined, and goes to [`Self::push`].
+    #[inline]
+    pub(crate) fn try_push_growing(&mut self, now: Tick, tokens: u32, scale: Scale) -> bool {
+        let taken = self.ordinary.gap_below > 0
+            && self.ordinary.has_size(tokens)
+            && now >= self.last
+            && !self.gaps.is_full();
+        if taken {
+            let gap = scale.micros(self.last, now);
+            self.longest_gap = self.longest_gap.max(gap);
+            self.ordinary = Ordinary::up_to(self.longest_gap, self.ordinary.size);
+            self.gaps.push(gap);
             self.advance(now, tokens);
         }
         taken
@@ -148,7 +189,7 @@ impl Timeline {
             self.longest_gap = self.longest_gap.max(gap);
             self.gaps.push(gap);
         }
-        self.ordinary_size = ANY_SIZE;
+        self.ordinary = Ordinary::up_to(self.longest_gap, 0);
         if content != Content::Text || self.uncommon.is_some() {
             self.push_uncommon(now, tokens, content);
         }
@@ -165,7 +206,7 @@ impl Timeline {
         if content == Content::Reasoning {
             rest.reasoning_chunks += 1;
             rest.reasoning_tokens = rest.reasoning_tokens.saturating_add(tokens.into());
-            (size, self.ordinary_size) = (0, NO_SIZE);
+            (size, self.ordinary) = (0, Ordinary::NONE);
         } else if chunks > 0 && chunks == rest.reasoning_chunks {
             rest.answer_after_reasoning = Some(now);
         }
@@ -174,7 +215,7 @@ impl Timeline {
             None => rest.reader = rest.reading_pace.map(|_| Reader::new(size)),
         }
         if rest.reader.is_some() && size > 0 {
-            self.ordinary_size = size.into();
+            self.ordinary.size = size;
         }
     }
 
@@ -182,7 +223,9 @@ impl Timeline {
     fn advance(&mut self, now: Tick, tokens: u32) {
         self.last = now;
         self.chunks += 1;
-        self.tokens = self.tokens.saturating_add(tokens.into());
+        if tokens > 1 {
+            self.extra_tokens = self.extra_tokens.saturating_add(u64::from(tokens - 1));
+        }
     }
 
     /// Takes this many ticks of a pause out of the silence since the last chunk.
@@ -190,7 +233,7 @@ impl Timeline {
         if ticks > 0 {
             let paused = &mut self.uncommon().paused_since_last;
             *paused = paused.saturating_add(ticks);
-            self.ordinary_size = NO_SIZE;
+            self.ordinary = Ordinary::NONE;
         }
     }
 
@@ -238,6 +281,7 @@ impl Timeline {
     }
 
     /// `None` with no finish reason, or if output has followed it: then more may be awaited.
+    #[inline]
     pub(crate) fn silence_before_finish(&self) -> Option<u64> {
         let (silence, chunks) = self.whole?;
         (chunks == self.chunks).then_some(silence)
@@ -254,12 +298,15 @@ impl Timeline {
             first_chunk_tokens: self.first_chunk_tokens,
             first_answer: self.first_answer(),
             reasoning_chunks: self.reasoning_chunks(),
-            longest_silence: self
-                .longest_gap
-                .max(self.silence_before_finish().unwrap_or(0)),
+            longest_silence: self.longest_silence(),
             chunks_when_whole: self.whole.map(|(_, chunks)| chunks),
             finish: self.finish,
         }
+    }
+
+    #[inline]
+    pub(crate) fn longest_silence(&self) -> u64 {
+        (self.longest_gap).max(self.silence_before_finish().unwrap_or(0))
     }
 
     fn reasoning_chunks(&self) -> u64 {
@@ -287,17 +334,23 @@ impl Timeline {
     }
 
     #[inline]
-    pub(crate) fn tokens(&self) -> u64 {
-        self.tokens
+    pub(crate) fn extra_tokens(&self) -> u64 {
+        self.extra_tokens
+    }
+
+    fn tokens(&self) -> u64 {
+        self.chunks.saturating_add(self.extra_tokens)
     }
 
     /// The gaps that have not been spilled, in microseconds.
-    pub(crate) fn gaps(&self) -> &[u32] {
+    #[inline]
+    pub(crate) fn gaps(&mut self) -> &[u32] {
         self.gaps.kept()
     }
 
-    /// Frees the gaps. From here on [`Self::try_push`] declines every chunk.
+    /// Frees the gaps. From here on no chunk is ordinary.
     pub(crate) fn release(&mut self) {
+        self.ordinary = Ordinary::NONE;
         self.gaps = Gaps::default();
     }
 }

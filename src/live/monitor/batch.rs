@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::latency::Sample;
 use super::plan::ClassPlan;
 use super::recent::Event;
 use super::totals::{ClassTotals, Outcomes, Tally};
+use crate::model::objective::ObjectiveSet;
+use crate::model::record::Times;
 use crate::series::{Entry, SetId, Store, grown};
 use crate::support::lock::lock;
 use crate::support::micros;
@@ -27,13 +28,15 @@ pub(super) struct Batch {
     /// Each tier's key and counts.
     pub(super) tiers: Vec<(usize, Tally)>,
     pub(super) outcomes: Outcomes,
-    pub(super) samples: Vec<Sample>,
+    pub(super) samples: Vec<Times>,
+    /// Which of their times have percentiles.
+    pub(super) shown: ObjectiveSet,
     pub(super) events: Vec<Event>,
 }
 
 impl Batches {
-    /// A class's batch for counts from `now`. One that is full or from another moment is handed
-    /// over first.
+    /// A class's batch for counts from `now`. One that is full, or is from another moment or
+    /// config, is handed over first.
     #[inline]
     pub(super) fn at(&mut self, class: &ClassPlan, now: u64, store: &Store) -> &mut Batch {
         let batch = grown(&mut self.0, class.counters.key).get_or_insert_with(|| Batch {
@@ -43,10 +46,13 @@ impl Batches {
             tiers: Vec::new(),
             outcomes: Outcomes::default(),
             samples: Vec::new(),
+            shown: class.shown,
             events: Vec::new(),
         });
-        if batch.since.is_none() || now >= batch.until || batch.events.len() == MAX_REQUESTS {
+        let is_full = batch.events.len() == MAX_REQUESTS;
+        if batch.since.is_none() || now >= batch.until || is_full || batch.shown != class.shown {
             batch.flush(store);
+            batch.shown = class.shown;
             batch.since = Some(now);
             batch.until = (now / class.moment + 1).saturating_mul(class.moment);
         }
@@ -69,7 +75,7 @@ impl Batch {
         class: &ClassPlan,
         set: SetId,
         entries: &[Entry],
-        settled: Option<&Settled>,
+        settled: Option<(&Settled, &Times)>,
     ) {
         let mut event = Event {
             set,
@@ -90,17 +96,20 @@ impl Batch {
                 (event.grade, event.good_tokens) = (entry.grade, entry.good_tokens);
             }
         }
-        if let Some(settled) = settled {
+        if let Some((settled, times)) = settled {
             let record = settled.record();
             self.outcomes[record.outcome as usize] += 1;
-            self.samples.push(Sample::of(record, class.shown));
+            self.samples.push(*times);
             // Were those that waited in vain left out, a backend that hangs would look quick.
             let waited = || {
                 let is_late = settled.verdict().failed_set().contains(Objective::Ttft);
-                record.e2e.filter(|_| is_late && record.ttft.is_none())
+                record
+                    .e2e
+                    .filter(|_| is_late && record.ttft.is_none())
+                    .map(micros::round)
             };
-            let ttft = record.sample(Objective::Ttft).or_else(waited);
-            event.ttft = ttft.map(|ttft| u32::try_from(micros::round(ttft)).unwrap_or(u32::MAX));
+            let ttft = times.get(Objective::Ttft.place()).or_else(waited);
+            event.ttft = ttft.map(|ttft| u32::try_from(ttft).unwrap_or(u32::MAX));
         }
         self.events.push(event);
     }

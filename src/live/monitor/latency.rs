@@ -5,32 +5,16 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
+use crate::Objective;
 use crate::model::objective::{ObjectiveSet, TIMES};
+use crate::model::record::Times;
 use crate::model::snapshot::Percentiles;
-use crate::support::micros::{self, DAY, MINUTE};
-use crate::{Objective, Record};
+use crate::support::micros::{DAY, MINUTE};
 
 /// Recent traffic is that of this minute and the four before it.
 const RECENT_MINUTES: u64 = 5;
 
 type ByObjective = BTreeMap<Objective, Percentiles>;
-
-/// One request's latencies in microseconds.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Sample([u64; TIMES]);
-
-impl Sample {
-    const NONE: u64 = u64::MAX;
-
-    #[inline]
-    pub(super) fn of(record: &Record, shown: ObjectiveSet) -> Self {
-        Self(std::array::from_fn(|index| {
-            let time = Objective::TIMED[index];
-            let sample = record.sample(time).filter(|_| shown.contains(time));
-            sample.map_or(Self::NONE, micros::round)
-        }))
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Latencies {
@@ -41,7 +25,7 @@ pub(super) struct Latencies {
 }
 
 impl Latencies {
-    pub(super) fn add(&mut self, at: u64, samples: &[Sample]) {
+    pub(super) fn add(&mut self, at: u64, samples: &[Times], shown: ObjectiveSet) {
         let number = at / MINUTE;
         let Some((held, minute)) = self.minutes.get_mut((number % RECENT_MINUTES) as usize) else {
             return;
@@ -56,9 +40,14 @@ impl Latencies {
         } else {
             &mut self.older
         };
-        for (index, spread) in spreads.0.iter_mut().enumerate() {
-            let times = samples.iter().map(|sample| sample.0[index]);
-            let mut times = times.filter(|&time| time != Sample::NONE).peekable();
+        for place in shown.iter().map(Objective::place) {
+            let Some(spread) = spreads.0.get_mut(place) else {
+                continue;
+            };
+            let mut times = samples
+                .iter()
+                .filter_map(|times| times.get(place))
+                .peekable();
             if times.peek().is_some() && spread.is_none() {
                 *spread = Spread::new();
             }

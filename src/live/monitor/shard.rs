@@ -130,17 +130,12 @@ impl Shard {
 
         let (mut entries, mut tiers) = ([Entry::default(); MAX_TIERS], 0);
         for (place, (_, slo)) in entries.iter_mut().zip(class.tiers()) {
-            let verdict = if tiers == 0 {
-                *settled.verdict()
+            let (grade, failed) = if tiers == 0 {
+                settled.verdict().brief()
             } else {
-                slo.judge(record)
+                slo.judge(record).brief()
             };
-            *place = entry(
-                tiers,
-                verdict.grade(),
-                verdict.failed_set(),
-                closing.counted,
-            );
+            *place = entry(tiers, grade, failed, closing.counted);
             if place.grade == Some(Grade::Good) {
                 place.good_tokens = record.output_tokens.unwrap_or(0);
             }
@@ -149,7 +144,7 @@ impl Shard {
             }
             tiers += 1;
         }
-        let entries = entries.get(..tiers).unwrap_or_default();
+        let (entries, times) = (entries.get(..tiers).unwrap_or_default(), &record.times());
 
         let mut counting = self.writer.lock();
         let names = Names {
@@ -164,6 +159,7 @@ impl Shard {
             Ended {
                 class,
                 record,
+                times,
                 entries,
                 gaps,
             },
@@ -180,7 +176,7 @@ impl Shard {
         let batch = state
             .batches
             .at(class_plan, self.shared.age(closing.at), &self.shared.store);
-        batch.add(class_plan, set, entries, Some(settled));
+        batch.add(class_plan, set, entries, Some((settled, times)));
     }
 
     /// Counts the misses that have become certain, adds the open requests to each class's load, and

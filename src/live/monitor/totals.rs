@@ -101,7 +101,7 @@ impl ClassTotals {
             }
         }
         add_each(&mut self.outcomes, &batch.outcomes);
-        self.latencies.add(at, &batch.samples);
+        self.latencies.add(at, &batch.samples, batch.shown);
         self.recents.add(at, &batch.events, store);
     }
 

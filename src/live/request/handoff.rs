@@ -32,7 +32,6 @@ pub(crate) struct Handoff<D> {
     // Written only by the tracker. `chunks` is stored last and loaded first.
     chunks: AtomicU64,
     last: AtomicU64,
-    tokens: AtomicU64,
     /// While this is set, the tracker takes chunks and upkeep looks only under the lock, where
     /// the details have something for them, such as a pause. It is written under the lock.
     needs_lock: AtomicBool,
@@ -42,6 +41,7 @@ pub(crate) struct Handoff<D> {
     class: AtomicU16,
     counted: AtomicU64,
     arrival: Tick,
+    extra_tokens: AtomicU64,
     // The tracker's `Marks`.
     first: AtomicU64,
     first_answer: AtomicU64,
@@ -124,12 +124,13 @@ pub(crate) struct Claim<T> {
 }
 
 impl<D> Handoff<D> {
+    #[inline]
     pub(crate) fn new(arrival: Tick, details: D) -> Self {
         Self {
             arrival,
             chunks: AtomicU64::new(0),
             last: AtomicU64::new(arrival.0),
-            tokens: AtomicU64::new(0),
+            extra_tokens: AtomicU64::new(0),
             needs_lock: AtomicBool::new(false),
             is_newly_named: AtomicBool::new(false),
             judged: AtomicU8::new(Judged::Wholly as u8),
@@ -149,12 +150,22 @@ impl<D> Handoff<D> {
         }
     }
 
-    /// Publishes an ordinary chunk.
+    /// Publishes an ordinary chunk of this many tokens.
     #[inline]
-    pub(crate) fn publish_chunk(&self, timeline: &Timeline) {
-        self.last.store(timeline.last().0, Relaxed);
-        self.tokens.store(timeline.tokens(), Relaxed);
-        self.chunks.store(timeline.chunks(), Release);
+    pub(crate) fn publish_chunk(&self, timeline: &Timeline, tokens: u32) {
+        let (last, chunks) = (timeline.last(), timeline.chunks());
+        if tokens > 1 {
+            self.extra_tokens.store(timeline.extra_tokens(), Relaxed);
+        }
+        self.last.store(last.0, Relaxed);
+        self.chunks.store(chunks, Release);
+    }
+
+    /// Call it before the chunk that ended the silence is published.
+    #[inline]
+    pub(crate) fn publish_longest_silence(&self, timeline: &Timeline) {
+        self.longest_silence
+            .store(timeline.longest_silence(), Relaxed);
     }
 
     /// Publishes everything.
@@ -171,7 +182,7 @@ impl<D> Handoff<D> {
             .store(marks.finish.map_or(u8::MAX, |finish| finish as u8), Relaxed);
         self.chunks_when_whole
             .store(marks.chunks_when_whole.unwrap_or(NONE), Release);
-        self.publish_chunk(timeline);
+        self.publish_chunk(timeline, u32::MAX);
     }
 
     /// The timeline as far as it has been published, which is without its gaps.
@@ -193,7 +204,7 @@ impl<D> Handoff<D> {
             &marks,
             Tick(self.last.load(Relaxed)),
             chunks,
-            self.tokens.load(Relaxed),
+            self.extra_tokens.load(Relaxed),
         )
     }
 

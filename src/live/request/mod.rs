@@ -37,14 +37,15 @@ mod sync {
 #[repr(C)]
 pub(crate) struct Request {
     shard: Arc<Shard>,
-    pub(crate) handoff: Handoff<Details>,
     /// The config that it began with.
     pub(crate) plan: Arc<Plan>,
+    pub(crate) handoff: Handoff<Details>,
     /// The result, kept only while someone could still ask for it.
     settled: OnceLock<Box<Settled>>,
 }
 
 impl Request {
+    #[inline]
     pub(crate) fn new(
         shard: Arc<Shard>,
         plan: Arc<Plan>,

@@ -10,9 +10,10 @@ use crate::live::monitor::{Closing, Slot};
 use crate::series::SetId;
 use crate::support::clock::Tick;
 use crate::timeline::{Span, Timeline};
-use crate::{Outcome, Record, Settled};
+use crate::{Class, Outcome, Record, Settled};
 
 /// For whom a result is kept with the request, which costs an allocation.
+#[derive(PartialEq, Eq)]
 pub(super) enum Keep {
     /// The tracker's owner may yet call `finish` or ask its handle.
     Always,
@@ -21,45 +22,42 @@ pub(super) enum Keep {
 }
 
 impl Request {
-    /// Ends the request for its tracker. `None` if it had ended, or if the result is only kept.
+    /// Ends the request for its tracker, and fills in a blank `settled`. False if it had ended.
+    ///
+    /// That is done in place, since moving a record is a good part of what a short request costs.
     #[inline]
     pub(super) fn settle(
-        self: &Arc<Self>,
+        &self,
         slot: Slot,
         outcome: Outcome,
         timeline: &mut Timeline,
         consumer: Option<&Consumer>,
-        span: tracing::Span,
-        keep: Keep,
-    ) -> Option<Settled> {
-        // Filled in place, since moving it is a good part of what a short request costs.
-        let mut record = Record::default();
+        settled: &mut Settled,
+    ) -> bool {
         let closed = self.handoff.close(|open| {
-            let end = self.shared().clock.now();
+            let (end, record) = (self.shared().clock.now(), settled.record_mut());
             record.outcome = outcome;
-            self.fill(&mut record, open, end, timeline, consumer);
+            self.fill(record, open, end, timeline, consumer);
             (end, open.details.counted_in)
         });
-        let Some((end, counted_in)) = closed else {
-            self.shared().forget(span);
-            return None;
-        };
-        let settled = self.judge(record);
-        self.count(slot, &settled, end, counted_in, timeline.gaps());
-        match keep {
-            Keep::Always => {
-                self.shared()
-                    .announce(self.settled.get_or_init(|| Box::new(settled)), span);
-                None
-            }
-            Keep::ForHandles => {
-                if Arc::strong_count(self) > 1 {
-                    self.settled.get_or_init(|| Box::new(settled.clone()));
-                }
-                self.shared().announce(&settled, span);
-                Some(settled)
-            }
+        closed.is_some_and(|(end, counted_in)| {
+            settled.judge(self.class());
+            self.count(slot, settled, end, counted_in, timeline.gaps());
+            true
+        })
+    }
+
+    #[inline]
+    pub(super) fn keep_and_announce(
+        self: &Arc<Self>,
+        settled: &Settled,
+        keep: Keep,
+        span: tracing::Span,
+    ) {
+        if keep == Keep::Always || Arc::strong_count(self) > 1 {
+            self.settled.get_or_init(|| Box::new(settled.clone()));
         }
+        self.shared().announce(settled, span);
     }
 
     /// Ends the request without its tracker, from what that has published. False if it had ended.
@@ -92,10 +90,12 @@ impl Request {
                 record.tpot = record.tpot.filter(|_| !has_paused);
             }
             // Under the lock, so that a tracker that finds the request closed finds its result.
-            let settled = self.settled.get_or_init(|| Box::new(self.judge(record)));
+            let settled = self
+                .settled
+                .get_or_init(|| Box::new(Settled::new(record, self.class())));
             (settled, end, open.details.counted_in, timeline)
         });
-        closed.is_some_and(|(settled, end, counted_in, timeline)| {
+        closed.is_some_and(|(settled, end, counted_in, mut timeline)| {
             self.count(slot, settled, end, counted_in, timeline.gaps());
             self.shared().announce(settled, tracing::Span::none());
             true
@@ -149,8 +149,8 @@ impl Request {
     }
 
     #[inline]
-    fn judge(&self, record: Record) -> Settled {
-        Settled::new(record, self.plan.config.by_id(self.handoff.class()).1)
+    pub(super) fn class(&self) -> &Class {
+        self.plan.config.by_id(self.handoff.class()).1
     }
 
     #[inline]

@@ -77,7 +77,10 @@ impl Tracker {
     /// [pause](RequestHandle::pause).
     #[inline]
     pub fn tokens_at(&mut self, moment: Moment, count: u64) {
-        self.chunk_at(self.tick_of(moment), count, Content::Text);
+        let tick = self.handle.shared().clock.tick_of(moment);
+        if !tick.is_some_and(|now| self.take_ordinary(now, count)) {
+            self.other_chunk_at(moment, count, Content::Text);
+        }
     }
 
     /// Notes one chunk of reasoning, now, that holds `count` tokens.
@@ -91,7 +94,7 @@ impl Tracker {
     /// As [`reasoning`](Self::reasoning), at a moment that a whole batch shares. The moment is
     /// taken as [`tokens_at`](Self::tokens_at) takes it.
     pub fn reasoning_at(&mut self, moment: Moment, count: u64) {
-        self.chunk_at(self.tick_of(moment), count, Content::Reasoning);
+        self.other_chunk_at(moment, count, Content::Reasoning);
     }
 
     /// Sets the outcome that the request gets if this tracker is dropped before the answer is whole.
@@ -117,7 +120,7 @@ impl Tracker {
 
     /// Settles the request. The first call wins, and later tokens are ignored.
     pub fn end(&mut self, outcome: Outcome) {
-        self.settle(outcome, Keep::Always);
+        self.settle(outcome, Keep::Always, &mut Settled::blank());
     }
 
     /// Settles the request as one whose consumer has left.
@@ -130,18 +133,11 @@ impl Tracker {
 
     /// [Ends](Self::end) the request, and gives its record and verdict.
     pub fn finish(mut self, outcome: Outcome) -> Settled {
-        let settled = self.settle(outcome, Keep::ForHandles);
+        let mut settled = Settled::blank();
+        if !self.settle(outcome, Keep::ForHandles, &mut settled) {
+            settled = self.earlier_result();
+        }
         settled
-            .or_else(|| self.handle.settled().cloned())
-            .unwrap_or_else(|| {
-                // Only a panic in the user's own recorder or clock can have lost the first result.
-                let record = Record {
-                    outcome: Outcome::Dropped,
-                    ..Record::default()
-                };
-                let class = self.handle.config().by_id(self.handle.0.handoff.class()).1;
-                Settled::new(record, class)
-            })
     }
 
     /// The request's handle, to add its class, model, usage or stages. Clone it to keep it.
@@ -175,28 +171,50 @@ impl Tracker {
     }
 
     #[inline]
-    fn tick_of(&self, moment: Moment) -> Tick {
+    pub(crate) fn chunk_at(&mut self, now: Tick, count: u64, content: Content) {
+        if content != Content::Text || !self.take_ordinary(now, count) {
+            self.other_chunk(now, count, content);
+        }
+    }
+
+    /// All that nearly every token does.
+    #[inline]
+    fn take_ordinary(&mut self, now: Tick, count: u64) -> bool {
+        let request = &*self.handle.0;
+        let Ok(count @ 1..) = u32::try_from(count) else {
+            return false;
+        };
+        let scale = request.shared().clock.scale();
+        let taken = !request.handoff.needs_lock() && self.timeline.try_push(now, count, scale);
+        if taken {
+            request.handoff.publish_chunk(&self.timeline, count);
+        }
+        taken
+    }
+
+    #[inline(never)]
+    fn other_chunk_at(&mut self, moment: Moment, count: u64, content: Content) {
         let request = &*self.handle.0;
         // A pause may have run on after the moment, and would then be taken out of the wrong gap.
         let is_usable =
             |&tick: &Tick| tick >= self.timeline.last() && !request.handoff.needs_lock();
         let tick = request.shared().clock.tick_of(moment).filter(is_usable);
-        tick.unwrap_or_else(|| self.now())
+        self.other_chunk(tick.unwrap_or_else(|| self.now()), count, content);
     }
 
-    #[inline]
-    pub(crate) fn chunk_at(&mut self, now: Tick, count: u64, content: Content) {
+    #[inline(never)]
+    fn other_chunk(&mut self, now: Tick, count: u64, content: Content) {
         if count == 0 {
             return;
         }
         let (request, count) = (&*self.handle.0, u32::try_from(count).unwrap_or(u32::MAX));
+        let (handoff, scale) = (&request.handoff, request.shared().clock.scale());
         if content == Content::Text
-            && !request.handoff.needs_lock()
-            && self
-                .timeline
-                .try_push(now, count, request.shared().clock.scale())
+            && !handoff.needs_lock()
+            && self.timeline.try_push_growing(now, count, scale)
         {
-            request.handoff.publish_chunk(&self.timeline);
+            handoff.publish_longest_silence(&self.timeline);
+            handoff.publish_chunk(&self.timeline, count);
         } else {
             self.rare_chunk(now, count, content);
         }
@@ -226,7 +244,7 @@ impl Tracker {
 
     /// Settles for an owner that will not ask for the result.
     pub(crate) fn close(&mut self, outcome: Outcome) {
-        self.settle(outcome, Keep::ForHandles);
+        self.settle(outcome, Keep::ForHandles, &mut Settled::blank());
     }
 
     /// Settles for an adapter whose source has ended. `unmarked` is for an answer that is not whole.
@@ -258,8 +276,8 @@ impl Tracker {
         }
     }
 
-    /// Any chunk but an ordinary one.
-    #[cold]
+    /// A first chunk, or one that is not plain text, follows a pause or finds the gaps full.
+    #[inline(never)]
     fn rare_chunk(&mut self, now: Tick, count: u32, content: Content) {
         if self.is_settled() {
             return;
@@ -298,7 +316,7 @@ impl Tracker {
         let class = request.plan.class(request.handoff.class());
         let needs_gaps = class.is_some_and(|class| class.needs_gaps);
         // A server may repeat its finish reason with every chunk, and each copy is of every gap.
-        let is_repeated = self.timeline.gaps().len() > 1024 && self.has_finish_reason();
+        let is_repeated = self.timeline.chunks() > 1024 && self.has_finish_reason();
         let copies = (needs_gaps || !self.timeline.is_plain()) && !is_repeated;
         self.change_timeline(now, copies, |timeline, details| {
             timeline.mark_whole(now, finish, scale);
@@ -340,15 +358,39 @@ impl Tracker {
         });
     }
 
-    /// Ends the request for its owner, unless a shutdown has.
-    fn settle(&mut self, outcome: Outcome, keep: Keep) -> Option<Settled> {
-        let slot = self.slot.take()?;
+    /// Ends the request for its owner, unless it has ended. Says whether it filled in `settled`.
+    fn settle(&mut self, outcome: Outcome, keep: Keep, settled: &mut Settled) -> bool {
+        let Some(slot) = self.slot.take() else {
+            return false;
+        };
         let span = mem::replace(&mut self.span, tracing::Span::none());
-        let consumer = self.consumer.take();
-        let (request, timeline) = (&self.handle.0, &mut self.timeline);
-        let settled = request.settle(slot, outcome, timeline, consumer.as_deref(), span, keep);
+        let (request, consumer) = (&self.handle.0, self.consumer.take());
+        let was_open = request.settle(
+            slot,
+            outcome,
+            &mut self.timeline,
+            consumer.as_deref(),
+            settled,
+        );
         self.timeline.release();
-        settled
+        if was_open {
+            request.keep_and_announce(settled, keep, span);
+        } else {
+            request.shared().forget(span);
+        }
+        was_open
+    }
+
+    #[cold]
+    fn earlier_result(&self) -> Settled {
+        self.handle.settled().cloned().unwrap_or_else(|| {
+            // Only a panic in the user's own recorder or clock can have lost the first result.
+            let record = Record {
+                outcome: Outcome::Dropped,
+                ..Record::default()
+            };
+            Settled::new(record, self.handle.0.class())
+        })
     }
 }
 

@@ -24,15 +24,10 @@ impl Slo {
     pub fn judge(&self, record: &Record) -> Verdict {
         let mut verdict = Verdict {
             grade: Grade::Good,
-            failed: ObjectiveSet::default(),
-            unjudged: ObjectiveSet::default(),
-            without_output: ObjectiveSet::default(),
-            measured: [0; TIMES],
-            limits: [0; TIMES],
             outcome: record.outcome,
             finish: record.finish,
             is_unclassed: record.unclassed,
-            waited_for_consumer: false,
+            ..Verdict::BLANK
         };
         if record.unclassed {
             verdict.grade = Grade::Excluded;
@@ -124,6 +119,20 @@ impl Seen {
 }
 
 impl Verdict {
+    /// What judging starts from. Until then it is a miss, so that it can never pass for good.
+    pub(crate) const BLANK: Self = Self {
+        grade: Grade::Miss,
+        failed: ObjectiveSet::EMPTY,
+        unjudged: ObjectiveSet::EMPTY,
+        without_output: ObjectiveSet::EMPTY,
+        measured: [0; TIMES],
+        limits: [0; TIMES],
+        outcome: Outcome::Dropped,
+        finish: None,
+        is_unclassed: false,
+        waited_for_consumer: false,
+    };
+
     #[inline]
     fn judge_time(&mut self, slo: &Slo, record: &Record, objective: Objective, limit: u64) {
         let is_comparable = objective != Objective::ReaderWait || has_pace_of(slo, record);
