@@ -114,7 +114,7 @@ async fn compare() -> anyhow::Result<()> {
     }
     added.sort_by(f64::total_cmp);
     println!(
-        "the layer's added CPU at {STREAMS} open streams: {:.1}% (median; target 5%)",
+        "the layer's added CPU at {STREAMS} open streams: {:.1}% (median)",
         added[ROUNDS / 2]
     );
     Ok(())

@@ -7,9 +7,6 @@ use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
 use goodput::{ManualClock, Monitor, Outcome, Preset, Slo, Tracker};
-use rand::SeedableRng;
-use rand::rngs::ChaCha8Rng;
-use rand_distr::{Distribution, LogNormal};
 
 const ROUNDS: usize = 5;
 const MANY: usize = 100_000;
@@ -27,21 +24,18 @@ fn main() {
     }
 
     println!("\nCPU ns a token, all in, by open requests: one active; all taking turns;");
-    println!("and the floor for that, a raw clock read appended to a vector for each request");
+    println!("the floor for that, a raw clock read appended to a vector a request; their ratio");
     for open in [1_000, 10_000, MANY] {
         let idle = start(&monitor, open);
         let one_active = median(|| one_at_a_time(&monitor, 220));
         drop(idle);
-        let in_turn = median(|| in_turn(&monitor, open));
-        let floor = median(|| floor_in_turn(open));
-        println!("{open:>9} open    {one_active:5.1}  {in_turn:5.1}  {floor:5.1}");
+        let rounds = [(); ROUNDS].map(|()| (in_turn(&monitor, open), floor_in_turn(open)));
+        let in_turn = middle(rounds.map(|(ours, _)| ours));
+        let floor = middle(rounds.map(|(_, floor)| floor));
+        let ratio = middle(rounds.map(|(ours, floor)| ours / floor));
+        println!("{open:>9} open    {one_active:5.1}  {in_turn:5.1}  {floor:5.1}  {ratio:5.2}");
     }
     drop(monitor);
-
-    println!("\nNanoseconds to settle 220 tokens, by their gaps");
-    for (name, median_gap) in [("none", 0.0), ("log-normal, 30 ms", 0.03)] {
-        println!("{name:>18}  {:5.0}", median(|| settle(median_gap)));
-    }
 
     println!("\nUpkeep with {MANY} open requests");
     upkeep();
@@ -95,7 +89,10 @@ fn patient() -> Slo {
 }
 
 fn median(mut measure: impl FnMut() -> f64) -> f64 {
-    let mut samples = [0.0; ROUNDS].map(|_| measure());
+    middle([(); ROUNDS].map(|()| measure()))
+}
+
+fn middle(mut samples: [f64; ROUNDS]) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[ROUNDS / 2]
 }
@@ -149,35 +146,6 @@ fn floor_in_turn(open: usize) -> f64 {
             black_box(times);
         }
     })
-}
-
-/// The other figures have no pause between tokens, which spares the sorting of real gaps.
-fn settle(median_gap: f64) -> f64 {
-    const REQUESTS: usize = 5_000;
-    let clock = ManualClock::new();
-    let monitor = Monitor::builder(patient())
-        .clock(clock.clone())
-        .build()
-        .unwrap();
-    let mut factors = LogNormal::new(0.0, 0.5)
-        .unwrap()
-        .sample_iter(ChaCha8Rng::seed_from_u64(1));
-    let mut spent = Duration::ZERO;
-    for _ in 0..REQUESTS / 100 {
-        let mut trackers = start(&monitor, 100);
-        for tracker in &mut trackers {
-            for factor in factors.by_ref().take(220) {
-                clock.advance(Duration::from_secs_f64(median_gap * factor));
-                tracker.tokens(1);
-            }
-        }
-        let start = Instant::now();
-        trackers
-            .into_iter()
-            .for_each(|tracker| drop(tracker.finish(Outcome::Completed)));
-        spent += start.elapsed();
-    }
-    spent.as_nanos() as f64 / REQUESTS as f64
 }
 
 fn upkeep() {

@@ -43,8 +43,9 @@ fn tokens_allocate_only_when_their_buffer_doubles() {
     let mut tracker = warm_monitor().start();
     let mut allocations =
         |tokens| measure(|| (0..tokens).for_each(|_| tracker.tokens(1))).count_total;
-    assert_eq!(allocations(220), 5);
-    assert_eq!(allocations(37), 0);
+    assert_eq!(allocations(17), 0);
+    assert_eq!(allocations(203), 3);
+    assert_eq!(allocations(21), 0);
     assert_eq!(allocations(1), 1);
 }
 

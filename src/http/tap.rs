@@ -17,25 +17,28 @@ const STREAM_TYPES: [&str; 3] = [
     "application/vnd.amazon.eventstream",
 ];
 
+// What an ordinary chunk touches comes first and together: among many streams, each cache line is a miss.
 #[derive(Debug)]
+#[repr(C)]
 pub(super) struct Tap {
-    pub(super) reader: Reader,
-    pub(super) meter: Meter,
-    /// Whether an empty body would be an answer that never came, rather than no answer at all.
-    promises_answer: bool,
-    is_empty: bool,
     /// Stays set if the source panics, which may be caught before the tap is dropped.
     is_polling: bool,
+    is_empty: bool,
+    /// Whether an empty body would be an answer that never came, rather than no answer at all.
+    promises_answer: bool,
+    pub(super) meter: Meter,
     warnings: Arc<Warnings>,
+    pub(super) reader: Reader,
 }
 
 #[derive(Debug)]
+#[repr(C)]
 pub(super) struct Meter {
+    has_chunk: bool,
+    is_labelled_stream: bool,
     pub(super) tracker: Tracker,
     /// Absent where only the response is seen.
     request: Option<HttpHandle>,
-    has_chunk: bool,
-    is_labelled_stream: bool,
 }
 
 impl Tap {

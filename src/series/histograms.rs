@@ -132,19 +132,17 @@ impl Histograms {
         times: &Times,
         sample: &mut impl FnMut(usize, u64),
     ) {
-        let mut offer = |place: usize, value: Option<u64>| {
-            if let Some(value) = value.filter(|_| exported & 1 << place != 0) {
-                sample(place, value);
-            }
-        };
-        for place in 0..TIMES {
-            offer(place, times.get(place));
+        let mut left = exported & ((1 << GEN_AI) - 1);
+        while left != 0 {
+            let place = left.trailing_zeros() as usize;
+            left &= left - 1;
+            let value = match place {
+                INPUT_TOKENS => record.input_tokens,
+                OUTPUT_TOKENS => record.output_tokens.filter(|_| record.does_generate()),
+                _ => times.get(place),
+            };
+            value.into_iter().for_each(|value| sample(place, value));
         }
-        offer(INPUT_TOKENS, record.input_tokens);
-        offer(
-            OUTPUT_TOKENS,
-            record.output_tokens.filter(|_| record.does_generate()),
-        );
         if self.gen_ai.is_some() {
             gen_ai::samples(record).for_each(|(place, value)| sample(GEN_AI + place, value));
         }

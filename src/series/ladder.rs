@@ -27,17 +27,32 @@ pub(crate) struct Ladder {
     bounds: Box<[f64]>,
     /// How many of the whole numbers make one exported unit.
     per_unit: f64,
-    /// For each [`magnitude`], the first bucket that can hold a value of it.
-    starts: Box<[u16; MAGNITUDES]>,
+    /// By [`magnitude`].
+    steps: Box<[Step; MAGNITUDES]>,
+}
+
+/// Where the values of one magnitude go: to `bucket`, or to the next one if they are over `edge`.
+#[derive(Debug, Clone, Copy)]
+struct Step {
+    edge: u32,
+    bucket: u32,
+}
+
+impl Step {
+    /// For a magnitude that has several edges, as one beside a limit may. It names no bucket.
+    const CROWDED: Self = Self {
+        edge: u32::MAX,
+        bucket: u32::MAX,
+    };
 }
 
 const MAGNITUDES: usize = 512;
 
-/// A coarse logarithm: eight steps to a doubling, so finer than the ladders.
+/// A coarse logarithm: sixteen steps to a doubling, so finer than the ladders.
 #[inline]
 fn magnitude(value: u32) -> usize {
-    let bits = (f64::from(value) + 1.0).to_bits() - 1_f64.to_bits();
-    (bits >> (f64::MANTISSA_DIGITS - 4)) as usize % MAGNITUDES
+    let bits = f64::from(value | 1).to_bits() - 1_f64.to_bits();
+    (bits >> (f64::MANTISSA_DIGITS - 5)) as usize % MAGNITUDES
 }
 
 impl Ladder {
@@ -67,13 +82,24 @@ impl Ladder {
         edges.sort_unstable();
         edges.dedup();
         let finite = edges.iter().filter(|&&edge| edge != u64::MAX);
-        let starts = std::array::from_fn(|of| {
-            let is_lower = |&edge: &u64| u32::try_from(edge).is_ok_and(|edge| magnitude(edge) < of);
-            u16::try_from(edges.partition_point(is_lower)).unwrap_or(u16::MAX)
+        let steps = std::array::from_fn(|of| {
+            let edges_below = |of| {
+                edges.partition_point(|&edge| {
+                    u32::try_from(edge).is_ok_and(|edge| magnitude(edge) < of)
+                })
+            };
+            let (bucket, next) = (edges_below(of), edges_below(of + 1));
+            match edges.get(bucket).filter(|_| next - bucket <= 1) {
+                Some(&edge) => Step {
+                    edge: u32::try_from(edge).unwrap_or(u32::MAX),
+                    bucket: bucket as u32,
+                },
+                None => Step::CROWDED,
+            }
         });
         Self {
             bounds: finite.map(|&edge| edge as f64 / per_unit).collect(),
-            starts: Box::new(starts),
+            steps: Box::new(steps),
             edges: edges.into(),
             per_unit,
         }
@@ -92,10 +118,16 @@ impl Ladder {
         let Some((total, buckets)) = cells.split_last_mut() else {
             return;
         };
-        let (bucket, mut sum) = (self.search(), 0_u64);
+        let (steps, mut sum) = (&*self.steps, 0_u64);
         for value in values {
-            if let Some(count) = buckets.get_mut(bucket(value)) {
-                *count += 1;
+            let quick = u32::try_from(value).ok().and_then(|value| {
+                let step = steps[magnitude(value)];
+                // Which side of the edge it is on cannot be predicted, so that is added, not branched on.
+                buckets.get_mut(step.bucket as usize + usize::from(value > step.edge))
+            });
+            match quick {
+                Some(count) => *count += 1,
+                None => self.count_by_search(buckets, value),
             }
             // Many values come together only as gaps, which are too short to wrap.
             sum = sum.wrapping_add(value);
@@ -123,21 +155,10 @@ impl Ladder {
         value as f64 / self.per_unit
     }
 
-    /// Finds the first bucket whose edge is at least a value. It holds the tables itself, so that
-    /// a loop over many values does not load them for each.
-    #[inline]
-    fn search(&self) -> impl Fn(u64) -> usize {
-        let (edges, starts) = (&*self.edges, &*self.starts);
-        move |value| {
-            let is_past = |bucket: usize| edges.get(bucket).is_some_and(|&edge| value > edge);
-            let start = starts[magnitude(u32::try_from(value).unwrap_or(u32::MAX))].into();
-            // Whether one step is needed cannot be predicted, so it is added, not branched on.
-            // More are needed only beside a limit's edge.
-            let mut bucket = start + usize::from(is_past(start));
-            while is_past(bucket) {
-                bucket += 1;
-            }
-            bucket
+    #[cold]
+    fn count_by_search(&self, buckets: &mut [u64], value: u64) {
+        if let Some(count) = buckets.get_mut(self.edges.partition_point(|&edge| edge < value)) {
+            *count += 1;
         }
     }
 }
@@ -159,7 +180,13 @@ mod tests {
                 .chain((0..64).map(|power| 1 << power))
             {
                 let plain = ladder.edges.partition_point(|&edge| edge < value);
-                assert_eq!(ladder.search()(value), plain, "{value}");
+                let mut cells = Vec::new();
+                ladder.count(&mut cells, [value]);
+                assert_eq!(
+                    cells.iter().position(|&count| count > 0),
+                    Some(plain),
+                    "{value}"
+                );
             }
         }
     }

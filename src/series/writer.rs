@@ -245,7 +245,7 @@ impl Counting<'_> {
 
 impl Cells {
     /// Runs `give` for each sink that takes counts.
-    #[inline]
+    #[inline(never)]
     fn feed(
         &mut self,
         store: &Store,

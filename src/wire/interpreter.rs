@@ -17,14 +17,15 @@ const MAX_UNRECOGNISED_EVENTS: u8 = 8;
 const DONE: &[u8] = b"[DONE]";
 
 #[derive(Debug)]
+#[repr(C)] // For the cache, as `TextReader` is.
 pub(super) struct Interpreter {
-    options: ReadOptions,
-    dialect: Chosen,
-    pub(super) answer: Answer,
-    template: Template,
+    outcome: Option<Outcome>,
     /// Whether the last event, pings aside, was not JSON: it may have been cut short, or an error.
     follows_damage: bool,
-    outcome: Option<Outcome>,
+    pub(super) answer: Answer,
+    template: Template,
+    options: ReadOptions,
+    dialect: Chosen,
     error: Option<Box<str>>,
 }
 

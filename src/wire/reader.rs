@@ -35,6 +35,7 @@ const MAX_SPARE_BUFFER: usize = 4096;
 /// assert_eq!(reader.error(), Some("out of memory"));
 /// ```
 #[derive(Debug)]
+#[cfg_attr(not(doc), repr(C))] // For the cache, as `TextReader` is; no promise to users.
 pub struct Reader {
     encoding: Encoding,
     text: TextReader,
@@ -184,7 +185,9 @@ impl Default for Reader {
 }
 
 /// The part of a reader that comes after decompression.
+// What an ordinary chunk touches comes first and together: among many streams, each cache line is a miss.
 #[derive(Debug)]
+#[repr(C)]
 struct TextReader {
     syntax: Option<Syntax>,
     /// The start of an event, or of the body while its syntax is undecided.

@@ -50,6 +50,7 @@ pub(super) struct Alike<'a> {
 /// All of it is inline. Among a thousand streams each pointer to follow is a cache miss, which
 /// costs more than the comparison.
 #[derive(Debug)]
+#[repr(C)]
 pub(super) struct Template {
     /// How much of `bytes` is the chunk with its framing; 0 before the first one.
     len: usize,

@@ -1,5 +1,6 @@
 //! The core, through its public API and on the manual clock.
 
+mod batch;
 mod collect;
 mod config;
 mod endings;

@@ -277,6 +277,25 @@ fn series_come_back_after_an_exporters_idle_timeout() {
 }
 
 #[test]
+fn no_count_is_lost_between_an_idle_timeout_and_the_next_upkeep() {
+    let rig = Rig::new(chat());
+    let builder =
+        exporter(&rig.monitor).idle_timeout(MetricKindMask::ALL, Some(Duration::from_nanos(1)));
+    let recorder = builder.build_recorder();
+    let counts = || {
+        let page = Page::parse(&recorder.handle().render());
+        ["llm_requests_total", "llm_ttft_seconds_count"].map(|name| page.get(name))
+    };
+    metrics_0_25::with_local_recorder(&recorder, || {
+        for _ in 0..2 {
+            with_model(&rig, "m");
+            assert_eq!(counts(), [Some(1.0); 2]);
+            assert_eq!(counts(), [None; 2]);
+        }
+    });
+}
+
+#[test]
 fn the_ladder_is_fixed_and_each_limit_is_an_exact_further_edge() {
     let edges = |slo: Slo| -> BTreeMap<String, Vec<f64>> {
         let rig = Rig::new(slo);

@@ -64,6 +64,7 @@ impl Request {
     pub(crate) fn shut_down(&self, slot: Slot) -> bool {
         let closed = self.handoff.close(|open| {
             let (end, published) = (self.shared().clock.now(), self.handoff.published());
+            self.handoff.set_needs_lock(true);
             let extras = open.details.extras();
             let has_paused = extras.stages.pauses.ticks_by(end) > 0;
             let exact =

@@ -41,9 +41,9 @@ pub struct Tracker {
     handle: RequestHandle,
     /// Only where the monitor times consumers.
     consumer: Option<Box<Consumer>>,
-    timeline: Timeline,
     /// The request's place among the open ones. `None` once it is settled.
     slot: Option<Slot>,
+    timeline: Timeline,
     dropped_as: Outcome,
     span: tracing::Span,
 }
@@ -161,8 +161,12 @@ impl Tracker {
     }
 
     /// Whether the request has been settled.
+    #[inline]
     pub fn is_settled(&self) -> bool {
-        self.slot.is_none() || self.handle.settled().is_some()
+        // A shutdown sets the flag first, which spares each token a look at the result's cache line.
+        let was_shut_down =
+            || self.handle.0.handoff.needs_lock() && self.handle.settled().is_some();
+        self.slot.is_none() || was_shut_down()
     }
 
     #[inline]

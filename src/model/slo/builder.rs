@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::{Cancelled, Growing, MissOn, Policy, Slo};
 use crate::Objective;
-use crate::model::objective::PerTime;
+use crate::model::objective::{ObjectiveSet, PerTime};
 use crate::support::error::{Error, Kind};
 
 /// Builds an [`Slo`]. A time equal to its limit passes.
@@ -133,13 +133,19 @@ impl SloBuilder {
             }
             *kept = Some(check_limit(objective, given)?);
         }
-        if !self.completion_only && limits.iter().all(|(_, limit)| limit.is_none()) {
+        let limited = ObjectiveSet::from_iter(
+            limits
+                .iter()
+                .filter_map(|(time, limit)| limit.and(Some(time))),
+        );
+        if !self.completion_only && limited.is_empty() {
             return Err(Kind::NoLimit.into());
         }
         self.policy.window.map(check_window).transpose()?;
         self.policy.reading_pace.map(check_pace).transpose()?;
         Ok(Slo {
             limits,
+            limited,
             growing: self.growing,
             target: check_target(self.target.unwrap_or(0.99))?,
             policy: self.policy,

@@ -12,7 +12,7 @@ pub(crate) use builder::{check_limit, check_pace, check_target, check_window};
 pub use growing::Growing;
 pub use preset::Preset;
 
-use crate::model::objective::PerTime;
+use crate::model::objective::{ObjectiveSet, PerTime};
 use crate::support::keyword::keyword_enum;
 use crate::support::micros;
 use crate::{Finish, Objective, Record};
@@ -38,6 +38,8 @@ use crate::{Finish, Objective, Record};
 pub struct Slo {
     /// In microseconds. A limit that grows is here at its most.
     limits: PerTime<Option<NonZeroU64>>,
+    /// The times that have a limit, so that the judge need not look at the others.
+    limited: ObjectiveSet,
     growing: Vec<(Objective, Growing)>,
     target: f64,
     policy: Policy,
@@ -183,6 +185,11 @@ impl Slo {
     #[inline]
     pub(crate) fn limit_micros(&self, objective: Objective) -> Option<u64> {
         Some(self.limits.get(objective).copied()??.get())
+    }
+
+    #[inline]
+    pub(crate) fn limited(&self) -> ObjectiveSet {
+        self.limited
     }
 
     #[inline]

@@ -33,7 +33,7 @@ impl Slo {
             verdict.grade = Grade::Excluded;
             return verdict;
         }
-        for &objective in Objective::TIMED {
+        for objective in self.limited().iter() {
             if let Some(limit) = self.limit_micros_for(objective, record) {
                 verdict.judge_time(self, record, objective, limit);
             }

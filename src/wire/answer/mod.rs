@@ -18,6 +18,7 @@ use super::template::{Lesson, Likeness};
 use crate::{Finish, Outcome, Usage, Vocabulary};
 
 #[derive(Debug, Default)]
+#[repr(C)] // So that the tally, which every chunk adds to, comes first.
 pub(super) struct Answer {
     pub(super) tally: Tally,
     pub(super) choices: Choices,
