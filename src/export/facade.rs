@@ -1,8 +1,4 @@
 //! The one seam to the `metrics` facade, each of whose versions has a global recorder of its own.
-//!
-//! A series keeps its key, and asks the recorder for a handle each time, as the facade's macros do.
-//! A handle that was kept would be dead for good if it predated the recorder, or once an exporter's
-//! idle timeout had dropped its series.
 
 use crate::series::Sink;
 
@@ -13,8 +9,10 @@ macro_rules! version {
         mod $module {
             use std::sync::{Arc, Mutex};
 
-            use $metrics::{Histogram, Key, KeyName, Label, Level, Metadata, Unit, with_recorder};
+            use $metrics::{Counter, Gauge, Histogram, Key, KeyName, Label, Level, Metadata};
+            use $metrics::{Recorder, Unit, with_recorder};
 
+            use crate::export::lease::{Lease, Term};
             use crate::series::{Family, HistogramFamily, Ladder, Pairs};
             use crate::series::{SinkCounter, SinkGauge, SinkHistogram};
             use crate::support::lock::lock;
@@ -25,6 +23,7 @@ macro_rules! version {
             pub(super) struct Facade {
                 /// Every metric that has a series.
                 metrics: Mutex<Vec<Metric>>,
+                term: Term,
             }
 
             struct Metric {
@@ -52,7 +51,7 @@ macro_rules! version {
             }
 
             impl Facade {
-                fn key(&self, kind: Kind, family: &Family, labels: &Pairs<'_>) -> Key {
+                fn series<H>(&self, kind: Kind, family: &Family, labels: &Pairs<'_>) -> Series<H> {
                     let mut metrics = lock(&self.metrics);
                     let known = metrics
                         .iter()
@@ -79,7 +78,10 @@ macro_rules! version {
                         let value = value.replace('\\', r"\\");
                         Label::new(Arc::<str>::from(name), Arc::<str>::from(value))
                     };
-                    Key::from_parts(name, Vec::from_iter(labels.iter().map(label)))
+                    Series {
+                        key: Key::from_parts(name, Vec::from_iter(labels.iter().map(label))),
+                        lease: Lease::new(&self.term),
+                    }
                 }
             }
 
@@ -91,15 +93,16 @@ macro_rules! version {
                 }
 
                 fn recorder(&self) -> usize {
-                    with_recorder(|recorder| std::ptr::from_ref(recorder).addr())
+                    with_recorder(address)
                 }
 
-                fn describe_all(&self) {
+                fn renew(&self) {
+                    self.term.end();
                     lock(&self.metrics).iter().for_each(Metric::describe);
                 }
 
                 fn counter(&self, family: &Family, labels: &Pairs<'_>) -> Arc<dyn SinkCounter> {
-                    Arc::new(self.key(Kind::Counter, family, labels))
+                    Arc::new(self.series::<Counter>(Kind::Counter, family, labels))
                 }
 
                 fn histogram(
@@ -107,42 +110,78 @@ macro_rules! version {
                     of: &HistogramFamily,
                     labels: &Pairs<'_>,
                 ) -> Arc<dyn SinkHistogram> {
-                    Arc::new(self.key(Kind::Histogram, &of.family, labels))
+                    Arc::new(self.series::<Histogram>(Kind::Histogram, &of.family, labels))
                 }
 
                 fn gauge(&self, family: &Family, labels: &Pairs<'_>) -> Box<dyn SinkGauge> {
-                    Box::new(self.key(Kind::Gauge, family, labels))
+                    Box::new(self.series::<Gauge>(Kind::Gauge, family, labels))
                 }
             }
 
-            impl SinkCounter for Key {
+            fn address(recorder: &dyn Recorder) -> usize {
+                std::ptr::from_ref(recorder).addr()
+            }
+
+            struct Series<H> {
+                key: Key,
+                lease: Lease<H>,
+            }
+
+            impl<H> Series<H> {
+                #[inline]
+                fn update(
+                    &self,
+                    register: impl FnOnce(&dyn Recorder, &Key) -> H,
+                    update: impl FnOnce(&H),
+                ) {
+                    with_recorder(|recorder| {
+                        let register = || register(recorder, &self.key);
+                        self.lease.with(address(recorder), register, update);
+                    });
+                }
+            }
+
+            fn counter(recorder: &dyn Recorder, key: &Key) -> Counter {
+                recorder.register_counter(key, &METADATA)
+            }
+
+            fn gauge(recorder: &dyn Recorder, key: &Key) -> Gauge {
+                recorder.register_gauge(key, &METADATA)
+            }
+
+            fn histogram(recorder: &dyn Recorder, key: &Key) -> Histogram {
+                recorder.register_histogram(key, &METADATA)
+            }
+
+            impl SinkCounter for Series<Counter> {
                 fn add(&self, count: u64) {
-                    with_recorder(|recorder| recorder.register_counter(self, &METADATA))
-                        .increment(count);
+                    self.update(counter, |handle| handle.increment(count));
+                }
+
+                /// Registering alone does not hold off an exporter's idle timeout.
+                fn show(&self) {
+                    with_recorder(|recorder| counter(recorder, &self.key)).increment(0);
                 }
             }
 
-            impl SinkGauge for Key {
+            impl SinkGauge for Series<Gauge> {
                 fn set(&self, level: f64) {
-                    with_recorder(|recorder| recorder.register_gauge(self, &METADATA)).set(level);
+                    self.update(gauge, |handle| handle.set(level));
                 }
             }
 
-            impl SinkHistogram for Key {
+            impl SinkHistogram for Series<Histogram> {
                 fn record(&self, value: f64) {
-                    histogram(self).record(value);
+                    self.update(histogram, |handle| handle.record(value));
                 }
 
                 fn record_all(&self, values: &[u32], ladder: &Ladder) {
-                    let histogram = histogram(self);
-                    for &value in values {
-                        histogram.record(ladder.exported(value.into()));
-                    }
+                    self.update(histogram, |handle| {
+                        for &value in values {
+                            handle.record(ladder.exported(value.into()));
+                        }
+                    });
                 }
-            }
-
-            fn histogram(key: &Key) -> Histogram {
-                with_recorder(|recorder| recorder.register_histogram(key, &METADATA))
             }
         }
     };

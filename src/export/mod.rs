@@ -3,6 +3,12 @@
 mod facade;
 #[cfg(feature = "prometheus")]
 pub(crate) mod installed;
+#[cfg(any(
+    feature = "metrics-0_23",
+    feature = "metrics-0_24",
+    feature = "metrics-0_25"
+))]
+mod lease;
 #[cfg(feature = "opentelemetry-0_33")]
 pub(crate) mod opentelemetry;
 mod trace;

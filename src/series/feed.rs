@@ -30,8 +30,7 @@ pub(super) struct Feed<'a> {
 }
 
 impl Feed<'_> {
-    /// Adds zero to each standing counter. That puts it on the page before its first increment,
-    /// and keeps it there through an exporter's idle timeout.
+    /// Shows each counter that the config in force can add to.
     pub(super) fn show_counters(self) {
         if !self.set.has_counters {
             return;
@@ -40,7 +39,7 @@ impl Feed<'_> {
         let made = grown(&mut made, self.sink_index);
         let names = self.counters.names.iter().enumerate();
         for (place, name) in names.filter(|(_, name)| name.is_standing) {
-            self.counter_in(made, place, name).add(0);
+            self.counter_in(made, place, name).show();
         }
     }
 

@@ -14,7 +14,7 @@ use crate::support::lock::lock;
 /// With more label sets than this they take turns, which bounds the cost of a push.
 const MAX_RENEWED_SETS: usize = 128;
 /// How many [`Renewal::InTurn`] it takes for every label set to have had its turn.
-const TURNS: usize = 5;
+const TURNS: usize = 10;
 
 /// How much of what has not changed is given again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,7 +49,7 @@ impl Store {
             (pushed.shown_sets, renewal) = (0, Renewal::All);
         }
         if renewal != Renewal::None {
-            self.sinks.iter().for_each(|sink| sink.describe_all());
+            self.sinks.iter().for_each(|sink| sink.renew());
         }
         if self.is_counted_by_a_sink() {
             self.show_counters(renewal, pushed);

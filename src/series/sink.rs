@@ -17,8 +17,8 @@ pub(crate) trait Sink: Send + Sync {
         0
     }
 
-    /// Tells the recorder again what each metric means.
-    fn describe_all(&self) {}
+    /// Allows for a recorder that is new, or that has forgotten series.
+    fn renew(&self) {}
 
     fn counter(&self, family: &Family, labels: &Pairs<'_>) -> Arc<dyn SinkCounter>;
 
@@ -29,6 +29,11 @@ pub(crate) trait Sink: Send + Sync {
 
 pub(crate) trait SinkCounter: Send + Sync {
     fn add(&self, count: u64);
+
+    /// Puts it on the page before its first increment, or keeps it there.
+    fn show(&self) {
+        self.add(0);
+    }
 }
 
 pub(crate) trait SinkHistogram: Send + Sync {

@@ -277,7 +277,7 @@ fn series_come_back_after_an_exporters_idle_timeout() {
 }
 
 #[test]
-fn no_count_is_lost_between_an_idle_timeout_and_the_next_upkeep() {
+fn no_count_is_lost_to_an_idle_timeout_since_the_last_upkeep() {
     let rig = Rig::new(chat());
     let builder =
         exporter(&rig.monitor).idle_timeout(MetricKindMask::ALL, Some(Duration::from_nanos(1)));
@@ -290,6 +290,8 @@ fn no_count_is_lost_between_an_idle_timeout_and_the_next_upkeep() {
         for _ in 0..2 {
             with_model(&rig, "m");
             assert_eq!(counts(), [Some(1.0); 2]);
+            rig.monitor.upkeep();
+            counts();
             assert_eq!(counts(), [None; 2]);
         }
     });

@@ -192,7 +192,7 @@ impl Monitor {
     ///
     /// # Errors
     ///
-    /// If it changes the prefix, the labels' names and options, or `histograms`. The old config
+    /// If it changes the prefix, the labels' names, their `histograms` or `windows`, or the key `histograms`. The old config
     /// then stays in force, unchanged.
     pub fn reload(&self, config: impl Into<Config>) -> Result<(), Error> {
         self.0.shards.reload(config.into())
