@@ -216,6 +216,9 @@ fn engine<M: Meter>(meter: &M, seed: u64, from: Instant, until: Instant) -> Engi
     engine
 }
 
+/// For each side, the CPU microseconds of a request and of an idle second.
+type Round = [(f64, f64); SIDES.len()];
+
 fn compare() {
     let rounds = Vec::from_iter((1..=ROUNDS).map(|round| {
         eprintln!("round {round} of {ROUNDS}");
@@ -231,7 +234,7 @@ fn compare() {
             (request.parse().unwrap(), idle.parse().unwrap())
         })
     }));
-    let median = |figure: &dyn Fn(&[(f64, f64); SIDES.len()]) -> f64| {
+    let median = |figure: &dyn Fn(&Round) -> f64| {
         let mut figures = Vec::from_iter(rounds.iter().map(figure));
         figures.sort_by(f64::total_cmp);
         figures[ROUNDS / 2]

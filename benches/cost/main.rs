@@ -61,6 +61,9 @@ const RATIOS: [(&str, &str); 11] = [
 /// The requests, and how many threads serve them.
 type Column = (Shape, usize);
 
+/// The cost of each side, by its key, in each column.
+type Round = HashMap<(&'static str, Column), f64>;
+
 fn main() {
     let args: Vec<String> = env::args().skip(1).collect();
     let [key, tokens, has_real_gaps, threads] = args.as_slice() else {
@@ -141,7 +144,7 @@ fn compare() {
             .flat_map(|&column| SIDES.map(|(key, ..)| (key, column)));
         HashMap::from_iter(runs.map(|(key, column)| ((key, column), measure_apart(key, column))))
     }));
-    let median = |figure: &dyn Fn(&HashMap<(&str, Column), f64>) -> f64| {
+    let median = |figure: &dyn Fn(&Round) -> f64| {
         let mut figures = Vec::from_iter(rounds.iter().map(figure));
         figures.sort_by(f64::total_cmp);
         figures[ROUNDS / 2]

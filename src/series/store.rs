@@ -92,10 +92,10 @@ impl Store {
         set: &'a LabelSet,
         counters: &'a ClassCounters,
     ) -> impl Iterator<Item = Feed<'a>> {
-        let sinks = self.sinks.iter().enumerate();
-        let feed = move |(sink_index, sink): (usize, &'a Box<dyn Sink>)| Feed {
+        let sinks = self.sinks.iter().map(Box::as_ref).enumerate();
+        let feed = move |(sink_index, sink)| Feed {
             store: self,
-            sink: &**sink,
+            sink,
             sink_index,
             set,
             counters,

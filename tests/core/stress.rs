@@ -138,7 +138,7 @@ fn a_token_counter_never_falls() {
 }
 
 #[test]
-fn handles_are_renewed_by_upkeep_and_not_by_requests() {
+fn only_the_first_request_after_an_upkeep_asks_the_recorder_for_handles() {
     let rig = Rig::new(chat());
     let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
     metrics_0_25::with_local_recorder(&recorder, || {
@@ -146,8 +146,12 @@ fn handles_are_renewed_by_upkeep_and_not_by_requests() {
         let request = || allocation_counter::measure(|| drop(rig.complete(&[(1, 0)]))).count_total;
         let before = request();
         rig.monitor.upkeep();
-        // A fresh histogram handle is the same series, so it has nothing to allocate either.
-        assert!(request() <= before);
+        // The exporter copies a key whenever it is asked for a handle.
+        let (first, second) = (request(), request());
+        assert!(
+            first > before && second <= before,
+            "{before} {first} {second}"
+        );
     });
 }
 
