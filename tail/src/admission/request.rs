@@ -21,6 +21,7 @@ const WHOLE: [Objective; 2] = [Objective::Ttlt, Objective::E2e];
 pub(super) struct Experience {
     tokens_per_chunk: Average,
     input_tokens: Average,
+    output_tokens: Average,
     reasoning_chunks: Average,
 }
 
@@ -31,6 +32,8 @@ impl Experience {
         }
         self.input_tokens
             .add(record.input_tokens.unwrap_or(0) as f64);
+        self.output_tokens
+            .add(record.output_tokens.unwrap_or(0) as f64);
         if let Some(tokens) = tokens_per_chunk(record) {
             self.tokens_per_chunk.add(tokens);
         }
@@ -43,6 +46,7 @@ impl Experience {
         Typical {
             tokens_per_chunk: self.tokens_per_chunk.mean().unwrap_or(1.0),
             input_tokens: self.input_tokens.mean().map(|tokens| tokens as u64),
+            output_tokens: self.output_tokens.mean().map(|tokens| tokens as u64),
             reasoning_chunks: self.reasoning_chunks.mean().unwrap_or(0.0),
         }
     }
@@ -60,6 +64,7 @@ fn tokens_per_chunk(record: &Record) -> Option<f64> {
 pub(super) struct Typical {
     tokens_per_chunk: f64,
     input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
     reasoning_chunks: f64,
 }
 
@@ -77,20 +82,36 @@ impl Request {
     }
 
     fn slo(&self) -> Option<&Slo> {
-        let config = internal::config_of(&self.handle);
-        Some(config.class(self.handle.class())?.slo())
+        Some(
+            internal::config_of(&self.handle)
+                .class(self.handle.class())?
+                .slo(),
+        )
     }
 
+    /// The least limit of some objectives, for an answer of `output` tokens or else the longest.
+    ///
     /// A limit that grows with the prompt is taken at this prompt's length, or else a typical one.
-    /// The answer's length is not known yet, so growth with that is a limit on the pace.
-    fn limit(&self, slo: &Slo, objective: Objective, input_tokens: Option<u64>) -> Option<f64> {
-        let input_tokens = input_tokens.or(self.typical.input_tokens);
-        let limit = if slo.growing(objective).is_some() && input_tokens.is_some() {
-            internal::limit_for(slo, objective, &sized(input_tokens, u32::MAX.into()))
-        } else {
-            slo.limit(objective)
+    fn least_limit(
+        &self,
+        objectives: &[Objective],
+        input: Option<u64>,
+        output: Option<u64>,
+    ) -> Option<f64> {
+        let (slo, input) = (self.slo()?, input.or(self.typical.input_tokens));
+        let limit = |&objective| {
+            if slo.growing(objective).is_some() && input.is_some() {
+                internal::limit_for(
+                    slo,
+                    objective,
+                    &sized(input, output.unwrap_or(u32::MAX.into())),
+                )
+            } else {
+                slo.limit(objective)
+            }
         };
-        limit.map(|limit| limit.as_secs_f64())
+        let least = objectives.iter().filter_map(limit).min()?;
+        Some(least.as_secs_f64())
     }
 
     fn pace(&self, slo: &Slo) -> Option<f64> {
@@ -123,16 +144,25 @@ impl Watched for Request {
             return Terms::default();
         };
         let progress = internal::progress(&self.handle);
-        let limit = |objective| self.limit(slo, objective, progress.input_tokens);
-        let first = least(FIRST.map(limit));
-        if progress.streamed {
-            let (pace, whole) = (self.pace(slo), least(WHOLE.map(limit)));
-            Terms { first, pace, whole }
-        } else {
-            // Its one chunk comes at its end.
-            let (pace, whole) = (None, first);
-            Terms { first, pace, whole }
+        let limit = |objectives| {
+            self.least_limit(
+                objectives,
+                progress.input_tokens,
+                self.typical.output_tokens,
+            )
+        };
+        Terms {
+            first: limit(&FIRST),
+            pace: self.pace(slo).filter(|_| progress.streamed),
+            whole: limit(on_the_end(progress.streamed)),
         }
+    }
+
+    fn final_whole(&self) -> Option<f64> {
+        let progress = internal::progress(&self.handle);
+        // One that has not settled yet may have been long, and must not be taken for late.
+        let output = (self.handle.settled()).and_then(|settled| settled.record().output_tokens);
+        self.least_limit(on_the_end(progress.streamed), progress.input_tokens, output)
     }
 
     fn progress(&self) -> Progress {
@@ -151,6 +181,11 @@ impl Watched for Request {
     }
 }
 
+/// The objectives that limit a request's end. An answer that is not streamed has its one chunk there.
+fn on_the_end(is_streamed: bool) -> &'static [Objective] {
+    if is_streamed { &WHOLE } else { &FIRST }
+}
+
 fn sized(input_tokens: Option<u64>, output_tokens: u64) -> Record {
     let mut record = Record::default();
     record.input_tokens = input_tokens;
@@ -160,4 +195,155 @@ fn sized(input_tokens: Option<u64>, output_tokens: u64) -> Record {
 
 fn least(limits: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
     limits.into_iter().flatten().reduce(f64::min)
+}
+
+#[cfg(test)]
+mod tests {
+    use goodput::{Config, ManualClock, Monitor, Tracker, Usage};
+
+    use super::*;
+
+    const GROWING: &str =
+        "{ base = '2s', per_1k_input = '1s', per_output_token = '50ms', max = '60s' }";
+
+    struct Service {
+        clock: ManualClock,
+        monitor: Monitor,
+        experience: Experience,
+    }
+
+    impl Service {
+        fn new(limits: &str) -> Self {
+            let config = Config::from_toml(&format!("[class.c]\n{limits}")).unwrap();
+            let clock = ManualClock::new();
+            let monitor = Monitor::builder(config).clock(clock.clone());
+            Self {
+                clock,
+                monitor: monitor.build().unwrap(),
+                experience: Experience::default(),
+            }
+        }
+
+        fn start(&self) -> (Tracker, Request) {
+            let tracker = self.monitor.start();
+            let request = Request {
+                handle: tracker.handle().clone(),
+                typical: self.experience.typical(),
+            };
+            (tracker, request)
+        }
+
+        fn terms(&self) -> Terms {
+            self.start().1.terms()
+        }
+
+        /// A prompt of 3,000 tokens gets ten chunks of reasoning and ten of answer, of two tokens each.
+        fn serve(&mut self, outcome: Outcome, pause: Option<&str>) {
+            let mut tracker = self.monitor.start();
+            tracker.handle().set_usage(Usage::new().input(3000));
+            for note in [Tracker::reasoning, Tracker::tokens] {
+                for _ in 0..10 {
+                    self.clock.advance(Duration::from_micros(15_626));
+                    note(&mut tracker, 2);
+                }
+                let _paused = pause.map(|name| tracker.handle().pause(name));
+                self.clock
+                    .advance(Duration::from_secs(pause.is_some().into()));
+            }
+            self.experience.learn(tracker.finish(outcome).record());
+        }
+    }
+
+    fn pace_in_millis(service: &Service) -> Option<f64> {
+        (service.terms().pace).map(|pace| (pace * 1000.0).round())
+    }
+
+    #[test]
+    fn the_allowed_gap_is_from_tpot_the_reading_pace_growth_or_half_of_a_limit_on_gaps() {
+        for (limits, at_first, later) in [
+            ("e2e = '9s'", None, None),
+            (
+                "e2e = { base = '2s', per_1k_input = '1s', max = '9s' }",
+                None,
+                None,
+            ),
+            (&format!("ttlt = {GROWING}"), Some(50.0), Some(100.0)),
+            ("tpot = '40ms'", Some(40.0), Some(80.0)),
+            ("reader_wait = '1s'", Some(50.0), Some(100.0)),
+            ("p99_gap = '300ms'", Some(150.0), Some(150.0)),
+            ("tpot = '40ms'\nmax_gap = '100ms'", Some(40.0), Some(50.0)),
+            ("ttfa = '6s'", Some(3000.0), Some(300.0)),
+        ] {
+            let mut service = Service::new(limits);
+            assert_eq!(pace_in_millis(&service), at_first, "{limits}");
+            service.serve(Outcome::Completed, None);
+            assert_eq!(pace_in_millis(&service), later, "{limits}");
+        }
+    }
+
+    #[test]
+    fn the_size_of_a_chunk_is_not_learnt_from_a_failure_or_across_a_pause() {
+        let mut service = Service::new("tpot = '40ms'");
+        service.serve(Outcome::Failed, None);
+        service.serve(Outcome::Completed, Some("tool"));
+        assert_eq!(pace_in_millis(&service), Some(40.0));
+    }
+
+    #[test]
+    fn every_limit_is_on_the_end_of_an_answer_that_is_not_streamed() {
+        let service = Service::new("ttft = '1s'\ntpot = '500ms'\ne2e = '9s'");
+        let (tracker, request) = service.start();
+        for (streamed, pace, whole) in [(true, Some(0.5), Some(9.0)), (false, None, Some(1.0))] {
+            tracker.handle().set_streamed(streamed);
+            let first = Some(1.0);
+            assert_eq!(request.terms(), Terms { first, pace, whole });
+            assert_eq!(request.final_whole(), whole);
+        }
+    }
+
+    #[test]
+    fn a_growing_limit_is_taken_at_the_counts_that_are_known_and_else_at_typical_ones() {
+        let by_prompt = Service::new("ttft = { base = '2s', per_1k_input = '1s', max = '9s' }");
+        assert_eq!(by_prompt.terms().first, Some(9.0));
+
+        let mut service = Service::new(&format!("e2e = {GROWING}"));
+        assert_eq!(service.terms().whole, Some(60.0));
+        service.serve(Outcome::Completed, None);
+        let (mut tracker, request) = service.start();
+        assert_eq!(request.terms().whole, Some(2.0 + 3.0 + 2.0));
+        tracker.handle().set_usage(Usage::new().input(10_000));
+        assert_eq!(request.terms().whole, Some(2.0 + 10.0 + 2.0));
+
+        tracker.tokens(200);
+        assert_eq!(request.final_whole(), Some(60.0));
+        tracker.end(Outcome::Completed);
+        assert_eq!(request.final_whole(), Some(2.0 + 10.0 + 10.0));
+    }
+
+    #[test]
+    fn a_request_is_late_only_past_the_most_that_its_limit_can_be() {
+        let (_tracker, request) = Service::new(&format!("ttft = {GROWING}")).start();
+        let is_late = |millis| request.is_late(Duration::from_millis(millis));
+        assert_eq!([60_000, 60_001].map(is_late), [false, true]);
+    }
+
+    #[test]
+    fn a_missing_first_chunk_says_nothing_if_it_could_not_have_been_seen() {
+        let service = Service::new("ttft = '1s'");
+        let is_opaque = |change: fn(&mut Tracker)| {
+            let (mut tracker, request) = service.start();
+            change(&mut tracker);
+            request.progress().is_opaque
+        };
+        assert!(!is_opaque(|_| {}));
+        assert!(!is_opaque(|tracker| tracker.end(Outcome::Failed)));
+        assert!(is_opaque(|tracker| tracker.end(Outcome::Unreadable)));
+        assert!(is_opaque(|tracker| _ = tracker.handle().set_streamed(false)));
+
+        let (mut tracker, request) = service.start();
+        let _tool = tracker.handle().pause("tool");
+        assert!(request.progress().is_opaque);
+        tracker.tokens(1);
+        assert!(!request.progress().is_opaque);
+    }
 }

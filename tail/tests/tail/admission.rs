@@ -1,16 +1,19 @@
 //! Permits, the queue and the layer, one request at a time.
 
-use std::task::Poll;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, HttpBody, to_bytes};
 use axum::http::{Request, StatusCode};
 use axum::routing::{get, post};
 use axum::{Router, response::Response};
-use futures_util::{StreamExt, stream};
+use futures_util::{Stream as _, StreamExt, stream};
 use goodput::http::{Measure, MonitorLayer};
-use goodput::{Config, ManualClock, Monitor, Outcome, Slo, Tracker, Usage};
-use goodput_tail::{Admission, AdmissionLayer, Permit, Refused};
+use goodput::{Config, Growing, ManualClock, Monitor, Objective, Outcome, Slo, Tracker, Usage};
+use goodput_tail::{Admission, AdmissionBody, AdmissionLayer, Permit, Refused};
 use tokio::time::sleep;
 use tower_service::Service;
 
@@ -124,6 +127,8 @@ async fn once_the_queues_speed_is_known_a_hopeless_request_is_refused_at_once() 
         .map(|place| matches!(place.check(), Poll::Ready(Err(_))));
     // Two leave in a second, so about that many can hope to be on time.
     assert_eq!(refused.filter(|&refused| !refused).count(), 4);
+    let series = r#"llm_admission_refused_total{class="default",reason="full"}"#;
+    assert_eq!(line(&monitor, series), "26");
 }
 
 #[tokio::test(start_paused = true)]
@@ -133,6 +138,61 @@ async fn a_request_that_is_already_late_is_refused_by_an_idle_server() {
     sleep(ms(1001)).await;
     let refused = Admission::new(&monitor).admit(tracker.handle()).await;
     assert!(refused.unwrap_err().to_string().contains("already late"));
+    let series = r#"llm_admission_refused_total{class="default",reason="late"}"#;
+    assert_eq!(line(&monitor, series), "1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn under_a_limit_that_grows_a_longer_prompt_may_wait_longer() {
+    let ttft = Growing::new(ms(500), ms(8000)).per_1k_input(ms(100));
+    let slo = Slo::builder()
+        .growing(Objective::Ttft, ttft)
+        .build()
+        .unwrap();
+    // A prompt of unknown length is taken to be like the earlier one.
+    for (input, limit) in [(None, 1000), (Some(25_000), 3000), (Some(900_000), 8000)] {
+        let monitor = monitor_of(slo.clone());
+        let admission = Admission::new(&monitor);
+        let mut earlier = monitor.start();
+        let request = earlier.handle().set_usage(Usage::new().input(5000));
+        let permit = admission.admit(request).await.unwrap();
+        sleep(ms(50)).await;
+        earlier.tokens(1);
+        earlier.end(Outcome::Completed);
+        drop(permit);
+        sleep(ms(500)).await;
+        let _running = fill(&monitor, &admission).await;
+
+        let tracker = monitor.start();
+        let request = tracker.handle();
+        input.inspect(|&input| _ = request.set_usage(Usage::new().input(input)));
+        let refused = admission.admit(request).await.unwrap_err();
+        assert_eq!(refused.retry_after(), ms(limit));
+        assert!((ms(limit * 9 / 10)..ms(limit)).contains(&request.elapsed()));
+    }
+}
+
+#[derive(Default)]
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_request_is_woken_as_soon_as_a_permit_is_given_back() {
+    let monitor = monitor();
+    let admission = Admission::new(&monitor);
+    let mut running = fill(&monitor, &admission).await;
+    let (tracker, woken) = (monitor.start(), Arc::<Woken>::default());
+    let mut place = admission.admit(tracker.handle());
+    let waker = Waker::from(Arc::clone(&woken));
+    let answer = Pin::new(&mut place).poll(&mut Context::from_waker(&waker));
+    assert!(answer.is_pending() && !woken.0.load(Ordering::Relaxed));
+    running.pop();
+    assert!(woken.0.load(Ordering::Relaxed));
 }
 
 #[tokio::test(start_paused = true)]
@@ -156,7 +216,9 @@ async fn a_held_stream_gives_its_permit_back_at_its_end() {
     let (admission, tracker) = (Admission::new(&monitor), monitor.start());
     let permit = admission.admit(tracker.handle()).await.unwrap();
     let mut held = permit.hold(stream::iter([1]));
+    assert_eq!(held.size_hint(), (1, Some(1)));
     assert_eq!((held.next().await, admission.open_streams()), (Some(1), 1));
+    assert_eq!(held.size_hint(), (0, Some(0)));
     assert_eq!((held.next().await, admission.open_streams()), (None, 0));
 }
 
@@ -375,10 +437,20 @@ async fn the_layer_refuses_with_a_429_and_lets_unmeasured_requests_pass() {
     let response = send(app, "/whole").await;
     assert_eq!(response.status(), StatusCode::TOO_MANY_REQUESTS);
     assert_eq!(response.headers()["retry-after"], "1");
+    assert!(!response.body().is_end_stream());
+    let length = response.body().size_hint().exact();
     let body = to_bytes(response.into_body(), 1024).await.unwrap();
+    assert_eq!(length, Some(body.len() as u64));
     let body: serde_json::Value = serde_json::from_slice(&body).unwrap();
     assert_eq!(body["error"]["code"], "overloaded");
     let page = monitor.collect().to_string();
     let counted = |line: &str| line.contains(r#"outcome="rejected""#) && line.ends_with(" 1");
     assert!(page.lines().any(counted), "{page}");
+}
+
+#[test]
+fn the_default_body_is_empty() {
+    let body = AdmissionBody::<Body>::default();
+    assert!(body.is_end_stream());
+    assert_eq!(body.size_hint().exact(), Some(0));
 }

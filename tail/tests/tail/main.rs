@@ -4,6 +4,7 @@ mod admission;
 mod breaker;
 mod cases;
 mod gauge;
+mod growing;
 mod hedge;
 mod objectives;
 mod overload;

@@ -12,6 +12,8 @@ mod queue;
 mod server;
 mod slots;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod window;
 
 pub(crate) use average::Average;

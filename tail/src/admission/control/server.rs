@@ -177,6 +177,7 @@ impl<W: Watched> Server<W> {
         }
         if let Some(limit) = stream.terms.whole {
             self.with_end_limit -= 1;
+            let limit = stream.request.final_whole().unwrap_or(limit);
             let was_late = self.now - stream.arrived > limit;
             // One that failed at once says nothing about how fast the server is.
             if was_late || stream.seen.is_opaque || stream.seen.chunks > 0 {

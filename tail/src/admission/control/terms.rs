@@ -31,6 +31,9 @@ pub(crate) struct Progress {
 pub(crate) trait Watched {
     fn terms(&self) -> Terms;
     fn progress(&self) -> Progress;
+
+    /// The limit on its end, once it has ended. Its terms had to guess a limit that grows.
+    fn final_whole(&self) -> Option<f64>;
 }
 
 /// The strictest limits among the classes that have had a request in the last minute.
