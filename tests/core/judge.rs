@@ -189,6 +189,27 @@ fn a_missing_time_is_unjudged_unless_the_counts_explain_it() {
 }
 
 #[test]
+fn only_a_monitors_own_record_may_leave_tpot_out() {
+    for (p99_gap, tokens_reported, is_unjudged) in [
+        (Some(5), Some(true), false),
+        (Some(5), None, true),
+        (None, Some(true), true),
+    ] {
+        let fields = json!({"ttft_ms": 9, "max_gap_ms": 5, "chunks": 9,
+            "p99_gap_ms": p99_gap, "tokens_reported": tokens_reported});
+        let verdict = chat().judge(&record(fields));
+        let expected = is_unjudged.then_some(Objective::Tpot);
+        assert!(verdict.unjudged().eq(expected), "{verdict}");
+    }
+}
+
+#[test]
+fn a_call_that_generates_nothing_is_unjudged_without_its_end_to_end_time() {
+    let verdict = judge(every_limit(), json!({"generates": false, "e2e_ms": null}));
+    assert!(verdict.unjudged().eq([Objective::E2e]), "{verdict}");
+}
+
+#[test]
 fn the_failed_objectives_point_at_a_cause() {
     for (changes, cause) in [
         (json!({}), None),

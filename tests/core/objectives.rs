@@ -128,6 +128,13 @@ fn a_growing_limit_that_makes_no_sense_is_refused() {
 }
 
 #[test]
+fn a_growing_limit_may_start_at_its_max() {
+    let rig = rig("e2e = { base = '2s', per_output_token = '1s', max = '2s' }");
+    let is_good = |at| rig.complete(&[(20, at)]).verdict().is_good();
+    assert_eq!([2000, 2001].map(is_good), [true, false]);
+}
+
+#[test]
 fn a_pause_counts_in_the_totals_and_is_taken_out_of_the_pace() {
     let rig = rig("max_gap = '100ms'\ntpot = '30ms'\nreader_wait = '1ms'\nttft = '9s'");
     let mut tracker = rig.monitor.start();

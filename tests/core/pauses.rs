@@ -73,3 +73,15 @@ fn a_hang_after_the_tool_is_a_miss_while_it_hangs() {
     assert_eq!(settled.record().max_gap, Some(ms(6000)));
     assert_eq!(failed(rig.only().verdict()), ["max_gap"]);
 }
+
+#[test]
+fn a_pause_is_taken_out_of_the_gap_even_if_a_finish_reason_comes_before_the_next_chunk() {
+    let rig = Rig::new(chat());
+    let mut tracker = after_a_tool(&rig);
+    tracker.finish_reason(Finish::Stop);
+    rig.wait(10);
+    tracker.tokens(1);
+    let settled = tracker.finish(Outcome::Completed);
+    let record = settled.record();
+    assert_eq!([record.max_gap, record.tpot], [Some(ms(10)); 2]);
+}

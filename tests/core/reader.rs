@@ -73,6 +73,66 @@ fn a_wait_among_gaps_that_are_no_longer_kept_is_not_lost() {
     );
 }
 
+#[test]
+fn the_gaps_that_are_no_longer_kept_serve_for_any_total_that_is_reported_later() {
+    // The stream speeds up, unevenly, so each pace has its longest wait at another chunk.
+    let size = |chunk: u64| 1 + chunk / 7 % 3;
+    let gap = |chunk: u64| (100_200 - chunk) / 200 + chunk * chunk % 97;
+    for scale in [1, 2, 4] {
+        let rig = rig();
+        let mut tracker = rig.play(&[(1, 0)]);
+        let (mut tokens, mut time, mut longest) = (1, 0, 0);
+        for chunk in 1..100_200 {
+            rig.wait(gap(chunk));
+            tracker.tokens(size(chunk));
+            time += gap(chunk);
+            longest = longest.max(time.saturating_sub(50 * scale * tokens));
+            tokens += size(chunk);
+        }
+        tracker
+            .handle()
+            .set_usage(Usage::new().output(scale * tokens));
+        let wait = tracker.finish(Outcome::Completed).record().reader_wait;
+        assert_eq!(wait, Some(ms(longest)), "{scale} tokens for each counted");
+    }
+}
+
+#[test]
+fn a_wait_is_rounded_to_the_nearest_microsecond() {
+    // Four tokens in three chunks, so a chunk lasts the reader 66⅔ ms.
+    for (last, micros) in [(300, 233_333), (600, 466_667)] {
+        let tracker = rig().play(&[(1, 0), (1, 300), (1, last)]);
+        tracker.handle().set_usage(Usage::new().output(4));
+        let wait = tracker.finish(Outcome::Completed).record().reader_wait;
+        assert_eq!(wait.map(|wait| wait.as_micros()), Some(micros));
+    }
+}
+
+#[test]
+fn a_count_of_reasoning_tokens_is_used_only_with_the_total_that_it_is_part_of() {
+    let tracker = rig().play(&[(2, 0), (2, 300)]);
+    tracker.handle().set_usage(Usage::new().reasoning(400));
+    let wait = tracker.finish(Outcome::Completed).record().reader_wait;
+    assert_eq!(wait, Some(ms(300 - 2 * 50)));
+}
+
+#[test]
+fn a_record_with_no_wait_is_unjudged_unless_it_shows_that_there_was_nothing_to_read() {
+    let config = Config::from_toml("class.c.reader_wait = '100ms'").unwrap();
+    for (line, is_unjudged) in [
+        (r#"{"answer_chunks":9}"#, true),
+        (r#"{"answer_chunks":9,"reading_pace_ms":60}"#, true),
+        (r#"{"answer_chunks":9,"reading_pace_ms":50}"#, false),
+        (r#"{"answer_chunks":0}"#, false),
+        (r#"{"answer_chunks":1,"streamed":false}"#, false),
+    ] {
+        let line = line.replacen('{', r#"{"e2e_ms":9,"#, 1);
+        let record: Record = serde_json::from_str(&line).unwrap();
+        let verdict = config.class("c").unwrap().slo().judge(&record);
+        assert_eq!(verdict.unjudged().count() == 1, is_unjudged, "{line}");
+    }
+}
+
 #[derive(Debug, Clone)]
 enum Step {
     Wait(u64),

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::sync::Once;
 
-use goodput::{Config, Outcome};
+use goodput::{Config, Outcome, Usage};
 
 use crate::rig::{Rig, chat};
 
@@ -99,6 +99,23 @@ fn a_tracker_that_a_thread_local_drops_after_the_subscribers_own_are_gone_is_cou
     };
     std::thread::spawn(hold_and_trace).join().unwrap();
     assert_eq!(rig.only().record().outcome, Outcome::Dropped);
+}
+
+#[test]
+fn a_count_that_is_given_or_that_no_limit_grows_with_is_not_warned_of() {
+    for (rate, input) in [("per_1k_input", Some(9)), ("per_output_token", None)] {
+        let limit = format!("{{ base = '1s', {rate} = '1s', max = '9s' }}");
+        let rig = Rig::toml(&format!("class.{rate}.e2e = {limit}"));
+        let lines = traced(|| {
+            let tracker = rig.play(&[(1, 0)]);
+            input.inspect(|&input| _ = tracker.handle().set_usage(Usage::new().input(input)));
+            tracker.finish(Outcome::Completed);
+        });
+        let [only] = &lines[..] else {
+            panic!("{lines:?}")
+        };
+        assert!(only.starts_with("INFO goodput: good"), "{only}");
+    }
 }
 
 #[test]

@@ -181,3 +181,28 @@ fn reasoning_in_tags_is_not_hidden() {
     let read = read(text("<think>a</think>") + &text("b") + &sse(&[usage]) + DONE);
     assert_eq!(read.reported(|usage| usage.unstreamed_tokens), Some(0));
 }
+
+#[test]
+fn a_reader_waits_only_for_an_answer_that_has_text() {
+    let thought = delta(r#"{"reasoning_content":"a"}"#);
+    let image = delta(r#"{"images":[{"image_url":{"url":"data:"}}]}"#);
+    let words = text("a");
+    for (events, wait) in [
+        ([&thought, &thought, &thought], None),
+        ([&thought, &image, &image], None),
+        ([&image, &image, &image], None),
+        ([&thought, &image, &words], ms(300 - 50)),
+    ] {
+        let slo = goodput::Slo::builder().reader_wait(ms(100).unwrap());
+        let [first, second, third] = events.map(String::as_str);
+        let pieces = [
+            (0, first),
+            (300, second),
+            (600, third),
+            (600, STOP),
+            (600, DONE),
+        ];
+        let record = Rig::with(slo.build().unwrap()).play(&pieces);
+        assert_eq!(record.reader_wait, wait, "{events:?}");
+    }
+}
