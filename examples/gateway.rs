@@ -160,6 +160,9 @@ pub fn proxy(upstream: &Url) -> anyhow::Result<Router> {
         .connect_timeout(Duration::from_secs(10))
         .redirect(reqwest::redirect::Policy::none())
         .tcp_nodelay(true)
+        // llama-server closes a connection after a stream without saying so, and the next request
+        // on that connection would fail.
+        .pool_max_idle_per_host(0)
         .no_proxy()
         .build()?;
     let base = upstream.as_str().trim_end_matches('/').to_owned();
