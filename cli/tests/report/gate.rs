@@ -187,3 +187,54 @@ fn a_cost_is_never_for_no_replicas() {
     assert_eq!(cost(0), cost(1));
     assert_ne!(cost(2), cost(1));
 }
+
+#[test]
+fn an_objection_names_only_the_kinds_of_request_that_could_not_be_judged() {
+    let log = traffic(40, |index, record| {
+        if index < 10 {
+            record["outcome"] = "invalid".into();
+        }
+    });
+    let gate = Folder::with("log", log).json(&format!("gate log {SLO}"));
+    let reason = "could not be judged (10 refused as invalid), and at most 20% are allowed";
+    assert_has(&gate["reasons"], reason);
+}
+
+#[test]
+fn the_reasons_are_listed_only_if_the_verdict_cannot_hold_them_all() {
+    let folder = Folder::with("log", healthy(20)).and("few", healthy(5));
+    for (runs, is_listed) in [("log", false), ("few", false), ("few --baseline few", true)] {
+        let text = folder.run(&format!("gate {runs} {SLO}")).stdout;
+        assert_eq!(text.lines().any(|line| line == "Why"), is_listed, "{text}");
+    }
+}
+
+#[test]
+fn each_further_tier_widens_the_intervals_since_it_is_another_chance_of_a_false_alarm() {
+    let most_gain = |config: &str| {
+        let folder = Folder::with("log", healthy(20)).and("slo.toml", config);
+        let gate = folder.json("gate log --baseline log --config slo.toml");
+        let attainment = &gate["classes"]["chat"]["against_baseline"][0];
+        attainment["interval"][1].as_f64().unwrap()
+    };
+    let main = "[class.chat]\nttft = '1s'\n";
+    assert!(most_gain(main) < most_gain(&format!("{main}tier.fast.ttft = '500ms'")));
+}
+
+#[test]
+fn a_figure_that_passes_says_whether_it_is_better_or_only_within_chance() {
+    let with_ttft =
+        |ttft: fn(u64) -> u64| traffic(50, |index, record| record["ttft_ms"] = ttft(index).into());
+    for (log, result) in [
+        (with_ttft(|_| 100), "✓ pass, better"),
+        (with_ttft(|_| 200), "✓ pass"),
+        (with_ttft(|_| 204), "✓ pass"),
+        (with_ttft(|index| 190 + index), "✓ pass, within chance"),
+    ] {
+        let folder = Folder::with("log", log).and("old", with_ttft(|_| 200));
+        let text = folder.run(&format!("gate log --baseline old {SLO}")).stdout;
+        assert_has(&text, "on 50 requests, and nothing is clearly worse");
+        let row = text.lines().find(|line| line.contains("ttft p50"));
+        assert!(row.is_some_and(|row| row.ends_with(result)), "{text}");
+    }
+}
