@@ -269,6 +269,19 @@ fn an_answer_that_was_whole_at_a_shutdown_gets_the_record_that_its_tracker_would
 }
 
 #[test]
+fn a_shutdown_takes_the_last_finish_reason_of_a_long_answer() {
+    let rig = Rig::toml("class.c = { ttft = '1s', miss_on = ['length'] }");
+    let mut tracker = rig.monitor.start();
+    tracker.reasoning(1);
+    (0..1100).for_each(|_| tracker.tokens(1));
+    tracker.finish_reason(Finish::Stop);
+    tracker.finish_reason(Finish::Length);
+    rig.monitor.shutdown().unwrap();
+    assert_eq!(rig.only().record().finish, Some(Finish::Length));
+    assert!(rig.only().verdict().is_miss());
+}
+
+#[test]
 fn a_shutdown_racing_trackers_leaves_each_request_in_the_log_once() {
     let path = tempfile::NamedTempFile::new().unwrap();
     let rig = Rig::build(Monitor::builder(chat()).log(RecordLog::open(&path).unwrap()));

@@ -85,3 +85,30 @@ fn a_pause_is_taken_out_of_the_gap_even_if_a_finish_reason_comes_before_the_next
     let record = settled.record();
     assert_eq!([record.max_gap, record.tpot], [Some(ms(10)); 2]);
 }
+
+#[test]
+fn a_shutdown_after_a_tool_cuts_off_a_turn_whose_timeline_was_kept() {
+    for (limits, reasons) in [("p99_gap = '1s'", 0), ("ttft = '1s'", 1)] {
+        let rig = Rig::toml(&format!("class.c = {{ {limits} }}"));
+        let mut tracker = rig.monitor.start();
+        tracker.reasoning(reasons);
+        tracker.tokens(1);
+        tracker.finish_reason(Finish::Stop);
+        drop(tracker.handle().pause("tool"));
+        rig.monitor.shutdown().unwrap();
+        assert_eq!(rig.only().record().outcome, Outcome::CutOff, "{limits}");
+    }
+}
+
+#[test]
+fn a_shutdown_does_not_pass_a_slow_turn_that_repeats_its_finish_reason() {
+    let rig = Rig::new(chat());
+    let mut tracker = after_a_tool(&rig);
+    for _ in 0..1100 {
+        rig.wait(100);
+        tracker.tokens(1);
+        tracker.finish_reason(Finish::Stop);
+    }
+    rig.monitor.shutdown().unwrap();
+    assert!(rig.only().verdict().is_miss());
+}

@@ -67,14 +67,21 @@ impl Request {
             self.handoff.set_needs_lock(true);
             let extras = open.details.extras();
             let has_paused = extras.stages.pauses.ticks_by(end) > 0;
+            // A later chunk, pause or finish reason leaves the copy out of date.
+            let ending = |timeline: &Timeline| {
+                let marks = timeline.marks();
+                (timeline.chunks(), marks.chunks_when_whole, marks.finish)
+            };
             let exact =
-                (extras.whole_timeline.take()).filter(|kept| kept.chunks() == published.chunks());
+                (extras.whole_timeline.take()).filter(|kept| ending(kept) == ending(&published));
             let is_exact = exact.is_some();
             let mut timeline = exact.map_or(published, |kept| *kept);
 
-            // Without its gaps, an answer cannot be shown to have met a limit on them.
+            // Without its gaps, an answer cannot be shown to have met a limit on them. Nor
+            // can its pauses be taken out of its TPOT.
             let class = self.plan.class(self.handoff.class());
-            let can_judge = is_exact || !class.is_some_and(|class| class.needs_gaps);
+            let can_judge =
+                is_exact || !(has_paused || class.is_some_and(|class| class.needs_gaps));
             let is_whole =
                 timeline.silence_before_finish().is_some() && !extras.stages.pauses.is_running();
             let mut record = Record {
