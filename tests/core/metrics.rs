@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use goodput::log::RecordLog;
 use goodput::{Config, Finish, Monitor, Outcome, Slo, Usage};
+use metrics_0_25::{Key, KeyName, Metadata, Recorder, SharedString, Unit};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder};
 use metrics_util::MetricKindMask;
 use rand::SeedableRng;
@@ -397,4 +398,86 @@ fn the_opentelemetry_names_are_opt_in_and_follow_their_convention() {
         page.buckets("gen_ai_server_time_per_output_token_bucket")[1],
         (0.025, 1.0)
     );
+}
+
+/// Panics at every call while it is broken, and otherwise passes the call on.
+struct Breakable<R> {
+    recorder: R,
+    is_broken: std::cell::Cell<bool>,
+}
+
+macro_rules! pass_on {
+    ($($describe:ident, $register:ident, $handle:ident;)+) => {$(
+        fn $describe(&self, name: KeyName, unit: Option<Unit>, help: SharedString) {
+            assert!(!self.is_broken.get());
+            self.recorder.$describe(name, unit, help);
+        }
+
+        fn $register(&self, key: &Key, metadata: &Metadata<'_>) -> metrics_0_25::$handle {
+            assert!(!self.is_broken.get());
+            self.recorder.$register(key, metadata)
+        }
+    )+};
+}
+
+impl<R: Recorder> Recorder for Breakable<R> {
+    pass_on! {
+        describe_counter, register_counter, Counter;
+        describe_gauge, register_gauge, Gauge;
+        describe_histogram, register_histogram, Histogram;
+    }
+}
+
+#[test]
+fn a_recorder_that_panics_loses_only_its_own_counts_and_only_meanwhile() {
+    let rig = Rig::new(chat());
+    let breakable = Breakable {
+        recorder: exporter(&rig.monitor).build_recorder(),
+        is_broken: true.into(),
+    };
+    metrics_0_25::with_local_recorder(&breakable, || {
+        for is_broken in [true, false, true, false] {
+            breakable.is_broken.set(is_broken);
+            rig.monitor.upkeep();
+            rig.monitor.reload(chat()).unwrap();
+            assert!(rig.complete(&[(1, 10), (1, 20)]).verdict().is_good());
+        }
+        rig.monitor.upkeep();
+    });
+    let theirs = Page::parse(&breakable.recorder.handle().render());
+    for name in ["llm_slo_requests_total", "llm_gap_seconds_count"] {
+        assert_eq!(rig.page().get(name), Some(4.0), "{name}");
+        assert_eq!(theirs.get(name), Some(2.0), "{name}");
+    }
+    assert_eq!(theirs.get("llm_requests_in_flight"), Some(0.0));
+}
+
+#[test]
+fn a_recorder_agrees_with_the_monitor_through_reloads_early_misses_and_a_shutdown() {
+    let configs = [
+        "class.c = { ttft = '1s', max_gap = '1s' }",
+        "class.c = { ttft = '1s', stages.queue = '1ms', tier.a = { e2e = '1s' } }",
+        "class.c = { tpot = '1ms', tier.b = { ttft = '5ms' }, tier.a = { max_gap = '9ms' } }",
+    ];
+    let (rig, mut open) = (Rig::toml(configs[0]), Vec::new());
+    let theirs = page(&rig, || {
+        for (round, text) in configs.iter().cycle().take(9).enumerate() {
+            let config = Config::from_toml(text).unwrap();
+            rig.monitor.reload(config).unwrap();
+            open.push(rig.play(&[(1, 10), (2, 30)]));
+            rig.with_gaps(std::iter::repeat_n(ms(7), 12 + round));
+            with_model(&rig, ["m", "n"][round % 2]);
+            rig.wait(600);
+            rig.monitor.upkeep();
+        }
+        open.truncate(5);
+        rig.monitor.shutdown().unwrap();
+    });
+    let ours = rig.page();
+    assert_eq!(ours.get("llm_requests_total"), Some(27.0));
+    for (series, value) in &ours.samples {
+        let found = theirs.samples.get(series).copied().unwrap_or(0.0);
+        let agrees = (found - value).abs() < 1e-6 || (found.is_nan() && value.is_nan());
+        assert!(agrees, "{series:?}: {found} is not {value}");
+    }
 }
