@@ -176,3 +176,13 @@ fn a_service_s_own_words_apply_to_files() {
         .json("report log --config slo.toml");
     assert_eq!(report["classes"]["chat"]["outcomes"], json!({"failed": 1}));
 }
+
+#[test]
+fn a_count_that_the_chunks_disprove_does_not_excuse_a_slow_answer() {
+    let failures = |chunks: u64| {
+        let record = json!({"ttft_ms": 100, "e2e_ms": 9100, "output_tokens": 1, "chunks": chunks});
+        class(record.to_string(), SLO)["failed"]["tpot"].as_u64()
+    };
+    assert_eq!(failures(3).unwrap_or(0), 0);
+    assert_eq!([failures(4), failures(91)], [Some(1); 2]);
+}

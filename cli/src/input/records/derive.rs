@@ -18,8 +18,10 @@ pub fn missing_times(record: &mut Record) -> Result<(), String> {
         record.ttft = record.ttft.or(record.ttlt);
     }
 
-    let later_tokens = record
-        .output_tokens
+    // Such a count would leave TPOT undefined. Two of a file's chunks may hold only a role or a finish.
+    let is_disproved = |tokens| tokens < 2 && record.chunks.is_some_and(|chunks| chunks > 3);
+    let later_tokens = (record.output_tokens)
+        .filter(|&tokens| !is_disproved(tokens))
         .or(record.chunks)
         .and_then(|tokens| tokens.checked_sub(1));
     if let (Some(ttft), Some(later_tokens)) = (record.ttft, later_tokens) {
