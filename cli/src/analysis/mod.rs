@@ -29,6 +29,7 @@ mod warnings;
 mod worst;
 
 pub use clock::Moment;
+pub use evidence::MAX_UNJUDGED;
 pub use facts::Facts;
 pub use figures::Figures;
 pub use input_summary::{FileSummary, Format};

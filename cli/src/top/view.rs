@@ -78,8 +78,9 @@ impl<'a> View<'a> {
                 or_dash(hour.map(|it| it.1), number),
             ]);
             row.fg(match recent {
-                None => Color::Reset,
                 Some((_, burn)) if burn > 1.0 => Color::Red,
+                _ if class.has_too_many_unjudged() => Color::Yellow,
+                None => Color::Reset,
                 Some(_) => Color::Green,
             })
         });
@@ -204,6 +205,17 @@ mod tests {
         let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
         View::live(fleet, 0).render(buffer.area, &mut buffer);
         buffer.content().iter().map(|cell| cell.symbol()).collect()
+    }
+
+    #[test]
+    fn a_class_is_not_green_if_too_much_of_it_could_not_be_judged() {
+        for (invalid, colour) in [(10, Color::Green), (11, Color::Yellow)] {
+            let service = Service::new();
+            service.serve(40, 10).refuse(invalid);
+            let mut buffer = Buffer::empty(Rect::new(0, 0, 80, 5));
+            View::printed(&fleet_of(vec![service.read()])).classes(buffer.area, &mut buffer);
+            assert_eq!(buffer[(3, 2)].fg, colour);
+        }
     }
 
     #[test]

@@ -8,6 +8,7 @@ use goodput::snapshot::{ClassSnapshot, OpenRequest, WindowSnapshot};
 use goodput::{Objective, Outcome};
 
 use super::source::{OLDEST_REQUESTS, Reading, Round};
+use crate::analysis::MAX_UNJUDGED;
 
 pub const HISTORY: Duration = Duration::from_secs(300);
 const RECENT: Duration = Duration::from_secs(60);
@@ -123,9 +124,8 @@ impl Fleet {
 
     /// The place of the class with the most judged requests.
     pub fn busiest_class(&self) -> usize {
-        let judged = |class: &Class| class.total(|it| it.main.good.saturating_add(it.main.miss));
         let classes = self.classes.values().enumerate();
-        (classes.min_by_key(|(_, class)| Reverse(judged(class)))).map_or(0, |(place, _)| place)
+        (classes.min_by_key(|(_, class)| Reverse(class.judged()))).map_or(0, |(place, _)| place)
     }
 }
 
@@ -164,6 +164,10 @@ impl Class {
         self.parts.iter().map(count).reduce(u64::saturating_add)
     }
 
+    fn judged(&self) -> Option<u64> {
+        self.total(|it| it.main.good.saturating_add(it.main.miss))
+    }
+
     pub fn in_flight(&self) -> Option<u64> {
         self.total(|part| part.in_flight)
     }
@@ -190,6 +194,24 @@ impl Class {
             allowed += count * (1.0 - target);
         }
         Some((1.0 - missed / judged, missed / allowed))
+    }
+
+    /// Whether so many requests were invalid or unreadable that attainment says little. The windows
+    /// do not count those, so until a minute has been watched, the counts since the start decide.
+    pub fn has_too_many_unjudged(&self) -> bool {
+        let has_watched = self.moments().any(|(age, _)| age >= RECENT);
+        let judged: f64 = if has_watched {
+            let windows = self.windows("1m");
+            windows.map(|(_, it)| it.good as f64 + it.miss as f64).sum()
+        } else {
+            self.judged().unwrap_or(0) as f64
+        };
+        let outcomes = [Outcome::Invalid, Outcome::Unreadable].map(|it| it.as_str());
+        let unjudged: f64 = (self.failing().iter())
+            .filter(|it| outcomes.contains(&it.what))
+            .map(|it| if has_watched { it.recently } else { it.ever } as f64)
+            .sum();
+        unjudged > MAX_UNJUDGED * (judged + unjudged)
     }
 
     /// The strictest, should the processes' configs differ.

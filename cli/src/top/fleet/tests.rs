@@ -23,6 +23,11 @@ impl Service {
         self
     }
 
+    pub fn refuse(&self, requests: usize) -> &Self {
+        (0..requests).for_each(|_| self.0.start().end(Outcome::Invalid));
+        self
+    }
+
     pub fn read(&self) -> anyhow::Result<Reading> {
         Ok(Reading {
             snapshot: self.0.snapshot(),
@@ -82,4 +87,19 @@ fn recent_failures_survive_a_restart_and_then_age() {
     assert_eq!(after(10, first.serve(2, 2000).read()), ("ttft", 2, 9));
     assert_eq!(after(20, second.serve(3, 2000).read()), ("ttft", 5, 3));
     assert_eq!(after(75, second.read()), ("ttft", 3, 3));
+}
+
+#[test]
+fn a_long_healthy_past_does_not_hide_refusals_and_old_refusals_are_forgotten() {
+    let service = Service::new();
+    let mut fleet = fleet_of(vec![service.serve(1000, 10).read()]);
+    let mut at = Instant::now();
+    for (invalid, is_too_many) in [(40, true), (1000, true), (0, false)] {
+        service.1.advance(RECENT * 2);
+        at += RECENT * 2;
+        let readings = vec![service.serve(30, 10).refuse(invalid).read()];
+        fleet.update(Round { at, readings });
+        let class = &fleet.classes["default"];
+        assert_eq!(class.has_too_many_unjudged(), is_too_many, "{invalid}");
+    }
 }
