@@ -144,7 +144,7 @@ impl FromTable for Tiers {
             crate::model::class::MAIN_TIER => Err(Kind::MainTier.into()),
             _ => Ok(slo),
         };
-        read_named(map, "tier", tier).map(Tiers)
+        read_named(map, "tier", tier).map(Self)
     }
 }
 
@@ -156,6 +156,6 @@ impl FromTable for Budgets {
             0 => Err(Kind::ZeroBudget(name.to_owned()).into()),
             _ => Ok(budget),
         };
-        read_named(map, "stage", budget).map(Budgets)
+        read_named(map, "stage", budget).map(Self)
     }
 }
