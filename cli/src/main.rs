@@ -76,7 +76,7 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{Command, CommandFactory, Parser};
 
     /// The calls of `goodput` in a help page, each without its pipes and redirections.
     fn examples(help: &str) -> Vec<Vec<String>> {

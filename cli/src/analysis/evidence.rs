@@ -158,6 +158,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn lost_lines_count_among_the_requests_as_well_as_against_them() {
+        let mut evidence = Evidence {
+            requests: 90,
+            ..Evidence::default()
+        };
+        evidence.add_lost_lines(10);
+        assert_eq!(evidence.share_not_judged(), Some(0.1));
+    }
+
+    #[test]
     fn a_loss_of_evidence_must_exceed_both_a_point_and_chance() {
         let is_loss = |(now, before): ([u64; 2], [u64; 2])| {
             let [now, before] = [now, before].map(|[invalid, requests]| Evidence {
