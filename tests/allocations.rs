@@ -1,7 +1,15 @@
 //! What the request path allocates, counted by the allocator.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use allocation_counter::measure;
 use goodput::{Config, ManualClock, Monitor, Outcome, Preset, Slo, TrackExt, Tracker};
+
+/// One test installs a global recorder, which must not happen while another one counts.
+fn alone() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// A monitor whose series and buffers have all been made.
 fn warm_monitor() -> Monitor {
@@ -24,6 +32,7 @@ fn with_tokens(monitor: &Monitor, count: usize) -> Tracker {
 
 #[test]
 fn a_one_token_request_allocates_once_and_once_more_for_its_model() {
+    let _alone = alone();
     let monitor = warm_monitor();
     let pushed = measure(|| drop(with_tokens(&monitor, 1).finish(Outcome::Completed)));
     let adapted = measure(|| (0..1).track_items(monitor.start()).for_each(drop));
@@ -40,6 +49,7 @@ fn a_one_token_request_allocates_once_and_once_more_for_its_model() {
 
 #[test]
 fn tokens_allocate_only_when_their_buffer_doubles() {
+    let _alone = alone();
     let mut tracker = warm_monitor().start();
     let mut allocations =
         |tokens| measure(|| (0..tokens).for_each(|_| tracker.tokens(1))).count_total;
@@ -51,6 +61,7 @@ fn tokens_allocate_only_when_their_buffer_doubles() {
 
 #[test]
 fn a_stream_without_end_stops_growing() {
+    let _alone = alone();
     let mut tracker = with_tokens(&warm_monitor(), 100_002);
     assert_eq!(
         measure(|| (0..300_000).for_each(|_| tracker.tokens(1))).count_total,
@@ -60,6 +71,7 @@ fn a_stream_without_end_stops_growing() {
 
 #[test]
 fn a_settled_request_leaves_nothing_behind() {
+    let _alone = alone();
     let monitor = warm_monitor();
     let left = measure(|| (0..5000).for_each(|_| drop(with_tokens(&monitor, 150))));
     assert_eq!(left.bytes_current, 0);
@@ -67,6 +79,7 @@ fn a_settled_request_leaves_nothing_behind() {
 
 #[test]
 fn ten_million_tokens_that_nobody_scrapes_leave_nothing_behind() {
+    let _alone = alone();
     let config = Config::builder().class("unscraped", Slo::preset(Preset::Chat).build().unwrap());
     let builder = Monitor::builder(config.build().unwrap());
     let monitor = builder.clock(ManualClock::new()).build().unwrap();

@@ -17,7 +17,8 @@ macro_rules! version {
             use crate::series::{SinkCounter, SinkGauge, SinkHistogram};
             use crate::support::lock::lock;
 
-            const METADATA: Metadata<'static> = Metadata::new("goodput", Level::INFO, None);
+            const METADATA: Metadata<'static> =
+                Metadata::new(crate::export::FACADE_TARGET, Level::INFO, None);
 
             #[derive(Default)]
             pub(super) struct Facade {

@@ -15,3 +15,11 @@ mod trace;
 
 pub(crate) use facade::sinks as facade_sinks;
 pub(crate) use trace::trace;
+
+/// The target in the metadata of every series that goes to the facade.
+#[cfg(any(
+    feature = "metrics-0_23",
+    feature = "metrics-0_24",
+    feature = "metrics-0_25"
+))]
+pub(crate) const FACADE_TARGET: &str = "goodput";

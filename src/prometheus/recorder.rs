@@ -6,6 +6,7 @@ use metrics_0_25::{Counter, Gauge, Histogram, Key, KeyName, Metadata, NoopRecord
 use metrics_0_25::{Recorder, SharedString, Unit};
 use metrics_exporter_prometheus::PrometheusRecorder;
 
+use crate::export::FACADE_TARGET;
 use crate::support::error::{Error, Kind};
 
 static EXPORTER: OnceLock<PrometheusRecorder> = OnceLock::new();
@@ -34,6 +35,12 @@ fn exporter() -> &'static dyn Recorder {
 
 struct Forward;
 
+/// Whether a series is one that the page already shows from a monitor's store. A count that was on
+/// its way to the facade during `install` would otherwise put it on the page twice.
+fn is_shown_from_a_store(kind: &str, target: &str, module: Option<&str>) -> bool {
+    kind != "Gauge" && target == FACADE_TARGET && module.is_none()
+}
+
 macro_rules! forward {
     ($($describe:ident, $register:ident -> $handle:ident;)+) => {$(
         fn $describe(&self, name: KeyName, unit: Option<Unit>, help: SharedString) {
@@ -41,6 +48,9 @@ macro_rules! forward {
         }
 
         fn $register(&self, key: &Key, metadata: &Metadata<'_>) -> $handle {
+            if is_shown_from_a_store(stringify!($handle), metadata.target(), metadata.module_path()) {
+                return $handle::noop();
+            }
             exporter().$register(key, metadata)
         }
     )+};
@@ -61,7 +71,7 @@ mod bridge {
 
     use {metrics_0_24 as old, metrics_0_25 as new};
 
-    use super::{Forward, exporter};
+    use super::{Forward, exporter, is_shown_from_a_store};
 
     /// The exporter ignores metadata.
     const METADATA: new::Metadata<'static> = new::Metadata::new("", new::Level::INFO, None);
@@ -82,7 +92,10 @@ mod bridge {
                 exporter().$describe(name.as_str().to_owned().into(), unit, help.into_owned().into());
             }
 
-            fn $register(&self, key: &old::Key, _: &old::Metadata<'_>) -> old::$handle {
+            fn $register(&self, key: &old::Key, metadata: &old::Metadata<'_>) -> old::$handle {
+                if is_shown_from_a_store(stringify!($handle), metadata.target(), metadata.module_path()) {
+                    return old::$handle::noop();
+                }
                 let handle = exporter().$register(&translated(key), &METADATA);
                 old::$handle::from_arc(Arc::new(Handle(handle)))
             }

@@ -222,3 +222,22 @@ fn stuck_clients_are_ended_to_make_room_for_a_scrape() {
         assert_eq!(ended.read(&mut [0]).unwrap(), 0);
     }
 }
+
+#[test]
+fn a_count_that_reaches_the_facade_just_after_install_makes_no_second_series() {
+    LazyLock::force(&INSTALLED);
+    macro_rules! count {
+        ($metrics:ident, $name:literal, $module:expr) => {{
+            let metadata = $metrics::Metadata::new("goodput", $metrics::Level::INFO, $module);
+            let key = $metrics::Key::from_name($name);
+            $metrics::with_recorder(|recorder| recorder.register_counter(&key, &metadata))
+                .increment(1);
+        }};
+    }
+    count!(metrics_0_24, "late_total", None);
+    count!(metrics_0_25, "late_total", None);
+    count!(metrics_0_24, "of_the_application_total", Some("goodput"));
+    count!(metrics_0_25, "of_the_application_total", Some("goodput"));
+    let counts = ["late_total", "of_the_application_total"].map(|name| page().get(name));
+    assert_eq!(counts, [None, Some(2.0)]);
+}
