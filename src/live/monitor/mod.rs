@@ -98,8 +98,8 @@ impl Monitor {
 
     /// Reads the clock once, for a step of an engine that gives many requests a token.
     ///
-    /// Reading the clock is most of what a token costs. Call this when the step has ended, and pass
-    /// the result to [`Tracker::tokens_at`] for each request in the batch.
+    /// Reading the clock is about a third of what a token costs. Call this when the step has ended,
+    /// and pass the result to [`Tracker::tokens_at`] for each request in the batch.
     ///
     /// ```
     /// use goodput::{Monitor, Outcome, Preset, Slo};
@@ -192,8 +192,8 @@ impl Monitor {
     ///
     /// # Errors
     ///
-    /// If it changes the prefix, the labels' names, their `histograms` or `windows`, or the key `histograms`. The old config
-    /// then stays in force, unchanged.
+    /// If it changes the prefix, the labels' names, their `histograms` or `windows`, or the key
+    /// `histograms`. The old config then stays in force, unchanged.
     pub fn reload(&self, config: impl Into<Config>) -> Result<(), Error> {
         self.0.shards.reload(config.into())
     }
