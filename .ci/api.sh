@@ -21,16 +21,3 @@ document_as_json() {
     rm -f "$RUSTDOC_JSON"/*.json
     RUSTDOC=$SCRATCH/rustdoc nice cargo doc --locked --workspace --all-features --lib --no-deps
 }
-
-# cargo-semver-checks needs the items that users cannot name, to tell whether a trait is sealed.
-document_for_semver() {
-    document_as_json --document-private-items --document-hidden-items --cap-lints allow
-}
-
-# Prints each library's features, and those of them that are on by default.
-list_features() {
-    need_program jq
-    cargo metadata --locked --no-deps --format-version 1 | jq --raw-output --args '
-        .packages[] | select(.name | IN($ARGS.positional[]))
-        | "\(.name) \(.features | keys[], "default has \(.default[]?)")"' "${LIBRARIES[@]}" | LC_ALL=C sort
-}

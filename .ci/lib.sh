@@ -282,7 +282,7 @@ compare_with_pin() {
         cat >".ci/pinned/$1"
     else
         diff --unified ".ci/pinned/$1" - ||
-            fail "$1 has changed. A line that is gone breaks users; if all is meant, run .ci/repin.sh"
+            fail "$1 has changed. Review the difference, note any break in CHANGELOG.md, and run .ci/repin.sh"
     fi
     echo "ok: $1 ($(wc -l <".ci/pinned/$1") lines)"
 }

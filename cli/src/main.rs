@@ -41,6 +41,9 @@ enum Command {
 const USAGE_OR_INPUT_ERROR: u8 = 2;
 
 fn main() -> ExitCode {
+    // A write past `ulimit -f` then fails as on a full disk, where the signal would kill silently.
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
     let result = match Command::parse() {
         Command::Report(args) => report::run(*args),
         Command::Compare(args) => compare::run(*args),

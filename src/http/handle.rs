@@ -3,6 +3,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::intent::Intent;
+use super::keys::Keys;
 use crate::support::lock::lock;
 use crate::wire::request::Setting;
 use crate::{RequestHandle, Tracker};
@@ -23,15 +24,17 @@ struct Shared {
     /// Waits here until the handler, or else the response, takes it.
     tracker: Mutex<Option<Tracker>>,
     intent: Mutex<Intent>,
+    keys: Keys,
     upload_broke: AtomicBool,
 }
 
 impl HttpHandle {
-    pub(super) fn new(tracker: Tracker, intent: Intent) -> Self {
+    pub(super) fn new(tracker: Tracker, intent: Intent, keys: Keys) -> Self {
         Self(Arc::new(Shared {
             request: tracker.handle().clone(),
             tracker: Mutex::new(Some(tracker)),
             intent: Mutex::new(intent),
+            keys,
             upload_broke: AtomicBool::new(false),
         }))
     }
@@ -45,6 +48,12 @@ impl HttpHandle {
         let tracker = self.take_for_layer()?;
         self.intent().hand_over(self);
         Some(tracker)
+    }
+
+    /// Whether a name that the server chose, such as its id for the request, is fit for a record.
+    /// It is if it is one word that repeats no key of the request's headers or query.
+    pub fn may_record(&self, name: &str) -> bool {
+        is_one_word(name) && !self.0.keys.are_in(name)
     }
 
     pub(super) fn take_for_layer(&self) -> Option<Tracker> {
@@ -68,6 +77,11 @@ impl HttpHandle {
     pub(super) fn upload_broke(&self) -> bool {
         self.0.upload_broke.load(Ordering::Relaxed)
     }
+}
+
+/// Text with spaces is no name, and may be a prompt.
+pub(super) fn is_one_word(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
 impl Deref for HttpHandle {

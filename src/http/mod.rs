@@ -6,6 +6,7 @@ mod client;
 mod future;
 mod handle;
 mod intent;
+mod keys;
 mod layer;
 mod measure;
 mod request;

@@ -39,6 +39,15 @@ impl<B: Body> ResponseBody<B> {
         }
     }
 
+    /// How many bytes have been read for measuring, after decompression, and how many of them are
+    /// held because their event has not ended. It is `None` once nothing more will be read.
+    ///
+    /// The work of a poll grows with both. So a server can use them to keep a huge or compressed
+    /// body off the threads that carry other streams.
+    pub fn bytes_read_and_held(&self) -> Option<(usize, usize)> {
+        Some(self.tap.as_ref()?.reader.bytes_read_and_held())
+    }
+
     #[inline]
     pub(super) fn poll_with(
         self: Pin<&mut Self>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use http::request::Parts;
 
 use super::intent::Intent;
+use super::keys::Keys;
 use super::warnings::Warnings;
 use super::{HttpHandle, Measure};
 use crate::Monitor;
@@ -44,6 +45,9 @@ impl Settings {
         let request = tracker.handle();
         // Never the query, which may hold an API key.
         request.set_route(head.uri.path());
+        if let Some(id) = head.headers.get("x-request-id").filter(|id| !id.is_empty()) {
+            request.set_id(&String::from_utf8_lossy(id.as_bytes()));
+        }
         if let Some(class) = &measure.class {
             request.set_class(class);
         }
@@ -51,7 +55,7 @@ impl Settings {
             request.set_label(label, value);
         }
         let intent = Intent::new(request, head.uri.path(), measure.rules);
-        Some(HttpHandle::new(tracker, intent))
+        Some(HttpHandle::new(tracker, intent, Keys::of(head)))
     }
 }
 

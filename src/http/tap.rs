@@ -6,6 +6,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
 
 use super::HttpHandle;
+use super::handle::is_one_word;
 use super::warnings::Warnings;
 use crate::support::clock::Tick;
 use crate::wire::{ReadOptions, Reader, Reading};
@@ -214,6 +215,11 @@ impl Meter {
         }
     }
 
+    fn may_record(&self, name: &str) -> bool {
+        let request = self.request.as_ref();
+        request.map_or_else(|| is_one_word(name), |request| request.may_record(name))
+    }
+
     fn note_embedding(&self) {
         match &self.request {
             Some(request) => request.intent().generates_nothing(request),
@@ -230,7 +236,7 @@ impl Meter {
         if reading.generates_nothing {
             self.note_embedding();
         }
-        if let Some(model) = &reading.model {
+        if let Some(model) = reading.model.as_ref().filter(|it| self.may_record(it)) {
             self.tracker.handle().suggest_model(model);
         }
         if reading.tokens > 0 {
@@ -245,7 +251,10 @@ impl Meter {
         if let Some(usage) = reading.usage {
             self.tracker.handle().set_usage(usage);
         }
-        if let Some(word) = &reading.finish_word {
+        if let Some(word) = &reading.finish_word
+            && self.tracker.handle().config().vocabulary().knows(word)
+            && self.may_record(word)
+        {
             self.tracker.handle().set_finish_word(word);
         }
         if let Some(finish) = reading.finish {

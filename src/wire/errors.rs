@@ -43,7 +43,9 @@ fn names_error(word: &[u8]) -> bool {
 
 /// The payload's `message`, or else all of its text.
 pub(super) fn message_or_text(json: Json<'_>, text: &[u8]) -> String {
-    let text = || String::from_utf8_lossy(text.trim_ascii()).into_owned();
+    let text = text.trim_ascii();
+    let start = text.get(..2 * MAX_MESSAGE_BYTES).unwrap_or(text);
+    let text = || String::from_utf8_lossy(start).into_owned();
     shorten(json.get("message").string().unwrap_or_else(text))
 }
 

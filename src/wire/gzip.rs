@@ -9,6 +9,8 @@ use super::ReadError;
 /// The first byte of every gzip stream, and of no text.
 pub(super) const MAGIC: u8 = 0x1f;
 const SECOND_BYTE: u8 = 0x8b;
+/// Real streams inflate by up to some tens. Past this, a few bytes could buy seconds of our time.
+pub(super) const MAX_RATIO: usize = 100;
 
 #[derive(Debug)]
 pub(super) struct Gunzip {
@@ -42,6 +44,11 @@ impl Gunzip {
             ReadError::BrokenGzip
         });
         (self.member.get_ref(), result)
+    }
+
+    /// The most text that the input so far may have given, beyond one event's worth.
+    pub(super) fn allowance(&self) -> usize {
+        self.bytes_in.saturating_mul(MAX_RATIO)
     }
 
     /// Checks the last member, if all of it has come. Nothing may be inflated after this.

@@ -132,6 +132,7 @@ impl Interpreter {
                 Ok(document) => Some(document),
                 Err(Fault::Malformed) => None,
                 Err(Fault::TooDeep) => return Err(ReadError::TooDeep),
+                Err(Fault::TooManyValues) => return Err(ReadError::TooManyValues),
             },
         };
         let json = document.as_ref().map(Document::root).unwrap_or_default();

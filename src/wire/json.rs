@@ -10,6 +10,8 @@ use std::ops::Range;
 use super::lex::{closing_quote, number_end, skip_whitespace};
 
 pub(super) const MAX_DEPTH: usize = 128;
+/// Three bytes of text can make a value, whose place in the index takes 24.
+pub(super) const MAX_VALUES: usize = 1 << 20;
 
 /// An index that grew past this for one huge event is not kept for the next.
 const MAX_SPARE_NODES: usize = 4096;
@@ -23,6 +25,7 @@ thread_local! {
 pub(super) enum Fault {
     Malformed,
     TooDeep,
+    TooManyValues,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,6 +159,9 @@ impl<'a> Document<'a> {
                 let quote = closing_quote(text, start).ok_or(Fault::Malformed)?;
                 key = Span::new(start, quote);
                 at = skip_whitespace(text, after(b':', text, quote + 1)?);
+            }
+            if self.nodes.len() >= MAX_VALUES {
+                return Err(Fault::TooManyValues);
             }
             at = self.value(key, at, depth + 1)?;
             match after(b',', text, at) {
@@ -317,10 +323,11 @@ impl<'a> Json<'a> {
         self.content(Kind::String).unwrap_or_default()
     }
 
-    /// A string that is not empty, decoded.
+    /// A string that is not empty, decoded. It is a name or a message, so a few KiB of it are enough.
     pub(super) fn string(self) -> Option<String> {
+        const MAX_BYTES: usize = 8 << 10;
         let written = self.content(Kind::String).filter(|text| !text.is_empty())?;
-        Some(unescape(written).into_owned())
+        Some(unescape(written.get(..MAX_BYTES).unwrap_or(written)).into_owned())
     }
 
     /// A whole number that is not negative, also when it is written as `12.0` or `"12"`.

@@ -13,6 +13,7 @@
 //! | `all-formats` | all of these |
 
 mod answer;
+mod budget;
 mod choices;
 mod custom;
 mod dialects;
@@ -29,12 +30,20 @@ mod reader;
 pub(crate) mod request;
 mod template;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+pub use self::budget::{Buffer, MemoryBudget};
 use self::custom::AnyDialect;
 pub use self::reader::Reader;
 pub use crate::model::content::Content;
 use crate::{Finish, Outcome, Usage};
+
+const USUAL_EVENT_SIZE: usize = 16 << 20;
+/// How many of the largest events a budget has room for, unless one is given.
+const EVENTS_IN_BUDGET: usize = 16;
+
+static SHARED_BUDGET: LazyLock<MemoryBudget> =
+    LazyLock::new(|| MemoryBudget::new(EVENTS_IN_BUDGET * USUAL_EVENT_SIZE));
 
 type OnEvent<'a> = &'a mut dyn FnMut(Event<'_>, &Reading);
 
@@ -172,6 +181,7 @@ pub trait Dialect: Clone + Send + Sync + 'static {
 pub struct ReadOptions {
     dialects: Option<Arc<[Arc<dyn AnyDialect>]>>,
     max_event_size: usize,
+    budget: Option<MemoryBudget>,
     starts_in_reasoning: bool,
 }
 
@@ -180,7 +190,8 @@ impl ReadOptions {
     pub fn new() -> Self {
         Self {
             dialects: None,
-            max_event_size: 16 << 20,
+            max_event_size: USUAL_EVENT_SIZE,
+            budget: None,
             starts_in_reasoning: false,
         }
     }
@@ -196,6 +207,20 @@ impl ReadOptions {
     /// the response `unreadable`. A limit above 1 GiB counts as 1 GiB.
     pub fn max_event_size(mut self, bytes: usize) -> Self {
         self.max_event_size = bytes.min(1 << 30);
+        if self.max_event_size > USUAL_EVENT_SIZE && self.budget.is_none() {
+            let room = self.max_event_size.saturating_mul(EVENTS_IN_BUDGET);
+            self.budget = Some(MemoryBudget::new(room));
+        }
+        self
+    }
+
+    /// Limits what all readers with these options hold together. An event that finds no room makes
+    /// its response `unreadable`.
+    ///
+    /// By default all readers of the process share 256 MiB. If
+    /// [`max_event_size`](Self::max_event_size) is raised, the default is 16 times that size.
+    pub fn memory_budget(mut self, budget: MemoryBudget) -> Self {
+        self.budget = Some(budget);
         self
     }
 
@@ -205,6 +230,10 @@ impl ReadOptions {
     pub fn starts_in_reasoning(mut self, starts: bool) -> Self {
         self.starts_in_reasoning = starts;
         self
+    }
+
+    fn buffer(&self) -> Buffer {
+        self.budget.as_ref().unwrap_or(&SHARED_BUDGET).buffer()
     }
 
     fn dialects(&self) -> &[Arc<dyn AnyDialect>] {
@@ -229,6 +258,15 @@ enum ReadError {
     TooLarge(usize),
     #[error("the JSON is nested more than {} levels deep", json::MAX_DEPTH)]
     TooDeep,
+    #[error("an event has more than {} values", json::MAX_VALUES)]
+    TooManyValues,
+    #[error("the bodies that are being read have used up their memory budget")]
+    NoRoom,
+    #[error(
+        "the gzip data inflates to more than {} times its size",
+        gzip::MAX_RATIO
+    )]
+    Bomb,
     #[error("the gzip data is corrupt")]
     BrokenGzip,
     #[cfg(feature = "bedrock")]
@@ -245,9 +283,7 @@ impl ReadError {
             Self::BrokenGzip => Outcome::Failed,
             #[cfg(feature = "bedrock")]
             Self::BrokenFrame => Outcome::Failed,
-            Self::UnknownSyntax | Self::UnknownDialect | Self::TooLarge(_) | Self::TooDeep => {
-                Outcome::Unreadable
-            }
+            _ => Outcome::Unreadable,
         }
     }
 }

@@ -1,15 +1,10 @@
 //! Takes a body in pieces of any size, and hands its complete events to the interpreter.
 
-use std::mem;
-
 use super::framing::{Fields, ObjectScanner, Syntax, blank_line_end};
 use super::gzip::{self, Gunzip};
 use super::interpreter::Interpreter;
-use super::{Event, OnEvent, ReadError, ReadOptions, Reading};
+use super::{Buffer, Event, OnEvent, ReadError, ReadOptions, Reading};
 use crate::{Outcome, Vocabulary};
-
-/// A buffer that grew past this for one huge event is not kept for the next.
-const MAX_SPARE_BUFFER: usize = 4096;
 
 /// Reads one response body as it arrives.
 ///
@@ -63,7 +58,8 @@ impl Reader {
     pub fn with_options(options: ReadOptions) -> Self {
         let text = TextReader {
             syntax: None,
-            unfinished: Vec::new(),
+            unfinished: options.buffer(),
+            bytes_read: 0,
             object: ObjectScanner::default(),
             max_event_size: options.max_event_size,
             interpreter: Interpreter::new(options),
@@ -85,6 +81,8 @@ impl Reader {
             && let Err(why) = self.decode(bytes, &mut on_event)
         {
             self.text.interpreter.give_up(why);
+            // The bytes go on flowing, perhaps for long, and need no buffer any more.
+            self.text.unfinished.clear();
         }
     }
 
@@ -96,6 +94,7 @@ impl Reader {
         {
             self.text.interpreter.give_up(why);
         }
+        self.text.unfinished.clear();
         self.text.interpreter.end()
     }
 
@@ -117,6 +116,11 @@ impl Reader {
     /// Whether the body is a stream rather than one document, once its format is recognised.
     pub fn is_streamed(&self) -> Option<bool> {
         self.text.interpreter.is_streamed()
+    }
+
+    /// How many bytes it has read, after decompression, and how many of them it still holds.
+    pub(crate) fn bytes_read_and_held(&self) -> (usize, usize) {
+        (self.text.bytes_read, self.text.unfinished.len())
     }
 
     /// How many chunks of reasoning came before the answer, once the answer has begun.
@@ -173,6 +177,14 @@ impl Reader {
             })?;
             soundness?;
             self.text.check_size(*bytes_since_event)?;
+            if self
+                .text
+                .bytes_read
+                .saturating_sub(self.text.max_event_size)
+                > gunzip.allowance()
+            {
+                return Err(ReadError::Bomb);
+            }
         }
         Ok(())
     }
@@ -191,7 +203,8 @@ impl Default for Reader {
 struct TextReader {
     syntax: Option<Syntax>,
     /// The start of an event, or of the body while its syntax is undecided.
-    unfinished: Vec<u8>,
+    unfinished: Buffer,
+    bytes_read: usize,
     object: ObjectScanner,
     max_event_size: usize,
     interpreter: Interpreter,
@@ -202,7 +215,8 @@ impl TextReader {
         if let Some(syntax) = self.syntax {
             return self.read_events(syntax, bytes, on_event);
         }
-        let mut held = mem::take(&mut self.unfinished);
+        let mut held = self.unfinished.to_vec();
+        self.unfinished.clear();
         let mut opening = bytes;
         if !held.is_empty() {
             held.extend_from_slice(bytes);
@@ -211,10 +225,7 @@ impl TextReader {
         self.syntax = Syntax::detect(&mut opening)?;
         match self.syntax {
             Some(syntax) => self.read_events(syntax, opening, on_event),
-            None => {
-                self.unfinished = opening.to_vec();
-                Ok(())
-            }
+            None => self.hold(opening),
         }
     }
 
@@ -225,6 +236,7 @@ impl TextReader {
         mut bytes: &[u8],
         on_event: OnEvent<'_>,
     ) -> Result<(), ReadError> {
+        self.bytes_read = self.bytes_read.saturating_add(bytes.len());
         while !bytes.is_empty() && self.interpreter.outcome().is_none() {
             let mut len = None;
             if self.unfinished.is_empty() {
@@ -283,7 +295,7 @@ impl TextReader {
         };
         let Some(last_part) = end.and_then(|end| bytes.get(..end)) else {
             self.check_size(self.unfinished.len() + bytes.len())?;
-            self.unfinished.extend_from_slice(bytes);
+            self.hold(bytes)?;
             return Ok(bytes.len());
         };
         self.complete_event(syntax, last_part, on_event)?;
@@ -299,27 +311,29 @@ impl TextReader {
         if self.unfinished.is_empty() {
             return self.interpreter.read(syntax, last_part, on_event);
         }
-        self.unfinished.extend_from_slice(last_part);
+        self.hold(last_part)?;
         let result = self.interpreter.read(syntax, &self.unfinished, on_event);
         self.unfinished.clear();
-        self.unfinished.shrink_to(MAX_SPARE_BUFFER);
         result
     }
 
-    fn check_size(&mut self, size: usize) -> Result<(), ReadError> {
+    fn hold(&mut self, bytes: &[u8]) -> Result<(), ReadError> {
+        let has_room = self.unfinished.try_extend(bytes);
+        has_room.then_some(()).ok_or(ReadError::NoRoom)
+    }
+
+    fn check_size(&self, size: usize) -> Result<(), ReadError> {
         if size <= self.max_event_size {
             return Ok(());
         }
-        // The bytes go on flowing, perhaps for long, and need no buffer any more.
-        self.unfinished = Vec::new();
         Err(ReadError::TooLarge(self.max_event_size))
     }
 
     fn flush(&mut self, on_event: OnEvent<'_>) -> Result<(), ReadError> {
-        let rest = mem::take(&mut self.unfinished);
+        let rest = &*self.unfinished;
         match self.syntax {
-            None if !Syntax::could_begin_with(&rest) => Err(ReadError::UnknownSyntax),
-            Some(Syntax::ServerSentEvents) => self.interpreter.read_unclosed(&rest, on_event),
+            None if !Syntax::could_begin_with(rest) => Err(ReadError::UnknownSyntax),
+            Some(Syntax::ServerSentEvents) => self.interpreter.read_unclosed(rest, on_event),
             // A second object, even a torn one, shows that the first was no whole document.
             Some(Syntax::Objects) if !rest.is_empty() => {
                 self.interpreter.answer.begin_event();

@@ -1,7 +1,7 @@
 //! Bodies that would exhaust a careless reader.
 
 use goodput::Outcome;
-use goodput::wire::{ReadOptions, Reader};
+use goodput::wire::{MemoryBudget, ReadOptions, Reader};
 
 use crate::reading::{DONE, Read, WHOLE, delta, gzip, read, text};
 use crate::rig::{Rig, SSE};
@@ -140,4 +140,41 @@ fn huge_numbers_and_messages_are_bounded() {
         Rig::new().play(&[(1, event.repeat(2) + DONE)]).outcome,
         Outcome::Completed
     );
+}
+
+#[test]
+fn large_bodies_share_one_budget_and_leave_room_for_small_ones() {
+    let options = ReadOptions::new().memory_budget(MemoryBudget::new(4 * MIB));
+    let holding = |bytes: usize| {
+        let mut reader = Reader::with_options(options.clone());
+        reader.read(format!("data: {}", "a".repeat(bytes)).as_bytes(), |_, _| {});
+        reader
+    };
+    let first = holding(3 * MIB);
+    let outcomes = [
+        first.outcome(),
+        holding(MIB).outcome(),
+        holding(MIB / 8).outcome(),
+    ];
+    assert_eq!(outcomes, [None, Some(Outcome::Unreadable), None]);
+    drop(first);
+    assert_eq!(holding(3 * MIB).outcome(), None);
+}
+
+#[test]
+fn a_gzip_of_endless_small_events_is_given_up() {
+    let mut reader = Reader::with_options(ReadOptions::new().max_event_size(MIB));
+    let (bomb, mut events) = (gzip(text("a").repeat(200_000).as_bytes()), 0);
+    reader.read(&bomb, |_, _| events += 1);
+    assert_eq!(reader.outcome(), Some(Outcome::Unreadable));
+    assert!(events < 100_000, "{events}");
+}
+
+#[test]
+fn the_index_of_one_event_is_bounded() {
+    let body = format!("{{\"choices\":[{}[]]}}", "[],".repeat(3 * MIB));
+    let mut reader = Reader::new();
+    let memory = allocation_counter::measure(|| reader.read(body.as_bytes(), |_, _| {}));
+    assert_eq!(reader.outcome(), Some(Outcome::Unreadable));
+    assert!(memory.bytes_max < 40 * MIB as u64, "{memory:?}");
 }

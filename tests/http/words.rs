@@ -62,10 +62,24 @@ fn a_config_gives_statuses_their_outcomes() {
 }
 
 #[test]
+fn a_finish_word_that_could_be_an_echo_has_its_meaning_but_is_not_kept() {
+    for (word, outcome) in [
+        ("sk-abcdef", Outcome::Completed),
+        ("hunter", Outcome::Completed),
+        ("error in: my prompt", Outcome::Failed),
+    ] {
+        let body = text("a") + &finish(word) + DONE;
+        let record = record_of(PLAIN, ReadOptions::new(), 200, &[(0, body.into())]);
+        assert_eq!((record.outcome, record.finish_word), (outcome, None));
+    }
+}
+
+#[test]
 fn the_finish_word_is_kept_and_a_config_gives_it_its_meaning() {
     for (config, word, outcome, meaning) in [
         (PLAIN, "tool_calls", Outcome::Completed, Some(Finish::Stop)),
-        (PLAIN, "spent", Outcome::Completed, Some(Finish::Other)),
+        (PLAIN, "repetition", Outcome::Completed, Some(Finish::Other)),
+        (PLAIN, "EngineCrashed", Outcome::Failed, None),
         (PLAIN, "error", Outcome::Failed, None),
         (OWN_WORDS, "spent", Outcome::Completed, Some(Finish::Length)),
         (OWN_WORDS, "drained", Outcome::CutOff, None),

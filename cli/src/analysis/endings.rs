@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use goodput::{Finish, Outcome, Record};
+use goodput::{Finish, Outcome, Record, Vocabulary};
 use serde::Serialize;
 
 use super::clock::{Clock, Span};
@@ -28,7 +28,7 @@ struct Seen {
 pub struct Ending {
     pub outcome: Outcome,
     pub status: Option<u16>,
-    /// The server's own word, or else the finish reason.
+    /// The server's own word if it is a known one, or else the finish reason.
     pub finish: Option<String>,
     pub requests: u64,
     /// From the first request that ended so to the last.
@@ -46,12 +46,13 @@ impl Default for Endings {
 }
 
 impl Endings {
-    pub fn add(&mut self, record: &Record, row: &Row) {
+    pub fn add(&mut self, record: &Record, row: &Row, vocabulary: &Vocabulary) {
         let word = record
             .finish_word
             .as_deref()
+            .filter(|word| vocabulary.knows(word))
             .or(record.finish.map(Finish::as_str));
-        let key = (record.outcome, record.status, self.words.id(word));
+        let key = (record.outcome, record.status, self.words.id(word, true));
         let seen = self.seen.entry(key).or_default();
         seen.requests += 1;
         if let Some(end) = row.end() {

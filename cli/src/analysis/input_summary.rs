@@ -87,7 +87,7 @@ impl Input {
             let problem = Problem {
                 file: file.to_owned(),
                 line,
-                problem: problem.chars().take(MAX_PROBLEM_CHARACTERS).collect(),
+                problem: (without_prose(problem).chars().take(MAX_PROBLEM_CHARACTERS)).collect(),
             };
             self.problems.push(problem);
         }
@@ -112,6 +112,20 @@ impl Input {
         warnings.extend(self.incomplete_because.iter().chain(&self.notes).cloned());
         warnings
     }
+}
+
+/// Leaves out a quoted value that is too wordy for a number, a date or a keyword. In a row whose
+/// cells have slipped, it may be a prompt or a key, and a report is made to be shared.
+fn without_prose(problem: &str) -> String {
+    const MOST_LETTERS: usize = 16;
+    let is_wordy = |text: &str| text.chars().filter(|c| c.is_alphabetic()).count() > MOST_LETTERS;
+    let problem = problem.replace("\\\\", "/").replace("\\\"", "'");
+    let pieces = problem.split('"').enumerate();
+    let pieces = pieces.map(|(index, piece)| match index % 2 == 1 && is_wordy(piece) {
+        true => "…",
+        false => piece,
+    });
+    pieces.collect::<Vec<_>>().join("\"")
 }
 
 impl fmt::Display for Problem {

@@ -19,6 +19,8 @@ pub struct Names {
     names: Vec<Arc<str>>,
     ids: HashMap<Arc<str>, NameId>,
     most: usize,
+    /// How many names came with a request that was not served.
+    unserved: usize,
 }
 
 impl Names {
@@ -27,11 +29,13 @@ impl Names {
             names: Vec::new(),
             ids: HashMap::new(),
             most: most.into(),
+            unserved: 0,
         }
     }
 
-    /// Names past the limit are all `other`.
-    pub fn id(&mut self, name: Option<&str>) -> NameId {
+    /// Names past the limit are all `other`. Those that came with a request that was not served may
+    /// be junk, so they take no room from those that were.
+    pub fn id(&mut self, name: Option<&str>, was_served: bool) -> NameId {
         let name = match name {
             None | Some(UNKNOWN) => return NameId::UNKNOWN,
             Some("other") => return NameId::OTHER,
@@ -40,9 +44,10 @@ impl Names {
         if let Some(&id) = self.ids.get(name) {
             return id;
         }
-        if self.names.len() == self.most {
+        if self.names.len() >= self.most + usize::from(was_served) * self.unserved {
             return NameId::OTHER;
         }
+        self.unserved += usize::from(!was_served);
         let (name, id) = (Arc::from(name), NameId(self.names.len() as u16));
         self.names.push(Arc::clone(&name));
         self.ids.insert(name, id);

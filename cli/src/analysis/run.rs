@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use goodput::{Class, Config, Outcome, Record, Verdict};
+use goodput::{Class, Config, Outcome, Record, Verdict, Vocabulary};
 
 use super::clock::DAY;
 use super::endings::Endings;
@@ -34,6 +34,7 @@ pub struct Run {
     pub(super) selection: Selection,
     pub(super) classes: BTreeMap<String, ClassRun>,
     default_class: String,
+    vocabulary: Vocabulary,
     kinds: HashSet<Arc<Kind>>,
     pub(super) models: Names,
     /// The values of each name of `--by`.
@@ -99,6 +100,7 @@ impl Run {
             selection: Selection::default(),
             classes: classes.collect(),
             default_class: config.default_class().to_owned(),
+            vocabulary: config.vocabulary().clone(),
             kinds: HashSet::new(),
             models: Names::up_to(MAX_MODELS),
             groups: Vec::new(),
@@ -137,13 +139,15 @@ impl Run {
             return;
         };
 
+        let was_served = record.outcome == Outcome::Completed || record.chunks > Some(0);
         let mut groups = [NameId::UNKNOWN; MAX_BREAKDOWNS];
         for (index, names) in self.groups.iter_mut().enumerate() {
-            groups[index] = names.id(value_of(record, name, &self.selection.by[index]).as_deref());
+            let value = value_of(record, name, &self.selection.by[index]);
+            groups[index] = names.id(value.as_deref(), was_served);
         }
         let verdict = class.class.slo().judge(record);
         let sampled = !origin.samples_successes_only || record.outcome == Outcome::Completed;
-        let model = self.models.id(record.model.as_deref());
+        let model = self.models.id(record.model.as_deref(), was_served);
         let kind = Kind::new(record, &verdict, sampled, model, groups);
         let kind = self.kinds.get(&kind).cloned().unwrap_or_else(|| {
             let kind = Arc::new(kind);
@@ -163,6 +167,7 @@ impl Run {
         self.counts.unclassed += u64::from(record.unclassed);
         let span = row.start().zip(row.end());
         class.worst.offer(record, &verdict, origin);
+        class.endings.add(record, &row, &self.vocabulary);
         class.add(record, &verdict, row);
         match span {
             Some((start, end)) => {
@@ -302,7 +307,6 @@ impl ClassRun {
             *unjudged += u64::from(lacks_data);
         }
         self.stages.add(record, &row);
-        self.endings.add(record, &row);
         self.rows.push(row);
     }
 }

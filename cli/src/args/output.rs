@@ -1,6 +1,7 @@
 //! Where a result goes: the terminal, JSON or a page.
 
-use std::io::{BufWriter, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -26,7 +27,7 @@ pub struct OutputArgs {
 
 impl OutputArgs {
     /// Finds out before long work that the page has nowhere to go.
-    fn check(&self) -> anyhow::Result<()> {
+    pub fn check(&self) -> anyhow::Result<()> {
         let Some(page) = &self.html else {
             return Ok(());
         };
@@ -39,41 +40,23 @@ impl OutputArgs {
             "--html {}: its folder does not exist",
             page.display()
         );
-        // `--html *.jsonl` is an easy slip, and would replace the first log with the page.
-        let holds_data = page.extension().is_some_and(|extension| {
-            ["jsonl", "json", "csv", "tsv", "gz", "toml"]
-                .iter()
-                .any(|known| extension == *known)
-        });
+        // `--html *.log` is an easy slip, and would replace the first log with the page.
+        let is_free = || is_page_or_unused(page).with_context(|| page.display().to_string());
         ensure!(
-            !(holds_data && page.exists()),
-            "--html {} would overwrite a data file; give the page's own name, such as report.html",
+            !page.is_file() || is_free()?,
+            "--html {} would overwrite a file that is not a page of goodput's; choose another \
+             name, such as report.html",
             page.display()
         );
         Ok(())
-    }
-
-    /// As [`check`](Self::check), and refuses a page that would replace one of `inputs`.
-    pub fn check_against<'a>(
-        &self,
-        inputs: impl IntoIterator<Item = &'a PathBuf>,
-    ) -> anyhow::Result<()> {
-        if let Some(page) = self.html.as_ref().and_then(|page| page.canonicalize().ok()) {
-            for input in inputs {
-                ensure!(
-                    input.canonicalize().ok().as_ref() != Some(&page),
-                    "--html would overwrite the input {}",
-                    input.display()
-                );
-            }
-        }
-        self.check()
     }
 
     /// Prints the result and writes the page. If one fails, the other is still done.
     pub fn emit(&self, json: &impl Serialize, document: &Document) -> anyhow::Result<()> {
         let printed = self.print(json, document);
         if let Some(path) = &self.html {
+            // Again, since the run may have put its records there.
+            self.check()?;
             std::fs::write(path, page::render(document))
                 .with_context(|| format!("cannot write {}", path.display()))?;
             eprintln!("Wrote {}", path.display());
@@ -93,4 +76,18 @@ impl OutputArgs {
         stdout.write_all(text.as_bytes())?;
         Ok(stdout.flush()?)
     }
+}
+
+/// An empty file is unused, unless its name is that of a log that has had no request yet.
+fn is_page_or_unused(path: &Path) -> io::Result<bool> {
+    const ENDING_BYTES: u64 = 256;
+    let (mut file, mut ending) = (File::open(path)?, Vec::new());
+    let length = file.metadata()?.len();
+    file.seek(SeekFrom::Start(length.saturating_sub(ENDING_BYTES)))?;
+    file.take(ENDING_BYTES).read_to_end(&mut ending)?;
+    let extension = path.extension().unwrap_or_default();
+    let is_named_as_log = ["log", "jsonl", "json"]
+        .iter()
+        .any(|it| extension.eq_ignore_ascii_case(it));
+    Ok(page::is_end_of_one(&ending) || (length == 0 && !is_named_as_log))
 }

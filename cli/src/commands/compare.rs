@@ -57,7 +57,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.slo.or(NO_LIMITS)?;
-    args.output.check_against(&args.files)?;
+    args.output.check()?;
     let selection = args.selection.selection(&args.breakdown.by)?;
     let mut runs = Vec::new();
     for (index, file) in args.files.iter().enumerate() {

@@ -63,8 +63,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.slo.required()?;
-    args.output
-        .check_against([&args.file].into_iter().chain(&args.baseline))?;
+    args.output.check()?;
     let selection = args.selection.selection(&[])?;
     let candidate = load(&args.file, &config, &selection)?;
     let baseline = args

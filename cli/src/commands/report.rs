@@ -53,7 +53,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.slo.or(NO_LIMITS)?;
-    args.output.check_against(&args.files)?;
+    args.output.check()?;
     let mut run = read(
         &args.files,
         &config,

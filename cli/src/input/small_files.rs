@@ -43,8 +43,14 @@ fn read_small_text(path: &Path) -> anyhow::Result<String> {
 }
 
 impl Facts {
+    pub fn path_beside(log: &Path) -> PathBuf {
+        let mut path = log.as_os_str().to_owned();
+        path.push(".meta.json");
+        path.into()
+    }
+
     pub fn save_beside(&self, log: &Path) -> anyhow::Result<()> {
-        let path = beside(log);
+        let path = Self::path_beside(log);
         std::fs::write(&path, serde_json::to_string_pretty(self)? + "\n")
             .with_context(|| format!("cannot write {}", path.display()))
     }
@@ -52,8 +58,8 @@ impl Facts {
     /// The facts saved with `log`, even if it has since been gzipped. None is no error.
     pub fn load_beside(log: &Path) -> anyhow::Result<Self> {
         let gzipped = log.extension().is_some_and(|extension| extension == "gz");
-        let mut candidates = vec![beside(log)];
-        candidates.extend(gzipped.then(|| beside(&log.with_extension(""))));
+        let mut candidates = vec![Self::path_beside(log)];
+        candidates.extend(gzipped.then(|| Self::path_beside(&log.with_extension(""))));
         let Some(path) = candidates.into_iter().find(|path| path.is_file()) else {
             return Ok(Self::default());
         };
@@ -61,10 +67,4 @@ impl Facts {
             .and_then(|text| Ok(serde_json::from_str(&text)?))
             .with_context(|| path.display().to_string())
     }
-}
-
-fn beside(log: &Path) -> PathBuf {
-    let mut path = log.as_os_str().to_owned();
-    path.push(".meta.json");
-    path.into()
 }

@@ -115,7 +115,7 @@ impl LoadTestArgs {
                 protect(input, out)?;
             }
         }
-        self.output.check_against(self.traffic.inputs())
+        self.output.check()
     }
 
     /// The command's own facts, then the user's.
@@ -155,7 +155,8 @@ impl LoadTestArgs {
         // Whatever went wrong later, what was measured is still shown.
         let failure = followed.as_ref().err();
         warnings.append(&mut runs.warnings);
-        warnings.extend(failure.map(|error| format!("Unfinished: {error:#}")));
+        // Without its causes, which may be a server's words.
+        warnings.extend(failure.map(|error| format!("Unfinished: {error}.")));
         let findings = Findings::new(&plan, &goal, runs.measured, warnings);
         let shown = findings.map_or(Ok(()), |findings| self.show(&findings, S::TITLE));
         followed.and(shown)?;

@@ -8,6 +8,7 @@ use anyhow::{Context, bail};
 use goodput::Settled;
 
 use super::csv_log;
+use super::overwrite::open_for_new_run;
 use crate::analysis::Facts;
 
 #[derive(Debug)]
@@ -45,7 +46,7 @@ impl LogFile {
     pub fn create(path: &Path, facts: &Facts) -> anyhow::Result<Self> {
         let format = Format::of(path)?;
         let file =
-            File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
+            open_for_new_run(path).with_context(|| format!("cannot write {}", path.display()))?;
         let mut log = Self {
             path: path.into(),
             format,

@@ -11,6 +11,7 @@ mod curve;
 mod findings;
 mod load_test;
 mod log_file;
+mod overwrite;
 mod plan;
 mod point;
 mod process;
@@ -23,6 +24,7 @@ mod traffic;
 
 pub use load_test::LoadTestArgs;
 pub use log_file::LogFile;
+pub use overwrite::mark_in_use;
 pub use plan::Axis;
 pub use process::{allow_files, listen, stop_signal};
 pub use recorder::Recorder;

@@ -75,7 +75,6 @@ impl Axis {
             Self::PromptTokens => content.prompt_tokens = Lengths::Fixed(value as u32),
             Self::OutputTokens => {
                 content.output_tokens = Some(Lengths::Fixed(value as u32));
-                content.sweeps_output = true;
             }
         }
         traffic

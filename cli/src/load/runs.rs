@@ -4,6 +4,7 @@ use anyhow::Context;
 
 use super::findings::Measured;
 use super::log_file::{file_of_run, protect};
+use super::overwrite::COMMAND;
 use super::plan::{self, Axis, Plan};
 use super::point::Point;
 use super::recorder::Judging;
@@ -106,7 +107,7 @@ impl<'a, S: Subject> Runs<'a, S> {
             self.interrupted = true;
             return Ok(None);
         }
-        let command = [("command", S::TITLE.to_owned())];
+        let command = [(COMMAND, S::TITLE.to_owned())];
         let own = command.into_iter().chain(self.subject.facts(&traffic));
         let mut facts = self.args.facts(own.chain(traffic.facts()));
         let log = self.create_log(name.as_deref(), &facts)?;

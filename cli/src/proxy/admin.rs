@@ -1,7 +1,9 @@
 //! The second address: metrics, health, and what `goodput top` reads.
 
 use std::cmp::Reverse;
+use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use goodput::Monitor;
@@ -10,56 +12,71 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use serde::Serialize;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
+use super::client::Client;
 use super::server::Handler;
 
 pub const MOST_CONNECTIONS: u32 = 16;
 const TEXT: &str = "text/plain; charset=utf-8";
 const PATHS: &str = "the paths are /metrics, /health, /snapshot and /open-requests\n";
 
+/// Pages are made one at a time, however many clients ask and leave.
+static RENDERING: Semaphore = Semaphore::const_new(1);
+
 type Page = Response<Full<Bytes>>;
 
 pub struct Admin {
     pub monitor: Monitor,
     pub draining: watch::Receiver<bool>,
+    /// Whether peers other than loopback are shown the ids and labels of open requests.
+    pub shares_ids: bool,
 }
 
 impl Handler for Admin {
     type Body = Full<Bytes>;
 
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Page {
+    /// Or a few silent connections would fail every health check.
+    const EVICTS_AFTER: Option<Duration> = None;
+
+    async fn handle(self: Arc<Self>, client: Arc<Client>, request: Request<Incoming>) -> Page {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             let mut page = page(StatusCode::METHOD_NOT_ALLOWED, TEXT, "use GET\n");
             let allowed = HeaderValue::from_static("GET, HEAD");
             page.headers_mut().insert(ALLOW, allowed);
             return page;
         }
-        // These visit every open request, which must not delay the streams.
         let uri = request.uri().clone();
-        let rendered = tokio::task::spawn_blocking(move || self.render(&uri)).await;
+        match uri.path() {
+            "/health" if *self.draining.borrow() => {
+                return page(StatusCode::SERVICE_UNAVAILABLE, TEXT, "draining\n");
+            }
+            "/health" => return page(StatusCode::OK, TEXT, "ok\n"),
+            _ => {}
+        }
+        // The others visit every open request, which must not delay the streams.
+        let turn = RENDERING.acquire().await;
+        let rendered =
+            tokio::task::spawn_blocking(move || (self.render(&uri, client.address), turn));
+        let rendered = rendered.await.map(|(page, _turn)| page);
         rendered.unwrap_or_else(|_| page(StatusCode::INTERNAL_SERVER_ERROR, TEXT, ""))
     }
 }
 
 impl Admin {
-    fn render(&self, uri: &Uri) -> Page {
+    fn render(&self, uri: &Uri, peer: IpAddr) -> Page {
         match uri.path() {
             "/metrics" => {
                 let metrics = self.monitor.collect().to_string();
                 page(StatusCode::OK, goodput::collect::CONTENT_TYPE, metrics)
             }
-            "/health" if *self.draining.borrow() => {
-                page(StatusCode::SERVICE_UNAVAILABLE, TEXT, "draining\n")
-            }
-            "/health" => page(StatusCode::OK, TEXT, "ok\n"),
             "/snapshot" => json(&self.monitor.snapshot()),
-            "/open-requests" => self.open_requests(uri.query().unwrap_or_default()),
+            "/open-requests" => self.open_requests(uri.query().unwrap_or_default(), peer),
             _ => page(StatusCode::NOT_FOUND, TEXT, PATHS),
         }
     }
 
-    fn open_requests(&self, query: &str) -> Page {
+    fn open_requests(&self, query: &str, peer: IpAddr) -> Page {
         let limit = query.split('&').find_map(|it| it.strip_prefix("limit="));
         let Ok(limit) = limit.map_or(Ok(usize::MAX), str::parse) else {
             let message = "limit must be a whole number\n";
@@ -68,6 +85,12 @@ impl Admin {
         let mut open = self.monitor.open_requests();
         open.sort_by_key(|request| Reverse(request.age));
         open.truncate(limit);
+        let shows_ids = self.shares_ids || peer.is_loopback();
+        // An id may be enough to fetch or cancel another caller's answer, and a label may name them.
+        for request in open.iter_mut().filter(|_| !shows_ids) {
+            request.id = None;
+            request.labels.clear();
+        }
         json(&open)
     }
 }
@@ -85,4 +108,35 @@ fn page(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) 
     let content_type = HeaderValue::from_static(content_type);
     page.headers_mut().insert(CONTENT_TYPE, content_type);
     page
+}
+
+#[cfg(test)]
+mod tests {
+    use goodput::Slo;
+    use http_body_util::BodyExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn ids_are_shown_only_to_loopback_unless_they_are_shared() {
+        let slo = Slo::builder().completion_only().build().unwrap();
+        let monitor = Monitor::builder(slo).manual_upkeep().build().unwrap();
+        let tracker = monitor.start();
+        tracker.handle().set_id("r-17");
+        for (peer, shares_ids, is_shown) in [
+            ("127.0.0.1", false, true),
+            ("192.0.2.1", false, false),
+            ("192.0.2.1", true, true),
+        ] {
+            let admin = Admin {
+                monitor: monitor.clone(),
+                draining: watch::channel(false).1,
+                shares_ids,
+            };
+            let page = admin.render(&Uri::from_static("/open-requests"), peer.parse().unwrap());
+            let body = page.into_body().collect().await.unwrap().to_bytes();
+            let open: Vec<serde_json::Value> = serde_json::from_slice(&body).unwrap();
+            assert_eq!(open[0]["id"] == "r-17", is_shown, "{peer}");
+        }
+    }
 }

@@ -6,25 +6,31 @@ use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use goodput::{Outcome, RequestHandle};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{Notify, OwnedSemaphorePermit};
 
+use super::lanes::Workload;
 use super::patience::Patience;
 
 /// Finds a peer that has vanished from an upgraded connection, where silence is allowed.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
 
-/// What a connection's requests find in their extensions.
+/// What a connection's requests share.
 #[derive(Debug)]
 pub struct Client {
     pub address: IpAddr,
     /// The connection was accepted only to be told that there is no room.
     pub is_over_cap: bool,
+    pub workload: Arc<Workload>,
+    /// Notified when the connection has to make room for another.
+    pub eviction: Notify,
+    /// `None` while it has a request.
+    idle_since: Mutex<Option<Instant>>,
     request: Mutex<Option<RequestHandle>>,
     takes_close_for_end: AtomicBool,
 }
@@ -34,9 +40,23 @@ impl Client {
         Self {
             address: address.to_canonical(),
             is_over_cap,
+            workload: Arc::default(),
+            eviction: Notify::new(),
+            idle_since: Mutex::new(Some(Instant::now())),
             request: Mutex::default(),
             takes_close_for_end: AtomicBool::default(),
         }
+    }
+
+    pub fn set_idle(&self, is_idle: bool) {
+        if let Ok(mut since) = self.idle_since.lock() {
+            *since = is_idle.then(Instant::now);
+        }
+    }
+
+    pub fn has_idled_for(&self, time: Duration) -> bool {
+        let since = self.idle_since.lock().ok().and_then(|since| *since);
+        since.is_some_and(|since| since.elapsed() >= time)
     }
 
     /// Names the request that times out if this client stops reading.

@@ -12,15 +12,27 @@ use hyper::body::Incoming;
 
 use super::failure::Failure;
 use super::journal::Journal;
+use super::lanes::Workload;
 use super::patience::Patience;
 use super::upstream::{Link, Upstream};
 use super::wake_filter::WakeFilter;
+
+/// The first byte of gzip, and of no text.
+const GZIP: u8 = 0x1f;
+/// A byte of gzip can inflate to a thousand. So until the client is in the slow lane, the layer
+/// gets gzip in pieces of this size, and the work that one of them gives is small.
+const GZIP_PIECE_BYTES: usize = 16;
 
 /// It owns the upstream's connection, so a client that leaves closes that at once. Nothing is read
 /// from the upstream while the client's buffer is full.
 pub struct Download {
     filter: WakeFilter,
     source: Source,
+    workload: Arc<Workload>,
+    /// Known from the first byte on.
+    is_gzip: Option<bool>,
+    /// What is left of the last frame.
+    rest: Bytes,
     /// Kept for the next poll.
     failure: Option<Failure>,
     request: Option<RequestHandle>,
@@ -44,6 +56,7 @@ impl Download {
         link: Link,
         first_byte: Patience,
         upstream: Arc<Upstream>,
+        workload: Arc<Workload>,
         request: Option<RequestHandle>,
         journal: Arc<Journal>,
     ) -> Self {
@@ -57,6 +70,9 @@ impl Download {
                 is_whole: false,
                 upstream,
             },
+            workload,
+            is_gzip: None,
+            rest: Bytes::new(),
             failure: None,
             request,
             journal,
@@ -67,6 +83,14 @@ impl Download {
     /// Keeps the request's place on the upstream for as long as its connection.
     pub fn hold(&mut self, permit: Option<Permit>) {
         self.permit = permit;
+    }
+
+    fn next_piece(&mut self) -> Frame<Bytes> {
+        self.is_gzip = self.is_gzip.or(self.rest.first().map(|&it| it == GZIP));
+        if self.is_gzip == Some(true) && !self.workload.is_in_slow_lane() {
+            return Frame::data(self.rest.split_to(self.rest.len().min(GZIP_PIECE_BYTES)));
+        }
+        Frame::data(std::mem::take(&mut self.rest))
     }
 }
 
@@ -112,6 +136,9 @@ impl Body for Download {
         if let Some(failure) = this.failure.take() {
             return Poll::Ready(Some(Err(failure)));
         }
+        if !this.rest.is_empty() {
+            return Poll::Ready(Some(Ok(this.next_piece())));
+        }
         match ready!(this.filter.poll(cx, |cx| this.source.poll(cx))) {
             Some(Err(failure)) => {
                 this.journal.note(&failure, this.request.as_ref());
@@ -120,15 +147,24 @@ impl Body for Download {
                 cx.waker().wake_by_ref();
                 Poll::Pending
             }
-            item => Poll::Ready(item),
+            Some(Ok(frame)) => Poll::Ready(Some(Ok(match frame.into_data() {
+                Ok(data) => {
+                    this.rest = data;
+                    this.next_piece()
+                }
+                Err(trailers) => trailers,
+            }))),
+            None => Poll::Ready(None),
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        self.source.body.is_end_stream()
+        self.rest.is_empty() && self.source.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.source.body.size_hint()
+        let unread = self.source.body.size_hint().exact();
+        let length = unread.map(|unread| unread + self.rest.len() as u64);
+        length.map_or_else(SizeHint::default, SizeHint::with_exact)
     }
 }

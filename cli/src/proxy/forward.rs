@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use goodput::RequestHandle;
 use goodput::http::{HttpHandle, RequestBody};
+use goodput::wire::MemoryBudget;
 use goodput_tail::Admission;
 use http::header::{
     ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, EXPECT, HOST, LOCATION, TE, TRANSFER_ENCODING,
@@ -18,7 +19,6 @@ use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use tokio::sync::Semaphore;
 
 use super::client::Client;
 use super::download::Download;
@@ -26,7 +26,7 @@ use super::failure::Failure;
 use super::headers::{self, REQUEST_ID};
 use super::journal::Journal;
 use super::patience::Patience;
-use super::upload::{HOLDING_BUDGET_BYTES, Upload};
+use super::upload::Upload;
 use super::upstream::{Link, Upstream};
 use super::usage;
 
@@ -41,7 +41,7 @@ pub struct Forwarder {
     journal: Arc<Journal>,
     asks_for_usage: bool,
     admission: Option<Admission>,
-    holding_budget: Arc<Semaphore>,
+    budget: MemoryBudget,
 }
 
 impl Forwarder {
@@ -50,35 +50,45 @@ impl Forwarder {
         journal: Arc<Journal>,
         asks_for_usage: bool,
         admission: Option<Admission>,
+        budget: MemoryBudget,
     ) -> Self {
         Self {
             upstream: Arc::new(upstream),
             journal,
             asks_for_usage,
             admission,
-            holding_budget: Arc::new(Semaphore::new(HOLDING_BUDGET_BYTES)),
+            budget,
         }
     }
 
     /// Runs inside the layer, so a request that is measured has its handle.
-    pub async fn respond(&self, request: Request<RequestBody<Incoming>>) -> Response<Reply> {
+    pub async fn respond(
+        &self,
+        request: Request<RequestBody<Incoming>>,
+        client: &Client,
+    ) -> Response<Reply> {
         let (mut head, body) = request.into_parts();
-        let upload = Upload::new(body, self.upstream.limits.client_timeout);
+        let upload = Upload::new(
+            body,
+            Arc::clone(&client.workload),
+            self.upstream.limits.client_timeout,
+        );
         let Some(request) = head.extensions.remove::<HttpHandle>() else {
-            let response = self.forward(head, upload, None).await;
+            let response = self.forward(head, upload, client, None).await;
             return response.unwrap_or_else(|failure| self.answer_for(&failure, None));
         };
 
         let id = headers::request_id(&head.headers);
         request.set_id(&String::from_utf8_lossy(id.as_bytes()));
         head.headers.insert(REQUEST_ID, id.clone());
-        let mut response = (self.forward_measured(head, upload, &request).await)
+        let mut response = (self.forward_measured(head, upload, client, &request).await)
             .unwrap_or_else(|failure| self.answer_for(&failure, Some(&request)));
         // A provider's own id is what its support asks for, so the client keeps that.
         let answered = response.headers_mut().entry(REQUEST_ID);
         let answered = answered.or_insert(id.clone());
-        if *answered != id {
-            request.set_attribute("upstream_id", &String::from_utf8_lossy(answered.as_bytes()));
+        let other = answered.to_str().ok().filter(|answered| *answered != id);
+        if let Some(other) = other.filter(|other| request.may_record(other)) {
+            request.set_attribute("upstream_id", other);
         }
         response
     }
@@ -92,14 +102,13 @@ impl Forwarder {
         &self,
         mut head: Parts,
         mut upload: Upload,
+        client: &Client,
         request: &RequestHandle,
     ) -> Result<Response<Reply>, Failure> {
-        if let Some(client) = head.extensions.get::<Arc<Client>>() {
-            client.begin(request);
-            // It is about to be refused, and must not wait in a queue for that.
-            if client.is_over_cap {
-                return self.forward(head, upload, Some(request)).await;
-            }
+        client.begin(request);
+        // It is about to be refused, and must not wait in a queue for that.
+        if client.is_over_cap {
+            return self.forward(head, upload, client, Some(request)).await;
         }
         // Java's client offers `h2c` with every request, and a tunnel could not be measured.
         head.headers.remove(UPGRADE);
@@ -110,8 +119,11 @@ impl Forwarder {
         // Admission needs the class, which the body may decide. And hyper notices that a client has
         // left the queue only once its body is read.
         if may_ask || self.admission.is_some() {
-            let body = upload.hold(&self.holding_budget).await?;
-            has_asked = may_ask && body.is_some_and(usage::ask);
+            let body = upload.hold(&self.budget).await?;
+            if let Some(asking) = body.filter(|_| may_ask).as_ref().and_then(usage::asking) {
+                upload.replace_held(asking);
+                has_asked = true;
+            }
         }
         if has_asked {
             head.headers.remove(CONTENT_LENGTH);
@@ -128,7 +140,7 @@ impl Forwarder {
             },
         };
 
-        let mut response = self.forward(head, upload, Some(request)).await?;
+        let mut response = self.forward(head, upload, client, Some(request)).await?;
         if let Either::Right(download) = response.body_mut() {
             download.hold(permit);
         }
@@ -142,10 +154,11 @@ impl Forwarder {
         &self,
         mut head: Parts,
         upload: Upload,
+        client: &Client,
         request: Option<&RequestHandle>,
     ) -> Result<Response<Reply>, Failure> {
         let client_upgrade = head.extensions.remove::<OnUpgrade>();
-        let mut link = match self.link_for(&mut head, &upload).await {
+        let mut link = match self.link_for(&mut head, &upload, client).await {
             Ok(link) => link,
             Err(failure) => {
                 upload.discard(DISCARD_TIMEOUT).await;
@@ -178,6 +191,7 @@ impl Forwarder {
             link,
             first_byte,
             Arc::clone(&self.upstream),
+            Arc::clone(&client.workload),
             request.cloned(),
             Arc::clone(&self.journal),
         );
@@ -185,9 +199,13 @@ impl Forwarder {
     }
 
     /// Turns the client's head into the upstream's, and gets a connection to send it on.
-    async fn link_for(&self, head: &mut Parts, upload: &Upload) -> Result<Link, Failure> {
-        let client = head.extensions.remove::<Arc<Client>>();
-        if client.as_ref().is_some_and(|client| client.is_over_cap) {
+    async fn link_for(
+        &self,
+        head: &mut Parts,
+        upload: &Upload,
+        client: &Client,
+    ) -> Result<Link, Failure> {
+        if client.is_over_cap {
             return Err(Failure::TooManyConnections);
         }
         let target = (self.upstream.origin.target(&head.uri))
@@ -202,9 +220,7 @@ impl Forwarder {
         // hyper answers this itself when the body is first read.
         all.remove(EXPECT);
         all.insert(HOST, self.upstream.origin.authority.clone());
-        if let Some(client) = client {
-            headers::add_forwarded_for(all, client.address);
-        }
+        headers::add_forwarded_for(all, client.address);
         if upload.size_hint().exact().is_none() {
             // Or hyper would send a GET without its body.
             all.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));

@@ -4,20 +4,26 @@ use std::convert::Infallible;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use goodput::Monitor;
-use goodput::http::{MonitorLayer, ResponseBody};
+use goodput::http::MonitorLayer;
 use goodput::log::RecordLog;
+use goodput::wire::MemoryBudget;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tower::{Layer, ServiceExt};
+use tower::{Layer, Service};
 
 use super::admin::{self, Admin};
-use super::forward::{Forwarder, Reply};
+use super::answer::Answer;
+use super::client::Client;
+use super::forward::Forwarder;
 use super::journal::Journal;
+use super::lanes::SlowLane;
+use super::limits::BODY_BUDGET_BYTES;
 use super::options::Options;
 use super::origin::Origin;
 use super::server::{self, Handler, Server};
@@ -37,21 +43,38 @@ struct Measured {
 }
 
 impl Handler for Measured {
-    type Body = WithoutUsage<ResponseBody<Reply>>;
+    type Body = WithoutUsage<Answer>;
 
-    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Response<Self::Body> {
-        let forwarder = &self.forwarder;
-        let forward = tower::service_fn(|request| async move {
-            Ok::<_, Infallible>(forwarder.respond(request).await)
+    /// Long enough that a request which is just on its way is not lost.
+    const EVICTS_AFTER: Option<Duration> = Some(Duration::from_secs(1));
+
+    fn handle(
+        self: Arc<Self>,
+        client: Arc<Client>,
+        request: Request<Incoming>,
+    ) -> impl Future<Output = Response<Self::Body>> + Send + 'static {
+        client.set_idle(false);
+        let (this, own) = (Arc::clone(&self), Arc::clone(&client));
+        let forward = tower::service_fn(move |request| {
+            let (this, client) = (Arc::clone(&this), Arc::clone(&own));
+            async move { Ok::<_, Infallible>(this.forwarder.respond(request, &client).await) }
         });
-        let Ok(response) = self.layer.layer(forward).oneshot(request).await;
-        WithoutUsage::wrap(response)
+        // Now, so that the request is counted even if this future is never polled.
+        let response = self.layer.layer(forward).call(request);
+        async move {
+            let Ok(response) = response.await;
+            WithoutUsage::wrap(response.map(|body| Answer::new(body, client)))
+        }
     }
 }
 
 /// Serves until it is told to stop.
 pub fn run(options: &Options) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
+    let mut runtime = match options.threads {
+        1 => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let runtime = runtime
         .worker_threads(options.threads.into())
         .enable_all()
         .build()?;
@@ -88,8 +111,10 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
     if options.time_consumers {
         monitor = monitor.time_consumers();
     }
+    let mut _in_use = None;
     if let Some(path) = &options.records {
         monitor = monitor.log(RecordLog::open(path)?);
+        _in_use = Some(crate::load::mark_in_use(path)?);
     }
     let monitor = monitor.build()?;
     let admission = options.admission(&monitor)?;
@@ -111,21 +136,25 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
 
     let (drain, draining) = watch::channel(false);
     let (_never, not_draining) = watch::channel(false);
+    let slow_lane = SlowLane::start()?;
+    let budget = MemoryBudget::new(BODY_BUDGET_BYTES);
     let measured = Measured {
-        layer: options.measuring.clone().layer(&monitor),
+        layer: options.measuring.clone().layer(&monitor, budget.clone()),
         forwarder: Forwarder::new(
             upstream,
             Arc::clone(journal),
             options.include_usage,
             admission,
+            budget,
         ),
     };
-    let serving = tokio::spawn(front.serve(measured, draining.clone()));
+    let serving = tokio::spawn(front.serve(measured, slow_lane.clone(), draining.clone()));
     let admin = Admin {
         monitor: monitor.clone(),
         draining,
+        shares_ids: options.share_request_ids,
     };
-    tokio::spawn(back.serve(admin, not_draining));
+    tokio::spawn(back.serve(admin, slow_lane, not_draining));
 
     while signals.next().await == Order::Reload {
         match reload(options, &monitor) {

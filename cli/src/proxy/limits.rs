@@ -6,6 +6,8 @@ use crate::args::parse;
 
 /// The most that hyper buffers in each direction of a connection, and so the largest head.
 pub const BUFFER_BYTES: usize = 32 << 10;
+/// The most that all bodies hold together, in both directions, to be read or changed.
+pub const BODY_BUDGET_BYTES: usize = 128 << 20;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[command(next_help_heading = "Limits")]

@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use goodput::http::{Measure, MonitorLayer, Route};
-use goodput::wire::ReadOptions;
+use goodput::wire::{MemoryBudget, ReadOptions};
 use goodput::{Config, Monitor};
 use http::request::Parts;
 use http::{HeaderName, Method};
@@ -85,8 +85,10 @@ impl Measuring {
         Ok(())
     }
 
-    pub fn layer(self, monitor: &Monitor) -> MonitorLayer {
-        let options = ReadOptions::new().starts_in_reasoning(self.starts_in_reasoning);
+    pub fn layer(self, monitor: &Monitor, budget: MemoryBudget) -> MonitorLayer {
+        let options = ReadOptions::new()
+            .memory_budget(budget)
+            .starts_in_reasoning(self.starts_in_reasoning);
         let layer = MonitorLayer::new(monitor.clone()).read_options(options);
         let classifier = Classifier::new(self, monitor.clone());
         layer.classify(move |request| classifier.measure(request))

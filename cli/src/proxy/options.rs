@@ -26,6 +26,10 @@ pub struct Options {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9464", value_parser = parse::address)]
     pub(super) admin_listen: SocketAddr,
 
+    /// Show the ids and labels in /open-requests to every peer [default: only to loopback]
+    #[arg(long)]
+    pub(super) share_request_ids: bool,
+
     /// Classes and their limits, as TOML, read again at SIGHUP [default: the chat preset]
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,

@@ -1,8 +1,9 @@
 //! Accepts connections up to a cap, serves HTTP/1 on them, and drains them.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{future, io};
 
@@ -19,6 +20,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tower::BoxError;
 
 use super::client::{Client, ClientSocket};
+use super::lanes::SlowLane;
 use super::limits::{BUFFER_BYTES, Limits};
 use super::wake_filter::WakeFilter;
 
@@ -26,19 +28,28 @@ use super::wake_filter::WakeFilter;
 pub const REFUSING: u32 = 16;
 /// For those, so that a few silent ones cannot keep the rest from being told.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// How many connections are looked at for one that can make room, and how long that may take to close.
+const EVICTION_CANDIDATES: usize = 256;
+const EVICTION_TIMEOUT: Duration = Duration::from_millis(100);
 /// The pause after a failed accept, which is mostly for want of file descriptors.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 const HEADERS_TIMED_OUT: &[u8] =
     b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
-/// What answers a server's requests. Each has an `Arc<Client>` in its extensions.
+/// What answers a server's requests.
 pub trait Handler: Send + Sync + 'static {
     type Body: Body<Data = Bytes, Error: Into<BoxError>> + Send;
 
+    /// At the cap, a connection that has been idle for this long makes room for a new one. With
+    /// `None` the oldest does, whatever it is doing.
+    const EVICTS_AFTER: Option<Duration>;
+
+    /// If the client leaves at once, the future is dropped without a poll.
     fn handle(
         self: Arc<Self>,
+        client: Arc<Client>,
         request: Request<Incoming>,
-    ) -> impl Future<Output = Response<Self::Body>> + Send;
+    ) -> impl Future<Output = Response<Self::Body>> + Send + 'static;
 }
 
 #[derive(Debug)]
@@ -62,23 +73,38 @@ impl Server {
     }
 
     /// Serves until `draining` is set, and then until the last connection has closed.
-    pub async fn serve(self, handler: impl Handler, mut draining: watch::Receiver<bool>) {
+    pub async fn serve<H: Handler>(
+        self,
+        handler: H,
+        slow_lane: SlowLane,
+        mut draining: watch::Receiver<bool>,
+    ) {
         let handler = Arc::new(handler);
         let places = Arc::new(Semaphore::new(self.cap as usize));
         let refusals = Arc::new(Semaphore::new(REFUSING as usize));
         let for_connections = draining.clone();
         let accepting = async {
+            let mut clients = VecDeque::new();
             loop {
                 let (stream, address) = self.accept().await;
+                if places.available_permits() == 0 && evict(&mut clients, H::EVICTS_AFTER) {
+                    let _ = tokio::time::timeout(EVICTION_TIMEOUT, places.acquire()).await;
+                }
                 let (place, is_over_cap) = tokio::select! {
                     biased;
                     Ok(place) = Arc::clone(&places).acquire_owned() => (place, false),
                     Ok(place) = Arc::clone(&refusals).acquire_owned() => (place, true),
                     else => return,
                 };
-                let client = Client::new(address.ip(), is_over_cap);
+                let client = Arc::new(Client::new(address.ip(), is_over_cap));
+                if clients.len() > 2 * self.cap as usize {
+                    clients.retain(|client: &Weak<Client>| client.strong_count() > 0);
+                }
+                clients.extend((!is_over_cap).then(|| Arc::downgrade(&client)));
                 let (handler, draining) = (Arc::clone(&handler), for_connections.clone());
-                tokio::spawn(self.converse(stream, client, place, handler, draining));
+                let workload = Arc::clone(&client.workload);
+                let conversation = self.converse(stream, client, place, handler, draining);
+                tokio::spawn(slow_lane.clone().run(Box::pin(conversation), workload));
             }
         };
         tokio::select! {
@@ -104,7 +130,7 @@ impl Server {
     fn converse<H: Handler>(
         &self,
         stream: TcpStream,
-        client: Client,
+        client: Arc<Client>,
         place: OwnedSemaphorePermit,
         handler: Arc<H>,
         mut draining: watch::Receiver<bool>,
@@ -119,34 +145,42 @@ impl Server {
                 .keep_alive(false)
                 .header_read_timeout(self.limits.header_timeout.min(REFUSAL_TIMEOUT));
         }
-        let client = Arc::new(client);
         let socket = ClientSocket::new(
             stream,
             Arc::clone(&client),
             self.limits.client_timeout,
             place,
         );
-        let service = service_fn(move |mut request: Request<Incoming>| {
+        let own = Arc::clone(&client);
+        let service = service_fn(move |request: Request<Incoming>| {
             if request.version() == Version::HTTP_10 {
                 client.speaks_http_10();
             }
-            request.extensions_mut().insert(Arc::clone(&client));
-            let handler = Arc::clone(&handler);
+            let response = Arc::clone(&handler).handle(Arc::clone(&client), request);
             // Boxed, or hyper would keep room for this future as long as the answer streams.
-            Box::pin(async move { Ok::<_, Infallible>(handler.handle(request).await) })
+            Box::pin(async move { Ok::<_, Infallible>(response.await) })
         });
         let mut connection = builder
             .serve_connection(TokioIo::new(socket), service)
             .with_upgrades();
 
         async move {
-            let mut drain = std::pin::pin!(async { drop(draining.wait_for(|&is| is).await) });
+            // Says whether what the connection has begun may be finished.
+            let mut closing = std::pin::pin!(async {
+                tokio::select! {
+                    _ = draining.wait_for(|&is| is) => true,
+                    () = own.eviction.notified() => H::EVICTS_AFTER.is_some(),
+                }
+            });
             // Its lock is shared by all connections, and is not to be taken for every token.
             let mut filter = WakeFilter::new();
             let result = tokio::select! {
                 biased;
                 result = &mut connection => result,
-                () = future::poll_fn(|cx| filter.poll(cx, |cx| drain.as_mut().poll(cx))) => {
+                may_finish = future::poll_fn(|cx| filter.poll(cx, |cx| closing.as_mut().poll(cx))) => {
+                    if !may_finish {
+                        return;
+                    }
                     std::pin::Pin::new(&mut connection).graceful_shutdown();
                     (&mut connection).await
                 }
@@ -162,4 +196,19 @@ impl Server {
             }
         }
     }
+}
+
+/// Asks one connection to close, the oldest first, and says whether there was one to ask.
+fn evict(clients: &mut VecDeque<Weak<Client>>, idle_for: Option<Duration>) -> bool {
+    for _ in 0..clients.len().min(EVICTION_CANDIDATES) {
+        let Some(client) = clients.pop_front().as_ref().and_then(Weak::upgrade) else {
+            continue;
+        };
+        if idle_for.is_none_or(|time| client.has_idled_for(time)) {
+            client.eviction.notify_one();
+            return true;
+        }
+        clients.push_back(Arc::downgrade(&client));
+    }
+    false
 }

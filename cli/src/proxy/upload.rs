@@ -1,5 +1,7 @@
 //! A request's body on its way to the upstream.
 
+use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,39 +10,26 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use goodput::http::RequestBody;
+use goodput::wire::MemoryBudget;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::failure::Failure;
+use super::lanes::Workload;
 use super::patience::Patience;
 
 /// The most of one body that is read before it is forwarded or refused.
 const MOST_HELD_BYTES: usize = 16 << 20;
-/// The most that all requests together hold so.
-pub const HOLDING_BUDGET_BYTES: usize = 256 << 20;
 
 pub struct Upload {
-    /// What was read ahead, and then the frame at which that stopped.
-    held: Option<Held>,
-    unheld: Option<Frame<Bytes>>,
+    /// What was read ahead. It counts against the budget until it has been written.
+    held: VecDeque<Frame<Bytes>>,
     /// `None` once it has ended.
     source: Option<RequestBody<Incoming>>,
+    workload: Arc<Workload>,
     patience: Patience,
     activity: Arc<Activity>,
-}
-
-/// Bytes that count against the budget until they have been written.
-struct Held {
-    bytes: Vec<u8>,
-    share: OwnedSemaphorePermit,
-}
-
-impl AsRef<[u8]> for Held {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
 }
 
 /// Lets the wait for an answer leave out the time that the client takes to upload.
@@ -62,10 +51,14 @@ impl Activity {
 }
 
 impl Upload {
-    pub fn new(source: RequestBody<Incoming>, client_timeout: Duration) -> Self {
+    pub fn new(
+        source: RequestBody<Incoming>,
+        workload: Arc<Workload>,
+        client_timeout: Duration,
+    ) -> Self {
         Self {
-            held: None,
-            unheld: None,
+            held: VecDeque::new(),
+            workload,
             source: (!source.is_end_stream()).then_some(source),
             patience: Patience::new(client_timeout),
             activity: Arc::default(),
@@ -77,32 +70,28 @@ impl Upload {
     }
 
     /// Reads ahead, and gives the body if all of it fitted. One that does not is still forwarded whole.
-    pub async fn hold(&mut self, budget: &Arc<Semaphore>) -> Result<Option<&mut Vec<u8>>, Failure> {
-        while let Some(frame) = std::future::poll_fn(|cx| self.poll_source(cx)).await {
+    pub async fn hold(&mut self, budget: &MemoryBudget) -> Result<Option<Bytes>, Failure> {
+        let (mut buffer, mut unheld) = (budget.buffer(), None);
+        while unheld.is_none()
+            && let Some(frame) = poll_fn(|cx| self.poll_source(cx, buffer.len())).await
+        {
             let frame = frame?;
-            if !(frame.data_ref()).is_some_and(|data| self.try_hold(data, budget)) {
-                self.unheld = Some(frame);
-                return Ok(None);
-            }
+            let fits = buffer.len() + length_of(&frame) <= MOST_HELD_BYTES
+                && frame.data_ref().is_some_and(|data| buffer.try_extend(data));
+            unheld = (!fits).then_some(frame);
         }
-        Ok(self.held.as_mut().map(|held| &mut held.bytes))
+        self.workload.note(0, 0);
+        let body = Bytes::from_owner(buffer);
+        let whole = unheld.is_none().then(|| body.clone());
+        self.replace_held([body]);
+        self.held.extend(unheld);
+        Ok(whole)
     }
 
-    fn try_hold(&mut self, data: &[u8], budget: &Arc<Semaphore>) -> bool {
-        if self.held.as_ref().map_or(0, |held| held.bytes.len()) + data.len() > MOST_HELD_BYTES {
-            return false;
-        }
-        let Ok(share) = Arc::clone(budget).try_acquire_many_owned(data.len() as u32) else {
-            return false;
-        };
-        if let Some(held) = &mut self.held {
-            held.bytes.extend_from_slice(data);
-            held.share.merge(share);
-        } else {
-            let bytes = data.to_vec();
-            self.held = Some(Held { bytes, share });
-        }
-        true
+    /// Sends these pieces in place of what was read ahead.
+    pub fn replace_held(&mut self, pieces: impl IntoIterator<Item = Bytes>) {
+        let pieces = pieces.into_iter().filter(|piece| !piece.is_empty());
+        self.held = pieces.map(Frame::data).collect();
     }
 
     /// Reads a body that goes nowhere. The layer so learns its model and class, and the client is not
@@ -113,16 +102,22 @@ impl Upload {
             while read <= MOST_HELD_BYTES
                 && let Some(Ok(frame)) = self.frame().await
             {
-                read += frame.data_ref().map_or(0, Bytes::len);
+                read += length_of(&frame);
             }
         };
         let _ = tokio::time::timeout(within, reading).await;
     }
 
-    fn poll_source(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+    /// `held` is how much has been read ahead before this frame.
+    fn poll_source(
+        &mut self,
+        cx: &mut Context<'_>,
+        held: usize,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let Some(source) = &mut self.source else {
             return Poll::Ready(None);
         };
+        ready!(self.workload.poll_proceed(cx));
         let poll = Pin::new(&mut *source).poll_frame(cx);
         (self.activity.awaits_client).store(poll.is_pending(), Ordering::Relaxed);
         let item = match poll {
@@ -132,6 +127,9 @@ impl Upload {
                 Some(Err(Failure::UploadStalled))
             }
         };
+        if let Some(Ok(frame)) = &item {
+            self.workload.note(length_of(frame), held);
+        }
         self.patience.progress();
         self.activity.has_moved.store(true, Ordering::Relaxed);
         if !matches!(item, Some(Ok(_))) || source.is_end_stream() {
@@ -149,24 +147,26 @@ impl Body for Upload {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let held = self.held.take().map(Bytes::from_owner).map(Frame::data);
-        match held.or_else(|| self.unheld.take()) {
+        match self.held.pop_front() {
             Some(frame) => Poll::Ready(Some(Ok(frame))),
-            None => self.poll_source(cx),
+            None => self.poll_source(cx, 0),
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        self.held.is_none() && self.unheld.is_none() && self.source.is_none()
+        self.held.is_empty() && self.source.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
-        let held = self.held.as_ref().map_or(0, |held| held.bytes.len());
-        let unheld = (self.unheld.as_ref()).and_then(|frame| Some(frame.data_ref()?.len()));
+        let held: usize = self.held.iter().map(length_of).sum();
         let rest = (self.source.as_ref()).map_or(Some(0), |source| source.size_hint().exact());
         match rest {
-            Some(rest) => SizeHint::with_exact(rest + (held + unheld.unwrap_or(0)) as u64),
+            Some(rest) => SizeHint::with_exact(rest + held as u64),
             None => SizeHint::default(),
         }
     }
+}
+
+fn length_of(frame: &Frame<Bytes>) -> usize {
+    frame.data_ref().map_or(0, Bytes::len)
 }

@@ -1,8 +1,8 @@
 //! `--include-usage`: asks an OpenAI stream for its token counts, and keeps them from a client that
 //! did not ask.
 
-use std::collections::HashMap;
 use std::mem;
+use std::ops::Range;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -11,8 +11,9 @@ use http::Response;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http_body::{Body, Frame, SizeHint};
 use memchr::memmem;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
 /// An unfinished event that is longer cannot be the usage, and is passed on.
 const LONGEST_USAGE_EVENT: usize = 8 << 10;
@@ -23,33 +24,59 @@ pub fn applies_to(path: &str) -> bool {
     path.trim_end_matches('/').ends_with("/completions")
 }
 
-/// Sets `stream_options.include_usage` in a request for a stream, and says whether that was needed.
-///
-/// No other byte changes. A body that is not what it should be is left for the upstream to refuse.
-pub fn ask(body: &mut Vec<u8>) -> bool {
-    let Some((place, text)) = edit_that_asks(body) else {
-        return false;
-    };
-    body.splice(place, text.into_bytes());
-    true
+/// All that is read of a request. Everything else is skipped, which takes no memory.
+#[derive(Deserialize)]
+struct Asked<'a> {
+    stream: bool,
+    #[serde(borrow, default, deserialize_with = "even_if_null")]
+    stream_options: Option<&'a RawValue>,
 }
 
-fn edit_that_asks(body: &[u8]) -> Option<(std::ops::Range<usize>, String)> {
-    let fields: HashMap<String, &RawValue> = serde_json::from_slice(body).ok()?;
-    if fields.get("stream")?.get() != "true" {
+#[derive(Deserialize)]
+struct StreamOptions<'a> {
+    #[serde(borrow, default, deserialize_with = "even_if_null")]
+    include_usage: Option<&'a RawValue>,
+}
+
+fn even_if_null<'a, D: Deserializer<'a>>(value: D) -> Result<Option<&'a RawValue>, D::Error> {
+    Deserialize::deserialize(value).map(Some)
+}
+
+/// A request for a stream with `stream_options.include_usage` set, unless it has that already.
+///
+/// No other byte changes. A body that is not what it should be is left for the upstream to refuse.
+pub fn asking(body: &Bytes) -> Option<[Bytes; 3]> {
+    let (place, text) = edit_that_asks(body)?;
+    Some([
+        body.slice(..place.start),
+        text.into(),
+        body.slice(place.end..),
+    ])
+}
+
+fn edit_that_asks(body: &[u8]) -> Option<(Range<usize>, &'static str)> {
+    let place_of = |value: &str| {
+        let start = value.as_ptr().addr() - body.as_ptr().addr();
+        start..start + value.len()
+    };
+    let asked: Asked<'_> = serde_json::from_slice(body).ok()?;
+    // serde would take a list for a struct too.
+    if !asked.stream || !body.trim_ascii_start().starts_with(b"{") {
         return None;
     }
-    let Some(given) = fields.get("stream_options").map(|given| given.get()) else {
+    let Some(options) = asked.stream_options.map(RawValue::get) else {
         let end = memchr::memrchr(b'}', body)?;
-        let field = r#","stream_options":{"include_usage":true}"#;
-        return Some((end..end, field.to_owned()));
+        return Some((end..end, r#","stream_options":{"include_usage":true}"#));
     };
-    let options: Option<Map<String, Value>> = serde_json::from_str(given).ok()?;
-    let mut options = options.unwrap_or_default();
-    let before = options.insert("include_usage".into(), true.into());
-    let start = given.as_ptr().addr() - body.as_ptr().addr();
-    matches!(before, None | Some(Value::Null | Value::Bool(false)))
-        .then(|| (start..start + given.len(), Value::from(options).to_string()))
+    if options == "null" || options.strip_prefix('{')?.trim_start() == "}" {
+        return Some((place_of(options), r#"{"include_usage":true}"#));
+    }
+    let StreamOptions { include_usage } = serde_json::from_str(options).ok()?;
+    match include_usage.map(RawValue::get) {
+        None => Some((place_of(&options[1..1]), r#""include_usage":true,"#)),
+        Some(given @ ("null" | "false")) => Some((place_of(given), "true")),
+        Some(_) => None,
+    }
 }
 
 /// In a response's extensions, says that its usage was asked for by the proxy.
@@ -211,10 +238,8 @@ mod tests {
     use super::*;
 
     fn asked(body: &str) -> Option<String> {
-        let mut bytes = body.as_bytes().to_vec();
-        let is_changed = ask(&mut bytes);
-        assert_eq!(is_changed, bytes != body.as_bytes());
-        is_changed.then(|| String::from_utf8(bytes).unwrap())
+        let pieces = asking(&body.to_owned().into())?;
+        Some(String::from_utf8(pieces.concat()).unwrap())
     }
 
     #[test]
@@ -224,7 +249,7 @@ mod tests {
             asked("{\"seed\": 1e400, \"p\":\"}\", \"stream\" : true }\n").unwrap(),
             format!("{{\"seed\": 1e400, \"p\":\"}}\", \"stream\" : true ,{wanted}}}\n")
         );
-        for options in ["null", "{ }", r#"{"include_usage": false}"#] {
+        for options in ["null", "{ }", r#"{"include_usage":false}"#] {
             let body = format!(r#"{{"stream_options":{options},"stream":true}}"#);
             let changed = format!(r#"{{{wanted},"stream":true}}"#);
             assert_eq!(asked(&body).unwrap(), changed);

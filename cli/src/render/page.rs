@@ -5,6 +5,14 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::document::Block;
 use super::{Document, Table, Tone, harmless};
 
+const SIGNATURE: &str = "Written by goodput ";
+
+/// Whether a file that ends in these bytes is a page that [`render`] made.
+pub fn is_end_of_one(ending: &[u8]) -> bool {
+    let ending = String::from_utf8_lossy(ending);
+    ending.contains(&format!("<footer>{SIGNATURE}")) && ending.trim_end().ends_with("</html>")
+}
+
 pub fn render(document: &Document) -> String {
     let page = html! {
         (DOCTYPE)
@@ -33,7 +41,7 @@ pub fn render(document: &Document) -> String {
                         }
                     }
                 }
-                footer { "Written by goodput " (env!("CARGO_PKG_VERSION")) }
+                footer { (SIGNATURE) (env!("CARGO_PKG_VERSION")) }
             }
         }
     };

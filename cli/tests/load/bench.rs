@@ -82,9 +82,9 @@ fn options_reach_the_body_and_the_facts() {
 #[test]
 fn each_prompt_of_a_file_is_used_before_any_is_repeated() {
     let folder = Folder::new();
-    let file = "{\"prompt\":\"one\",\"max_tokens\":3}\n{\"prompt\":\"two\"}\n";
+    let file = "{\"prompt\":\"one\",\"max_tokens\":3}\n{\"prompt\":\"two\",\"max_tokens\":8}\n";
     std::fs::write(folder.path().join("p.jsonl"), file).unwrap();
-    let (bodies, _) = sent(&folder, "--prompts p.jsonl --output-tokens 8");
+    let (bodies, _) = sent(&folder, "--prompts p.jsonl");
     let asked: Vec<_> = bodies
         .iter()
         .map(|b| json!([b["messages"][0]["content"], b["max_tokens"]]))
@@ -144,7 +144,7 @@ fn anthropic_gets_its_own_path_headers_and_body() {
     )
     .unwrap();
     let mut command = folder.command(&format!(
-        "bench --url {} --api anthropic {FOUR} --prompts p --json",
+        "bench --url {} --api anthropic --api-key-env ANTHROPIC_API_KEY {FOUR} --prompts p --json",
         server.url
     ));
     let report = succeeded(command.env("ANTHROPIC_API_KEY", "k-1").output().unwrap());

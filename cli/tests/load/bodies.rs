@@ -17,19 +17,42 @@ fn send(line: &Value, words: &str) -> (Value, Value) {
 }
 
 #[test]
-fn every_field_of_a_line_is_sent_and_outranks_the_options() {
+fn the_fields_of_a_line_are_sent_unless_an_option_sets_them() {
     let line = json!({
         "messages": [{ "role": "user", "content": "Hi", "name": "a" }],
         "tools": [{ "type": "function", "function": { "name": "f" } }],
         "response_format": { "type": "json_object" },
-        "model": "other", "temperature": 0.2, "max_completion_tokens": 7, "stream": false,
+        "model": "m", "temperature": 0.2, "max_completion_tokens": 7, "stream": false,
     });
-    let (body, record) = send(&line, "--temperature 1 --param max_tokens=99");
+    let (body, record) = send(&line, "");
     assert_eq!(body, line);
-    assert_eq!(
-        json!([record["model"], record["target_tokens"]]),
-        json!(["other", 7])
+    assert_eq!(record["target_tokens"], 7);
+
+    let mut other = line.clone();
+    other["model"] = "other".into();
+    let (body, record) = send(&other, "--temperature 1 --output-tokens 99");
+    let sent = ["model", "temperature", "max_completion_tokens"].map(|key| &body[key]);
+    assert_eq!(json!(sent), json!(["m", 1.0, 99]));
+    assert_eq!(record["model"], "m");
+}
+
+#[test]
+fn a_field_that_no_server_takes_is_named_and_sent_only_on_request() {
+    let line = json!({ "prompt": "Hi", "user_email": "a@example.org", "top_k": 4 });
+    let (folder, server) = (Folder::new(), Mock::start(|_| answer()));
+    folder.write("p", line.to_string());
+    let run = format!("bench --url {} {ONE} --prompts p --out r", server.url);
+    let said = folder.command(&run).output().unwrap().stderr;
+    assert!(String::from_utf8(said).unwrap().contains("user_email"));
+    assert_eq!(server.bodies()[0].get("user_email"), None);
+    assert!(
+        folder
+            .read("r.meta.json")
+            .contains(r#"top_k\":\"as in the file"#)
     );
+
+    let (body, _) = send(&line, "--send-field user_email");
+    assert_eq!(body["user_email"], "a@example.org");
 }
 
 #[test]
@@ -120,7 +143,7 @@ fn headers_are_sent_in_place_of_ours_and_their_values_are_never_written_down() {
         );
     }
     let written = report + &folder.read("r.jsonl.meta.json");
-    assert!(written.contains("Wrong: ***") && !written.contains("hush"));
+    assert!(written.contains("401") && !written.contains("hush"));
 }
 
 #[test]

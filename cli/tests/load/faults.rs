@@ -173,7 +173,7 @@ fn a_closed_loop_does_not_hammer_a_dead_server() {
         server.url
     ));
     assert!((1.0..=20.0).contains(&figure(&report, "miss")));
-    assert!(report["warnings"].to_string().contains("busy"));
+    assert!(report["warnings"].to_string().contains("503"));
 }
 
 #[test]

@@ -9,6 +9,8 @@ mod conversations;
 mod faults;
 mod listen;
 mod mock;
+mod overwriting;
+mod secrets;
 mod sim;
 mod traces;
 mod traffic;

@@ -7,4 +7,5 @@ mod forwarding;
 mod life_cycle;
 mod measuring;
 mod rig;
+mod safety;
 mod top;

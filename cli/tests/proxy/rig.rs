@@ -57,6 +57,21 @@ impl Proxy {
 
     /// `UPSTREAM` in the URL stands for the address at which the test accepts.
     pub fn to(url: &str, config: &str, options: &str) -> Self {
+        Self::run(goodput, url, config, options)
+    }
+
+    /// Under a limit of the shell's, such as `-f 1`.
+    pub fn with_ulimit(limit: &str) -> Self {
+        let limited = |words: &str| {
+            let mut command = Command::new("sh");
+            let script = format!("ulimit {limit}; exec \"$0\" {words}");
+            command.args(["-c", &script, env!("CARGO_BIN_EXE_goodput")]);
+            command
+        };
+        Self::run(limited, "http://UPSTREAM", CONFIG, "")
+    }
+
+    fn run(goodput: impl Fn(&str) -> Command, url: &str, config: &str, options: &str) -> Self {
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("slo.toml"), config).unwrap();
         let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -226,7 +241,19 @@ impl End {
     }
 
     pub fn try_write(&mut self, text: &str) -> std::io::Result<()> {
-        self.0.get_mut().write_all(text.as_bytes())
+        self.socket().write_all(text.as_bytes())
+    }
+
+    pub fn socket(&mut self) -> &mut TcpStream {
+        self.0.get_mut()
+    }
+
+    pub fn rest_as_bytes(&mut self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        if let Err(error) = self.0.read_to_end(&mut bytes) {
+            assert_eq!(error.kind(), ErrorKind::ConnectionReset);
+        }
+        bytes
     }
 
     pub fn write(&mut self, text: &str) -> &mut Self {
@@ -299,11 +326,7 @@ impl End {
 
     /// What comes until the proxy closes the connection.
     pub fn rest(&mut self) -> String {
-        let mut bytes = Vec::new();
-        if let Err(error) = self.0.read_to_end(&mut bytes) {
-            assert_eq!(error.kind(), ErrorKind::ConnectionReset);
-        }
-        String::from_utf8(bytes).unwrap()
+        String::from_utf8(self.rest_as_bytes()).unwrap()
     }
 }
 

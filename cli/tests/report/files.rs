@@ -6,7 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::support::{Folder, SLO, assert_has, class, counts, report, traffic};
+use crate::support::{Folder, SLO, assert_has, class, counts, lines, report, traffic};
 
 const CSV: &str = "id,started_at,outcome,ttft_ms,e2e_ms,output_tokens\n\
                    a,2026-01-05T09:30:00Z,completed,182.4,2182.4,101\n\
@@ -262,4 +262,25 @@ fn a_config_error_names_the_file() {
         folder.json("report log --config bom.toml")["classes"]["chat"]["good"],
         1
     );
+}
+
+#[test]
+fn a_result_with_more_entries_than_the_limit_is_refused() {
+    let list = format!("[{}0]", "0,".repeat(1_000_000));
+    for result in [
+        format!(r#"{{"ttfts":{list}}}"#),
+        format!(r#"{{"ttfts":[1],"itls":[{list}]}}"#),
+        format!(r#"{{"benchmarks":[{{"requests":{{"successful":{list}}}}}]}}"#),
+    ] {
+        let error = Folder::with("r.json", result).error("report r.json");
+        assert_has(error, "limit of 1,000,000");
+    }
+}
+
+#[test]
+fn junk_model_names_do_not_take_the_place_of_one_that_was_served() {
+    let junk = (0..40).map(|n| json!({ "model": n, "outcome": "rejected", "e2e_ms": 1 }));
+    let served = json!({ "model": "real", "outcome": "completed", "e2e_ms": 1 });
+    let class = class(lines(junk.chain([served])), "");
+    assert_has(&class["by_model"], "\"real\"");
 }

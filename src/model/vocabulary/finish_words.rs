@@ -35,6 +35,15 @@ pub(super) fn ending_of(word: &str) -> Ending {
     })
 }
 
+pub(super) fn is_known(word: &str) -> bool {
+    const LONGEST: usize = 40;
+    let is_in_word = |byte: u8| byte.is_ascii_alphabetic() || byte == b'_';
+    let has_meaning = || ending_of(word) != Finished(Other);
+    listed(word).is_some()
+        || (word.len() <= LONGEST && word.bytes().all(is_in_word))
+            && (has_meaning() || listed(&word.to_ascii_lowercase()).is_some())
+}
+
 /// `OutOfMemory` as `Out_Of_Memory`.
 fn split_at_capitals(word: &str) -> String {
     let (mut split, mut follows_small) = (String::new(), false);
@@ -93,6 +102,9 @@ fn listed(word: &str) -> Option<Ending> {
         | "model_armor" | "escalation" | "image_safety" | "image_prohibited_content"
         | "image_recitation"                                       // Gemini
         => Finished(Filtered),
+
+        "other" | "image_other" | "repetition" | "load" | "unload" // Gemini, vLLM, Ollama
+        => Finished(Other),
 
         // Our own names, which a service may pass on as its word.
         "cut_off" => Broken(CutOff),

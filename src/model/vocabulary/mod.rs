@@ -116,6 +116,15 @@ impl Vocabulary {
             .unwrap_or_else(|| finish_words::ending_of(word))
     }
 
+    /// Whether a word is one that the service or a known provider lists, or is a single word with a
+    /// known part.
+    ///
+    /// Only such a word goes from a response into a record. Any other text could be a key or a
+    /// prompt that the server has echoed.
+    pub fn knows(&self, word: &str) -> bool {
+        self.own_ending(word).is_some() || finish_words::is_known(word)
+    }
+
     /// The meaning that the service itself has given to a word.
     pub(crate) fn own_ending(&self, word: &str) -> Option<Ending> {
         let words = &self.0.as_ref()?.words;

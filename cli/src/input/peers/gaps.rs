@@ -3,10 +3,11 @@
 use goodput::Record;
 use goodput::internal::nearest_rank;
 
+use super::list::List;
 use crate::input::text::values::duration;
 
 #[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
-#[serde(from = "Vec<f64>")]
+#[serde(from = "List<f64>")]
 pub struct Gaps {
     pub count: u64,
     pub sum: f64,
@@ -15,8 +16,8 @@ pub struct Gaps {
     p99: f64,
 }
 
-impl From<Vec<f64>> for Gaps {
-    fn from(mut gaps: Vec<f64>) -> Self {
+impl From<List<f64>> for Gaps {
+    fn from(List(mut gaps): List<f64>) -> Self {
         if gaps.is_empty() {
             return Self::default();
         }

@@ -1,5 +1,6 @@
 //! GuideLLM's `benchmarks.json`: a benchmark for each rate, with its requests listed by status.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
@@ -9,6 +10,7 @@ use goodput::{Outcome, Record, Vocabulary};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::list::List;
 use super::measured;
 use crate::analysis::{Format, PHASE, WARM_UP};
 use crate::input::records::{derive, errors};
@@ -27,7 +29,7 @@ pub fn recognises(keys: &[String]) -> bool {
 #[derive(Deserialize)]
 struct Report<'a> {
     #[serde(borrow)]
-    benchmarks: Vec<Benchmark<'a>>,
+    benchmarks: List<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -36,7 +38,7 @@ struct Benchmark<'a> {
     start_time: Option<f64>,
     end_time: Option<f64>,
     #[serde(borrow)]
-    requests: ByStatus<Vec<&'a RawValue>>,
+    requests: ByStatus<List<&'a RawValue>>,
     /// Older versions have the totals here, and newer ones under `metrics`.
     request_totals: Option<ByStatus<u64>>,
     metrics: Option<Metrics>,
@@ -109,33 +111,47 @@ struct Timings {
 }
 
 pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
-    let bytes = source.read_whole()?;
-    let bytes = json::without_non_finite(&bytes).unwrap_or(bytes);
+    let mut bytes = source.read_whole()?;
+    json::mend_non_finite(&mut bytes);
     let text = values::decode(&bytes);
-    let report: Report<'_> = serde_json::from_str(&text).map_err(|error| {
+    let not_whole = |first_line: u64, error: serde_json::Error| {
         anyhow!(
             "line {}: this is not a whole GuideLLM report: {}",
-            error.line(),
+            first_line + error.line() as u64 - 1,
             json::describe(&error)
         )
-    })?;
+    };
+    let report: Report<'_> = serde_json::from_str(&text).map_err(|error| not_whole(1, error))?;
+    let List(benchmarks) = report.benchmarks;
     ensure!(
-        !report.benchmarks.is_empty(),
+        !benchmarks.is_empty(),
         "this GuideLLM report has no benchmark"
     );
 
-    let breaks: Vec<_> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-    let line_of = |request: &RawValue| {
-        let offset = request.get().as_ptr().addr() - text.as_ptr().addr();
-        breaks.partition_point(|&at| at < offset) as u64 + 1
+    // Counted from the place that was last asked for, which is nearly always just before.
+    let last_place = Cell::new((0, 1));
+    let line_of = |value: &RawValue| {
+        let (from, line) = last_place.get();
+        let to = value.get().as_ptr().addr() - text.as_ptr().addr();
+        let between = &text.as_bytes()[from.min(to)..from.max(to)];
+        let breaks = memchr::memchr_iter(b'\n', between).count() as u64;
+        let line = if to < from {
+            line - breaks
+        } else {
+            line + breaks
+        };
+        last_place.set((to, line));
+        line
     };
-    for (benchmark, number) in report.benchmarks.iter().zip(1..) {
-        benchmark.read(number, line_of, sink);
+    for (benchmark, number) in benchmarks.iter().zip(1..) {
+        let read: Benchmark<'_> = serde_json::from_str(benchmark.get())
+            .map_err(|error| not_whole(line_of(benchmark), error))?;
+        read.read(number, line_of, sink);
     }
-    if report.benchmarks.len() > 1 {
+    if benchmarks.len() > 1 {
         sink.remarks.say(format!(
             "its {} benchmarks are judged as one run; the attribute {BENCHMARK} has each one's number, from 1.",
-            report.benchmarks.len()
+            benchmarks.len()
         ));
     }
     Ok(Format::Guidellm)
@@ -145,7 +161,7 @@ impl Benchmark<'_> {
     fn read(&self, number: u32, line_of: impl Fn(&RawValue) -> u64, sink: &mut Sink<'_>) {
         let tag: (Arc<str>, Arc<str>) = (BENCHMARK.into(), number.to_string().into());
         let mut listed = 0;
-        for (status, requests) in self.requests.iter() {
+        for (status, List(requests)) in self.requests.iter() {
             listed += requests.len() as u64;
             for request in requests {
                 let line = line_of(request);

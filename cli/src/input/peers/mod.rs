@@ -4,6 +4,7 @@ pub mod aiperf;
 pub mod arrays;
 mod gaps;
 pub mod guidellm;
+mod list;
 pub mod llmperf;
 
 use std::time::Duration;

@@ -9,32 +9,37 @@ use serde_json::value::RawValue;
 
 use super::values::decode;
 
-/// Python writes `NaN` and `Infinity`, which are not JSON. If there are any, gives the text with
-/// `null` for the one, which means "none", and a string for the other, which is no possible time.
-pub fn without_non_finite(json: &[u8]) -> Option<Vec<u8>> {
-    let mut mended = Vec::new();
-    let (mut index, mut copied, mut in_string) = (0, 0, false);
-    while let Some(&byte) = json.get(index) {
-        let words: [&[u8]; 3] = [b"NaN", b"Infinity", b"-Infinity"];
-        match byte {
-            b'"' => in_string = !in_string,
-            b'\\' => index += 1,
-            b'N' | b'I' | b'-' if !in_string => {
-                if let Some(word) = words.iter().find(|word| json[index..].starts_with(word)) {
-                    mended.extend_from_slice(&json[copied..index]);
-                    mended.extend_from_slice(if byte == b'N' { b"null" } else { br#""inf""# });
-                    copied = index + word.len();
-                    index = copied - 1;
-                }
-            }
-            _ => {}
+/// Python writes `NaN` and `Infinity`, which are not JSON. This puts `null` for the one, which means
+/// "none", and a string for the other, which is no possible time. It says whether there were any.
+pub fn mend_non_finite(json: &mut Vec<u8>) -> bool {
+    const WORDS: [(&[u8], &[u8]); 3] = [
+        (b"NaN", b"null"),
+        (b"Infinity", br#""inf""#),
+        (b"-Infinity", br#""inf""#),
+    ];
+    // In place, since the text may be a whole file. Only `null` is longer than what it replaces.
+    let growth = memchr::memmem::find_iter(json, b"NaN").count();
+    json.reserve_exact(growth);
+    json.splice(..0, std::iter::repeat_n(b' ', growth));
+    let (mut read, mut written, mut has_mended) = (growth, 0, false);
+    let (mut in_string, mut is_escaped) = (false, false);
+    while let Some(&byte) = json.get(read) {
+        let is_here = |(word, _): &&(&[u8], _)| json[read..].starts_with(word);
+        if matches!(byte, b'N' | b'I' | b'-')
+            && !in_string
+            && let Some((word, mended)) = WORDS.iter().find(is_here)
+        {
+            json[written..][..mended.len()].copy_from_slice(mended);
+            (read, written, has_mended) = (read + word.len(), written + mended.len(), true);
+            continue;
         }
-        index += 1;
+        in_string ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        json[written] = byte;
+        (read, written) = (read + 1, written + 1);
     }
-    (copied > 0).then(|| {
-        mended.extend_from_slice(&json[copied..]);
-        mended
-    })
+    json.truncate(written);
+    has_mended
 }
 
 /// Gives `parse` the text of one object, and if that fails, the text with Python's numbers mended.
@@ -44,9 +49,12 @@ pub fn parse_leniently<T>(
 ) -> Result<T, String> {
     // Files that were joined with `cat` keep their byte order marks.
     let object = object.strip_prefix("\u{feff}".as_bytes()).unwrap_or(object);
-    parse(&decode(object)).or_else(|problem| match without_non_finite(object) {
-        Some(mended) => parse(&decode(&mended)),
-        None => Err(problem),
+    parse(&decode(object)).or_else(|problem| {
+        let mut mended = object.to_vec();
+        match mend_non_finite(&mut mended) {
+            true => parse(&decode(&mended)),
+            false => Err(problem),
+        }
     })
 }
 
@@ -98,8 +106,8 @@ impl<'a, V: Deserialize<'a>, F: FnMut(&str, V) -> Result<(), String>> Visitor<'a
 
 /// The keys of the object that `json` starts with, as far as it is JSON.
 pub fn first_keys(json: &[u8]) -> Vec<String> {
-    let mended = without_non_finite(json);
-    let json = mended.as_deref().unwrap_or(json);
+    let json = &mut json.to_vec();
+    mend_non_finite(json);
     let mut keys = Vec::new();
     let visit = |key: &str| keys.push(key.to_owned());
     let _may_break_off = serde_json::Deserializer::from_slice(json).deserialize_map(EachKey(visit));
@@ -147,8 +155,9 @@ mod tests {
 
     #[test]
     fn only_bare_non_finite_numbers_are_mended() {
-        let mended = without_non_finite(br#"["a\"NaN",NaN,-Infinity,-1]"#).unwrap();
+        let mut mended = br#"["a\"NaN",NaN,-Infinity,-1]"#.to_vec();
+        assert!(mend_non_finite(&mut mended));
         assert_eq!(mended, br#"["a\"NaN",null,"inf",-1]"#);
-        assert_eq!(without_non_finite(br#"["NaN"]"#), None);
+        assert!(!mend_non_finite(&mut br#"["NaN"]"#.to_vec()));
     }
 }

@@ -1,9 +1,12 @@
 //! The JSON that is posted.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, ensure};
 use serde_json::{Map, Value, json};
 
 use super::api::Api;
+use super::fields::{is_setting, is_taken_by_a_server};
 use crate::args::parse;
 use crate::load::traffic::{LIMIT_FIELDS, Message, Prompt, PromptFile};
 
@@ -34,6 +37,10 @@ pub struct BodyArgs {
     #[arg(long = "param", value_name = "KEY=JSON", value_parser = parse::pair)]
     params: Vec<(String, String)>,
 
+    /// Also send this field of --prompts, though no known server takes it; may be repeated
+    #[arg(long = "send-field", value_name = "KEY", requires = "prompts")]
+    further_fields: Vec<String>,
+
     /// The field that limits an answer; some OpenAI models need max_completion_tokens
     /// [default: max_tokens]
     #[arg(long, value_name = "KEY")]
@@ -47,13 +54,18 @@ fn number(text: &str) -> Result<serde_json::Number, &'static str> {
         .ok_or("expected a number")
 }
 
-/// What all of a run's bodies have in common. A prompt's own fields take the place of these.
+/// What all of a run's bodies have in common.
 #[derive(Debug)]
 pub struct Template {
     api: Api,
-    limit_field: String,
-    /// A null stands for a field that the user removed.
-    fields: Map<String, Value>,
+    limit_field: Option<String>,
+    /// What the options set, which outranks a prompt's own fields. A null removes a field.
+    options: Map<String, Value>,
+    /// What holds where neither an option nor a prompt says otherwise.
+    defaults: Map<String, Value>,
+    /// The fields of the prompts that are sent, and those that no server is known to take.
+    sent_fields: BTreeSet<String>,
+    pub unsent_fields: BTreeSet<String>,
 }
 
 /// A body, and what it asks for.
@@ -81,60 +93,87 @@ impl Template {
     pub fn new(args: &BodyArgs, api: Api, file: Option<&PromptFile>) -> anyhow::Result<Self> {
         let usual = [
             ("model", json!(args.model)),
-            ("stream", json!(!args.no_stream)),
+            ("stream", json!(args.no_stream.then_some(false))),
             ("temperature", json!(args.temperature)),
             ("top_p", json!(args.top_p)),
             ("ignore_eos", json!(args.ignore_eos.then_some(true))),
         ];
         let usual = usual.into_iter().filter(|(_, value)| !value.is_null());
-        let mut fields: Map<_, _> = usual.map(|(key, value)| (key.to_owned(), value)).collect();
+        let mut options: Map<_, _> = usual.map(|(key, value)| (key.to_owned(), value)).collect();
         for (key, text) in &args.params {
             ensure!(
                 key != api.conversation_field(),
                 "--param cannot set {key}, which holds each request's prompt: use --prompts"
             );
             let value = serde_json::from_str(text).unwrap_or_else(|_| json!(text));
-            fields.insert(key.clone(), value);
+            options.insert(key.clone(), value);
         }
-        let mut messages =
-            (file.into_iter().flat_map(PromptFile::prompts)).flat_map(|prompt| &prompt.messages);
+        let prompts = || file.into_iter().flat_map(PromptFile::prompts);
+        let mut messages = prompts().flat_map(|prompt| &prompt.messages);
         (messages.try_for_each(|message| api.check(message))).context("--prompts")?;
-        let limit_field = args.max_tokens_field.as_deref();
+        let is_asked_for = |name: &str| {
+            let mut further = args.further_fields.iter();
+            further.any(|asked| asked.eq_ignore_ascii_case(name))
+        };
+        let (sent_fields, unsent_fields) = prompts()
+            .flat_map(|prompt| prompt.fields.keys())
+            .filter(|name| !options.contains_key(*name))
+            .cloned()
+            .partition(|name| is_taken_by_a_server(name) || is_asked_for(name));
         Ok(Self {
             api,
-            limit_field: limit_field.unwrap_or(api.limit_field()).into(),
-            fields,
+            limit_field: args.max_tokens_field.clone(),
+            options,
+            defaults: Map::from_iter([("stream".into(), true.into())]),
+            sent_fields,
+            unsent_fields,
         })
     }
 
     pub fn has_model(&self) -> bool {
-        self.fields.contains_key("model")
+        self.options.contains_key("model")
     }
 
-    pub fn set_model(&mut self, model: Value) {
-        self.fields.insert("model".into(), model);
+    pub fn set_default_model(&mut self, model: Value) {
+        self.defaults.insert("model".into(), model);
     }
 
-    /// The fields of a body that has none of its own, apart from its prompt and its limit.
-    pub fn common_fields(&self) -> Map<String, Value> {
-        self.complete(self.fields.clone())
+    /// The texts that the options put in every body, any of which may be a secret.
+    pub fn private_texts(&self) -> impl Iterator<Item = &str> {
+        let private = self.options.iter().filter(|(name, _)| !is_setting(name));
+        private.filter_map(|(_, value)| value.as_str())
+    }
+
+    /// The fields of the bodies as they may be saved: without any value that could be a key or a
+    /// part of a prompt.
+    pub fn facts(&self) -> Map<String, Value> {
+        let mut fields = self.defaults.clone();
+        fields.extend(self.options.clone());
+        let mut fields = self.complete(fields);
+        for (_, value) in fields.iter_mut().filter(|(name, _)| !is_setting(name)) {
+            hide_all_but_switches(value);
+        }
+        let from_file = self.sent_fields.iter().cloned();
+        fields.extend(from_file.map(|name| (name, "as in the file".into())));
+        fields
     }
 
     pub fn fill(&self, ask: Ask<'_>) -> Body {
-        let mut body = self.fields.clone();
+        let mut body = self.defaults.clone();
         if ask.streamed == Some(false) {
             body.insert("stream".into(), false.into());
         }
-        let names = || LIMIT_FIELDS.into_iter().chain([&*self.limit_field]);
-        if let Some(prompt) = ask.prompt {
-            body.extend(prompt.fields.clone());
-            if prompt.max_tokens.is_some() {
-                names().for_each(|name| drop(body.remove(name)));
-            }
-        }
+        let own = ask.prompt.into_iter().flat_map(|prompt| &prompt.fields);
+        let own = own.filter(|(name, _)| self.sent_fields.contains(*name));
+        body.extend(own.map(|(name, value)| (name.clone(), value.clone())));
+        body.extend(self.options.clone());
+
+        let limit_field = (self.limit_field.as_deref())
+            .or(ask.prompt.and_then(|prompt| prompt.limit_field))
+            .unwrap_or(self.api.limit_field());
+        let names = || LIMIT_FIELDS.into_iter().chain([limit_field]);
         if names().all(|name| body.get(name).is_none_or(Value::is_null)) {
-            let name = ask.prompt.and_then(|prompt| prompt.limit_field);
-            (body.entry(name.unwrap_or(&self.limit_field))).or_insert(ask.max_tokens.into());
+            body.entry(limit_field).or_insert(ask.max_tokens.into());
         }
         let mut body = self.complete(body);
         self.api.put_conversation(&mut body, ask.messages);
@@ -154,5 +193,14 @@ impl Template {
         }
         body.retain(|_, value| !value.is_null());
         body
+    }
+}
+
+/// A switch, such as `enable_thinking` in `chat_template_kwargs`, can be neither a key nor a prompt.
+fn hide_all_but_switches(value: &mut Value) {
+    let is_switch = |value: &Value| value.is_boolean();
+    let switches = value.as_object().map(|all| all.values().all(is_switch));
+    if !switches.unwrap_or(is_switch(value)) {
+        *value = "***".into();
     }
 }

@@ -10,15 +10,11 @@ use reqwest::{Certificate, RequestBuilder, Url};
 
 use super::api::Api;
 use super::headers;
-use crate::render::harmless;
+use super::secrets::{self, Secrets};
 
 /// Well under the 5 s after which uvicorn and llama-server close an idle connection. A request
 /// that met the close would fail through no fault of the server's.
 const IDLE_CONNECTION: Duration = Duration::from_secs(2);
-/// How much of a server's message is shown.
-const MESSAGE_CHARS: usize = 500;
-/// A secret of this many bytes does not turn up in a message by chance.
-const UNMISTAKABLE: usize = 8;
 const MAX_CERTIFICATE_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
@@ -32,7 +28,8 @@ pub struct EndpointArgs {
     #[arg(long)]
     api: Option<Api>,
 
-    /// The variable that holds the key [default: OPENAI_API_KEY or ANTHROPIC_API_KEY, if set]
+    /// The variable that holds the key [default: OPENAI_API_KEY or ANTHROPIC_API_KEY, but only for
+    /// that provider's own host, over HTTPS]
     #[arg(long, value_name = "NAME")]
     api_key_env: Option<String>,
 
@@ -52,6 +49,7 @@ pub struct Endpoint {
     /// Where the server lists its models.
     pub models_url: Url,
     key: Option<String>,
+    pub secrets: Secrets,
     /// The user's own.
     pub headers: HeaderMap,
     authorities: Option<Vec<Certificate>>,
@@ -60,20 +58,7 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn new(args: &EndpointArgs) -> anyhow::Result<Self> {
         let (api, url, models_url) = resolve(&args.url, args.api)?;
-        let usual = if api == Api::Anthropic {
-            "ANTHROPIC_API_KEY"
-        } else {
-            "OPENAI_API_KEY"
-        };
-        let key = std::env::var(args.api_key_env.as_deref().unwrap_or(usual)).ok();
-        let key = key
-            .map(|key| key.trim().to_owned())
-            .filter(|key| !key.is_empty());
-        // The name is not repeated, in case it is the key itself.
-        ensure!(
-            key.is_some() || args.api_key_env.is_none(),
-            "the variable that --api-key-env names is not set (give its name, not the key)"
-        );
+        let key = secrets::key_for(&url, args.api_key_env.as_deref())?;
         ensure!(
             args.ca_cert.is_none() || url.scheme() == "https",
             "--ca-cert is for a --url that begins with https://"
@@ -81,8 +66,18 @@ impl Endpoint {
         let authorities = args.ca_cert.as_deref().map(|path| {
             read_certificates(path).with_context(|| format!("--ca-cert {}", path.display()))
         });
+        let headers = headers::parse(&args.headers)?;
+        let mut secrets = Secrets::default();
+        for secret in key.as_deref().into_iter().chain(url.password()) {
+            secrets.add(secret);
+        }
+        let in_headers = headers.values().filter_map(|value| value.to_str().ok());
+        for text in in_headers.chain(url.query()) {
+            secrets.add_possible(text);
+        }
         Ok(Self {
-            headers: headers::parse(&args.headers)?,
+            headers,
+            secrets,
             authorities: authorities.transpose()?,
             api,
             url,
@@ -152,35 +147,34 @@ impl Endpoint {
 
     /// The URL without its user, password and query, any of which may hold a secret.
     pub fn shown_url(&self) -> String {
-        format!(
-            "{}{}",
-            self.url.origin().ascii_serialization(),
-            self.url.path()
-        )
+        self.url.origin().ascii_serialization() + &self.shown_path()
     }
 
-    /// A server's words, fit for one line of a terminal. Some servers repeat the key.
-    pub fn quote(&self, message: &str) -> String {
-        let in_query = self
-            .url
-            .query()
-            .into_iter()
-            .flat_map(|query| query.split(['&', '=']));
-        let secrets = self.key.as_deref().into_iter().chain(self.url.password());
-        let in_headers = self
-            .headers
-            .values()
-            .filter_map(|value| value.to_str().ok());
-        let in_headers = in_headers.flat_map(|value| value.split([' ', ';', '=']).chain([value]));
-        let possible = in_query.chain(in_headers);
-        let secrets = secrets.chain(possible.filter(|part| part.len() >= UNMISTAKABLE));
-        let message = secrets.fold(message.to_owned(), |text, secret| hide(&text, secret));
-        let mut line = message.split_whitespace().collect::<Vec<_>>().join(" ");
-        if let Some((end, _)) = line.char_indices().nth(MESSAGE_CHARS) {
-            line.replace_range(end.., "…");
-        }
-        harmless(&line).into_owned()
+    /// The path without the segments that the API does not fix. Some gateways take a key there.
+    pub fn shown_path(&self) -> String {
+        let base = self.url.path().strip_suffix(self.api.path());
+        let segments = base.unwrap_or_default().split('/');
+        let shown = segments.map(|part| match part.is_empty() || is_version(part) {
+            true => part,
+            false => "***",
+        });
+        shown.collect::<Vec<_>>().join("/") + self.api.path()
     }
+
+    /// What to try after an answer with this status.
+    pub fn advice_for(&self, status: u16) -> Option<&'static str> {
+        match (status, &self.key) {
+            (401 | 403, None) => Some("no key was sent; name its variable with --api-key-env"),
+            (401, Some(_)) => Some("check the key, or name another variable with --api-key-env"),
+            _ => None,
+        }
+    }
+}
+
+/// Such as `v1` or `v1beta`.
+fn is_version(segment: &str) -> bool {
+    let number = segment.strip_prefix('v').filter(|rest| rest.len() <= 7);
+    number.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 fn read_certificates(path: &Path) -> anyhow::Result<Vec<Certificate>> {
@@ -194,21 +188,6 @@ fn read_certificates(path: &Path) -> anyhow::Result<Vec<Certificate>> {
         "the file holds no certificate in PEM, which begins with -----BEGIN CERTIFICATE-----"
     );
     Ok(certificates)
-}
-
-/// A short secret, such as the placeholder `x`, is hidden only where it stands as a word.
-fn hide(text: &str, secret: &str) -> String {
-    let (mut hidden, mut copied) = (String::new(), 0);
-    for (start, _) in text.match_indices(secret) {
-        let end = start + secret.len();
-        let is_in_word = text[..start].ends_with(char::is_alphanumeric)
-            || text[end..].starts_with(char::is_alphanumeric);
-        if secret.len() >= UNMISTAKABLE || !is_in_word {
-            hidden.extend([&text[copied..start], "***"]);
-            copied = end;
-        }
-    }
-    hidden + &text[copied..]
 }
 
 /// The dialect, the URL to post to and the URL of the model list.
@@ -228,10 +207,6 @@ fn resolve(text: &str, api: Option<Api>) -> anyhow::Result<(Api, Url, Url)> {
     let full = Api::ALL
         .into_iter()
         .find_map(|api| Some((api, path.strip_suffix(api.path())?)));
-    let is_version = |part: &str| {
-        part.strip_prefix('v')
-            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-    };
     let (api, base) = match (full, api) {
         (Some((found, _)), Some(asked)) if found != asked => {
             bail!(
@@ -293,15 +268,6 @@ mod tests {
                 (api, format!("http://127.0.0.1:81{path}"))
             );
         }
-    }
-
-    #[test]
-    fn hiding_a_short_key_leaves_the_message_readable() {
-        assert_eq!(hide("max context: key x", "x"), "max context: key ***");
-        assert_eq!(
-            hide("Bearer%20sk-12345678.", "sk-12345678"),
-            "Bearer%20***."
-        );
     }
 
     #[test]

@@ -49,7 +49,7 @@ pub struct Trouble {
     pub status: Option<u16>,
     /// The user stopped the run, so the server is not to blame.
     pub is_interruption: bool,
-    /// In the server's own words, if it gave any. Safe to print.
+    /// In the server's own words, if it gave any. It may quote a prompt, so it is for the terminal.
     pub message: String,
 }
 
@@ -84,7 +84,10 @@ impl Requester {
             _ => "no message".into(),
         };
         let status = record.status.filter(|status| !(200..300).contains(status));
-        let message = self.endpoint.quote(&message);
+        let mut message = endpoint.secrets.quote(&message);
+        if let Some(advice) = status.and_then(|status| endpoint.advice_for(status)) {
+            message += &format!(" ({advice})");
+        }
         Some(Trouble {
             outcome: record.outcome,
             status,
@@ -223,14 +226,15 @@ pub fn causes(error: reqwest::Error) -> String {
     format!("{:#}", anyhow::Error::from(error.without_url()))
 }
 
+/// Without its message, so that it can be saved.
 impl std::fmt::Display for Trouble {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self
             .status
             .and_then(|status| StatusCode::from_u16(status).ok())
         {
-            Some(status) => write!(f, "{status}: {}", self.message),
-            None => write!(f, "{}: {}", self.outcome, self.message),
+            Some(status) => write!(f, "{status}"),
+            None => write!(f, "{}", self.outcome),
         }
     }
 }

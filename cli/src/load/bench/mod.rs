@@ -4,11 +4,13 @@ mod api;
 mod body;
 mod endpoint;
 mod exchange;
+mod fields;
 mod framing;
 mod headers;
 mod pacer;
 mod plain;
 mod preflight;
+mod secrets;
 mod tally;
 mod transcript;
 mod words;
@@ -30,15 +32,15 @@ use self::workers::Workers;
 use crate::args::parse;
 use crate::load::traffic::{PromptFile, Used};
 use crate::load::{self, LoadTestArgs, Recorder, RunNotes, Subject, Traffic};
-use crate::render::progress;
+use crate::render::{harmless, progress};
 
+/// How many of the prompts' unsent fields a warning names.
+const FIELDS_NAMED: usize = 16;
 /// Files that the process needs besides its connections.
 const SPARE_FILES: u64 = 64;
 
 const PROMPTS_REPEATED: &str = "The file's prompts ran out and were sent again. A server with a \
     prefix cache answers those faster than new ones.";
-
-const LIMITS_SWEPT: &str = "The swept length takes the place of each max_tokens in the file.";
 
 #[derive(clap::Args)]
 pub struct BenchArgs {
@@ -101,12 +103,24 @@ struct Target {
 impl Target {
     fn connect(
         args: &BenchArgs,
-        endpoint: Endpoint,
+        mut endpoint: Endpoint,
         traffic: &Traffic,
         max_open: u32,
     ) -> anyhow::Result<Self> {
         let file = traffic.content.file.as_deref();
         let mut template = Template::new(&args.body, endpoint.api, file)?;
+        for text in template.private_texts() {
+            endpoint.secrets.add_possible(text);
+        }
+        if !template.unsent_fields.is_empty() {
+            let names = template.unsent_fields.iter().take(FIELDS_NAMED);
+            let names = names.map(|name| harmless(name)).collect::<Vec<_>>();
+            eprintln!(
+                "warning: these fields of --prompts are not sent, since no known server takes \
+                 them: {}. To send one, name it with --send-field.",
+                names.join(", ")
+            );
+        }
         let mut workers = Workers::start()?;
         let (stop, stopped) = watch::channel(false);
         let signal = workers.block_on(async { load::stop_signal() })?;
@@ -125,7 +139,7 @@ impl Target {
             stopped,
         };
         if !template.has_model() {
-            template.set_model(match file.and_then(model_if_all_name_one) {
+            template.set_default_model(match file.and_then(model_if_all_name_one) {
                 Some(model) => model,
                 None => workers.block_on(preflight::only_model(&requester))?.into(),
             });
@@ -166,13 +180,14 @@ impl Subject for Target {
 
     fn facts(&self, traffic: &Traffic) -> Vec<(&'static str, String)> {
         let endpoint = &self.requester.endpoint;
-        let fields = Value::Object(self.template.common_fields());
+        let fields = Value::Object(self.template.facts());
+        let text_of = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
         let timeout = humantime::format_duration(self.requester.timeout);
         let mut facts = vec![
             ("url", endpoint.shown_url()),
-            ("model", fields["model"].as_str().unwrap_or("").into()),
-            ("stream", (fields["stream"] == true).to_string()),
-            ("parameters", endpoint.quote(&fields.to_string())),
+            ("model", text_of(&fields["model"])),
+            ("stream", text_of(&fields["stream"])),
+            ("parameters", endpoint.secrets.hide_in(&fields.to_string())),
             ("replicas", self.replicas.to_string()),
             ("timeout", timeout.to_string()),
             ("max_open", self.max_open.to_string()),
@@ -191,14 +206,10 @@ impl Subject for Target {
     ) -> anyhow::Result<RunNotes> {
         let bar = progress::bar(1000, name);
         let mut notes = Pacer::new(self, traffic, recorder, bar)?.run()?;
-        if let Some(file) = &traffic.content.file {
-            if (self.used.entries..notes.sent.entries_used).contains(&file.entries.len()) {
-                notes.warnings.push(PROMPTS_REPEATED.into());
-            }
-            let has_limits = || file.prompts().any(|prompt| prompt.max_tokens.is_some());
-            if traffic.content.sweeps_output && self.used.runs == 0 && has_limits() {
-                notes.warnings.push(LIMITS_SWEPT.into());
-            }
+        if let Some(file) = &traffic.content.file
+            && (self.used.entries..notes.sent.entries_used).contains(&file.entries.len())
+        {
+            notes.warnings.push(PROMPTS_REPEATED.into());
         }
         self.used = Used {
             runs: self.used.runs + 1,

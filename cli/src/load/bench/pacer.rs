@@ -127,8 +127,9 @@ impl<'a> Pacer<'a> {
             self.tally.answered(settled.record(), why);
         }
         if let Some(trouble) = self.tally.ended(ended.lateness, ended.trouble) {
+            let said = &trouble.message;
             self.bar
-                .suspend(|| eprintln!("warning: a request did not complete: {trouble}"));
+                .suspend(|| eprintln!("warning: a request did not complete: {trouble}: {said}"));
         }
         (self.agenda).ended(ended.turn, self.start.elapsed(), was_answered);
         true
@@ -208,11 +209,10 @@ impl<'a> Pacer<'a> {
         self.recorder.label(request, turn);
         request
             .set_id(id)
-            .set_route(self.target.requester.endpoint.url.path())
+            .set_route(&self.target.requester.endpoint.shown_path())
+            // Or the server would choose the text.
+            .set_model(body.model.as_deref().unwrap_or("unknown"))
             .set_streamed(body.is_streamed);
-        if let Some(model) = &body.model {
-            request.set_model(model);
-        }
         if let Some(tokens) = body.max_tokens {
             request.set_target_tokens(tokens);
         }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use goodput::{Monitor, Outcome, Slo};
 use http::Method;
 use serde::Deserialize;
@@ -48,7 +48,8 @@ pub async fn probe(
         let may_recover = is_busy(&trouble) && began.elapsed() < requester.timeout;
         if !has_served || (tries >= FEWEST_TRIES && !may_recover) {
             let url = requester.endpoint.shown_url();
-            bail!("a trial request to {url} ended with {trouble}");
+            let ending = format!("a trial request to {url} ended with {trouble}");
+            return Err(anyhow!(trouble.message).context(ending));
         }
         if tokio::time::timeout(pause, requester.halt(Instant::now())).await
             == Ok(Outcome::Cancelled)
@@ -80,8 +81,9 @@ pub async fn only_model(requester: &Requester) -> anyhow::Result<String> {
         listed = list_models(requester) => listed,
         outcome = requester.halt(Instant::now()) => Err(outcome.to_string()),
     };
+    let secrets = &requester.endpoint.secrets;
     let mut names = listed
-        .map_err(|said| anyhow::anyhow!(requester.endpoint.quote(&said)))
+        .map_err(|said| anyhow!(secrets.quote(&said)))
         .with_context(|| {
             format!(
                 "without --model, the server of {} was asked for its models",
@@ -89,15 +91,18 @@ pub async fn only_model(requester: &Requester) -> anyhow::Result<String> {
             )
         })?;
     if names.len() != 1 {
-        let some = requester
-            .endpoint
-            .quote(&names[..names.len().min(MODELS_NAMED)].join(", "));
+        let some = secrets.quote(&names[..names.len().min(MODELS_NAMED)].join(", "));
         bail!(
             "give --model: the server lists {} models ({some})",
             names.len()
         );
     }
-    Ok(names.remove(0))
+    let name = names.remove(0);
+    ensure!(
+        secrets.hide_in(&name) == name,
+        "give --model: the name that the server lists holds a secret of the request"
+    );
+    Ok(name)
 }
 
 async fn list_models(requester: &Requester) -> Result<Vec<String>, String> {
@@ -110,11 +115,13 @@ async fn list_models(requester: &Requester) -> Result<Vec<String>, String> {
     {
         body.extend_from_slice(&bytes);
     }
+    let advice = endpoint.advice_for(response.status().as_u16());
     match serde_json::from_slice::<List>(&body) {
         Ok(list) => Ok(list.data.into_iter().map(|model| model.id).collect()),
         Err(_) => Err(format!(
-            "{}: {}",
+            "{}{}: {}",
             response.status(),
+            advice.map(|it| format!(" ({it})")).unwrap_or_default(),
             String::from_utf8_lossy(&body)
         )),
     }

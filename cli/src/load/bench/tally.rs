@@ -127,10 +127,7 @@ impl Tally {
             short + " With --ignore-eos, vLLM, SGLang and llama.cpp write the full length."
         }));
         warnings.extend(self.troubles.values().map(|(first, seen)| {
-            format!(
-                "{} did not complete; the first was {first}",
-                counted(*seen, "request")
-            )
+            format!("{} did not complete: {first}.", counted(*seen, "request"))
         }));
         RunNotes {
             interrupted,

@@ -22,6 +22,7 @@ use serde_json::json;
 use super::chat::{Question, refusal};
 use super::real_time::Engine;
 use super::{MODEL_NAME, Shape, Simulator};
+use crate::load::overwrite::COMMAND;
 use crate::load::traffic::{Lengths, Purpose, random};
 use crate::load::{self, LoadTestArgs, LogFile};
 
@@ -55,7 +56,7 @@ pub fn serve(
     let listener = runtime.block_on(async { load::listen(address) });
     let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
 
-    let command = [("command", "goodput sim --listen".to_owned())];
+    let command = [(COMMAND, "goodput sim --listen".to_owned())];
     let facts = args.facts(command.into_iter().chain(simulator.settings()));
     let log = args
         .out

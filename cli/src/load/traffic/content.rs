@@ -65,10 +65,6 @@ pub struct Content {
     /// What `--prompts` holds, once it has been read.
     #[arg(skip)]
     pub file: Option<Arc<PromptFile>>,
-
-    /// Whether the answer's length is what a sweep varies, so that a file has no say in it.
-    #[arg(skip)]
-    pub sweeps_output: bool,
 }
 
 pub(super) fn parse_turns(text: &str) -> Result<u32, String> {
@@ -148,7 +144,7 @@ impl Content {
             None => self.prompt_facts(),
         };
         let mut prompts = self.file.iter().flat_map(|file| file.prompts());
-        let is_recorded = prompts.any(|prompt| prompt.recorded_answer_tokens.is_some());
+        let is_recorded = prompts.any(|it| it.max_tokens.or(it.recorded_answer_tokens).is_some());
         let lengths = match self.output_tokens {
             None if is_recorded => "as in the file".into(),
             _ => self.output_lengths().to_string(),

@@ -131,11 +131,10 @@ impl<'a> Source<'a> {
         let drawn = self.answer_tokens(part);
         let given = part.and_then(|part| part.output_tokens);
         let is_given = given.or(content.output_tokens).is_some();
-        let limit = prompt.max_tokens.filter(|_| !content.sweeps_output);
-        let recorded = prompt.recorded_answer_tokens.filter(|_| !is_given);
+        let in_file = prompt.max_tokens.or(prompt.recorded_answer_tokens);
         Question {
             text: Text::Written(Arc::clone(prompt)),
-            answer_tokens: limit.or(recorded).unwrap_or(drawn),
+            answer_tokens: in_file.filter(|_| !is_given).unwrap_or(drawn),
         }
     }
 

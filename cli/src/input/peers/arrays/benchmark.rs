@@ -9,13 +9,14 @@ use serde::Deserialize;
 
 use crate::analysis::Format;
 use crate::input::peers::gaps::Gaps;
+use crate::input::peers::list::List;
 use crate::input::peers::measured;
 use crate::input::records::{derive, errors};
 use crate::input::text::values::seconds;
 use crate::render::format::{count, millis};
 
 /// An entry for each request, failures included.
-type Array<T> = Option<Vec<Option<T>>>;
+type Array<T> = Option<List<Option<T>>>;
 
 /// Times are in seconds.
 #[derive(Deserialize)]
@@ -53,7 +54,7 @@ impl Benchmark {
 
     pub fn requests(&self) -> anyhow::Result<usize> {
         fn length<T>(array: &Array<T>) -> Option<usize> {
-            array.as_ref().map(Vec::len)
+            array.as_ref().map(|list| list.0.len())
         }
         let Some(requests) =
             length(&self.ttfts).or(length(&self.errors).and(length(&self.latencies)))
@@ -82,7 +83,7 @@ impl Benchmark {
     }
 
     pub fn first_start(&self) -> Option<f64> {
-        let starts = self.start_times.iter().flatten().flatten().copied();
+        let starts = given(&self.start_times);
         // A request that failed before it was sent has the start 0, far from the others.
         let last_start = starts.clone().fold(0.0, f64::max);
         let can_be_zero = self.duration.is_none_or(|duration| last_start <= duration);
@@ -100,7 +101,7 @@ impl Benchmark {
         let error = self
             .errors
             .as_ref()
-            .and_then(|errors| errors.get(index)?.as_deref());
+            .and_then(|errors| errors.0.get(index)?.as_deref());
         error.unwrap_or_default()
     }
 
@@ -158,13 +159,7 @@ impl Benchmark {
     }
 
     pub fn remarks(&self) -> impl Iterator<Item = String> {
-        let longest_wait = self
-            .queue_times
-            .iter()
-            .flatten()
-            .flatten()
-            .copied()
-            .fold(0.0, f64::max);
+        let longest_wait = given(&self.queue_times).fold(0.0, f64::max);
         let waits = (longest_wait > 0.01).then(|| {
             format!(
                 "requests waited up to {} in the client before they were sent. As in vLLM's own figures, no time here includes that.",
@@ -186,5 +181,9 @@ impl Benchmark {
 }
 
 fn at<T: Copy>(array: &Array<T>, index: usize) -> Option<T> {
-    *array.as_ref()?.get(index)?
+    *array.as_ref()?.0.get(index)?
+}
+
+fn given(array: &Array<f64>) -> impl Iterator<Item = f64> + Clone {
+    array.iter().flat_map(|list| &list.0).flatten().copied()
 }

@@ -4,13 +4,14 @@ mod benchmark;
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow, bail};
 use goodput::Outcome;
 use goodput::internal::bounded;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use self::benchmark::Benchmark;
+use super::list::{MAX_ENTRIES, TOO_MANY};
 use crate::analysis::{Facts, Format};
 use crate::input::sink::Sink;
 use crate::input::text::json;
@@ -52,12 +53,12 @@ pub fn recognises(keys: &[String]) -> bool {
 }
 
 pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
-    let bytes = source.read_whole()?;
-    let bytes = json::without_non_finite(&bytes).unwrap_or(bytes);
+    let mut bytes = source.read_whole()?;
+    json::mend_non_finite(&mut bytes);
     let text = values::decode(&bytes);
 
     let (mut rest, mut line, mut runs, mut broken) = (&*text, 1, 0, 0);
-    let mut format = Format::Vllm;
+    let (mut format, mut room) = (Format::Vllm, MAX_ENTRIES);
     let mut advance = |rest: &mut &str, bytes: usize| {
         line += memchr::memchr_iter(b'\n', &rest.as_bytes()[..bytes]).count() as u64;
         *rest = &rest[bytes..];
@@ -71,7 +72,7 @@ pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
             None => break,
             Some(Ok(_)) => (
                 objects.byte_offset(),
-                read_run(&rest[..objects.byte_offset()], line, sink),
+                read_run(&rest[..objects.byte_offset()], line, &mut room, sink),
             ),
             // Each appended run starts a line, so the next can still be read.
             Some(Err(error)) => (
@@ -101,10 +102,17 @@ pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
     Ok(format)
 }
 
-fn read_run(object: &str, line: u64, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
+/// `room` is how many more requests the file may have.
+fn read_run(
+    object: &str,
+    line: u64,
+    room: &mut usize,
+    sink: &mut Sink<'_>,
+) -> anyhow::Result<Format> {
     let benchmark: Benchmark =
         serde_json::from_str(object).map_err(|error| anyhow!(json::describe(&error)))?;
     let (requests, format) = (benchmark.requests()?, benchmark.format());
+    *room = room.checked_sub(requests).context(TOO_MANY)?;
     let first_start = benchmark.first_start();
     let timing = &mut sink.run.timing;
     let origin =

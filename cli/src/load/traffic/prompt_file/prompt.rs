@@ -47,7 +47,7 @@ pub struct Prompt {
     /// The name under which the file gave `max_tokens`, if it was another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit_field: Option<&'static str>,
-    /// Everything else that the file gave, to be sent as it is.
+    /// Everything else that the file gave.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub fields: Map<String, Value>,
     /// About how long the answer was that the file recorded.
