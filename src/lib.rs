@@ -53,7 +53,6 @@
 //! | `opentelemetry-0_33` | a method of [`MonitorBuilder`] that exports to a meter |
 //! | `prometheus` | `prometheus::install`: a metrics page in one call |
 //! | `http` | `http`: a tower layer and a client reader for any LLM endpoint; `wire`: its readers |
-//! | `bedrock`, `cohere`, `gemini-interactions`, `sglang`, `embeddings`; `all-formats` | the readers of those formats |
 //! | `reqwest-0_13`, `reqwest-middleware-0_5`, `async-openai-0_43` | `http::ClientLayer` for that client |
 //! | `tonic-0_14` | `grpc`: a streaming call of a tonic server or client |
 //! | `toml` | `Monitor::from_toml` and `Config::from_toml` |
@@ -82,6 +81,7 @@ pub mod internal;
 #[cfg(feature = "log")]
 pub mod log;
 pub mod metric;
+pub mod parse;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;
 #[cfg(feature = "http")]
@@ -97,7 +97,7 @@ mod timeline;
 mod track;
 
 pub use live::monitor::{Monitor, MonitorBuilder, Recent};
-pub use live::request::{RequestHandle, StageGuard, Tracker};
+pub use live::request::{RequestHandle, RequestProgress, StageGuard, Tracker};
 pub use model::class::Class;
 pub use model::config::{Config, ConfigBuilder};
 pub use model::label::Label;
@@ -112,6 +112,7 @@ pub use model::think::ThinkSplitter;
 pub use model::usage::Usage;
 pub use model::verdict::{Cause, Diagnosis, Grade, Overrun, Verdict, Violation};
 pub use model::vocabulary::{Ending, Vocabulary};
+pub use series::{Counter, Gauge};
 pub use support::clock::{Clock, ManualClock, Moment};
 pub use support::error::Error;
 pub use track::TrackExt;

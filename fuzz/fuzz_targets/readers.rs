@@ -47,7 +47,7 @@ fn read(body: &[u8], piece_len: usize) -> impl PartialEq + std::fmt::Debug {
         events,
         outcome,
         reader.dialect(),
-        goodput::internal::reasoning_chunks(&reader),
+        reader.reasoning_chunks(),
         reader.error().map(str::to_owned),
     )
 }

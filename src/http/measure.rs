@@ -92,7 +92,6 @@ impl Measure {
     /// it to be an embedding or a reranking.
     ///
     /// Without this class such a call is excluded, so that it cannot raise the attainment of chat.
-    #[cfg(feature = "embeddings")]
     pub fn embedding_class(mut self, name: impl Into<Cow<'static, str>>) -> Self {
         self.rules.embedding = Some(name.into());
         self

@@ -200,8 +200,8 @@ impl Drop for Tap {
 
 impl Meter {
     fn reader(&self, options: ReadOptions) -> Reader {
-        let mut reader = Reader::with_options(options);
-        reader.set_vocabulary(self.tracker.handle().config().vocabulary());
+        let vocabulary = self.tracker.handle().config().vocabulary();
+        let mut reader = Reader::with_options(options.vocabulary(vocabulary));
         if let Some(request) = &self.request {
             reader.expect_choices(request.intent().choices());
         }

@@ -87,7 +87,8 @@ impl Label {
         self
     }
 
-    pub(crate) fn has_histograms(&self) -> bool {
+    /// Whether the label is [on the histograms](Self::histograms).
+    pub fn has_histograms(&self) -> bool {
         self.histograms
     }
 

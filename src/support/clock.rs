@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 /// A source of time for [`MonitorBuilder::clock`](crate::MonitorBuilder::clock).
@@ -14,7 +14,8 @@ pub struct Clock {
     source: Source,
     scale: Scale,
     /// Equal for two clocks only if their readings can be compared.
-    id: u64,
+    id: u32,
+    ticks_a_nanosecond: f32,
 }
 
 #[derive(Clone)]
@@ -36,7 +37,7 @@ struct Function {
 const ORIGIN: u64 = 1 << 62;
 
 /// There is one counter, so every clock that reads it has this id.
-const COUNTER_ID: u64 = 0;
+const COUNTER_ID: u32 = 0;
 
 impl Function {
     fn wall(&self, at: Tick) -> Option<SystemTime> {
@@ -76,10 +77,11 @@ impl Clock {
     }
 
     fn of_instants(source: Source) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(COUNTER_ID + 1);
+        static NEXT_ID: AtomicU32 = AtomicU32::new(COUNTER_ID + 1);
         Self {
             source,
             scale: Scale::NANOSECONDS,
+            ticks_a_nanosecond: 1.0,
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
         }
     }
@@ -113,6 +115,7 @@ impl Clock {
         Moment {
             tick: self.now(),
             clock: self.id,
+            ticks_a_nanosecond: self.ticks_a_nanosecond,
         }
     }
 
@@ -171,6 +174,7 @@ impl Default for Clock {
         Self {
             source: Source::Counter(clock),
             scale,
+            ticks_a_nanosecond: scale.ticks(Duration::from_secs(1)) as f32 / 1e9,
             id: COUNTER_ID,
         }
     }
@@ -251,7 +255,20 @@ impl From<ManualClock> for Clock {
 #[derive(Debug, Clone, Copy)]
 pub struct Moment {
     pub(crate) tick: Tick,
-    clock: u64,
+    clock: u32,
+    ticks_a_nanosecond: f32,
+}
+
+impl Moment {
+    /// The moment this much earlier, for a step that had ended before the engine looked at the clock.
+    #[inline]
+    #[must_use]
+    pub fn earlier(mut self, by: Duration) -> Self {
+        let nanos = by.as_secs() as f64 * 1e9 + f64::from(by.subsec_nanos());
+        let ticks = nanos * f64::from(self.ticks_a_nanosecond);
+        self.tick.0 = self.tick.0.saturating_sub(ticks as u64);
+        self
+    }
 }
 
 /// A raw clock reading, which means something only beside another of the same clock.

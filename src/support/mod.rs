@@ -5,6 +5,5 @@ pub(crate) mod error;
 pub(crate) mod keyword;
 pub(crate) mod lock;
 pub(crate) mod micros;
-pub(crate) mod parse;
 pub(crate) mod rank;
 pub(crate) mod text;

@@ -19,7 +19,6 @@ pub(super) enum Syntax {
     /// One object, or one a line.
     Objects,
     Array,
-    #[cfg(feature = "bedrock")]
     EventStream,
 }
 
@@ -38,7 +37,6 @@ impl Syntax {
                 return Ok(Some(Self::Array));
             }
             // The top byte of a length below 32 MiB.
-            #[cfg(feature = "bedrock")]
             [0 | 1, ..] => match super::event_stream::opens(opening) {
                 None => return Ok(None),
                 Some(true) => return Ok(Some(Self::EventStream)),
@@ -61,7 +59,7 @@ impl Syntax {
 
     /// Whether a body that stopped after these undecided bytes could have become readable.
     pub(super) fn could_begin_with(opening: &[u8]) -> bool {
-        if cfg!(feature = "bedrock") && matches!(opening, [0] | [0, 0, ..]) {
+        if matches!(opening, [0] | [0, 0, ..]) {
             return true;
         }
         [BOM, b"data", b"event", b"id", b"retry", b"error"]

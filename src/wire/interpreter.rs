@@ -40,7 +40,7 @@ impl Interpreter {
     #[inline]
     pub(super) fn new(options: ReadOptions) -> Self {
         Self {
-            answer: Answer::new(options.starts_in_reasoning),
+            answer: Answer::new(&options),
             options,
             dialect: Chosen::NoneYet {
                 unrecognised_events: 0,
@@ -76,7 +76,6 @@ impl Interpreter {
         frame: &[u8],
         on_event: OnEvent<'_>,
     ) -> Result<(), ReadError> {
-        #[cfg(feature = "bedrock")]
         if syntax == Syntax::EventStream {
             return self.read_binary(frame, on_event);
         }
@@ -100,7 +99,6 @@ impl Interpreter {
         }
     }
 
-    #[cfg(feature = "bedrock")]
     fn read_binary(&mut self, frame: &[u8], on_event: OnEvent<'_>) -> Result<(), ReadError> {
         let message = super::event_stream::Message::parse(frame)?;
         if let Some(error) = &message.error {

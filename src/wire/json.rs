@@ -244,7 +244,6 @@ impl<'a> Json<'a> {
     }
 
     /// The length of an array that holds only numbers, or else 0.
-    #[cfg(any(feature = "embeddings", feature = "sglang"))]
     pub(super) fn numbers(self) -> u64 {
         match self.text.get(self.range()) {
             Some(list @ [_, ..]) if self.is(Kind::Array) && !self.has_children() => {

@@ -4,13 +4,9 @@
 //! nothing of HTTP or time; [`crate::http`] joins it to a tracker. Implement [`Dialect`] for a format
 //! that is not listed here.
 //!
-//! | Feature | Dialects |
-//! |---|---|
-//! | `http` | `openai-chat`, `openai-completions`, `openai-responses`, `anthropic`, `gemini`, `ollama`, `tgi`, `llamacpp` |
-//! | `bedrock` | `bedrock-converse`, `bedrock-invoke` |
-//! | `cohere`, `gemini-interactions`, `sglang` | the dialect of that name |
-//! | `embeddings` | `openai-embeddings`, `embeddings`, `rerank` |
-//! | `all-formats` | all of these |
+//! The dialects are `openai-chat`, `openai-completions`, `openai-responses`, `anthropic`, `gemini`,
+//! `gemini-interactions`, `ollama`, `tgi`, `llamacpp`, `sglang`, `cohere`, `bedrock-converse`,
+//! `bedrock-invoke`, `openai-embeddings`, `embeddings` and `rerank`.
 
 mod answer;
 mod budget;
@@ -18,7 +14,6 @@ mod choices;
 mod custom;
 mod dialects;
 mod errors;
-#[cfg(feature = "bedrock")]
 mod event_stream;
 mod framing;
 mod gzip;
@@ -36,7 +31,7 @@ pub use self::budget::{Buffer, MemoryBudget};
 use self::custom::AnyDialect;
 pub use self::reader::Reader;
 pub use crate::model::content::Content;
-use crate::{Finish, Outcome, Usage};
+use crate::{Finish, Outcome, Usage, Vocabulary};
 
 const USUAL_EVENT_SIZE: usize = 16 << 20;
 /// How many of the largest events a budget has room for, unless one is given.
@@ -183,6 +178,7 @@ pub struct ReadOptions {
     max_event_size: usize,
     budget: Option<MemoryBudget>,
     starts_in_reasoning: bool,
+    vocabulary: Vocabulary,
 }
 
 impl ReadOptions {
@@ -193,6 +189,7 @@ impl ReadOptions {
             max_event_size: USUAL_EVENT_SIZE,
             budget: None,
             starts_in_reasoning: false,
+            vocabulary: Vocabulary::new(),
         }
     }
 
@@ -229,6 +226,13 @@ impl ReadOptions {
     /// its own.
     pub fn starts_in_reasoning(mut self, starts: bool) -> Self {
         self.starts_in_reasoning = starts;
+        self
+    }
+
+    /// Gives a lone [`Reader`] a service's own finish words. A layer takes those of its monitor's
+    /// config instead.
+    pub fn vocabulary(mut self, vocabulary: &Vocabulary) -> Self {
+        self.vocabulary = vocabulary.clone();
         self
     }
 
@@ -269,7 +273,6 @@ enum ReadError {
     Bomb,
     #[error("the gzip data is corrupt")]
     BrokenGzip,
-    #[cfg(feature = "bedrock")]
     #[error("a binary frame is corrupt")]
     BrokenFrame,
 }
@@ -281,7 +284,6 @@ impl ReadError {
         match self {
             Self::UnknownSyntax if has_dialect => Outcome::Failed,
             Self::BrokenGzip => Outcome::Failed,
-            #[cfg(feature = "bedrock")]
             Self::BrokenFrame => Outcome::Failed,
             _ => Outcome::Unreadable,
         }

@@ -4,7 +4,7 @@ use super::framing::{Fields, ObjectScanner, Syntax, blank_line_end};
 use super::gzip::{self, Gunzip};
 use super::interpreter::Interpreter;
 use super::{Buffer, Event, OnEvent, ReadError, ReadOptions, Reading};
-use crate::{Outcome, Vocabulary};
+use crate::Outcome;
 
 /// Reads one response body as it arrives.
 ///
@@ -70,11 +70,6 @@ impl Reader {
         }
     }
 
-    /// Reads finish reasons by a service's own words first. Call it before the first piece.
-    pub(crate) fn set_vocabulary(&mut self, vocabulary: &Vocabulary) {
-        self.text.interpreter.answer.vocabulary = vocabulary.clone();
-    }
-
     /// Reads the next piece of the body, and calls `on_event` for each event that it completes.
     pub fn read(&mut self, bytes: &[u8], mut on_event: impl FnMut(Event<'_>, &Reading)) {
         if self.outcome().is_none()
@@ -108,7 +103,7 @@ impl Reader {
         self.text.interpreter.error()
     }
 
-    /// The format, once it is recognised: a name in the [module's table](super), or one of yours.
+    /// The format, once it is recognised: one of the [module's names](super), or one of yours.
     pub fn dialect(&self) -> Option<&'static str> {
         self.text.interpreter.dialect()
     }
@@ -124,7 +119,7 @@ impl Reader {
     }
 
     /// How many chunks of reasoning came before the answer, once the answer has begun.
-    pub(crate) fn reasoning_chunks(&self) -> Option<u64> {
+    pub fn reasoning_chunks(&self) -> Option<u64> {
         self.text.interpreter.answer.tally.reasoning_chunks()
     }
 
@@ -288,7 +283,6 @@ impl TextReader {
                 blank_line_end(self.unfinished.last().copied(), allowed)
             }
             Syntax::Objects | Syntax::Array => self.object.end(allowed)?,
-            #[cfg(feature = "bedrock")]
             Syntax::EventStream => {
                 super::event_stream::frame_end(&self.unfinished, allowed, self.max_event_size)?
             }

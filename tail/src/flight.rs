@@ -2,7 +2,7 @@
 
 use std::task::{Context, Poll};
 
-use goodput::{Outcome, RequestHandle, internal};
+use goodput::{Outcome, RequestHandle};
 use tokio::time::Instant;
 
 use crate::alarm::Alarm;
@@ -254,7 +254,7 @@ impl<'a, T, E> Flight<'a, T, E> {
     fn end_as(&mut self, outcome: Outcome, last: Option<Item<T, E>>) {
         self.request.set_outcome(outcome);
         // Whatever comes last is ours, and must not be timed as a token.
-        internal::end_output(&self.request);
+        self.request.end_output();
         self.phase = Phase::Ending(last);
     }
 

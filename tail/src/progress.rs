@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use goodput::{RequestHandle, internal};
+use goodput::RequestHandle;
 use tokio::time::Instant;
 
 /// Nothing says when a pause ends, so a call that is in one looks again: at most this often.
@@ -35,7 +35,7 @@ impl Progress {
             start,
             origin: start,
             held_at: None,
-            paused: internal::progress(request).paused,
+            paused: request.progress().paused,
             is_paused: false,
             is_tracked: false,
             first_answer: None,
@@ -48,7 +48,7 @@ impl Progress {
 
     /// Reads what only the request knows: its pauses, and whether its answer has begun.
     pub(crate) fn follow(&mut self, request: &RequestHandle) {
-        let seen = internal::progress(request);
+        let seen = request.progress();
         let paused = seen.paused.saturating_sub(self.paused);
         self.paused = self.paused.max(seen.paused);
         self.is_paused = seen.is_paused;

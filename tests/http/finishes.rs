@@ -143,7 +143,7 @@ fn the_manual_gives_each_word_its_true_meaning() {
         .lines()
         .filter(|line| line.starts_with("| `"))
         .collect();
-    assert_eq!(rows.len(), 11);
+    assert_eq!(rows.len(), 12);
     for row in rows {
         let mut words = row.split('`').skip(1).step_by(2);
         let meaning = words.next().unwrap();
@@ -171,8 +171,8 @@ fn a_services_own_words_come_first() {
         (GEMINI, "9", (Completed, Some(Filtered))),
         (OPENAI, "stop", (Completed, Some(Stop))),
     ] {
-        let mut reader = Reader::new();
-        goodput::internal::set_vocabulary(&mut reader, &vocabulary);
+        let reader =
+            Reader::with_options(goodput::wire::ReadOptions::new().vocabulary(&vocabulary));
         let read = Read::of(reader, [ended_with(shape, word).as_bytes()]);
         assert_eq!((read.outcome, read.finish()), expected, "{word}");
     }

@@ -114,7 +114,7 @@ impl Read {
             streamed: reader.is_streamed(),
             outcome,
             error,
-            reasoning_chunks: goodput::internal::reasoning_chunks(&reader),
+            reasoning_chunks: reader.reasoning_chunks(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use goodput::internal::{ObjectiveSet, PerTime, sample, set_time};
+use goodput::internal::{ObjectiveSet, PerTime};
 use goodput::{Cause, Finish, Grade, Objective, Outcome, Record, Verdict};
 
 use super::names::NameId;
@@ -92,7 +92,7 @@ impl Kind {
             failed: verdict.failed().collect(),
             unjudged: verdict.unjudged().filter(|_| is_judged).collect(),
             sampled: times
-                .filter(|&time| sampled && !record.unclassed && sample(record, time).is_some())
+                .filter(|&time| sampled && !record.unclassed && record.sample(time).is_some())
                 .collect(),
             chunks: record.chunks.map(|chunks| chunks.min(2) as u8),
             answer_chunks: record.answer_chunks.map(|chunks| chunks.min(2) as u8),
@@ -222,7 +222,7 @@ impl Row {
         let (mut record, kind) = (Record::default(), &self.kind);
         for &objective in Objective::TIMED {
             let time = self.time(objective).map(Duration::from_micros);
-            set_time(&mut record, objective, time);
+            record.set_time(objective, time);
         }
         record.outcome = kind.outcome;
         record.finish = kind.finish;

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use goodput::internal::{limit_for, nearest_rank, set_limit};
+use goodput::snapshot::nearest_rank;
 use goodput::{Cancelled, Growing, MissOn, Objective, Slo, SloBuilder};
 use serde::Serialize;
 
@@ -96,7 +96,7 @@ impl Ladder {
             let time = row.time(objective)?;
             Some(match growth {
                 Some(_) => {
-                    let limit = limit_for(current, objective, &row.to_record())?;
+                    let limit = current.limit_for(objective, &row.to_record())?;
                     time.saturating_mul(MILLION).div_ceil(micros(limit).max(1))
                 }
                 None => time,
@@ -132,7 +132,7 @@ impl Ladder {
         let rank = nearest_rank(self.below + self.rungs.len(), share);
         let rung = round_up(self.rungs[rank.saturating_sub(self.below)].into());
         let Some(growth) = self.growth else {
-            return set_limit(slo, self.objective, Duration::from_micros(rung));
+            return slo.limit(self.objective, Duration::from_micros(rung));
         };
         let scaled =
             |time| Duration::from_micros(micros(time).saturating_mul(rung).div_ceil(MILLION));

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use goodput::internal::{parse_share, parse_time};
+use goodput::parse::{share as parse_share, time as parse_time};
 
 /// Keeps every sum of times far from overflow.
 const LONGEST_TIME: Duration = Duration::from_secs(30 * 24 * 3600);

@@ -30,6 +30,7 @@ pub(crate) use shared::{Shared, Warning};
 
 use crate::collect::Metrics;
 use crate::model::snapshot::{OpenRequest, Snapshot};
+use crate::series::{Counter, Gauge};
 use crate::support::lock::lock;
 use crate::{Config, Error, Moment, Record, Settled, Tracker};
 
@@ -258,13 +259,20 @@ impl Monitor {
         self.shards().shared()
     }
 
-    pub(crate) fn config_source(&self) -> impl Fn() -> Option<Arc<Config>> + Send + Sync + use<> {
-        let shards = Arc::downgrade(&self.0.shards);
-        move || Some(Arc::clone(&shards.upgrade()?.shared().plan().config))
+    /// How long the monitor has lived, by its own clock.
+    pub fn uptime(&self) -> Duration {
+        Duration::from_micros(self.shared().age_now())
     }
 
-    pub(crate) fn uptime(&self) -> Duration {
-        Duration::from_micros(self.shared().age_now())
+    /// A gauge of your own, which every export of the monitor then has. The monitor's prefix is
+    /// put before `name`. Asking again gives the same gauge.
+    pub fn gauge(&self, name: &str, help: &'static str, labels: &[(&str, &str)]) -> Gauge {
+        self.shared().store.gauge(name, help, labels)
+    }
+
+    /// As [`gauge`](Self::gauge), for a counter.
+    pub fn counter(&self, name: &str, help: &'static str, labels: &[(&str, &str)]) -> Counter {
+        self.shared().store.counter(name, help, labels)
     }
 
     /// What `prometheus::install` keeps up, unless the monitor is to stay off its page.

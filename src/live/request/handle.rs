@@ -188,7 +188,7 @@ impl RequestHandle {
     }
 
     /// The config that judges the request: the one in force when it began.
-    pub(crate) fn config(&self) -> &Config {
+    pub fn config(&self) -> &Config {
         &self.0.plan.config
     }
 
@@ -203,8 +203,9 @@ impl RequestHandle {
         self.0.settled.get().map(|settled| &**settled)
     }
 
-    /// Has the tracker ignore every later chunk.
-    pub(crate) fn end_output(&self) {
+    /// Has the tracker ignore every later chunk, such as a notice that is added to an answer which a
+    /// deadline has cut short.
+    pub fn end_output(&self) {
         self.update(|details| {
             details.extras().has_ended_output = true;
             self.0.handoff.set_needs_lock(true);

@@ -17,7 +17,7 @@ use std::time::Duration;
 pub(crate) use details::{Details, MAX_ATTRIBUTES};
 pub use handle::RequestHandle;
 pub(crate) use handoff::{Claim, Counted, Handoff, Observation};
-pub use progress::Progress;
+pub use progress::RequestProgress;
 pub use stages::StageGuard;
 pub use tracker::Tracker;
 

@@ -4,9 +4,10 @@ use super::RequestHandle;
 use crate::Record;
 use crate::support::clock::Tick;
 
-/// How far a request has come. Its times are from its arrival.
+/// How far a request has come, from [`RequestHandle::progress`]. Its times are from its arrival.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Progress {
+#[non_exhaustive]
+pub struct RequestProgress {
     /// How many chunks it has had.
     pub chunks: u64,
     /// When the first came.
@@ -26,17 +27,18 @@ pub struct Progress {
 }
 
 impl RequestHandle {
-    pub(crate) fn progress(&self) -> Progress {
+    /// How far the request has come, for code that steers it, such as a timeout.
+    pub fn progress(&self) -> RequestProgress {
         let (handoff, clock) = (&self.0.handoff, &self.shared().clock);
         let between = |from, to| Duration::from_micros(clock.scale().micros(from, to));
         let timeline = handoff.published();
-        let mut progress = Progress {
+        let mut progress = RequestProgress {
             chunks: timeline.chunks(),
             first: between(handoff.arrival(), timeline.marks().first),
             last: between(handoff.arrival(), timeline.last()),
             answered: timeline.marks().first_answer.is_some(),
             streamed: true,
-            ..Progress::default()
+            ..RequestProgress::default()
         };
         self.update(|details| {
             progress.streamed = !details.is_unstreamed;

@@ -104,7 +104,7 @@ impl Config {
     }
 
     /// Whether the histogram of this [name](crate::metric) is exported.
-    pub(crate) fn has_histogram(&self, name: &str) -> bool {
+    pub fn has_histogram(&self, name: &str) -> bool {
         if let Some(keep) = &self.naming.histograms.keep {
             return keep.contains(name);
         }

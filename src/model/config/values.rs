@@ -8,7 +8,7 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 use super::table::Keys;
 use crate::Growing;
 use crate::model::slo::check_target;
-use crate::support::parse::{parse_share, parse_time};
+use crate::parse;
 use crate::support::text::bounded;
 
 /// A time with its unit: `1.5s`, `1500 ms`, `1h 30m`.
@@ -20,7 +20,7 @@ impl<'de> Deserialize<'de> for Time {
     }
 }
 
-const TIME: Scalar<Duration> = Scalar("a time with a unit, such as \"1.5s\"", parse_time);
+const TIME: Scalar<Duration> = Scalar("a time with a unit, such as \"1.5s\"", parse::time);
 
 /// A time, or a table that says how it grows.
 #[derive(Clone, Copy)]
@@ -89,7 +89,7 @@ impl<'de> Deserialize<'de> for Target {
 
 fn target(given: &str) -> Result<f64, String> {
     let shown = bounded(given);
-    let share = parse_share(given)
+    let share = parse::share(given)
         .map_err(|_| format!("{shown:?} is not a target: write \"99%\" or 0.99"))?;
     check_target(share).map_err(|error| error.to_string())
 }

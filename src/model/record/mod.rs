@@ -150,7 +150,8 @@ macro_rules! time_fields {
                 Times(times)
             }
 
-            pub(crate) fn set_time(&mut self, objective: Objective, time: Option<Duration>) {
+            /// Sets the time of one of the [timed](Objective::TIMED) objectives.
+            pub fn set_time(&mut self, objective: Objective, time: Option<Duration>) {
                 match objective {
                     $(Objective::$objective => self.$field = time,)+
                     Objective::Completion | Objective::Finish | Objective::Fallback => {}
@@ -196,7 +197,7 @@ impl Record {
 
     /// The time as a histogram takes it: an answer that was not streamed has no pace to show.
     #[inline]
-    pub(crate) fn sample(&self, objective: Objective) -> Option<Duration> {
+    pub fn sample(&self, objective: Objective) -> Option<Duration> {
         let counts = self.is_streamed() || objective.part() == Some(Part::Total);
         self.measured(objective)
             .filter(|_| counts && !self.unclassed)

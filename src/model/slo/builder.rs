@@ -152,7 +152,8 @@ impl SloBuilder {
         })
     }
 
-    pub(crate) fn limit(mut self, objective: Objective, limit: Duration) -> Self {
+    /// Limits any of the [timed](Objective::TIMED) objectives. Another objective is ignored.
+    pub fn limit(mut self, objective: Objective, limit: Duration) -> Self {
         self.growing.retain(|(known, _)| *known != objective);
         if let Some(slot) = self.limits.get_mut(objective) {
             *slot = Some(limit);

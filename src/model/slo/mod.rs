@@ -121,6 +121,11 @@ impl Slo {
         self.limit_micros(objective).map(Duration::from_micros)
     }
 
+    /// The limit that applies to one request, which differs from [`limit`](Self::limit) if it grows.
+    pub fn limit_for(&self, objective: Objective, record: &Record) -> Option<Duration> {
+        (self.limit_micros_for(objective, record)).map(Duration::from_micros)
+    }
+
     /// The limit on this objective if it grows with the request, or `None` if it is fixed or not
     /// set.
     pub fn growing(&self, objective: Objective) -> Option<Growing> {

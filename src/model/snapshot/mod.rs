@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::units;
+pub use crate::support::rank::nearest_rank;
 use crate::{Objective, Outcome};
 
 /// Every figure of a monitor. It prints as a table.

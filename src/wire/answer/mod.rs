@@ -9,12 +9,12 @@ mod endings;
 use std::mem;
 use std::ops::Range;
 
-use super::Reading;
 use super::choices::Choices;
 use super::framing::Syntax;
 use super::json::Json;
 use super::output::{Counts, Output, Tally};
 use super::template::{Lesson, Likeness};
+use super::{ReadOptions, Reading};
 use crate::{Finish, Outcome, Usage, Vocabulary};
 
 #[derive(Debug, Default)]
@@ -64,9 +64,10 @@ struct Findings {
 
 impl Answer {
     #[inline]
-    pub(super) fn new(starts_in_reasoning: bool) -> Self {
+    pub(super) fn new(options: &ReadOptions) -> Self {
         Self {
-            starts_in_reasoning,
+            starts_in_reasoning: options.starts_in_reasoning,
+            vocabulary: options.vocabulary.clone(),
             ..Self::default()
         }
     }
@@ -88,12 +89,10 @@ impl Answer {
         has_counted
     }
 
-    #[cfg(feature = "bedrock")]
     pub(super) fn has_usage(&self) -> bool {
         self.has_usage
     }
 
-    #[cfg(feature = "embeddings")]
     pub(super) fn mark_generates_nothing(&mut self) {
         self.generates_nothing = true;
     }

@@ -5,19 +5,14 @@
 //! dialect calls [`Answer::never_repeats`].
 
 mod anthropic;
-#[cfg(feature = "bedrock")]
 mod bedrock;
-#[cfg(feature = "cohere")]
 mod cohere;
-#[cfg(feature = "embeddings")]
 mod embeddings;
 mod gemini;
-#[cfg(feature = "gemini-interactions")]
 mod interactions;
 mod local;
 mod openai;
 mod responses;
-#[cfg(feature = "sglang")]
 mod sglang;
 
 use self::anthropic::Anthropic;
@@ -39,17 +34,11 @@ pub(super) enum Builtin {
     Ollama,
     Tgi,
     LlamaCpp,
-    #[cfg(feature = "bedrock")]
     Converse,
-    #[cfg(feature = "bedrock")]
     Invoke(bedrock::Invoke),
-    #[cfg(feature = "cohere")]
     Cohere,
-    #[cfg(feature = "gemini-interactions")]
     Interactions,
-    #[cfg(feature = "sglang")]
     Sglang(Box<sglang::Sglang>),
-    #[cfg(feature = "embeddings")]
     Embeddings(embeddings::Shape),
 }
 
@@ -59,7 +48,6 @@ impl Builtin {
     }
 
     pub(super) fn recognise(syntax: Syntax, event: Event<'_>, json: Json<'_>) -> Option<Self> {
-        #[cfg(feature = "bedrock")]
         if syntax == Syntax::EventStream {
             return bedrock::recognise_framed(event, json);
         }
@@ -71,11 +59,9 @@ impl Builtin {
     /// The formats that never come in server-sent events.
     fn of_document(syntax: Syntax, json: Json<'_>) -> Option<Self> {
         match (syntax, json) {
-            #[cfg(feature = "bedrock")]
             (Syntax::Objects, json) if bedrock::is_completion(json) => {
                 Some(Self::Invoke(bedrock::Invoke::Completion))
             }
-            #[cfg(feature = "embeddings")]
             (Syntax::Objects | Syntax::Array, json) => {
                 embeddings::recognise(json, syntax == Syntax::Array).map(Self::Embeddings)
             }
@@ -92,13 +78,9 @@ impl Builtin {
             _ if local::is_ollama(json) => Self::Ollama,
             _ if local::is_tgi(json) => Self::Tgi,
             _ if local::is_llama_cpp(json) => Self::LlamaCpp,
-            #[cfg(feature = "cohere")]
             _ if cohere::recognises(json) => Self::Cohere,
-            #[cfg(feature = "gemini-interactions")]
             _ if interactions::recognises(json) => Self::Interactions,
-            #[cfg(feature = "sglang")]
             _ if sglang::recognises(json) => Self::Sglang(Box::default()),
-            #[cfg(feature = "bedrock")]
             _ if bedrock::is_converse(json) => Self::Converse,
             _ => return None,
         })
@@ -106,7 +88,6 @@ impl Builtin {
 
     /// Names a body that holds nothing but an error. The outcome does not depend on the guess.
     fn guess_from_error(syntax: Syntax, json: Json<'_>) -> Self {
-        #[cfg(feature = "gemini-interactions")]
         if json.get("event_type").is_set() {
             return Self::Interactions;
         }
@@ -138,17 +119,11 @@ impl Builtin {
             Self::Ollama => "ollama",
             Self::Tgi => "tgi",
             Self::LlamaCpp => "llamacpp",
-            #[cfg(feature = "bedrock")]
             Self::Converse => "bedrock-converse",
-            #[cfg(feature = "bedrock")]
             Self::Invoke(_) => "bedrock-invoke",
-            #[cfg(feature = "cohere")]
             Self::Cohere => "cohere",
-            #[cfg(feature = "gemini-interactions")]
             Self::Interactions => "gemini-interactions",
-            #[cfg(feature = "sglang")]
             Self::Sglang(_) => "sglang",
-            #[cfg(feature = "embeddings")]
             Self::Embeddings(shape) => shape.name(),
         }
     }
@@ -173,7 +148,6 @@ impl Builtin {
         matches!(self, Self::OpenAi(_))
     }
 
-    #[cfg_attr(not(feature = "bedrock"), expect(unused_variables))]
     pub(super) fn read(&mut self, event: Event<'_>, json: Json<'_>, answer: &mut Answer) {
         match self {
             Self::OpenAi(openai) => openai.read(json, answer),
@@ -183,17 +157,11 @@ impl Builtin {
             Self::Ollama => local::read_ollama(json, answer),
             Self::Tgi => local::read_tgi(json, answer),
             Self::LlamaCpp => local::read_llama_cpp(json, answer),
-            #[cfg(feature = "bedrock")]
             Self::Converse => bedrock::read_converse(event, json, answer),
-            #[cfg(feature = "bedrock")]
             Self::Invoke(invoke) => invoke.read(event, json, answer),
-            #[cfg(feature = "cohere")]
             Self::Cohere => cohere::read(json, answer),
-            #[cfg(feature = "gemini-interactions")]
             Self::Interactions => interactions::read(json, answer),
-            #[cfg(feature = "sglang")]
             Self::Sglang(sglang) => sglang.read(json, answer),
-            #[cfg(feature = "embeddings")]
             Self::Embeddings(_) => embeddings::read(json, answer),
         }
     }

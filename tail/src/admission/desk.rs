@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 
-use goodput::{Monitor, RequestHandle, internal};
+use goodput::{Monitor, RequestHandle};
 
 use super::Refused;
 use super::control::{Controller, Decision, LineId, StreamId, Ticket, Watched};
@@ -166,7 +166,7 @@ impl Desk {
     /// Makes a change, and then passes on whatever the controller decided because of it.
     fn update<R>(&self, change: impl FnOnce(&mut Live, f64) -> R) -> R {
         let mut live = self.lock();
-        let result = change(&mut live, internal::uptime(&self.monitor).as_secs_f64());
+        let result = change(&mut live, self.monitor.uptime().as_secs_f64());
         let wakers = live.hand_out_answers();
         live.show();
         drop(live);

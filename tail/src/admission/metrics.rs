@@ -1,9 +1,9 @@
 //! Admission's series, which are kept in the monitor so that every export has them.
 
 use goodput::Monitor;
-use goodput::internal::{Counter, Gauge, counter, gauge};
 use goodput::metric;
 use goodput::metric::label::{CLASS, REASON};
+use goodput::{Counter, Gauge};
 
 use super::refused::Cause;
 
@@ -18,8 +18,8 @@ impl ServerMetrics {
             "The most streams that admission now allows; NaN until the server shows a limit.";
         let open = "The streams that hold an admission permit.";
         let metrics = Self {
-            limit: gauge(monitor, metric::ADMISSION_LIMIT, limit, &[]),
-            open: gauge(monitor, metric::ADMISSION_OPEN_STREAMS, open, &[]),
+            limit: monitor.gauge(metric::ADMISSION_LIMIT, limit, &[]),
+            open: monitor.gauge(metric::ADMISSION_OPEN_STREAMS, open, &[]),
         };
         metrics.show(None, 0);
         metrics
@@ -39,18 +39,13 @@ pub(super) struct ClassMetrics {
 impl ClassMetrics {
     pub(super) fn new(monitor: &Monitor, class: &str) -> Self {
         let help = "The requests that wait for admission.";
-        let queued = gauge(
-            monitor,
-            metric::ADMISSION_QUEUED_REQUESTS,
-            help,
-            &[(CLASS, class)],
-        );
+        let queued = monitor.gauge(metric::ADMISSION_QUEUED_REQUESTS, help, &[(CLASS, class)]);
         let refused = Cause::ALL.map(|cause| {
             let help = "The requests that admission refused.";
             let labels = [(CLASS, class), (REASON, cause.label())];
             (
                 cause,
-                counter(monitor, metric::ADMISSION_REFUSED_TOTAL, help, &labels),
+                monitor.counter(metric::ADMISSION_REFUSED_TOTAL, help, &labels),
             )
         });
         Self { queued, refused }

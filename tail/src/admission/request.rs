@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use goodput::{Objective, Outcome, Record, RequestHandle, Slo, internal};
+use goodput::{Objective, Outcome, Record, RequestHandle, Slo};
 
 use super::control::{Average, Progress, Terms, Watched};
 
@@ -82,11 +82,7 @@ impl Request {
     }
 
     fn slo(&self) -> Option<&Slo> {
-        Some(
-            internal::config_of(&self.handle)
-                .class(self.handle.class())?
-                .slo(),
-        )
+        Some(self.handle.config().class(self.handle.class())?.slo())
     }
 
     /// The least limit of some objectives, for an answer of `output` tokens or else the longest.
@@ -101,11 +97,7 @@ impl Request {
         let (slo, input) = (self.slo()?, input.or(self.typical.input_tokens));
         let limit = |&objective| {
             if slo.growing(objective).is_some() && input.is_some() {
-                internal::limit_for(
-                    slo,
-                    objective,
-                    &sized(input, output.unwrap_or(u32::MAX.into())),
-                )
+                slo.limit_for(objective, &sized(input, output.unwrap_or(u32::MAX.into())))
             } else {
                 slo.limit(objective)
             }
@@ -117,7 +109,7 @@ impl Request {
     fn pace(&self, slo: &Slo) -> Option<f64> {
         let limit = |objective| slo.limit(objective).map(|limit| limit.as_secs_f64());
         let growth = |objective| {
-            let with = |output| internal::limit_for(slo, objective, &sized(Some(0), output));
+            let with = |output| slo.limit_for(objective, &sized(Some(0), output));
             let growth = with(1)?.checked_sub(with(0)?)?;
             (!growth.is_zero()).then_some(growth.as_secs_f64())
         };
@@ -143,7 +135,7 @@ impl Watched for Request {
         let Some(slo) = self.slo() else {
             return Terms::default();
         };
-        let progress = internal::progress(&self.handle);
+        let progress = self.handle.progress();
         let limit = |objectives| {
             self.least_limit(
                 objectives,
@@ -159,14 +151,14 @@ impl Watched for Request {
     }
 
     fn final_whole(&self) -> Option<f64> {
-        let progress = internal::progress(&self.handle);
+        let progress = self.handle.progress();
         // One that has not settled yet may have been long, and must not be taken for late.
         let output = (self.handle.settled()).and_then(|settled| settled.record().output_tokens);
         self.least_limit(on_the_end(progress.streamed), progress.input_tokens, output)
     }
 
     fn progress(&self) -> Progress {
-        let progress = internal::progress(&self.handle);
+        let progress = self.handle.progress();
         // Its bytes go on flowing, unread.
         let is_unreadable = (self.handle.settled())
             .is_some_and(|settled| settled.record().outcome == Outcome::Unreadable);

@@ -9,9 +9,9 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use goodput::internal::{self, Gauge};
+use goodput::Gauge;
 use goodput::metric::{BREAKER_STATE, label};
-use goodput::{Config, Monitor, Slo};
+use goodput::{Monitor, Slo};
 use tokio::time::Instant;
 
 use crate::error::{ConfigError, check_share};
@@ -32,7 +32,7 @@ pub(crate) use trial::Trial;
 /// their state.
 ///
 /// ```
-/// use goodput::{Config, Monitor, Slo};
+/// use goodput::{Monitor, Slo};
 /// use goodput_tail::{Breaker, BreakerState};
 /// use std::time::Duration;
 ///
@@ -50,12 +50,10 @@ pub struct Breaker {
     shared: Arc<Shared>,
 }
 
-type ConfigSource = dyn Fn() -> Option<Arc<Config>> + Send + Sync;
-
 struct Shared {
     class: String,
-    /// It only reads, so a panic elsewhere cannot leave it broken.
-    config: AssertUnwindSafe<Box<ConfigSource>>,
+    /// Only its config is read, so a panic elsewhere cannot leave the breaker broken.
+    monitor: AssertUnwindSafe<Monitor>,
     live: Mutex<Live>,
 }
 
@@ -112,14 +110,14 @@ impl Breaker {
             .ok_or_else(|| ConfigError::unknown_class(class, &config))?
             .slo();
         let help = "The state of the circuit breaker: 0 closed, 1 half open, 2 open.";
-        let gauge = internal::gauge(monitor, BREAKER_STATE, help, &[(label::CLASS, class)]);
+        let gauge = monitor.gauge(BREAKER_STATE, help, &[(label::CLASS, class)]);
         gauge.set(0.0);
         let circuit = Circuit::default();
         Ok(Self {
             settings: Settings::new(),
             shared: Arc::new(Shared {
                 class: class.to_owned(),
-                config: AssertUnwindSafe(Box::new(internal::config_source(monitor))),
+                monitor: AssertUnwindSafe(monitor.clone()),
                 live: Mutex::new(Live {
                     circuit,
                     gauge,
@@ -165,9 +163,9 @@ impl Breaker {
     }
 
     fn slo_in_force(&self) -> Arc<Slo> {
-        let config = (self.shared.config.0)();
+        let config = self.shared.monitor.current_config();
         let mut live = self.lock();
-        if let Some(class) = config.as_ref().and_then(|it| it.class(&self.shared.class))
+        if let Some(class) = config.class(&self.shared.class)
             && *class.slo() != *live.slo
         {
             live.slo = Arc::new(class.slo().clone());

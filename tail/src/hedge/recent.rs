@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use goodput::{Monitor, Objective, Record, RequestHandle, internal};
+use goodput::{Monitor, Objective, Record, RequestHandle};
 
 /// The p95 of the request's class, or longer if the class allows its prompt more than that.
 pub(super) fn delay(monitor: &Monitor, request: &RequestHandle) -> Option<Duration> {
@@ -16,11 +16,11 @@ pub(super) fn delay(monitor: &Monitor, request: &RequestHandle) -> Option<Durati
 
 /// What a growing limit adds for this prompt. A long prompt is slow on any replica.
 fn time_for_prompt(request: &RequestHandle) -> Option<Duration> {
-    let slo = internal::config_of(request).class(request.class())?.slo();
+    let slo = request.config().class(request.class())?.slo();
     let limit_with = |input_tokens| {
         let mut record = Record::default();
         record.input_tokens = Some(input_tokens);
-        internal::limit_for(slo, Objective::Ttft, &record)
+        slo.limit_for(Objective::Ttft, &record)
     };
-    limit_with(internal::progress(request).input_tokens?)?.checked_sub(limit_with(0)?)
+    limit_with(request.progress().input_tokens?)?.checked_sub(limit_with(0)?)
 }

@@ -3,7 +3,7 @@
 //! Requests that are near in time wait in the same queue, so resampling them one by one would
 //! understate that by far. Whole stretches of time are resampled.
 
-use goodput::internal::nearest_rank;
+use goodput::snapshot::nearest_rank;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use statrs::statistics::Statistics;

@@ -58,11 +58,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cannot_read = || format!("cannot read {}", args.file.display());
     let mut input = open(&args.file).with_context(cannot_read)?;
     let mut out = BufWriter::new(io::stdout().lock());
-    let options = ReadOptions::new().starts_in_reasoning(args.starts_in_reasoning);
-    let mut reader = Reader::with_options(options);
+    let mut options = ReadOptions::new().starts_in_reasoning(args.starts_in_reasoning);
     if let Some(path) = &args.config {
-        goodput::internal::set_vocabulary(&mut reader, load_config(path)?.vocabulary());
+        options = options.vocabulary(load_config(path)?.vocabulary());
     }
+    let mut reader = Reader::with_options(options);
     let mut summary = Summary::default();
     let mut buffer = vec![0; 64 << 10];
 

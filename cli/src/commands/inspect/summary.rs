@@ -56,7 +56,7 @@ impl Summary {
     pub fn conclude(&mut self, reader: &Reader, outcome: Outcome) {
         self.dialect = reader.dialect();
         self.streamed = reader.is_streamed();
-        self.reasoning_chunks = goodput::internal::reasoning_chunks(reader);
+        self.reasoning_chunks = reader.reasoning_chunks();
         self.generates = self.generates.or(self.dialect.map(|_| true));
         self.outcome = Some(outcome);
         self.error = reader.error().map(str::to_owned);

@@ -1,7 +1,7 @@
 //! The gaps between the chunks of one request, reduced to what a record keeps of them.
 
 use goodput::Record;
-use goodput::internal::nearest_rank;
+use goodput::snapshot::nearest_rank;
 
 use super::list::List;
 use crate::input::text::values::duration;

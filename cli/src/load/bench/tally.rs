@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use goodput::internal::nearest_rank;
+use goodput::snapshot::nearest_rank;
 use goodput::{Outcome, Record};
 
 use super::exchange::Trouble;

@@ -32,7 +32,8 @@ impl<'a> Queries<'a> {
     }
 
     pub fn is_on_histograms(&self, name: &str) -> bool {
-        name == label::MODEL || goodput::internal::is_on_histograms(self.config, name)
+        name == label::MODEL
+            || (self.config.labels()).any(|(own, it)| own == name && it.has_histograms())
     }
 
     /// Tells the reader of a histogram's panel which menus do nothing to it.

@@ -89,7 +89,7 @@ impl Model {
 /// Unlike other times, a cost needs its unit: a bare 6 would be meant as milliseconds.
 fn cost(text: &str) -> Result<Duration, String> {
     let with_unit = if text.trim() == "0" { "0s" } else { text };
-    goodput::internal::parse_time(with_unit)
+    goodput::parse::time(with_unit)
         .ok()
         .filter(|&cost| cost <= DEAREST_COST)
         .ok_or_else(|| "expected a time with its unit, such as 0.25ms, of at most 60s".into())

@@ -1,6 +1,5 @@
 //! The panels of percentiles.
 
-use goodput::internal::has_histogram;
 use goodput::metric::{self, label};
 use goodput::{Config, Objective, Slo};
 
@@ -71,7 +70,7 @@ fn with_quantiles(panel: Panel, q: &Queries<'_>, histogram: &str) -> Panel {
 pub fn latencies(config: &Config, q: &Queries<'_>) -> Vec<Panel> {
     let exported = LATENCIES
         .into_iter()
-        .filter(|(_, histogram, ..)| has_histogram(config, histogram));
+        .filter(|(_, histogram, ..)| config.has_histogram(histogram));
     let panels = exported.map(|(objective, histogram, title, about)| {
         let panel = with_quantiles(Panel::graph(title, unit::SECONDS, about), q, histogram);
         with_limit(panel, config, q, objective)
@@ -100,7 +99,7 @@ pub fn with_limit(panel: Panel, config: &Config, q: &Queries<'_>, objective: Obj
 
 pub fn stages(config: &Config, q: &Queries<'_>) -> Vec<Panel> {
     let mut panels = Vec::new();
-    if has_histogram(config, metric::STAGE_SECONDS) {
+    if config.has_histogram(metric::STAGE_SECONDS) {
         let about = "Empty unless the service records stages.";
         let times = Panel::graph("Time in each stage", unit::SECONDS, about);
         let times = times.noting(q.unheeded_menus());
@@ -134,7 +133,9 @@ pub fn sizes(config: &Config, q: &Queries<'_>) -> Vec<Panel> {
     ];
     let panels = sizes.map(|(histogram, title, about)| {
         let panel = Panel::graph(title, unit::COUNT, about);
-        has_histogram(config, histogram).then(|| with_quantiles(panel, q, histogram))
+        config
+            .has_histogram(histogram)
+            .then(|| with_quantiles(panel, q, histogram))
     });
     panels.into_iter().flatten().collect()
 }

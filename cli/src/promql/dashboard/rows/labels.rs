@@ -1,6 +1,5 @@
 //! The panels that set the values of one label side by side.
 
-use goodput::internal::has_histogram;
 use goodput::metric;
 use goodput::{Config, Objective};
 
@@ -32,7 +31,7 @@ pub fn panels(config: &Config, q: &Queries<'_>, name: &str) -> Vec<Panel> {
             .limit("target", format!("max({target})")),
         graph("Misses", unit::PER_SECOND, "Of tier main.").query(&legend, highest(requests(MISS))),
     ];
-    if q.is_on_histograms(name) && has_histogram(config, metric::TTFT_SECONDS) {
+    if q.is_on_histograms(name) && config.has_histogram(metric::TTFT_SECONDS) {
         // An idle value's quantile is NaN, which the comparison drops.
         let p95 = q.quantile(0.95, metric::TTFT_SECONDS, &[name]) + " >= 0";
         let panel = graph("Time to first token", unit::SECONDS, "The p95.");

@@ -1,11 +1,13 @@
-//! Times and shares, as people write them.
+//! Times and shares as a config file has them, for a tool that takes them from elsewhere.
+//!
+//! An error is a sentence for the person who wrote the text.
 
 use std::time::Duration;
 
-use super::text::bounded;
+use crate::support::text::bounded;
 
 /// Reads a time with its unit: `1.5s`, `1500 ms`, `1h 30m`.
-pub fn parse_time(given: &str) -> Result<Duration, String> {
+pub fn time(given: &str) -> Result<Duration, String> {
     let text = given.trim();
     let shown = bounded(text);
     if text.parse::<f64>().is_ok() {
@@ -26,7 +28,7 @@ pub fn parse_time(given: &str) -> Result<Duration, String> {
 }
 
 /// Reads a share: `99.9%` or `0.999`. The caller checks its range.
-pub fn parse_share(given: &str) -> Result<f64, String> {
+pub fn share(given: &str) -> Result<f64, String> {
     // No share is in the thousands, so a comma can only be a decimal one.
     let text = given.trim().replace(',', ".");
     // Shifting the exponent, where dividing would round, makes 99.9% the same number as 0.999.
