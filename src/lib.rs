@@ -82,21 +82,19 @@ pub mod internal;
 pub mod log;
 pub mod metric;
 pub mod parse;
-#[cfg(feature = "prometheus")]
-pub mod prometheus;
 #[cfg(feature = "http")]
 pub mod wire;
 
-mod collectors;
-mod export;
 mod live;
 mod model;
+mod pull;
+mod push;
 mod series;
 mod support;
 mod timeline;
 mod track;
 
-pub use live::monitor::{Monitor, MonitorBuilder, Recent};
+pub use live::monitor::{Monitor, MonitorBuilder};
 pub use live::request::{RequestHandle, RequestProgress, StageGuard, Tracker};
 pub use model::class::Class;
 pub use model::config::{Config, ConfigBuilder};
@@ -112,7 +110,10 @@ pub use model::think::ThinkSplitter;
 pub use model::usage::Usage;
 pub use model::verdict::{Cause, Diagnosis, Grade, Overrun, Verdict, Violation};
 pub use model::vocabulary::{Ending, Vocabulary};
-pub use series::{Counter, Gauge};
+#[cfg(feature = "prometheus")]
+#[doc(inline)]
+pub use pull::prometheus;
+pub use series::{Counter, Gauge, Recent};
 pub use support::clock::{Clock, ManualClock, Moment};
 pub use support::error::Error;
 pub use track::TrackExt;

@@ -14,7 +14,12 @@ macro_rules! metrics {
     ($($constant:ident = $name:literal, $help:literal;)+) => {
         $(#[doc = $help] pub const $constant: &str = $name;)+
 
-        pub(crate) const HELP: &[(&str, &str)] = &[$(($name, $help)),+];
+        pub(crate) fn help(name: &str) -> &'static str {
+            match name {
+                $($name => $help,)+
+                _ => "",
+            }
+        }
     };
 }
 

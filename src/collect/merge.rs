@@ -50,41 +50,56 @@ impl Metrics {
     /// becomes unknown if the two replicas differ on it. Attainment, burn rate and the budget are
     /// left out, so work them out from the counters.
     pub fn merge(&mut self, other: &Self) {
-        merge(&mut self.counters, &other.counters, |_, own, other| {
-            *own = own.saturating_add(*other);
-        });
-        merge(&mut self.histograms, &other.histograms, |_, own, other| {
-            own.add(other)
-        });
-        merge(&mut self.gauges, &other.gauges, |name, own, other| {
-            *own = own
-                .zip(*other)
-                .and_then(|(own, other)| Combine::of(name).apply(own, other));
-        });
+        *self = Self::sum([std::mem::take(self), other.clone()]);
         self.gauges
             .retain(|name, _| Combine::of(name) != Combine::LeaveOut);
     }
+
+    /// All of `parts` on one page. A ratio that two of them have is unknown.
+    pub(crate) fn sum(parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut all = Self::default();
+        for part in parts {
+            append(&mut all.counters, part.counters);
+            append(&mut all.gauges, part.gauges);
+            append(&mut all.histograms, part.histograms);
+        }
+        add_up(&mut all.counters, |_, own, other| {
+            *own = own.saturating_add(other);
+        });
+        add_up(&mut all.gauges, |name, own, other| {
+            let both = own.zip(other);
+            *own = both.and_then(|(own, other)| Combine::of(name).apply(own, other));
+        });
+        all.add_up_histograms();
+        all
+    }
+
+    pub(crate) fn add_up_histograms(&mut self) {
+        add_up(&mut self.histograms, |_, own, other| own.add(&other));
+    }
 }
 
-fn merge<V: Clone>(
-    own: &mut BTreeMap<String, Family<V>>,
-    others: &BTreeMap<String, Family<V>>,
-    add: impl Fn(&str, &mut V, &V),
-) {
-    // A page from elsewhere may list the same labels in another order.
-    let key = |labels: &[(String, String)]| BTreeMap::from_iter(labels.iter().cloned());
-    for (name, other) in others {
-        let Some(family) = own.get_mut(name) else {
-            own.insert(name.clone(), other.clone());
-            continue;
-        };
-        let keys = family.series.iter().map(|series| key(&series.labels));
-        let places: HashMap<_, _> = keys.zip(0..).collect();
-        for series in &other.series {
-            let place: Option<&usize> = places.get(&key(&series.labels));
-            match place.and_then(|&place| family.series.get_mut(place)) {
-                Some(known) => add(name, &mut known.value, &series.value),
-                None => family.series.push(series.clone()),
+fn append<V>(own: &mut BTreeMap<String, Family<V>>, others: BTreeMap<String, Family<V>>) {
+    for (name, mut other) in others {
+        match own.get_mut(&name) {
+            Some(family) => family.series.append(&mut other.series),
+            None => drop(own.insert(name, other)),
+        }
+    }
+}
+
+/// Makes one series of all that have the same labels.
+fn add_up<V>(families: &mut BTreeMap<String, Family<V>>, add: impl Fn(&str, &mut V, V)) {
+    for (name, family) in families {
+        let mut places = HashMap::new();
+        for series in std::mem::take(&mut family.series) {
+            // A page from elsewhere may list the same labels in another order.
+            let mut labels = series.labels.clone();
+            labels.sort_unstable();
+            let place = *places.entry(labels).or_insert(family.series.len());
+            match family.series.get_mut(place) {
+                Some(known) => add(name, &mut known.value, series.value),
+                None => family.series.push(series),
             }
         }
     }

@@ -1,4 +1,8 @@
-//! Requests in flight and the monitor that watches them. The two are one mechanism.
+//! Requests in flight, and the monitor that watches them. Each module uses only those before it:
+//! `trace`, `listeners`, `plan`, `request`, `monitor`.
 
+mod listeners;
 pub(crate) mod monitor;
+mod plan;
 pub(crate) mod request;
+mod trace;

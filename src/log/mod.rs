@@ -12,7 +12,6 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 use std::{fmt, mem, thread};
 
-use crate::series::SetId;
 use crate::support::lock::lock;
 use crate::{Error, Settled};
 use file::LogFile;
@@ -21,6 +20,8 @@ use writer::{Output, Plain, Writer};
 const QUEUE_LENGTH: usize = 16_384;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The label set that a record was counted in, where it is also counted if it is dropped.
+type SetId = usize;
 type Queued = (SetId, Box<Settled>);
 
 /// Where a monitor writes one JSON line for each settled request. See

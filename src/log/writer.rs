@@ -5,8 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
-use super::{Progress, Queued};
-use crate::series::SetId;
+use super::{Progress, Queued, SetId};
 use crate::support::lock::lock;
 
 const MAX_BATCH: usize = 256;

@@ -8,7 +8,7 @@ use crate::{Objective, Slo};
 /// The tier that holds a class's own limits.
 pub(crate) const MAIN_TIER: &str = "main";
 
-/// The most tiers in a class, `main` included: what each has counted must fit one atomic word.
+/// The most tiers in a class, `main` included.
 pub(crate) const MAX_TIERS: usize = 8;
 
 /// The most stages of one request, and so the most budgets that a class can use.

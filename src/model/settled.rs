@@ -14,35 +14,13 @@ pub struct Settled {
 }
 
 impl Settled {
+    #[inline]
     pub(crate) fn new(record: Record, class: &Class) -> Self {
-        let mut settled = Self {
-            record,
-            ..Self::blank()
-        };
-        settled.judge(class);
-        settled
-    }
-
-    /// One whose record is to be filled in and then judged.
-    #[inline]
-    pub(crate) fn blank() -> Self {
+        let verdict = class.slo().judge(&record);
         Self {
-            record: Record::default(),
-            verdict: Verdict::BLANK,
-            diagnosis: None,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn record_mut(&mut self) -> &mut Record {
-        &mut self.record
-    }
-
-    #[inline]
-    pub(crate) fn judge(&mut self, class: &Class) {
-        self.verdict = class.slo().judge(&self.record);
-        if self.verdict.is_miss() {
-            self.diagnosis = class.explain(&self.record, &self.verdict);
+            diagnosis: class.explain(&record, &verdict),
+            record,
+            verdict,
         }
     }
 

@@ -1,16 +1,20 @@
-//! The label sets in use, each interned once, and the bounds on making more.
+//! The classes and label sets in use, each made once, and the bounds on making more.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::counters::ClassCounters;
-use super::feed::SinkSeries;
-use super::histograms;
-use super::values::{OTHER, Sighting, UNKNOWN, Values};
-use crate::collect::borrowed;
+use rapidhash::fast::RandomState;
+
+use super::counters::Counters;
+use super::totals::Totals;
+use super::values::{OTHER, UNKNOWN, Values};
+use super::{LabelSet, Recent, histograms};
 use crate::metric::label;
+use crate::model::label::MAX_LABELS;
+use crate::model::objective::{ObjectiveSet, TIME_TABLE};
 use crate::support::error::{Error, Kind};
-use crate::{Config, Label};
+use crate::support::lock::lock;
+use crate::{Class, Config};
 
 /// How many stages with no budget keep a label of their own.
 const MAX_UNLISTED_STAGES: usize = 32;
@@ -18,38 +22,29 @@ const MAX_UNLISTED_STAGES: usize = 32;
 const MAX_CLASSES_EVER: usize = 1024;
 const MAX_COUNTERS_EVER: usize = 1024;
 
-/// A label set's number in its store.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct SetId(u32);
+/// One class as one config has it, and where it is counted.
+pub(crate) struct ClassStore {
+    /// Its number in the store, which it keeps through reloads.
+    pub(crate) key: usize,
+    pub(crate) name: Arc<str>,
+    pub(crate) class: Class,
+    pub(super) counters: Counters,
+    /// The times that have percentiles.
+    pub(super) sampled_times: ObjectiveSet,
+    /// A bit for the place of each histogram that is exported.
+    exported: u32,
+    pub(super) totals: Arc<Mutex<Totals>>,
+}
 
-impl SetId {
+impl ClassStore {
     #[inline]
-    pub(super) fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// A class, a model and the values of the service's own labels.
-pub(crate) struct LabelSet {
-    pub(super) id: SetId,
-    pub(super) class: usize,
-    pairs: Vec<(String, String)>,
-    /// The set that has only the labels that are on the histograms. It may be this one.
-    pub(super) histograms: SetId,
-    /// False for a set that is only another's `histograms`.
-    pub(super) has_counters: bool,
-    /// By sink.
-    pub(super) sink_series: Mutex<Vec<SinkSeries>>,
-}
-
-impl LabelSet {
-    pub(crate) fn value(&self, label: &str) -> Option<&str> {
-        let mut pairs = self.pairs.iter();
-        pairs.find_map(|(name, value)| (name == label).then_some(&**value))
+    pub(super) fn exports(&self, place: usize) -> bool {
+        self.exported >> place.min(histograms::STAGES) & 1 != 0
     }
 
-    pub(super) fn pairs(&self) -> Vec<(&str, &str)> {
-        borrowed(&self.pairs)
+    /// The recent figures of the class, or of one value of a label that has windows.
+    pub(crate) fn recent(&self, of: Option<(&str, &str)>, now: u64) -> Option<Recent> {
+        lock(&self.totals).recent(of, self.class.slo(), now)
     }
 }
 
@@ -60,6 +55,7 @@ pub(crate) struct Names<'a> {
     pub(crate) labels: &'a [(Arc<str>, Arc<str>)],
 }
 
+#[derive(Default)]
 struct Dimension {
     name: String,
     is_on_histograms: bool,
@@ -68,41 +64,53 @@ struct Dimension {
 
 #[derive(Default)]
 pub(super) struct Catalog {
-    /// Every class that a config has had, by its key.
-    pub(super) classes: Vec<(String, ClassCounters)>,
+    /// Every class that there has been, by its key, as the latest config that had it said.
+    pub(super) classes: Vec<Arc<ClassStore>>,
     pub(super) sets: Vec<Arc<LabelSet>>,
     /// The stages' labels, in the order of their histograms.
     pub(super) stage_labels: Vec<String>,
-    interned: HashMap<Vec<(String, String)>, SetId>,
+    by_key: HashMap<Box<[u8]>, Arc<LabelSet>, RandomState>,
+    /// The key of the set that was last looked for, kept for its memory.
+    key: Vec<u8>,
     /// The model, and then the service's own labels.
     dimensions: Vec<Dimension>,
     stages: Values,
-    /// How many sets requests have made with labels of the service's own, and may make.
+    /// How many sets requests have made, and may make with labels of the service's own.
     combinations: usize,
     max_combinations: usize,
 }
 
 impl Catalog {
-    /// Takes on a config's bounds and gives each class's counters, or changes nothing.
+    /// Takes on a config's classes and bounds, or changes nothing.
     pub(super) fn adopt(
         &mut self,
         config: &Config,
         has_log: bool,
-    ) -> Result<Vec<ClassCounters>, Error> {
-        let mut classes = self.classes.clone();
-        let mut adopted = Vec::new();
-        let exported = histograms::exported(config);
+        now: u64,
+    ) -> Result<Vec<Arc<ClassStore>>, Error> {
+        let (mut classes, mut adopted) = (self.classes.clone(), Vec::new());
         for (name, class) in config.classes() {
-            let known = classes.iter().position(|(known, _)| known == name);
-            let key = known.unwrap_or(classes.len());
-            let (known_as, counters) = super::grown(&mut classes, key);
-            name.clone_into(known_as);
+            let old = self.classes.iter().find(|known| *known.name == *name);
+            let mut counters = old.map(|old| old.counters.clone()).unwrap_or_default();
             counters.place_all(config.prefix(), class, has_log);
-            (counters.key, counters.histograms) = (key, exported);
+            let key = old.map_or(classes.len(), |old| old.key);
             if key >= MAX_CLASSES_EVER || counters.names.len() > MAX_COUNTERS_EVER {
                 return Err(Kind::TooManyReloadedNames.into());
             }
-            adopted.push(counters.clone());
+            let times = TIME_TABLE.iter();
+            let sampled = times.filter(|row| !row.is_opt_in || class.uses(row.objective));
+            let new_totals = || Arc::new(Mutex::new(Totals::new(config, now)));
+            let store = Arc::new(ClassStore {
+                key,
+                name: name.into(),
+                class: class.clone(),
+                counters,
+                sampled_times: sampled.map(|row| row.objective).collect(),
+                exported: histograms::exported(config),
+                totals: old.map_or_else(new_totals, |old| Arc::clone(&old.totals)),
+            });
+            classes.splice(key..classes.len().min(key + 1), [Arc::clone(&store)]);
+            adopted.push(store);
         }
         self.classes = classes;
         self.set_bounds(config);
@@ -113,9 +121,12 @@ impl Catalog {
         for model in unknown.into_iter().chain(models) {
             let mut values = vec![UNKNOWN; self.dimensions.len()];
             values.splice(..1, [model]);
-            adopted
-                .iter()
-                .for_each(|class| _ = self.intern(class.key, &values));
+            for class in &adopted {
+                self.intern(class.key, &values);
+            }
+        }
+        for class in &adopted {
+            lock(&class.totals).adopt(class, now);
         }
         Ok(adopted)
     }
@@ -124,13 +135,10 @@ impl Catalog {
         let model = config.models().clone().histograms();
         let labels = [(label::MODEL, &model)].into_iter().chain(config.labels());
         for (index, (name, label)) in labels.enumerate() {
-            if index == self.dimensions.len() {
-                self.dimensions.push(Dimension::new(name, label));
-            }
-            if let Some(dimension) = self.dimensions.get_mut(index) {
-                let listed = label.listed().iter().map(String::as_str);
-                dimension.values.set_bounds(listed, label.room());
-            }
+            let dimension = super::grown(&mut self.dimensions, index);
+            (dimension.name, dimension.is_on_histograms) = (name.into(), label.has_histograms());
+            let listed = label.listed().iter().map(String::as_str);
+            dimension.values.set_bounds(listed, label.room());
         }
         let budgets = config.classes().flat_map(|(_, class)| class.stages());
         self.stages
@@ -138,97 +146,82 @@ impl Catalog {
         self.max_combinations = config.max_combinations();
     }
 
-    /// The set for a request, and whether the same names will always lead to it.
     pub(super) fn resolve(
         &mut self,
         class: usize,
         names: Names<'_>,
-        seen: Sighting,
-    ) -> (SetId, bool) {
-        let mut is_final = true;
-        let mut values = Vec::new();
-        for (index, dimension) in self.dimensions.iter_mut().enumerate() {
-            let given = names
-                .labels
-                .iter()
-                .find(|(name, _)| **name == *dimension.name);
-            let given = if index == 0 {
-                names.model
-            } else {
-                given.map(|(_, value)| &**value)
+        was_served: bool,
+    ) -> Arc<LabelSet> {
+        let mut values = [UNKNOWN; 1 + MAX_LABELS];
+        for (value, dimension) in values.iter_mut().zip(&mut self.dimensions) {
+            let mut own = names.labels.iter();
+            let given = match dimension.name == label::MODEL {
+                true => names.model,
+                false => own.find_map(|(name, it)| (**name == *dimension.name).then_some(&**it)),
             };
-            let (value, is_own) = dimension.values.label(given, seen);
-            is_final &= is_own;
-            values.push(value);
+            *value = dimension.values.label(given, was_served);
         }
-        if let Some(&known) = self.interned.get(&self.pairs(class, &values, false)) {
-            return (known, is_final);
+        let values = values.get_mut(..self.dimensions.len()).unwrap_or_default();
+        if let Some(known) = self.find(class, values) {
+            return known;
         }
-        if values.len() > 1 && self.combinations >= self.max_combinations {
+        if self.combinations >= self.max_combinations {
             values.iter_mut().skip(1).for_each(|value| *value = OTHER);
-            return (self.intern(class, &values), false);
         }
-        self.combinations += 1;
-        (self.intern(class, &values), is_final)
+        self.combinations += usize::from(self.combinations < self.max_combinations);
+        self.intern(class, values)
     }
 
-    /// The place of a stage's histogram, and whether the stage has it to itself.
-    pub(super) fn stage(&mut self, name: &str) -> (usize, bool) {
-        let (label, is_own) = self.stages.label(Some(name), Sighting::Served);
+    /// The place of a stage's histogram.
+    pub(super) fn stage(&mut self, name: &str) -> usize {
+        let label = self.stages.label(Some(name), true);
         let known = self.stage_labels.iter().position(|known| known == label);
         let index = known.unwrap_or_else(|| {
             self.stage_labels.push(label.to_owned());
             self.stage_labels.len() - 1
         });
-        (histograms::STAGES + index, is_own)
+        histograms::STAGES + index
     }
 
-    fn pairs(&self, class: usize, values: &[&str], of_histograms: bool) -> Vec<(String, String)> {
-        let class = self.classes.get(class);
-        let class = class.map(|(name, _)| (label::CLASS.to_owned(), name.clone()));
-        let kept = (self.dimensions.iter().zip(values))
-            .filter(|(dimension, _)| dimension.is_on_histograms || !of_histograms)
-            .map(|(dimension, &value)| (dimension.name.clone(), value.to_owned()));
-        class.into_iter().chain(kept).collect()
-    }
-
-    fn intern(&mut self, class: usize, values: &[&str]) -> SetId {
-        let (all, fewer) = (
-            self.pairs(class, values, false),
-            self.pairs(class, values, true),
-        );
-        let histograms = (fewer != all).then(|| self.insert(class, fewer, None, false));
-        self.insert(class, all, histograms, true)
-    }
-
-    fn insert(
-        &mut self,
-        class: usize,
-        pairs: Vec<(String, String)>,
-        histograms: Option<SetId>,
-        has_counters: bool,
-    ) -> SetId {
-        *self.interned.entry(pairs).or_insert_with_key(|pairs| {
-            let id = SetId(self.sets.len() as u32);
-            self.sets.push(Arc::new(LabelSet {
-                id,
-                class,
-                pairs: pairs.clone(),
-                histograms: histograms.unwrap_or(id),
-                has_counters,
-                sink_series: Mutex::default(),
-            }));
-            id
-        })
-    }
-}
-
-impl Dimension {
-    fn new(name: &str, label: &Label) -> Self {
-        Self {
-            name: name.to_owned(),
-            is_on_histograms: label.has_histograms(),
-            values: Values::default(),
+    fn find(&mut self, class: usize, values: &[&str]) -> Option<Arc<LabelSet>> {
+        // No text holds this byte, so two lists of values never make the same key.
+        const END: u8 = 0xff;
+        self.key.clear();
+        self.key.extend((class as u16).to_le_bytes());
+        for value in values {
+            self.key.extend(value.as_bytes());
+            self.key.push(END);
         }
+        self.by_key.get(self.key.as_slice()).cloned()
+    }
+
+    /// The set with a value for each dimension, or with one for each that is on the histograms.
+    fn intern(&mut self, class: usize, values: &[&str]) -> Arc<LabelSet> {
+        if let Some(known) = self.find(class, values) {
+            return known;
+        }
+        let (key, has_counters) = (self.key.clone(), values.len() == self.dimensions.len());
+        let dimensions = self.dimensions.iter();
+        let dimensions = dimensions.filter(|it| has_counters || it.is_on_histograms);
+        let (mut pairs, mut fewer) = (Vec::new(), Vec::new());
+        let name = self.classes.get(class).map(|it| it.name.to_string());
+        pairs.push((label::CLASS.to_owned(), name.unwrap_or_default()));
+        for (dimension, &value) in dimensions.zip(values) {
+            pairs.push((dimension.name.clone(), value.to_owned()));
+            fewer.extend(dimension.is_on_histograms.then_some(value));
+        }
+        let fewer = (fewer.len() < values.len()).then(|| self.intern(class, &fewer));
+        let set = Arc::new(LabelSet {
+            id: self.sets.len(),
+            class,
+            pairs,
+            fewer,
+            has_counters,
+            cells: Mutex::default(),
+            handles: Mutex::default(),
+        });
+        self.by_key.insert(key.into(), Arc::clone(&set));
+        self.sets.push(Arc::clone(&set));
+        set
     }
 }

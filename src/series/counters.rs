@@ -1,11 +1,10 @@
 //! The counters of a class, each at a place that no reload moves.
 
-use std::sync::Arc;
-
-use super::family::{Family, Pairs};
 use super::values::UNKNOWN;
+use crate::collect::{self, Metrics};
 use crate::metric::{self, label};
 use crate::model::objective::ObjectiveSet;
+use crate::push::{Labels, Title};
 use crate::{Class, Finish, Grade, Objective, Outcome, Record};
 
 /// What one request adds to one tier's counts, at its end or when a miss becomes certain.
@@ -16,6 +15,23 @@ pub(crate) struct Entry {
     pub(crate) grade: Option<Grade>,
     pub(crate) failed: ObjectiveSet,
     pub(crate) good_tokens: u64,
+}
+
+impl Entry {
+    /// What a verdict adds to the failures that were `counted` before: an early miss stays the one miss.
+    pub(crate) fn new(
+        tier: usize,
+        grade: Grade,
+        failed: ObjectiveSet,
+        counted: ObjectiveSet,
+    ) -> Self {
+        Self {
+            tier,
+            grade: counted.is_empty().then_some(grade),
+            failed: failed.without(counted),
+            good_tokens: 0,
+        }
+    }
 }
 
 /// A counter's name, and how much a record adds to it.
@@ -36,22 +52,27 @@ const SUMMED: [Summed; 7] = [
 ];
 
 // Where the counters that every class has begin, in the order in which `place_all` adds them.
-const OUTCOMES: usize = 0;
+pub(super) const OUTCOMES: usize = 0;
 const FINISHES: usize = OUTCOMES + Outcome::ALL.len();
 const SUMS: usize = FINISHES + Finish::ALL.len() + 1;
-const GOOD_TOKENS: usize = SUMS + SUMMED.len();
+pub(super) const GOOD_TOKENS: usize = SUMS + SUMMED.len();
 pub(super) const LOG_DROPPED: usize = GOOD_TOKENS + 1;
 
 #[derive(Debug, Clone)]
 pub(super) struct CounterName {
-    pub(super) family: Family,
+    name: String,
+    help: &'static str,
     further: Vec<(&'static str, String)>,
-    /// Whether the config in force can add to it, so that it is shown at zero too.
-    pub(super) is_standing: bool,
+    /// Whether the config in force can add to it.
+    pub(super) is_shown_at_zero: bool,
 }
 
 impl CounterName {
-    pub(super) fn labels<'a>(&'a self, first: &Pairs<'a>) -> Vec<(&'a str, &'a str)> {
+    pub(super) fn title(&self) -> Title<'_> {
+        (&self.name, self.help)
+    }
+
+    pub(super) fn labels<'a>(&'a self, first: &Labels<'a>) -> Vec<(&'a str, &'a str)> {
         let further = self.further.iter().map(|(name, value)| (*name, &**value));
         first.iter().copied().chain(further).collect()
     }
@@ -59,35 +80,33 @@ impl CounterName {
 
 /// One class's counters, as one config has them.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct ClassCounters {
-    /// The class's number in the store, which it keeps through reloads.
-    pub(crate) key: usize,
+pub(super) struct Counters {
     /// Where each tier's counters begin, which also tells that tier apart through reloads.
-    pub(crate) tiers: Vec<usize>,
+    pub(super) tiers: Vec<usize>,
     /// For the class's stage budgets, in order.
     overruns: Vec<usize>,
-    pub(super) names: Arc<Vec<CounterName>>,
-    /// A bit for each kind of histogram that is exported.
-    pub(super) histograms: u32,
+    pub(super) names: Vec<CounterName>,
 }
 
-impl ClassCounters {
+impl Counters {
     /// Finds or adds the counters of `class` among those that it has had so far.
     pub(super) fn place_all(&mut self, prefix: &str, class: &Class, has_log: bool) {
-        let names = Arc::make_mut(&mut self.names);
-        names.iter_mut().for_each(|name| name.is_standing = false);
-        let mut place = |name, further: &[(&'static str, &str)], is_standing| {
+        let names = &mut self.names;
+        names
+            .iter_mut()
+            .for_each(|name| name.is_shown_at_zero = false);
+        let mut place = |name, further: &[(&'static str, &str)], is_shown_at_zero| {
             let further = further
                 .iter()
                 .map(|&(name, value)| (name, value.to_owned()));
             let wanted = CounterName {
-                family: Family::new(prefix, name),
+                name: format!("{prefix}_{name}"),
+                help: metric::help(name),
                 further: further.collect(),
-                is_standing,
+                is_shown_at_zero,
             };
-            let is_same = |known: &CounterName| {
-                known.further == wanted.further && known.family == wanted.family
-            };
+            let is_same =
+                |known: &CounterName| known.further == wanted.further && known.name == wanted.name;
             let index = names.iter().position(is_same).unwrap_or(names.len());
             match names.get_mut(index) {
                 Some(known) => *known = wanted,
@@ -139,44 +158,60 @@ impl ClassCounters {
         self.overruns = class.stages().map(overrun).collect();
     }
 
-    /// Gives `add` the place and the amount of each counter that a verdict adds to.
-    #[inline]
-    pub(super) fn for_verdict(&self, entry: &Entry, add: &mut impl FnMut(usize, u64)) {
-        let Some(&grades) = self.tiers.get(entry.tier) else {
+    /// The place of the counter of a tier's verdicts of this grade.
+    pub(super) fn of_grade(tier: usize, grade: Grade) -> usize {
+        tier + grade as usize
+    }
+
+    /// The place of the counter of a tier's failures of this objective.
+    pub(super) fn of_failure(tier: usize, objective: Objective) -> usize {
+        tier + Grade::ALL.len() + objective as usize
+    }
+
+    /// Adds the place and the amount of each counter that a verdict adds to.
+    pub(super) fn add_verdict(&self, entry: &Entry, amounts: &mut Vec<(usize, u64)>) {
+        let Some(&tier) = self.tiers.get(entry.tier) else {
             return;
         };
-        if let Some(grade) = entry.grade {
-            add(grades + grade as usize, 1);
-        }
+        amounts.extend(entry.grade.map(|grade| (Self::of_grade(tier, grade), 1)));
         for objective in entry.failed.iter() {
-            add(grades + Grade::ALL.len() + objective as usize, 1);
+            amounts.push((Self::of_failure(tier, objective), 1));
         }
-        if entry.tier == 0 {
-            add(GOOD_TOKENS, entry.good_tokens);
+        if entry.tier == 0 && entry.good_tokens > 0 {
+            amounts.push((GOOD_TOKENS, entry.good_tokens));
         }
     }
 
     /// The same, for all of a settled request but its verdicts.
-    #[inline]
-    pub(super) fn for_record(
+    pub(super) fn add_record(
         &self,
         class: &Class,
         record: &Record,
-        add: &mut impl FnMut(usize, u64),
+        amounts: &mut Vec<(usize, u64)>,
     ) {
         let finish = record
             .finish
             .map_or(Finish::ALL.len(), |finish| finish as usize);
-        add(OUTCOMES + record.outcome as usize, 1);
-        add(FINISHES + finish, 1);
-        for (index, (_, amount)) in SUMMED.into_iter().enumerate() {
-            add(SUMS + index, amount(record));
+        amounts.push((OUTCOMES + record.outcome as usize, 1));
+        amounts.push((FINISHES + finish, 1));
+        for (place, (_, amount)) in (SUMS..).zip(SUMMED) {
+            amounts.extend(Some((place, amount(record))).filter(|(_, amount)| *amount > 0));
         }
         for (&place, (stage, _)) in self.overruns.iter().zip(class.stages()) {
-            let overrun = record
-                .stage(stage)
-                .and_then(|took| class.overrun_budget(stage, took));
-            add(place, overrun.is_some().into());
+            let took = record.stage(stage);
+            let overrun = took.and_then(|took| class.overrun_budget(stage, took));
+            amounts.extend(overrun.map(|_| (place, 1)));
+        }
+    }
+
+    /// Adds the counters of one label set to a page.
+    pub(super) fn collect(&self, labels: &Labels<'_>, counts: &[u64], metrics: &mut Metrics) {
+        let counts = counts.iter().copied().chain(std::iter::repeat(0));
+        for (name, count) in self.names.iter().zip(counts) {
+            if name.is_shown_at_zero || count > 0 {
+                let labels = name.labels(labels);
+                collect::push(&mut metrics.counters, name.title(), &labels, count);
+            }
         }
     }
 }

@@ -1,49 +1,46 @@
-//! Series that `goodput-tail` keeps in a monitor's store, so that every export has them.
+//! Series that an extension, such as `goodput-tail`, keeps in a monitor's store.
 
-use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
-use super::family::{Family, Pairs};
-use super::{SinkCounter, Store};
+use super::Store;
 use crate::collect::{self, Metrics, borrowed, owned};
+use crate::push::{Labels, Title};
 use crate::support::lock::lock;
 
+#[derive(Debug)]
 pub(super) struct Extra {
-    family: Family,
+    name: String,
+    help: &'static str,
     labels: Vec<(String, String)>,
     /// A count, or the bits of a gauge's level.
     value: AtomicU64,
     /// How much of a count the sinks have. `None` for a gauge.
     pushed: Option<AtomicU64>,
-    /// A count's series, by sink.
-    sink_series: OnceLock<Vec<Arc<dyn SinkCounter>>>,
 }
 
 impl Extra {
-    fn pairs(&self) -> Vec<(&str, &str)> {
+    pub(super) fn title(&self) -> Title<'_> {
+        (&self.name, self.help)
+    }
+
+    pub(super) fn labels(&self) -> Vec<(&str, &str)> {
         borrowed(&self.labels)
     }
 }
 
-impl fmt::Debug for Extra {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{:?}", self.family.name, self.labels)
-    }
-}
-
-/// A gauge in a monitor's store. It starts at zero.
+/// A gauge from [`Monitor::gauge`](crate::Monitor::gauge). It starts at zero.
 #[derive(Debug, Clone)]
 pub struct Gauge(Arc<Extra>);
 
 impl Gauge {
-    /// Sets its level.
+    /// Sets its level. NaN means that the level is unknown.
     pub fn set(&self, level: f64) {
         self.0.value.store(level.to_bits(), Relaxed);
     }
 }
 
-/// A counter in a monitor's store.
+/// A counter from [`Monitor::counter`](crate::Monitor::counter).
 #[derive(Debug, Clone)]
 pub struct Counter(Arc<Extra>);
 
@@ -55,79 +52,57 @@ impl Counter {
 }
 
 impl Store {
-    pub(crate) fn gauge(&self, name: &str, help: &'static str, labels: &Pairs<'_>) -> Gauge {
-        Gauge(self.extra(Family::with_help(&self.prefix, name, help), labels, None))
+    pub(crate) fn gauge(&self, name: &str, help: &'static str, labels: &Labels<'_>) -> Gauge {
+        Gauge(self.extra(name, help, labels, None))
     }
 
-    pub(crate) fn counter(&self, name: &str, help: &'static str, labels: &Pairs<'_>) -> Counter {
-        let pushed = Some(AtomicU64::new(0));
-        Counter(self.extra(Family::with_help(&self.prefix, name, help), labels, pushed))
+    pub(crate) fn counter(&self, name: &str, help: &'static str, labels: &Labels<'_>) -> Counter {
+        Counter(self.extra(name, help, labels, Some(AtomicU64::new(0))))
     }
 
-    fn extra(&self, family: Family, labels: &Pairs<'_>, pushed: Option<AtomicU64>) -> Arc<Extra> {
-        let mut extras = lock(&self.extras);
-        let is_same =
-            |known: &&Arc<Extra>| known.family.name == family.name && known.pairs() == labels;
+    fn extra(
+        &self,
+        name: &str,
+        help: &'static str,
+        labels: &Labels<'_>,
+        pushed: Option<AtomicU64>,
+    ) -> Arc<Extra> {
+        let (name, mut extras) = (format!("{}_{name}", self.prefix), lock(&self.extras));
+        let is_same = |known: &&Arc<Extra>| known.name == name && known.labels() == labels;
         extras.iter().find(is_same).cloned().unwrap_or_else(|| {
             let extra = Arc::new(Extra {
-                family,
+                name,
+                help,
                 labels: owned(labels),
                 value: AtomicU64::new(0),
                 pushed,
-                sink_series: OnceLock::new(),
             });
             extras.push(Arc::clone(&extra));
             extra
         })
     }
 
-    pub(super) fn for_each_extra_gauge(
-        &self,
-        see: &mut impl FnMut(&Family, &Pairs<'_>, Option<f64>),
-    ) {
-        let extras = lock(&self.extras).clone();
-        for extra in extras.iter().filter(|extra| extra.pushed.is_none()) {
-            let level = f64::from_bits(extra.value.load(Relaxed));
-            see(
-                &extra.family,
-                &extra.pairs(),
-                level.is_finite().then_some(level),
-            );
+    pub(super) fn collect_extra_gauges(&self, metrics: &mut Metrics) {
+        for extra in lock(&self.extras).iter().filter(|it| it.pushed.is_none()) {
+            let level = Some(f64::from_bits(extra.value.load(Relaxed))).filter(|it| it.is_finite());
+            collect::push(&mut metrics.gauges, extra.title(), &extra.labels(), level);
         }
     }
 
     pub(super) fn collect_extra_counters(&self, metrics: &mut Metrics) {
-        for extra in lock(&self.extras)
-            .iter()
-            .filter(|extra| extra.pushed.is_some())
-        {
+        for extra in lock(&self.extras).iter().filter(|it| it.pushed.is_some()) {
             let count = extra.value.load(Relaxed);
-            collect::push(
-                &mut metrics.counters,
-                extra.family.title(),
-                &extra.pairs(),
-                count,
-            );
+            collect::push(&mut metrics.counters, extra.title(), &extra.labels(), count);
         }
     }
 
-    pub(super) fn push_extra_counters(&self) {
-        let extras = lock(&self.extras).clone();
-        for extra in extras {
-            let Some(pushed) = &extra.pushed else {
-                continue;
-            };
+    /// Each counter, and how much it has grown since the sinks were last told.
+    pub(super) fn take_extra_counts(&self) -> Vec<(Arc<Extra>, u64)> {
+        let unpushed = |extra: &Arc<Extra>| {
             let count = extra.value.load(Relaxed);
-            let more = count.saturating_sub(pushed.swap(count, Relaxed));
-            let series = extra.sink_series.get_or_init(|| {
-                let sinks = self.sinks.iter();
-                Vec::from_iter(sinks.map(|sink| sink.counter(&extra.family, &extra.pairs())))
-            });
-            for (sink, counter) in self.sinks.iter().zip(series) {
-                if sink.takes_counts() {
-                    counter.add(more);
-                }
-            }
-        }
+            let more = count.saturating_sub(extra.pushed.as_ref()?.swap(count, Relaxed));
+            Some((Arc::clone(extra), more))
+        };
+        lock(&self.extras).iter().filter_map(unpushed).collect()
     }
 }

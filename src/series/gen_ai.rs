@@ -1,9 +1,9 @@
 //! The model server metrics of OpenTelemetry's GenAI semantic conventions, version 1.41.
 
-use super::family::{Family, HistogramFamily, Pairs};
-use super::ladder::Ladder;
+use super::ladder::{HistogramFamily, Ladder};
 use super::values::UNKNOWN;
 use crate::metric::label;
+use crate::push::Labels;
 use crate::support::micros;
 use crate::support::text::bounded;
 use crate::{Objective, Outcome, Record};
@@ -39,7 +39,7 @@ impl GenAi {
         }
     }
 
-    pub(super) fn labels<'a>(&'a self, place: usize, set: &Pairs<'a>) -> Vec<(&'a str, &'a str)> {
+    pub(super) fn labels<'a>(&'a self, place: usize, set: &Labels<'a>) -> Vec<(&'a str, &'a str)> {
         let model = set
             .iter()
             .find(|pair| pair.0 == label::MODEL && pair.1 != UNKNOWN);
@@ -75,11 +75,8 @@ pub(super) fn family(place: usize) -> HistogramFamily {
         ),
     };
     HistogramFamily {
-        family: Family {
-            name: name.to_owned(),
-            help,
-            is_time: true,
-        },
+        name: name.to_owned(),
+        help,
         ladder: Ladder::micros(millis.iter().map(|edge| edge * 1000)),
     }
 }

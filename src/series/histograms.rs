@@ -1,11 +1,11 @@
 //! A monitor's histograms, each at a fixed place.
 
-use super::family::{Family, HistogramFamily, Pairs};
 use super::gen_ai::{self, GenAi};
-use super::ladder::Ladder;
+use super::ladder::{HistogramFamily, Ladder};
+use crate::collect::{self, Metrics};
 use crate::metric::{self, label};
-use crate::model::objective::{TIME_TABLE, TIMES};
-use crate::model::record::Times;
+use crate::model::objective::{ObjectiveSet, TIME_TABLE, TIMES};
+use crate::push::Labels;
 use crate::support::micros;
 use crate::{Config, Objective, Record};
 
@@ -32,11 +32,15 @@ fn names() -> impl Iterator<Item = Option<&'static str>> {
 /// A bit for each place whose histogram `config` exports.
 pub(super) fn exported(config: &Config) -> u32 {
     const { assert!(STAGES < u32::BITS as usize) };
-    let is_exported = |name: Option<&str>| name.is_some_and(|name| config.has_histogram(name));
-    let bits = names()
-        .zip(0..)
-        .map(|(name, place)| u32::from(is_exported(name)) << place);
+    let bits = names().enumerate().map(|(place, name)| {
+        let is_kept = name.is_some_and(|name| config.has_histogram(name));
+        u32::from(is_kept || is_gen_ai(place)) << place
+    });
     bits.sum()
+}
+
+pub(super) fn is_gen_ai(place: usize) -> bool {
+    (GEN_AI..STAGES).contains(&place)
 }
 
 pub(super) struct Histograms {
@@ -59,7 +63,7 @@ impl Histograms {
                 .flatten()
         };
         let budgets = config.classes().flat_map(|(_, class)| class.stages());
-        let budgets = Vec::from_iter(budgets.map(|(_, budget)| micros::round(budget)));
+        let budgets = budgets.map(|(_, it)| micros::round(it)).collect::<Vec<_>>();
         let is_coarse = config.has_coarse_ladder();
         let ladder = |place| match (place, TIME_TABLE.get(place)) {
             (_, Some(row)) => Ladder::latency(is_coarse, limits(row.objective)),
@@ -72,7 +76,8 @@ impl Histograms {
         };
         let family = |(place, name): (usize, Option<&str>)| match name {
             Some(name) => Some(HistogramFamily {
-                family: Family::new(config.prefix(), name),
+                name: format!("{}_{name}", config.prefix()),
+                help: metric::help(name),
                 ladder: ladder(place),
             }),
             None => gen_ai
@@ -92,18 +97,14 @@ impl Histograms {
         self.families.get(place.min(STAGES))?.as_ref()
     }
 
-    pub(super) fn is_gen_ai(place: usize) -> bool {
-        (GEN_AI..STAGES).contains(&place)
-    }
-
     /// The labels of the histogram at `place`, for a set that has these and a store with these stages.
     pub(super) fn labels<'a>(
         &'a self,
         place: usize,
-        set: &Pairs<'a>,
+        set: &Labels<'a>,
         stages: &'a [String],
     ) -> Vec<(&'a str, &'a str)> {
-        if let Some(gen_ai) = self.gen_ai.as_ref().filter(|_| Self::is_gen_ai(place)) {
+        if let Some(gen_ai) = self.gen_ai.as_ref().filter(|_| is_gen_ai(place)) {
             return gen_ai.labels(place - GEN_AI, set);
         }
         let stage = place
@@ -120,31 +121,54 @@ impl Histograms {
             .filter(is_exported);
         let gen_ai = gen_ai::ONE_OF_EACH.map(|place| GEN_AI + place);
         let families = own.chain(gen_ai).filter_map(|place| self.family(place));
-        families.map(|of| (of.family.name.as_str(), of.ladder.bounds()))
+        families.map(|of| (of.name.as_str(), of.ladder.bounds()))
     }
 
-    /// Gives `sample` the place and the value of each sample of a record, but its gaps and stages.
-    #[inline]
-    pub(super) fn for_record(
+    /// Adds the place and the value of each sample of a record, but its gaps and stages.
+    pub(super) fn add_samples(
         &self,
-        exported: u32,
+        times: ObjectiveSet,
         record: &Record,
-        times: &Times,
-        sample: &mut impl FnMut(usize, u64),
+        samples: &mut Vec<(usize, u64)>,
     ) {
-        let mut left = exported & ((1 << GEN_AI) - 1);
-        while left != 0 {
-            let place = left.trailing_zeros() as usize;
-            left &= left - 1;
-            let value = match place {
-                INPUT_TOKENS => record.input_tokens,
-                OUTPUT_TOKENS => record.output_tokens.filter(|_| record.does_generate()),
-                _ => times.get(place),
-            };
-            value.into_iter().for_each(|value| sample(place, value));
+        for time in times.iter() {
+            let sample = record.sample(time).map(micros::round);
+            samples.extend(sample.map(|sample| (time.place(), sample)));
         }
+        let output = record.output_tokens.filter(|_| record.does_generate());
+        samples.extend(record.input_tokens.map(|tokens| (INPUT_TOKENS, tokens)));
+        samples.extend(output.map(|tokens| (OUTPUT_TOKENS, tokens)));
         if self.gen_ai.is_some() {
-            gen_ai::samples(record).for_each(|(place, value)| sample(GEN_AI + place, value));
+            samples.extend(gen_ai::samples(record).map(|(place, it)| (GEN_AI + place, it)));
+        }
+    }
+
+    /// Adds the histograms of one label set to a page, each from the cells at its place.
+    pub(super) fn collect(
+        &self,
+        set: &Labels<'_>,
+        stages: &[String],
+        cells: &[Vec<u64>],
+        metrics: &mut Metrics,
+    ) {
+        for (place, cells) in cells.iter().enumerate() {
+            let Some(of) = self.family(place).filter(|_| !cells.is_empty()) else {
+                continue;
+            };
+            let (mut name, mut labels) = (of.name.clone(), self.labels(place, set, stages));
+            let plain: Vec<_> = labels.iter().map(|it| it.0.replace('.', "_")).collect();
+            if is_gen_ai(place) {
+                // As OpenTelemetry's own exporters write them, which public dashboards ask for.
+                name = name.replace('.', "_") + "_seconds";
+                (labels.iter_mut().zip(&plain)).for_each(|(label, plain)| label.0 = plain);
+            }
+            let histogram = of.ladder.histogram(cells);
+            collect::push(
+                &mut metrics.histograms,
+                (&name, of.help),
+                &labels,
+                histogram,
+            );
         }
     }
 }

@@ -18,9 +18,22 @@ const LATENCY: [u64; 63] = [
     405_000_000, 493_000_000, 600_000_000,
 ];
 
+/// A histogram, before its labels.
+pub(super) struct HistogramFamily {
+    pub(super) name: String,
+    pub(super) help: &'static str,
+    pub(super) ladder: Ladder,
+}
+
+impl HistogramFamily {
+    pub(super) fn title(&self) -> (&str, &str) {
+        (&self.name, self.help)
+    }
+}
+
 /// A histogram's edges, over whole numbers: microseconds or tokens.
 #[derive(Debug, Clone)]
-pub(crate) struct Ladder {
+pub(super) struct Ladder {
     /// Ascending, with `u64::MAX` last for the bucket that has no bound.
     edges: Box<[u64]>,
     /// The finite edges in the exported unit.
@@ -105,7 +118,7 @@ impl Ladder {
         }
     }
 
-    pub(crate) fn bounds(&self) -> &[f64] {
+    pub(super) fn bounds(&self) -> &[f64] {
         &self.bounds
     }
 
@@ -151,7 +164,7 @@ impl Ladder {
 
     /// A value in the exported unit. One equal to an edge gives exactly that edge's bound.
     #[inline]
-    pub(crate) fn exported(&self, value: u64) -> f64 {
+    pub(super) fn exported(&self, value: u64) -> f64 {
         value as f64 / self.per_unit
     }
 

@@ -2,36 +2,19 @@
 
 use std::collections::{HashMap, HashSet};
 
+use rapidhash::fast::RandomState;
+
 pub(super) const UNKNOWN: &str = "unknown";
 pub(super) const OTHER: &str = "other";
 
-/// What a request shows of the values that it names.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sighting {
-    /// Nothing yet.
-    Open,
-    /// It was the caller's mistake, so they may be junk.
-    Invalid,
-    /// It ended with no answer, for another reason.
-    Unserved,
-    /// It was served, so they are real.
-    Served,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Standing {
-    Untried,
-    Junk,
-    Real,
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Values {
-    listed: HashSet<Box<str>>,
+    listed: HashSet<Box<str>, RandomState>,
     /// How many values that are not listed keep their names.
     room: usize,
-    unlisted: HashMap<Box<str>, Standing>,
-    junk: usize,
+    /// Those values, and whether a request that named each has been served.
+    unlisted: HashMap<Box<str>, bool, RandomState>,
+    served: usize,
 }
 
 impl Values {
@@ -40,32 +23,26 @@ impl Values {
         self.room = room;
     }
 
-    /// The label for a value, and whether that is final: it is its own, and known to be no junk.
+    /// The label for a value.
     ///
-    /// Values that only invalid requests have named give their room to served ones. A series cannot
-    /// be taken back, so there may be twice as many as there is room for, and never more.
-    pub(super) fn label<'a>(&mut self, value: Option<&'a str>, seen: Sighting) -> (&'a str, bool) {
+    /// A value that has never been served may be junk, so it takes no room from one that has. A
+    /// series cannot be taken back, so there may be twice as many as there is room for, but no more.
+    pub(super) fn label<'a>(&mut self, value: Option<&'a str>, was_served: bool) -> &'a str {
         let value = value.filter(|value| !value.is_empty()).unwrap_or(UNKNOWN);
-        if self.listed.contains(value) {
-            return (value, true);
-        }
-        if !self.unlisted.contains_key(value) {
-            let lent = usize::from(seen == Sighting::Served) * self.junk.min(self.room);
-            if self.unlisted.len() >= self.room + lent {
-                return (OTHER, false);
+        if let Some(is_served) = self.unlisted.get_mut(value) {
+            self.served += usize::from(was_served && !*is_served);
+            *is_served |= was_served;
+        } else if !self.listed.contains(value) {
+            let taken = match was_served {
+                true => self.served,
+                false => self.unlisted.len(),
+            };
+            if taken >= self.room {
+                return OTHER;
             }
-            self.unlisted.insert(value.into(), Standing::Untried);
+            self.unlisted.insert(value.into(), was_served);
+            self.served += usize::from(was_served);
         }
-        let Some(standing) = self.unlisted.get_mut(value) else {
-            return (OTHER, false);
-        };
-        self.junk -= usize::from(*standing == Standing::Junk);
-        *standing = match (*standing, seen) {
-            (_, Sighting::Served) | (Standing::Untried, Sighting::Unserved) => Standing::Real,
-            (Standing::Untried, Sighting::Invalid) => Standing::Junk,
-            (unchanged, _) => unchanged,
-        };
-        self.junk += usize::from(*standing == Standing::Junk);
-        (value, *standing == Standing::Real)
+        value
     }
 }

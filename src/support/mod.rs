@@ -7,3 +7,4 @@ pub(crate) mod lock;
 pub(crate) mod micros;
 pub(crate) mod rank;
 pub(crate) mod text;
+pub(crate) mod users_code;

@@ -23,23 +23,24 @@ pub(super) struct Gaps {
 }
 
 impl Gaps {
-    /// Keeps a gap if there is room for it in place.
+    /// Keeps a gap, unless as many are kept as may be.
     #[inline]
     pub(super) fn try_push(&mut self, gap: u32) -> bool {
-        let Some(place) = self.latest.get_mut(self.latest_len) else {
+        if self.latest_len >= MAX_LATEST && !self.try_stow_latest() {
             return false;
-        };
-        *place = gap;
+        }
+        self.latest[self.latest_len % MAX_LATEST] = gap;
         self.latest_len += 1;
         true
     }
 
-    #[inline]
-    pub(super) fn push(&mut self, gap: u64) {
-        if self.latest_len == MAX_LATEST {
+    #[cold]
+    fn try_stow_latest(&mut self) -> bool {
+        let has_room = !self.is_full();
+        if has_room {
             self.stow_latest();
         }
-        self.try_push(u32::try_from(gap).unwrap_or(u32::MAX));
+        has_room
     }
 
     #[inline]

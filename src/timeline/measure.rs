@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::tokens::Output;
-use super::{Reports, Timeline};
+use super::{Marks, Reports, Timeline};
 use crate::Record;
 use crate::model::verdict::Seen;
 use crate::support::clock::{Scale, Tick};
@@ -15,6 +15,23 @@ pub(crate) struct Span {
     pub(crate) arrival: Tick,
     pub(crate) end: Tick,
     pub(crate) scale: Scale,
+}
+
+impl Marks {
+    /// Gives a record that has its counts the times that can be `seen` without the timeline.
+    pub(crate) fn write_to(&self, record: &mut Record, seen: &Seen) {
+        let time = Duration::from_micros;
+        let has_gaps = record.is_streamed() || seen.max_gap > 0;
+        record.finish = self.finish;
+        record.answer_chunks = record
+            .chunks
+            .map(|all| all.saturating_sub(self.reasoning_chunks));
+        record.e2e = Some(time(seen.e2e.max(seen.ttlt)));
+        record.ttft = self.first.and(Some(time(seen.ttft)));
+        record.ttfa = self.first_answer.and(Some(time(seen.ttfa)));
+        record.ttlt = self.first.and(Some(time(seen.ttlt)));
+        record.max_gap = self.first.and(has_gaps.then_some(time(seen.max_gap)));
+    }
 }
 
 impl Timeline {
@@ -34,12 +51,9 @@ impl Timeline {
             end,
             scale,
         } = span;
-        let output = reports.output(self.chunks, self.tokens());
+        let output = reports.count(self.chunks, self.tokens(), record);
         record.finish = self.finish;
-        record.chunks = Some(self.chunks);
         record.answer_chunks = Some(self.chunks - self.reasoning_chunks());
-        record.output_tokens = Some(output.total);
-        record.tokens_reported = Some(output.is_reported);
 
         let since_arrival =
             |tick, seen| Duration::from_micros(scale.micros(arrival, tick).max(seen));

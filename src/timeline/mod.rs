@@ -17,7 +17,7 @@ use crate::model::content::Content;
 use crate::support::clock::{Scale, Tick};
 
 // What every token touches comes first and together: with many requests open, each cache line is a miss.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 #[repr(C)]
 pub(crate) struct Timeline {
     /// The last chunk, or before there is one, the arrival. It never moves back.
@@ -66,7 +66,7 @@ impl Ordinary {
 }
 
 /// What only a request with reasoning, items, pauses or a reader needs.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 struct Uncommon {
     reasoning_chunks: u64,
     reasoning_tokens: u64,
@@ -81,10 +81,9 @@ struct Uncommon {
 }
 
 /// What seldom changes of a timeline, as others may see it while the request is open.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Marks {
-    pub(crate) first: Tick,
-    pub(crate) first_chunk_tokens: u32,
+    pub(crate) first: Option<Tick>,
     pub(crate) first_answer: Option<Tick>,
     pub(crate) reasoning_chunks: u64,
     /// Once there is a chunk, the longest silence that another or the finish reason has ended.
@@ -111,33 +110,13 @@ impl Timeline {
         }
     }
 
-    /// A timeline with no gaps, from what another has published.
-    pub(crate) fn restore(marks: &Marks, last: Tick, chunks: u64, extra_tokens: u64) -> Self {
-        let reasoning_chunks = marks.reasoning_chunks.min(chunks);
-        Self {
-            last,
-            chunks,
-            extra_tokens,
-            longest_gap: marks.longest_silence,
-            whole: marks.chunks_when_whole.map(|chunks| (0, chunks)),
-            first_chunk_tokens: marks.first_chunk_tokens,
-            finish: marks.finish,
-            uncommon: Some(Box::new(Uncommon {
-                reasoning_chunks,
-                answer_after_reasoning: marks.first_answer,
-                ..Uncommon::default()
-            })),
-            ..Self::new(marks.first)
-        }
-    }
-
     /// Has `reader_wait` worked out at this pace. It must come before the first chunk.
     pub(crate) fn read_at(&mut self, pace: Duration) {
         self.uncommon().reading_pace = Some(pace);
     }
 
     /// Takes an ordinary chunk of text: not the answer's first, not after the longest gap yet, and
-    /// with room in place. Any other is declined.
+    /// with room for its gap. Any other is declined.
     #[inline]
     pub(crate) fn try_push(&mut self, now: Tick, tokens: u32, scale: Scale) -> bool {
         let gap = scale.wrapping_micros(self.last, now);
@@ -145,24 +124,6 @@ impl Timeline {
             && self.ordinary.has_size(tokens)
             && self.gaps.try_push(gap as u32);
         if taken {
-            self.advance(now, tokens);
-        }
-        taken
-    }
-
-    /// Takes a chunk that would be ordinary but for its long gap or the lack of room in place.
-    /// Any other is declined, and goes to [`Self::push`].
-    #[inline]
-    pub(crate) fn try_push_growing(&mut self, now: Tick, tokens: u32, scale: Scale) -> bool {
-        let taken = self.ordinary.gap_below > 0
-            && self.ordinary.has_size(tokens)
-            && now >= self.last
-            && !self.gaps.is_full();
-        if taken {
-            let gap = scale.micros(self.last, now);
-            self.longest_gap = self.longest_gap.max(gap);
-            self.ordinary = Ordinary::up_to(self.longest_gap, self.ordinary.size);
-            self.gaps.push(gap);
             self.advance(now, tokens);
         }
         taken
@@ -187,7 +148,7 @@ impl Timeline {
         } else {
             let gap = self.silence_until(now, scale);
             self.longest_gap = self.longest_gap.max(gap);
-            self.gaps.push(gap);
+            self.gaps.try_push(u32::try_from(gap).unwrap_or(u32::MAX));
         }
         self.ordinary = Ordinary::up_to(self.longest_gap, 0);
         if content != Content::Text || self.uncommon.is_some() {
@@ -287,26 +248,17 @@ impl Timeline {
         (chunks == self.chunks).then_some(silence)
     }
 
-    /// Whether its [`Marks`] and counts tell all that its record will.
-    pub(crate) fn is_plain(&self) -> bool {
-        self.uncommon.is_none()
-    }
-
     pub(crate) fn marks(&self) -> Marks {
         Marks {
-            first: self.first,
-            first_chunk_tokens: self.first_chunk_tokens,
+            first: (self.chunks > 0).then_some(self.first),
             first_answer: self.first_answer(),
             reasoning_chunks: self.reasoning_chunks(),
-            longest_silence: self.longest_silence(),
+            longest_silence: self
+                .longest_gap
+                .max(self.silence_before_finish().unwrap_or(0)),
             chunks_when_whole: self.whole.map(|(_, chunks)| chunks),
             finish: self.finish,
         }
-    }
-
-    #[inline]
-    pub(crate) fn longest_silence(&self) -> u64 {
-        (self.longest_gap).max(self.silence_before_finish().unwrap_or(0))
     }
 
     fn reasoning_chunks(&self) -> u64 {

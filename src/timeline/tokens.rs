@@ -1,6 +1,6 @@
 //! Which count of output tokens to believe: the engine's, or the chunks'.
 
-use crate::Usage;
+use crate::{Record, Usage};
 
 /// The engine's latest counts. They are narrow because every open request holds them.
 #[derive(Debug, Default)]
@@ -15,9 +15,9 @@ pub(crate) struct Reports {
     chunks_at_output: u64,
 }
 
-pub(super) struct Output {
-    pub(super) total: u64,
-    pub(super) is_reported: bool,
+pub(crate) struct Output {
+    total: u64,
+    is_reported: bool,
     streamed: u64,
     summed: u64,
     choices: u32,
@@ -52,8 +52,16 @@ impl Reports {
         }
     }
 
-    /// The output of a request whose `chunks` added up to `summed` tokens.
-    pub(super) fn output(&self, chunks: u64, summed: u64) -> Output {
+    /// Gives a record the counts of a request whose `chunks` added up to `summed` tokens.
+    pub(crate) fn count(&self, chunks: u64, summed: u64, record: &mut Record) -> Output {
+        let output = self.output(chunks, summed);
+        record.chunks = Some(chunks);
+        record.output_tokens = Some(output.total);
+        record.tokens_reported = Some(output.is_reported);
+        output
+    }
+
+    fn output(&self, chunks: u64, summed: u64) -> Output {
         let summed = summed.min(u32::MAX.into());
         // Zero after some output is a default that nobody filled in, not a count.
         let is_final = self.chunks_at_output == chunks && self.output != Some(0);

@@ -84,7 +84,7 @@ fn a_name_that_is_taken_or_malformed_is_refused_with_its_line() {
 fn flood(requests: usize) {
     let rig =
         rig("max_combinations = 60\nlabel.tenant.max_values = 50\nlabel.route.windows = true");
-    let monitor = goodput::Monitor::builder(rig.monitor.config().clone())
+    let monitor = goodput::Monitor::builder(goodput::Config::clone(&rig.monitor.config()))
         .manual_upkeep()
         .build()
         .unwrap();

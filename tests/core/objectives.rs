@@ -95,7 +95,8 @@ fn a_limit_grows_with_the_final_count_up_to_its_max() {
     assert_eq!(verdict(Some(20_500), 2551), "miss: ttft 2.551s > 2.55s");
     assert_eq!(verdict(Some(u64::MAX), 10_001), "miss: ttft 10.001s > 10s");
     assert_eq!(verdict(None, 501), "miss: ttft 501ms > 500ms");
-    let slo = rig.monitor.config().class("c").unwrap().slo();
+    let config = rig.monitor.config();
+    let slo = config.class("c").unwrap().slo();
     assert_eq!(slo.limit(Objective::Ttft), Some(secs(10)));
 
     let rig = self::rig("e2e = { base = '2s', per_output_token = '50ms', max = '5m' }");

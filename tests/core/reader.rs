@@ -218,7 +218,8 @@ proptest! {
         prop_assert_eq!(watched.figures().main.good, u64::from(settled.verdict().is_good()));
 
         let saved: Record = serde_json::from_str(&serde_json::to_string(&settled).unwrap()).unwrap();
-        let slo = watched.monitor.config().class("c").unwrap().slo();
+        let config = watched.monitor.config();
+        let slo = config.class("c").unwrap().slo();
         prop_assert_eq!(&slo.judge(&saved), settled.verdict());
     }
 }

@@ -1,13 +1,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::listeners::Listeners;
-use super::{Lifetime, Monitor, Shards, Shared, clash, upkeep};
+use super::{Core, Lifetime, Monitor, upkeep};
+use crate::live::listeners::Listeners;
+use crate::live::plan::Shared;
 #[cfg(feature = "log")]
 use crate::log::RecordLog;
 use crate::model::snapshot::OpenRequest;
-use crate::series::{GenAi, Sink, Store};
-use crate::{Clock, Config, Error, Settled, export};
+use crate::push::{self, Sink};
+use crate::series::{GenAi, Store};
+use crate::{Clock, Config, Error, Settled};
 
 /// Builds a [`Monitor`]. What it promises is in its [`Config`]; this sets how it runs.
 #[must_use]
@@ -89,8 +91,7 @@ impl MonitorBuilder {
     /// Also exports every metric to an OpenTelemetry meter, the histograms with our buckets.
     #[cfg(feature = "opentelemetry-0_33")]
     pub fn opentelemetry_0_33(mut self, meter: opentelemetry_0_33::metrics::Meter) -> Self {
-        self.sinks
-            .push(Box::new(export::opentelemetry::OpenTelemetry::new(meter)));
+        self.sinks.push(Box::new(meter));
         self
     }
 
@@ -119,34 +120,30 @@ impl MonitorBuilder {
     /// [`ConfigBuilder::build`](crate::ConfigBuilder::build), or the upkeep thread cannot start.
     pub fn build(mut self) -> Result<Monitor, Error> {
         self.config.check()?;
-        let names = clash::Names::take(&self.config);
         let clock = self.clock.unwrap_or_default();
         let wants_thread = clock.is_system() && !self.manual_upkeep;
         if self.has_facade {
-            self.sinks.extend(export::facade_sinks());
+            self.sinks.extend(push::facades());
         }
-        let has_log = self.listeners.log.is_some();
-        let store = Arc::new(Store::new(&self.config, self.gen_ai, has_log, self.sinks));
+        let has_log = self.listeners.has_log();
+        let shared = Shared {
+            born: clock.now(),
+            clock,
+            store: Arc::new(Store::new(&self.config, self.gen_ai, has_log, self.sinks)),
+            listeners: self.listeners,
+            times_consumers: self.times_consumers,
+            warned: Default::default(),
+        };
+        let core = Arc::new(Core::new(self.config, shared)?);
         #[cfg(feature = "prometheus")]
         if self.has_facade {
-            export::installed::enlist(&store);
+            super::registry::enlist(&core);
         }
-        let shared = Shared::new(
-            self.config,
-            clock,
-            store,
-            self.listeners,
-            self.times_consumers,
-        )?;
-        let shards = Arc::new(Shards::new(shared));
-        shards.upkeep();
-        let upkeep = wants_thread.then(|| upkeep::Thread::spawn(Arc::clone(&shards)));
+        core.upkeep(true);
+        let upkeep = wants_thread.then(|| upkeep::Thread::spawn(Arc::clone(&core)));
         Ok(Monitor(Arc::new(Lifetime {
             _upkeep: upkeep.transpose()?,
-            _names: names,
-            shards,
-            #[cfg(feature = "prometheus")]
-            has_facade: self.has_facade,
+            core,
         })))
     }
 }

@@ -1,37 +1,25 @@
 //! The monitor: it opens requests, adds up their verdicts and watches those that are still open.
 
-mod batch;
 mod builder;
-mod clash;
-mod latency;
-mod listeners;
-mod open;
-mod plan;
-mod recent;
-mod shard;
-mod shards;
-mod shared;
+mod core;
+#[cfg(feature = "prometheus")]
+pub(crate) mod registry;
 mod submit;
-mod totals;
 mod upkeep;
-mod window;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use builder::MonitorBuilder;
-pub(crate) use open::Slot;
-pub(crate) use plan::Plan;
-pub use recent::Recent;
-pub(crate) use shard::{Closing, Shard};
-pub(crate) use shards::Shards;
-pub(crate) use shared::{Shared, Warning};
 
+pub(crate) use self::core::Core;
 use crate::collect::Metrics;
+use crate::live::plan::Shared;
+#[cfg(feature = "log")]
+use crate::log::RecordLog;
 use crate::model::snapshot::{OpenRequest, Snapshot};
-use crate::series::{Counter, Gauge};
-use crate::support::lock::lock;
+use crate::series::{Counter, Gauge, Recent};
 use crate::{Config, Error, Moment, Record, Settled, Tracker};
 
 /// Judges a service's requests against its SLOs, and exports the figures.
@@ -53,13 +41,10 @@ use crate::{Config, Error, Moment, Record, Settled, Tracker};
 #[derive(Clone)]
 pub struct Monitor(Arc<Lifetime>);
 
-/// What ends with the last clone. Open requests hold only their shard, and settle as usual.
+/// What ends with the last clone. Open requests do not hold it, and settle as usual.
 struct Lifetime {
-    shards: Arc<Shards>,
-    #[cfg(feature = "prometheus")]
-    has_facade: bool,
+    core: Arc<Core>,
     _upkeep: Option<upkeep::Thread>,
-    _names: clash::Names,
 }
 
 impl Monitor {
@@ -89,12 +74,13 @@ impl Monitor {
 
     /// Opens a request of the default class. Call it when the request arrives, before it queues.
     pub fn start(&self) -> Tracker {
-        Tracker::start(self.0.shards.local(), Duration::ZERO)
+        Tracker::start(self.0.core.plan(), &self.0.core.open, Duration::ZERO)
     }
 
     /// Opens a request that arrived earlier. An `arrival` in the future means now.
     pub fn start_at(&self, arrival: Instant) -> Tracker {
-        Tracker::start(self.0.shards.local(), self.shared().clock.age_of(arrival))
+        let age = self.shared().clock.age_of(arrival);
+        Tracker::start(self.0.core.plan(), &self.0.core.open, age)
     }
 
     /// Reads the clock once, for a step of an engine that gives many requests a token.
@@ -129,12 +115,12 @@ impl Monitor {
     /// It visits each open request and merges histograms, so it is for a display or a decision
     /// made now and then, not for every request.
     pub fn snapshot(&self) -> Snapshot {
-        self.0.shards.snapshot()
+        self.0.core.snapshot()
     }
 
     /// Every counter, gauge and histogram as of now, as plain data that prints as a Prometheus page.
     pub fn collect(&self) -> Metrics {
-        self.0.shards.collect()
+        self.0.core.collect()
     }
 
     /// The recent figures of a class, which are cheap enough to read on every request. It is `None`
@@ -151,7 +137,7 @@ impl Monitor {
 
     /// The requests that are open, the longest silent first.
     pub fn open_requests(&self) -> Vec<OpenRequest> {
-        self.0.shards.open_requests()
+        self.0.core.open.list(&self.shared().clock)
     }
 
     /// Counts the misses of open requests and refreshes the gauges.
@@ -159,7 +145,7 @@ impl Monitor {
     /// The monitor's thread does this. With [`MonitorBuilder::manual_upkeep`], call it at least
     /// once a second.
     pub fn upkeep(&self) {
-        self.0.shards.upkeep();
+        self.0.core.upkeep(true);
     }
 
     /// Waits, for up to five seconds, until the [record log](MonitorBuilder::log) has written every
@@ -171,18 +157,18 @@ impl Monitor {
     /// [`Snapshot::log_dropped`] instead.
     #[cfg(feature = "log")]
     pub fn flush(&self) -> Result<(), Error> {
-        self.shared().listeners.flush()
-    }
-
-    /// The config that the monitor was built with. After a reload,
-    /// [`current_config`](Self::current_config) gives the config in force.
-    pub fn config(&self) -> &Config {
-        &self.shared().first_config
+        let log = self.shared().listeners.log.as_ref();
+        log.map_or(Ok(()), RecordLog::flush)
     }
 
     /// The config in force, which a [reload](Self::reload) replaces.
+    pub fn config(&self) -> Arc<Config> {
+        Arc::clone(&self.0.core.plan().config)
+    }
+
+    /// The same as [`config`](Self::config).
     pub fn current_config(&self) -> Arc<Config> {
-        Arc::clone(&self.shared().plan().config)
+        self.config()
     }
 
     /// Puts another config in force. A request is judged by the config that it began with.
@@ -196,20 +182,32 @@ impl Monitor {
     /// If it changes the prefix, the labels' names, their `histograms` or `windows`, or the key
     /// `histograms`. The old config then stays in force, unchanged.
     pub fn reload(&self, config: impl Into<Config>) -> Result<(), Error> {
-        self.0.shards.reload(config.into())
+        self.0.core.reload(config.into())
     }
 
     /// Settles every open request and writes out the log. Call it last before the process exits.
     ///
     /// A request is [`CutOff`](crate::Outcome::CutOff), unless its answer was whole or an outcome
-    /// had been set. Its stream is left alone, and nothing that its tracker does later is counted.
+    /// had been set. Its record has no TPOT. Its stream is left alone, and nothing that its tracker
+    /// does later is counted.
     ///
     /// # Errors
     ///
     /// If the log has not been written within five seconds.
     pub fn shutdown(&self) -> Result<(), Error> {
-        self.0.shards.settle_all();
-        let flushed = self.shared().listeners.flush();
+        self.0.core.open.shut_down(|| {
+            // More may be open than the log's queue holds, and here there is time to wait.
+            #[cfg(feature = "log")]
+            self.shared()
+                .listeners
+                .log
+                .iter()
+                .for_each(RecordLog::wait_for_room);
+        });
+        #[cfg(feature = "log")]
+        let flushed = self.flush();
+        #[cfg(not(feature = "log"))]
+        let flushed = Ok(());
         self.upkeep();
         flushed
     }
@@ -221,7 +219,7 @@ impl Monitor {
     /// If the record completed but lacks a time that its class limits. The record is then not
     /// counted.
     pub fn submit(&self, record: Record) -> Result<Settled, Error> {
-        self.0.shards.local().submit(record)
+        self.0.core.plan().submit(record)
     }
 
     /// Each histogram's name and bucket edges, for an exporter of your own.
@@ -243,22 +241,6 @@ impl Monitor {
         self.shared().store.buckets()
     }
 
-    fn recent_of(&self, class: &str, value: Option<(&str, &str)>) -> Option<Recent> {
-        let plan = self.0.shards.local().plan();
-        let totals = &plan.class(plan.config.id_of(class)?)?.totals;
-        lock(totals).recent(value, || self.shared().age_now())
-    }
-
-    #[inline]
-    pub(crate) fn shards(&self) -> &Arc<Shards> {
-        &self.0.shards
-    }
-
-    #[inline]
-    pub(crate) fn shared(&self) -> &Shared {
-        self.shards().shared()
-    }
-
     /// How long the monitor has lived, by its own clock.
     pub fn uptime(&self) -> Duration {
         Duration::from_micros(self.shared().age_now())
@@ -275,16 +257,30 @@ impl Monitor {
         self.shared().store.counter(name, help, labels)
     }
 
-    /// What `prometheus::install` keeps up, unless the monitor is to stay off its page.
-    #[cfg(feature = "prometheus")]
-    pub(crate) fn installable(&self) -> Option<&Arc<Shards>> {
-        self.0.has_facade.then_some(&self.0.shards)
+    fn recent_of(&self, class: &str, value: Option<(&str, &str)>) -> Option<Recent> {
+        let plan = self.0.core.plan();
+        let class = plan.class(plan.config.id_of(class)?);
+        class.recent(value, self.shared().age_now())
+    }
+
+    #[allow(
+        dead_code,
+        reason = "only destinations that pull ask, and each is a feature"
+    )]
+    pub(crate) fn core(&self) -> &Arc<Core> {
+        &self.0.core
+    }
+
+    #[inline]
+    fn shared(&self) -> &Shared {
+        &self.0.core.shared
     }
 }
 
+#[cfg(feature = "log")]
 impl Drop for Lifetime {
     fn drop(&mut self) {
-        if let Some(log) = &self.shards.shared().listeners.log {
+        if let Some(log) = &self.core.shared.listeners.log {
             log.orphan();
         }
     }
@@ -293,7 +289,7 @@ impl Drop for Lifetime {
 impl fmt::Debug for Monitor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Monitor")
-            .field("config", self.config())
+            .field("config", &self.config())
             .finish_non_exhaustive()
     }
 }

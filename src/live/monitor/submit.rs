@@ -3,26 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Closing, Plan, Shard, Shared, Warning};
-use crate::live::request::{Counted, MAX_ATTRIBUTES};
+use crate::live::plan::{EarlyMisses, Plan};
+use crate::live::request::MAX_ATTRIBUTES;
 use crate::model::class::MAX_STAGES;
 use crate::support::error::{Error, Kind};
 use crate::support::micros;
 use crate::support::text::{MAX_BYTES, bounded};
 use crate::{Ending, Objective, Outcome, Record, Settled};
 
-impl Shard {
+impl Plan {
     pub(super) fn submit(&self, mut record: Record) -> Result<Settled, Error> {
-        let (plan, shared) = (self.plan(), self.shared());
-        let named = record
-            .class
-            .as_deref()
-            .and_then(|name| plan.class_id(name, shared));
-        let (name, class) = plan.config.by_id(named.unwrap_or_default());
+        let named = record.class.as_deref().and_then(|name| self.class_id(name));
+        let (name, class) = self.config.by_id(named.unwrap_or_default());
         record.class = Some(name.into());
         record.unclassed |= named.is_none() && !record.does_generate();
-        keep_within_limits(&mut record, &plan, shared);
-        decide_outcome(&mut record, &plan);
+        keep_within_limits(&mut record, self);
+        decide_outcome(&mut record, self);
 
         // The verdict of a request that broke off needs no times, and refusing it would hide a miss.
         let mut unjudged = class
@@ -38,17 +34,16 @@ impl Shard {
         drop(unjudged);
 
         let settled = Settled::new(record, class);
-        self.close(Closing {
-            slot: None,
-            plan: &plan,
-            class: named.unwrap_or_default(),
-            at: shared.clock.now(),
-            counted: Counted::default(),
-            counted_in: None,
-            settled: &settled,
-            gaps: &[],
-        });
-        shared.announce(&settled, tracing::Span::current());
+        let class = self.class(named.unwrap_or_default());
+        self.count(
+            class,
+            &settled,
+            self.clock.now(),
+            EarlyMisses::default(),
+            &[],
+        );
+        let listeners = &self.shared.listeners;
+        listeners.tell_of_record(&settled, &tracing::Span::current());
         Ok(settled)
     }
 }
@@ -79,14 +74,10 @@ fn decide_outcome(record: &mut Record, plan: &Plan) {
 }
 
 /// Holds a record to what a live one keeps to.
-fn keep_within_limits(record: &mut Record, plan: &Plan, shared: &Shared) {
-    record.labels.retain(|(name, value)| {
-        let is_declared = plan.label_name(name).is_some();
-        if !is_declared {
-            shared.warn(Warning::UnknownLabel, name);
-        }
-        is_declared && !value.is_empty()
-    });
+fn keep_within_limits(record: &mut Record, plan: &Plan) {
+    record
+        .labels
+        .retain(|(name, value)| plan.label_name(name).is_some() && !value.is_empty());
     // Of two values for one label, the last holds.
     record.labels.reverse();
     record.labels.sort_by(|one, other| one.0.cmp(&other.0));

@@ -5,9 +5,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use super::Shards;
+use super::Core;
 use crate::Error;
-use crate::series::Renewal;
 
 const TICK: Duration = Duration::from_millis(250);
 const TICKS_PER_RENEWAL: usize = 4;
@@ -18,17 +17,12 @@ pub(super) struct Thread {
 }
 
 impl Thread {
-    pub(super) fn spawn(shards: Arc<Shards>) -> Result<Self, Error> {
+    pub(super) fn spawn(core: Arc<Core>) -> Result<Self, Error> {
         let (alive, dropped) = mpsc::channel();
         let run = move || {
             for tick in (0..TICKS_PER_RENEWAL).cycle() {
                 let is_dropped = dropped.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout);
-                let renewal = if tick == 0 {
-                    Renewal::InTurn
-                } else {
-                    Renewal::None
-                };
-                match (is_dropped, shards.tick(renewal)) {
+                match (is_dropped, core.upkeep(tick == 0)) {
                     (true, false) => break,
                     // With nobody left to send, the wait above no longer waits.
                     (true, true) => thread::sleep(TICK),
@@ -36,7 +30,7 @@ impl Thread {
                 }
             }
             // Nothing will set the gauges again, so leave them true.
-            shards.upkeep();
+            core.upkeep(true);
         };
         match thread::Builder::new()
             .name("goodput-upkeep".into())

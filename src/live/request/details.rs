@@ -4,23 +4,38 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::stages::Stages;
-use crate::series::{Names, SetId};
+use crate::model::verdict::Seen;
+use crate::series::{LabelSet, Names};
 use crate::support::clock::{Scale, Tick};
 use crate::support::text::bounded;
-use crate::timeline::{Reports, Timeline};
+use crate::timeline::Reports;
 use crate::{Outcome, Record};
 
-pub(crate) const MAX_ATTRIBUTES: usize = 16;
+pub(in crate::live) const MAX_ATTRIBUTES: usize = 16;
 
-#[derive(Debug, Default)]
-pub(crate) struct Details {
+/// Which of its class's limits apply to a request.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Judged {
+    #[default]
+    Wholly,
+    /// It generates nothing.
+    EndToEnd,
+    /// It generates nothing, and no class was named for such calls.
+    Not,
+}
+
+#[derive(Default)]
+pub(super) struct Details {
     pub(super) started_unix_millis: u64,
-    pub(crate) id: Option<Arc<str>>,
-    pub(crate) model: Option<Arc<str>>,
+    pub(super) id: Option<Arc<str>>,
+    pub(super) model: Option<Arc<str>>,
     /// In the order of their names.
-    pub(crate) labels: Vec<(Arc<str>, Arc<str>)>,
+    pub(super) labels: Vec<(Arc<str>, Arc<str>)>,
     /// The series that a miss has been counted in, which the rest is then counted in too.
-    pub(crate) counted_in: Option<SetId>,
+    pub(super) counted_in: Option<Arc<LabelSet>>,
+    /// Whether its class, model or labels have changed since upkeep last made its series.
+    pub(super) is_newly_named: bool,
+    pub(super) judged: Judged,
     pub(super) finish_word: Option<Arc<str>>,
     pub(super) route: Option<Arc<str>>,
     pub(super) status: Option<u16>,
@@ -41,9 +56,6 @@ pub(super) struct Extras {
     pub(super) hedge_won: bool,
     pub(super) fallback: bool,
     pub(super) has_ended_output: bool,
-    /// The timeline when the answer became whole, if what the tracker publishes would not be enough
-    /// for a shutdown to judge it.
-    pub(super) whole_timeline: Option<Box<Timeline>>,
 }
 
 impl Details {
@@ -58,7 +70,7 @@ impl Details {
         self.extras.get_or_insert_default()
     }
 
-    pub(crate) fn names(&self) -> Names<'_> {
+    pub(super) fn names(&self) -> Names<'_> {
         Names {
             model: self.model.as_deref(),
             labels: &self.labels,
@@ -87,6 +99,29 @@ impl Details {
         extras.map_or(0, |extras| extras.stages.pauses.untold(now))
     }
 
+    /// Ticks spent in all pauses.
+    pub(super) fn paused_by(&self, now: Tick) -> u64 {
+        let extras = self.extras.as_ref();
+        extras.map_or(0, |extras| extras.stages.pauses.ticks_by(now))
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        let extras = self.extras.as_ref();
+        extras.is_some_and(|extras| extras.stages.pauses.is_running())
+    }
+
+    /// Those of the times in `seen` that apply to it.
+    pub(super) fn judged(&self, seen: &Seen) -> Seen {
+        match self.judged {
+            Judged::Wholly => *seen,
+            Judged::EndToEnd => Seen {
+                e2e: seen.e2e,
+                ..Seen::default()
+            },
+            Judged::Not => Seen::default(),
+        }
+    }
+
     /// Moves everything but the reports into a record, stopping at `end` the stages that still run.
     #[inline]
     pub(super) fn move_to(&mut self, record: &mut Record, end: Tick, scale: Scale) {
@@ -97,6 +132,9 @@ impl Details {
         record.route = self.route.take();
         record.streamed = Some(!self.is_unstreamed);
         record.status = self.status;
+        record.outcome = self.outcome.unwrap_or(record.outcome);
+        record.generates = (self.judged != Judged::Wholly).then_some(false);
+        record.unclassed = self.judged == Judged::Not;
         record.input_tokens = self.reports.input.map(u64::from);
         record.cached_tokens = self.reports.cached.map(u64::from);
         record.target_tokens = self.target_tokens.map(u64::from);

@@ -2,8 +2,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Details, Request, StageGuard};
-use crate::live::monitor::{Shared, Warning};
+use super::details::{Details, Judged};
+use super::state::Request;
 use crate::support::text::bounded;
 use crate::{Config, Outcome, Settled, Usage};
 
@@ -38,8 +38,13 @@ impl RequestHandle {
     ///
     /// An unknown name means the default class, and the monitor logs one warning.
     pub fn set_class(&self, name: &str) -> &Self {
-        let class = self.0.plan.class_id(name, self.shared());
-        self.0.handoff.set_class(class.unwrap_or_default());
+        let class = self.0.plan.class_id(name).unwrap_or_default();
+        self.0.handoff.with_open(|open| {
+            let has_begun = open.marks.first.is_some() || open.has_missed();
+            if !has_begun && open.details.judged == Judged::Wholly {
+                self.0.set_class(open, class);
+            }
+        });
         self
     }
 
@@ -50,8 +55,16 @@ impl RequestHandle {
     /// excluded, so that it cannot raise the attainment of chat. The call has no effect once a miss
     /// has been counted.
     pub fn set_generates_nothing(&self, class: Option<&str>) -> &Self {
-        let class = class.and_then(|name| self.0.plan.class_id(name, self.shared()));
-        self.0.handoff.generates_nothing(class);
+        let class = class.and_then(|name| self.0.plan.class_id(name));
+        self.0.handoff.with_open(|open| match class {
+            _ if open.has_missed() => {}
+            Some(class) => {
+                self.0.set_class(open, class);
+                open.details.judged = Judged::EndToEnd;
+            }
+            None if open.details.judged == Judged::Wholly => open.details.judged = Judged::Not,
+            None => {}
+        });
         self
     }
 
@@ -61,12 +74,11 @@ impl RequestHandle {
     /// that the config does not declare is ignored, and the monitor logs one warning.
     pub fn set_label(&self, name: &str, value: &str) -> &Self {
         let Some(name) = self.0.plan.label_name(name) else {
-            self.shared().warn(Warning::UnknownLabel, name);
             return self;
         };
         self.update(|details| {
             details.set_label(name, value);
-            self.0.handoff.set_newly_named(true);
+            details.is_newly_named = true;
         })
     }
 
@@ -184,7 +196,7 @@ impl RequestHandle {
 
     /// The name of the request's class.
     pub fn class(&self) -> &str {
-        self.config().by_id(self.0.handoff.class()).0
+        &self.0.class().name
     }
 
     /// The config that judges the request: the one in force when it began.
@@ -194,8 +206,8 @@ impl RequestHandle {
 
     /// The time since the request arrived, by the monitor's clock.
     pub fn elapsed(&self) -> Duration {
-        let clock = &self.shared().clock;
-        Duration::from_micros(clock.scale().micros(self.0.handoff.arrival(), clock.now()))
+        let clock = &self.0.plan.clock;
+        Duration::from_micros(clock.scale().micros(self.0.handoff.arrival, clock.now()))
     }
 
     /// The record and the verdict, once the request is settled.
@@ -212,16 +224,11 @@ impl RequestHandle {
         });
     }
 
-    #[inline]
-    pub(super) fn shared(&self) -> &Shared {
-        self.0.shared()
-    }
-
     fn name_model(&self, name: &str, replace: bool) -> &Self {
         self.update(|details| {
             if replace || details.model.is_none() {
                 details.model = (!name.is_empty()).then(|| bounded(name).into());
-                self.0.handoff.set_newly_named(true);
+                details.is_newly_named = true;
             }
         })
     }
@@ -229,6 +236,49 @@ impl RequestHandle {
     pub(super) fn update(&self, change: impl FnOnce(&mut Details)) -> &Self {
         self.0.handoff.with_open(|open| change(&mut open.details));
         self
+    }
+}
+
+/// A running stage of a request, from [`RequestHandle::stage`] or [`RequestHandle::pause`].
+/// Dropping it stops the stage.
+///
+/// It is `Send` and `'static`, so it can wait in a queue with its job.
+#[derive(Debug)]
+#[must_use = "the stage stops when this is dropped"]
+pub struct StageGuard {
+    request: RequestHandle,
+    index: Option<usize>,
+    is_pause: bool,
+}
+
+impl StageGuard {
+    fn enter(request: &RequestHandle, name: &str, is_pause: bool) -> Self {
+        let (now, mut index) = (request.0.plan.clock.now(), None);
+        request.update(|details| {
+            index = details.extras().stages.enter(name, is_pause, now);
+            if is_pause {
+                request.0.handoff.set_needs_lock(true);
+            }
+        });
+        Self {
+            request: request.clone(),
+            index,
+            is_pause,
+        }
+    }
+}
+
+impl Drop for StageGuard {
+    fn drop(&mut self) {
+        let now = self.request.0.plan.clock.now();
+        self.request.0.handoff.with_open(|open| {
+            let stages = &mut open.details.extras().stages;
+            stages.leave(self.index, self.is_pause, now);
+            if self.is_pause {
+                // A turn that is dropped in a tool drops this guard just before its tracker.
+                open.marks.chunks_when_whole = None;
+            }
+        });
     }
 }
 

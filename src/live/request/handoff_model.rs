@@ -15,7 +15,7 @@ use crate::{Config, Record, Slo};
 
 mod sync {
     pub(super) use loom::sync::Mutex;
-    pub(super) use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+    pub(super) use loom::sync::atomic::{AtomicBool, AtomicU64};
 }
 
 #[allow(
@@ -26,7 +26,8 @@ mod sync {
 #[path = "handoff.rs"]
 mod handoff;
 
-type Handoff = handoff::Handoff<()>;
+/// The details are the class.
+type Handoff = handoff::Handoff<ClassId>;
 type Counts = Vec<(ClassId, ObjectiveSet)>;
 
 const SCALE: Scale = Scale::NANOSECONDS;
@@ -56,10 +57,12 @@ static CONFIG: LazyLock<Config> = LazyLock::new(|| {
 fn spawn_tick(request: &Arc<Handoff>, now: Tick) -> thread::JoinHandle<Counts> {
     let request = Arc::clone(request);
     thread::spawn(move || {
-        let seen = request.observe(now, SCALE, |()| 0).seen;
-        let claim = request.claim(&CONFIG, &seen, |_, ()| ());
-        let fresh = claim.map(|c| (c.class, c.after.tier(0).without(c.before.tier(0))));
-        fresh.into_iter().collect()
+        let claim = request.with_open(|open| {
+            let seen = request.observe(&open.marks, now, SCALE, 0).seen;
+            let (before, after) = open.claim(CONFIG.by_id(open.details).1, &seen)?;
+            Some((open.details, after[0].without(before[0])))
+        });
+        claim.flatten().into_iter().collect()
     })
 }
 
@@ -68,11 +71,16 @@ fn spawn_tick(request: &Arc<Handoff>, now: Tick) -> thread::JoinHandle<Counts> {
 fn stream_and_check(request: &Handoff, chunks: &[u64], ticks: Vec<thread::JoinHandle<Counts>>) {
     let mut timeline = Timeline::new(at(0));
     for &millis in chunks {
-        timeline.push(at(millis), 1, Content::Text, SCALE);
-        request.publish(&timeline);
+        if timeline.try_push(at(millis), 1, SCALE) {
+            request.publish_chunk(&timeline, 1);
+        } else {
+            timeline.push(at(millis), 1, Content::Text, SCALE);
+            request.with_open(|open| request.publish(open, &timeline));
+        }
     }
-    let seen = request.close(|open| open.seen()).unwrap();
-    let (class, counted) = (request.class(), request.counted().tier(0));
+    let (class, ([counted, ..], seen)) = request
+        .close(|open| (open.details, open.claimed()))
+        .unwrap();
     let span = Span {
         arrival: at(0),
         end: timeline.last(),
@@ -93,16 +101,16 @@ fn stream_and_check(request: &Handoff, chunks: &[u64], ticks: Vec<thread::JoinHa
 #[test]
 fn a_tick_racing_tokens_that_are_just_in_time() {
     model(|| {
-        let request = Arc::new(Handoff::new(at(0), ()));
-        let tick = spawn_tick(&request, at(201));
-        stream_and_check(&request, &[100, 200], vec![tick]);
+        let request = Arc::new(Handoff::new(at(0), ClassId::default()));
+        let tick = spawn_tick(&request, at(301));
+        stream_and_check(&request, &[100, 200, 300], vec![tick]);
     });
 }
 
 #[test]
 fn two_ticks_racing_a_late_token() {
     model(|| {
-        let request = Arc::new(Handoff::new(at(0), ()));
+        let request = Arc::new(Handoff::new(at(0), ClassId::default()));
         let ticks = vec![spawn_tick(&request, at(150)), spawn_tick(&request, at(300))];
         stream_and_check(&request, &[160], ticks);
     });
@@ -111,10 +119,18 @@ fn two_ticks_racing_a_late_token() {
 #[test]
 fn a_tick_racing_a_change_of_class() {
     model(|| {
-        let request = Arc::new(Handoff::new(at(0), ()));
+        let request = Arc::new(Handoff::new(at(0), ClassId::default()));
         let tick = spawn_tick(&request, at(150));
         let handle = Arc::clone(&request);
-        let change = thread::spawn(move || handle.set_class(LOOSE));
+        let change = thread::spawn(move || {
+            handle.with_open(|open| {
+                open.details = if open.has_missed() {
+                    open.details
+                } else {
+                    LOOSE
+                }
+            })
+        });
         stream_and_check(&request, &[160], vec![tick]);
         change.join().unwrap();
     });
@@ -127,17 +143,17 @@ fn a_tick_racing_the_chunk_that_ends_a_pause_never_takes_the_pause_for_silence()
         let request = Arc::new(handoff::Handoff::new(at(0), at(900).0));
         let mut timeline = Timeline::new(at(0));
         timeline.push(at(50), 1, Content::Text, SCALE);
-        request.publish(&timeline);
-        request.set_needs_lock(true);
+        request.with_open(|open| request.publish(open, &timeline));
 
-        let seen_by_tick = Arc::clone(&request);
-        let tick = thread::spawn(move || seen_by_tick.observe(at(1000), SCALE, |paused| *paused));
+        let shared = Arc::clone(&request);
+        let tick = thread::spawn(move || {
+            shared.with_open(|open| shared.observe(&open.marks, at(1000), SCALE, open.details))
+        });
         request.with_open(|open| {
             timeline.skip(std::mem::take(&mut open.details));
             timeline.push(at(1000), 1, Content::Text, SCALE);
-            request.publish(&timeline);
-            request.set_needs_lock(false);
+            request.publish(open, &timeline);
         });
-        assert_eq!(tick.join().unwrap().seen.max_gap, 50_000);
+        assert_eq!(tick.join().unwrap().unwrap().seen.max_gap, 50_000);
     });
 }

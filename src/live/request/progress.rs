@@ -29,35 +29,41 @@ pub struct RequestProgress {
 impl RequestHandle {
     /// How far the request has come, for code that steers it, such as a timeout.
     pub fn progress(&self) -> RequestProgress {
-        let (handoff, clock) = (&self.0.handoff, &self.shared().clock);
-        let between = |from, to| Duration::from_micros(clock.scale().micros(from, to));
-        let timeline = handoff.published();
-        let mut progress = RequestProgress {
-            chunks: timeline.chunks(),
-            first: between(handoff.arrival(), timeline.marks().first),
-            last: between(handoff.arrival(), timeline.last()),
-            answered: timeline.marks().first_answer.is_some(),
-            streamed: true,
-            ..RequestProgress::default()
-        };
-        self.update(|details| {
-            progress.streamed = !details.is_unstreamed;
-            progress.input_tokens = details.reports.input.map(u64::from);
-            if let Some(pauses) = details.extras.as_ref().map(|extras| &extras.stages.pauses) {
-                progress.paused = between(Tick(0), Tick(pauses.ticks_by(clock.now())));
-                progress.is_paused = pauses.is_running();
+        let (now, scale) = (self.0.plan.clock.now(), self.0.plan.clock.scale());
+        let while_open = self.0.handoff.with_open(|open| {
+            let (observed, details) = (self.0.observe(open, now), &open.details);
+            let of_output = |time| Duration::from_micros(open.marks.first.map_or(0, |_| time));
+            RequestProgress {
+                chunks: observed.chunks,
+                first: of_output(observed.seen.ttft),
+                last: of_output(observed.seen.ttlt),
+                answered: open.marks.first_answer.is_some(),
+                streamed: !details.is_unstreamed,
+                input_tokens: details.reports.input.map(u64::from),
+                paused: Duration::from_micros(scale.micros(Tick(0), Tick(details.paused_by(now)))),
+                is_paused: details.is_paused(),
             }
         });
-        if let Some(record) = self.settled().map(|settled| settled.record()) {
-            progress.streamed = record.is_streamed();
-            progress.input_tokens = record.input_tokens;
-            progress.paused = paused(record);
-        }
-        progress
+        let settled = || Some(at_the_end(self.settled()?.record()));
+        // For the moment in which it is being counted, it is neither open nor settled.
+        while_open.or_else(settled).unwrap_or(RequestProgress {
+            chunks: self.0.handoff.chunks(),
+            streamed: true,
+            ..RequestProgress::default()
+        })
     }
 }
 
-fn paused(record: &Record) -> Duration {
-    let times = record.pauses.iter().filter_map(|name| record.stage(name));
-    times.fold(Duration::ZERO, Duration::saturating_add)
+fn at_the_end(record: &Record) -> RequestProgress {
+    let pauses = record.pauses.iter().filter_map(|name| record.stage(name));
+    RequestProgress {
+        chunks: record.chunks.unwrap_or(0),
+        first: record.ttft.unwrap_or_default(),
+        last: record.ttlt.unwrap_or_default(),
+        answered: record.ttfa.is_some(),
+        streamed: record.is_streamed(),
+        input_tokens: record.input_tokens,
+        paused: pauses.fold(Duration::ZERO, Duration::saturating_add),
+        is_paused: false,
+    }
 }

@@ -1,184 +1,121 @@
-//! The one path on which every request ends.
+//! How a request ends: its record is made and judged under its lock, and then it is counted.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
+use super::OpenRequests;
 use super::consumer::Consumer;
-use super::handoff::{Judged, Open};
-use super::{Details, Request};
-use crate::live::monitor::{Closing, Slot};
-use crate::series::SetId;
+use super::details::Details;
+use super::handoff::Open;
+use super::open::Slot;
+use super::state::Request;
+use crate::live::plan::EarlyMisses;
 use crate::support::clock::Tick;
 use crate::timeline::{Span, Timeline};
-use crate::{Class, Outcome, Record, Settled};
+use crate::{Outcome, Record, Settled};
 
-/// For whom a result is kept with the request, which costs an allocation.
-#[derive(PartialEq, Eq)]
-pub(super) enum Keep {
-    /// The tracker's owner may yet call `finish` or ask its handle.
-    Always,
-    /// Only for handles that are still about. The caller gets the result.
-    ForHandles,
-}
+/// How long a shutdown waits for requests that their trackers are settling just then.
+const SETTLING_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Request {
-    /// Ends the request for its tracker, and fills in a blank `settled`. False if it had ended.
-    ///
-    /// That is done in place, since moving a record is a good part of what a short request costs.
+    /// Ends and counts the request for its tracker, unless a shutdown has.
     #[inline]
     pub(super) fn settle(
         &self,
-        slot: Slot,
         outcome: Outcome,
         timeline: &mut Timeline,
         consumer: Option<&Consumer>,
-        settled: &mut Settled,
-    ) -> bool {
-        let closed = self.handoff.close(|open| {
-            let (end, record) = (self.shared().clock.now(), settled.record_mut());
-            record.outcome = outcome;
-            self.fill(record, open, end, timeline, consumer);
-            (end, open.details.counted_in)
-        });
-        closed.is_some_and(|(end, counted_in)| {
-            settled.judge(self.class());
-            self.count(slot, settled, end, counted_in, timeline.gaps());
-            true
-        })
-    }
-
-    #[inline]
-    pub(super) fn keep_and_announce(
-        self: &Arc<Self>,
-        settled: &Settled,
-        keep: Keep,
-        span: tracing::Span,
-    ) {
-        if keep == Keep::Always || Arc::strong_count(self) > 1 {
-            self.settled.get_or_init(|| Box::new(settled.clone()));
-        }
-        self.shared().announce(settled, span);
-    }
-
-    /// Ends the request without its tracker, from what that has published. False if it had ended.
-    pub(crate) fn shut_down(&self, slot: Slot) -> bool {
-        let closed = self.handoff.close(|open| {
-            let (end, published) = (self.shared().clock.now(), self.handoff.published());
-            self.handoff.set_needs_lock(true);
-            let extras = open.details.extras();
-            let has_paused = extras.stages.pauses.ticks_by(end) > 0;
-            // A later chunk, pause or finish reason leaves the copy out of date.
-            let ending = |timeline: &Timeline| {
-                let marks = timeline.marks();
-                (timeline.chunks(), marks.chunks_when_whole, marks.finish)
-            };
-            let exact =
-                (extras.whole_timeline.take()).filter(|kept| ending(kept) == ending(&published));
-            let is_exact = exact.is_some();
-            let mut timeline = exact.map_or(published, |kept| *kept);
-
-            // Without its gaps, an answer cannot be shown to have met a limit on them. Nor
-            // can its pauses be taken out of its TPOT.
-            let class = self.plan.class(self.handoff.class());
-            let can_judge =
-                is_exact || !(has_paused || class.is_some_and(|class| class.needs_gaps));
-            let is_whole =
-                timeline.silence_before_finish().is_some() && !extras.stages.pauses.is_running();
-            let mut record = Record {
-                outcome: if is_whole && can_judge {
-                    Outcome::Completed
-                } else {
-                    Outcome::CutOff
-                },
-                ..Record::default()
-            };
-            self.fill(&mut record, open, end, &mut timeline, None);
-            if !is_exact {
-                record.p99_gap = None;
-                record.tpot = record.tpot.filter(|_| !has_paused);
+    ) -> Option<Settled> {
+        let (end, scale) = (self.plan.clock.now(), self.plan.clock.scale());
+        let mut record = Record::default();
+        let early = self.handoff.close(|open| {
+            timeline.skip(open.details.paused_since_chunk(end));
+            if open.marks.chunks_when_whole.is_none() {
+                timeline.reopen();
             }
+            // The consumer may be what runs the tools, and a pause is nobody's slowness.
+            let paused = Tick(open.details.paused_by(end));
+            let waited = consumer.and_then(|consumer| consumer.ticks_by(end));
+            record.consumer_wait =
+                waited.map(|ticks| Duration::from_micros(scale.micros(paused, Tick(ticks))));
+
+            let early = self.fill(&mut record, open, outcome, end);
+            let span = Span {
+                arrival: self.handoff.arrival,
+                end,
+                scale,
+            };
+            timeline.measure(span, &open.claimed().1, &open.details.reports, &mut record);
+            early
+        })?;
+        let class = self.class();
+        let settled = Settled::new(record, &class.class);
+        (self.plan).count(class, &settled, end, early, timeline.gaps());
+        Some(settled)
+    }
+
+    /// Ends and counts the request without its tracker, from what upkeep can see. That leaves out
+    /// its pace, so a whole answer is unjudged on a limit such as `tpot`.
+    fn shut_down(&self) -> Option<&Settled> {
+        let end = self.plan.clock.now();
+        let (settled, early) = self.handoff.close(|open| {
+            self.handoff.set_needs_lock(true);
+            let (observed, marks) = (self.observe(open, end), open.marks);
+            let outcome = match observed.is_whole && !open.details.is_paused() {
+                true => Outcome::Completed,
+                false => Outcome::CutOff,
+            };
+            let mut record = Record::default();
+            let early = self.fill(&mut record, open, outcome, end);
+            (open.details.reports).count(observed.chunks, observed.tokens, &mut record);
+            marks.write_to(&mut record, &observed.seen.max(&open.claimed().1));
             // Under the lock, so that a tracker that finds the request closed finds its result.
-            let settled = self
-                .settled
-                .get_or_init(|| Box::new(Settled::new(record, self.class())));
-            (settled, end, open.details.counted_in, timeline)
-        });
-        closed.is_some_and(|(settled, end, counted_in, mut timeline)| {
-            self.count(slot, settled, end, counted_in, timeline.gaps());
-            self.shared().announce(settled, tracing::Span::none());
-            true
-        })
+            let judged = || Box::new(Settled::new(record, &self.class().class));
+            (self.settled.get_or_init(judged), early)
+        })?;
+        self.plan.count(self.class(), settled, end, early, &[]);
+        Some(settled)
     }
 
-    pub(super) fn is_paused(&self) -> bool {
-        let is_paused = |open: &mut Open<Details>| open.details.extras().stages.pauses.is_running();
-        self.handoff.needs_lock() && self.handoff.with_open(is_paused) == Some(true)
-    }
-
-    /// Fills in a record that has only the outcome that its tracker gives it.
+    /// Gives a record all but its times and its output.
     #[inline]
     fn fill(
         &self,
         record: &mut Record,
         open: &mut Open<Details>,
+        outcome: Outcome,
         end: Tick,
-        timeline: &mut Timeline,
-        consumer: Option<&Consumer>,
-    ) {
-        let (seen, details) = (open.seen(), &mut open.details);
-        let (arrival, scale) = (self.handoff.arrival(), self.shared().clock.scale());
-        let paused =
-            (details.extras.as_ref()).map_or(0, |extras| extras.stages.pauses.ticks_by(end));
-        timeline.skip(details.paused_since_chunk(end));
-        if !self.handoff.has_finish() {
-            timeline.reopen();
+    ) -> EarlyMisses {
+        record.class = Some(Arc::clone(&self.class().name));
+        record.outcome = outcome;
+        open.details.move_to(record, end, self.plan.clock.scale());
+        EarlyMisses {
+            by_tier: open.claimed().0,
+            set: open.details.counted_in.take(),
         }
-
-        details.move_to(record, end, scale);
-        record.class = (self.plan.class(self.handoff.class())).map(|class| Arc::clone(&class.name));
-        record.outcome = details.outcome.unwrap_or(record.outcome);
-        let judged = self.handoff.how_judged();
-        record.generates = (judged != Judged::Wholly).then_some(false);
-        record.unclassed = judged == Judged::Not;
-        // The consumer may be what runs the tools, and a pause is nobody's slowness.
-        let waited = consumer.and_then(|consumer| consumer.ticks_by(end));
-        record.consumer_wait =
-            waited.map(|ticks| Duration::from_micros(scale.micros(Tick(paused), Tick(ticks))));
-        timeline.measure(
-            Span {
-                arrival,
-                end,
-                scale,
-            },
-            &seen,
-            &details.reports,
-            record,
-        );
     }
+}
 
-    #[inline]
-    pub(super) fn class(&self) -> &Class {
-        self.plan.config.by_id(self.handoff.class()).1
-    }
-
-    #[inline]
-    fn count(
-        &self,
-        slot: Slot,
-        settled: &Settled,
-        at: Tick,
-        counted_in: Option<SetId>,
-        gaps: &[u32],
-    ) {
-        self.shard.close(Closing {
-            slot: Some(slot),
-            plan: &self.plan,
-            class: self.handoff.class(),
-            at,
-            counted: self.handoff.counted(),
-            counted_in,
-            settled,
-            gaps,
-        });
+impl OpenRequests {
+    /// Ends every request that is open, and returns once each has been counted and sent to the log.
+    pub(in crate::live) fn shut_down(&self, before_each: impl Fn()) {
+        let mut settling = Vec::<(Slot, _)>::new();
+        for (slot, request) in self.blocks().flatten() {
+            before_each();
+            let Some(settled) = request.shut_down() else {
+                settling.push((slot, request));
+                continue;
+            };
+            self.remove(slot);
+            let listeners = &request.plan.shared.listeners;
+            listeners.tell_of_record(settled, &tracing::Span::none());
+        }
+        let started = Instant::now();
+        for (slot, request) in settling {
+            while self.holds(slot, &request) && started.elapsed() < SETTLING_TIMEOUT {
+                thread::yield_now();
+            }
+        }
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::RequestHandle;
 use crate::Record;
 use crate::model::class::MAX_STAGES;
 use crate::support::clock::{Scale, Tick};
@@ -93,6 +92,26 @@ impl Stages {
         }
     }
 
+    /// Gives the stage's index, unless there is no room for its name. A pause is a pause all the same.
+    pub(super) fn enter(&mut self, name: &str, is_pause: bool, now: Tick) -> Option<usize> {
+        if is_pause {
+            self.pauses.stopwatch.enter(now);
+        }
+        let (index, stage) = self.named(name)?;
+        stage.stopwatch.enter(now);
+        stage.is_pause |= is_pause;
+        Some(index)
+    }
+
+    pub(super) fn leave(&mut self, index: Option<usize>, is_pause: bool, now: Tick) {
+        if is_pause {
+            self.pauses.stopwatch.leave(now);
+        }
+        if let Some(stage) = index.and_then(|index| self.named.get_mut(index)) {
+            stage.stopwatch.leave(now);
+        }
+    }
+
     /// The stage of this name with its index. It is added if it is new and there is room.
     fn named(&mut self, name: &str) -> Option<(usize, &mut Stage)> {
         let name = bounded(name);
@@ -118,63 +137,5 @@ impl Stages {
                 .pauses
                 .extend(stage.is_pause.then(|| Arc::clone(&stage.name)));
         }
-    }
-}
-
-/// A running stage of a request, from [`RequestHandle::stage`] or [`RequestHandle::pause`].
-/// Dropping it stops the stage.
-///
-/// It is `Send` and `'static`, so it can wait in a queue with its job.
-#[derive(Debug)]
-#[must_use = "the stage stops when this is dropped"]
-pub struct StageGuard {
-    request: RequestHandle,
-    /// `None` if the request had no room for its name. A pause is a pause all the same.
-    index: Option<usize>,
-    is_pause: bool,
-}
-
-impl StageGuard {
-    pub(super) fn enter(request: &RequestHandle, name: &str, is_pause: bool) -> Self {
-        let mut index = None;
-        request.update(|details| {
-            if is_pause {
-                // Before the clock is read, so that upkeep cannot take any of it for silence.
-                request.0.handoff.set_needs_lock(true);
-            }
-            let (stages, now) = (&mut details.extras().stages, request.shared().clock.now());
-            if is_pause {
-                stages.pauses.stopwatch.enter(now);
-            }
-            index = stages.named(name).map(|(index, stage)| {
-                stage.stopwatch.enter(now);
-                stage.is_pause |= is_pause;
-                index
-            });
-        });
-        Self {
-            request: request.clone(),
-            index,
-            is_pause,
-        }
-    }
-}
-
-impl Drop for StageGuard {
-    fn drop(&mut self) {
-        self.request.update(|details| {
-            let (stages, now) = (
-                &mut details.extras().stages,
-                self.request.shared().clock.now(),
-            );
-            if self.is_pause {
-                stages.pauses.stopwatch.leave(now);
-                // A turn that is dropped in a tool drops this guard just before its tracker.
-                self.request.0.handoff.reopen();
-            }
-            if let Some(stage) = self.index.and_then(|index| stages.named.get_mut(index)) {
-                stage.stopwatch.leave(now);
-            }
-        });
     }
 }

@@ -3,14 +3,17 @@ use std::time::Duration;
 use std::{fmt, mem, thread};
 
 use super::consumer::Consumer;
-use super::settle::Keep;
-use super::{Details, RequestHandle};
-use crate::live::monitor::{Shard, Slot};
+use super::details::Details;
+use super::handoff::Open;
+use super::open::Slot;
+use super::state::Request;
+use super::{OpenRequests, RequestHandle};
+use crate::live::plan::Plan;
 use crate::model::content::Content;
-use crate::series::Sighting;
 use crate::support::clock::Tick;
+use crate::support::users_code::contained;
 use crate::timeline::Timeline;
-use crate::{Finish, Moment, Outcome, Record, Settled};
+use crate::{Finish, Moment, Objective, Outcome, Record, Settled};
 
 /// Times one request, from [`Monitor::start`](crate::Monitor::start) to its end.
 ///
@@ -46,20 +49,23 @@ pub struct Tracker {
     timeline: Timeline,
     dropped_as: Outcome,
     span: tracing::Span,
+    open_requests: Arc<OpenRequests>,
 }
 
 impl Tracker {
     /// Opens a request that arrived `age` ago.
-    pub(crate) fn start(shard: &Arc<Shard>, age: Duration) -> Self {
-        let (arrival, started) = shard.shared().clock.ago(age);
-        let (slot, request) = shard.open(arrival, started);
+    pub(in crate::live) fn start(plan: Arc<Plan>, open: &Arc<OpenRequests>, age: Duration) -> Self {
+        let (arrival, started) = plan.clock.ago(age);
+        let consumer = plan.shared.times_consumers.then(Box::default);
+        let request = Arc::new(Request::new(plan, arrival, started));
         Self {
-            slot: Some(slot),
+            slot: Some(open.insert(Arc::clone(&request))),
             handle: RequestHandle(request),
-            consumer: shard.shared().times_consumers.then(Box::default),
+            consumer,
             dropped_as: Outcome::Dropped,
             timeline: Timeline::new(arrival),
             span: tracing::Span::current(),
+            open_requests: Arc::clone(open),
         }
     }
 
@@ -77,7 +83,7 @@ impl Tracker {
     /// [pause](RequestHandle::pause).
     #[inline]
     pub fn tokens_at(&mut self, moment: Moment, count: u64) {
-        let tick = self.handle.shared().clock.tick_of(moment);
+        let tick = self.handle.0.plan.clock.tick_of(moment);
         if !tick.is_some_and(|now| self.take_ordinary(now, count)) {
             self.other_chunk_at(moment, count, Content::Text);
         }
@@ -120,7 +126,7 @@ impl Tracker {
 
     /// Settles the request. The first call wins, and later tokens are ignored.
     pub fn end(&mut self, outcome: Outcome) {
-        self.settle(outcome, Keep::Always, &mut Settled::blank());
+        self.settle(outcome, true);
     }
 
     /// Settles the request as one whose consumer has left.
@@ -133,11 +139,8 @@ impl Tracker {
 
     /// [Ends](Self::end) the request, and gives its record and verdict.
     pub fn finish(mut self, outcome: Outcome) -> Settled {
-        let mut settled = Settled::blank();
-        if !self.settle(outcome, Keep::ForHandles, &mut settled) {
-            settled = self.earlier_result();
-        }
-        settled
+        let settled = self.settle(outcome, false);
+        settled.unwrap_or_else(|| self.earlier_result())
     }
 
     /// The request's handle, to add its class, model, usage or stages. Clone it to keep it.
@@ -147,17 +150,18 @@ impl Tracker {
 
     /// Whether the answer has a [finish reason](Self::finish_reason), and has not gone on since.
     pub fn is_whole(&self) -> bool {
-        self.has_finish_reason() && !self.timeline.has_resumed()
-    }
-
-    fn has_finish_reason(&self) -> bool {
-        self.timeline.is_whole() && !self.has_paused_since_whole()
+        self.timeline.is_whole() && !self.timeline.has_resumed() && !self.has_paused_since_whole()
     }
 
     pub(crate) fn has_paused_since_whole(&self) -> bool {
-        let request = &*self.handle.0;
-        // In this order, or a pause that ends between the two would be missed by both.
-        self.timeline.is_whole() && (request.is_paused() || !request.handoff.has_finish())
+        let has_paused = |open: &mut Open<Details>| {
+            open.details.is_paused() || open.marks.chunks_when_whole.is_none()
+        };
+        let handoff = &self.handle.0.handoff;
+        // A pause sets the flag, and only the next chunk clears it.
+        self.timeline.is_whole()
+            && handoff.needs_lock()
+            && handoff.with_open(has_paused) == Some(true)
     }
 
     /// Whether the request has been settled.
@@ -171,7 +175,7 @@ impl Tracker {
 
     #[inline]
     pub(crate) fn now(&self) -> Tick {
-        self.handle.shared().clock.now()
+        self.handle.0.plan.clock.now()
     }
 
     #[inline]
@@ -188,7 +192,7 @@ impl Tracker {
         let Ok(count @ 1..) = u32::try_from(count) else {
             return false;
         };
-        let scale = request.shared().clock.scale();
+        let scale = request.plan.clock.scale();
         let taken = !request.handoff.needs_lock() && self.timeline.try_push(now, count, scale);
         if taken {
             request.handoff.publish_chunk(&self.timeline, count);
@@ -202,33 +206,40 @@ impl Tracker {
         // A pause may have run on after the moment, and would then be taken out of the wrong gap.
         let is_usable =
             |&tick: &Tick| tick >= self.timeline.last() && !request.handoff.needs_lock();
-        let tick = request.shared().clock.tick_of(moment).filter(is_usable);
+        let tick = request.plan.clock.tick_of(moment).filter(is_usable);
         self.other_chunk(tick.unwrap_or_else(|| self.now()), count, content);
     }
 
+    /// A first chunk, or one that is not plain text, or that follows a pause or the longest gap yet.
     #[inline(never)]
     fn other_chunk(&mut self, now: Tick, count: u64, content: Content) {
-        if count == 0 {
+        if count == 0 || self.is_settled() {
             return;
         }
         let (request, count) = (&*self.handle.0, u32::try_from(count).unwrap_or(u32::MAX));
-        let (handoff, scale) = (&request.handoff, request.shared().clock.scale());
-        if content == Content::Text
-            && !handoff.needs_lock()
-            && self.timeline.try_push_growing(now, count, scale)
-        {
-            handoff.publish_longest_silence(&self.timeline);
-            handoff.publish_chunk(&self.timeline, count);
-        } else {
-            self.rare_chunk(now, count, content);
+        let (class, scale) = (request.class(), request.plan.clock.scale());
+        if self.timeline.chunks() == 0 && class.class.uses(Objective::ReaderWait) {
+            self.timeline.read_at(class.class.slo().reading_pace());
         }
+        self.timeline.make_room(|gaps| {
+            let store = &request.plan.shared.store;
+            if let Some(set) = (request.handoff).with_open(|open| request.label_set(&open.details))
+            {
+                store.push(store.count_gaps(class, set, gaps));
+            }
+        });
+        self.change_timeline(now, |timeline, has_ended_output| {
+            if !has_ended_output {
+                timeline.push(now, count, content, scale);
+            }
+        });
     }
 
     /// Notes that the consumer asks for an item.
     #[inline]
     pub(crate) fn asked(&mut self) {
         if let Some(consumer) = &mut self.consumer {
-            consumer.asked(&self.handle.shared().clock);
+            consumer.asked(&self.handle.0.plan.clock);
         }
     }
 
@@ -236,7 +247,7 @@ impl Tracker {
     #[inline]
     pub(crate) fn handed_over(&mut self) {
         if let Some(consumer) = &mut self.consumer {
-            consumer.handed_over(self.handle.shared().clock.now());
+            consumer.handed_over(self.handle.0.plan.clock.now());
         }
     }
 
@@ -248,7 +259,7 @@ impl Tracker {
 
     /// Settles for an owner that will not ask for the result.
     pub(crate) fn close(&mut self, outcome: Outcome) {
-        self.settle(outcome, Keep::ForHandles, &mut Settled::blank());
+        self.settle(outcome, false);
     }
 
     /// Settles for an adapter whose source has ended. `unmarked` is for an answer that is not whole.
@@ -280,120 +291,66 @@ impl Tracker {
         }
     }
 
-    /// A first chunk, or one that is not plain text, follows a pause or finds the gaps full.
-    #[inline(never)]
-    fn rare_chunk(&mut self, now: Tick, count: u32, content: Content) {
-        if self.is_settled() {
-            return;
-        }
-        let request = &*self.handle.0;
-        let (handoff, scale) = (&request.handoff, request.shared().clock.scale());
-        let Some(class) = request.plan.class(handoff.class()) else {
-            return;
-        };
-        if let Some(pace) = class.reading_pace.filter(|_| self.timeline.chunks() == 0) {
-            self.timeline.read_at(pace);
-        }
-        self.timeline.make_room(|gaps| {
-            handoff.with_open(|open| {
-                let mut counting = request.shard.writer().lock();
-                let named =
-                    || counting.set_of(&class.counters, open.details.names(), Sighting::Served);
-                let set = open.details.counted_in.unwrap_or_else(named);
-                counting.gaps(set, &class.counters, gaps);
-            });
-        });
-        self.change_timeline(now, false, |timeline, details| {
-            let extras = details.and_then(|details| details.extras.as_deref());
-            if !extras.is_some_and(|extras| extras.has_ended_output) {
-                timeline.push(now, count, content, scale);
-            }
-        });
-    }
-
     fn set_whole(&mut self, finish: Option<Finish>) {
-        if self.is_settled() {
-            return;
-        }
-        let (now, request) = (self.now(), &*self.handle.0);
-        let scale = request.shared().clock.scale();
-        let class = request.plan.class(request.handoff.class());
-        let needs_gaps = class.is_some_and(|class| class.needs_gaps);
-        // A server may repeat its finish reason with every chunk, and each copy is of every gap.
-        let is_repeated = self.timeline.chunks() > 1024 && self.has_finish_reason();
-        let copies = (needs_gaps || !self.timeline.is_plain()) && !is_repeated;
-        self.change_timeline(now, copies, |timeline, details| {
-            timeline.mark_whole(now, finish, scale);
-            if let Some(details) = details.filter(|_| !is_repeated) {
-                details.extras().whole_timeline = Some(Box::new(timeline.clone()));
-            }
-        });
+        let (now, scale) = (self.now(), self.handle.0.plan.clock.scale());
+        self.change_timeline(now, |timeline, _| timeline.mark_whole(now, finish, scale));
     }
 
-    /// Changes the timeline and publishes it. That is done under the request's lock, with its
-    /// details, if the caller `needs_details` or a pause has to be taken out first.
-    fn change_timeline(
-        &mut self,
-        now: Tick,
-        needs_details: bool,
-        change: impl FnOnce(&mut Timeline, Option<&mut Details>),
-    ) {
+    /// Takes any pause out of the timeline, changes it and publishes it, all under the request's
+    /// lock. `change` is told whether the output has been ended.
+    fn change_timeline(&mut self, now: Tick, change: impl FnOnce(&mut Timeline, bool)) {
         let (handoff, timeline) = (&self.handle.0.handoff, &mut self.timeline);
-        if !needs_details && !handoff.needs_lock() {
-            change(timeline, None);
-            return handoff.publish(timeline);
-        }
         handoff.with_open(|open| {
-            let chunks = timeline.chunks();
-            if !handoff.has_finish() {
+            if open.marks.chunks_when_whole.is_none() {
                 timeline.reopen();
             }
-            timeline.skip(open.details.extras().stages.pauses.tell(now));
-            change(timeline, Some(&mut open.details));
-            handoff.publish(timeline);
-            let extras = open.details.extras();
+            let Some(extras) = open.details.extras.as_deref_mut() else {
+                change(timeline, false);
+                return handoff.publish(open, timeline);
+            };
+            let (chunks, pauses) = (timeline.chunks(), &mut extras.stages.pauses);
+            timeline.skip(pauses.tell(now));
+            change(timeline, extras.has_ended_output);
             if timeline.chunks() == chunks {
                 // Upkeep still measures the silence from the same chunk.
-                extras.stages.pauses.untell(timeline.unskip());
+                pauses.untell(timeline.unskip());
             } else {
-                handoff
-                    .set_needs_lock(extras.stages.pauses.is_running() || extras.has_ended_output);
+                handoff.set_needs_lock(pauses.is_running() || extras.has_ended_output);
             }
+            handoff.publish(open, timeline);
         });
     }
 
-    /// Ends the request for its owner, unless it has ended. Says whether it filled in `settled`.
-    fn settle(&mut self, outcome: Outcome, keep: Keep, settled: &mut Settled) -> bool {
-        let Some(slot) = self.slot.take() else {
-            return false;
-        };
-        let span = mem::replace(&mut self.span, tracing::Span::none());
-        let (request, consumer) = (&self.handle.0, self.consumer.take());
-        let was_open = request.settle(
-            slot,
-            outcome,
-            &mut self.timeline,
-            consumer.as_deref(),
-            settled,
-        );
+    /// Ends the request for its owner, unless it has ended. The result stays with the request if
+    /// the owner `keeps_handle`, or if another handle is about.
+    fn settle(&mut self, outcome: Outcome, keeps_handle: bool) -> Option<Settled> {
+        let (slot, request) = (self.slot.take()?, &self.handle.0);
+        let consumer = self.consumer.take();
+        let settled = request.settle(outcome, &mut self.timeline, consumer.as_deref());
         self.timeline.release();
-        if was_open {
-            request.keep_and_announce(settled, keep, span);
-        } else {
-            request.shared().forget(span);
+        let span = mem::replace(&mut self.span, tracing::Span::none());
+        if let Some(settled) = &settled {
+            // Only now that it is counted and logged, since a shutdown waits for this.
+            self.open_requests.remove(slot);
+            if keeps_handle || Arc::strong_count(request) > 1 {
+                request.settled.get_or_init(|| Box::new(settled.clone()));
+            }
+            (request.plan.shared.listeners).tell_of_record(settled, &span);
         }
-        was_open
+        // That may close it, and so call the subscriber.
+        contained(|| drop(span));
+        settled
     }
 
     #[cold]
     fn earlier_result(&self) -> Settled {
         self.handle.settled().cloned().unwrap_or_else(|| {
-            // Only a panic in the user's own recorder or clock can have lost the first result.
+            // Only a panic in the user's own clock can have lost the first result.
             let record = Record {
                 outcome: Outcome::Dropped,
                 ..Record::default()
             };
-            Settled::new(record, self.handle.0.class())
+            Settled::new(record, &self.handle.0.class().class)
         })
     }
 }

@@ -8,8 +8,7 @@ use std::time::{Duration, SystemTime};
 
 pub(crate) use line::Line;
 
-use super::objective::{Part, TIMES};
-use crate::support::micros;
+use super::objective::Part;
 use crate::{Finish, Objective, Outcome};
 
 /// The times, counts and outcome of one request: all that the judge reads.
@@ -111,22 +110,6 @@ pub struct Record {
     pub unclassed: bool,
 }
 
-/// The microseconds that histograms take of a record, each at its objective's place.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Times([u64; TIMES]);
-
-impl Times {
-    const NONE: u64 = u64::MAX;
-
-    #[inline]
-    pub(crate) fn get(&self, place: usize) -> Option<u64> {
-        self.0
-            .get(place)
-            .copied()
-            .filter(|&time| time != Self::NONE)
-    }
-}
-
 /// Ties each timed objective to its field.
 macro_rules! time_fields {
     ($($objective:ident => $field:ident),+) => {
@@ -138,16 +121,6 @@ macro_rules! time_fields {
                     $(Objective::$objective => self.$field,)+
                     Objective::Completion | Objective::Finish | Objective::Fallback => None,
                 }
-            }
-
-            /// Every [sample](Self::sample) at once.
-            #[inline]
-            pub(crate) fn times(&self) -> Times {
-                let mut times = [Times::NONE; TIMES];
-                $(if let Some(time) = self.sample(Objective::$objective) {
-                    times[Objective::$objective.place()] = micros::round(time).min(Times::NONE - 1);
-                })+
-                Times(times)
             }
 
             /// Sets the time of one of the [timed](Objective::TIMED) objectives.

@@ -94,7 +94,7 @@ pub(crate) struct Seen {
 
 impl Seen {
     /// The objectives that an open request can be known to have missed.
-    pub(crate) const OBJECTIVES: [Objective; 5] = [
+    const OBJECTIVES: [Objective; 5] = [
         Objective::Ttft,
         Objective::Ttfa,
         Objective::Ttlt,
@@ -120,7 +120,7 @@ impl Seen {
 
 impl Verdict {
     /// What judging starts from. Until then it is a miss, so that it can never pass for good.
-    pub(crate) const BLANK: Self = Self {
+    const BLANK: Self = Self {
         grade: Grade::Miss,
         failed: ObjectiveSet::EMPTY,
         unjudged: ObjectiveSet::EMPTY,

@@ -63,11 +63,6 @@ impl Verdict {
         self.grade
     }
 
-    #[inline]
-    pub(crate) fn brief(&self) -> (Grade, ObjectiveSet) {
-        (self.grade, self.failed)
-    }
-
     /// Whether the request completed and met every limit.
     pub fn is_good(&self) -> bool {
         self.grade == Grade::Good

@@ -2,18 +2,20 @@
 //!
 //! A service that already has a recorder keeps it, and configures it with [`Monitor::buckets`].
 
-mod recorder;
+#[cfg(feature = "metrics-0_24")]
+mod bridge;
 mod server;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 use std::{fmt, thread};
 
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
-use crate::export::installed;
-use crate::live::monitor::Shards;
+use crate::live::monitor::registry;
+use crate::push::facade::{self, IS_PULLED};
 use crate::support::error::Kind;
 use crate::{Error, Monitor};
 
@@ -44,10 +46,20 @@ const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 ///
 /// If a recorder is already installed, the monitor was built
 /// [`without_facade`](crate::MonitorBuilder::without_facade), or the upkeep thread cannot start.
+/// Nothing has then changed.
 pub fn install(monitor: &Monitor) -> Result<Exporter, Error> {
-    let shards = monitor.installable().ok_or(Kind::NoFacade)?;
-    let vacant = recorder::claim_globals()?;
-    let recorder = PrometheusBuilder::new().build_recorder();
+    if !registry::is_enlisted(monitor.core()) {
+        return Err(Kind::NoFacade.into());
+    }
+    // A recorder cannot be taken back, so both places must be free before either is taken.
+    #[cfg(feature = "metrics-0_24")]
+    if facade::v0_24::has_recorder() {
+        return Err(Kind::RecorderInstalled("0.24").into());
+    }
+    if facade::v0_25::has_recorder() {
+        return Err(Kind::RecorderInstalled("0.25").into());
+    }
+    let recorder = Arc::new(PrometheusBuilder::new().build_recorder());
     let handle = recorder.handle();
     let upkeep = handle.clone();
     let run = move || loop {
@@ -59,30 +71,27 @@ pub fn install(monitor: &Monitor) -> Result<Exporter, Error> {
         .spawn(run);
     spawned.map_err(|cause| Error::io("start the exporter's upkeep thread", cause))?;
 
-    installed::install();
-    vacant.fill(recorder);
-    monitor.upkeep();
-    shards.leave_gauges_to_scrapes();
-    Ok(Exporter {
-        handle,
-        shards: Arc::downgrade(shards),
-    })
+    // Before the recorders, so that no count on its way to the facade can reach them.
+    IS_PULLED.store(true, Ordering::SeqCst);
+    metrics_0_25::set_global_recorder(Arc::clone(&recorder))
+        .map_err(|_| Kind::RecorderInstalled("0.25"))?;
+    #[cfg(feature = "metrics-0_24")]
+    metrics_0_24::set_global_recorder(bridge::Bridge(recorder))
+        .map_err(|_| Kind::RecorderInstalled("0.24"))?;
+    registry::keep_counts();
+    Ok(Exporter { handle })
 }
 
 /// The installed exporter. Dropping it stops neither the recording nor a page being served.
 #[derive(Clone)]
 pub struct Exporter {
     handle: PrometheusHandle,
-    shards: Weak<Shards>,
 }
 
 impl Exporter {
-    /// The page, in Prometheus's text format, with the monitor's gauges as of now.
+    /// The page, in Prometheus's text format, with each monitor's gauges as of now.
     pub fn render(&self) -> String {
-        if let Some(shards) = self.shards.upgrade() {
-            shards.upkeep();
-        }
-        format!("{}{}", self.handle.render(), installed::collect())
+        format!("{}{}", self.handle.render(), registry::collect_all())
     }
 
     /// Serves the page at `/metrics` from a thread of its own, and gives the address that it bound.

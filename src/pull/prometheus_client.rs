@@ -3,10 +3,10 @@ use std::sync::Arc;
 
 use crate::Monitor;
 use crate::collect::Histogram;
-use crate::live::monitor::Shards;
+use crate::live::monitor::Core;
 
 /// It holds no clone of the monitor, whose last one must still write out the log.
-struct Collected(Arc<Shards>);
+struct Collected(Arc<Core>);
 
 impl fmt::Debug for Collected {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -32,7 +32,7 @@ macro_rules! version {
         impl Monitor {
             #[doc = concat!("A collector of every metric, for a registry of `prometheus-client` ", $version, ".")]
             pub fn $client(&self) -> Box<dyn $client::collector::Collector> {
-                Box::new(Collected(Arc::clone(self.shards())))
+                Box::new(Collected(Arc::clone(self.core())))
             }
         }
 

@@ -6,8 +6,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 
 use crate::Objective;
-use crate::model::objective::{ObjectiveSet, TIMES};
-use crate::model::record::Times;
+use crate::model::objective::TIMES;
 use crate::model::snapshot::Percentiles;
 use crate::support::micros::{DAY, MINUTE};
 
@@ -25,7 +24,8 @@ pub(super) struct Latencies {
 }
 
 impl Latencies {
-    pub(super) fn add(&mut self, at: u64, samples: &[Times], shown: ObjectiveSet) {
+    /// Takes the samples whose places are those of times.
+    pub(super) fn add(&mut self, at: u64, samples: &[(usize, u64)]) {
         let number = at / MINUTE;
         let Some((held, minute)) = self.minutes.get_mut((number % RECENT_MINUTES) as usize) else {
             return;
@@ -40,19 +40,11 @@ impl Latencies {
         } else {
             &mut self.older
         };
-        for place in shown.iter().map(Objective::place) {
-            let Some(spread) = spreads.0.get_mut(place) else {
-                continue;
-            };
-            let mut times = samples
-                .iter()
-                .filter_map(|times| times.get(place))
-                .peekable();
-            if times.peek().is_some() && spread.is_none() {
-                *spread = Spread::new();
-            }
-            if let Some(spread) = spread {
-                times.for_each(|time| spread.record(time));
+        for &(place, time) in samples {
+            match spreads.0.get_mut(place) {
+                Some(Some(spread)) => spread.record(time),
+                Some(none) => *none = Spread::of(time),
+                None => {}
             }
         }
     }
@@ -111,11 +103,13 @@ struct Spread {
 
 impl Spread {
     /// `None` only for bounds that `hdrhistogram` refuses, which these are not.
-    fn new() -> Option<Self> {
+    fn of(first: u64) -> Option<Self> {
+        let mut histogram = Histogram::new_with_bounds(1, DAY, 2).ok()?;
+        histogram.saturating_record(first);
         Some(Self {
-            histogram: Histogram::new_with_bounds(1, DAY, 2).ok()?,
-            least: u64::MAX,
-            most: 0,
+            histogram,
+            least: first,
+            most: first,
         })
     }
 

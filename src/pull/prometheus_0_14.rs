@@ -5,7 +5,7 @@ use prometheus_0_14::core::{Collector, Desc};
 use prometheus_0_14::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
 use crate::collect::{Family, Histogram};
-use crate::live::monitor::Shards;
+use crate::live::monitor::Core;
 use crate::{Monitor, metric};
 
 impl Monitor {
@@ -13,7 +13,7 @@ impl Monitor {
     pub fn prometheus_0_14(&self) -> Box<dyn Collector> {
         // A registry tells collectors apart by what they describe, so one metric is enough. It
         // then refuses a second monitor whose series would be the same.
-        let config = self.current_config();
+        let config = self.config();
         let name = format!("{}_{}", config.prefix(), metric::REQUESTS_IN_FLIGHT);
         let describe = |(class, _): (&str, _)| {
             let class = HashMap::from([(metric::label::CLASS.to_owned(), class.to_owned())]);
@@ -21,14 +21,14 @@ impl Monitor {
         };
         Box::new(Collected {
             descriptions: config.classes().filter_map(describe).collect(),
-            shards: Arc::clone(self.shards()),
+            core: Arc::clone(self.core()),
         })
     }
 }
 
 /// It holds no clone of the monitor, whose last one must still write out the log.
 struct Collected {
-    shards: Arc<Shards>,
+    core: Arc<Core>,
     descriptions: Vec<Desc>,
 }
 
@@ -38,7 +38,7 @@ impl Collector for Collected {
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        let metrics = self.shards.collect();
+        let metrics = self.core.collect();
         let counters = families(metrics.counters, MetricType::COUNTER, |metric, count| {
             let mut counter = proto::Counter::default();
             counter.set_value(count as f64);

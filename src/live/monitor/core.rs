@@ -1,0 +1,93 @@
+//! What a monitor's clones, its thread and its collectors share, and the work that no request does.
+
+use std::sync::{Arc, Mutex};
+
+use crate::collect::Metrics;
+use crate::live::plan::{Plan, Shared};
+use crate::live::request::OpenRequests;
+use crate::model::snapshot::Snapshot;
+use crate::series::Load;
+use crate::support::lock::lock;
+use crate::{Config, Error};
+
+pub(crate) struct Core {
+    pub(super) shared: Arc<Shared>,
+    pub(super) open: Arc<OpenRequests>,
+    /// The one in force.
+    plan: Mutex<Arc<Plan>>,
+}
+
+impl Core {
+    pub(super) fn new(config: Config, shared: Shared) -> Result<Self, Error> {
+        let shared = Arc::new(shared);
+        Ok(Self {
+            plan: Mutex::new(Arc::new(Plan::new(config, Arc::clone(&shared), 0)?)),
+            open: Arc::default(),
+            shared,
+        })
+    }
+
+    #[inline]
+    pub(super) fn plan(&self) -> Arc<Plan> {
+        Arc::clone(&lock(&self.plan))
+    }
+
+    /// Puts `config` in force, or changes nothing.
+    pub(super) fn reload(&self, config: Config) -> Result<(), Error> {
+        config.check()?;
+        let now = self.shared.age_now();
+        let mut plan = lock(&self.plan);
+        plan.config.check_reload(&config)?;
+        *plan = Arc::new(Plan::new(config, Arc::clone(&self.shared), now)?);
+        Ok(())
+    }
+
+    /// Counts the misses that have become certain, and brings the sinks up to date. If it `renews`,
+    /// they also get what has not changed. Says whether any request is open.
+    pub(super) fn upkeep(&self, renews: bool) -> bool {
+        let (store, loads) = (&self.shared.store, self.sweep());
+        store.push_the_rest(|| store.gauges(&self.levels(&loads)).gauges, renews);
+        loads.iter().any(|load| load.in_flight > 0)
+    }
+
+    pub(super) fn snapshot(&self) -> Snapshot {
+        let mut snapshot = self.levels(&self.sweep());
+        self.shared.store.complete(&mut snapshot);
+        snapshot
+    }
+
+    pub(super) fn gauges(&self) -> Metrics {
+        self.shared.store.gauges(&self.levels(&self.sweep()))
+    }
+
+    pub(crate) fn collect(&self) -> Metrics {
+        // First, since it counts the misses of open requests.
+        let gauges = self.gauges().gauges;
+        Metrics {
+            gauges,
+            ..self.shared.store.collect()
+        }
+    }
+
+    fn sweep(&self) -> Vec<Load> {
+        let Shared { store, clock, .. } = &*self.shared;
+        #[cfg(feature = "log")]
+        for (set, records) in self
+            .shared
+            .listeners
+            .log
+            .iter()
+            .flat_map(|it| it.take_dropped())
+        {
+            store.count_dropped_records(set, records);
+        }
+        let loads = self.open.sweep(clock);
+        store.refresh_recents(self.shared.age_now());
+        loads
+    }
+
+    fn levels(&self, loads: &[Load]) -> Snapshot {
+        let (plan, now) = (self.plan(), self.shared.age_now());
+        self.shared.store.levels(&plan.config, loads, now)
+    }
+}

@@ -1,0 +1,166 @@
+//! What a request is judged by and counted in.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::listeners::Listeners;
+use crate::model::class::MAX_TIERS;
+use crate::model::config::ClassId;
+use crate::model::objective::ObjectiveSet;
+use crate::series::{ClassStore, Entry, LabelSet, Names, Store};
+use crate::support::clock::Tick;
+use crate::support::error::Kind;
+use crate::support::text;
+use crate::support::users_code::contained;
+use crate::{Clock, Config, Error, Grade, Outcome, Settled};
+
+/// What stays the same for a monitor's whole life.
+pub(super) struct Shared {
+    pub(super) clock: Clock,
+    pub(super) born: Tick,
+    pub(super) store: Arc<Store>,
+    pub(super) listeners: Listeners,
+    pub(super) times_consumers: bool,
+    pub(super) warned: [AtomicBool; 3],
+}
+
+/// A mistake in the use of a monitor, which it warns of once.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Warning {
+    UnknownClass,
+    UnknownLabel,
+    NoCount,
+}
+
+/// One config of a monitor. A reload makes a new plan, and a request keeps the one that it began with.
+pub(super) struct Plan {
+    /// A copy of the shared one, which spares each token a pointer to follow.
+    pub(super) clock: Clock,
+    pub(super) shared: Arc<Shared>,
+    pub(super) config: Arc<Config>,
+    default_class: Arc<ClassStore>,
+    classes: Vec<Arc<ClassStore>>,
+    label_names: Vec<Arc<str>>,
+}
+
+/// The misses that were counted while a request was open, and where.
+#[derive(Default)]
+pub(super) struct EarlyMisses {
+    pub(super) by_tier: [ObjectiveSet; MAX_TIERS],
+    pub(super) set: Option<Arc<LabelSet>>,
+}
+
+impl Shared {
+    /// The monitor's age at `tick`, in microseconds: the time axis of its windows.
+    pub(super) fn age(&self, tick: Tick) -> u64 {
+        self.clock.scale().micros(self.born, tick)
+    }
+
+    pub(super) fn age_now(&self) -> u64 {
+        self.age(self.clock.now())
+    }
+}
+
+impl Plan {
+    /// `now` is the monitor's age.
+    pub(super) fn new(config: Config, shared: Arc<Shared>, now: u64) -> Result<Self, Error> {
+        let classes = shared.store.adopt(&config, now)?;
+        let default_class = classes.first().ok_or(Kind::NoClass)?;
+        Ok(Self {
+            clock: shared.clock.clone(),
+            shared,
+            label_names: config.labels().map(|(name, _)| name.into()).collect(),
+            config: Arc::new(config),
+            default_class: Arc::clone(default_class),
+            classes,
+        })
+    }
+
+    #[inline]
+    pub(super) fn class(&self, id: ClassId) -> &ClassStore {
+        self.classes.get(id.index()).unwrap_or(&self.default_class)
+    }
+
+    /// The class of this name, with a warning if there is none.
+    pub(super) fn class_id(&self, name: &str) -> Option<ClassId> {
+        let id = self.config.id_of(name);
+        id.or_else(|| self.warn(Warning::UnknownClass, name))
+    }
+
+    /// The label of this name, with a warning if there is none.
+    pub(super) fn label_name(&self, name: &str) -> Option<&Arc<str>> {
+        let known = self.label_names.iter().find(|known| ***known == *name);
+        known.or_else(|| self.warn(Warning::UnknownLabel, name))
+    }
+
+    /// Counts a request that ended `at`, apart from its `early` misses, and sends it to the log.
+    pub(super) fn count(
+        &self,
+        class: &ClassStore,
+        settled: &Settled,
+        at: Tick,
+        early: EarlyMisses,
+        gaps: &[u32],
+    ) {
+        let (record, store) = (settled.record(), &self.shared.store);
+        let (mut entries, mut tiers) = ([Entry::default(); MAX_TIERS], 0);
+        let tiers_so_far = class.class.tiers().zip(early.by_tier);
+        for (entry, ((_, slo), counted)) in entries.iter_mut().zip(tiers_so_far) {
+            let verdict = match tiers {
+                0 => *settled.verdict(),
+                _ => slo.judge(record),
+            };
+            *entry = Entry::new(tiers, verdict.grade(), verdict.failed_set(), counted);
+            if entry.grade == Some(Grade::Good) {
+                entry.good_tokens = record.output_tokens.unwrap_or(0);
+            }
+            if slo.lacks_count(record) && record.outcome == Outcome::Completed {
+                self.warn::<()>(Warning::NoCount, &class.name);
+            }
+            tiers += 1;
+        }
+        let names = Names {
+            model: record.model.as_deref(),
+            labels: &record.labels,
+        };
+        let was_served = record.outcome == Outcome::Completed || record.chunks > Some(0);
+        let set = early
+            .set
+            .unwrap_or_else(|| store.set_of(class, names, was_served));
+        #[cfg(feature = "log")]
+        if let Some(log) = &self.shared.listeners.log {
+            contained(|| log.send(set.id, settled));
+        }
+        let entries = entries.get(..tiers).unwrap_or_default();
+        store.push(store.count_end(class, set, self.shared.age(at), entries, settled, gaps));
+    }
+
+    /// Gives `None`, for the caller that found nothing.
+    #[cold]
+    fn warn<T>(&self, warning: Warning, name: &str) -> Option<T> {
+        if self.shared.warned[warning as usize].swap(true, Ordering::Relaxed) {
+            return None;
+        }
+        let name = text::bounded(name);
+        contained(|| match warning {
+            Warning::UnknownClass => tracing::warn!(
+                target: "goodput",
+                class = name,
+                default_class = self.config.default_class(),
+                "unknown class; this and any other unknown class is judged as the default one",
+            ),
+            Warning::UnknownLabel => tracing::warn!(
+                target: "goodput",
+                label = name,
+                "unknown label; this and any other that the config does not declare is ignored",
+            ),
+            Warning::NoCount => tracing::warn!(
+                target: "goodput",
+                class = name,
+                "a limit grows with a token count that a request did not have, so it was held to \
+                 the limit's base; report the count with `set_usage`, or ask the server for usage",
+            ),
+        });
+        None
+    }
+}

@@ -1,0 +1,109 @@
+//! Looking at the open requests, and counting each miss as soon as it is certain.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::OpenRequests;
+use super::details::Details;
+use super::handoff::{Observation, Open};
+use super::state::Request;
+use crate::model::snapshot::OpenRequest;
+use crate::series::{Count, Entry, Load, grown};
+use crate::support::clock::Tick;
+use crate::{Clock, Grade};
+
+impl OpenRequests {
+    /// Counts the misses that have become certain, and gives the load of each class by its key.
+    pub(in crate::live) fn sweep(&self, clock: &Clock) -> Vec<Load> {
+        let mut loads = Vec::<Load>::new();
+        for block in self.blocks() {
+            let now = clock.now();
+            for (_, request) in &block {
+                let looked = request.handoff.with_open(|open| {
+                    let observed = request.observe(open, now);
+                    let load = grown(&mut loads, request.class().key);
+                    load.in_flight += 1;
+                    load.longest_silence = load.longest_silence.max(observed.silence);
+                    request.make_series(&mut open.details, &observed);
+                    request.count_misses(open, &observed, now)
+                });
+                if let Some((count, new_miss)) = looked.flatten() {
+                    let shared = &request.plan.shared;
+                    shared.store.push(count);
+                    new_miss.inspect(|miss| shared.listeners.tell_of_miss(miss));
+                }
+            }
+        }
+        loads
+    }
+
+    /// The longest silent first.
+    pub(in crate::live) fn list(&self, clock: &Clock) -> Vec<OpenRequest> {
+        let mut listed = Vec::new();
+        for block in self.blocks() {
+            let now = clock.now();
+            for (_, request) in &block {
+                let describe = |open: &mut _| request.describe(open, &request.observe(open, now));
+                listed.extend(request.handoff.with_open(describe));
+            }
+        }
+        listed.sort_by_key(|request| Reverse((request.silence, request.age)));
+        listed
+    }
+}
+
+impl Request {
+    /// Makes its series, so that a scrape can see their first increment. One that still lacks a
+    /// label waits, or each label would bring a combination that nothing is counted in.
+    fn make_series(&self, details: &mut Details, observed: &Observation) {
+        let is_named = || details.labels.len() == self.plan.config.labels().count();
+        if details.is_newly_named && (observed.chunks > 0 || is_named()) {
+            details.is_newly_named = false;
+            self.label_set(details);
+        }
+    }
+
+    /// Counts under the request's lock, so that its end finds the miss in the store. If it has just
+    /// missed tier `main`, and anybody listens for that, it is described too.
+    fn count_misses(
+        &self,
+        open: &mut Open<Details>,
+        observed: &Observation,
+        now: Tick,
+    ) -> Option<(Count<'_>, Option<OpenRequest>)> {
+        let (class, shared) = (self.class(), &self.plan.shared);
+        let (before, after) = open.claim(&class.class, &open.details.judged(&observed.seen))?;
+        let tiers = before.into_iter().zip(after).enumerate();
+        let entries: Vec<_> = tiers
+            .filter(|(_, (before, after))| before != after)
+            .map(|(tier, (before, after))| Entry::new(tier, Grade::Miss, after, before))
+            .collect();
+        let set = self.label_set(&open.details);
+        open.details.counted_in = Some(Arc::clone(&set));
+        let count = shared
+            .store
+            .count_misses(class, set, shared.age(now), &entries);
+        let is_new_miss = before[0].is_empty() && !after[0].is_empty();
+        let is_wanted = is_new_miss && !shared.listeners.on_miss.is_empty();
+        Some((count, is_wanted.then(|| self.describe(open, observed))))
+    }
+
+    fn describe(&self, open: &Open<Details>, observed: &Observation) -> OpenRequest {
+        let (class, details) = (self.class(), &open.details);
+        let seen = details.judged(&open.claimed().1.max(&observed.seen));
+        let labels = details.labels.iter();
+        OpenRequest {
+            id: details.id.as_deref().map(str::to_owned),
+            class: class.name.to_string(),
+            model: details.model.as_deref().map(str::to_owned),
+            age: Duration::from_micros(observed.seen.e2e),
+            silence: Duration::from_micros(observed.silence),
+            chunks: observed.chunks,
+            failed: class.class.slo().broken_by(&seen).iter().collect(),
+            labels: labels
+                .map(|(name, value)| (name.to_string(), value.to_string()))
+                .collect(),
+        }
+    }
+}

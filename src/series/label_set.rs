@@ -1,0 +1,49 @@
+//! The series that share a class, a model and the values of the service's own labels.
+
+use std::sync::{Arc, Mutex};
+
+use super::pushing::Handles;
+use crate::collect::borrowed;
+use crate::support::lock::lock;
+
+pub(crate) struct LabelSet {
+    /// Its place in the catalog.
+    pub(crate) id: usize,
+    /// The key of its class.
+    pub(super) class: usize,
+    pub(super) pairs: Vec<(String, String)>,
+    /// The set that has its histograms, if some of its labels are not on those.
+    pub(super) fewer: Option<Arc<LabelSet>>,
+    /// False for a set that is only another's `fewer`.
+    pub(super) has_counters: bool,
+    pub(super) cells: Mutex<Cells>,
+    /// Those that no thread is using.
+    pub(super) handles: Mutex<Vec<Handles>>,
+}
+
+/// What has been counted, each series at its place.
+#[derive(Clone, Default)]
+pub(super) struct Cells {
+    pub(super) counters: Vec<u64>,
+    /// Each histogram's buckets and then its sum; empty until it has a sample.
+    pub(super) histograms: Vec<Vec<u64>>,
+}
+
+impl LabelSet {
+    pub(super) fn value(&self, label: &str) -> Option<&str> {
+        let mut pairs = self.pairs.iter();
+        pairs.find_map(|(name, value)| (name == label).then_some(&**value))
+    }
+
+    pub(super) fn labels(&self) -> Vec<(&str, &str)> {
+        borrowed(&self.pairs)
+    }
+
+    pub(super) fn of_histograms(&self) -> &Self {
+        self.fewer.as_deref().unwrap_or(self)
+    }
+
+    pub(super) fn cells(&self) -> Cells {
+        lock(&self.cells).clone()
+    }
+}

@@ -1,0 +1,193 @@
+//! Giving the sinks each count, and from time to time the gauges and the counters that stand still.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::histograms::GAPS;
+use super::{ClassStore, Count, LabelSet, Store, grown};
+use crate::collect::{Combine, Family, borrowed};
+use crate::push::{CounterHandle, HistogramHandle, Sink};
+use crate::support::lock::lock;
+use crate::support::users_code::contained;
+
+/// An exporter with an idle timeout forgets a series that does not change, and its handle is then
+/// dead for good. So a handle that has been idle for this long is asked for again.
+const IDLE_HANDLE: Duration = Duration::from_secs(1);
+/// In how many renewals every label set has its turn, and the most sets that one renewal takes.
+const TURNS: usize = 10;
+const MAX_RENEWED_SETS: usize = 128;
+
+type Gauges = BTreeMap<String, Family<Option<f64>>>;
+
+/// One recorder's handles for one label set, each at its place and with its last use. A thread
+/// takes them out of the set while it uses them, so that the recorder runs under no lock.
+pub(super) struct Handles {
+    sink: usize,
+    recorder: usize,
+    counters: Vec<Option<(Instant, CounterHandle)>>,
+    histograms: Vec<Option<(Instant, HistogramHandle)>>,
+}
+
+/// What the sinks have been given.
+#[derive(Default)]
+pub(super) struct Pushed {
+    recorders: Vec<Option<usize>>,
+    gauges: Arc<Gauges>,
+    /// How many label sets have had their counters shown, and whose turn is next.
+    shown_sets: usize,
+    next_set: usize,
+}
+
+impl Store {
+    pub(crate) fn push(&self, count: Count<'_>) {
+        for (index, sink) in self.sinks.iter().enumerate() {
+            contained(|| {
+                let Some(recorder) = sink.recorder() else {
+                    return;
+                };
+                let idle = {
+                    let mut idle = lock(&count.set.handles);
+                    let place = idle.iter().position(|handles| handles.sink == index);
+                    place.map(|place| idle.swap_remove(place))
+                };
+                let usable = idle.filter(|handles| handles.recorder == recorder);
+                let mut handles = usable.unwrap_or_else(|| {
+                    // So that the other counters are at zero beside the first that is not.
+                    show_counters(&**sink, count.class, &count.set);
+                    Handles {
+                        sink: index,
+                        recorder,
+                        counters: Vec::new(),
+                        histograms: Vec::new(),
+                    }
+                });
+                self.push_with(&mut handles, &**sink, &count);
+                lock(&count.set.handles).push(handles);
+            });
+        }
+    }
+
+    fn push_with(&self, handles: &mut Handles, sink: &dyn Sink, count: &Count<'_>) {
+        let now = Instant::now();
+        for &(place, amount) in &count.amounts {
+            if let Some(name) = count.class.counters.names.get(place) {
+                let register = || sink.counter(name.title(), &name.labels(&count.set.labels()));
+                alive(grown(&mut handles.counters, place), now, register)(amount);
+            }
+        }
+        let mut record = |place, values: &mut dyn Iterator<Item = u64>| {
+            let Some(of) = self.histograms.family(place) else {
+                return;
+            };
+            let register = || {
+                let stages = lock(&self.catalog).stage_labels.clone();
+                let labels = count.set.of_histograms().labels();
+                let labels = self.histograms.labels(place, &labels, &stages);
+                sink.histogram(of.title(), &labels, of.ladder.bounds())
+            };
+            let handle = alive(grown(&mut handles.histograms, place), now, register);
+            values.for_each(|value| handle(of.ladder.exported(value)));
+        };
+        for (place, value) in count.exported_samples() {
+            record(place, &mut [value].into_iter());
+        }
+        if let Some(gaps) = count.exported_gaps() {
+            record(GAPS, &mut gaps.iter().map(|&gap| gap.into()));
+        }
+    }
+
+    /// Gives the sinks what no request has. If it `renews`, that includes what has not changed,
+    /// which an exporter with an idle timeout would forget.
+    pub(crate) fn push_the_rest(&self, gauges: impl FnOnce() -> Gauges, mut renews: bool) {
+        let recorders: Vec<_> = self.sinks.iter().map(|sink| sink.recorder()).collect();
+        let listening = self.sinks.iter().zip(&recorders);
+        let sinks: Vec<_> = listening
+            .filter_map(|(sink, is)| is.and(Some(&**sink)))
+            .collect();
+        if sinks.is_empty() {
+            return;
+        }
+        let gauges = Arc::new(gauges());
+        let mut pushed = lock(&self.pushed);
+        if pushed.recorders != recorders {
+            (pushed.recorders, pushed.shown_sets, renews) = (recorders, 0, true);
+        }
+        let earlier = std::mem::replace(&mut pushed.gauges, Arc::clone(&gauges));
+        let sets = self.sets_to_show(&mut pushed, renews);
+        drop(pushed);
+
+        let extras = self.take_extra_counts();
+        for sink in sinks {
+            contained(|| {
+                for (class, set) in &sets {
+                    show_counters(sink, class, set);
+                }
+                push_gauges(sink, &gauges, &earlier, renews);
+                for (extra, more) in extras.iter().filter(|(_, more)| renews || *more > 0) {
+                    sink.counter(extra.title(), &extra.labels())(*more);
+                }
+            });
+        }
+    }
+
+    /// Each new label set, and the older ones whose turn it is.
+    fn sets_to_show(
+        &self,
+        pushed: &mut Pushed,
+        renews: bool,
+    ) -> Vec<(Arc<ClassStore>, Arc<LabelSet>)> {
+        let catalog = lock(&self.catalog);
+        let old = std::mem::replace(&mut pushed.shown_sets, catalog.sets.len());
+        let turns = usize::from(renews) * old.div_ceil(TURNS).min(MAX_RENEWED_SETS);
+        let again = (0..old).cycle().skip(pushed.next_set).take(turns);
+        pushed.next_set = (pushed.next_set + turns) % old.max(1);
+        let due = again.chain(old..catalog.sets.len()).filter_map(|index| {
+            let set = catalog.sets.get(index)?;
+            Some((Arc::clone(catalog.classes.get(set.class)?), Arc::clone(set)))
+        });
+        due.collect()
+    }
+}
+
+fn alive<H>(held: &mut Option<(Instant, H)>, now: Instant, register: impl FnOnce() -> H) -> &H {
+    let recent = held.take().filter(|(used, _)| now < *used + IDLE_HANDLE);
+    let handle = recent.map_or_else(register, |(_, handle)| handle);
+    &held.insert((now, handle)).1
+}
+
+/// Puts on the page each counter that the config can add to, or keeps it there.
+fn show_counters(sink: &dyn Sink, class: &ClassStore, set: &LabelSet) {
+    let (names, labels) = (class.counters.names.iter(), set.labels());
+    for name in names.filter(|name| name.is_shown_at_zero && set.has_counters) {
+        sink.counter(name.title(), &name.labels(&labels))(0);
+    }
+}
+
+/// Each family's series are in the order of their labels.
+fn push_gauges(sink: &dyn Sink, gauges: &Gauges, earlier: &Gauges, renews: bool) {
+    let level_in = |all: &Gauges, name: &str, labels: &Vec<(String, String)>| {
+        let series = &all.get(name)?.series;
+        let place = series.binary_search_by_key(&labels, |it| &it.labels).ok()?;
+        series.get(place).map(|series| series.value)
+    };
+    for (name, family) in gauges {
+        for series in &family.series {
+            if renews || level_in(earlier, name, &series.labels) != Some(series.value) {
+                let level = series.value.unwrap_or(f64::NAN);
+                sink.set_gauge((name, &family.help), &borrowed(&series.labels), level);
+            }
+        }
+    }
+    // A sink cannot forget a gauge that is gone, so that is set to nothing, or to unknown.
+    for (name, family) in earlier {
+        let series = family.series.iter();
+        for gone in series.filter(|it| level_in(gauges, name, &it.labels).is_none()) {
+            let level = match Combine::of(name) {
+                Combine::Sum | Combine::Largest => 0.0,
+                _ => f64::NAN,
+            };
+            sink.set_gauge((name, &family.help), &borrowed(&gone.labels), level);
+        }
+    }
+}
