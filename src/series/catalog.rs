@@ -135,7 +135,7 @@ impl Catalog {
         let model = config.models().clone().histograms();
         let labels = [(label::MODEL, &model)].into_iter().chain(config.labels());
         for (index, (name, label)) in labels.enumerate() {
-            let dimension = super::grown(&mut self.dimensions, index);
+            let dimension = super::at_or_added(&mut self.dimensions, index);
             (dimension.name, dimension.is_on_histograms) = (name.into(), label.has_histograms());
             let listed = label.listed().iter().map(String::as_str);
             dimension.values.set_bounds(listed, label.room());

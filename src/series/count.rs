@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::histograms::GAPS;
-use super::{ClassStore, Entry, LabelSet, Store, grown};
+use super::{ClassStore, Entry, LabelSet, Store, at_or_added};
 use crate::support::lock::lock;
 use crate::support::micros;
 use crate::{Objective, Record, Settled};
@@ -16,6 +16,8 @@ const USUAL_LENGTH: usize = 10;
 pub(crate) struct Count<'a> {
     pub(super) class: &'a ClassStore,
     pub(super) set: Arc<LabelSet>,
+    /// The monitor's age when it was counted.
+    pub(super) at: u64,
     /// Each counter's place, and what is added to it.
     pub(super) amounts: Vec<(usize, u64)>,
     /// Each histogram's place, and its sample.
@@ -24,7 +26,7 @@ pub(crate) struct Count<'a> {
 }
 
 impl<'a> Count<'a> {
-    fn new(class: &'a ClassStore, set: Arc<LabelSet>, entries: &[Entry]) -> Self {
+    fn new(class: &'a ClassStore, set: Arc<LabelSet>, at: u64, entries: &[Entry]) -> Self {
         let mut amounts = Vec::with_capacity(USUAL_LENGTH);
         for entry in entries {
             class.counters.add_verdict(entry, &mut amounts);
@@ -32,6 +34,7 @@ impl<'a> Count<'a> {
         Self {
             class,
             set,
+            at,
             amounts,
             samples: Vec::new(),
             gaps: &[],
@@ -60,13 +63,15 @@ impl Store {
         settled: &Settled,
         gaps: &'a [u32],
     ) -> Count<'a> {
-        let (record, mut count) = (settled.record(), Count::new(class, set, entries));
-        (class.counters).add_record(&class.class, record, &mut count.amounts);
+        let (record, mut count) = (settled.record(), Count::new(class, set, at, entries));
+        class
+            .counters
+            .add_record(&class.class, record, &mut count.amounts);
         if !record.unclassed {
             count.samples = self.samples_of(class, record);
             count.gaps = if record.is_streamed() { gaps } else { &[] };
         }
-        lock(&class.totals).add(at, entries, &count, wait_for_output(settled));
+        lock(&class.totals).add(entries, &count, wait_for_output(settled));
         self.add(count)
     }
 
@@ -78,8 +83,8 @@ impl Store {
         at: u64,
         entries: &[Entry],
     ) -> Count<'a> {
-        let count = Count::new(class, set, entries);
-        lock(&class.totals).add(at, entries, &count, None);
+        let count = Count::new(class, set, at, entries);
+        lock(&class.totals).add(entries, &count, None);
         self.add(count)
     }
 
@@ -88,17 +93,18 @@ impl Store {
         &self,
         class: &'a ClassStore,
         set: Arc<LabelSet>,
+        at: u64,
         gaps: &'a [u32],
     ) -> Count<'a> {
         self.add(Count {
             gaps,
-            ..Count::new(class, set, &[])
+            ..Count::new(class, set, at, &[])
         })
     }
 
     /// Counts records that the log could not write, by their set's id, and tells the sinks.
     #[cfg(feature = "log")]
-    pub(crate) fn count_dropped_records(&self, set: usize, records: u64) {
+    pub(crate) fn count_dropped_records(&self, set: usize, records: u64, at: u64) {
         let catalog = lock(&self.catalog);
         let set = catalog.sets.get(set).cloned();
         let class = set
@@ -106,7 +112,7 @@ impl Store {
             .and_then(|set| catalog.classes.get(set.class).cloned());
         drop(catalog);
         if let Some((class, set)) = class.as_ref().zip(set) {
-            let mut count = Count::new(class, set, &[]);
+            let mut count = Count::new(class, set, at, &[]);
             count.amounts.push((super::counters::LOG_DROPPED, records));
             self.push(self.add(count));
         }
@@ -114,7 +120,8 @@ impl Store {
 
     fn samples_of(&self, class: &ClassStore, record: &Record) -> Vec<(usize, u64)> {
         let mut samples = Vec::with_capacity(USUAL_LENGTH);
-        (self.histograms).add_samples(class.sampled_times, record, &mut samples);
+        self.histograms
+            .add_samples(class.sampled_times, record, &mut samples);
         for (stage, took) in &record.stages {
             samples.push((lock(&self.catalog).stage(stage), micros::round(*took)));
         }
@@ -124,7 +131,7 @@ impl Store {
     fn add<'a>(&self, count: Count<'a>) -> Count<'a> {
         let mut cells = lock(&count.set.cells);
         for &(place, amount) in &count.amounts {
-            let counter = grown(&mut cells.counters, place);
+            let counter = at_or_added(&mut cells.counters, place);
             *counter = counter.saturating_add(amount);
         }
         if let Some(fewer) = &count.set.fewer {
@@ -134,12 +141,13 @@ impl Store {
         for (place, value) in count.exported_samples() {
             if let Some(of) = self.histograms.family(place) {
                 of.ladder
-                    .count(grown(&mut cells.histograms, place), [value]);
+                    .count(at_or_added(&mut cells.histograms, place), [value]);
             }
         }
         if let Some((of, gaps)) = self.histograms.family(GAPS).zip(count.exported_gaps()) {
             let gaps = gaps.iter().map(|&gap| gap.into());
-            of.ladder.count(grown(&mut cells.histograms, GAPS), gaps);
+            of.ladder
+                .count(at_or_added(&mut cells.histograms, GAPS), gaps);
         }
         drop(cells);
         count

@@ -96,7 +96,7 @@ impl Store {
         }
     }
 
-    /// Each counter, and how much it has grown since the sinks were last told.
+    /// Each counter, and how much it has at_or_added since the sinks were last told.
     pub(super) fn take_extra_counts(&self) -> Vec<(Arc<Extra>, u64)> {
         let unpushed = |extra: &Arc<Extra>| {
             let count = extra.value.load(Relaxed);

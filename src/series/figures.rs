@@ -50,9 +50,9 @@ impl Store {
         let sets = lock(&self.catalog).sets.clone();
         let mut by_class = Vec::<Vec<u64>>::new();
         for set in sets {
-            let sums = super::grown(&mut by_class, set.class);
+            let sums = super::at_or_added(&mut by_class, set.class);
             for (place, count) in lock(&set.cells).counters.iter().enumerate() {
-                let sum = super::grown(sums, place);
+                let sum = super::at_or_added(sums, place);
                 *sum = sum.saturating_add(*count);
             }
         }

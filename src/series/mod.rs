@@ -107,7 +107,8 @@ impl Store {
                     .counters
                     .collect(&labels, &cells.counters, &mut metrics);
             }
-            (self.histograms).collect(&labels, &stages, &cells.histograms, &mut metrics);
+            self.histograms
+                .collect(&labels, &stages, &cells.histograms, &mut metrics);
         }
         self.collect_extra_counters(&mut metrics);
         // OpenTelemetry's histograms have no `class`, so several sets add to one series.
@@ -118,7 +119,7 @@ impl Store {
 
 /// The element at `index`, with defaults added to reach it.
 #[inline]
-pub(crate) fn grown<T: Default>(vec: &mut Vec<T>, index: usize) -> &mut T {
+pub(crate) fn at_or_added<T: Default>(vec: &mut Vec<T>, index: usize) -> &mut T {
     if vec.len() <= index {
         vec.resize_with(index + 1, T::default);
     }

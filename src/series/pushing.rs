@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use super::histograms::GAPS;
-use super::{ClassStore, Count, LabelSet, Store, grown};
+use super::{ClassStore, Count, LabelSet, Store, at_or_added};
 use crate::collect::{Combine, Family, borrowed};
 use crate::push::{CounterHandle, HistogramHandle, Sink};
 use crate::support::lock::lock;
+use crate::support::micros;
 use crate::support::users_code::contained;
 
 /// An exporter with an idle timeout forgets a series that does not change, and its handle is then
 /// dead for good. So a handle that has been idle for this long is asked for again.
-const IDLE_HANDLE: Duration = Duration::from_secs(1);
+const IDLE_HANDLE: u64 = micros::SECOND;
 /// In how many renewals every label set has its turn, and the most sets that one renewal takes.
 const TURNS: usize = 10;
 const MAX_RENEWED_SETS: usize = 128;
@@ -25,8 +25,8 @@ type Gauges = BTreeMap<String, Family<Option<f64>>>;
 pub(super) struct Handles {
     sink: usize,
     recorder: usize,
-    counters: Vec<Option<(Instant, CounterHandle)>>,
-    histograms: Vec<Option<(Instant, HistogramHandle)>>,
+    counters: Vec<Option<(u64, CounterHandle)>>,
+    histograms: Vec<Option<(u64, HistogramHandle)>>,
 }
 
 /// What the sinks have been given.
@@ -69,11 +69,11 @@ impl Store {
     }
 
     fn push_with(&self, handles: &mut Handles, sink: &dyn Sink, count: &Count<'_>) {
-        let now = Instant::now();
+        let now = count.at;
         for &(place, amount) in &count.amounts {
             if let Some(name) = count.class.counters.names.get(place) {
                 let register = || sink.counter(name.title(), &name.labels(&count.set.labels()));
-                alive(grown(&mut handles.counters, place), now, register)(amount);
+                alive(at_or_added(&mut handles.counters, place), now, register)(amount);
             }
         }
         let mut record = |place, values: &mut dyn Iterator<Item = u64>| {
@@ -86,7 +86,7 @@ impl Store {
                 let labels = self.histograms.labels(place, &labels, &stages);
                 sink.histogram(of.title(), &labels, of.ladder.bounds())
             };
-            let handle = alive(grown(&mut handles.histograms, place), now, register);
+            let handle = alive(at_or_added(&mut handles.histograms, place), now, register);
             values.for_each(|value| handle(of.ladder.exported(value)));
         };
         for (place, value) in count.exported_samples() {
@@ -150,7 +150,7 @@ impl Store {
     }
 }
 
-fn alive<H>(held: &mut Option<(Instant, H)>, now: Instant, register: impl FnOnce() -> H) -> &H {
+fn alive<H>(held: &mut Option<(u64, H)>, now: u64, register: impl FnOnce() -> H) -> &H {
     let recent = held.take().filter(|(used, _)| now < *used + IDLE_HANDLE);
     let handle = recent.map_or_else(register, |(_, handle)| handle);
     &held.insert((now, handle)).1

@@ -49,8 +49,8 @@ impl Totals {
     }
 
     /// `wait` is how long a request that has ended waited for its first output.
-    pub(super) fn add(&mut self, at: u64, entries: &[Entry], count: &Count<'_>, wait: Option<u64>) {
-        let mut main = Sums::default();
+    pub(super) fn add(&mut self, entries: &[Entry], count: &Count<'_>, wait: Option<u64>) {
+        let (at, mut main) = (count.at, Sums::default());
         for entry in entries {
             let place = count.class.counters.tiers.get(entry.tier);
             let sums = Sums::of(entry);

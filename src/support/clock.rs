@@ -227,7 +227,9 @@ impl ManualClock {
     pub fn advance(&self, by: Duration) {
         let add = |elapsed: u64| Some(elapsed.saturating_add(nanos(by)));
         // `add` never declines, so the update cannot fail.
-        let _ = (self.elapsed_nanos).fetch_update(Ordering::AcqRel, Ordering::Acquire, add);
+        let _ = self
+            .elapsed_nanos
+            .fetch_update(Ordering::AcqRel, Ordering::Acquire, add);
     }
 
     /// The clock's time, which [`Monitor::start_at`](crate::Monitor::start_at) accepts later.

@@ -78,9 +78,9 @@ impl Gaps {
 
     /// Into a new buffer, because `realloc` passes over glibc's per-thread cache and takes a lock.
     fn grow(&mut self, capacity: usize) {
-        let mut grown = Vec::with_capacity(capacity);
-        grown.extend_from_slice(&self.earlier);
-        self.earlier = grown;
+        let mut larger = Vec::with_capacity(capacity);
+        larger.extend_from_slice(&self.earlier);
+        self.earlier = larger;
     }
 
     /// The 99th percentile by nearest rank, given the `longest` gap at its full width.

@@ -22,7 +22,6 @@ impl Marks {
     pub(crate) fn write_to(&self, record: &mut Record, seen: &Seen) {
         let time = Duration::from_micros;
         let has_gaps = record.is_streamed() || seen.max_gap > 0;
-        record.finish = self.finish;
         record.answer_chunks = record
             .chunks
             .map(|all| all.saturating_sub(self.reasoning_chunks));
@@ -52,7 +51,6 @@ impl Timeline {
             scale,
         } = span;
         let output = reports.count(self.chunks, self.tokens(), record);
-        record.finish = self.finish;
         record.answer_chunks = Some(self.chunks - self.reasoning_chunks());
 
         let since_arrival =

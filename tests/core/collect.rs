@@ -86,7 +86,7 @@ fn an_unknown_histogram_is_refused() {
 }
 
 #[test]
-fn opentelemetrys_names_are_on_the_page_with_their_unit_too_and_add_up_over_classes() {
+fn opentelemetrys_names_are_on_the_page_with_their_unit_and_add_up_over_classes() {
     let config = Config::builder()
         .class("a", chat())
         .class("b", chat())
@@ -98,11 +98,11 @@ fn opentelemetrys_names_are_on_the_page_with_their_unit_too_and_add_up_over_clas
         tracker.tokens(1);
         tracker.finish(Outcome::Completed);
     }
-    for name in [
-        "time_to_first_token",
-        "time_to_first_token_seconds",
-        "request_duration_seconds",
-    ] {
+    assert_eq!(
+        rig.page().get("gen_ai_server_time_to_first_token_count"),
+        None
+    );
+    for name in ["time_to_first_token_seconds", "request_duration_seconds"] {
         assert_eq!(
             rig.page().get(&format!("gen_ai_server_{name}_count")),
             Some(2.0)

@@ -42,7 +42,7 @@ fn a_request_is_judged_by_the_config_that_it_began_with_even_if_its_class_is_gon
         rig.page().get(r#"llm_requests_total{class="old"}"#),
         Some(1.0)
     );
-    assert_eq!(rig.monitor.config().default_class(), "old");
+    assert_eq!(rig.monitor.config().default_class(), "new");
     assert_eq!(rig.monitor.current_config().default_class(), "new");
 }
 

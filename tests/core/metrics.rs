@@ -273,12 +273,13 @@ fn series_come_back_after_an_exporters_idle_timeout() {
             with_model(&rig, "m");
             assert_eq!(counts(), [Some(1.0), Some(1.0), Some(0.0)]);
             assert_eq!(counts(), [None; 3]);
+            rig.wait(1000);
         }
     });
 }
 
 #[test]
-fn no_count_is_lost_to_an_idle_timeout_since_the_last_upkeep() {
+fn no_count_is_lost_to_an_idle_timeout_of_over_a_second() {
     let rig = Rig::new(chat());
     let builder =
         exporter(&rig.monitor).idle_timeout(MetricKindMask::ALL, Some(Duration::from_nanos(1)));
@@ -294,6 +295,7 @@ fn no_count_is_lost_to_an_idle_timeout_since_the_last_upkeep() {
             rig.monitor.upkeep();
             counts();
             assert_eq!(counts(), [None; 2]);
+            rig.wait(1000);
         }
     });
 }
@@ -438,6 +440,7 @@ fn a_recorder_that_panics_loses_only_its_own_counts_and_only_meanwhile() {
     metrics_0_25::with_local_recorder(&breakable, || {
         for is_broken in [true, false, true, false] {
             breakable.is_broken.set(is_broken);
+            rig.wait(1000);
             rig.monitor.upkeep();
             rig.monitor.reload(chat()).unwrap();
             assert!(rig.complete(&[(1, 10), (1, 20)]).verdict().is_good());
@@ -480,4 +483,74 @@ fn a_recorder_agrees_with_the_monitor_through_reloads_early_misses_and_a_shutdow
         let agrees = (found - value).abs() < 1e-6 || (found.is_nan() && value.is_nan());
         assert!(agrees, "{series:?}: {found} is not {value}");
     }
+}
+
+#[test]
+fn junk_model_names_that_were_never_served_leave_a_real_one_its_label() {
+    for outcome in [
+        Outcome::Rejected,
+        Outcome::Failed,
+        Outcome::Cancelled,
+        Outcome::Unreadable,
+    ] {
+        let rig = Rig::new(chat());
+        for junk in 0..40 {
+            let tracker = rig.monitor.start();
+            tracker.handle().set_model(&format!("junk-{junk}"));
+            tracker.finish(outcome);
+        }
+        with_model(&rig, "real");
+        let served = rig
+            .page()
+            .get(r#"llm_requests_total{model="real",outcome="completed"}"#);
+        assert_eq!(served, Some(1.0), "{outcome}");
+    }
+}
+
+/// Were any lock of ours held around the recorder, one of these calls would wait for ever.
+#[test]
+fn a_recorder_may_call_the_monitor() {
+    use metrics_0_25::{Counter, Gauge, Histogram, Key, KeyName, Metadata, SharedString, Unit};
+
+    struct Curious(Monitor, Cell<u32>);
+
+    impl Curious {
+        fn look<T>(&self, handle: T) -> T {
+            self.0.collect();
+            self.0.open_requests();
+            self.0.recent("default");
+            self.1.set(self.1.get() + 1);
+            handle
+        }
+    }
+
+    impl metrics_0_25::Recorder for Curious {
+        fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+        fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+        fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+
+        fn register_counter(&self, _: &Key, _: &Metadata<'_>) -> Counter {
+            self.look(Counter::noop())
+        }
+
+        fn register_gauge(&self, _: &Key, _: &Metadata<'_>) -> Gauge {
+            self.look(Gauge::noop())
+        }
+
+        fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
+            self.look(Histogram::noop())
+        }
+    }
+
+    let rig = Rig::new(chat());
+    let curious = Curious(rig.monitor.clone(), Cell::new(0));
+    metrics_0_25::with_local_recorder(&curious, || {
+        let hung = rig.monitor.start();
+        rig.wait(2000);
+        rig.monitor.upkeep();
+        rig.complete(&[(1, 10), (1, 20)]);
+        drop(hung);
+    });
+    assert!(curious.1.get() > 0);
+    assert_eq!((rig.figures().main.good, rig.figures().main.miss), (1, 1));
 }

@@ -138,14 +138,14 @@ fn a_token_counter_never_falls() {
 }
 
 #[test]
-fn only_the_first_request_after_an_upkeep_asks_the_recorder_for_handles() {
+fn only_the_first_request_after_an_idle_second_asks_the_recorder_for_handles() {
     let rig = Rig::new(chat());
     let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
     metrics_0_25::with_local_recorder(&recorder, || {
         rig.instant(200, 0);
         let request = || allocation_counter::measure(|| drop(rig.complete(&[(1, 0)]))).count_total;
         let before = request();
-        rig.monitor.upkeep();
+        rig.wait(1000);
         // The exporter copies a key whenever it is asked for a handle.
         let (first, second) = (request(), request());
         assert!(

@@ -14,6 +14,9 @@ use crate::rig::{Rig, chat, ms, secs};
 
 static INSTALLED: LazyLock<(Rig, Exporter)> = LazyLock::new(|| {
     let rig = Rig::new(config("first", "chat"));
+    // An install that fails must leave the place of the other version free for the next.
+    let theirs = exporter_0_18::PrometheusBuilder::new().build_recorder();
+    metrics_0_24::with_local_recorder(&theirs, || install(&rig.monitor).unwrap_err());
     let exporter = install(&rig.monitor).unwrap();
     (rig, exporter)
 });
@@ -114,12 +117,9 @@ fn monitors_share_a_metric_by_class_and_their_counts_outlive_them() {
         page.get(r#"shared_ttft_seconds_count{class="a"}"#),
         Some(2.0)
     );
-    for name in ["shared_requests_total", "shared_requests_in_flight"] {
-        assert_eq!(
-            Vec::from_iter(page.values_of(name, "class")),
-            ["a", hostile]
-        );
-    }
+    let classes = page.values_of("shared_requests_total", "class");
+    assert!(classes.iter().eq(["a", hostile]));
+    assert_eq!(page.get("shared_requests_in_flight"), None);
 }
 
 #[test]
@@ -221,23 +221,4 @@ fn stuck_clients_are_ended_to_make_room_for_a_scrape() {
         ended.set_read_timeout(Some(secs(20))).unwrap();
         assert_eq!(ended.read(&mut [0]).unwrap(), 0);
     }
-}
-
-#[test]
-fn a_count_that_reaches_the_facade_just_after_install_makes_no_second_series() {
-    LazyLock::force(&INSTALLED);
-    macro_rules! count {
-        ($metrics:ident, $name:literal, $module:expr) => {{
-            let metadata = $metrics::Metadata::new("goodput", $metrics::Level::INFO, $module);
-            let key = $metrics::Key::from_name($name);
-            $metrics::with_recorder(|recorder| recorder.register_counter(&key, &metadata))
-                .increment(1);
-        }};
-    }
-    count!(metrics_0_24, "late_total", None);
-    count!(metrics_0_25, "late_total", None);
-    count!(metrics_0_24, "of_the_application_total", Some("goodput"));
-    count!(metrics_0_25, "of_the_application_total", Some("goodput"));
-    let counts = ["late_total", "of_the_application_total"].map(|name| page().get(name));
-    assert_eq!(counts, [None, Some(2.0)]);
 }

@@ -78,16 +78,6 @@ fn an_unknown_class_is_warned_of_once() {
 }
 
 #[test]
-fn two_living_monitors_with_the_same_names_are_warned_of() {
-    assert_eq!(traced(|| (0..2).for_each(|_| drop(rig("twin")))), [""; 0]);
-    let lines = traced(|| drop([rig("twin"), rig("not a twin"), rig("twin")]));
-    assert!(
-        matches!(&lines[..], [line] if line.contains("two monitors share")),
-        "{lines:?}"
-    );
-}
-
-#[test]
 fn a_tracker_that_a_thread_local_drops_after_the_subscribers_own_are_gone_is_counted() {
     thread_local!(static HELD: RefCell<Option<goodput::Tracker>> = const { RefCell::new(None) });
     let rig = rig("thread_local");

@@ -72,14 +72,10 @@ impl Core {
     fn sweep(&self) -> Vec<Load> {
         let Shared { store, clock, .. } = &*self.shared;
         #[cfg(feature = "log")]
-        for (set, records) in self
-            .shared
-            .listeners
-            .log
-            .iter()
-            .flat_map(|it| it.take_dropped())
-        {
-            store.count_dropped_records(set, records);
+        if let Some(log) = &self.shared.listeners.log {
+            for (set, records) in log.take_dropped() {
+                store.count_dropped_records(set, records, self.shared.age_now());
+            }
         }
         let loads = self.open.sweep(clock);
         store.refresh_recents(self.shared.age_now());

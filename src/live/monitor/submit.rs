@@ -9,7 +9,7 @@ use crate::model::class::MAX_STAGES;
 use crate::support::error::{Error, Kind};
 use crate::support::micros;
 use crate::support::text::{MAX_BYTES, bounded};
-use crate::{Ending, Objective, Outcome, Record, Settled};
+use crate::{Objective, Outcome, Record, Settled};
 
 impl Plan {
     pub(super) fn submit(&self, mut record: Record) -> Result<Settled, Error> {
@@ -18,7 +18,7 @@ impl Plan {
         record.class = Some(name.into());
         record.unclassed |= named.is_none() && !record.does_generate();
         keep_within_limits(&mut record, self);
-        decide_outcome(&mut record, self);
+        self.config.vocabulary().decide(&mut record);
 
         // The verdict of a request that broke off needs no times, and refusing it would hide a miss.
         let mut unjudged = class
@@ -48,31 +48,6 @@ impl Plan {
     }
 }
 
-/// `Completed` is a record's default, so a status or a finish word that says otherwise wins.
-fn decide_outcome(record: &mut Record, plan: &Plan) {
-    if record.outcome != Outcome::Completed && !record.outcome_assumed {
-        return;
-    }
-    let vocabulary = plan.config.vocabulary();
-    let by_word = match record
-        .finish_word
-        .as_deref()
-        .map(|word| vocabulary.ending_of(word))
-    {
-        Some(Ending::Broken(outcome)) => Some(outcome),
-        Some(Ending::Finished(finish)) => {
-            record.finish.get_or_insert(finish);
-            None
-        }
-        None => None,
-    };
-    let by_status = record.status.and_then(|status| {
-        let has_no_answer = !(200..300).contains(&status);
-        (vocabulary.outcome_of(status)).or(has_no_answer.then_some(Outcome::Failed))
-    });
-    record.outcome = by_status.or(by_word).unwrap_or(record.outcome);
-}
-
 /// Holds a record to what a live one keeps to.
 fn keep_within_limits(record: &mut Record, plan: &Plan) {
     record
@@ -95,7 +70,9 @@ fn keep_within_limits(record: &mut Record, plan: &Plan) {
         &mut record.finish_word,
     ];
     let pairs = record.labels.iter_mut().chain(&mut record.attributes);
-    let texts = (single.into_iter().flatten())
+    let texts = single
+        .into_iter()
+        .flatten()
         .chain(pairs.flat_map(|(name, value)| [name, value]))
         .chain(record.stages.iter_mut().map(|(name, _)| name))
         .chain(&mut record.pauses);

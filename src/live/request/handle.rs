@@ -105,13 +105,14 @@ impl RequestHandle {
         self.update(|details| details.route = Some(bounded(route).into()))
     }
 
-    /// Gives the record the response's HTTP status. It does not decide the outcome.
+    /// Gives the record the response's HTTP status. A request with an error status has not
+    /// completed, however its tracker ends.
     pub fn set_status(&self, status: u16) -> &Self {
         self.update(|details| details.status = Some(status))
     }
 
-    /// Gives the record the server's own word for why it stopped. This sets neither the outcome nor
-    /// the finish reason.
+    /// Gives the record the server's own word for why it stopped. At the end, the word
+    /// [decides](crate::Vocabulary::decide) the finish reason, or the outcome if it is one such as `abort`.
     pub fn set_finish_word(&self, word: &str) -> &Self {
         self.update(|details| details.finish_word = Some(bounded(word).into()))
     }

@@ -28,7 +28,7 @@ impl OpenRequests {
     pub(super) fn insert(&self, request: Arc<Request>) -> Slot {
         let slab = &mut *lock(&self.0);
         let index = slab.free.pop().unwrap_or(slab.places.len() as u32);
-        *crate::series::grown(&mut slab.places, index as usize) = Some(request);
+        *crate::series::at_or_added(&mut slab.places, index as usize) = Some(request);
         Slot(index)
     }
 

@@ -51,7 +51,8 @@ impl Request {
         })?;
         let class = self.class();
         let settled = Settled::new(record, &class.class);
-        (self.plan).count(class, &settled, end, early, timeline.gaps());
+        self.plan
+            .count(class, &settled, end, early, timeline.gaps());
         Some(settled)
     }
 
@@ -68,7 +69,9 @@ impl Request {
             };
             let mut record = Record::default();
             let early = self.fill(&mut record, open, outcome, end);
-            (open.details.reports).count(observed.chunks, observed.tokens, &mut record);
+            open.details
+                .reports
+                .count(observed.chunks, observed.tokens, &mut record);
             marks.write_to(&mut record, &observed.seen.max(&open.claimed().1));
             // Under the lock, so that a tracker that finds the request closed finds its result.
             let judged = || Box::new(Settled::new(record, &self.class().class));
@@ -89,7 +92,9 @@ impl Request {
     ) -> EarlyMisses {
         record.class = Some(Arc::clone(&self.class().name));
         record.outcome = outcome;
+        record.finish = open.marks.finish;
         open.details.move_to(record, end, self.plan.clock.scale());
+        self.plan.config.vocabulary().decide(record);
         EarlyMisses {
             by_tier: open.claimed().0,
             set: open.details.counted_in.take(),

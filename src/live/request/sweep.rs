@@ -9,7 +9,7 @@ use super::details::Details;
 use super::handoff::{Observation, Open};
 use super::state::Request;
 use crate::model::snapshot::OpenRequest;
-use crate::series::{Count, Entry, Load, grown};
+use crate::series::{Count, Entry, Load, at_or_added};
 use crate::support::clock::Tick;
 use crate::{Clock, Grade};
 
@@ -22,7 +22,7 @@ impl OpenRequests {
             for (_, request) in &block {
                 let looked = request.handoff.with_open(|open| {
                     let observed = request.observe(open, now);
-                    let load = grown(&mut loads, request.class().key);
+                    let load = at_or_added(&mut loads, request.class().key);
                     load.in_flight += 1;
                     load.longest_silence = load.longest_silence.max(observed.silence);
                     request.make_series(&mut open.details, &observed);

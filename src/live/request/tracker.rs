@@ -222,10 +222,10 @@ impl Tracker {
             self.timeline.read_at(class.class.slo().reading_pace());
         }
         self.timeline.make_room(|gaps| {
-            let store = &request.plan.shared.store;
-            if let Some(set) = (request.handoff).with_open(|open| request.label_set(&open.details))
-            {
-                store.push(store.count_gaps(class, set, gaps));
+            let (store, at) = (&request.plan.shared.store, request.plan.shared.age(now));
+            let set_of = |open: &mut Open<Details>| request.label_set(&open.details);
+            if let Some(set) = request.handoff.with_open(set_of) {
+                store.push(store.count_gaps(class, set, at, gaps));
             }
         });
         self.change_timeline(now, |timeline, has_ended_output| {
@@ -335,7 +335,8 @@ impl Tracker {
             if keeps_handle || Arc::strong_count(request) > 1 {
                 request.settled.get_or_init(|| Box::new(settled.clone()));
             }
-            (request.plan.shared.listeners).tell_of_record(settled, &span);
+            let listeners = &request.plan.shared.listeners;
+            listeners.tell_of_record(settled, &span);
         }
         // That may close it, and so call the subscriber.
         contained(|| drop(span));

@@ -288,7 +288,9 @@ impl ConfigBuilder {
     /// Exports only these histograms, which makes the metrics page smaller. The names are those in
     /// [`metric`](crate::metric), with or without `_seconds`.
     pub fn keep_histograms(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        (self.naming.histograms).keep_only(names.into_iter().map(Into::into));
+        self.naming
+            .histograms
+            .keep_only(names.into_iter().map(Into::into));
         self
     }
 

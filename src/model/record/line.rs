@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::Record;
 use super::timestamp::Timestamp;
 use crate::model::units::{InUnit, Millis};
-use crate::{Finish, Objective, Outcome};
+use crate::{Finish, Objective, Outcome, Vocabulary};
 
 const VERSION: u32 = 1;
 
@@ -141,8 +141,7 @@ impl Line {
             model: text(self.model),
             route: text(self.route),
             streamed: self.streamed,
-            outcome: (self.outcome.or_else(|| Outcome::from_status(self.status?)))
-                .unwrap_or_default(),
+            outcome: self.outcome.unwrap_or_default(),
             outcome_assumed: self.outcome.is_none(),
             finish: self.finish,
             status: self.status,
@@ -192,7 +191,10 @@ impl<'de> Deserialize<'de> for Record {
                 "the record is of version {version}, and this release reads up to {VERSION}"
             )));
         }
-        let record = line.into_record();
+        let mut record = line.into_record();
+        if record.outcome_assumed {
+            Vocabulary::new().decide(&mut record);
+        }
         let has_time = Objective::TIMED
             .iter()
             .any(|&time| record.time(time).is_some());

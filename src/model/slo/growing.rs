@@ -63,12 +63,12 @@ impl Growing {
 
     /// The limit that applies to a record, in whole microseconds.
     pub(super) fn micros_for(&self, record: &Record) -> u64 {
-        let grown = |rate: Duration, count: Option<u64>| {
+        let growth = |rate: Duration, count: Option<u64>| {
             rate.as_nanos().saturating_mul(count.unwrap_or(0).into())
         };
         let nanos = (self.base.as_nanos())
-            .saturating_add(grown(self.per_1k_input, record.input_tokens) / 1000)
-            .saturating_add(grown(self.per_output_token, record.output_tokens));
+            .saturating_add(growth(self.per_1k_input, record.input_tokens) / 1000)
+            .saturating_add(growth(self.per_output_token, record.output_tokens));
         u64::try_from(nanos.min(self.max.as_nanos()) / 1000).unwrap_or(u64::MAX)
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::support::error::{Error, Kind};
 use crate::support::text;
-use crate::{Finish, Outcome};
+use crate::{Finish, Outcome, Record};
 
 const MAX_WORDS: usize = 256;
 
@@ -104,6 +104,45 @@ impl Vocabulary {
     pub fn outcome_of(&self, status: u16) -> Option<Outcome> {
         let own = self.0.as_ref().and_then(|own| own.statuses.get(&status));
         own.copied().or_else(|| Outcome::from_status(status))
+    }
+
+    /// Gives a record the outcome and the finish reason that its status and its finish word stand
+    /// for. A monitor does this for every request, and the command for every saved one.
+    ///
+    /// A status outranks a finish word. Both outrank only the outcomes that a request has by
+    /// default, which are `completed` and `dropped`.
+    ///
+    /// ```
+    /// use goodput::{Outcome, Record, Vocabulary};
+    ///
+    /// let mut record = Record::default();
+    /// record.finish_word = Some("abort".into());
+    /// Vocabulary::new().decide(&mut record);
+    /// assert_eq!(record.outcome, Outcome::Failed);
+    /// ```
+    pub fn decide(&self, record: &mut Record) {
+        if record.outcome_assumed {
+            record.outcome = Outcome::Completed;
+        }
+        if !matches!(record.outcome, Outcome::Completed | Outcome::Dropped) {
+            return;
+        }
+        let by_word = match record.finish_word.as_deref().map(|it| self.ending_of(it)) {
+            Some(Ending::Broken(outcome)) => Some(outcome),
+            Some(Ending::Finished(finish)) => {
+                let stated = record.finish.filter(|&stated| stated != Finish::Other);
+                record.finish = stated.or(Some(finish));
+                None
+            }
+            None => None,
+        };
+        let by_status = record.status.and_then(|status| {
+            // A redirect is no answer. 101 opens a WebSocket.
+            let has_no_answer = !matches!(status, 101 | 200..300);
+            let usual = has_no_answer.then_some(Outcome::Failed);
+            self.outcome_of(status).or(usual)
+        });
+        record.outcome = by_status.or(by_word).unwrap_or(record.outcome);
     }
 
     /// What a finish word means.

@@ -6,15 +6,6 @@ use serde_json::Value;
 
 use crate::input::text::values;
 
-/// `None` for a status of success, where the rest of the record decides.
-pub fn outcome_of_status(status: u16, vocabulary: &Vocabulary) -> Option<Outcome> {
-    // Load tools write 0 for no response, and a redirect is no answer. 101 opens a WebSocket.
-    let is_success = matches!(status, 101 | 200..300);
-    vocabulary
-        .outcome_of(status)
-        .or((!is_success).then_some(Outcome::Failed))
-}
-
 /// The outcome of a request that failed with this message and with no status that decides.
 pub fn outcome_of_message(message: &str) -> Outcome {
     let cause = last_line(message).to_ascii_lowercase();
@@ -38,11 +29,12 @@ pub fn fail(record: &mut Record, code: Option<u16>, message: &str, vocabulary: &
     record.status = code
         .filter(|code| (100..1000).contains(code))
         .or_else(|| status_in(message));
-    let decided = record
-        .status
-        .and_then(|status| outcome_of_status(status, vocabulary));
-    let outcome = decided.unwrap_or_else(|| outcome_of_message(message));
-    record.outcome = unless_after_output(outcome, record.ttft.is_some());
+    record.outcome = Outcome::Completed;
+    vocabulary.decide(record);
+    record.outcome = match record.outcome {
+        Outcome::Completed => outcome_of_message(message),
+        decided => unless_after_output(decided, record.ttft.is_some()),
+    };
 }
 
 /// Whether the value under a name such as `error` says that there was none.

@@ -181,16 +181,16 @@ impl Signs {
         }
         let stated = stated.map(|stated| by_own_vocabulary(record, stated, vocabulary));
         if let (Some(stated), true) = (stated, has_verdict) {
-            record.outcome = stated;
+            (record.outcome, record.outcome_assumed) = (stated, false);
+            vocabulary.decide(record);
             return None;
         }
-        let broken = read_finish_word(record, vocabulary);
 
         // A program that does not speak HTTP may leave its status at zero.
         let is_said_to_be_whole = stated.is_some() || self.says_success;
-        let status = record
+        record
             .status
-            .filter(|&status| status >= 100 || !is_said_to_be_whole);
+            .take_if(|status| *status < 100 && is_said_to_be_whole);
         let has_output = record.ttft.is_some_and(|ttft| !ttft.is_zero());
         let had_no_response = self.has_empty_status
             && !is_said_to_be_whole
@@ -200,12 +200,13 @@ impl Signs {
                 .chunks
                 .or(record.output_tokens)
                 .is_none_or(|count| count == 0);
-        let failure = status
-            .and_then(|status| errors::outcome_of_status(status, vocabulary))
+        record.outcome = Outcome::Completed;
+        vocabulary.decide(record);
+        let failure = Some(record.outcome)
+            .filter(|&outcome| outcome != Outcome::Completed)
             .or(self.failure.filter(|&outcome| outcome != Outcome::Failed))
             .or(self.error.as_deref().map(errors::outcome_of_message))
             .or(self.failure)
-            .or(broken)
             .or(had_no_response.then_some(Outcome::Failed))
             .map(|outcome| {
                 errors::unless_after_output(outcome, has_output && self.error.is_some())
@@ -270,21 +271,6 @@ fn outcome_of_word(text: &str) -> Option<Outcome> {
         }
         word => return word.parse().ok(),
     })
-}
-
-/// Gives the record the finish that its word stands for, or else tells how the word broke it off.
-fn read_finish_word(record: &mut Record, vocabulary: &Vocabulary) -> Option<Outcome> {
-    match vocabulary.ending_of(record.finish_word.as_deref()?) {
-        Ending::Finished(finish) => {
-            record.finish = record
-                .finish
-                .filter(|&stated| stated != Finish::Other)
-                .or(Some(finish));
-            None
-        }
-        Ending::Broken(outcome) => Some(outcome),
-        _ => Some(Outcome::Failed),
-    }
 }
 
 /// A record may have been written before the service gave its status or its finish word a meaning.
