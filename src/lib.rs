@@ -13,15 +13,20 @@
 //! let slo = Slo::builder()
 //!     .ttft(Duration::from_secs(1))
 //!     .tpot(Duration::from_millis(40))
-//!     .max_gap(Duration::from_secs(5))
 //!     .build()?;
 //! let monitor = Monitor::new(slo)?;
 //!
 //! // For each request: start when it arrives, then wrap its stream or iterator.
 //! let tracker = monitor.start();
-//! for token in ["Good", " morning"].into_iter().track_items(tracker) {
-//!     print!("{token}");
-//! }
+//! let (sender, tokens) = std::sync::mpsc::channel();
+//! let (tokens, ending) = tokens.into_iter().track_items(tracker).until_vouched();
+//! std::thread::spawn(move || {
+//!     for token in ["Good", " morning"] {
+//!         let _ = sender.send(token);
+//!     }
+//!     ending.vouch(); // If the engine dies before this line, the request is `cut_off`.
+//! });
+//! tokens.for_each(|token| print!("{token}"));
 //!
 //! println!("\n{}", monitor.snapshot());
 //! # Ok::<(), goodput::Error>(())
@@ -69,7 +74,9 @@
 
 /// The types that [`TrackExt`]'s methods return, for when one must be named.
 pub mod adapter {
-    pub use crate::track::{Items, Results, Tracked};
+    pub use crate::track::{
+        EndIsKnown, Items, NeedsUntilVouchedOrWithoutEndMarker, Results, Tracked,
+    };
 }
 pub mod collect;
 #[cfg(feature = "tonic-0_14")]
@@ -116,4 +123,4 @@ pub use pull::prometheus;
 pub use series::{Counter, Gauge, Recent};
 pub use support::clock::{Clock, ManualClock, Moment};
 pub use support::error::Error;
-pub use track::TrackExt;
+pub use track::{Token, TrackExt, Voucher};

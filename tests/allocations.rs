@@ -35,7 +35,12 @@ fn a_one_token_request_allocates_three_times_and_once_more_for_its_model() {
     let _alone = alone();
     let monitor = warm_monitor();
     let pushed = measure(|| drop(with_tokens(&monitor, 1).finish(Outcome::Completed)));
-    let adapted = measure(|| (0..1).track_items(monitor.start()).for_each(drop));
+    let adapted = measure(|| {
+        (0..1)
+            .track_items(monitor.start())
+            .without_end_marker()
+            .for_each(drop)
+    });
     let with_model = measure(|| {
         let tracker = with_tokens(&monitor, 1);
         tracker.handle().set_model("m");

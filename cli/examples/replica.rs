@@ -147,7 +147,7 @@ async fn generate(
     if let Some(breaker) = service.breakers.get(request.class()) {
         call = call.breaker(breaker);
     }
-    Body::from_stream(call.track_results(tracker))
+    Body::from_stream(call.track_results(tracker).without_end_marker())
 }
 
 /// One attempt at an answer.

@@ -3,7 +3,6 @@
 use super::Route;
 use super::measure::ClassRules;
 use super::route::{model_in_path, streams_by_default};
-use super::warnings::Warnings;
 use crate::RequestHandle;
 use crate::wire::request::Setting;
 
@@ -26,7 +25,7 @@ enum Streaming {
     Known(bool),
     /// The body may yet say.
     Unsaid,
-    /// The body did not say. Most APIs then do not stream, but the response may prove that wrong.
+    /// The body has not said. Most APIs then do not stream, but the response may prove that wrong.
     PresumedNot,
 }
 
@@ -70,12 +69,14 @@ impl Intent {
                 request.set_target_tokens(tokens);
             }
             Setting::Choices(choices) => self.choices = choices,
-            Setting::End if self.streaming == Streaming::Known(true) => {}
+            // A long upload may say only at its end, and no first token is late until it has.
+            Setting::Start if self.streaming == Streaming::Unsaid && is_ours => {
+                self.streaming = Streaming::PresumedNot;
+                request.set_streamed(false);
+            }
+            Setting::Start => {}
+            Setting::End if self.asked_for_stream() => {}
             Setting::End => {
-                if self.streaming == Streaming::Unsaid && is_ours {
-                    self.streaming = Streaming::PresumedNot;
-                    request.set_streamed(false);
-                }
                 if let Some(class) = &self.rules.non_streamed
                     && self.streamed_class.as_deref() == Some(request.class())
                 {
@@ -113,10 +114,11 @@ impl Intent {
             self.streaming = Streaming::Known(false);
             request.set_streamed(false);
             request.set_generates_nothing(self.rules.embedding.as_deref());
-            if self.rules.embedding.is_none() {
-                Warnings::embedding_without_class();
-            }
         }
+    }
+
+    pub(super) fn asked_for_stream(&self) -> bool {
+        self.streaming == Streaming::Known(true)
     }
 
     pub(super) fn choices(&self) -> u64 {

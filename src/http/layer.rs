@@ -13,7 +13,7 @@ use super::{Measure, RequestBody, ResponseBody, ResponseFuture};
 use crate::Monitor;
 use crate::wire::ReadOptions;
 
-/// Measures every request of an axum, hyper or tower service, whichever LLM format it speaks.
+/// Measures the LLM calls of an axum, hyper or tower service, whichever LLM format it speaks.
 ///
 /// The clock starts when the request reaches the layer, so put it outside anything that queues,
 /// sheds load or times out.
@@ -26,18 +26,19 @@ pub struct MonitorLayer<const READS_REQUEST_BODY: bool = true> {
 }
 
 impl MonitorLayer {
-    /// A layer that measures every request in the monitor's default class.
+    /// A layer that measures each POST to a [known route](super::Route), and nothing else. For
+    /// other paths, give it a closure with [`classify`](Self::classify).
     pub fn new(monitor: Monitor) -> Self {
-        Self {
-            settings: Arc::new(Settings::new(monitor)),
-        }
+        let settings = Arc::new(Settings::new(monitor));
+        Self { settings }.classify(Measure::by_route)
     }
 
     /// Does not wrap the request's body, so its type stays the same. Use this for a service that
     /// takes only one type of body, such as hyper's `Incoming`.
     ///
     /// The model then comes from the response, the token cap stays unknown, and
-    /// [`Measure::non_streamed_class`] has no effect.
+    /// [`Measure::non_streamed_class`] has no effect. Until its response begins, a call is taken to
+    /// have asked for a stream.
     pub fn without_request_body(self) -> MonitorLayer<false> {
         MonitorLayer {
             settings: self.settings,

@@ -50,7 +50,7 @@ impl Measure {
     }
 
     /// Measures a POST to a [known route](Route) in the default class, and skips every other
-    /// request, such as a health check. You can pass this function straight to `classify`.
+    /// request, such as a health check. That is what [`MonitorLayer::new`](super::MonitorLayer::new) does.
     pub fn by_route(request: &Parts) -> Self {
         Self {
             skip: request.method != Method::POST || Route::of(request.uri.path()) == Route::Other,
@@ -66,8 +66,7 @@ impl Measure {
         }
     }
 
-    /// Moves the request to this class if its body turns out to ask for no stream. Such a call has
-    /// its only chunk at its end, so a TTFT limit seldom suits it.
+    /// Moves the request to this class if its body turns out to ask for no stream.
     pub fn non_streamed_class(mut self, name: impl Into<Cow<'static, str>>) -> Self {
         self.rules.non_streamed = Some(name.into());
         self
@@ -91,7 +90,7 @@ impl Measure {
     /// Moves the request to this class if its [path](Route::Embedding) or its response shows
     /// it to be an embedding or a reranking.
     ///
-    /// Without this class such a call is excluded, so that it cannot raise the attainment of chat.
+    /// Without this, such a call is in [`Config::EMBEDDING_CLASS`](crate::Config::EMBEDDING_CLASS).
     pub fn embedding_class(mut self, name: impl Into<Cow<'static, str>>) -> Self {
         self.rules.embedding = Some(name.into());
         self

@@ -231,7 +231,12 @@ impl Meter {
     fn apply(&mut self, now: Tick, reading: &Reading) {
         if let Some(streamed) = reading.streamed {
             // Ollama's stream of a single line looks like a document. Its label tells them apart.
-            self.note_streamed(streamed || self.is_labelled_stream);
+            // And whoever asked for a stream waited for one, whatever came.
+            let was_asked = self
+                .request
+                .as_ref()
+                .is_some_and(|it| it.intent().asked_for_stream());
+            self.note_streamed(streamed || self.is_labelled_stream || was_asked);
         }
         if reading.generates_nothing {
             self.note_embedding();

@@ -1,6 +1,6 @@
 //! Says why requests are left out of the SLO, without flooding the log.
 
-use std::sync::{Mutex, Once};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 const INTERVAL: Duration = Duration::from_secs(60);
@@ -21,18 +21,6 @@ impl Warnings {
                  saved body is read (at most one such warning a minute)"
             );
         }
-    }
-
-    /// Once in a process: it is a matter of setup, and may well be meant.
-    pub(super) fn embedding_without_class() {
-        static WARNED: Once = Once::new();
-        WARNED.call_once_force(|_| {
-            tracing::warn!(
-                target: "goodput",
-                "embeddings and rerankings are left out of the SLO unless \
-                 `Measure::embedding_class` or the handler names a class for them"
-            );
-        });
     }
 
     fn is_due(&self, now: Instant) -> bool {

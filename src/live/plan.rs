@@ -21,7 +21,7 @@ pub(super) struct Shared {
     pub(super) store: Arc<Store>,
     pub(super) listeners: Listeners,
     pub(super) times_consumers: bool,
-    pub(super) warned: [AtomicBool; 3],
+    pub(super) warned: [AtomicBool; 4],
 }
 
 /// A mistake in the use of a monitor, which it warns of once.
@@ -29,7 +29,8 @@ pub(super) struct Shared {
 pub(super) enum Warning {
     UnknownClass,
     UnknownLabel,
-    NoCount,
+    LateClass,
+    Unjudged,
 }
 
 /// One config of a monitor. A reload makes a new plan, and a request keeps the one that it began with.
@@ -114,8 +115,8 @@ impl Plan {
             if entry.grade == Some(Grade::Good) {
                 entry.good_tokens = record.output_tokens.unwrap_or(0);
             }
-            if slo.lacks_count(record) && record.outcome == Outcome::Completed {
-                self.warn::<()>(Warning::NoCount, &class.name);
+            if verdict.grade() == Grade::Unjudged {
+                self.warn::<()>(Warning::Unjudged, &class.name);
             }
             tiers += 1;
         }
@@ -137,7 +138,7 @@ impl Plan {
 
     /// Gives `None`, for the caller that found nothing.
     #[cold]
-    fn warn<T>(&self, warning: Warning, name: &str) -> Option<T> {
+    pub(super) fn warn<T>(&self, warning: Warning, name: &str) -> Option<T> {
         if self.shared.warned[warning as usize].swap(true, Ordering::Relaxed) {
             return None;
         }
@@ -154,11 +155,17 @@ impl Plan {
                 label = name,
                 "unknown label; this and any other that the config does not declare is ignored",
             ),
-            Warning::NoCount => tracing::warn!(
+            Warning::LateClass => tracing::warn!(
                 target: "goodput",
                 class = name,
-                "a limit grows with a token count that a request did not have, so it was held to \
-                 the limit's base; report the count with `set_usage`, or ask the server for usage",
+                "a request keeps its class once it has output or has missed; start it in the \
+                 class, with `Monitor::in_class`",
+            ),
+            Warning::Unjudged => tracing::warn!(
+                target: "goodput",
+                class = name,
+                "a request is unjudged, because it lacks a time or a token count that a limit \
+                 needs; report the count with `set_usage`, or ask the server for usage",
             ),
         });
         None

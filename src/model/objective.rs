@@ -175,6 +175,13 @@ impl<T> PerTime<T> {
     }
 }
 
+impl<T> PerTime<Option<T>> {
+    pub(crate) fn that_are_set(&self) -> ObjectiveSet {
+        let set = self.iter().filter(|(_, value)| value.is_some());
+        set.map(|(objective, _)| objective).collect()
+    }
+}
+
 /// A set of objectives.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectiveSet(u16);

@@ -89,7 +89,7 @@ impl Catalog {
         now: u64,
     ) -> Result<Vec<Arc<ClassStore>>, Error> {
         let (mut classes, mut adopted) = (self.classes.clone(), Vec::new());
-        for (name, class) in config.classes() {
+        for (name, class) in config.with_implied() {
             let old = self.classes.iter().find(|known| *known.name == *name);
             let mut counters = old.map(|old| old.counters.clone()).unwrap_or_default();
             counters.place_all(config.prefix(), class, has_log);
@@ -121,7 +121,7 @@ impl Catalog {
         for model in unknown.into_iter().chain(models) {
             let mut values = vec![UNKNOWN; self.dimensions.len()];
             values.splice(..1, [model]);
-            for class in &adopted {
+            for class in adopted.iter().filter(|it| config.defines(&it.name)) {
                 self.intern(class.key, &values);
             }
         }

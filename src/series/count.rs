@@ -67,10 +67,8 @@ impl Store {
         class
             .counters
             .add_record(&class.class, record, &mut count.amounts);
-        if !record.unclassed {
-            count.samples = self.samples_of(class, record);
-            count.gaps = if record.is_streamed() { gaps } else { &[] };
-        }
+        count.samples = self.samples_of(class, record);
+        count.gaps = if record.is_streamed() { gaps } else { &[] };
         lock(&class.totals).add(entries, &count, wait_for_output(settled));
         self.add(count)
     }

@@ -29,7 +29,9 @@ impl Store {
         };
         for class in self.classes() {
             let load = loads.get(class.key).copied().unwrap_or_default();
-            if load.in_flight > 0 || config.class(&class.name).is_some() {
+            let is_used =
+                || config.class(&class.name).is_some() && lock(&class.totals).has_requests();
+            if load.in_flight > 0 || config.defines(&class.name) || is_used() {
                 let mut tiers = lock(&class.totals).tiers(&class, now).into_iter();
                 let figures = ClassSnapshot {
                     in_flight: load.in_flight,
@@ -103,7 +105,7 @@ fn add_counts(
 fn add_verdicts(tier: &mut TierSnapshot, slo: &Slo, place: usize, count: impl Fn(usize) -> u64) {
     let graded = |grade| count(Counters::of_grade(place, grade));
     (tier.good, tier.miss) = (graded(Grade::Good), graded(Grade::Miss));
-    tier.excluded = graded(Grade::Excluded);
+    (tier.excluded, tier.unjudged) = (graded(Grade::Excluded), graded(Grade::Unjudged));
     let judged = tier.good + tier.miss;
     tier.attainment = (judged > 0).then(|| tier.good as f64 / judged as f64);
     for &objective in Objective::ALL {

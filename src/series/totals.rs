@@ -70,6 +70,10 @@ impl Totals {
         }
     }
 
+    pub(super) fn has_requests(&self) -> bool {
+        self.recent.has_requests
+    }
+
     pub(super) fn recent(
         &mut self,
         of: Option<(&str, &str)>,

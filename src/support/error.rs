@@ -75,11 +75,10 @@ pub(crate) enum Kind {
         "reloads have brought too many new names of classes, tiers or stages; restart to go on"
     )]
     TooManyReloadedNames,
-    #[error("the record cannot be judged on `{objective}`, which its class {class:?} limits")]
-    Unjudged {
-        objective: &'static str,
-        class: String,
-    },
+    #[error("only `max_gap` can be \"none\"; to have no limit on `{0}`, leave its key out")]
+    NoneLimit(&'static str),
+    #[error("the record has completed, but has none of the times that its class {class:?} limits")]
+    NoTime { class: String },
     #[cfg(feature = "prometheus")]
     #[error("the monitor was built `without_facade`; serve `Monitor::collect` instead")]
     NoFacade,

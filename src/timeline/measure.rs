@@ -21,7 +21,6 @@ impl Marks {
     /// Gives a record that has its counts the times that can be `seen` without the timeline.
     pub(crate) fn write_to(&self, record: &mut Record, seen: &Seen) {
         let time = Duration::from_micros;
-        let has_gaps = record.is_streamed() || seen.max_gap > 0;
         record.answer_chunks = record
             .chunks
             .map(|all| all.saturating_sub(self.reasoning_chunks));
@@ -29,7 +28,9 @@ impl Marks {
         record.ttft = self.first.and(Some(time(seen.ttft)));
         record.ttfa = self.first_answer.and(Some(time(seen.ttfa)));
         record.ttlt = self.first.and(Some(time(seen.ttlt)));
-        record.max_gap = self.first.and(has_gaps.then_some(time(seen.max_gap)));
+        record.max_gap = self
+            .first
+            .and(record.is_streamed().then_some(time(seen.max_gap)));
     }
 }
 
@@ -52,6 +53,8 @@ impl Timeline {
         } = span;
         let output = reports.count(self.chunks, self.tokens(), record);
         record.answer_chunks = Some(self.chunks - self.reasoning_chunks());
+        let uncounted = self.text.filter(|_| record.tokens_reported == Some(false));
+        record.text_bytes = uncounted.map(|[_, later]| later.into());
 
         let since_arrival =
             |tick, seen| Duration::from_micros(scale.micros(arrival, tick).max(seen));
@@ -65,15 +68,13 @@ impl Timeline {
             .map(|first| since_arrival(first, seen.ttfa.max(seen.ttft)));
         record.ttlt = Some(since_arrival(self.last, seen.ttlt));
 
-        let trailing =
-            (self.silence_before_finish()).unwrap_or_else(|| self.silence_until(end, scale));
+        let before_finish = self.silence_before_finish();
+        let trailing = before_finish.unwrap_or_else(|| self.silence_until(end, scale));
         let max_gap = self.longest_gap.max(trailing).max(seen.max_gap);
-        if record.is_streamed() || seen.max_gap > 0 {
-            record.max_gap = Some(Duration::from_micros(max_gap));
-        }
         if !record.is_streamed() {
             return;
         }
+        record.max_gap = Some(Duration::from_micros(max_gap));
         if let Some(rest) = &self.uncommon {
             record.reading_pace = rest.reading_pace;
             record.reader_wait = self.reader_wait(&output, reports, trailing);
@@ -82,12 +83,13 @@ impl Timeline {
             return;
         }
         record.p99_gap = Some(Duration::from_micros(self.gaps.p99(self.longest_gap)));
-        if let Some(after_first) = output.after_first_chunk(self.first_chunk_tokens) {
-            let paused = self.uncommon.as_ref().map_or(0, |rest| rest.paused_between);
-            let streaming = scale.exact_micros(Tick(self.first.0 + paused), self.last);
-            record.tpot = Some(Duration::from_micros(
-                (streaming / after_first + 0.5) as u64,
-            ));
+        let rest = self.uncommon.as_deref();
+        let (ticks, resuming) =
+            rest.map_or((0, 0), |it| (it.interrupted_ticks, it.resuming_tokens));
+        let undecoded = self.first_chunk_tokens.saturating_add(resuming);
+        if let Some(decoded) = output.decoded(undecoded, self.text) {
+            let decoding = scale.exact_micros(Tick(self.first.0 + ticks), self.last);
+            record.tpot = Some(Duration::from_micros((decoding / decoded + 0.5) as u64));
         }
     }
 

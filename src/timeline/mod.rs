@@ -27,6 +27,8 @@ pub(crate) struct Timeline {
     gaps: Gaps,
     /// The tokens beyond one a chunk, so that a chunk of one need not add to them.
     extra_tokens: u64,
+    /// The bytes of text in the first chunk and in the later ones, if chunks come as text.
+    text: Option<[u32; 2]>,
     longest_gap: u64,
     first: Tick,
     /// The latest finish reason, once the answer is whole: the silence before it, in microseconds,
@@ -73,9 +75,11 @@ struct Uncommon {
     item_chunks: u64,
     /// The answer's first chunk, if reasoning came before it.
     answer_after_reasoning: Option<Tick>,
-    /// Ticks spent in pauses since the last chunk, and between the first and the last.
+    /// Ticks spent in pauses since the last chunk.
     paused_since_last: u64,
-    paused_between: u64,
+    /// The ticks of the gaps that had a pause, and the tokens that ended those gaps.
+    interrupted_ticks: u64,
+    resuming_tokens: u32,
     reading_pace: Option<Duration>,
     reader: Option<Reader>,
 }
@@ -102,6 +106,7 @@ impl Timeline {
             finish: None,
             chunks: 0,
             extra_tokens: 0,
+            text: None,
             first_chunk_tokens: 0,
             longest_gap: 0,
             ordinary: Ordinary::NONE,
@@ -113,6 +118,13 @@ impl Timeline {
     /// Has `reader_wait` worked out at this pace. It must come before the first chunk.
     pub(crate) fn read_at(&mut self, pace: Duration) {
         self.uncommon().reading_pace = Some(pace);
+    }
+
+    /// Notes the length of the chunk that comes next.
+    #[inline]
+    pub(crate) fn note_text(&mut self, bytes: usize) {
+        let sum = &mut self.text.get_or_insert_default()[usize::from(self.chunks > 0)];
+        *sum = sum.saturating_add(u32::try_from(bytes).unwrap_or(u32::MAX));
     }
 
     /// Takes an ordinary chunk of text: not the answer's first, not after the longest gap yet, and
@@ -160,8 +172,10 @@ impl Timeline {
     fn push_uncommon(&mut self, now: Tick, tokens: u32, content: Content) {
         let (chunks, elapsed) = (self.chunks, now.0 - self.last.0);
         let rest = self.uncommon.get_or_insert_default();
-        let paused = std::mem::take(&mut rest.paused_since_last).min(elapsed);
-        rest.paused_between += if chunks > 0 { paused } else { 0 };
+        if std::mem::take(&mut rest.paused_since_last) > 0 && chunks > 0 {
+            rest.interrupted_ticks += elapsed;
+            rest.resuming_tokens = rest.resuming_tokens.saturating_add(tokens);
+        }
         rest.item_chunks += u64::from(content == Content::Item);
         let mut size = tokens;
         if content == Content::Reasoning {

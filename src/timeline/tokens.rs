@@ -24,11 +24,17 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    /// TPOT's divisor: the tokens that one reader saw after a first chunk of `first` tokens.
+    /// TPOT's divisor: the tokens that one reader saw, less those `first` that began a call.
+    ///
+    /// The tokens that only the engine's count shows are shared out by the `text` of the first
+    /// chunk and of the rest.
     #[inline]
-    pub(super) fn after_first_chunk(&self, first: u32) -> Option<f64> {
+    pub(super) fn decoded(&self, first: u32, text: Option<[u32; 2]>) -> Option<f64> {
         let after_first = |tokens: u64| tokens as f64 / f64::from(self.choices) - f64::from(first);
-        let by_count = after_first(self.streamed);
+        let uncounted = self.streamed.saturating_sub(self.summed);
+        let [first_text, later_text] = text.unwrap_or_default().map(u64::from);
+        let in_first = (uncounted * first_text).checked_div(first_text + later_text);
+        let by_count = after_first(self.streamed - in_first.unwrap_or(0));
         if by_count >= 1.0 {
             return Some(by_count);
         }

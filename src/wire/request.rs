@@ -8,6 +8,8 @@ const MAX_TOKEN_BYTES: usize = 1024;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Setting {
+    /// The object has opened.
+    Start,
     Model(String),
     Stream(bool),
     TokenCap(u64),
@@ -64,8 +66,10 @@ impl RequestScanner {
         match (byte, self.depth) {
             (b' ' | b'\t' | b'\r' | b'\n', _) | (0xef | 0xbb | 0xbf, 0) | (b':', 1..) => {}
             (b'{', _) | (b'[', 1..) => {
-                if self.depth == 1 {
-                    self.in_options = byte == b'{' && self.key == Some(Key::Options);
+                match self.depth {
+                    0 => found(Setting::Start),
+                    1 => self.in_options = byte == b'{' && self.key == Some(Key::Options),
+                    _ => {}
                 }
                 self.depth += 1;
                 self.key = None;

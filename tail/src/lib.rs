@@ -38,7 +38,7 @@
 //!     .hedge(&hedge)
 //!     .timeouts(timeouts)
 //!     .breaker(&breaker)
-//!     .track_results(tracker);
+//!     .track_results(tracker).without_end_marker();
 //!
 //! assert_eq!(answer.try_collect::<String>().await?, "Hello world");
 //! # Ok(())

@@ -9,7 +9,7 @@ use std::{iter, thread};
 use futures_executor::block_on;
 use futures_util::stream::{self, FusedStream};
 use futures_util::{FutureExt, Stream, StreamExt};
-use goodput::{Finish, Monitor, Outcome, RequestHandle, StageGuard, TrackExt, Tracker};
+use goodput::{Finish, Monitor, Outcome, RequestHandle, StageGuard, TrackExt, Tracker, Voucher};
 
 use crate::rig::{Rig, chat, failed};
 
@@ -22,13 +22,19 @@ fn ending(request: impl FnOnce(Tracker)) -> (Outcome, u64) {
 }
 
 /// The ending of `track_results` when the consumer polls so many times, on both kinds of source.
-fn results(items: &[Result<u8, ()>], polls: usize) -> (Outcome, u64) {
+fn results(items: &[Result<u32, ()>], polls: usize) -> (Outcome, u64) {
     let as_iterator = ending(|tracker| {
-        let mut tracked = items.iter().copied().track_results(tracker);
+        let mut tracked = items
+            .iter()
+            .copied()
+            .track_results(tracker)
+            .without_end_marker();
         (0..polls).for_each(|poll| assert_eq!(tracked.next(), items.get(poll).copied()));
     });
     let as_stream = ending(|tracker| {
-        let mut tracked = stream::iter(items.iter().copied()).track_results(tracker);
+        let mut tracked = stream::iter(items.iter().copied())
+            .track_results(tracker)
+            .without_end_marker();
         for poll in 0..polls {
             assert_eq!(
                 tracked.next().now_or_never(),
@@ -171,6 +177,7 @@ fn a_panic_drops_the_request() {
         let consume = || {
             (0..3)
                 .track_items(tracker)
+                .without_end_marker()
                 .for_each(|item| assert_ne!(item, 0, "the consumer broke"))
         };
         catch_unwind(AssertUnwindSafe(consume)).unwrap_err();
@@ -181,7 +188,9 @@ fn a_panic_drops_the_request() {
 #[test]
 fn a_panic_that_is_caught_before_the_adapter_drops_is_no_cancellation() {
     let ended = ending(|tracker| {
-        let tracked = stream::iter(two_then_panic()).track_items(tracker);
+        let tracked = stream::iter(two_then_panic())
+            .track_items(tracker)
+            .without_end_marker();
         let caught: Vec<_> = block_on(AssertUnwindSafe(tracked).catch_unwind().collect());
         assert!(caught[2].is_err());
     });
@@ -220,7 +229,10 @@ fn a_handle_can_decide_the_outcome_and_fetch_the_result() {
         .set_outcome(Outcome::TimedOut)
         .set_outcome(Outcome::Failed);
     assert!(request.settled().is_none());
-    (0..2).track_items(tracker).for_each(drop);
+    (0..2)
+        .track_items(tracker)
+        .without_end_marker()
+        .for_each(drop);
     assert_eq!(request.settled(), Some(&rig.only()));
     assert_eq!(rig.only().record().outcome, Outcome::TimedOut);
 }
@@ -228,7 +240,11 @@ fn a_handle_can_decide_the_outcome_and_fetch_the_result() {
 #[test]
 fn a_fused_stream_that_is_terminated_with_its_last_item_has_completed() {
     let ended = ending(|tracker| {
-        let mut tracked = Box::pin(stream::once(async { 7 }).track_items(tracker));
+        let mut tracked = Box::pin(
+            stream::once(async { 7 })
+                .track_items(tracker)
+                .without_end_marker(),
+        );
         while !tracked.is_terminated() {
             assert_eq!(block_on(tracked.next()), Some(7));
         }
@@ -239,7 +255,9 @@ fn a_fused_stream_that_is_terminated_with_its_last_item_has_completed() {
 #[test]
 fn a_pending_source_is_neither_a_token_nor_an_end() {
     let ended = ending(|tracker| {
-        let mut tracked = stream::poll_fn(|_| Poll::<Option<u8>>::Pending).track_items(tracker);
+        let mut tracked = stream::poll_fn(|_| Poll::<Option<u32>>::Pending)
+            .track_items(tracker)
+            .without_end_marker();
         assert_eq!(tracked.next().now_or_never(), None);
     });
     assert_eq!(ended, (Outcome::Cancelled, 0));
@@ -248,7 +266,13 @@ fn a_pending_source_is_neither_a_token_nor_an_end() {
 #[test]
 fn a_callback_that_panics_breaks_neither_the_stream_nor_later_callbacks() {
     let rig = Rig::build(Monitor::builder(chat()).on_record(|_| panic!("the callback broke")));
-    assert_eq!((0..3).track_items(rig.monitor.start()).count(), 3);
+    assert_eq!(
+        (0..3)
+            .track_items(rig.monitor.start())
+            .without_end_marker()
+            .count(),
+        3
+    );
     assert!(rig.only().verdict().is_good());
 }
 
@@ -270,13 +294,109 @@ fn the_adapter_keeps_what_its_source_is_and_asks_for_nothing() {
     let rig = Rig::new(chat());
     let borrowed = [1, 2, 3];
     let pinned = PhantomPinned;
-    let source = stream::iter(&borrowed).then(async |item| (item, pinned));
+    let source = stream::iter(&borrowed).then(async |item| (item, pinned).0);
     fn sendable(stream: impl Stream + Send) -> (usize, Option<usize>) {
         stream.size_hint()
     }
     assert_eq!(
-        sendable(source.track_items(rig.monitor.start())),
+        sendable(source.track_items(rig.monitor.start()).without_end_marker()),
         (3, Some(3))
     );
-    assert_eq!(borrowed.iter().track_items(rig.monitor.start()).len(), 3);
+    assert_eq!(
+        borrowed
+            .iter()
+            .track_items(rig.monitor.start())
+            .without_end_marker()
+            .len(),
+        3
+    );
+}
+
+/// Runs an engine on its own thread, which is given the sender and the voucher.
+fn vouched(engine: fn(mpsc::Sender<&'static str>, Voucher)) -> (Outcome, u64) {
+    ending(|tracker| {
+        let (sender, tokens) = mpsc::channel();
+        let (tokens, voucher) = tokens.into_iter().track_items(tracker).until_vouched();
+        let engine = thread::spawn(move || engine(sender, voucher));
+        tokens.for_each(drop);
+        let _ = engine.join();
+    })
+}
+
+#[test]
+fn a_channel_whose_engine_panics_is_cut_off() {
+    let ended = vouched(|sender, voucher| {
+        for sent in 0..20 {
+            assert!(sent < 5, "the engine broke");
+            sender.send("token").unwrap();
+        }
+        voucher.vouch();
+    });
+    assert_eq!(ended, (Outcome::CutOff, 5));
+}
+
+#[test]
+fn a_producer_may_vouch_before_the_consumer_reads_or_after_it_sees_the_end() {
+    for vouches_first in [true, false] {
+        let ended = ending(|tracker| {
+            let (tokens, voucher) = (0..3).track_items(tracker).until_vouched();
+            let (request, mut voucher) = (tokens.handle().clone(), Some(voucher));
+            voucher
+                .take_if(|_| vouches_first)
+                .into_iter()
+                .for_each(Voucher::vouch);
+            assert_eq!(tokens.count(), 3);
+            assert_eq!(request.settled().is_some(), vouches_first);
+            voucher.into_iter().for_each(Voucher::vouch);
+        });
+        assert_eq!(ended, (Outcome::Completed, 3));
+    }
+}
+
+#[test]
+fn a_consumer_that_leaves_tokens_that_were_vouched_for_has_cancelled() {
+    let ended = ending(|tracker| {
+        let (tokens, voucher) = (0..3).track_items(tracker).until_vouched();
+        voucher.vouch();
+        tokens.take(2).for_each(drop);
+    });
+    assert_eq!(ended, (Outcome::Cancelled, 2));
+}
+
+#[test]
+fn a_consumer_that_stops_at_the_last_item_has_not_cancelled() {
+    assert_eq!(results(&[Ok(0); 3], 3), (Outcome::Completed, 3));
+}
+
+#[test]
+fn empty_text_is_no_chunk() {
+    let rig = Rig::new(chat());
+    let late = ["", "", "Hi"].into_iter().inspect(|_| rig.wait(700));
+    let tracked = late.track_items(rig.monitor.start()).without_end_marker();
+    assert_eq!(tracked.count(), 3);
+    assert_eq!(rig.only().verdict().to_string(), "miss: ttft 2.1s > 1s");
+}
+
+#[test]
+fn a_status_or_a_finish_word_means_on_a_handle_what_it_means_in_a_record() {
+    let cases = [
+        (Some(500), None, Outcome::Failed),
+        (Some(429), Some("stop"), Outcome::Rejected),
+        (Some(400), Some("abort"), Outcome::Invalid),
+        (Some(302), None, Outcome::Failed),
+        (Some(200), Some("abort"), Outcome::Failed),
+        (None, Some("max_tokens"), Outcome::Completed),
+    ];
+    for (status, word, outcome) in cases {
+        let rig = Rig::new(chat());
+        let tracker = rig.play(&[(1, 10)]);
+        status.map(|status| tracker.handle().set_status(status));
+        word.map(|word| tracker.handle().set_finish_word(word));
+        let live = tracker.finish(Outcome::Completed).record().clone();
+        assert_eq!(live.outcome, outcome, "{status:?} {word:?}");
+
+        let mut saved = live.clone();
+        (saved.outcome, saved.finish) = (Outcome::Completed, None);
+        assert_eq!(rig.monitor.submit(saved).unwrap().record(), &live);
+    }
 }

@@ -1,5 +1,6 @@
 //! The metrics, through the real exporter of a service that has its own.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
@@ -510,7 +511,7 @@ fn junk_model_names_that_were_never_served_leave_a_real_one_its_label() {
 /// Were any lock of ours held around the recorder, one of these calls would wait for ever.
 #[test]
 fn a_recorder_may_call_the_monitor() {
-    use metrics_0_25::{Counter, Gauge, Histogram, Key, KeyName, Metadata, SharedString, Unit};
+    use metrics_0_25::{Counter, Gauge, Histogram};
 
     struct Curious(Monitor, Cell<u32>);
 

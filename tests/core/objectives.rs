@@ -199,7 +199,11 @@ fn cause(times_consumers: bool, source: [u64; 4], consumer: [u64; 4]) -> Option<
         builder
     });
     let items = source.into_iter().inspect(|&millis| rig.wait(millis));
-    for (index, _) in items.track_items(rig.monitor.start()).enumerate() {
+    for (index, _) in items
+        .track_items(rig.monitor.start())
+        .without_end_marker()
+        .enumerate()
+    {
         rig.wait(consumer[index]);
     }
     let settled = rig.only();

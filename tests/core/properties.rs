@@ -71,14 +71,14 @@ proptest! {
     #![proptest_config(Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn the_adapters_output_is_their_input(items: Vec<Result<u8, i8>>) {
+    fn the_adapters_output_is_their_input(items: Vec<Result<u32, i8>>) {
         let rig = Rig::new(chat());
         let start = || rig.monitor.start();
         let source = || items.iter().copied();
-        prop_assert!(source().track_items(start()).eq(source()));
-        prop_assert!(source().track_results(start()).eq(source()));
+        prop_assert!(source().flatten().track_items(start()).without_end_marker().eq(source().flatten()));
+        prop_assert!(source().track_results(start()).without_end_marker().eq(source()));
         prop_assert!(source().track_with(start(), |_, tracker| tracker.end(Outcome::Failed)).eq(source()));
-        let streamed = stream::iter(source()).track_results(start()).collect::<Vec<_>>();
+        let streamed = stream::iter(source()).track_results(start()).without_end_marker().collect::<Vec<_>>();
         prop_assert_eq!(&futures_executor::block_on(streamed), &items);
     }
 

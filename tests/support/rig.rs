@@ -105,7 +105,7 @@ impl Rig {
         assert_eq!(figures.in_flight, 0);
         assert_eq!(figures.outcomes.values().sum::<u64>(), 1);
         assert_eq!(
-            figures.main.good + figures.main.miss + figures.main.excluded,
+            figures.main.good + figures.main.miss + figures.main.excluded + figures.main.unjudged,
             1
         );
         let [only] = self.settled().try_into().expect("exactly one record");

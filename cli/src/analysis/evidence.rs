@@ -35,8 +35,8 @@ impl Evidence {
             (Outcome::Invalid, _) => self.invalid += 1,
             (Outcome::Unreadable, Grade::Excluded) => self.unreadable += 1,
             (_, Grade::Excluded) => return,
-            (_, Grade::Good) => self.unjudged += u64::from(!kind.unjudged.is_empty()),
-            (_, Grade::Miss) => {}
+            (_, Grade::Unjudged) => self.unjudged += 1,
+            (_, Grade::Good | Grade::Miss) => {}
         }
         self.requests += 1;
     }

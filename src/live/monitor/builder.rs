@@ -141,10 +141,11 @@ impl MonitorBuilder {
         }
         core.upkeep(true);
         let upkeep = wants_thread.then(|| upkeep::Thread::spawn(Arc::clone(&core)));
-        Ok(Monitor(Arc::new(Lifetime {
+        let life = Arc::new(Lifetime {
             _upkeep: upkeep.transpose()?,
             core,
-        })))
+        });
+        Ok(Monitor { life, class: None })
     }
 }
 

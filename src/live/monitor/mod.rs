@@ -20,6 +20,7 @@ use crate::live::plan::Shared;
 use crate::log::RecordLog;
 use crate::model::snapshot::{OpenRequest, Snapshot};
 use crate::series::{Counter, Gauge, Recent};
+use crate::support::text;
 use crate::{Config, Error, Moment, Record, Settled, Tracker};
 
 /// Judges a service's requests against its SLOs, and exports the figures.
@@ -39,7 +40,11 @@ use crate::{Config, Error, Moment, Record, Settled, Tracker};
 /// # Ok::<(), goodput::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Monitor(Arc<Lifetime>);
+pub struct Monitor {
+    life: Arc<Lifetime>,
+    /// The class in which this clone starts requests, if that is not the default one.
+    class: Option<Arc<str>>,
+}
 
 /// What ends with the last clone. Open requests do not hold it, and settle as usual.
 struct Lifetime {
@@ -72,15 +77,32 @@ impl Monitor {
         MonitorBuilder::new(config.into())
     }
 
-    /// Opens a request of the default class. Call it when the request arrives, before it queues.
+    /// A clone that starts its requests in this class, and not in the default one. Make it once,
+    /// when the service starts.
+    ///
+    /// # Errors
+    ///
+    /// If the config has no such class.
+    pub fn in_class(&self, name: &str) -> Result<Self, Error> {
+        let config = self.config();
+        if config.class(name).is_none() {
+            let known: Vec<_> = config.classes().map(|(name, _)| name).collect();
+            return Err(text::unknown("a class", name, &known));
+        }
+        Ok(Self {
+            class: Some(name.into()),
+            ..self.clone()
+        })
+    }
+
+    /// Opens a request. Call it when the request arrives, before it queues.
     pub fn start(&self) -> Tracker {
-        Tracker::start(self.0.core.plan(), &self.0.core.open, Duration::ZERO)
+        self.start_aged(Duration::ZERO)
     }
 
     /// Opens a request that arrived earlier. An `arrival` in the future means now.
     pub fn start_at(&self, arrival: Instant) -> Tracker {
-        let age = self.shared().clock.age_of(arrival);
-        Tracker::start(self.0.core.plan(), &self.0.core.open, age)
+        self.start_aged(self.shared().clock.age_of(arrival))
     }
 
     /// Reads the clock once, for a step of an engine that gives many requests a token.
@@ -115,12 +137,12 @@ impl Monitor {
     /// It visits each open request and merges histograms, so it is for a display or a decision
     /// made now and then, not for every request.
     pub fn snapshot(&self) -> Snapshot {
-        self.0.core.snapshot()
+        self.life.core.snapshot()
     }
 
     /// Every counter, gauge and histogram as of now, as plain data that prints as a Prometheus page.
     pub fn collect(&self) -> Metrics {
-        self.0.core.collect()
+        self.life.core.collect()
     }
 
     /// The recent figures of a class, which are cheap enough to read on every request. It is `None`
@@ -137,7 +159,7 @@ impl Monitor {
 
     /// The requests that are open, the longest silent first.
     pub fn open_requests(&self) -> Vec<OpenRequest> {
-        self.0.core.open.list(&self.shared().clock)
+        self.life.core.open.list(&self.shared().clock)
     }
 
     /// Counts the misses of open requests and refreshes the gauges.
@@ -145,7 +167,7 @@ impl Monitor {
     /// The monitor's thread does this. With [`MonitorBuilder::manual_upkeep`], call it at least
     /// once a second.
     pub fn upkeep(&self) {
-        self.0.core.upkeep(true);
+        self.life.core.upkeep(true);
     }
 
     /// Waits, for up to five seconds, until the [record log](MonitorBuilder::log) has written every
@@ -163,7 +185,7 @@ impl Monitor {
 
     /// The config in force, which a [reload](Self::reload) replaces.
     pub fn config(&self) -> Arc<Config> {
-        Arc::clone(&self.0.core.plan().config)
+        Arc::clone(&self.life.core.plan().config)
     }
 
     /// The same as [`config`](Self::config).
@@ -182,7 +204,7 @@ impl Monitor {
     /// If it changes the prefix, the labels' names, their `histograms` or `windows`, or the key
     /// `histograms`. The old config then stays in force, unchanged.
     pub fn reload(&self, config: impl Into<Config>) -> Result<(), Error> {
-        self.0.core.reload(config.into())
+        self.life.core.reload(config.into())
     }
 
     /// Settles every open request and writes out the log. Call it last before the process exits.
@@ -195,7 +217,7 @@ impl Monitor {
     ///
     /// If the log has not been written within five seconds.
     pub fn shutdown(&self) -> Result<(), Error> {
-        self.0.core.open.shut_down(|| {
+        self.life.core.open.shut_down(|| {
             // More may be open than the log's queue holds, and here there is time to wait.
             #[cfg(feature = "log")]
             self.shared()
@@ -216,10 +238,11 @@ impl Monitor {
     ///
     /// # Errors
     ///
-    /// If the record completed but lacks a time that its class limits. The record is then not
-    /// counted.
-    pub fn submit(&self, record: Record) -> Result<Settled, Error> {
-        self.0.core.plan().submit(record)
+    /// If the record completed and has no time at all, though its class limits one. The record is
+    /// then not counted.
+    pub fn submit(&self, mut record: Record) -> Result<Settled, Error> {
+        record.class = record.class.or_else(|| self.class.clone());
+        self.life.core.plan().submit(record)
     }
 
     /// Each histogram's name and bucket edges, for an exporter of your own.
@@ -257,8 +280,14 @@ impl Monitor {
         self.shared().store.counter(name, help, labels)
     }
 
+    fn start_aged(&self, age: Duration) -> Tracker {
+        let plan = self.life.core.plan();
+        let class = self.class.as_deref().and_then(|name| plan.class_id(name));
+        Tracker::start(plan, class.unwrap_or_default(), &self.life.core.open, age)
+    }
+
     fn recent_of(&self, class: &str, value: Option<(&str, &str)>) -> Option<Recent> {
-        let plan = self.0.core.plan();
+        let plan = self.life.core.plan();
         let class = plan.class(plan.config.id_of(class)?);
         class.recent(value, self.shared().age_now())
     }
@@ -268,12 +297,12 @@ impl Monitor {
         reason = "only destinations that pull ask, and each is a feature"
     )]
     pub(crate) fn core(&self) -> &Arc<Core> {
-        &self.0.core
+        &self.life.core
     }
 
     #[inline]
     fn shared(&self) -> &Shared {
-        &self.0.core.shared
+        &self.life.core.shared
     }
 }
 

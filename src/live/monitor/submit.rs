@@ -9,32 +9,25 @@ use crate::model::class::MAX_STAGES;
 use crate::support::error::{Error, Kind};
 use crate::support::micros;
 use crate::support::text::{MAX_BYTES, bounded};
-use crate::{Objective, Outcome, Record, Settled};
+use crate::{Grade, Objective, Record, Settled};
 
 impl Plan {
     pub(super) fn submit(&self, mut record: Record) -> Result<Settled, Error> {
-        let named = record.class.as_deref().and_then(|name| self.class_id(name));
-        let (name, class) = self.config.by_id(named.unwrap_or_default());
-        record.class = Some(name.into());
-        record.unclassed |= named.is_none() && !record.does_generate();
+        if let Some(name) = &record.class {
+            // This warns of a name that is unknown.
+            self.class_id(name);
+        }
+        let class = self.class(self.config.id_for(&record));
+        (record.class, record.unclassed) = (Some(Arc::clone(&class.name)), false);
         keep_within_limits(&mut record, self);
         self.config.vocabulary().decide(&mut record);
 
-        // The verdict of a request that broke off needs no times, and refusing it would hide a miss.
-        let mut unjudged = class
-            .tiers()
-            .flat_map(|(_, slo)| slo.judge(&record).unjudged());
-        if let Some(objective) = unjudged
-            .next()
-            .filter(|_| record.outcome == Outcome::Completed)
-        {
-            let (objective, class) = (objective.as_str(), name.to_owned());
-            return Err(Kind::Unjudged { objective, class }.into());
+        let has_time = Objective::TIMED.iter().any(|&it| record.time(it).is_some());
+        let settled = Settled::new(record, &class.class);
+        if !has_time && settled.verdict().grade() == Grade::Unjudged {
+            let class = class.name.to_string();
+            return Err(Kind::NoTime { class }.into());
         }
-        drop(unjudged);
-
-        let settled = Settled::new(record, class);
-        let class = self.class(named.unwrap_or_default());
         self.count(
             class,
             &settled,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::stages::Stages;
-use crate::model::verdict::Seen;
+use crate::model::verdict::Expected;
 use crate::series::{LabelSet, Names};
 use crate::support::clock::{Scale, Tick};
 use crate::support::text::bounded;
@@ -12,17 +12,6 @@ use crate::timeline::Reports;
 use crate::{Outcome, Record};
 
 pub(in crate::live) const MAX_ATTRIBUTES: usize = 16;
-
-/// Which of its class's limits apply to a request.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Judged {
-    #[default]
-    Wholly,
-    /// It generates nothing.
-    EndToEnd,
-    /// It generates nothing, and no class was named for such calls.
-    Not,
-}
 
 #[derive(Default)]
 pub(super) struct Details {
@@ -35,7 +24,7 @@ pub(super) struct Details {
     pub(super) counted_in: Option<Arc<LabelSet>>,
     /// Whether its class, model or labels have changed since upkeep last made its series.
     pub(super) is_newly_named: bool,
-    pub(super) judged: Judged,
+    pub(super) generates_nothing: bool,
     pub(super) finish_word: Option<Arc<str>>,
     pub(super) route: Option<Arc<str>>,
     pub(super) status: Option<u16>,
@@ -110,15 +99,12 @@ impl Details {
         extras.is_some_and(|extras| extras.stages.pauses.is_running())
     }
 
-    /// Those of the times in `seen` that apply to it.
-    pub(super) fn judged(&self, seen: &Seen) -> Seen {
-        match self.judged {
-            Judged::Wholly => *seen,
-            Judged::EndToEnd => Seen {
-                e2e: seen.e2e,
-                ..Seen::default()
-            },
-            Judged::Not => Seen::default(),
+    pub(super) fn expected(&self) -> Expected {
+        let target_tokens = self.target_tokens.map(u64::from);
+        match (self.generates_nothing, self.is_unstreamed) {
+            (true, _) => Expected::NoOutput,
+            (false, true) => Expected::OnePiece { target_tokens },
+            (false, false) => Expected::Stream,
         }
     }
 
@@ -133,8 +119,7 @@ impl Details {
         record.streamed = Some(!self.is_unstreamed);
         record.status = self.status;
         record.outcome = self.outcome.unwrap_or(record.outcome);
-        record.generates = (self.judged != Judged::Wholly).then_some(false);
-        record.unclassed = self.judged == Judged::Not;
+        record.generates = self.generates_nothing.then_some(false);
         record.input_tokens = self.reports.input.map(u64::from);
         record.cached_tokens = self.reports.cached.map(u64::from);
         record.target_tokens = self.target_tokens.map(u64::from);

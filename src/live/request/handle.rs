@@ -2,8 +2,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::details::{Details, Judged};
+use super::details::Details;
 use super::state::Request;
+use crate::live::plan::Warning;
 use crate::support::text::bounded;
 use crate::{Config, Outcome, Settled, Usage};
 
@@ -35,35 +36,39 @@ pub struct RequestHandle(pub(super) Arc<Request>);
 
 impl RequestHandle {
     /// Moves the request to another class, until its first chunk or until a miss has been counted.
+    /// Where the class is known from the start, use [`Monitor::in_class`](crate::Monitor::in_class).
     ///
-    /// An unknown name means the default class, and the monitor logs one warning.
+    /// An unknown name means the default class. The monitor logs one warning of that, and one of a
+    /// call that comes too late.
     pub fn set_class(&self, name: &str) -> &Self {
         let class = self.0.plan.class_id(name).unwrap_or_default();
-        self.0.handoff.with_open(|open| {
+        let is_late = self.0.handoff.with_open(|open| {
             let has_begun = open.marks.first.is_some() || open.has_missed();
-            if !has_begun && open.details.judged == Judged::Wholly {
+            if !has_begun && !open.details.generates_nothing {
                 self.0.set_class(open, class);
             }
+            has_begun
         });
+        if is_late == Some(true) && self.class() != name {
+            self.0.plan.warn::<()>(Warning::LateClass, name);
+        }
         self
     }
 
     /// Says that the call generates nothing, as an embedding or a reranking does, so that only
     /// `completion` and `e2e` apply to it.
     ///
-    /// The request moves to `class` and stays there. If `class` is `None` or unknown, the request is
-    /// excluded, so that it cannot raise the attainment of chat. The call has no effect once a miss
-    /// has been counted.
+    /// The request moves to `class` and stays there. If `class` is `None` or unknown, it moves to
+    /// [`Config::EMBEDDING_CLASS`], so that it cannot raise the attainment of chat. The call has no
+    /// effect once a miss has been counted.
     pub fn set_generates_nothing(&self, class: Option<&str>) -> &Self {
-        let class = class.and_then(|name| self.0.plan.class_id(name));
-        self.0.handoff.with_open(|open| match class {
-            _ if open.has_missed() => {}
-            Some(class) => {
-                self.0.set_class(open, class);
-                open.details.judged = Judged::EndToEnd;
+        let named = class.and_then(|name| self.0.plan.class_id(name));
+        let class = named.or_else(|| self.config().id_of(Config::EMBEDDING_CLASS));
+        self.0.handoff.with_open(|open| {
+            if !open.has_missed() && (named.is_some() || !open.details.generates_nothing) {
+                self.0.set_class(open, class.unwrap_or_default());
+                open.details.generates_nothing = true;
             }
-            None if open.details.judged == Judged::Wholly => open.details.judged = Judged::Not,
-            None => {}
         });
         self
     }
@@ -117,18 +122,19 @@ impl RequestHandle {
         self.update(|details| details.finish_word = Some(bounded(word).into()))
     }
 
-    /// Says whether the answer is streamed. By default it is.
+    /// Says whether the caller asked for a stream, as it is taken to have. The call has no effect
+    /// once a miss has been counted.
     ///
-    /// An answer that is not streamed stays out of the TTFT, TPOT and gap histograms. Its limits
-    /// still hold.
+    /// An answer in one piece is judged on its total time, and stays out of the TTFT, TPOT and gap
+    /// histograms.
     pub fn set_streamed(&self, streamed: bool) -> &Self {
-        self.update(|details| details.is_unstreamed = !streamed)
+        self.update_terms(|details| details.is_unstreamed = !streamed)
     }
 
     /// Gives the record the most tokens that the caller asked for.
     pub fn set_target_tokens(&self, tokens: u64) -> &Self {
         let tokens = u32::try_from(tokens).unwrap_or(u32::MAX);
-        self.update(|details| details.target_tokens = Some(tokens))
+        self.update_terms(|details| details.target_tokens = Some(tokens))
     }
 
     /// Reports the engine's own counts. Where one event has both, call this after `tokens`.
@@ -182,8 +188,9 @@ impl RequestHandle {
 
     /// Times a [stage](Self::stage) during which no output is due, such as a tool that an agent runs.
     ///
-    /// Its time counts in `ttft`, `ttfa`, `ttlt` and `e2e`, and is taken out of the gaps, `tpot`
-    /// and `reader_wait`. So only those four limits can see a tool that hangs.
+    /// Its time counts in `ttft`, `ttfa`, `ttlt` and `e2e`, and is taken out of the gaps and
+    /// `reader_wait`. So only those four limits can see a tool that hangs. `tpot` leaves out the
+    /// whole gap that has the pause, because the wait for the next call's first token is no decode.
     pub fn pause(&self, name: &str) -> StageGuard {
         StageGuard::enter(self, name, true)
     }
@@ -232,6 +239,16 @@ impl RequestHandle {
                 details.is_newly_named = true;
             }
         })
+    }
+
+    /// Changes what the request is judged by, unless a miss has been counted by that.
+    fn update_terms(&self, change: impl FnOnce(&mut Details)) -> &Self {
+        self.0.handoff.with_open(|open| {
+            if !open.has_missed() {
+                change(&mut open.details);
+            }
+        });
+        self
     }
 
     pub(super) fn update(&self, change: impl FnOnce(&mut Details)) -> &Self {

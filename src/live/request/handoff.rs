@@ -10,7 +10,7 @@ use super::sync::{AtomicBool, AtomicU64, Mutex};
 use crate::Class;
 use crate::model::class::MAX_TIERS;
 use crate::model::objective::ObjectiveSet;
-use crate::model::verdict::Seen;
+use crate::model::verdict::{Expected, Seen};
 use crate::support::clock::{Scale, Tick};
 use crate::timeline::{Marks, Timeline};
 
@@ -60,11 +60,16 @@ impl<D> Open<D> {
 
     /// Claims the limits that `seen` breaks. If any is new, it gives what had been claimed before
     /// and what is now, and the caller alone must count the difference.
-    pub(super) fn claim(&mut self, class: &Class, seen: &Seen) -> Option<(Counted, Counted)> {
+    pub(super) fn claim(
+        &mut self,
+        class: &Class,
+        seen: &Seen,
+        expected: Expected,
+    ) -> Option<(Counted, Counted)> {
         let (before, seen_before) = self.claimed();
         let mut after = before;
         for (counted, (_, slo)) in after.iter_mut().zip(class.tiers()) {
-            *counted = counted.with(slo.broken_by(seen));
+            *counted = counted.with(slo.broken_by(seen, expected));
         }
         (after != before).then(|| {
             self.claimed = Some(Box::new((after, seen_before.max(seen))));

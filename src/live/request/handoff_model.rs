@@ -9,6 +9,7 @@ use loom::thread;
 use crate::model::config::ClassId;
 use crate::model::content::Content;
 use crate::model::objective::ObjectiveSet;
+use crate::model::verdict::Expected;
 use crate::support::clock::{Scale, Tick};
 use crate::timeline::{Reports, Span, Timeline};
 use crate::{Config, Record, Slo};
@@ -59,7 +60,8 @@ fn spawn_tick(request: &Arc<Handoff>, now: Tick) -> thread::JoinHandle<Counts> {
     thread::spawn(move || {
         let claim = request.with_open(|open| {
             let seen = request.observe(&open.marks, now, SCALE, 0).seen;
-            let (before, after) = open.claim(CONFIG.by_id(open.details).1, &seen)?;
+            let (before, after) =
+                open.claim(CONFIG.by_id(open.details).1, &seen, Expected::Stream)?;
             Some((open.details, after[0].without(before[0])))
         });
         claim.flatten().into_iter().collect()

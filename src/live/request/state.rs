@@ -24,11 +24,16 @@ pub(in crate::live) struct Request {
 
 impl Request {
     #[inline]
-    pub(super) fn new(plan: Arc<Plan>, arrival: Tick, started_unix_millis: u64) -> Self {
+    pub(super) fn new(
+        plan: Arc<Plan>,
+        class: ClassId,
+        arrival: Tick,
+        started_unix_millis: u64,
+    ) -> Self {
         Self {
             plan,
             handoff: Handoff::new(arrival, Details::new(started_unix_millis)),
-            class: AtomicU16::new(ClassId::default().0),
+            class: AtomicU16::new(class.0),
             settled: OnceLock::new(),
         }
     }

@@ -73,7 +73,7 @@ impl Request {
         now: Tick,
     ) -> Option<(Count<'_>, Option<OpenRequest>)> {
         let (class, shared) = (self.class(), &self.plan.shared);
-        let (before, after) = open.claim(&class.class, &open.details.judged(&observed.seen))?;
+        let (before, after) = open.claim(&class.class, &observed.seen, open.details.expected())?;
         let tiers = before.into_iter().zip(after).enumerate();
         let entries: Vec<_> = tiers
             .filter(|(_, (before, after))| before != after)
@@ -91,7 +91,8 @@ impl Request {
 
     fn describe(&self, open: &Open<Details>, observed: &Observation) -> OpenRequest {
         let (class, details) = (self.class(), &open.details);
-        let seen = details.judged(&open.claimed().1.max(&observed.seen));
+        let seen = open.claimed().1.max(&observed.seen);
+        let failed = class.class.slo().broken_by(&seen, details.expected());
         let labels = details.labels.iter();
         OpenRequest {
             id: details.id.as_deref().map(str::to_owned),
@@ -100,7 +101,7 @@ impl Request {
             age: Duration::from_micros(observed.seen.e2e),
             silence: Duration::from_micros(observed.silence),
             chunks: observed.chunks,
-            failed: class.class.slo().broken_by(&seen).iter().collect(),
+            failed: failed.iter().collect(),
             labels: labels
                 .map(|(name, value)| (name.to_string(), value.to_string()))
                 .collect(),

@@ -9,6 +9,7 @@ use super::open::Slot;
 use super::state::Request;
 use super::{OpenRequests, RequestHandle};
 use crate::live::plan::Plan;
+use crate::model::config::ClassId;
 use crate::model::content::Content;
 use crate::support::clock::Tick;
 use crate::support::users_code::contained;
@@ -54,10 +55,15 @@ pub struct Tracker {
 
 impl Tracker {
     /// Opens a request that arrived `age` ago.
-    pub(in crate::live) fn start(plan: Arc<Plan>, open: &Arc<OpenRequests>, age: Duration) -> Self {
+    pub(in crate::live) fn start(
+        plan: Arc<Plan>,
+        class: ClassId,
+        open: &Arc<OpenRequests>,
+        age: Duration,
+    ) -> Self {
         let (arrival, started) = plan.clock.ago(age);
         let consumer = plan.shared.times_consumers.then(Box::default);
-        let request = Arc::new(Request::new(plan, arrival, started));
+        let request = Arc::new(Request::new(plan, class, arrival, started));
         Self {
             slot: Some(open.insert(Arc::clone(&request))),
             handle: RequestHandle(request),
@@ -73,6 +79,18 @@ impl Tracker {
     #[inline]
     pub fn tokens(&mut self, count: u64) {
         self.chunk_at(self.now(), count, Content::Text);
+    }
+
+    /// Notes one chunk of the answer, now, whose tokens nobody has counted. Empty text is no chunk.
+    ///
+    /// It counts as one token. If the chunks are plainly longer than that and no
+    /// [usage](RequestHandle::set_usage) comes, a TPOT that fails only for that reason is unjudged.
+    #[inline]
+    pub fn text(&mut self, text: &str) {
+        if !text.is_empty() {
+            self.note_text(text.len());
+            self.tokens(1);
+        }
     }
 
     /// As [`tokens`](Self::tokens), at a moment that a whole batch shares. See
@@ -182,6 +200,26 @@ impl Tracker {
     pub(crate) fn chunk_at(&mut self, now: Tick, count: u64, content: Content) {
         if content != Content::Text || !self.take_ordinary(now, count) {
             self.other_chunk(now, count, content);
+        }
+    }
+
+    /// Notes the length of the chunk that comes next.
+    #[inline]
+    pub(crate) fn note_text(&mut self, bytes: usize) {
+        self.timeline.note_text(bytes);
+    }
+
+    /// Moves the open request to a new tracker, and leaves this one with nothing to settle.
+    pub(crate) fn take(&mut self) -> Self {
+        let empty = Timeline::new(self.handle.0.handoff.arrival);
+        Self {
+            handle: self.handle.clone(),
+            consumer: self.consumer.take(),
+            slot: self.slot.take(),
+            timeline: mem::replace(&mut self.timeline, empty),
+            dropped_as: self.dropped_as,
+            span: mem::replace(&mut self.span, tracing::Span::none()),
+            open_requests: Arc::clone(&self.open_requests),
         }
     }
 

@@ -14,7 +14,7 @@ use super::label::{MAX_LABELS, check_label_name};
 use super::objective::TIME_TABLE;
 use crate::support::error::{Error, Kind};
 use crate::support::text;
-use crate::{Class, Label, Objective, Slo, Vocabulary};
+use crate::{Class, Label, Objective, Record, Slo, Vocabulary};
 use histograms::Histograms;
 
 const MAX_CLASSES: usize = 256;
@@ -37,8 +37,8 @@ const MAX_COMBINATIONS: usize = 1_000_000;
 ///     .build()?;
 /// let monitor = Monitor::new(config)?;
 ///
-/// let tracker = monitor.start();
-/// tracker.handle().set_class("batch");
+/// let batch = monitor.in_class("batch")?;
+/// assert_eq!(batch.start().handle().class(), "batch");
 /// # Ok::<(), goodput::Error>(())
 /// ```
 #[derive(Debug, Clone, PartialEq)]
@@ -46,6 +46,8 @@ pub struct Config {
     /// The default class, which has index 0.
     default: (Arc<str>, Class),
     others: Vec<(Arc<str>, Class)>,
+    /// What [`Self::EMBEDDING_CLASS`] is if no class has that name. It comes after the others.
+    implied: Class,
     naming: Naming,
     vocabulary: Vocabulary,
 }
@@ -71,6 +73,13 @@ impl ClassId {
 }
 
 impl Config {
+    /// The class of calls that generate nothing, such as embeddings and rerankings, where the
+    /// service names no other.
+    ///
+    /// Unless the config defines it, it judges only `completion`, with the target of the default
+    /// class. It is then not among [`classes`](Self::classes), and has no series until it is used.
+    pub const EMBEDDING_CLASS: &str = "embedding";
+
     /// Starts a configuration with no classes.
     pub fn builder() -> ConfigBuilder {
         ConfigBuilder::default()
@@ -85,6 +94,11 @@ impl Config {
     /// The class of this name.
     pub fn class(&self, name: &str) -> Option<&Class> {
         Some(self.by_id(self.id_of(name)?).1)
+    }
+
+    /// The class that judges a record, with its name.
+    pub fn class_of(&self, record: &Record) -> (&str, &Class) {
+        self.by_id(self.id_for(record))
     }
 
     /// The name of the class that a request gets if it names no class, or an unknown class.
@@ -151,20 +165,32 @@ impl Config {
         self.naming.max_combinations.unwrap_or(2000)
     }
 
-    pub(crate) fn ids(&self) -> impl Iterator<Item = ClassId> + use<> {
-        (0..=u16::MAX).map(ClassId).take(1 + self.others.len())
+    /// Every class in the order of the ids.
+    pub(crate) fn with_implied(&self) -> impl Iterator<Item = (&str, &Class)> {
+        let is_defined = || self.defines(Self::EMBEDDING_CLASS);
+        let implied = [(Self::EMBEDDING_CLASS, &self.implied)].into_iter();
+        self.classes().chain(implied.filter(move |_| !is_defined()))
+    }
+
+    pub(crate) fn defines(&self, name: &str) -> bool {
+        self.classes().any(|(known, _)| known == name)
     }
 
     pub(crate) fn id_of(&self, name: &str) -> Option<ClassId> {
-        let mut classes = self.ids().zip(self.classes());
-        classes.find_map(|(id, (known, _))| (known == name).then_some(id))
+        let mut classes = (0..=u16::MAX).zip(self.with_implied());
+        classes.find_map(|(id, (known, _))| (known == name).then_some(ClassId(id)))
     }
 
-    #[inline]
+    pub(crate) fn id_for(&self, record: &Record) -> ClassId {
+        let named = record.class.as_deref().filter(|_| !record.unclassed);
+        let implied = (!record.does_generate()).then_some(Self::EMBEDDING_CLASS);
+        let mut names = named.into_iter().chain(implied);
+        names.find_map(|name| self.id_of(name)).unwrap_or_default()
+    }
+
     pub(crate) fn by_id(&self, id: ClassId) -> (&str, &Class) {
-        let other = id.index().checked_sub(1).and_then(|i| self.others.get(i));
-        let (name, class) = other.unwrap_or(&self.default);
-        (name, class)
+        let class = self.with_implied().nth(id.index());
+        class.unwrap_or((&self.default.0, &self.default.1))
     }
 
     /// The bound on the `model` label.
@@ -212,6 +238,7 @@ fn check_prefix(prefix: &str) -> Result<(), Error> {
 impl From<Class> for Config {
     fn from(class: Class) -> Self {
         Self {
+            implied: class.slo().without_limits().into(),
             default: ("default".into(), class),
             others: Vec::new(),
             naming: Naming::default(),
@@ -328,8 +355,10 @@ impl ConfigBuilder {
                 }
             },
         };
+        let default = classes.remove(default);
         let config = Config {
-            default: classes.remove(default),
+            implied: default.1.slo().without_limits().into(),
+            default,
             others: classes,
             naming: self.naming,
             vocabulary: self.vocabulary,

@@ -115,10 +115,13 @@ impl SloFields {
                 let check = |limit| match limit {
                     Limit::Fixed(time) => check_limit(objective, time).map(|_| limit),
                     Limit::Growing(growing) => growing.check(objective).map(|()| limit),
+                    Limit::None if objective == Objective::MaxGap => Ok(limit),
+                    Limit::None => Err(Kind::NoneLimit(objective.as_str()).into()),
                 };
                 match map.next_value_seed(checked(check))? {
                     Limit::Fixed(time) => self.change(move |slo| slo.limit(objective, time)),
                     Limit::Growing(limit) => self.change(move |slo| slo.growing(objective, limit)),
+                    Limit::None => self.change(SloBuilder::no_max_gap),
                 }
             }
         }

@@ -9,7 +9,7 @@ use super::table::Keys;
 use crate::Growing;
 use crate::model::slo::check_target;
 use crate::parse;
-use crate::support::text::bounded;
+use crate::support::text::{bounded, is_keyword};
 
 /// A time with its unit: `1.5s`, `1500 ms`, `1h 30m`.
 pub(super) struct Time(pub(super) Duration);
@@ -22,11 +22,12 @@ impl<'de> Deserialize<'de> for Time {
 
 const TIME: Scalar<Duration> = Scalar("a time with a unit, such as \"1.5s\"", parse::time);
 
-/// A time, or a table that says how it grows.
+/// A time, a table that says how it grows, or `none`.
 #[derive(Clone, Copy)]
 pub(super) enum Limit {
     Fixed(Duration),
     Growing(Growing),
+    None,
 }
 
 impl<'de> Deserialize<'de> for Limit {
@@ -52,7 +53,14 @@ impl<'de> Visitor<'de> for LimitVisitor {
         TIME.expecting(f)
     }
 
-    visit_as_time!(visit_str: &str, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Limit, E> {
+        match is_keyword(text, "none") {
+            true => Ok(Limit::None),
+            false => TIME.visit_str(text).map(Limit::Fixed),
+        }
+    }
+
+    visit_as_time!(visit_i64: i64, visit_u64: u64, visit_f64: f64);
 
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Limit, M::Error> {
         let (mut base, mut max) = (None, None);

@@ -67,6 +67,7 @@ define_line! {
         pauses: Vec<Text>,
         generates: bool,
         unclassed: bool,
+        text_bytes: u64,
     }
     // For people and log queries. Tools judge the record again.
     written {
@@ -118,6 +119,7 @@ impl Line {
                 .then(|| record.pauses.iter().cloned().map(Text).collect()),
             generates: record.generates,
             unclassed: record.unclassed.then_some(true),
+            text_bytes: record.text_bytes,
             verdict: None,
             failed: None,
         }
@@ -173,6 +175,7 @@ impl Line {
             pauses: Vec::from_iter(self.pauses.into_iter().flatten().map(|Text(text)| text)),
             generates: self.generates,
             unclassed: self.unclassed.unwrap_or(false),
+            text_bytes: self.text_bytes,
         }
     }
 }

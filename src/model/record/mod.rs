@@ -11,6 +11,10 @@ pub(crate) use line::Line;
 use super::objective::Part;
 use crate::{Finish, Objective, Outcome};
 
+// In bytes. A token of English has about four.
+const SHORTEST_MEAN_TOKEN: f64 = 2.0;
+const LONGEST_MEAN_TOKEN: f64 = 8.0;
+
 /// The times, counts and outcome of one request: all that the judge reads.
 ///
 /// A monitor makes one for every request. One can also be read with serde, from a line of a record
@@ -40,7 +44,7 @@ pub struct Record {
     pub model: Option<Arc<str>>,
     /// The path that was called.
     pub route: Option<Arc<str>>,
-    /// Whether the answer was streamed. One that was not is a single chunk, at its end.
+    /// `Some(false)` for a call that asked for no stream. Its answer is a single chunk, at its end.
     pub streamed: Option<bool>,
     /// How it ended.
     pub outcome: Outcome,
@@ -105,9 +109,12 @@ pub struct Record {
     /// `Some(false)` for a call that generates nothing, such as an embedding. Only `completion`
     /// and `e2e` apply to it.
     pub generates: Option<bool>,
-    /// Whether the call generates nothing and the service named no class for such calls. Such a
-    /// request is excluded.
+    /// Whether `class` is only the default one, and does not judge this call that generates nothing.
+    /// A monitor never sets it, but saved records may have it.
     pub unclassed: bool,
+    /// The bytes of text after the first chunk, if each chunk was taken for one token because
+    /// nobody counted them.
+    pub text_bytes: Option<u64>,
 }
 
 /// Ties each timed objective to its field.
@@ -154,7 +161,8 @@ impl Record {
     /// The time is that of the stage `prefill`. Without one it is a streamed answer's TTFT, less
     /// the stage `queue`.
     pub fn prefill_speed(&self) -> Option<f64> {
-        let tokens = (self.input_tokens?).saturating_sub(self.cached_tokens.unwrap_or(0));
+        let cached = self.cached_tokens.unwrap_or(0);
+        let tokens = self.input_tokens?.saturating_sub(cached);
         let took = self.stage("prefill").or_else(|| {
             let queued = self.stage("queue").unwrap_or_default();
             self.sample(Objective::Ttft)?.checked_sub(queued)
@@ -172,8 +180,7 @@ impl Record {
     #[inline]
     pub fn sample(&self, objective: Objective) -> Option<Duration> {
         let counts = self.is_streamed() || objective.part() == Some(Part::Total);
-        self.measured(objective)
-            .filter(|_| counts && !self.unclassed)
+        self.measured(objective).filter(|_| counts)
     }
 
     /// The time, unless it does not apply, or is the zero that some tools write for "no output".
@@ -186,6 +193,30 @@ impl Record {
         };
         let applies = objective == Objective::E2e || (self.does_generate() && !is_placeholder);
         applies.then_some(time)
+    }
+
+    /// The generated tokens, unless they are a guess that is plainly too low.
+    pub(crate) fn counted_output(&self) -> Option<u64> {
+        let is_guess = match self.is_streamed() {
+            true => self.most_tokens_a_chunk().is_some(),
+            false => {
+                let is_one_piece = self.text_bytes.is_some() || self.output_tokens <= Some(1);
+                self.tokens_reported == Some(false) && is_one_piece
+            }
+        };
+        self.output_tokens.filter(|_| !is_guess)
+    }
+
+    /// How many tokens a chunk after the first can have held on average, if each was taken for one
+    /// although they are plainly longer.
+    pub(crate) fn most_tokens_a_chunk(&self) -> Option<f64> {
+        let later_chunks = self.chunks?.checked_sub(1).filter(|&chunks| chunks > 0)?;
+        let length = self.text_bytes? as f64 / later_chunks as f64;
+        (length > LONGEST_MEAN_TOKEN).then_some(length / SHORTEST_MEAN_TOKEN)
+    }
+
+    pub(crate) fn is_unstreamed_answer(&self) -> bool {
+        self.does_generate() && !self.is_streamed()
     }
 
     #[inline]

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::{Cancelled, Growing, MissOn, Policy, Slo};
 use crate::Objective;
-use crate::model::objective::{ObjectiveSet, PerTime};
+use crate::model::objective::PerTime;
 use crate::support::error::{Error, Kind};
 
 /// Builds an [`Slo`]. A time equal to its limit passes.
@@ -13,6 +13,7 @@ pub struct SloBuilder {
     limits: PerTime<Option<Duration>>,
     growing: Vec<(Objective, Growing)>,
     completion_only: bool,
+    allows_any_gap: bool,
     target: Option<f64>,
     policy: Policy,
 }
@@ -34,15 +35,21 @@ impl SloBuilder {
     }
 
     /// Limits the mean time per token after the first chunk.
-    ///
-    /// A mean cannot see a hang in mid-stream, so set [`max_gap`](Self::max_gap) too.
     pub fn tpot(self, limit: Duration) -> Self {
         self.limit(Objective::Tpot, limit)
     }
 
     /// Limits the longest silence after the first chunk.
+    ///
+    /// An SLO that limits neither this nor `e2e` allows 30 s, or its longest limit if that is longer.
     pub fn max_gap(self, limit: Duration) -> Self {
         self.limit(Objective::MaxGap, limit)
+    }
+
+    /// Allows a silence of any length after the first chunk.
+    pub fn no_max_gap(mut self) -> Self {
+        self.allows_any_gap = true;
+        self.set_limit(Objective::MaxGap, None)
     }
 
     /// Limits a request's own 99th percentile of gaps, which forgives one stall in a hundred.
@@ -56,9 +63,6 @@ impl SloBuilder {
     }
 
     /// Limits how long someone who reads the answer as it comes has nothing to read.
-    ///
-    /// This wait is known only when the request ends. Set [`max_gap`](Self::max_gap) too, so that a
-    /// hang is seen while it lasts.
     pub fn reader_wait(self, limit: Duration) -> Self {
         self.limit(Objective::ReaderWait, limit)
     }
@@ -133,30 +137,35 @@ impl SloBuilder {
             }
             *kept = Some(check_limit(objective, given)?);
         }
-        let limited = ObjectiveSet::from_iter(
-            limits
-                .iter()
-                .filter_map(|(time, limit)| limit.and(Some(time))),
-        );
+        let limited = limits.that_are_set();
         if !self.completion_only && limited.is_empty() {
             return Err(Kind::NoLimit.into());
         }
         self.policy.window.map(check_window).transpose()?;
         self.policy.reading_pace.map(check_pace).transpose()?;
-        Ok(Slo {
+        let mut slo = Slo {
             limits,
             limited,
+            has_implied_gap: false,
             growing: self.growing,
             target: check_target(self.target.unwrap_or(0.99))?,
             policy: self.policy,
-        })
+        };
+        if !self.allows_any_gap {
+            slo.imply_max_gap();
+        }
+        Ok(slo)
     }
 
     /// Limits any of the [timed](Objective::TIMED) objectives. Another objective is ignored.
-    pub fn limit(mut self, objective: Objective, limit: Duration) -> Self {
+    pub fn limit(self, objective: Objective, limit: Duration) -> Self {
+        self.set_limit(objective, Some(limit))
+    }
+
+    fn set_limit(mut self, objective: Objective, limit: Option<Duration>) -> Self {
         self.growing.retain(|(known, _)| *known != objective);
         if let Some(slot) = self.limits.get_mut(objective) {
-            *slot = Some(limit);
+            *slot = limit;
         }
         self
     }

@@ -1,12 +1,13 @@
 use std::time::Duration;
 
+use super::Bounds;
 use crate::support::error::{Error, Kind};
 use crate::{Objective, Record};
 
 /// A limit that grows with the request, for [`SloBuilder::growing`](crate::SloBuilder::growing).
 ///
-/// The limit is the base plus each rate times the request's final count, but at most `max`. A count
-/// that nobody reported adds nothing.
+/// The limit is the base plus each rate times the request's final count, but at most `max`. If
+/// nobody reported a count, a time that only that count could excuse is unjudged.
 ///
 /// ```
 /// use goodput::{Growing, Objective, Record, Slo};
@@ -61,22 +62,28 @@ impl Growing {
         self
     }
 
-    /// The limit that applies to a record, in whole microseconds.
-    pub(super) fn micros_for(&self, record: &Record) -> u64 {
+    /// Where the limit lies for a record.
+    pub(super) fn bounds(&self, record: &Record) -> Bounds {
         let growth = |rate: Duration, count: Option<u64>| {
             rate.as_nanos().saturating_mul(count.unwrap_or(0).into())
         };
-        let nanos = (self.base.as_nanos())
-            .saturating_add(growth(self.per_1k_input, record.input_tokens) / 1000)
-            .saturating_add(growth(self.per_output_token, record.output_tokens));
-        u64::try_from(nanos.min(self.max.as_nanos()) / 1000).unwrap_or(u64::MAX)
-    }
+        let by_input = growth(self.per_1k_input, record.input_tokens) / 1000;
+        let by_output = growth(self.per_output_token, record.output_tokens);
+        let nanos = self.base.as_nanos().saturating_add(by_input);
+        let nanos = nanos.saturating_add(by_output).min(self.max.as_nanos());
 
-    /// Whether the record lacks a count that this limit grows with.
-    pub(crate) fn lacks_count(&self, record: &Record) -> bool {
         let lacks = |rate: Duration, count: Option<u64>| !rate.is_zero() && count.is_none();
-        lacks(self.per_1k_input, record.input_tokens)
-            || lacks(self.per_output_token, record.output_tokens)
+        let lacks_count = lacks(self.per_1k_input, record.input_tokens)
+            || lacks(self.per_output_token, record.counted_output());
+        let micros = |nanos: u128| u64::try_from(nanos / 1000).unwrap_or(u64::MAX);
+        Bounds {
+            least: micros(nanos),
+            most: micros(if lacks_count {
+                self.max.as_nanos()
+            } else {
+                nanos
+            }),
+        }
     }
 
     pub(crate) fn check(&self, objective: Objective) -> Result<(), Error> {

@@ -2,6 +2,7 @@
 
 mod builder;
 mod growing;
+mod implied;
 mod preset;
 
 use std::num::NonZeroU64;
@@ -12,7 +13,7 @@ pub(crate) use builder::{check_limit, check_pace, check_target, check_window};
 pub use growing::Growing;
 pub use preset::Preset;
 
-use crate::model::objective::{ObjectiveSet, PerTime};
+use crate::model::objective::{ObjectiveSet, Part, PerTime};
 use crate::support::keyword::keyword_enum;
 use crate::support::micros;
 use crate::{Finish, Objective, Record};
@@ -40,9 +41,18 @@ pub struct Slo {
     limits: PerTime<Option<NonZeroU64>>,
     /// The times that have a limit, so that the judge need not look at the others.
     limited: ObjectiveSet,
+    has_implied_gap: bool,
     growing: Vec<(Objective, Growing)>,
     target: f64,
     policy: Policy,
+}
+
+/// Where a limit lies for one request, in microseconds. The two differ if the limit depends on a
+/// count that is unknown, and a time between them is unjudged.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Bounds {
+    pub(crate) least: u64,
+    pub(crate) most: u64,
 }
 
 /// The settings that a tier takes from its class unless it has its own.
@@ -121,9 +131,10 @@ impl Slo {
         self.limit_micros(objective).map(Duration::from_micros)
     }
 
-    /// The limit that applies to one request, which differs from [`limit`](Self::limit) if it grows.
+    /// The time past which one request misses. It differs from [`limit`](Self::limit) if the limit
+    /// grows, or if the request asked for no stream.
     pub fn limit_for(&self, objective: Objective, record: &Record) -> Option<Duration> {
-        (self.limit_micros_for(objective, record)).map(Duration::from_micros)
+        Some(Duration::from_micros(self.bounds(objective, record)?.most))
     }
 
     /// The limit on this objective if it grows with the request, or `None` if it is fixed or not
@@ -139,7 +150,7 @@ impl Slo {
         self.policy.reading_pace.unwrap_or(default)
     }
 
-    /// Every limit that is set.
+    /// Every limit that is set or [implied](Self::is_implied).
     pub fn limits(&self) -> impl Iterator<Item = (Objective, Duration)> + '_ {
         let timed = Objective::TIMED.iter();
         timed.filter_map(|&objective| Some((objective, self.limit(objective)?)))
@@ -157,6 +168,7 @@ impl Slo {
                     .any(|event| self.misses_on(event))
             }
             Objective::Fallback => self.misses_on(MissOn::Fallback),
+            Objective::E2e if self.implies_e2e() => true,
             timed => self.limit_micros(timed).is_some(),
         })
     }
@@ -197,21 +209,28 @@ impl Slo {
         self.limited
     }
 
+    /// `None` if the objective has no limit, or its limit does not apply to this request.
     #[inline]
-    pub(crate) fn limit_micros_for(&self, objective: Objective, record: &Record) -> Option<u64> {
-        let most = self.limit_micros(objective)?;
-        Some(
-            self.growing(objective)
-                .map_or(most, |growing| growing.micros_for(record)),
-        )
+    pub(crate) fn bounds(&self, objective: Objective, record: &Record) -> Option<Bounds> {
+        let applies = match objective {
+            Objective::E2e if record.is_unstreamed_answer() && self.implies_e2e() => {
+                return Some(self.unstreamed_bounds(record));
+            }
+            Objective::E2e => true,
+            _ if record.is_streamed() => record.does_generate(),
+            _ => record.does_generate() && objective.part() == Some(Part::Total),
+        };
+        self.stated_bounds(objective, record).filter(|_| applies)
     }
 
-    /// Whether a limit grows with a count that the record lacks.
     #[inline]
-    pub(crate) fn lacks_count(&self, record: &Record) -> bool {
-        self.growing
-            .iter()
-            .any(|(_, growing)| growing.lacks_count(record))
+    fn stated_bounds(&self, objective: Objective, record: &Record) -> Option<Bounds> {
+        let most = self.limit_micros(objective)?;
+        let fixed = Bounds { least: most, most };
+        Some(
+            self.growing(objective)
+                .map_or(fixed, |it| it.bounds(record)),
+        )
     }
 
     /// Whether it asks for a time to be measured: by a limit, or for `reader_wait` by a pace.
@@ -226,8 +245,20 @@ impl Slo {
         (((1.0 - self.target) * 1e12).round() / 1e12).max(f64::EPSILON)
     }
 
+    /// An SLO with this one's target and settings, under which a request is good if it completes.
+    pub(crate) fn without_limits(&self) -> Self {
+        Self {
+            limits: PerTime::default(),
+            limited: ObjectiveSet::EMPTY,
+            has_implied_gap: false,
+            growing: Vec::new(),
+            ..*self
+        }
+    }
+
     /// This SLO as a tier of a class whose own SLO is `main`.
     pub(crate) fn inheriting(mut self, main: &Self) -> Self {
+        self.relax_implied_gap(main);
         let (own, main) = (self.policy, main.policy);
         self.policy = Policy {
             window: own.window.or(main.window),

@@ -78,6 +78,9 @@ pub struct TierSnapshot {
     pub miss: u64,
     /// Requests that count neither way.
     pub excluded: u64,
+    /// Requests that broke no limit, but lack the data for one.
+    #[serde(default)]
+    pub unjudged: u64,
     /// good ÷ (good + miss), once there is either.
     pub attainment: Option<f64>,
     /// Misses by objective. One request can fail several.

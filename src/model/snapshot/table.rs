@@ -39,6 +39,7 @@ fn write_class(f: &mut Formatter<'_>, class: &ClassSnapshot) -> fmt::Result {
         "good",
         "miss",
         "excluded",
+        "unjudged",
         "attainment",
         "target",
         "budget left",
@@ -103,12 +104,13 @@ fn write_class(f: &mut Formatter<'_>, class: &ClassSnapshot) -> fmt::Result {
     write_table(f, ["latency", "count", "p50", "p95", "p99"], latencies)
 }
 
-fn tier_row(name: &str, tier: &TierSnapshot) -> [String; 7] {
+fn tier_row(name: &str, tier: &TierSnapshot) -> [String; 8] {
     [
         name.to_owned(),
         tier.good.to_string(),
         tier.miss.to_string(),
         tier.excluded.to_string(),
+        tier.unjudged.to_string(),
         percent(tier.attainment),
         format!("{}%", (tier.target * 1e8).round() / 1e6),
         percent(tier.budget_remaining),

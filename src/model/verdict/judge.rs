@@ -2,6 +2,7 @@
 
 use super::{Grade, Verdict};
 use crate::model::objective::{ObjectiveSet, TIMES};
+use crate::model::slo::Bounds;
 use crate::support::micros;
 use crate::{Cancelled, MissOn, Objective, Outcome, Record, Slo};
 
@@ -26,16 +27,14 @@ impl Slo {
             grade: Grade::Good,
             outcome: record.outcome,
             finish: record.finish,
-            is_unclassed: record.unclassed,
             ..Verdict::BLANK
         };
-        if record.unclassed {
-            verdict.grade = Grade::Excluded;
-            return verdict;
-        }
-        for objective in self.limited().iter() {
-            if let Some(limit) = self.limit_micros_for(objective, record) {
-                verdict.judge_time(self, record, objective, limit);
+        let mut times = self.limited();
+        times.insert(Objective::E2e);
+        for objective in times.iter() {
+            match self.bounds(objective, record) {
+                Some(limit) => verdict.judge_time(self, record, objective, limit),
+                None => verdict.judge_emptiness(self, record, objective),
             }
         }
         if verdict.failed.is_empty() && self.excludes(record.outcome) {
@@ -57,19 +56,10 @@ impl Slo {
         if !failed.is_empty() {
             verdict.grade = Grade::Miss;
             verdict.waited_for_consumer = verdict.is_explained_by_consumer(record);
+        } else if !verdict.unjudged.is_empty() {
+            verdict.grade = Grade::Unjudged;
         }
         verdict
-    }
-
-    /// The limits that an open request has broken for certain, however it goes on.
-    #[inline]
-    pub(crate) fn broken_by(&self, seen: &Seen) -> ObjectiveSet {
-        let mut broken = ObjectiveSet::default();
-        for (objective, at_least) in Seen::OBJECTIVES.into_iter().zip(seen.times()) {
-            let limit = self.limit_micros(objective);
-            broken.insert_if(objective, limit.is_some_and(|limit| at_least > limit));
-        }
-        broken
     }
 
     fn excludes(&self, outcome: Outcome) -> bool {
@@ -78,42 +68,6 @@ impl Slo {
             Outcome::Unreadable => !self.misses_on(MissOn::Unreadable),
             Outcome::Cancelled => self.cancelled() == Cancelled::MissIfLate,
             _ => false,
-        }
-    }
-}
-
-/// What an open request's times have reached, in microseconds. They can only grow.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Seen {
-    pub(crate) ttft: u64,
-    pub(crate) ttfa: u64,
-    pub(crate) ttlt: u64,
-    pub(crate) e2e: u64,
-    pub(crate) max_gap: u64,
-}
-
-impl Seen {
-    /// The objectives that an open request can be known to have missed.
-    const OBJECTIVES: [Objective; 5] = [
-        Objective::Ttft,
-        Objective::Ttfa,
-        Objective::Ttlt,
-        Objective::E2e,
-        Objective::MaxGap,
-    ];
-
-    #[inline]
-    fn times(&self) -> [u64; Self::OBJECTIVES.len()] {
-        [self.ttft, self.ttfa, self.ttlt, self.e2e, self.max_gap]
-    }
-
-    pub(crate) fn max(self, other: &Self) -> Self {
-        Self {
-            ttft: self.ttft.max(other.ttft),
-            ttfa: self.ttfa.max(other.ttfa),
-            ttlt: self.ttlt.max(other.ttlt),
-            e2e: self.e2e.max(other.e2e),
-            max_gap: self.max_gap.max(other.max_gap),
         }
     }
 }
@@ -129,35 +83,78 @@ impl Verdict {
         limits: [0; TIMES],
         outcome: Outcome::Dropped,
         finish: None,
-        is_unclassed: false,
         waited_for_consumer: false,
     };
 
     #[inline]
-    fn judge_time(&mut self, slo: &Slo, record: &Record, objective: Objective, limit: u64) {
-        let is_comparable = objective != Objective::ReaderWait || has_pace_of(slo, record);
-        let time = record.measured(objective).filter(|_| is_comparable);
-        let (measured, failed) = match time.map(micros::round) {
-            Some(measured) => (measured, measured > limit),
+    fn judge_time(&mut self, slo: &Slo, record: &Record, objective: Objective, limit: Bounds) {
+        let (measured, is_empty) = match time_of(slo, record, objective) {
+            Some(measured) => (measured, false),
             None => match absence(slo, record, objective) {
                 Absence::Undefined => return,
-                Absence::Unexplained => return self.unjudged.insert_if(objective, true),
-                Absence::NoOutput { waited } => {
-                    let failed = record.outcome == Outcome::Completed || waited > limit;
-                    self.without_output.insert_if(objective, failed);
-                    (waited, failed)
-                }
+                Absence::Unexplained => return self.unjudged.insert(objective),
+                Absence::NoOutput { waited } => (waited, true),
             },
         };
-        self.failed.insert_if(objective, failed);
+        let is_over =
+            measured > limit.most && !guess_may_explain(record, objective, measured, limit);
+        if is_over || (is_empty && record.outcome == Outcome::Completed) {
+            self.fail(objective, measured, limit.most, is_empty);
+        } else if measured > limit.least {
+            self.unjudged.insert(objective);
+        }
+    }
+
+    /// An answer in one piece is not timed to its first token, but it must still have one.
+    fn judge_emptiness(&mut self, slo: &Slo, record: &Record, objective: Objective) {
+        if record.is_unstreamed_answer()
+            && record.outcome == Outcome::Completed
+            && let Some(limit) = slo.limit_micros(objective)
+            && record.measured(objective).is_none()
+            && let Absence::NoOutput { .. } = absence(slo, record, objective)
+        {
+            self.fail(objective, 0, limit, true);
+        }
+    }
+
+    fn fail(&mut self, objective: Objective, measured: u64, limit: u64, is_empty: bool) {
+        self.failed.insert(objective);
+        self.without_output.insert_if(objective, is_empty);
         self.measured[objective.place()] = measured;
         self.limits[objective.place()] = limit;
     }
 }
 
+#[inline]
+fn time_of(slo: &Slo, record: &Record, objective: Objective) -> Option<u64> {
+    let time = match objective {
+        Objective::ReaderWait if !has_pace_of(slo, record) => None,
+        // An answer in one piece ends with that piece.
+        Objective::E2e if !record.is_streamed() => record.e2e.or(record.ttlt).or(record.ttft),
+        _ => record.measured(objective),
+    };
+    time.map(micros::round)
+}
+
+/// Whether a time that is over its limit may be so only because each chunk was taken for one token.
+fn guess_may_explain(record: &Record, objective: Objective, measured: u64, limit: Bounds) -> bool {
+    let Some(tokens_a_chunk) = record.most_tokens_a_chunk() else {
+        return false;
+    };
+    let at_best = match objective {
+        Objective::Tpot => measured as f64 / tokens_a_chunk,
+        Objective::ReaderWait => {
+            let more_tokens = (tokens_a_chunk - 1.0) * record.chunks.unwrap_or(0) as f64;
+            measured as f64 - more_tokens * record.reading_pace.map_or(0, micros::round) as f64
+        }
+        _ => return false,
+    };
+    at_best <= limit.most as f64
+}
+
 /// Why a record has no time for an objective.
 enum Absence {
-    /// There were too few chunks to define it, which passes.
+    /// There were too few chunks to define it, or nobody asked for it. That passes.
     Undefined,
     /// No token ever came.
     NoOutput { waited: u64 },
@@ -173,7 +170,7 @@ fn absence(slo: &Slo, record: &Record, objective: Objective) -> Absence {
     // There is never more than a chunk a token.
     let most_chunks = record.chunks.or(record.output_tokens);
     let too_few = |count: Option<u64>| count.is_some_and(|count| count < 2);
-    let has_no_gap = too_few(most_chunks) || !record.is_streamed();
+    let has_no_gap = too_few(most_chunks);
     // A monitor that timed the gaps leaves TPOT out only when it is undefined.
     let is_from_a_monitor = record.p99_gap.is_some() && record.tokens_reported.is_some();
     let no_output = || match (record.e2e.map(micros::round), record.outcome) {
@@ -183,8 +180,7 @@ fn absence(slo: &Slo, record: &Record, objective: Objective) -> Absence {
     };
     let has_no_answer = record.answer_chunks == Some(0);
     match objective {
-        Objective::E2e => Absence::Unexplained,
-        _ if !record.does_generate() => Absence::Undefined,
+        _ if slo.is_implied(objective) => Absence::Undefined,
         Objective::Ttft | Objective::Ttlt if most_chunks == Some(0) => no_output(),
         Objective::Ttfa if has_no_answer => no_output(),
         Objective::Tpot if has_no_gap || too_few(record.output_tokens) || is_from_a_monitor => {
@@ -192,11 +188,7 @@ fn absence(slo: &Slo, record: &Record, objective: Objective) -> Absence {
         }
         Objective::MaxGap | Objective::P99Gap if has_no_gap => Absence::Undefined,
         // A pace with no wait beside it says that the answer had no text.
-        Objective::ReaderWait
-            if has_no_answer || !record.is_streamed() || has_pace_of(slo, record) =>
-        {
-            Absence::Undefined
-        }
+        Objective::ReaderWait if has_no_answer || has_pace_of(slo, record) => Absence::Undefined,
         _ => Absence::Unexplained,
     }
 }

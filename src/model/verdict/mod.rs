@@ -2,12 +2,13 @@
 
 mod diagnosis;
 mod judge;
+mod seen;
 
 use std::fmt;
 use std::time::Duration;
 
 pub use diagnosis::{Cause, Diagnosis, Overrun};
-pub(crate) use judge::Seen;
+pub(crate) use seen::{Expected, Seen};
 
 use crate::model::objective::{ObjectiveSet, TIMES};
 use crate::support::keyword::keyword_enum;
@@ -23,6 +24,8 @@ keyword_enum! {
         Miss = "miss",
         /// It counts neither way, and is left out of attainment.
         Excluded = "excluded",
+        /// It broke no limit, but lacks the data for one. It is in no attainment and no goodput.
+        Unjudged = "unjudged",
     }
 }
 
@@ -40,7 +43,6 @@ pub struct Verdict {
     limits: [u64; TIMES],
     outcome: Outcome,
     finish: Option<Finish>,
-    is_unclassed: bool,
     /// Whether the time in which the consumer did not ask accounts for every broken limit.
     waited_for_consumer: bool,
 }
@@ -58,7 +60,7 @@ pub struct Violation {
 }
 
 impl Verdict {
-    /// Good, miss or excluded.
+    /// Good, miss, excluded or unjudged.
     pub fn grade(&self) -> Grade {
         self.grade
     }
@@ -68,7 +70,8 @@ impl Verdict {
         self.grade == Grade::Good
     }
 
-    /// Whether the request counts against the SLO. An excluded one is neither good nor a miss.
+    /// Whether the request counts against the SLO. One that is excluded or unjudged is neither
+    /// good nor a miss.
     pub fn is_miss(&self) -> bool {
         self.grade == Grade::Miss
     }
@@ -85,7 +88,7 @@ impl Verdict {
             .filter_map(move |objective| verdict.violation(objective))
     }
 
-    /// The limits that the record had no time for. The request was judged on the rest.
+    /// The limits that the record lacks the data for. A request with any of these is not good.
     pub fn unjudged(&self) -> impl Iterator<Item = Objective> + use<> {
         self.unjudged.iter()
     }
@@ -117,9 +120,7 @@ impl Verdict {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.grade.as_str())?;
-        if self.is_unclassed {
-            f.write_str(": generates nothing, and has no class")?;
-        } else if self.grade == Grade::Excluded {
+        if self.grade == Grade::Excluded {
             write!(f, ": {}", self.outcome)?;
         }
         for (index, objective) in self.failed().enumerate() {
@@ -127,7 +128,11 @@ impl fmt::Display for Verdict {
             self.fmt_failure(objective, f)?;
         }
         for (index, objective) in self.unjudged().enumerate() {
-            f.write_str(if index == 0 { "; unjudged: " } else { ", " })?;
+            f.write_str(match (index, self.grade) {
+                (0, Grade::Unjudged) => ": ",
+                (0, _) => "; unjudged: ",
+                _ => ", ",
+            })?;
             f.write_str(objective.as_str())?;
         }
         Ok(())

@@ -44,7 +44,7 @@ use crate::ConfigError;
 ///     // For each request.
 ///     let tracker = monitor.start();
 ///     let permit = admission.admit(tracker.handle()).await?;
-///     let answer = permit.hold(stream::iter(["Hello", " world"]).track_items(tracker));
+///     let answer = permit.hold(stream::iter(["Hello", " world"]).track_items(tracker).without_end_marker());
 ///     assert_eq!(answer.collect::<String>().await, "Hello world");
 ///     Ok(())
 /// }

@@ -232,7 +232,7 @@ async fn a_call_is_lazy_and_fused_and_may_borrow() {
 
     let mut call = Call::new(tracker.handle(), &mut source).hedge(&hedge_after(1));
     assert!(!call.is_terminated());
-    let tracked = call.by_ref().track_results(tracker);
+    let tracked = call.by_ref().track_results(tracker).without_end_marker();
     assert_eq!(tracked.try_collect::<Vec<_>>().await.unwrap(), ["a", "b"]);
     assert!(call.is_terminated());
     assert_eq!(call.next().await, None);

@@ -182,9 +182,12 @@ async fn a_soft_end_is_timed_out_under_the_plain_adapters_too() {
     let tracker = monitor().start();
     let request = tracker.handle().clone();
     let call = Call::new(&request, |_| {
-        futures_util::stream::pending::<Result<(), ()>>()
+        futures_util::stream::pending::<Result<u32, ()>>()
     });
-    let tracked = call.timeouts(soft(E2e, 100)).track_results(tracker);
+    let tracked = call
+        .timeouts(soft(E2e, 100))
+        .track_results(tracker)
+        .without_end_marker();
     assert_eq!(tracked.count().await, 0);
     assert_eq!(
         request.settled().unwrap().record().outcome,
@@ -207,10 +210,16 @@ async fn the_item_of_a_soft_end_is_no_token() {
     let tracker = monitor().start();
     let request = tracker.handle().clone();
     let call = Call::new(&request, |_| {
-        futures_util::stream::pending::<Result<(), ()>>()
+        futures_util::stream::pending::<Result<u32, ()>>()
     });
-    let call = call.timeouts(soft(E2e, 100)).soft_end(|_| ());
-    assert_eq!(call.track_results(tracker).count().await, 1);
+    let call = call.timeouts(soft(E2e, 100)).soft_end(|_| 0);
+    assert_eq!(
+        call.track_results(tracker)
+            .without_end_marker()
+            .count()
+            .await,
+        1
+    );
     let record = request.settled().unwrap().record();
     assert_eq!((record.chunks, record.ttft), (Some(0), None));
 }

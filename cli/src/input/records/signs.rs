@@ -1,7 +1,7 @@
 //! How a request ended, from whatever its row says of that. Any sign of a failure counts.
 
 use goodput::internal::bounded;
-use goodput::{Ending, Finish, Objective, Outcome, Record, Vocabulary};
+use goodput::{Ending, Objective, Outcome, Record, Vocabulary};
 
 use super::errors;
 use crate::input::text::values::{self, Decimal, plain_name};

@@ -70,7 +70,9 @@ impl Load {
             }
             let tracker = monitor.start();
             let request = tracker.handle().clone();
-            let answer = call(&request, running.len() as u64).track_results(tracker);
+            let answer = call(&request, running.len() as u64)
+                .track_results(tracker)
+                .without_end_marker();
             running.push((arrival, request, tokio::spawn(answer.count())));
             arrival += Duration::from_secs_f64(gaps.sample(&mut rng));
         }

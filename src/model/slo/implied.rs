@@ -1,0 +1,95 @@
+//! The limits that follow from those that were written down.
+
+use std::num::NonZeroU64;
+
+use super::{Bounds, Slo};
+use crate::support::micros::{self, MINUTE, SECOND};
+use crate::{Objective, Record};
+
+/// No mean sees a hang, so a stream may be silent for only this long unless its SLO says otherwise.
+const SILENCE: u64 = 30 * SECOND;
+/// When a call that asks for no stream is given up on, if nothing shows how long it may take.
+const LONGEST_UNSTREAMED: u64 = 10 * MINUTE;
+
+impl Slo {
+    /// Whether this [limit](Self::limit) was not given, but follows from the others. Only a
+    /// `max_gap` can.
+    pub fn is_implied(&self, objective: Objective) -> bool {
+        objective == Objective::MaxGap && self.has_implied_gap
+    }
+
+    pub(super) fn imply_max_gap(&mut self) {
+        let sees_a_hang = [Objective::MaxGap, Objective::E2e].map(|it| self.limited.contains(it));
+        let limits = self.limited.iter().filter_map(|it| self.limit_micros(it));
+        if let Some(longest) = limits.max().filter(|_| sees_a_hang == [false; 2]) {
+            self.set_implied_gap(Some(longest.max(SILENCE)));
+        }
+    }
+
+    /// A tier does not call a silence a hang while its class allows that silence.
+    pub(super) fn relax_implied_gap(&mut self, main: &Self) {
+        let own = self.limit_micros(Objective::MaxGap);
+        if self.has_implied_gap && !main.limited.is_empty() {
+            let allowed = main.limit_micros(Objective::MaxGap);
+            self.set_implied_gap(allowed.and(own.max(allowed)));
+        }
+    }
+
+    fn set_implied_gap(&mut self, limit: Option<u64>) {
+        if let Some(slot) = self.limits.get_mut(Objective::MaxGap) {
+            *slot = limit.and_then(NonZeroU64::new);
+        }
+        self.has_implied_gap = limit.is_some();
+        self.limited = self.limits.that_are_set();
+    }
+
+    /// Whether a call that asks for no stream gets the time that a stream would get.
+    pub(crate) fn implies_e2e(&self) -> bool {
+        let totals = [Objective::E2e, Objective::Ttlt].map(|it| self.limited.contains(it));
+        !self.limited.is_empty() && totals == [false; 2]
+    }
+
+    /// The time past which such a call has missed, however many tokens it turns out to have.
+    pub(crate) fn unstreamed_deadline(&self, target_tokens: Option<u64>) -> u64 {
+        let most = |objective| self.limit_micros(objective);
+        let (first, pace) = self.first_and_pace(most);
+        let unknown = || first.unwrap_or(0).max(LONGEST_UNSTREAMED);
+        stream_time(first, pace, target_tokens).unwrap_or_else(unknown)
+    }
+
+    /// The time that a stream would get for the tokens of this record.
+    pub(super) fn unstreamed_bounds(&self, record: &Record) -> Bounds {
+        let deadline = self.unstreamed_deadline(record.target_tokens);
+        let (first, pace) = self.first_and_pace(|it| Some(self.stated_bounds(it, record)?.least));
+        let tokens = record.output_tokens.unwrap_or(0).saturating_sub(1);
+        let decoding = pace.unwrap_or(0).saturating_mul(tokens);
+        let least = first.unwrap_or(0).saturating_add(decoding);
+
+        let (first, pace) = self.first_and_pace(|it| Some(self.stated_bounds(it, record)?.most));
+        let most = stream_time(first, pace, record.counted_output());
+        Bounds {
+            least: least.min(deadline),
+            most: most.map_or(deadline, |most| most.min(deadline)),
+        }
+    }
+
+    fn first_and_pace(
+        &self,
+        limit: impl Fn(Objective) -> Option<u64>,
+    ) -> (Option<u64>, Option<u64>) {
+        let reading = || limit(Objective::ReaderWait).and(Some(micros::round(self.reading_pace())));
+        (
+            limit(Objective::Ttft).or_else(|| limit(Objective::Ttfa)),
+            limit(Objective::Tpot).or_else(reading),
+        )
+    }
+}
+
+/// `None` if a term is unknown.
+fn stream_time(first: Option<u64>, pace: Option<u64>, tokens: Option<u64>) -> Option<u64> {
+    let decoding = match tokens? {
+        0 | 1 => 0,
+        tokens => pace?.saturating_mul(tokens - 1),
+    };
+    Some(first?.saturating_add(decoding))
+}
