@@ -59,7 +59,8 @@ fn echo_through_the_layer(body: &[u8]) {
         *response.extensions_mut() = head.extensions;
         Ok::<_, Infallible>(response)
     };
-    let request = Request::new(Full::new(Bytes::copy_from_slice(body)));
+    let request = Request::post("/v1/chat/completions");
+    let request = request.body(Full::new(Bytes::copy_from_slice(body))).unwrap();
     let response = LAYER
         .layer(service_fn(echo))
         .call(request)

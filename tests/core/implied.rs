@@ -94,7 +94,7 @@ fn a_call_that_asks_for_no_stream_gets_the_time_that_a_stream_would() {
         (USUAL, Some(101), 5001, "miss: e2e 5.001s > 5s"),
         (USUAL, None, 1000, "good"),
         (USUAL, None, 1001, "unjudged: e2e"),
-        (USUAL, None, 660_000, "miss: e2e 660s > 10m"),
+        (USUAL, None, 660_000, "miss: e2e 11m > 10m"),
         ("ttft = '1s'", Some(101), 2000, "unjudged: e2e"),
         ("ttft = '1s'", Some(1), 2000, "miss: e2e 2s > 1s"),
         ("tpot = '40ms'", Some(101), 4000, "good"),

@@ -165,7 +165,8 @@ fn no_output_fails_the_first_and_last_token_if_it_completed_or_ended_late() {
 fn a_missing_time_is_unjudged_unless_the_counts_explain_it() {
     let unjudged = |fields| {
         let verdict = chat().judge(&record(fields));
-        assert!(verdict.is_good());
+        assert!(!verdict.is_miss());
+        assert_eq!(verdict.is_good(), verdict.unjudged().count() == 0);
         verdict
             .unjudged()
             .map(Objective::as_str)

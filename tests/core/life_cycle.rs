@@ -243,7 +243,7 @@ fn a_shutdown_settles_each_open_request_once_and_writes_out_the_log() {
 }
 
 #[test]
-fn an_answer_that_was_whole_at_a_shutdown_gets_the_record_that_its_tracker_would_have_given() {
+fn an_answer_that_was_whole_at_a_shutdown_has_all_but_its_pace_and_is_not_good() {
     for limits in [
         "tpot = '1ms'",
         "p99_gap = '1ms'",
@@ -258,10 +258,12 @@ fn an_answer_that_was_whole_at_a_shutdown_gets_the_record_that_its_tracker_would
             rig.wait(900);
             shuts_down.then(|| rig.monitor.shutdown().unwrap());
             let settled = tracker.finish(Outcome::Completed);
-            assert!(settled.verdict().is_miss());
+            assert!(settled.verdict().is_miss() || shuts_down);
+            assert!(!settled.verdict().is_good());
             let mut record = settled.record().clone();
             record.started_at = None;
-            record.p99_gap = record.p99_gap.filter(|_| limits.starts_with("p99"));
+            (record.tpot, record.p99_gap) = (None, None);
+            (record.reader_wait, record.reading_pace) = (None, None);
             record
         };
         assert_eq!(record(true), record(false), "{limits}");
@@ -326,16 +328,14 @@ fn a_submitted_record_is_judged_and_counted_like_a_live_one() {
 }
 
 #[test]
-fn a_record_that_cannot_be_judged_is_refused_unless_it_broke_off() {
+fn a_record_with_no_time_is_refused_unless_it_broke_off() {
     let rig = Rig::toml("class.chat = { ttft = '1s', tier.t.e2e = '9s' }");
     let submit = |fields| rig.monitor.submit(record(fields));
-    let error = submit(json!({"ttft_ms": 5})).unwrap_err().to_string();
-    assert!(
-        error.contains("`e2e`") && error.contains("\"chat\""),
-        "{error}"
-    );
-    assert!(rig.monitor.submit(Record::default()).is_err());
+    let error = rig.monitor.submit(Record::default()).unwrap_err();
+    assert!(error.to_string().contains("\"chat\""), "{error}");
     assert_eq!(rig.page().get("llm_requests_total"), Some(0.0));
+    assert!(submit(json!({"ttft_ms": 5})).unwrap().verdict().is_good());
+    assert_eq!(rig.figures().tiers["t"].unjudged, 1);
 
     for fields in [
         json!({"outcome": "rejected"}),

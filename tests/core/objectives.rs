@@ -94,7 +94,7 @@ fn a_limit_grows_with_the_final_count_up_to_its_max() {
     assert_eq!(verdict(Some(20_500), 2550), "good");
     assert_eq!(verdict(Some(20_500), 2551), "miss: ttft 2.551s > 2.55s");
     assert_eq!(verdict(Some(u64::MAX), 10_001), "miss: ttft 10.001s > 10s");
-    assert_eq!(verdict(None, 501), "miss: ttft 501ms > 500ms");
+    assert_eq!(verdict(None, 501), "unjudged: ttft");
     let config = rig.monitor.config();
     let slo = config.class("c").unwrap().slo();
     assert_eq!(slo.limit(Objective::Ttft), Some(secs(10)));
@@ -155,6 +155,8 @@ fn a_pause_counts_in_the_totals_and_is_taken_out_of_the_pace() {
     // Shorter than the longest gap yet, so that the chunk after it looks ordinary.
     pause("search", 15);
     tracker.tokens(1);
+    rig.wait(10);
+    tracker.tokens(1);
     pause("save", 2000);
     tracker.finish_reason(Finish::Stop);
     assert_eq!(rig.figures().main.miss, 0);
@@ -164,7 +166,7 @@ fn a_pause_counts_in_the_totals_and_is_taken_out_of_the_pace() {
     assert!(settled.verdict().is_good(), "{}", settled.verdict());
     assert_eq!(
         [record.ttft, record.ttlt, record.e2e],
-        [1000, 6035, 8035].map(|t| Some(ms(t)))
+        [1000, 6045, 8045].map(|t| Some(ms(t)))
     );
     assert_eq!(
         [record.max_gap, record.tpot, record.reader_wait],
@@ -230,7 +232,7 @@ fn a_slow_consumer_explains_a_miss_and_does_not_excuse_it() {
 }
 
 #[test]
-fn a_call_that_generates_nothing_is_judged_end_to_end_in_its_class_or_else_excluded() {
+fn a_call_that_generates_nothing_is_judged_end_to_end_in_its_class_and_never_as_chat() {
     let rig = Rig::toml(
         "default_class = 'chat'\nclass.chat.preset = 'chat'\nclass.embed = { ttft = '1ms', e2e = '3s', miss_on = ['unknown'] }",
     );
@@ -251,15 +253,12 @@ fn a_call_that_generates_nothing_is_judged_end_to_end_in_its_class_or_else_exclu
     assert_eq!(call(Some("embed"), 2000), "good");
     assert_eq!(call(Some("embed"), 4000), "miss: e2e 4s > 3s");
     for class in [None, Some("misspelt")] {
-        assert_eq!(
-            call(class, 4000),
-            "excluded: generates nothing, and has no class"
-        );
+        assert_eq!(call(class, 4000), "good");
     }
     let chat = rig.figures_of("chat");
     assert_eq!(
         (chat.main.good, chat.main.miss, chat.main.excluded),
-        (0, 0, 2)
+        (0, 0, 0)
     );
     assert!(chat.latency.is_empty());
 }

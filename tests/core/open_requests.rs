@@ -147,9 +147,9 @@ fn a_silence_that_the_finish_reason_ended_is_counted_before_the_end() {
 fn a_counted_stall_stays_in_the_record_of_an_answer_that_was_not_streamed() {
     let rig = Rig::new(chat());
     let tracker = rig.play(&[(1, 10)]);
-    tracker.handle().set_streamed(false);
     rig.wait(6000);
     rig.monitor.upkeep();
+    tracker.handle().set_streamed(false);
     assert_eq!(
         failed(tracker.finish(Outcome::Completed).verdict()),
         ["max_gap"]

@@ -45,7 +45,7 @@ fn a_turn_is_whole_only_at_a_finish_reason_after_its_last_pause() {
                 unfinished
             };
             assert_eq!(settled.record().outcome, expected, "{tokens} tokens");
-            assert_eq!(settled.verdict().is_good(), finishes);
+            assert_eq!(settled.verdict().is_miss(), !finishes);
         }
     }
 }
@@ -83,7 +83,7 @@ fn a_pause_is_taken_out_of_the_gap_even_if_a_finish_reason_comes_before_the_next
     tracker.tokens(1);
     let settled = tracker.finish(Outcome::Completed);
     let record = settled.record();
-    assert_eq!([record.max_gap, record.tpot], [Some(ms(10)); 2]);
+    assert_eq!([record.max_gap, record.tpot], [Some(ms(10)), None]);
 }
 
 #[test]
@@ -110,5 +110,21 @@ fn a_shutdown_does_not_pass_a_slow_turn_that_repeats_its_finish_reason() {
         tracker.finish_reason(Finish::Stop);
     }
     rig.monitor.shutdown().unwrap();
-    assert!(rig.only().verdict().is_miss());
+    assert_eq!(rig.only().verdict().to_string(), "unjudged: tpot");
+}
+
+#[test]
+fn the_wait_for_the_next_calls_first_token_is_no_decode() {
+    let rig = Rig::new(chat());
+    let mut tracker = rig.play(&[(1, 100), (1, 121), (1, 142)]);
+    let running = tracker.handle().pause("tool");
+    rig.wait(3000);
+    drop(running);
+    for gap in [800, 21, 21] {
+        rig.wait(gap);
+        tracker.tokens(1);
+    }
+    let settled = tracker.finish(Outcome::Completed);
+    assert_eq!(settled.record().tpot, Some(ms(21)));
+    assert_eq!(settled.record().max_gap, Some(ms(800)));
 }

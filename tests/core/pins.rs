@@ -116,12 +116,13 @@ fn the_log_is_written_back_the_same_and_keeps_its_verdicts() {
         let record: Record = serde_json::from_str(line).unwrap();
         let (kept, verdict) = line.split_once(r#","verdict":"#).unwrap();
         assert_eq!(serde_json::to_string(&record).unwrap(), format!("{kept}}}"));
-        let class = config.class(record.class.as_deref().unwrap()).unwrap();
-        let grade = class.slo().judge(&record).grade();
-        assert!(verdict.starts_with(&format!("\"{grade}\"")), "{line}");
+        let grade = config.class_of(&record).1.slo().judge(&record).grade();
+        // An embedding with no class was excluded when this log was written.
+        let is_same = verdict.starts_with(&format!("\"{grade}\""));
+        assert!(is_same || record.unclassed, "{line}");
         grade
     });
-    assert!(grades.eq([Grade::Miss, Grade::Good, Grade::Excluded]));
+    assert!(grades.eq([Grade::Miss, Grade::Good, Grade::Good]));
 }
 
 /// One good request, whose answer comes at 200 ms and keeps its reader waiting for 60 ms.

@@ -54,7 +54,7 @@ fn it_is_unjudged_under_another_pace_and_passes_with_nothing_to_read() {
     let verdict = slower.class("c").unwrap().slo().judge(&record);
     assert!(verdict.unjudged().eq([Objective::ReaderWait]));
 
-    let whole = rig.play(&[(9, 900)]);
+    let whole = rig.play(&[(9, 400)]);
     whole.handle().set_streamed(false);
     assert_eq!(
         whole.finish(Outcome::Completed).verdict().to_string(),
@@ -129,7 +129,11 @@ fn a_record_with_no_wait_is_unjudged_unless_it_shows_that_there_was_nothing_to_r
         let line = line.replacen('{', r#"{"e2e_ms":9,"#, 1);
         let record: Record = serde_json::from_str(&line).unwrap();
         let verdict = config.class("c").unwrap().slo().judge(&record);
-        assert_eq!(verdict.unjudged().count() == 1, is_unjudged, "{line}");
+        assert_eq!(
+            verdict.unjudged().eq([Objective::ReaderWait]),
+            is_unjudged,
+            "{line}"
+        );
     }
 }
 

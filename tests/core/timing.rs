@@ -270,6 +270,7 @@ fn an_answer_that_is_not_streamed_is_judged_but_has_no_pace() {
     let rig = Rig::new(
         Slo::builder()
             .ttft(ms(200))
+            .tpot(ms(100))
             .max_gap(ms(200))
             .build()
             .unwrap(),
@@ -277,7 +278,7 @@ fn an_answer_that_is_not_streamed_is_judged_but_has_no_pace() {
     let tracker = rig.play(&[(40, 5000)]);
     tracker.handle().set_streamed(false);
     let done = tracker.finish(Outcome::Completed);
-    assert_eq!(done.verdict().to_string(), "miss: ttft 5s > 200ms");
+    assert_eq!(done.verdict().to_string(), "miss: e2e 5s > 4.1s");
     assert_eq!(done.record().max_gap, None);
     let sampled: Vec<_> = rig.figures().latency.into_keys().collect();
     assert_eq!(sampled, [Objective::Ttlt, Objective::E2e]);

@@ -78,6 +78,17 @@ fn an_unknown_class_is_warned_of_once() {
 }
 
 #[test]
+fn a_class_that_is_set_too_late_is_warned_of() {
+    let rig = Rig::toml("default_class = 'soon'\nclass.soon.ttft = '1s'\nclass.late.ttft = '1m'");
+    let tracker = rig.play(&[(1, 10)]);
+    let lines = traced(|| _ = tracker.handle().set_class("soon").set_class("late"));
+    assert!(
+        matches!(&lines[..], [line] if line.contains("`Monitor::in_class`") && line.contains("late")),
+        "{lines:?}"
+    );
+}
+
+#[test]
 fn a_tracker_that_a_thread_local_drops_after_the_subscribers_own_are_gone_is_counted() {
     thread_local!(static HELD: RefCell<Option<goodput::Tracker>> = const { RefCell::new(None) });
     let rig = rig("thread_local");
@@ -113,7 +124,7 @@ fn an_undeclared_label_and_a_missing_count_are_each_warned_of_once() {
     let rig = Rig::toml("class.grows.ttft = { base = '1s', per_1k_input = '1s', max = '9s' }");
     let lines = traced(|| {
         for _ in 0..2 {
-            let tracker = rig.play(&[(1, 0)]);
+            let tracker = rig.play(&[(1, 2000)]);
             tracker.handle().set_label("tenant", "blue");
             tracker.finish(Outcome::Completed);
         }

@@ -254,10 +254,7 @@ fn a_reply_that_is_not_streamed_is_one_chunk_at_its_end() {
         (ms(5000), Some(1), Some(9))
     );
     assert_eq!((record.streamed, record.tpot), (Some(false), None));
-    assert_eq!(
-        rig.settled()[0].verdict().failed().collect::<Vec<_>>(),
-        [Objective::Ttft]
-    );
+    assert_eq!(rig.settled()[0].verdict().to_string(), "unjudged: e2e");
 }
 
 #[test]

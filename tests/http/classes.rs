@@ -75,7 +75,7 @@ fn labels_come_from_classify_and_then_from_the_handler() {
 }
 
 #[test]
-fn an_embedding_is_judged_in_its_class_and_excluded_without_one() {
+fn an_embedding_is_judged_in_its_class_or_else_in_one_of_its_own() {
     let table = [
         (Some(200), VECTORS, Outcome::Completed, Grade::Good),
         (Some(200), "", Outcome::CutOff, Grade::Miss),
@@ -89,7 +89,7 @@ fn an_embedding_is_judged_in_its_class_and_excluded_without_one() {
                 "search",
                 grade,
             ),
-            (Measure::default(), "chat", Grade::Excluded),
+            (Measure::default(), "embedding", grade),
         ] {
             let rig = rig(measure);
             let done = call(&rig, asking("/v1/embeddings"), status, answer, |_| {});
@@ -139,7 +139,7 @@ fn on_an_unknown_path_the_response_or_the_handler_shows_an_embedding() {
         );
     }
     let done = call(&plain(), asking("/own"), Some(200), VECTORS, |_| {});
-    assert_eq!(done.verdict().grade(), Grade::Excluded);
+    assert_eq!(done.record().class.as_deref(), Some("embedding"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::routing::post;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
-use goodput::http::{MonitorLayer, track_response};
+use goodput::http::{Measure, MonitorLayer, track_response};
 use goodput::{Cause, ManualClock, Monitor, Settled, Slo};
 use http::{HeaderMap, StatusCode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -42,7 +42,7 @@ async fn connect(
             "/",
             post(async move || body.lock().unwrap().take().unwrap()),
         )
-        .layer(MonitorLayer::new(monitor));
+        .layer(MonitorLayer::new(monitor).classify(|_| Measure::default()));
     let (server, client) = (TcpSocket::new_v4().unwrap(), TcpSocket::new_v4().unwrap());
     server.set_send_buffer_size(128 << 10).unwrap();
     client.set_recv_buffer_size(128 << 10).unwrap();

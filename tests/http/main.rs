@@ -6,6 +6,7 @@ mod classes;
 mod client;
 mod consumers;
 mod corpus;
+mod defaults;
 mod dialects;
 mod differential;
 mod endings;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use goodput::http::{MonitorLayer, ResponseBody};
+use goodput::http::{Measure, MonitorLayer, ResponseBody};
 use goodput::{Config, ManualClock, Monitor, Record, Settled, Slo};
 use http::{Request, Response};
 use http_body::{Body, Frame};
@@ -51,7 +51,7 @@ impl Rig {
             .build()
             .unwrap();
         Self {
-            layer: MonitorLayer::new(monitor.clone()),
+            layer: MonitorLayer::new(monitor.clone()).classify(|_| Measure::default()),
             monitor,
             start: clock.now(),
             clock,

@@ -6,7 +6,7 @@ use anyhow::Context;
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Extension, middleware::map_response, response::Response}; // +
-use goodput::http::{HttpHandle, Measure, MonitorLayer}; // +
+use goodput::http::{HttpHandle, MonitorLayer}; // +
 use onwards::target::Targets;
 use onwards::{AppState, build_metrics_layer_and_handle, build_router};
 use tokio::net::TcpListener;
@@ -25,7 +25,7 @@ async fn main() -> anyhow::Result<()> {
 
     let app = build_router(AppState::new(targets))
         .layer(map_response(label_upstream)) // +
-        .layer(MonitorLayer::new(monitor.clone()).classify(Measure::by_route)) // +
+        .layer(MonitorLayer::new(monitor.clone())) // +
         .layer(counting);
     let metrics = async move || {
         let mut page = recorder.render();

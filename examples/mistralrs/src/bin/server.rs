@@ -4,7 +4,7 @@
 
 use axum::routing::get; // +
 use axum::serve::ListenerExt;
-use goodput::http::{Measure, MonitorLayer}; // +
+use goodput::http::MonitorLayer; // +
 use mistralrs_server_core::mistralrs_for_server_builder::MistralRsForServerBuilder;
 use mistralrs_server_core::mistralrs_server_router_builder::MistralRsServerRouterBuilder;
 use serde_json::json;
@@ -26,7 +26,7 @@ async fn main() -> anyhow::Result<()> {
     let app = router.build().await?;
 
     let monitor = goodput::Monitor::from_toml(include_str!("../../slo.toml"))?; // +
-    let app = app.layer(MonitorLayer::new(monitor.clone()).classify(Measure::by_route)); // +
+    let app = app.layer(MonitorLayer::new(monitor.clone())); // +
     let page = async move || monitor.collect().to_string(); // +
     let app = app.route("/metrics", get(page)); // +
 

@@ -1,0 +1,119 @@
+//! A layer with nothing set, under the limits of the README.
+
+use std::convert::Infallible;
+use std::future::pending;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use goodput::Config;
+use goodput::http::{MonitorLayer, RequestBody};
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full};
+use tower::{Layer, Service, service_fn};
+
+use crate::rig::{Rig, SSE, Source, ms, post};
+
+const CHAT: &str = "/v1/chat/completions";
+const WHOLE: &str = r#"{"object":"chat.completion","choices":[{"index":0,"message":{"content":"Hi"},"finish_reason":"stop"}],"usage":{"completion_tokens":101}}"#;
+
+fn rig() -> Rig {
+    let limits = "class.chat = { ttft = '1s', tpot = '40ms' }";
+    let mut rig = Rig::with(Config::from_toml(limits).unwrap());
+    rig.layer = MonitorLayer::new(rig.monitor.clone());
+    rig
+}
+
+/// Has the handler read the request, and answer with `WHOLE` at this time.
+fn call(rig: &Rig, request: Request<&'static str>, status: u16, millis: u64) {
+    let mut service = rig
+        .layer
+        .layer(service_fn(async |request: Request<RequestBody<_>>| {
+            request.into_body().collect().await?;
+            rig.at(millis);
+            rig.monitor.upkeep();
+            let head = Response::builder().status(status);
+            Ok::<_, Infallible>(head.body(Full::<Bytes>::from(WHOLE)).unwrap())
+        }));
+    let response = service.call(request.map(Full::<Bytes>::from));
+    let body = response.now_or_never().unwrap().unwrap().into_body();
+    body.collect().now_or_never().unwrap().unwrap();
+}
+
+#[test]
+fn only_calls_to_a_model_are_measured() {
+    let rig = rig();
+    call(&rig, Request::get("/health").body("").unwrap(), 503, 0);
+    call(&rig, post("/login", "{}"), 500, 0);
+    call(&rig, Request::options(CHAT).body("").unwrap(), 204, 0);
+    let named = Request::post(CHAT).header("x-request-id", "r-1");
+    call(&rig, named.body("{}").unwrap(), 200, 0);
+    assert_eq!(rig.only_record().id.as_deref(), Some("r-1"));
+}
+
+#[test]
+fn what_the_caller_asked_for_decides_how_one_piece_is_judged() {
+    for (body, millis, verdict) in [
+        (r#"{"model":"m"}"#, 4000, "good"),
+        (r#"{"stream":false}"#, 6000, "miss: e2e 6s > 5s"),
+        (r#"{"stream":true}"#, 900, "good"),
+        (r#"{"stream":true}"#, 4000, "miss: ttft 4s > 1s"),
+    ] {
+        let rig = rig();
+        call(&rig, post(CHAT, body), 200, millis);
+        assert_eq!(rig.settled()[0].verdict().to_string(), verdict, "{body}");
+    }
+}
+
+#[test]
+fn no_first_token_is_late_until_a_slow_upload_has_asked_for_a_stream() {
+    let (rig, upload) = (rig(), Source::default());
+    let mut service = rig
+        .layer
+        .layer(service_fn(async |request: Request<RequestBody<_>>| {
+            let _ = request.into_body().collect().await;
+            pending::<Result<Response<Full<Bytes>>, Infallible>>().await
+        }));
+    let mut call = Box::pin(service.call(post(CHAT, upload.clone())));
+    for (piece, misses) in [(r#"{"prompt":"a"#, 0), (r#"b","stream":true}"#, 1)] {
+        upload.give(Some(Ok(http_body::Frame::data(piece.into()))));
+        assert!(call.as_mut().now_or_never().is_none());
+        rig.at(3000);
+        assert_eq!(rig.monitor.snapshot().classes["chat"].main.miss, misses);
+    }
+}
+
+fn chunk(text: &str) -> String {
+    let delta = format!(r#"{{"index":0,"delta":{{"content":"{text}"}}}}"#);
+    format!("data: {{\"object\":\"chat.completion.chunk\",\"choices\":[{delta}]}}\n\n")
+}
+
+const STOP: &str =
+    "data: {\"choices\":[{\"index\":0,\"delta\":{},\"finish_reason\":\"stop\"}]}\n\n";
+
+#[test]
+fn long_chunks_with_no_usage_leave_a_slow_pace_unjudged() {
+    for (text, verdict) in [
+        ("four more words!", "unjudged: tpot"),
+        (" word", "miss: tpot 60ms > 40ms"),
+        // Six bytes on the wire, and three in the text.
+        (r"\u4f60\u597d", "miss: tpot 60ms > 40ms"),
+    ] {
+        let rig = rig();
+        let mut response = rig.respond(200, SSE);
+        for step in 0..10 {
+            rig.at(step * 60);
+            response.pass(chunk(text));
+        }
+        response.pass(STOP);
+        response.close();
+        assert_eq!(rig.settled()[0].verdict().to_string(), verdict, "{text}");
+    }
+}
+
+#[test]
+fn the_servers_count_is_shared_out_by_the_length_of_the_chunks() {
+    let half = chunk(&" word".repeat(50));
+    let usage = "data: {\"choices\":[],\"usage\":{\"completion_tokens\":100}}\n\n";
+    let record = rig().play(&[(0, &*half), (3500, &half), (3500, STOP), (3500, usage)]);
+    assert_eq!(record.tpot, ms(70));
+}
