@@ -1,6 +1,6 @@
 //! Cuts a body into events: server-sent events, or JSON values in a row or in an array.
 
-use std::ops::Range;
+use std::borrow::Cow;
 
 use memchr::{memchr2, memchr2_iter};
 
@@ -160,88 +160,67 @@ impl StringScanner {
     }
 }
 
+/// The server-sent event at the start of `bytes` and the length of its frame, found in one pass, if
+/// all of it is there and it is written as most servers write one.
+#[inline]
+pub(super) fn usual_event(bytes: &[u8]) -> Option<(Event<'_>, usize)> {
+    let (name, rest) = split_field(b"event: ", bytes).unwrap_or((&[], bytes));
+    let (data, rest) = split_field(b"data: ", rest)?;
+    let rest = rest.strip_prefix(b"\n")?;
+    Some((Event { name, data }, bytes.len() - rest.len()))
+}
+
+/// The value of a first line that starts with `field` and ends with LF, and the bytes after it.
+#[inline]
+fn split_field<'a>(field: &[u8], bytes: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    let rest = bytes.strip_prefix(field)?;
+    let (value, rest) = rest.split_at_checked(memchr2(b'\n', b'\r', rest)?)?;
+    Some((value, rest.strip_prefix(b"\n")?))
+}
+
 /// The fields of one frame, which is an event together with its framing.
 #[derive(Debug)]
 pub(super) struct Fields<'a> {
     frame: &'a [u8],
-    name: Range<usize>,
-    data: Data,
+    name: &'a [u8],
+    data: Option<Cow<'a, [u8]>>,
     has_known_field: bool,
-}
-
-#[derive(Debug)]
-enum Data {
-    None,
-    InPlace(Range<usize>),
-    Joined(Vec<u8>),
 }
 
 impl<'a> Fields<'a> {
     pub(super) fn parse(syntax: Syntax, frame: &'a [u8]) -> Self {
         let mut fields = Self {
             frame,
-            name: 0..0,
-            data: Data::None,
+            name: &[],
+            data: None,
             has_known_field: false,
         };
         // Gemini breaks off a stream of events with a bare JSON error.
         if syntax != Syntax::ServerSentEvents || frame.starts_with(b"{") {
-            fields.data = Data::InPlace(0..frame.len());
+            fields.add_data(frame);
             return fields;
         }
         let mut start = 0;
-        while let Some(rest @ [first, ..]) = frame.get(start..) {
-            let len = match first {
-                b'\n' | b'\r' => 0,
-                _ => memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()),
-            };
-            if len > 0 {
-                fields.add_line(start..start + len);
+        for end in memchr2_iter(b'\n', b'\r', frame).chain([frame.len()]) {
+            if let Some(line @ [_, ..]) = frame.get(start..end) {
+                fields.add_line(line);
             }
-            start += len + 1;
+            start = end + 1;
         }
         fields
     }
 
-    /// The server-sent event at the start of `bytes`, in one pass, if all of it is there and it is
-    /// written as most servers write one.
-    #[inline]
-    pub(super) fn of_usual_event(bytes: &'a [u8]) -> Option<Self> {
-        let value_after = |field: &[u8], at: usize| {
-            let rest = bytes.get(at..)?.strip_prefix(field)?;
-            let len = memchr2(b'\n', b'\r', rest).filter(|&len| rest.get(len) == Some(&b'\n'))?;
-            Some(at + field.len()..at + field.len() + len)
-        };
-        let name = value_after(b"event: ", 0);
-        let data = value_after(b"data: ", name.as_ref().map_or(0, |name| name.end + 1))?;
-        let frame = bytes.get(..data.end + 2)?;
-        frame.ends_with(b"\n").then_some(Self {
-            frame,
-            name: name.unwrap_or_default(),
-            data: Data::InPlace(data),
-            has_known_field: true,
-        })
-    }
-
-    fn add_line(&mut self, range: Range<usize>) {
-        let line = self.frame.get(range.clone()).unwrap_or_default();
-        let colon = line
-            .iter()
-            .position(|&byte| byte == b':')
-            .unwrap_or(line.len());
-        let (field, rest) = line.split_at(colon);
-        let separator = if rest.starts_with(b": ") {
-            2
-        } else {
-            rest.len().min(1)
-        };
-        let value = range.start + colon + separator..range.end;
+    fn add_line(&mut self, line: &'a [u8]) {
+        let mut parts = line.splitn(2, |&byte| byte == b':');
+        let field = parts.next().unwrap_or_default();
+        let value = parts.next().unwrap_or_default();
+        let value = value.strip_prefix(b" ").unwrap_or(value);
         match field {
             b"data" => self.add_data(value),
             b"event" => self.name = value,
             // Older builds of llama.cpp put an error in a field of this name.
             b"error" => {
-                self.name = range.start..range.start + colon;
+                self.name = field;
                 self.add_data(value);
             }
             b"" | b"id" | b"retry" => {}
@@ -250,28 +229,14 @@ impl<'a> Fields<'a> {
         self.has_known_field = true;
     }
 
-    fn add_data(&mut self, line: Range<usize>) {
-        let mut joined = match std::mem::replace(&mut self.data, Data::InPlace(line.clone())) {
-            Data::None => return,
-            Data::InPlace(first) => self.slice(&first).to_vec(),
-            Data::Joined(joined) => joined,
-        };
-        joined.push(b'\n');
-        joined.extend_from_slice(self.slice(&line));
-        self.data = Data::Joined(joined);
-    }
-
-    fn slice(&self, range: &Range<usize>) -> &'a [u8] {
-        self.frame.get(range.clone()).unwrap_or_default()
-    }
-
-    pub(super) fn frame(&self) -> &'a [u8] {
-        self.frame
-    }
-
-    /// Without data there is no event.
-    pub(super) fn has_data(&self) -> bool {
-        !matches!(self.data, Data::None)
+    fn add_data(&mut self, line: &'a [u8]) {
+        match self.data.as_mut().map(Cow::to_mut) {
+            Some(data) => {
+                data.push(b'\n');
+                data.extend_from_slice(line);
+            }
+            None => self.data = Some(Cow::Borrowed(line)),
+        }
     }
 
     /// Text that is neither a field of the standard nor the beginning of one.
@@ -279,25 +244,11 @@ impl<'a> Fields<'a> {
         !self.has_known_field && !Syntax::could_begin_with(self.frame)
     }
 
-    pub(super) fn event(&self) -> Event<'_> {
-        let data = match &self.data {
-            Data::None => &[],
-            Data::InPlace(range) => self.slice(range),
-            Data::Joined(joined) => joined.as_slice(),
-        };
-        Event {
-            name: self.slice(&self.name),
-            data,
-        }
-    }
-
-    /// Where the name and the data are in the frame, if each is in one piece and in that order.
-    pub(super) fn ranges(&self) -> Option<(Range<usize>, Range<usize>)> {
-        match &self.data {
-            Data::InPlace(data) if self.name.end <= data.start => {
-                Some((self.name.clone(), data.clone()))
-            }
-            _ => None,
-        }
+    /// Without data there is no event.
+    pub(super) fn event(&self) -> Option<Event<'_>> {
+        Some(Event {
+            name: self.name,
+            data: self.data.as_deref()?,
+        })
     }
 }

@@ -6,7 +6,6 @@ use super::dialects::Builtin;
 use super::errors::read_error;
 use super::framing::{Fields, Syntax};
 use super::json::{Document, Fault, Json, Kind};
-use super::template::{Lesson, Template};
 use super::{Event, OnEvent, ReadError, ReadOptions, Reading};
 use crate::Outcome;
 
@@ -17,13 +16,11 @@ const MAX_UNRECOGNISED_EVENTS: u8 = 8;
 const DONE: &[u8] = b"[DONE]";
 
 #[derive(Debug)]
-#[repr(C)] // For the cache, as `TextReader` is.
 pub(super) struct Interpreter {
     outcome: Option<Outcome>,
     /// Whether the last event, pings aside, was not JSON: it may have been cut short, or an error.
     follows_damage: bool,
     pub(super) answer: Answer,
-    template: Template,
     options: ReadOptions,
     dialect: Chosen,
     error: Option<Box<str>>,
@@ -45,28 +42,10 @@ impl Interpreter {
             dialect: Chosen::NoneYet {
                 unrecognised_events: 0,
             },
-            template: Template::default(),
             follows_damage: false,
             outcome: None,
             error: None,
         }
-    }
-
-    /// Reads the frame at the start of `bytes` and returns its length, if it is a chunk like an
-    /// earlier one and no longer than `max_len`.
-    #[inline(always)]
-    pub(super) fn read_alike(
-        &mut self,
-        bytes: &[u8],
-        max_len: usize,
-        on_event: OnEvent<'_>,
-    ) -> Option<usize> {
-        let chunk = self.template.recognise(bytes)?;
-        (chunk.len <= max_len).then(|| {
-            self.answer.tally.add(chunk.output, chunk.summary_len);
-            on_event(chunk.event, Reading::of_chunk(chunk.output.content()));
-            chunk.len
-        })
     }
 
     /// Reads one complete frame.
@@ -79,20 +58,11 @@ impl Interpreter {
         if syntax == Syntax::EventStream {
             return self.read_binary(frame, on_event);
         }
-        self.read_fields(syntax, &Fields::parse(syntax, frame), on_event)
-    }
-
-    #[inline]
-    pub(super) fn read_fields(
-        &mut self,
-        syntax: Syntax,
-        fields: &Fields<'_>,
-        on_event: OnEvent<'_>,
-    ) -> Result<(), ReadError> {
-        if fields.has_data() {
-            self.read_event(syntax, fields.event(), Some(fields), on_event)
+        let fields = Fields::parse(syntax, frame);
+        if let Some(event) = fields.event() {
+            self.read_event(syntax, event, on_event)
         } else if fields.is_foreign() {
-            self.note_damage();
+            self.follows_damage = true;
             self.count_unrecognised()
         } else {
             Ok(())
@@ -110,14 +80,13 @@ impl Interpreter {
                 self.dialect = Chosen::Builtin(Builtin::Converse);
             }
         }
-        self.read_event(Syntax::EventStream, message.event(), None, on_event)
+        self.read_event(Syntax::EventStream, message.event(), on_event)
     }
 
-    fn read_event(
+    pub(super) fn read_event(
         &mut self,
         syntax: Syntax,
         event: Event<'_>,
-        fields: Option<&Fields<'_>>,
         on_event: OnEvent<'_>,
     ) -> Result<(), ReadError> {
         let document = match &self.dialect {
@@ -140,14 +109,14 @@ impl Interpreter {
             on_event(event, &Reading::default());
             // JSON that breaks off is no sign of a format that we do not know.
             if document.is_none() && event.data.starts_with(b"{\"") {
-                self.note_damage();
+                self.follows_damage = true;
             } else if !is_keep_alive(event, json) {
                 self.count_unrecognised()?;
             }
             return Ok(());
         }
         let mut reading = Reading::default();
-        let lesson = self.interpret(event, json, is_first, &mut reading);
+        self.interpret(event, json, is_first, &mut reading);
         on_event(event, &reading);
 
         if reading.error.is_some() || reading.outcome.is_some() {
@@ -156,10 +125,6 @@ impl Interpreter {
             self.error = reading.error.map(Into::into);
         } else if reading.end {
             self.outcome = Some(Outcome::Completed);
-        } else if let (Some(fields), Some(document), Chosen::Builtin(_)) =
-            (fields, &document, &self.dialect)
-        {
-            self.template.learn(fields, document, lesson);
         }
         Ok(())
     }
@@ -171,11 +136,10 @@ impl Interpreter {
         on_event: OnEvent<'_>,
     ) -> Result<(), ReadError> {
         let fields = Fields::parse(Syntax::ServerSentEvents, frame);
-        let data = fields.event().data.trim_ascii();
-        let is_complete = !fields.has_data()
-            || frame.ends_with(b"\n")
-            || data == DONE
-            || Document::parse(data).is_ok();
+        let is_complete = fields.event().is_none_or(|event| {
+            let data = event.data.trim_ascii();
+            frame.ends_with(b"\n") || data == DONE || Document::parse(data).is_ok()
+        });
         if is_complete {
             self.read(Syntax::ServerSentEvents, frame, on_event)
         } else {
@@ -227,7 +191,7 @@ impl Interpreter {
         json: Json<'_>,
         is_first: bool,
         reading: &mut Reading,
-    ) -> Lesson {
+    ) {
         let answer = &mut self.answer;
         answer.begin_event();
         match &mut self.dialect {
@@ -245,7 +209,7 @@ impl Interpreter {
                 if json.kind().is_some() {
                     self.follows_damage = self.follows_damage && is_keep_alive(event, json);
                 } else if !is_keep_alive(event, json) {
-                    self.note_damage();
+                    self.follows_damage = true;
                 }
             }
             Chosen::Custom(dialect) => {
@@ -256,13 +220,7 @@ impl Interpreter {
                 }
             }
         }
-        self.answer.conclude(reading)
-    }
-
-    fn note_damage(&mut self) {
-        self.follows_damage = true;
-        // Only a chunk that is parsed clears the flag.
-        self.template.forget();
+        self.answer.conclude(reading);
     }
 
     pub(super) fn give_up(&mut self, why: ReadError) {

@@ -1,7 +1,7 @@
 //! Checks one event's JSON and indexes it, without copying or decoding anything.
 //!
 //! Typed deserialisation fits badly here. Servers change a field's type in mid-stream and write
-//! `NaN` for a log probability, and [`super::template`] must know which values a reading rested on.
+//! `NaN` for a log probability.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -60,7 +60,6 @@ struct Node {
     content: Span,
     descendants: u32,
     kind: Kind,
-    content_was_read: Cell<bool>,
 }
 
 #[derive(Debug)]
@@ -86,15 +85,6 @@ impl<'a> Document<'a> {
             text: self.text,
             nodes: &self.nodes,
         }
-    }
-
-    /// The strings and numbers whose content nobody has asked for, in order.
-    pub(super) fn unread_values(&self) -> impl Iterator<Item = (Kind, Range<usize>)> {
-        self.nodes
-            .iter()
-            .filter(|node| matches!(node.kind, Kind::String | Kind::Number))
-            .filter(|node| !node.content_was_read.get())
-            .map(|node| (node.kind, node.content.range()))
     }
 
     /// Indexes the value that starts at `at`, and returns its end.
@@ -130,7 +120,6 @@ impl<'a> Document<'a> {
             content,
             descendants: 0,
             kind,
-            content_was_read: Cell::new(false),
         });
     }
 
@@ -231,7 +220,7 @@ impl<'a> Json<'a> {
         self.nodes.len() > 1
     }
 
-    /// A string that is not empty. This does not count as reading its content.
+    /// A string that is not empty.
     #[inline]
     pub(super) fn has_text(self) -> bool {
         matches!(self.nodes.first(), Some(Node { kind: Kind::String, content, .. }) if content.0 < content.1)
@@ -255,20 +244,8 @@ impl<'a> Json<'a> {
 
     /// Where its content is in the text.
     #[inline]
-    pub(super) fn range(self) -> Range<usize> {
+    fn range(self) -> Range<usize> {
         self.nodes.first().map_or(0..0, |node| node.content.range())
-    }
-
-    /// A string as it is written. This does not count as reading its content, so the caller must
-    /// say what other text would be read alike.
-    #[inline]
-    pub(super) fn peek(self) -> &'a [u8] {
-        match self.nodes.first() {
-            Some(node) if node.kind == Kind::String => {
-                self.text.get(node.content.range()).unwrap_or_default()
-            }
-            _ => &[],
-        }
     }
 
     #[inline]
@@ -316,7 +293,7 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// A string as it is written, for comparing with a keyword. Empty for anything else.
+    /// A string as it is written, with its escapes. Empty for anything else.
     #[inline]
     pub(super) fn word(self) -> &'a [u8] {
         self.content(Kind::String).unwrap_or_default()
@@ -346,7 +323,6 @@ impl<'a> Json<'a> {
     #[inline]
     fn content(self, kind: Kind) -> Option<&'a [u8]> {
         let node = self.nodes.first().filter(|node| node.kind == kind)?;
-        node.content_was_read.set(true);
         self.text.get(node.content.range())
     }
 }

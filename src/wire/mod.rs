@@ -23,7 +23,6 @@ mod lex;
 mod output;
 mod reader;
 pub(crate) mod request;
-mod template;
 
 use std::sync::{Arc, LazyLock};
 
@@ -95,33 +94,6 @@ pub struct Reading {
     pub end: bool,
     /// Whether the body is a stream, on the event that shows it.
     pub(crate) streamed: Option<bool>,
-}
-
-impl Reading {
-    /// The reading of a chunk that tells nothing else.
-    #[inline]
-    fn of_chunk(content: Content) -> &'static Self {
-        const fn chunk(content: Content) -> Reading {
-            Reading {
-                tokens: 1,
-                content,
-                usage: None,
-                model: None,
-                finish: None,
-                finish_word: None,
-                error: None,
-                outcome: None,
-                generates_nothing: false,
-                end: false,
-                streamed: None,
-            }
-        }
-        match content {
-            Content::Text => const { &chunk(Content::Text) },
-            Content::Reasoning => const { &chunk(Content::Reasoning) },
-            Content::Item => const { &chunk(Content::Item) },
-        }
-    }
 }
 
 /// A response format of your own, carried in server-sent events or JSON objects.

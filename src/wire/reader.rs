@@ -1,6 +1,6 @@
 //! Takes a body in pieces of any size, and hands its complete events to the interpreter.
 
-use super::framing::{Fields, ObjectScanner, Syntax, blank_line_end};
+use super::framing::{ObjectScanner, Syntax, blank_line_end, usual_event};
 use super::gzip::{self, Gunzip};
 use super::interpreter::Interpreter;
 use super::{Buffer, Event, OnEvent, ReadError, ReadOptions, Reading};
@@ -30,7 +30,6 @@ use crate::Outcome;
 /// assert_eq!(reader.error(), Some("out of memory"));
 /// ```
 #[derive(Debug)]
-#[cfg_attr(not(doc), repr(C))] // For the cache, as `TextReader` is; no promise to users.
 pub struct Reader {
     encoding: Encoding,
     text: TextReader,
@@ -135,16 +134,7 @@ impl Reader {
         self.text.flush(on_event)
     }
 
-    fn decode(&mut self, bytes: &[u8], on_event: OnEvent<'_>) -> Result<(), ReadError> {
-        match (&self.encoding, self.text.syntax) {
-            (Encoding::Plain, Some(syntax)) => self.text.read_events(syntax, bytes, on_event),
-            _ => self.decode_any(bytes, on_event),
-        }
-    }
-
-    // This and `read_frame` stay out of line, so that an ordinary chunk pays nothing for them.
-    #[inline(never)]
-    fn decode_any(&mut self, mut bytes: &[u8], on_event: OnEvent<'_>) -> Result<(), ReadError> {
+    fn decode(&mut self, mut bytes: &[u8], on_event: OnEvent<'_>) -> Result<(), ReadError> {
         if let Encoding::Undecided = self.encoding {
             self.encoding = match bytes.first() {
                 None => return Ok(()),
@@ -192,9 +182,7 @@ impl Default for Reader {
 }
 
 /// The part of a reader that comes after decompression.
-// What an ordinary chunk touches comes first and together: among many streams, each cache line is a miss.
 #[derive(Debug)]
-#[repr(C)]
 struct TextReader {
     syntax: Option<Syntax>,
     /// The start of an event, or of the body while its syntax is undecided.
@@ -224,7 +212,6 @@ impl TextReader {
         }
     }
 
-    #[inline(always)]
     fn read_events(
         &mut self,
         syntax: Syntax,
@@ -233,18 +220,13 @@ impl TextReader {
     ) -> Result<(), ReadError> {
         self.bytes_read = self.bytes_read.saturating_add(bytes.len());
         while !bytes.is_empty() && self.interpreter.outcome().is_none() {
-            let mut len = None;
             if self.unfinished.is_empty() {
                 bytes = self.skip_separators(syntax, bytes);
                 if bytes.is_empty() {
                     break;
                 }
-                len = (self.interpreter).read_alike(bytes, self.max_event_size, on_event);
             }
-            let len = match len {
-                Some(len) => len,
-                None => self.read_frame(syntax, bytes, on_event)?,
-            };
+            let len = self.read_frame(syntax, bytes, on_event)?;
             bytes = bytes.get(len..).unwrap_or_default();
         }
         Ok(())
@@ -261,7 +243,6 @@ impl TextReader {
     }
 
     /// Reads up to the end of a frame, or holds all of `bytes`. Returns how many it took.
-    #[inline(never)]
     fn read_frame(
         &mut self,
         syntax: Syntax,
@@ -275,10 +256,10 @@ impl TextReader {
         let end = match syntax {
             Syntax::ServerSentEvents => {
                 if self.unfinished.is_empty()
-                    && let Some(fields) = Fields::of_usual_event(allowed)
+                    && let Some((event, len)) = usual_event(allowed)
                 {
-                    self.interpreter.read_fields(syntax, &fields, on_event)?;
-                    return Ok(fields.frame().len());
+                    self.interpreter.read_event(syntax, event, on_event)?;
+                    return Ok(len);
                 }
                 blank_line_end(self.unfinished.last().copied(), allowed)
             }

@@ -1,7 +1,7 @@
 //! Holds the reader's shortcuts to plain ways of getting the same answer.
 //!
-//! The reader recognises a chunk by its likeness to the previous one, if it arrives in one piece.
-//! Fed byte by byte it never can, and parses everything; `read` compares the two.
+//! The reader frames a usual event in one pass, if it arrives in one piece. Fed byte by byte it never
+//! can, and takes the event apart line by line; `read` compares the two.
 
 use goodput::Outcome;
 use goodput::wire::Reader;
@@ -136,7 +136,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn likeness_gives_what_parsing_gives(body in select(&SHAPES[..]).prop_flat_map(similar_events), damage in damage()) {
+    fn damaged_events_read_alike_however_they_are_split(body in select(&SHAPES[..]).prop_flat_map(similar_events), damage in damage()) {
         read(damaged(body, damage));
     }
 
@@ -160,7 +160,7 @@ proptest! {
 }
 
 #[test]
-fn likeness_holds_for_long_events_with_many_values() {
+fn long_events_with_many_values_are_chunks() {
     for (values, len) in (0..40).flat_map(|values| [1, 300, 700].map(|len| (values, len))) {
         let event = |text: &str| {
             let others = format!(r#""k":"{}","#, text.len()).repeat(values);

@@ -5,14 +5,13 @@ use crate::model::think::Place;
 use crate::wire::json::Json;
 use crate::wire::lex::ascii_of;
 use crate::wire::output::Output;
-use crate::wire::template::Likeness;
 
 impl Answer {
     /// Text of a choice, in which think tags may mark reasoning.
     #[inline]
     pub(in crate::wire) fn text(&mut self, index: u64, text: Json<'_>) {
         if text.has_text() {
-            self.written_text(index, text.peek());
+            self.written_text(index, text.word());
         }
     }
 
@@ -29,16 +28,12 @@ impl Answer {
                 _ => Place::BeforeOpening(0),
             }
         });
-        let before = *place;
         place.advance(ascii_of(written));
-        let (output, likeness) = match *place {
-            Place::Answer => (Output::Text, Likeness::AnyText),
-            Place::Inside(0) => (Output::Reasoning, Likeness::TextWithoutTags),
-            Place::Inside(_) | Place::AfterClosing => (Output::Reasoning, Likeness::None),
-            Place::BeforeOpening(_) => (Output::Undecided, Likeness::None),
+        let output = match *place {
+            Place::Answer => Output::Text,
+            Place::Inside(_) | Place::AfterClosing => Output::Reasoning,
+            Place::BeforeOpening(_) => Output::Undecided,
         };
-        self.event.changes_state |= *place != before;
-        self.event.likeness = self.event.likeness.max(likeness);
         self.found(output, true);
     }
 
@@ -63,7 +58,7 @@ impl Answer {
     pub(in crate::wire) fn packed_summary(&mut self, text: Json<'_>) {
         self.summary(text);
         if text.has_text() {
-            self.event.packed_summary.get_or_insert(text.range());
+            self.event.summary_len.get_or_insert(text.word().len());
         }
     }
 
@@ -91,10 +86,5 @@ impl Answer {
 
     pub(in crate::wire) fn has_output(&self) -> bool {
         self.tally.chunks() > 0 || self.is_chunk()
-    }
-
-    /// A second event like this one would not be read alike.
-    pub(in crate::wire) fn never_repeats(&mut self) {
-        self.event.likeness = Likeness::None;
     }
 }

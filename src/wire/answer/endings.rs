@@ -72,8 +72,6 @@ impl Answer {
         if !has_worse {
             self.untold_finish = Some((finish, word));
         }
-        self.event.changes_state = true;
-        self.never_repeats();
     }
 
     /// Whether `word` says that the answer broke.

@@ -7,18 +7,15 @@ mod chunks;
 mod endings;
 
 use std::mem;
-use std::ops::Range;
 
 use super::choices::Choices;
 use super::framing::Syntax;
 use super::json::Json;
 use super::output::{Counts, Output, Tally};
-use super::template::{Lesson, Likeness};
 use super::{ReadOptions, Reading};
 use crate::{Finish, Outcome, Usage, Vocabulary};
 
 #[derive(Debug, Default)]
-#[repr(C)] // So that the tally, which every chunk adds to, comes first.
 pub(super) struct Answer {
     pub(super) tally: Tally,
     pub(super) choices: Choices,
@@ -51,15 +48,13 @@ enum Form {
 #[derive(Debug, Default)]
 struct Findings {
     output: Output,
-    packed_summary: Option<Range<usize>>,
+    /// The length of a summary that may hold many tokens.
+    summary_len: Option<usize>,
     counts: Option<Counts>,
     model: Option<String>,
     broken: Option<(Outcome, String)>,
     error: Option<String>,
     is_end: bool,
-    likeness: Likeness,
-    /// Whether an earlier chunk would now be read otherwise.
-    changes_state: bool,
 }
 
 impl Answer {
@@ -116,7 +111,7 @@ impl Answer {
 
     /// Adds to `reading` what was found in the event, and what only the whole answer can tell.
     #[inline]
-    pub(super) fn conclude(&mut self, reading: &mut Reading) -> Lesson {
+    pub(super) fn conclude(&mut self, reading: &mut Reading) {
         let event = &self.event;
         let has_ending = event.is_end || event.error.is_some() || event.broken.is_some();
         if has_ending || self.untold_finish.is_some() {
@@ -134,16 +129,12 @@ impl Answer {
         }
         reading.generates_nothing |= self.generates_nothing;
 
-        let mut lesson = Lesson {
-            output: mem::take(&mut self.event.output),
-            summary: self.event.packed_summary.take().unwrap_or_default(),
-            likeness: mem::take(&mut self.event.likeness),
-            changes_state: mem::take(&mut self.event.changes_state),
-        };
-        if lesson.output != Output::None && (self.is_streamed() || self.tally.chunks() == 0) {
-            self.tally.add(lesson.output, lesson.summary.len());
+        let output = mem::take(&mut self.event.output);
+        let summary_len = self.event.summary_len.take().unwrap_or(0);
+        if output != Output::None && (self.is_streamed() || self.tally.chunks() == 0) {
+            self.tally.add(output, summary_len);
             reading.tokens = reading.tokens.max(1);
-            reading.content = lesson.output.content();
+            reading.content = output.content();
         }
         if let Some(counts) = self.event.counts {
             (reading.usage, self.event.counts) = (Some(self.tally.usage(counts)), None);
@@ -152,10 +143,6 @@ impl Answer {
         if tells_more && self.choices.seen() > 1 {
             reading.usage.get_or_insert_with(Usage::new).choices = Some(self.choices.seen());
         }
-        if tells_more || reading.tokens == 0 || !self.is_streamed() {
-            lesson.likeness = Likeness::None;
-        }
-        lesson
     }
 
     fn tell_ending(&mut self, reading: &mut Reading) {

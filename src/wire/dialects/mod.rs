@@ -1,8 +1,4 @@
 //! The built-in formats.
-//!
-//! A chunk that brings no usage and no finish reason may be recognised again by
-//! [`super::template`] without coming here. So reading one twice must change nothing, or else the
-//! dialect calls [`Answer::never_repeats`].
 
 mod anthropic;
 mod bedrock;

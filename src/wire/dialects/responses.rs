@@ -65,7 +65,6 @@ impl Responses {
                 let item = json.get("item");
                 if answer.tally.chunks() == self.chunks_before_item || is_image(item) {
                     read_item(item, answer);
-                    answer.never_repeats();
                 }
             }
             b"completed" | b"incomplete" | b"failed" | b"cancelled" => {

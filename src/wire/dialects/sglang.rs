@@ -38,7 +38,6 @@ impl Sglang {
         if !meta.is_set() {
             return;
         }
-        answer.never_repeats();
         answer.mark_document();
         // A batch that is not streamed is a list, whose items have no index.
         let position = match answer.syntax {
@@ -51,8 +50,8 @@ impl Sglang {
         let text = json.get("text");
         let now = Progress {
             tokens: meta.get("completion_tokens").count().unwrap_or(0),
-            text_len: text.peek().len(),
-            text_hash: hash(text.peek()),
+            text_len: text.word().len(),
+            text_hash: hash(text.word()),
         };
         let before = std::mem::replace(self.choices.get_mut(index), now);
         if text.is_set() {
@@ -78,7 +77,7 @@ impl Sglang {
     }
 
     fn new_text<'a>(&mut self, json: Json<'a>, before: Progress, now: Progress) -> &'a [u8] {
-        let text = json.get("text").peek();
+        let text = json.get("text").word();
         if before.text_len == 0 {
             return text;
         }
