@@ -19,5 +19,5 @@ document_as_json() {
         "$*" >"$SCRATCH/rustdoc"
     chmod +x "$SCRATCH/rustdoc"
     rm -f "$RUSTDOC_JSON"/*.json
-    RUSTDOC=$SCRATCH/rustdoc nice cargo doc --locked --workspace --all-features --lib --no-deps
+    RUSTDOC=$SCRATCH/rustdoc cargo doc --locked "${LIBRARIES[@]/#/--package=}" --all-features --lib --no-deps
 }

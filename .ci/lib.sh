@@ -138,7 +138,7 @@ install_from_conda_forge() {
 
 # Sets GOODPUT, the command, and EXAMPLES, the folder of example binaries.
 need_binaries() {
-    cargo build --locked --workspace --all-features --bins --examples
+    cargo build --locked --bins --examples
     local target
     target=$(realpath "${CARGO_TARGET_DIR:-target}")
     GOODPUT=$target/debug/goodput
@@ -261,7 +261,7 @@ need_engine_example() {
     build_in "$1"
     cargo fmt --check --manifest-path "$manifest"
     # Clippy as the compiler: `cargo clippy` would go through every dependency a second time.
-    RUSTC_WORKSPACE_WRAPPER=clippy-driver nice cargo rustc --manifest-path "$manifest" \
+    RUSTC_WORKSPACE_WRAPPER=clippy-driver cargo rustc --manifest-path "$manifest" \
         --bin "$binary" -- -D warnings
     ENGINE_EXAMPLE=$CARGO_TARGET_DIR/debug/$binary
 }

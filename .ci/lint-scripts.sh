@@ -8,7 +8,7 @@ list() {
 }
 
 declare -a shell python
-list shell '*.sh' .ci/run
+list shell '*.sh' .ci/run .ci/slow
 list python '*.py'
 
 need_program shellcheck

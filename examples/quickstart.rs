@@ -1,6 +1,6 @@
 //! Seven requests to a simulated model, each going right or wrong in its own way.
 //!
-//! Run it with `cargo run --example quickstart`.
+//! Run it with `cargo run -p goodput --example quickstart`.
 
 use std::thread;
 use std::time::Duration;

@@ -1,16 +1,24 @@
 #!/usr/bin/env bash
-# A newcomer's first command stays light, and no test, benchmark, example or sample is left unbuilt.
+# A newcomer's first command and the default build stay light, and no test, benchmark, example or
+# sample is left unbuilt.
 source .ci/lib.sh
 
 most_crates=80
 need_program jq
 
 # Cargo reports each crate that the example needs, whether it is built now or was built before.
-cargo build --quiet --locked --example quickstart --message-format json >"$SCRATCH/built.json"
+cargo build --quiet --locked -p goodput --example quickstart --message-format json \
+    >"$SCRATCH/built.json"
 crates=$(jq --slurp 'map(select(.reason == "compiler-artifact").package_id) | unique | length' "$SCRATCH/built.json")
 ((crates > 0 && crates <= most_crates)) ||
     fail "the quickstart builds $crates crates, over $most_crates: move a dev-dependency to dev/Cargo.toml"
 echo "ok: the quickstart builds $crates crates"
+
+cargo tree --locked --package goodput --edges normal --prefix none >"$SCRATCH/dependencies"
+if grep -E '^(tokio|hyper|http|serde_json|toml|metrics-exporter-prometheus) ' "$SCRATCH/dependencies"; then
+    fail "the default build depends on the crates above"
+fi
+echo "ok: the default build has no runtime, HTTP stack or file format"
 
 # Cargo does not find these by itself, since they are outside the package that builds them.
 cargo metadata --locked --no-deps --format-version 1 |

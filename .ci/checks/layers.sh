@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The top-level modules of each crate import one way.
+# The top-level modules of each crate import one way. So do the modules inside `live`, which leaves
+# no room for a circle of files between the monitor and the request.
 source .ci/lib.sh
 
 circles() { python3 .ci/checks/layers/circles.py "$@"; }
@@ -28,4 +29,24 @@ for code in \
     with_low "$code" >/dev/null || fail "this has no circle: $code"
 done
 
-circles src/lib.rs cli/src/main.rs tail/src/lib.rs
+# Then on a crate whose monitor uses its request, and one of whose request's files holds the code.
+with_request() {
+    local src=$SCRATCH/nested
+    mkdir -p "$src"/live/{monitor,request}
+    echo 'mod live; pub use live::{monitor::Monitor, request::Tracker, Core};' >"$src/lib.rs"
+    echo 'mod monitor; mod request; pub use monitor::core::Core;' >"$src/live/mod.rs"
+    echo 'use crate::Tracker;' >"$src/live/monitor/core.rs"
+    echo "$1" >"$src/live/request/settle.rs"
+    circles "$src/lib.rs:live"
+}
+for code in \
+    'use crate::live::monitor::core::Core;' \
+    'use super::super::monitor::Monitor;' \
+    'use super::super::Core;' \
+    'use crate::Monitor;' \
+    'use crate::Core;'; do
+    [[ $(with_request "$code") == *'a circle'* ]] || fail "the circle in this went unseen: $code"
+done
+with_request 'use crate::Tracker; use super::*;' >/dev/null || fail "a request may use its own files"
+
+circles src/lib.rs src/lib.rs:live cli/src/main.rs tail/src/lib.rs

@@ -5,7 +5,7 @@ source .ci/lib.sh
 source .ci/api.sh
 
 build_in public-api
-nice cargo build --locked --manifest-path .ci/checks/public-api/Cargo.toml
+cargo build --locked --manifest-path .ci/checks/public-api/Cargo.toml
 list=$CARGO_TARGET_DIR/debug/list-public-api
 
 # shellcheck disable=SC2119  # It needs no option.

@@ -1,9 +1,9 @@
-"""Fails if the top-level modules of a crate import each other in a circle.
+"""Fails if the modules directly inside a crate, or inside one of its modules, import in a circle.
 
-Usage: circles.py ROOT_FILE...   (such as src/lib.rs)
+Usage: circles.py ROOT_FILE[:MODULE]...   (such as src/lib.rs, or src/lib.rs:live)
 
-It reads every path that starts with `crate` or `super`, in `use` items and in code. A name that the
-root re-exports counts for the module that it comes from. Comments and strings are not read.
+It reads every path that starts with `crate` or `super`, in `use` items and in code. A name that a
+module above re-exports counts for the module that it comes from. Comments and strings are not read.
 """
 
 import re
@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from pathlib import Path
+
+Names = tuple[str, ...]
 
 TOKEN = re.compile(
     r"""
@@ -29,19 +31,18 @@ TOKEN = re.compile(
 class Mention:
     """A path in the source, the module that it stands in, and the name that a `use` gives it."""
 
-    module: tuple[str, ...]
-    path: tuple[str, ...]
+    module: Names
+    path: Names
     name: str
     is_use: bool
     place: str
 
-    def from_root(self) -> tuple[str, ...]:
-        """The path from the crate's root, or nothing if it cannot leave its own top-level module."""
+    def from_root(self) -> Names:
         if self.path[0] == "crate":
             return self.path[1:]
         path = self.path[1:] if self.path[0] == "self" else self.path
         ups = path.count("super")
-        return path[ups:] if ups == len(self.module) else ()
+        return self.module[: len(self.module) - ups] + path[ups:]
 
 
 class Source:
@@ -61,7 +62,7 @@ class Source:
         self.at += 1
         return self.peek(-1)
 
-    def paths(self, prefix: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    def paths(self, prefix: Names) -> Iterator[tuple[Names, str]]:
         """Reads a path, or a tree such as `a::{b, c as d}`, and gives each path with its name."""
         word = self.take()
         if word == "{":
@@ -81,7 +82,7 @@ class Source:
             else:
                 yield path, path[-1]
 
-    def mentions(self, module: tuple[str, ...]) -> Iterator[Mention]:
+    def mentions(self, module: Names) -> Iterator[Mention]:
         """Reads to the end of the file, or of the block that is open."""
         while word := self.peek():
             is_use = word == "use" and self.peek(1) != "<"
@@ -100,52 +101,80 @@ class Source:
                 return
 
 
-def read_crate(root: Path) -> Iterator[Mention]:
+def read_crate(root: Path) -> Iterator[tuple[Names, Source]]:
     for file in sorted(root.parent.rglob("*.rs")):
         parts = file.relative_to(root.parent).with_suffix("").parts
         module = () if file == root else parts[:-1] if parts[-1] == "mod" else parts
-        yield from Source(file).mentions(module)
+        yield module, Source(file)
 
 
-def imports(root: Path) -> dict[str, dict[str, Mention]]:
-    """For each top-level module, the others that it uses, each with the first place that does."""
-    mentions = list(read_crate(root))
-    graph: dict[str, dict[str, Mention]] = {
-        name: {} for name in re.findall(r"\bmod (\w+)\s*[;{]", root.read_text("utf-8"))
-    }
-    origins = {
-        mention.name: mention.from_root()[0]
+def origin(path: Names, exports: dict[Names, Names]) -> Names:
+    """The path with each re-export replaced by what it stands for."""
+    for alias, target in exports.items():
+        if path[: len(alias)] == alias:
+            others = {name: to for name, to in exports.items() if name != alias}
+            return origin(target + path[len(alias) :], others)
+    return path
+
+
+def child(parent: Names, path: Names) -> str | None:
+    """The name directly inside `parent` that the path leads through."""
+    is_inside = len(path) > len(parent) and path[: len(parent)] == parent
+    return path[len(parent)] if is_inside else None
+
+
+def imports(root: Path, parent: Names) -> dict[str, dict[str, Mention]]:
+    """For each module in `parent`, the others that it uses, each with the first place that does."""
+    sources = dict(read_crate(root))
+    mentions = [
+        mention
+        for module, source in sources.items()
+        for mention in source.mentions(module)
+    ]
+    modules = {*sources, *(mention.module for mention in mentions)}
+    above = {parent[:depth] for depth in range(len(parent) + 1)}
+    exports = {
+        alias: mention.from_root()
         for mention in mentions
-        if mention.is_use and not mention.module and mention.from_root()
+        if mention.is_use and mention.module in above
+        if (alias := (*mention.module, mention.name)) not in modules
+    }
+    graph: dict[str, dict[str, Mention]] = {
+        name: {} for module in sorted(modules) if (name := child(parent, module))
     }
     for mention in mentions:
         path = mention.from_root()
-        if not path:
-            continue
-        hides_origin = len(path) == 1 or (not mention.module and path[0] in graph)
-        if path[-1] == "*" and hides_origin:
+        is_export = mention.module in above and path[:-1] in modules
+        if mention.name == "*" and (is_export or path[:-1] in above):
             sys.exit(f"{mention.place}: name each import, since `*` hides its module")
-        used = path[0] if path[0] in graph else origins.get(path[0], "")
-        if mention.module and used in graph and used != mention.module[0]:
-            graph.setdefault(mention.module[0], {}).setdefault(used, mention)
+        user = child(parent, mention.module)
+        used = child(parent, origin(path, exports))
+        if user and used and used in graph and used != user:
+            graph[user].setdefault(used, mention)
     return graph
 
 
-def check(root: Path) -> bool:
-    graph = imports(root)
+def check(argument: str) -> bool:
+    file, _, module = argument.partition(":")
+    parent = tuple(module.split("::")) if module else ()
+    folder = Path(file).parent.joinpath(*parent)
+    graph = imports(Path(file), parent)
+    if not graph:
+        print(f"error: {folder} holds no module")
+        return False
     try:
         order = list(TopologicalSorter(graph).static_order())
     except CycleError as error:
         circle = error.args[1][::-1]
-        print(f"error: a circle in {root.parent}: {' -> '.join(circle)}")
+        print(f"error: a circle in {folder}: {' -> '.join(circle)}")
         for user, used in pairwise(circle):
             mention = graph[user][used]
             print(f"  {mention.place} uses {'::'.join(mention.path)}")
         return False
-    print(f"ok: in {root.parent}, each uses only those before it: {', '.join(order)}")
+    print(f"ok: in {folder}, each uses only those before it: {', '.join(order)}")
     return True
 
 
 if __name__ == "__main__":
-    results = [check(Path(root)) for root in sys.argv[1:]]
+    results = [check(argument) for argument in sys.argv[1:]]
     sys.exit(0 if results and all(results) else 1)

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Loads a real llama-server at twice its capacity through `goodput proxy`, without and with --admit.
-# It needs a quiet machine, so CI does not run it.
-# Usage: [GOODPUT=BINARY] .ci/overload.sh [SECONDS]   (of each run; default 60)
+# Admission must leave more requests good. It needs a quiet machine.
+# Usage: [GOODPUT=BINARY] bash .ci/slow-checks/overload.sh [SECONDS]   (of each run; default 60)
 source .ci/lib.sh
 
 [[ -n ${GOODPUT:-} ]] || need_binaries
 need_llama
-need_python
+need_program jq
 
 llama=127.0.0.1:$(free_port)
 spawn "$SCRATCH/llama.log" "$LLAMA_SERVER" --model "$GOODPUT_GGUF" --host 127.0.0.1 \
@@ -25,12 +25,8 @@ bench() {
         --output-tokens mean=24 --ignore-eos --timeout 15s --json "${@:2}"
 }
 
-# show EXPRESSION: evaluates it on the figures `chat` of the report on standard input.
-show() {
-    "$PYTHON" -c "import json, sys; chat = json.load(sys.stdin)['classes']['chat']; print($1)"
-}
-
-rate=$(bench "$llama" --concurrency 4 --warmup 3s --duration 20s | show "round(2 * chat['throughput_rps'], 2)")
+rate=$(bench "$llama" --concurrency 4 --warmup 3s --duration 20s |
+    jq '.classes.chat.throughput_rps * 200 | round / 100')
 echo "Twice the capacity is $rate requests a second."
 
 for flag in --admit ""; do
@@ -40,5 +36,7 @@ for flag in --admit ""; do
     wait_for_url "http://$proxy/health"
     echo "proxy $flag"
     bench "$proxy" --rate "$rate" --duration "${1:-60}s" |
-        show "{key: chat[key] for key in ['requests', 'good', 'outcomes', 'failed']}"
+        jq --compact-output '.classes.chat | {requests, good, outcomes, failed}' |
+        tee --append "$SCRATCH/figures"
 done
+expect "more requests are good with --admit than without" '.[0].good > .[1].good' "$SCRATCH/figures"

@@ -5,5 +5,5 @@ source .ci/lib.sh
 need_oldest_rust
 PATH=$OLDEST_RUST:$PATH
 build_in oldest-rust
-nice cargo check --locked --workspace --all-features
+cargo check --locked --workspace --all-features
 echo "ok: compiles with $(rustc --version)"

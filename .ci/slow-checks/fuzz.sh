@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Fuzzes the wire readers, starting from the recorded bodies if there are any. Too long for every CI run.
-# Usage: .ci/fuzz.sh [SECONDS]   (default 600)
+# Fuzzes the wire readers, starting from the recorded bodies if there are any.
+# Usage: bash .ci/slow-checks/fuzz.sh [SECONDS]   (default 600)
 source .ci/lib.sh
 
 install_cargo_fuzz() {

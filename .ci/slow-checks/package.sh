@@ -56,10 +56,10 @@ path = "src/readme.rs"
 name = "own-exporter"
 path = "src/own_exporter.rs"
 TOML
-    nice cargo run --quiet --bin readme --features goodput/prometheus >"$SCRATCH/output"
+    cargo run --quiet --bin readme --features goodput/prometheus >"$SCRATCH/output"
     grep -qxE 'llm_requests_total\{.*outcome="completed".*\} 1' "$SCRATCH/output" ||
         fail "the README's program printed no page that counts its request"
-    nice cargo run --quiet --bin own-exporter >"$SCRATCH/page"
+    cargo run --quiet --bin own-exporter >"$SCRATCH/page"
     for line in \
         'own_total 1' \
         'llm_slo_requests_total\{.*verdict="good".*\} 1' \
@@ -128,7 +128,7 @@ url=file://$outside/git
 
 awk '/^```/ && inside { exit } inside { print } /^```rust/ { inside = 1 }' README.md >"$outside/project/src/readme.rs"
 grep -q 'fn main' "$outside/project/src/readme.rs" || fail "the README's first Rust block is no whole program"
-cp .ci/checks/package/own_exporter.rs "$outside/project/src"
+cp .ci/slow-checks/package/own_exporter.rs "$outside/project/src"
 
 for source in "path = \"$outside/goodput\"" "git = \"$url\""; do
     check_project "$source" 0.24 0.18
@@ -136,12 +136,12 @@ for source in "path = \"$outside/goodput\"" "git = \"$url\""; do
 done
 
 cd "$SCRATCH"
-nice cargo install --quiet --debug --locked --root "$SCRATCH" --git "$url" goodput-cli
+cargo install --quiet --debug --locked --root "$SCRATCH" --git "$url" goodput-cli
 check_command bin/goodput "the git URL"
 
 # The package's lock file names the same dependencies, so only our own crates are built again.
 # The patches stand in for the registry, from which a user's cargo would take the two libraries.
-nice cargo build --quiet --manifest-path "$outside/goodput-cli/Cargo.toml" \
+cargo build --quiet --manifest-path "$outside/goodput-cli/Cargo.toml" \
     --config "patch.crates-io.goodput.path='$outside/goodput'" \
     --config "patch.crates-io.goodput-tail.path='$outside/goodput-tail'"
 check_command "$CARGO_TARGET_DIR/debug/goodput" "its package"

@@ -21,5 +21,5 @@ for target in "${targets[@]}"; do
     options+=(--target "$target" --config "target.$target.ring_core_${ring//./_}_.rustc-link-lib=[]")
 done
 
-RUSTFLAGS='-D warnings' nice cargo check --locked --workspace --all-features --keep-going "${options[@]}"
+RUSTFLAGS='-D warnings' cargo check --locked --workspace --all-features --keep-going "${options[@]}"
 echo "ok: type-checks for ${targets[*]} with $(rustc --version)"

@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # Runs both programs of examples/mistralrs on a real model, the server under a real Prometheus. The
-# first build takes a quarter of an hour on two cores, so .ci/run leaves this out.
-cd "$(dirname "$0")/.." || exit
+# first build takes a quarter of an hour on two cores.
 source .ci/lib.sh
 source .ci/service.sh
 
