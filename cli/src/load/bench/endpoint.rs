@@ -124,15 +124,6 @@ impl Endpoint {
         request.headers(self.headers.clone())
     }
 
-    /// The usual headers, if requests go straight to the server over plain HTTP.
-    pub fn plain_headers(&self) -> anyhow::Result<Option<HeaderMap>> {
-        let proxies = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
-        let has_proxy = proxies.iter().any(|name| std::env::var_os(name).is_some());
-        let is_plain = self.url.scheme() == "http" && (self.is_loopback() || !has_proxy);
-        let usual = || headers::usual(self.api, &self.url, self.key.as_deref());
-        is_plain.then(usual).transpose()
-    }
-
     fn is_loopback(&self) -> bool {
         let host = self
             .url

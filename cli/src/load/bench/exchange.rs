@@ -2,18 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
 use goodput::http::track_response;
 use goodput::wire::ReadOptions;
 use goodput::{Outcome, RequestHandle, Tracker};
 use http::header::LOCATION;
-use http::{HeaderMap, Method, StatusCode};
+use http::{Method, StatusCode};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep_until, timeout};
 
 use super::endpoint::Endpoint;
-use super::plain;
 use super::transcript::Transcript;
 
 const REQUEST_ID: &str = "x-request-id";
@@ -22,11 +22,8 @@ const DRAIN: Duration = Duration::from_millis(100);
 /// A connection that the server had closed shows that within this time.
 const STALE_CONNECTION: Duration = Duration::from_secs(1);
 /// How long, and how much, of an error's body is read for its message.
-const ERROR_PATIENCE: Duration = Duration::from_secs(2);
+const ERROR_TIMEOUT: Duration = Duration::from_secs(2);
 const ERROR_BYTES: usize = 64 << 10;
-
-/// Some of a body, or why there is no more.
-type Piece = Result<Vec<u8>, String>;
 
 /// What all requests share.
 pub struct Requester {
@@ -34,8 +31,6 @@ pub struct Requester {
     pub client: reqwest::Client,
     /// One that opens a connection for each request, if `client` does not.
     pub fresh_client: Option<reqwest::Client>,
-    /// Set if requests can do without `client`.
-    pub plain_headers: Option<HeaderMap>,
     pub timeout: Duration,
     pub reading: ReadOptions,
     /// Turns true at Ctrl-C.
@@ -111,33 +106,9 @@ impl Requester {
         }
     }
 
-    async fn send(
-        &self,
-        request: reqwest::RequestBuilder,
-        handle: &RequestHandle,
-    ) -> Result<
-        (
-            StatusCode,
-            HeaderMap,
-            impl Stream<Item = Piece> + Unpin + use<>,
-        ),
-        String,
-    > {
-        if let Some(usual) = &self.plain_headers {
-            let sent = plain::send(request.build().map_err(causes)?, usual).await;
-            let (head, body) = sent.map_err(|error| format!("{error:#}"))?.into_parts();
-            let body = body.map_err(|error| error.to_string());
-            return Ok((head.status, head.headers, body.left_stream()));
-        }
-        let mut response = self.send_pooled(request, handle).await.map_err(causes)?;
-        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
-        let body = response.bytes_stream().map_ok(Vec::from).map_err(causes);
-        Ok((status, headers, body.right_stream()))
-    }
-
     /// A connection that breaks at once may be one that the server had already closed, which is no
     /// failure of the request. So that is sent again on a new one, and its record shows the retry.
-    async fn send_pooled(
+    async fn send(
         &self,
         request: reqwest::RequestBuilder,
         handle: &RequestHandle,
@@ -166,23 +137,26 @@ impl Requester {
     ) -> String {
         let sent = tokio::select! {
             // Boxed, so that what only sending needs is not kept while the answer is read.
-            sent = Box::pin(self.send(request, tracker.handle())) => sent.map_err(|said| (Outcome::Failed, said)),
+            sent = Box::pin(self.send(request, tracker.handle())) => {
+                sent.map_err(|error| (Outcome::Failed, causes(error)))
+            }
             outcome = &mut *halt => Err((outcome.unwrap_or(Outcome::Dropped), String::new())),
         };
-        let (status, headers, body) = match sent {
+        let mut response = match sent {
             Ok(response) => response,
             Err((outcome, said)) => {
                 tracker.end(outcome);
                 return said;
             }
         };
-        let mut body =
-            track_response(tracker, status, &headers, body).read_options(self.reading.clone());
+        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+        let mut body = track_response(tracker, status, &headers, response.bytes_stream())
+            .read_options(self.reading.clone());
         if let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
             return format!("moved to {}", String::from_utf8_lossy(location.as_bytes()));
         }
         if !status.is_success() {
-            let text = read_rest(&mut body, ERROR_PATIENCE).await;
+            let text = read_rest(&mut body, ERROR_TIMEOUT).await;
             return body
                 .error()
                 .map_or_else(|| String::from_utf8_lossy(&text).into(), Into::into);
@@ -196,7 +170,7 @@ impl Requester {
                 }
                 piece = body.next() => match piece {
                     Some(Ok(bytes)) => transcript.iter_mut().for_each(|kept| kept.read(&bytes)),
-                    Some(Err(said)) => return said,
+                    Some(Err(error)) => return causes(error),
                     None => break,
                 },
             }
@@ -207,7 +181,10 @@ impl Requester {
     }
 }
 
-async fn read_rest(body: &mut (impl Stream<Item = Piece> + Unpin), patience: Duration) -> Vec<u8> {
+async fn read_rest(
+    body: &mut (impl Stream<Item = reqwest::Result<Bytes>> + Unpin),
+    limit: Duration,
+) -> Vec<u8> {
     let mut rest = Vec::new();
     let reading = async {
         while let Some(Ok(bytes)) = body.next().await {
@@ -217,7 +194,7 @@ async fn read_rest(body: &mut (impl Stream<Item = Piece> + Unpin), patience: Dur
             }
         }
     };
-    let _ = timeout(patience, reading).await;
+    let _ = timeout(limit, reading).await;
     rest
 }
 

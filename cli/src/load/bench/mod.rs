@@ -5,16 +5,13 @@ mod body;
 mod endpoint;
 mod exchange;
 mod fields;
-mod framing;
 mod headers;
 mod pacer;
-mod plain;
 mod preflight;
 mod secrets;
 mod tally;
 mod transcript;
 mod words;
-mod workers;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -22,13 +19,13 @@ use std::time::Duration;
 
 use goodput::wire::ReadOptions;
 use serde_json::Value;
+use tokio::runtime::{Handle, Runtime};
 use tokio::sync::watch;
 
 use self::body::{BodyArgs, Template};
 use self::endpoint::{Endpoint, EndpointArgs};
 use self::exchange::Requester;
 use self::pacer::Pacer;
-use self::workers::Workers;
 use crate::args::parse;
 use crate::load::traffic::{PromptFile, Used};
 use crate::load::{self, LoadTestArgs, Recorder, RunNotes, Subject, Traffic};
@@ -79,20 +76,25 @@ impl std::fmt::Debug for BenchArgs {
 
 pub fn run(args: BenchArgs) -> anyhow::Result<ExitCode> {
     let endpoint = Endpoint::new(&args.endpoint)?;
-    let spare = SPARE_FILES + Workers::files();
-    let files = load::allow_files(u64::from(args.max_open) + spare);
-    let max_open = files.saturating_sub(spare).clamp(1, args.max_open.into()) as u32;
+    let files = load::allow_files(u64::from(args.max_open) + SPARE_FILES);
+    let max_open = files
+        .saturating_sub(SPARE_FILES)
+        .clamp(1, args.max_open.into()) as u32;
     if max_open < args.max_open {
         eprintln!("warning: the limit on open files (ulimit -n) lowers --max-open to {max_open}");
     }
-    args.load_test.run(max_open, |traffic| {
-        Target::connect(&args, endpoint, traffic, max_open)
-    })
+    let runtime = Runtime::new()?;
+    let status = args.load_test.run(max_open, |traffic| {
+        Target::connect(&args, runtime.handle().clone(), endpoint, traffic, max_open)
+    });
+    // Dropping it would wait for any lookup of the server's name that hangs.
+    runtime.shutdown_background();
+    status
 }
 
 /// The server under load.
 struct Target {
-    workers: Workers,
+    runtime: Handle,
     requester: Arc<Requester>,
     template: Template,
     max_open: u32,
@@ -103,6 +105,7 @@ struct Target {
 impl Target {
     fn connect(
         args: &BenchArgs,
+        runtime: Handle,
         mut endpoint: Endpoint,
         traffic: &Traffic,
         max_open: u32,
@@ -121,10 +124,9 @@ impl Target {
                 names.join(", ")
             );
         }
-        let mut workers = Workers::start()?;
         let (stop, stopped) = watch::channel(false);
-        let signal = workers.block_on(async { load::stop_signal() })?;
-        workers.spawn(0, async move {
+        let signal = runtime.block_on(async { load::stop_signal() })?;
+        runtime.spawn(async move {
             signal.await;
             stop.send_replace(true);
         });
@@ -132,7 +134,6 @@ impl Target {
         let requester = Requester {
             client: endpoint.client(reuses)?,
             fresh_client: reuses.then(|| endpoint.client(false)).transpose()?,
-            plain_headers: endpoint.plain_headers()?,
             endpoint,
             timeout: args.timeout,
             reading: ReadOptions::new().starts_in_reasoning(args.starts_in_reasoning),
@@ -141,11 +142,11 @@ impl Target {
         if !template.has_model() {
             template.set_default_model(match file.and_then(model_if_all_name_one) {
                 Some(model) => model,
-                None => workers.block_on(preflight::only_model(&requester))?.into(),
+                None => runtime.block_on(preflight::only_model(&requester))?.into(),
             });
         }
         Ok(Self {
-            workers,
+            runtime,
             requester: Arc::new(requester),
             template,
             max_open,
@@ -174,7 +175,7 @@ impl Subject for Target {
     fn get_ready(&mut self) -> anyhow::Result<bool> {
         let _spinner = progress::spinner("Trying the server");
         let probe = preflight::probe(&self.requester, &self.template, self.used.runs > 0);
-        self.workers.block_on(probe)?;
+        self.runtime.block_on(probe)?;
         Ok(!self.requester.is_stopped())
     }
 

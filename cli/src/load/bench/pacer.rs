@@ -1,6 +1,6 @@
 //! Sends one run's requests on time.
 //!
-//! It has a thread to itself, outside the runtimes: there it sleeps to well under a millisecond,
+//! It has a thread to itself, outside the runtime: there it sleeps to well under a millisecond,
 //! and never queues behind the streams being read.
 
 use std::sync::Arc;
@@ -38,7 +38,7 @@ struct Ended {
 }
 
 pub struct Pacer<'a> {
-    target: &'a mut Target,
+    target: &'a Target,
     recorder: &'a Recorder,
     monitor: Monitor,
     agenda: Agenda<'a, History>,
@@ -57,7 +57,7 @@ pub struct Pacer<'a> {
 
 impl<'a> Pacer<'a> {
     pub fn new(
-        target: &'a mut Target,
+        target: &'a Target,
         traffic: &'a Traffic,
         recorder: &'a Recorder,
         bar: ProgressBar,
@@ -138,20 +138,19 @@ impl<'a> Pacer<'a> {
     fn next_ending(&self, until: Option<Instant>) -> Option<Ended> {
         let endings = &self.endings.1;
         let wake = until.map_or(self.next_tick, |until| until.min(self.next_tick));
-        let patience = wake.saturating_duration_since(Instant::now());
+        let time_left = wake.saturating_duration_since(Instant::now());
         if self.follows_answers || until.is_none() {
-            return endings.recv_timeout(patience).ok();
+            return endings.recv_timeout(time_left).ok();
         }
         // No ending can bring a request forward, so none is worth waking for.
         endings.try_recv().ok().or_else(|| {
-            std::thread::sleep(patience);
+            std::thread::sleep(time_left);
             endings.try_recv().ok()
         })
     }
 
     fn tick(&mut self, now: Instant) {
         self.next_tick = now + TICK;
-        self.target.workers.review(now);
         let (sent, open, misses) = (self.sent, self.tally.open, self.recorder.checkpoint());
         (self.bar).set_position(self.agenda.progress(now - self.start));
         (self.bar).set_message(format!("({sent} sent, {open} open, {misses} missed)"));
@@ -183,7 +182,7 @@ impl<'a> Pacer<'a> {
             Text::Written(_) => None,
         };
         let (requester, endings) = (Arc::clone(&self.target.requester), self.endings.0.clone());
-        self.target.workers.spawn(self.tally.open, async move {
+        self.target.runtime.spawn(async move {
             let (lateness, request) = (arrival.elapsed(), tracker.handle().clone());
             let transcript = || Box::new(Transcript::new(requester.endpoint.api));
             let mut answer = (turn.turns_left() > 0).then(transcript);
