@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
 use super::lanes::Workload;
-use super::patience::Patience;
+use super::stall_timer::StallTimer;
 
 /// Finds a peer that has vanished from an upgraded connection, where silence is allowed.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
@@ -92,7 +92,7 @@ impl Client {
 pub struct ClientSocket {
     stream: TcpStream,
     client: Arc<Client>,
-    patience: Patience,
+    stall_timer: StallTimer,
     resets_on_close: bool,
     /// Here, so that an upgraded connection keeps its place under the cap.
     _place: OwnedSemaphorePermit,
@@ -111,7 +111,7 @@ impl ClientSocket {
         Self {
             stream,
             client,
-            patience: Patience::new(write_timeout),
+            stall_timer: StallTimer::new(write_timeout),
             resets_on_close: false,
             _place: place,
         }
@@ -139,10 +139,10 @@ impl ClientSocket {
             self.reset_on_close(true);
         }
         if write.is_ready() {
-            self.patience.progress();
+            self.stall_timer.progress();
             return write;
         }
-        ready!(self.patience.poll_exhausted(cx));
+        ready!(self.stall_timer.poll_expired(cx));
         self.client.stopped_reading();
         // A reset, or the kernel would keep the unsent bytes for minutes more.
         self.reset_on_close(true);

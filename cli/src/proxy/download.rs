@@ -13,7 +13,7 @@ use hyper::body::Incoming;
 use super::failure::Failure;
 use super::journal::Journal;
 use super::lanes::Workload;
-use super::patience::Patience;
+use super::stall_timer::StallTimer;
 use super::upstream::{Link, Upstream};
 use super::wake_filter::WakeFilter;
 
@@ -43,7 +43,7 @@ pub struct Download {
 struct Source {
     body: Incoming,
     link: Option<Link>,
-    patience: Patience,
+    stall_timer: StallTimer,
     has_begun: bool,
     is_whole: bool,
     upstream: Arc<Upstream>,
@@ -54,7 +54,7 @@ impl Download {
     pub fn new(
         body: Incoming,
         link: Link,
-        first_byte: Patience,
+        first_byte: StallTimer,
         upstream: Arc<Upstream>,
         workload: Arc<Workload>,
         request: Option<RequestHandle>,
@@ -65,7 +65,7 @@ impl Download {
             source: Source {
                 body,
                 link: Some(link),
-                patience: first_byte,
+                stall_timer: first_byte,
                 has_begun: false,
                 is_whole: false,
                 upstream,
@@ -100,7 +100,7 @@ impl Source {
             link.drive(cx);
         }
         let Poll::Ready(item) = Pin::new(&mut self.body).poll_frame(cx) else {
-            ready!(self.patience.poll_exhausted(cx));
+            ready!(self.stall_timer.poll_expired(cx));
             return Poll::Ready(Some(Err(if self.has_begun {
                 Failure::SilenceTimeout
             } else {
@@ -109,7 +109,8 @@ impl Source {
         };
         self.has_begun = true;
         self.is_whole = item.is_none();
-        (self.patience).progress_and_allow(self.upstream.limits.silence_timeout);
+        self.stall_timer
+            .progress_and_allow(self.upstream.limits.silence_timeout);
         Poll::Ready(item.map(|frame| frame.map_err(Failure::from)))
     }
 }

@@ -25,7 +25,7 @@ use super::download::Download;
 use super::failure::Failure;
 use super::headers::{self, REQUEST_ID};
 use super::journal::Journal;
-use super::patience::Patience;
+use super::stall_timer::StallTimer;
 use super::upload::Upload;
 use super::upstream::{Link, Upstream};
 use super::usage;
@@ -166,7 +166,7 @@ impl Forwarder {
             }
         };
         let client_upgrade = client_upgrade.filter(|_| head.headers.contains_key(UPGRADE));
-        let mut first_byte = Patience::new(self.upstream.limits.first_byte_timeout);
+        let mut first_byte = StallTimer::new(self.upstream.limits.first_byte_timeout);
         let sent = Request::from_parts(head, upload);
         let (mut head, body) = link.exchange(sent, &mut first_byte).await?.into_parts();
 

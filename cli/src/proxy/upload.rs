@@ -17,7 +17,7 @@ use hyper::body::Incoming;
 
 use super::failure::Failure;
 use super::lanes::Workload;
-use super::patience::Patience;
+use super::stall_timer::StallTimer;
 
 /// The most of one body that is read before it is forwarded or refused.
 const MOST_HELD_BYTES: usize = 16 << 20;
@@ -28,7 +28,7 @@ pub struct Upload {
     /// `None` once it has ended.
     source: Option<RequestBody<Incoming>>,
     workload: Arc<Workload>,
-    patience: Patience,
+    stall_timer: StallTimer,
     activity: Arc<Activity>,
 }
 
@@ -60,7 +60,7 @@ impl Upload {
             held: VecDeque::new(),
             workload,
             source: (!source.is_end_stream()).then_some(source),
-            patience: Patience::new(client_timeout),
+            stall_timer: StallTimer::new(client_timeout),
             activity: Arc::default(),
         }
     }
@@ -123,14 +123,14 @@ impl Upload {
         let item = match poll {
             Poll::Ready(item) => item.map(|frame| frame.map_err(|_| Failure::UploadBroke)),
             Poll::Pending => {
-                ready!(self.patience.poll_exhausted(cx));
+                ready!(self.stall_timer.poll_expired(cx));
                 Some(Err(Failure::UploadStalled))
             }
         };
         if let Some(Ok(frame)) = &item {
             self.workload.note(length_of(frame), held);
         }
-        self.patience.progress();
+        self.stall_timer.progress();
         self.activity.has_moved.store(true, Ordering::Relaxed);
         if !matches!(item, Some(Ok(_))) || source.is_end_stream() {
             self.source = None;

@@ -25,7 +25,7 @@ use tokio_rustls::TlsConnector;
 use super::failure::Failure;
 use super::limits::{BUFFER_BYTES, Limits};
 use super::origin::Origin;
-use super::patience::Patience;
+use super::stall_timer::StallTimer;
 use super::upload::Upload;
 
 /// A request that is sent as the server closes the connection fails, and cannot safely be repeated.
@@ -61,7 +61,7 @@ impl Link {
     pub async fn exchange(
         &mut self,
         request: Request<Upload>,
-        first_byte: &mut Patience,
+        first_byte: &mut StallTimer,
     ) -> Result<Response<Incoming>, Failure> {
         let upload = request.body().activity();
         let mut response = pin!(self.sender.send_request(request));
@@ -76,7 +76,7 @@ impl Link {
             if upload.awaits_client() {
                 return Poll::Pending;
             }
-            (first_byte.poll_exhausted(cx)).map(|()| Err(Failure::FirstByteTimeout))
+            (first_byte.poll_expired(cx)).map(|()| Err(Failure::FirstByteTimeout))
         })
         .await
     }
