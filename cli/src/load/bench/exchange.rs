@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use goodput::http::track_response;
 use goodput::wire::ReadOptions;
-use goodput::{Outcome, RequestHandle, Tracker};
+use goodput::{Outcome, Tracker};
 use http::header::LOCATION;
 use http::{Method, StatusCode};
 use tokio::sync::watch;
@@ -14,13 +14,12 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep_until, timeout};
 
 use super::endpoint::Endpoint;
+use super::resend;
 use super::transcript::Transcript;
 
 const REQUEST_ID: &str = "x-request-id";
 /// How long the rest of a settled response is read, so that its connection can be used again.
 const DRAIN: Duration = Duration::from_millis(100);
-/// A connection that the server had closed shows that within this time.
-const STALE_CONNECTION: Duration = Duration::from_secs(1);
 /// How long, and how much, of an error's body is read for its message.
 const ERROR_TIMEOUT: Duration = Duration::from_secs(2);
 const ERROR_BYTES: usize = 64 << 10;
@@ -106,27 +105,6 @@ impl Requester {
         }
     }
 
-    /// A connection that breaks at once may be one that the server had already closed, which is no
-    /// failure of the request. So that is sent again on a new one, and its record shows the retry.
-    async fn send(
-        &self,
-        request: reqwest::RequestBuilder,
-        handle: &RequestHandle,
-    ) -> reqwest::Result<reqwest::Response> {
-        let request = request.build()?;
-        let second_try = self.fresh_client.as_ref().zip(request.try_clone());
-        let began = Instant::now();
-        match (self.client.execute(request).await, second_try) {
-            (Err(error), Some((client, request)))
-                if !error.is_connect() && began.elapsed() < STALE_CONNECTION =>
-            {
-                handle.add_retry();
-                client.execute(request).await
-            }
-            (sent, _) => sent,
-        }
-    }
-
     /// Gives what the server or the connection said went wrong, if anything.
     async fn measure(
         &self,
@@ -135,9 +113,10 @@ impl Requester {
         halt: &mut JoinHandle<Outcome>,
         mut transcript: Option<&mut Transcript>,
     ) -> String {
+        let fresh_client = self.fresh_client.as_ref();
         let sent = tokio::select! {
             // Boxed, so that what only sending needs is not kept while the answer is read.
-            sent = Box::pin(self.send(request, tracker.handle())) => {
+            sent = Box::pin(resend::send(request, fresh_client, tracker.handle())) => {
                 sent.map_err(|error| (Outcome::Failed, causes(error)))
             }
             outcome = &mut *halt => Err((outcome.unwrap_or(Outcome::Dropped), String::new())),

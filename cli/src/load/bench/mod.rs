@@ -8,6 +8,7 @@ mod fields;
 mod headers;
 mod pacer;
 mod preflight;
+mod resend;
 mod secrets;
 mod tally;
 mod transcript;
