@@ -1,7 +1,7 @@
 //! Records as the rows of a table, under the names that `goodput report` reads.
 
-use std::borrow::Cow;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io;
 
 use goodput::Settled;
 use serde_json::Value;
@@ -13,43 +13,30 @@ const COLUMNS: &str = "v id started_at class model route streamed outcome finish
     retries fallback stages_ms.queue stages_ms.prefill attributes.phase attributes.conversation \
     attributes.turn attributes.turned_away_by verdict failed";
 
-pub fn write_header(out: &mut impl Write, separator: u8) -> io::Result<()> {
-    write_cells(out, separator, COLUMNS.split(' ').map(Cow::from))
+/// A table that has its header.
+pub fn start(file: File, separator: u8) -> io::Result<csv::Writer<File>> {
+    let mut table = csv::WriterBuilder::new()
+        .delimiter(separator)
+        .from_writer(file);
+    table.write_record(COLUMNS.split(' '))?;
+    Ok(table)
 }
 
-pub fn write_row(out: &mut impl Write, separator: u8, settled: &Settled) -> io::Result<()> {
+pub fn write_row(table: &mut csv::Writer<File>, settled: &Settled) -> io::Result<()> {
     let record = serde_json::to_value(settled)?;
     let value = |column: &str| column.split('.').fold(&record, |value, key| &value[key]);
-    write_cells(out, separator, COLUMNS.split(' ').map(value).map(cell))
+    Ok(table.write_record(COLUMNS.split(' ').map(value).map(cell))?)
 }
 
-fn write_cells<'a>(
-    out: &mut impl Write,
-    separator: u8,
-    cells: impl Iterator<Item = Cow<'a, str>>,
-) -> io::Result<()> {
-    for (index, cell) in cells.enumerate() {
-        if index > 0 {
-            out.write_all(&[separator])?;
-        }
-        if cell.contains(['"', '\r', '\n', separator.into()]) {
-            write!(out, "\"{}\"", cell.replace('"', "\"\""))?;
-        } else {
-            out.write_all(cell.as_bytes())?;
-        }
-    }
-    out.write_all(b"\n")
-}
-
-fn cell(value: &Value) -> Cow<'_, str> {
+fn cell(value: &Value) -> String {
     match value {
-        Value::Null => "".into(),
+        Value::Null => String::new(),
         // A spreadsheet would run such a text as a formula, and a server chooses some of them.
         Value::String(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => {
-            format!("'{text}").into()
+            format!("'{text}")
         }
-        Value::String(text) => text.into(),
-        Value::Array(items) => Vec::from_iter(items.iter().map(cell)).join(" ").into(),
-        other => other.to_string().into(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(" "),
+        other => other.to_string(),
     }
 }

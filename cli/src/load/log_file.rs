@@ -14,10 +14,15 @@ use crate::analysis::Facts;
 #[derive(Debug)]
 pub struct LogFile {
     path: PathBuf,
-    format: Format,
-    writer: BufWriter<File>,
+    writer: Writer,
     /// The first failure, kept for [`Self::close`], since a record's callback cannot return one.
     written: io::Result<()>,
+}
+
+#[derive(Debug)]
+enum Writer {
+    JsonLines(BufWriter<File>),
+    Table(Box<csv::Writer<File>>),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -47,15 +52,17 @@ impl LogFile {
         let format = Format::of(path)?;
         let file =
             open_for_new_run(path).with_context(|| format!("cannot write {}", path.display()))?;
-        let mut log = Self {
+        let writer = match format {
+            Format::JsonLines => Writer::JsonLines(BufWriter::new(file)),
+            Format::Table { separator } => {
+                Writer::Table(Box::new(csv_log::start(file, separator)?))
+            }
+        };
+        let log = Self {
             path: path.into(),
-            format,
-            writer: BufWriter::new(file),
+            writer,
             written: Ok(()),
         };
-        if let Format::Table { separator } = format {
-            log.attempt(|writer| csv_log::write_header(writer, separator));
-        }
         log.save(facts)?;
         Ok(log)
     }
@@ -74,18 +81,20 @@ impl LogFile {
     }
 
     pub fn write(&mut self, settled: &Settled) {
-        let format = self.format;
-        self.attempt(|writer| match format {
-            Format::Table { separator } => csv_log::write_row(writer, separator, settled),
-            Format::JsonLines => {
-                serde_json::to_writer(&mut *writer, settled)?;
-                writer.write_all(b"\n")
+        self.attempt(|writer| match writer {
+            Writer::Table(table) => csv_log::write_row(table, settled),
+            Writer::JsonLines(lines) => {
+                serde_json::to_writer(&mut *lines, settled)?;
+                lines.write_all(b"\n")
             }
         });
     }
 
     pub fn flush(&mut self) {
-        self.attempt(Write::flush);
+        self.attempt(|writer| match writer {
+            Writer::Table(table) => table.flush(),
+            Writer::JsonLines(lines) => lines.flush(),
+        });
     }
 
     pub fn close(mut self) -> anyhow::Result<()> {
@@ -94,7 +103,7 @@ impl LogFile {
             .with_context(|| format!("cannot write {}", self.path.display()))
     }
 
-    fn attempt(&mut self, action: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) {
+    fn attempt(&mut self, action: impl FnOnce(&mut Writer) -> io::Result<()>) {
         if self.written.is_ok() {
             self.written = action(&mut self.writer);
         }
