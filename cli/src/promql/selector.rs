@@ -3,6 +3,7 @@
 use std::fmt;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use regex_lite::{Captures, Regex};
 use regex_syntax::ast::ErrorKind;
 use regex_syntax::ast::parse::Parser;
 
@@ -11,11 +12,25 @@ use super::literal::quote;
 /// Keeps apart the alerts of two monitors that differ only in their metrics' prefix.
 pub const PREFIX_LABEL: &str = "metric_prefix";
 
+/// The first matcher of a text. Its value and its end are optional, so that an error can say which
+/// is missing.
+const MATCHER: &str = r#"(?xs)
+    ^ (?<label> [^=!]* ) (?<operator> =~ | !~ | != | =+ ) \s*
+    (?: " (?<double> (?: [^"\\] | \\. )* ) "
+      | ' (?<single> (?: [^'\\] | \\. )* ) '
+      | ` (?<raw> [^`]* ) `
+      | (?<plain> [^\s,="'`{}]+ )
+    )?
+    \s* (?<end> , | $ )?"#;
+/// Any other backslash belongs to a regular expression, such as `a\.b`, and stays.
+const ESCAPE: &str = r#"\\([\\"'])"#;
+const EXPECTED: &str = r#"expected a label, one of = != =~ !~ and a value, as in job="api""#;
+
 /// One condition on a label, such as `job="api"`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Matcher {
     pub label: String,
-    operator: &'static str,
+    operator: String,
     value: String,
 }
 
@@ -37,32 +52,29 @@ pub fn parse(text: &str) -> anyhow::Result<Vec<Matcher>> {
     let text = text.trim();
     let unbraced = text.strip_prefix('{').and_then(|t| t.strip_suffix('}'));
     let mut rest = unbraced.unwrap_or(text).trim();
+    let syntax = Regex::new(MATCHER)?;
     let mut matchers = Vec::new();
     while !rest.is_empty() {
-        let (matcher, after) = parse_one(rest)?;
-        rest = match after.trim_start() {
-            "" => "",
-            more => more
-                .strip_prefix(',')
-                .with_context(|| format!("expected a comma after {matcher}"))?
-                .trim_start(),
-        };
-        matchers.push(matcher);
+        let parts = syntax.captures(rest).context(EXPECTED)?;
+        matchers.push(matcher_of(&parts)?);
+        rest = &rest[parts[0].len()..];
     }
     Ok(matchers)
 }
 
-fn parse_one(text: &str) -> anyhow::Result<(Matcher, &str)> {
-    const EXPECTED: &str = r#"expected a label, one of = != =~ !~ and a value, as in job="api""#;
-    let (label, rest) = text.split_at(text.find(['=', '!']).context(EXPECTED)?);
-    let label = parse_label(label)?;
-    ensure!(!rest.starts_with("=="), EXPECTED);
-    let operator = ["=~", "!~", "!=", "="]
-        .into_iter()
-        .find(|operator| rest.starts_with(operator))
-        .context(EXPECTED)?;
-    let (value, rest) = parse_value(rest[operator.len()..].trim_start())
-        .with_context(|| format!("the value of `{label}` is incomplete or lacks its quotes"))?;
+fn matcher_of(parts: &Captures<'_>) -> anyhow::Result<Matcher> {
+    let part = |name| parts.name(name).map(|found| found.as_str());
+    let label = parse_label(&parts["label"])?;
+    let operator = parts["operator"].to_owned();
+    ensure!(!operator.starts_with("=="), EXPECTED);
+    let has_end = part("end").is_some();
+    let value = match part("double").or(part("single")) {
+        Some(escaped) => Regex::new(ESCAPE)?.replace_all(escaped, "$1").into_owned(),
+        None => part("raw")
+            .or(part("plain").filter(|_| has_end))
+            .with_context(|| format!("the value of `{label}` is incomplete or lacks its quotes"))?
+            .to_owned(),
+    };
     if operator.ends_with('~') {
         check_pattern(&value).map_err(|fault| anyhow!("the pattern of `{label}`: {fault}"))?;
     }
@@ -71,7 +83,8 @@ fn parse_one(text: &str) -> anyhow::Result<(Matcher, &str)> {
         operator,
         value,
     };
-    Ok((matcher, rest))
+    ensure!(has_end, "expected a comma after {matcher}");
+    Ok(matcher)
 }
 
 /// Refuses the faults that Prometheus refuses too. Its syntax differs from Rust's in the rest.
@@ -93,28 +106,6 @@ fn check_pattern(pattern: &str) -> anyhow::Result<()> {
     };
     ensure!(!is_shared, "{}", error.kind());
     Ok(())
-}
-
-fn parse_value(text: &str) -> Option<(String, &str)> {
-    let mut chars = text.chars();
-    let Some(mark @ ('"' | '\'' | '`')) = chars.next() else {
-        let (value, rest) = text.split_at(text.find(',').unwrap_or(text.len()));
-        let value = value.trim_end();
-        let is_plain = !value.is_empty() && !value.contains([' ', '=', '"', '\'', '{', '}']);
-        return is_plain.then(|| (value.to_owned(), rest));
-    };
-    let mut value = String::new();
-    loop {
-        match chars.next()? {
-            c if c == mark => return Some((value, chars.as_str())),
-            '\\' if mark != '`' => match chars.next()? {
-                escaped @ ('\\' | '"' | '\'') => value.push(escaped),
-                // `\.` in a regular expression, whose backslash PromQL wants doubled.
-                other => value.extend(['\\', other]),
-            },
-            c => value.push(c),
-        }
-    }
 }
 
 /// Checks the name of a label that tells targets apart.

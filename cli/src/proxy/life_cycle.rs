@@ -35,6 +35,7 @@ use crate::render::format::counted;
 const DEFAULT_MAX_CONNECTIONS: u32 = 16_384;
 /// The standard streams, the runtime's own, the listeners, the log, and files read in passing.
 const OTHER_FILES: u32 = 32;
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The forwarder inside the library's layer.
 struct Measured {
@@ -78,11 +79,11 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         .worker_threads(options.threads.into())
         .enable_all()
         .build()?;
-    let journal = Arc::new(Journal::start()?);
-    let result = runtime.block_on(serve(options, &journal));
-    // A name that is still being looked up must not hold up the exit.
-    runtime.shutdown_background();
-    journal.flush();
+    let (journal, flush_guard) = Journal::start()?;
+    let result = runtime.block_on(serve(options, &Arc::new(journal)));
+    // Neither a blocked pipe nor a name that is still being looked up may hold up the exit.
+    runtime.spawn_blocking(|| drop(flush_guard));
+    runtime.shutdown_timeout(EXIT_TIMEOUT);
     result
 }
 

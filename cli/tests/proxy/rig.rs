@@ -71,6 +71,23 @@ impl Proxy {
         Self::run(limited, "http://UPSTREAM", CONFIG, "")
     }
 
+    /// With a standard error that is full, and that nobody reads while the socket is kept.
+    #[cfg(unix)]
+    pub fn with_blocked_stderr() -> (Self, std::os::unix::net::UnixStream) {
+        let (mut full, unread) = std::os::unix::net::UnixStream::pair().unwrap();
+        full.set_nonblocking(true).unwrap();
+        while full.write(&[0; 4096]).is_ok() {}
+        full.set_nonblocking(false).unwrap();
+        let blocked = |words: &str| {
+            let mut command = Command::new("sh");
+            let script = format!("exec \"$0\" {words} 2>&0");
+            command.args(["-c", &script, env!("CARGO_BIN_EXE_goodput")]);
+            command.stdin(std::os::fd::OwnedFd::from(full.try_clone().unwrap()));
+            command
+        };
+        (Self::run(blocked, "http://UPSTREAM", CONFIG, ""), unread)
+    }
+
     fn run(goodput: impl Fn(&str) -> Command, url: &str, config: &str, options: &str) -> Self {
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("slo.toml"), config).unwrap();

@@ -94,6 +94,20 @@ fn past_the_limit_on_a_files_size_records_are_dropped_and_counted() {
     });
 }
 
+#[cfg(unix)]
+#[test]
+fn a_blocked_standard_error_holds_up_neither_a_stream_nor_the_exit() {
+    let (mut proxy, _unread) = Proxy::with_blocked_stderr();
+    let (mut client, mut server) = proxy.open_stream("open");
+    // An upstream that hangs up earns a warning.
+    let mut failed = proxy.post(CHAT, "", STREAMED);
+    proxy.accept().message();
+    assert_eq!(failed.message().status(), 502);
+    server.finish();
+    assert_eq!(client.chunks(), ENDING);
+    proxy.stop();
+}
+
 #[test]
 fn silent_connections_do_not_keep_a_health_check_out() {
     let proxy = Proxy::start("--header-timeout 1h");
