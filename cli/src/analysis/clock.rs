@@ -10,9 +10,9 @@ pub const DAY: u64 = 86_400 * SECOND;
 
 /// Microseconds since 1970. It prints as RFC 3339.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Moment(pub u64);
+pub struct WallTime(pub u64);
 
-impl Moment {
+impl WallTime {
     fn timestamp(self) -> Timestamp {
         let micros = i64::try_from(self.0).unwrap_or(i64::MAX);
         Timestamp::from_microsecond(micros).unwrap_or(Timestamp::MAX)
@@ -23,13 +23,13 @@ impl Moment {
     }
 }
 
-impl fmt::Display for Moment {
+impl fmt::Display for WallTime {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.timestamp().fmt(formatter)
     }
 }
 
-impl Serialize for Moment {
+impl Serialize for WallTime {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
@@ -57,7 +57,7 @@ impl Clock {
         } else {
             "%H:%M:%S"
         };
-        Moment(at).timestamp().strftime(format).to_string()
+        WallTime(at).timestamp().strftime(format).to_string()
     }
 
     /// What follows a time that [`show`](Self::show) gave.
@@ -67,8 +67,8 @@ impl Clock {
 
     pub fn span(&self, from: u64, to: u64) -> Span {
         Span {
-            from: self.is_wall.then_some(Moment(from)),
-            to: self.is_wall.then_some(Moment(to)),
+            from: self.is_wall.then_some(WallTime(from)),
+            to: self.is_wall.then_some(WallTime(to)),
             from_s: self.seconds_into_run(from),
             to_s: self.seconds_into_run(to),
             micros: [from, to],
@@ -83,8 +83,8 @@ impl Clock {
 /// A stretch of a run, by the clock and in seconds from its first arrival.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Span {
-    pub from: Option<Moment>,
-    pub to: Option<Moment>,
+    pub from: Option<WallTime>,
+    pub to: Option<WallTime>,
     pub from_s: f64,
     pub to_s: f64,
     #[serde(skip)]

@@ -96,7 +96,7 @@ impl Evidence {
 
 /// How the requests of a class fared in one tier.
 #[derive(Clone, Debug)]
-pub struct Standing {
+pub struct TierCounts {
     pub tier: String,
     pub target: f64,
     pub min_samples: u64,
@@ -106,7 +106,7 @@ pub struct Standing {
     pub good_but_unjudged: u64,
 }
 
-impl Standing {
+impl TierCounts {
     /// Among the requests that were judged on every limit, or missed anyway.
     pub fn attainment(&self) -> Option<f64> {
         ratio(self.good - self.good_but_unjudged, self.judged())

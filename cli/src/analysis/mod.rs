@@ -28,7 +28,7 @@ mod view;
 mod warnings;
 mod worst;
 
-pub use clock::Moment;
+pub use clock::WallTime;
 pub use evidence::MAX_UNJUDGED;
 pub use facts::Facts;
 pub use figures::Figures;

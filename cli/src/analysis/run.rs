@@ -7,7 +7,7 @@ use goodput::{Class, Config, Outcome, Record, Verdict, Vocabulary};
 
 use super::clock::DAY;
 use super::endings::Endings;
-use super::evidence::Standing;
+use super::evidence::TierCounts;
 use super::facts::Facts;
 use super::input_summary::Input;
 use super::names::{NameId, Names};
@@ -82,7 +82,7 @@ pub struct ClassRun {
     pub rows: Vec<Row>,
     pub(super) warm_up: Vec<Row>,
     /// For each tier, `main` first, with the requests that lack a time that it limits.
-    pub(super) tiers: Vec<(Standing, u64)>,
+    pub(super) tiers: Vec<(TierCounts, u64)>,
     pub(super) stages: Stages,
     pub(super) endings: Endings,
     pub(super) worst: WorstRequests,
@@ -276,7 +276,7 @@ impl Run {
 
 impl ClassRun {
     fn new(class: &Class) -> Self {
-        let standing = |(tier, slo): (&str, &goodput::Slo)| Standing {
+        let empty = |(tier, slo): (&str, &goodput::Slo)| TierCounts {
             tier: tier.to_owned(),
             target: slo.target(),
             min_samples: slo.min_samples(),
@@ -288,7 +288,7 @@ impl ClassRun {
             class: class.clone(),
             rows: Vec::new(),
             warm_up: Vec::new(),
-            tiers: class.tiers().map(|tier| (standing(tier), 0)).collect(),
+            tiers: class.tiers().map(|tier| (empty(tier), 0)).collect(),
             stages: Stages::default(),
             endings: Endings::default(),
             worst: WorstRequests::default(),
@@ -297,13 +297,12 @@ impl ClassRun {
 
     fn add(&mut self, record: &Record, main: &Verdict, row: Row) {
         let further = self.class.tiers().skip(1).map(|(_, slo)| slo.judge(record));
-        for (verdict, (standing, unjudged)) in
-            [*main].into_iter().chain(further).zip(&mut self.tiers)
+        for (verdict, (counts, unjudged)) in [*main].into_iter().chain(further).zip(&mut self.tiers)
         {
             let lacks_data = verdict.unjudged().next().is_some();
-            standing.good += u64::from(verdict.is_good());
-            standing.miss += u64::from(verdict.is_miss());
-            standing.good_but_unjudged += u64::from(verdict.is_good() && lacks_data);
+            counts.good += u64::from(verdict.is_good());
+            counts.miss += u64::from(verdict.is_miss());
+            counts.good_but_unjudged += u64::from(verdict.is_good() && lacks_data);
             *unjudged += u64::from(lacks_data);
         }
         self.stages.add(record, &row);

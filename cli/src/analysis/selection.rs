@@ -5,7 +5,7 @@ use std::fmt;
 
 use goodput::Record;
 
-use super::clock::{DAY, Moment};
+use super::clock::{DAY, WallTime};
 use super::names::UNKNOWN;
 use super::row::{attribute, start_of};
 
@@ -23,7 +23,7 @@ pub struct Selection {
 /// One end of a window of arrivals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bound {
-    At(Moment),
+    At(WallTime),
     /// Microseconds after midnight UTC, on any day.
     TimeOfDay(u64),
 }
@@ -104,7 +104,7 @@ impl fmt::Display for Selection {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bound = |(flag, bound)| match bound? {
             Bound::At(moment) => Some(format!("{flag} {moment}")),
-            Bound::TimeOfDay(time) => Some(format!("{flag} {}", Moment(time).time_of_day())),
+            Bound::TimeOfDay(time) => Some(format!("{flag} {}", WallTime(time).time_of_day())),
         };
         let condition = |condition: &Condition| {
             let sign = if condition.is_negated { "!=" } else { "=" };

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use goodput::Objective;
 use serde::Serialize;
 
-use super::clock::{Clock, Moment};
+use super::clock::{Clock, WallTime};
 use super::diagnosis::Diagnosis;
 use super::endings::Ending;
-use super::evidence::{Evidence, Standing};
+use super::evidence::{Evidence, TierCounts};
 use super::facts::Facts;
 use super::figures::Figures;
 use super::incidents::{self, Incident};
@@ -72,7 +72,7 @@ pub struct ClassReport {
     pub tiers: BTreeMap<String, TierReport>,
     /// Every tier, `main` first.
     #[serde(skip)]
-    pub standings: Vec<Standing>,
+    pub tier_counts: Vec<TierCounts>,
     pub evidence: Evidence,
     pub stretches: Vec<Stretch>,
     pub endings: Vec<Ending>,
@@ -166,15 +166,15 @@ impl Report {
 impl ClassReport {
     /// Why it is no evidence, for its main limits or for those of a further tier.
     pub fn objection(&self, max_unjudged: f64) -> Option<String> {
-        self.standings.iter().find_map(|standing| {
-            let why = standing.evidence(self.evidence).objection(max_unjudged)?;
-            Some(self.in_tier(standing, why))
+        self.tier_counts.iter().find_map(|counts| {
+            let why = counts.evidence(self.evidence).objection(max_unjudged)?;
+            Some(self.in_tier(counts, why))
         })
     }
 
     /// Says so if, in any tier, clearly fewer of its requests could be judged than of `baseline`'s.
     pub fn evidence_lost_against(&self, baseline: &Self) -> Option<String> {
-        let mut tiers = self.standings.iter().zip(&baseline.standings);
+        let mut tiers = self.tier_counts.iter().zip(&baseline.tier_counts);
         tiers.find_map(|(now, before)| {
             let before = before.evidence(baseline.evidence);
             let why = now.evidence(self.evidence).loss_against(&before)?;
@@ -183,24 +183,24 @@ impl ClassReport {
     }
 
     /// Names the tier in front of a remark about it, unless it is the class's only one.
-    pub fn in_tier(&self, standing: &Standing, remark: String) -> String {
-        match self.standings.len() {
+    pub fn in_tier(&self, counts: &TierCounts, remark: String) -> String {
+        match self.tier_counts.len() {
             1 => remark,
-            _ => format!("in tier {}, {remark}", standing.tier),
+            _ => format!("in tier {}, {remark}", counts.tier),
         }
     }
 
     /// Why the class does not hold, unless it is evidence and every tier meets its target.
     pub fn shortfall(&self, max_unjudged: f64) -> Option<String> {
-        self.standings.iter().find_map(|standing| {
-            let objection = standing.evidence(self.evidence).objection(max_unjudged);
-            objection.or_else(|| match standing.attainment() {
-                _ if standing.meets_target() => None,
+        self.tier_counts.iter().find_map(|counts| {
+            let objection = counts.evidence(self.evidence).objection(max_unjudged);
+            objection.or_else(|| match counts.attainment() {
+                _ if counts.meets_target() => None,
                 Some(attainment) => Some(format!(
                     "tier {} attains {}, under its target of {}",
-                    standing.tier,
+                    counts.tier,
                     percent(attainment),
-                    exact_percent(standing.target)
+                    exact_percent(counts.target)
                 )),
                 None => Some("no request was judged".to_owned()),
             })
@@ -240,7 +240,7 @@ impl Run {
             started_at: self
                 .timing
                 .wall
-                .map(|extent| Moment(extent.first_arrival).to_string()),
+                .map(|extent| WallTime(extent.first_arrival).to_string()),
             duration_s: self.timing.seconds(),
             steady_duration_s: context.seconds.steady,
             queue,
@@ -308,11 +308,7 @@ impl Run {
                 .map_or_else(Vec::new, |clock| stretches::of(&run.rows, clock)),
             endings: run.endings.report(self.timing.clock()),
             evidence: self.evidence(run),
-            standings: run
-                .tiers
-                .iter()
-                .map(|(standing, _)| standing.clone())
-                .collect(),
+            tier_counts: run.tiers.iter().map(|(counts, _)| counts.clone()).collect(),
             slices,
             worst: run.worst.0.clone(),
             suggestion,
@@ -381,15 +377,15 @@ fn share_meeting(rows: &[Row], objective: Objective) -> Share {
 fn tier_reports(run: &ClassRun) -> BTreeMap<String, TierReport> {
     let further = run.tiers.iter().skip(1);
     further
-        .map(|(standing, unjudged)| {
+        .map(|(counts, unjudged)| {
             let report = TierReport {
-                target: standing.target,
-                good: standing.good,
-                miss: standing.miss,
+                target: counts.target,
+                good: counts.good,
+                miss: counts.miss,
                 unjudged: *unjudged,
-                attainment: ratio(standing.good, standing.good + standing.miss),
+                attainment: ratio(counts.good, counts.good + counts.miss),
             };
-            (standing.tier.clone(), report)
+            (counts.tier.clone(), report)
         })
         .collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use goodput::Objective;
 
-use super::clock::Moment;
+use super::clock::WallTime;
 use super::evidence::MAX_UNJUDGED;
 use super::row::Row;
 use super::run::{ClassRun, Run};
@@ -118,8 +118,8 @@ fn stray_starts(run: &Run) -> String {
                 .is_some_and(|kept| !kept.contains(&source.start))
         })
         .map(|source| match source.line {
-            Some(line) => format!("{}, line {line}: {}", source.file, Moment(source.start)),
-            None => Moment(source.start).to_string(),
+            Some(line) => format!("{}, line {line}: {}", source.file, WallTime(source.start)),
+            None => WallTime(source.start).to_string(),
         })
         .collect();
     format!(

@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use super::parse;
-use crate::analysis::{Bound, Condition, MAX_BREAKDOWNS, Moment, Selection};
+use crate::analysis::{Bound, Condition, MAX_BREAKDOWNS, Selection, WallTime};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Which requests")]
@@ -82,7 +82,7 @@ fn bound(text: &str) -> Result<Bound, String> {
         .or_else(in_utc)
         .map(|time| time.as_microsecond().max(0) as u64)
         .or_else(ago)
-        .map(|micros| Bound::At(Moment(micros)))
+        .map(|micros| Bound::At(WallTime(micros)))
         .ok_or_else(|| {
             "expected a time of day in UTC such as 09:30:15, a date and time such as \
              2026-01-05T09:30:00Z, or a time ago such as 15m"

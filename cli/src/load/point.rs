@@ -67,7 +67,7 @@ impl Point {
             .or_else(|| classes.is_empty().then(|| "no request was sent".into()))
             .or_else(|| (report.queue == Queue::Growing).then(|| GROWING.into()));
 
-        let mut tiers = classes.iter().flat_map(|class| &class.standings);
+        let mut tiers = classes.iter().flat_map(|class| &class.tier_counts);
         let doubt = (tiers.find_map(|tier| tier.too_few()))
             .or_else(|| (report.queue != Queue::Steady).then(|| NOT_STEADY.into()))
             .filter(|_| shortfall.is_none());

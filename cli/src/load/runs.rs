@@ -209,7 +209,7 @@ impl<'a, S: Subject> Runs<'a, S> {
 }
 
 fn clear_shortfall(report: &Report) -> Option<String> {
-    let mut standings = report.classes.values().flat_map(|class| &class.standings);
+    let mut standings = report.classes.values().flat_map(|class| &class.tier_counts);
     let under_target = standings.find_map(|standing| {
         let attained = standing.attainment()?;
         (attained < standing.target - TOLERANCE).then(|| {

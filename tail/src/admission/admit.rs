@@ -8,7 +8,7 @@ use goodput::{Outcome, RequestHandle, StageGuard};
 use tokio::time::Instant;
 
 use super::control::Ticket;
-use super::desk::Desk;
+use super::shared_controller::SharedController;
 use super::{Permit, Refused};
 use crate::alarm::Alarm;
 
@@ -27,7 +27,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(10);
 /// Like any tokio timer, when it is awaited outside a tokio runtime with time enabled and has to wait.
 #[must_use = "dropping it leaves the queue"]
 pub struct Admit {
-    desk: Arc<Desk>,
+    controller: Arc<SharedController>,
     request: RequestHandle,
     /// Gone once the answer has been given.
     place: Option<(Result<Ticket, Refused>, StageGuard)>,
@@ -35,11 +35,11 @@ pub struct Admit {
 }
 
 impl Admit {
-    pub(super) fn new(desk: Arc<Desk>, request: &RequestHandle) -> Self {
+    pub(super) fn new(controller: Arc<SharedController>, request: &RequestHandle) -> Self {
         let stage = request.stage(STAGE);
         Self {
-            place: Some((desk.arrive(request), stage)),
-            desk,
+            place: Some((controller.arrive(request), stage)),
+            controller,
             request: request.clone(),
             alarm: Alarm::default(),
         }
@@ -73,14 +73,14 @@ impl Admit {
     fn answer(&mut self, waker: Option<&Waker>) -> Poll<Result<Permit, Refused>> {
         let answer = match &self.place {
             None => return Poll::Pending,
-            Some((Ok(ticket), _)) => ready!(self.desk.poll(*ticket, waker)),
+            Some((Ok(ticket), _)) => ready!(self.controller.poll(*ticket, waker)),
             Some((Err(refused), _)) => Err(refused.clone()),
         };
         self.place = None;
         if answer.is_err() {
             self.request.set_outcome(Outcome::Rejected);
         }
-        Poll::Ready(answer.map(|stream| Permit::new(Arc::clone(&self.desk), stream)))
+        Poll::Ready(answer.map(|stream| Permit::new(Arc::clone(&self.controller), stream)))
     }
 }
 
@@ -99,7 +99,7 @@ impl Future for Admit {
 impl Drop for Admit {
     fn drop(&mut self) {
         if let Some((Ok(ticket), _)) = self.place.take() {
-            self.desk.leave(ticket);
+            self.controller.leave(ticket);
         }
     }
 }

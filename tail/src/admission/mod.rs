@@ -1,15 +1,15 @@
-//! Admission control: `control` decides, `request` reads requests for it, and `desk` joins the two
-//! under one lock.
+//! Admission control: `control` decides, `request` reads requests for it, and `shared_controller`
+//! joins the two under one lock.
 
 mod admit;
 mod control;
-mod desk;
 #[cfg(feature = "http")]
 pub(crate) mod layer;
 mod metrics;
 mod permit;
 mod refused;
 mod request;
+mod shared_controller;
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,9 +17,9 @@ use std::sync::Arc;
 use goodput::{Monitor, RequestHandle};
 
 pub use admit::Admit;
-use desk::Desk;
 pub use permit::{Held, Permit};
 pub use refused::Refused;
+use shared_controller::SharedController;
 
 use crate::ConfigError;
 
@@ -52,7 +52,7 @@ use crate::ConfigError;
 #[derive(Clone)]
 #[must_use]
 pub struct Admission {
-    desk: Arc<Desk>,
+    controller: Arc<SharedController>,
 }
 
 impl Admission {
@@ -76,7 +76,7 @@ impl Admission {
         self,
         classes: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Self, ConfigError> {
-        let monitor = self.desk.monitor();
+        let monitor = self.controller.monitor();
         let config = monitor.current_config();
         let mut order = Vec::new();
         for class in classes {
@@ -94,7 +94,7 @@ impl Admission {
 
     fn with_order(monitor: &Monitor, order: Vec<String>) -> Self {
         Self {
-            desk: Arc::new(Desk::new(monitor, order)),
+            controller: Arc::new(SharedController::new(monitor, order)),
         }
     }
 
@@ -103,19 +103,19 @@ impl Admission {
     /// The request joins the queue now, and its wait is the stage `queue`. If it is refused, its
     /// outcome is set to `rejected`, so its tracker only has to be dropped.
     pub fn admit(&self, request: &RequestHandle) -> Admit {
-        Admit::new(Arc::clone(&self.desk), request)
+        Admit::new(Arc::clone(&self.controller), request)
     }
 
     /// The most streams that may be open now, or `None` if no limit has been learnt yet.
     #[must_use]
     pub fn limit(&self) -> Option<usize> {
-        self.desk.limit()
+        self.controller.limit()
     }
 
     /// The number of permits that are held now.
     #[must_use]
     pub fn open_streams(&self) -> usize {
-        self.desk.open()
+        self.controller.open()
     }
 }
 

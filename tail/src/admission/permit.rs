@@ -7,19 +7,19 @@ use futures_core::Stream;
 use pin_project_lite::pin_project;
 
 use super::control::StreamId;
-use super::desk::Desk;
+use super::shared_controller::SharedController;
 
 /// A request's place on the server. Keep it until the answer has ended. Dropping it gives the place
 /// back.
 #[must_use = "dropping it gives the place back, while the answer may still be running"]
 pub struct Permit {
-    desk: Arc<Desk>,
+    controller: Arc<SharedController>,
     stream: StreamId,
 }
 
 impl Permit {
-    pub(super) fn new(desk: Arc<Desk>, stream: StreamId) -> Self {
-        Self { desk, stream }
+    pub(super) fn new(controller: Arc<SharedController>, stream: StreamId) -> Self {
+        Self { controller, stream }
     }
 
     /// Keeps the permit until `stream` ends or is dropped. Its items pass unchanged.
@@ -33,7 +33,7 @@ impl Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.desk.release(self.stream);
+        self.controller.release(self.stream);
     }
 }
 

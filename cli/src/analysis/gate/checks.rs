@@ -6,7 +6,7 @@ use goodput::Slo;
 use serde::Serialize;
 
 use crate::analysis::compare::{Difference, Measurement, Metric};
-use crate::analysis::evidence::{Evidence, Standing};
+use crate::analysis::evidence::{Evidence, TierCounts};
 use crate::analysis::{ClassReport, ClassRun, Report, Run, limits};
 use crate::render::format::{count, exact_percent, percent};
 
@@ -83,10 +83,10 @@ impl<'a> Sample<'a> {
 
     /// Why its figures cannot be compared with another run's, if they cannot.
     fn too_few(self) -> Option<String> {
-        let main = Standing {
+        let main = TierCounts {
             // A request that lacks one time still has the others.
             good_but_unjudged: 0,
-            ..self.report.standings[0].clone()
+            ..self.report.tier_counts[0].clone()
         };
         main.too_few()
     }
@@ -118,8 +118,8 @@ pub fn of(
             evidence: now.report.evidence,
             findings: Vec::new(),
         };
-        for ((_, slo), standing) in now.run.class.tiers().zip(&now.report.standings) {
-            checks.check_target(slo, standing, now.report, tolerance);
+        for ((_, slo), counts) in now.run.class.tiers().zip(&now.report.tier_counts) {
+            checks.check_target(slo, counts, now.report, tolerance);
         }
         if let Some(baseline) = baseline {
             checks.check_baseline(now, Sample::of(baseline, name), tolerance, tail);
@@ -131,28 +131,28 @@ pub fn of(
 
 /// What keeps a tier from passing against its target.
 fn target_finding(
-    standing: &Standing,
+    counts: &TierCounts,
     class: Evidence,
     max_unjudged: f64,
 ) -> Option<(Ruling, String)> {
-    let target = exact_percent(standing.target);
-    let requests = standing.good + standing.miss;
-    if standing.is_surely_under_target() && requests >= standing.min_samples {
-        let attainment = percent(standing.good as f64 / requests as f64);
-        let at_most = match standing.good_but_unjudged {
+    let target = exact_percent(counts.target);
+    let requests = counts.good + counts.miss;
+    if counts.is_surely_under_target() && requests >= counts.min_samples {
+        let attainment = percent(counts.good as f64 / requests as f64);
+        let at_most = match counts.good_but_unjudged {
             0 => "",
             _ => "at most ",
         };
         let reason = format!("attainment is {at_most}{attainment}, under the target of {target}");
         return Some((Ruling::Fail, reason));
     }
-    let objection = standing.evidence(class).objection(max_unjudged);
-    let doubt = if let Some(why) = objection.or_else(|| standing.too_few()) {
+    let objection = counts.evidence(class).objection(max_unjudged);
+    let doubt = if let Some(why) = objection.or_else(|| counts.too_few()) {
         why
-    } else if !standing.meets_target() {
-        let unjudged = count(standing.good_but_unjudged);
+    } else if !counts.meets_target() {
+        let unjudged = count(counts.good_but_unjudged);
         format!("it meets {target} only if the {unjudged} with no data for a limit were good")
-    } else if standing.depends_on_lost_lines(class) {
+    } else if counts.depends_on_lost_lines(class) {
         let lines = count(class.lost_lines);
         format!("it is under {target} if the {lines} bad lines were misses")
     } else {
@@ -192,22 +192,22 @@ impl ClassChecks {
     fn check_target(
         &mut self,
         slo: &Slo,
-        standing: &Standing,
+        counts: &TierCounts,
         report: &ClassReport,
         tolerance: Tolerance,
     ) {
-        let finding = target_finding(standing, report.evidence, tolerance.unjudged);
+        let finding = target_finding(counts, report.evidence, tolerance.unjudged);
         self.tiers.push(TargetCheck {
-            tier: standing.tier.clone(),
+            tier: counts.tier.clone(),
             limits: limits::describe(slo),
-            target: standing.target,
-            attainment: standing.attainment(),
-            judged: standing.judged(),
-            min_samples: standing.min_samples,
+            target: counts.target,
+            attainment: counts.attainment(),
+            judged: counts.judged(),
+            min_samples: counts.min_samples,
             result: finding.as_ref().map_or(Ruling::Pass, |(ruling, _)| *ruling),
             against_baseline: None,
         });
-        let named = finding.map(|(ruling, reason)| (ruling, report.in_tier(standing, reason)));
+        let named = finding.map(|(ruling, reason)| (ruling, report.in_tier(counts, reason)));
         self.findings.extend(named);
     }
 
@@ -269,7 +269,7 @@ impl ClassChecks {
         tolerance: Tolerance,
         tail: f64,
     ) {
-        let tiers = now.run.class.tiers().zip(&before.report.standings);
+        let tiers = now.run.class.tiers().zip(&before.report.tier_counts);
         for (index, ((_, slo), old)) in tiers.enumerate().skip(1) {
             let objection = (old.evidence(before.report.evidence)).objection(tolerance.unjudged);
             if let Some(why) = objection.or_else(|| old.too_few()) {

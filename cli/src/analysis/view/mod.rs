@@ -6,7 +6,7 @@ mod tables;
 
 use super::clock::Clock;
 use super::diagnosis::Driver;
-use super::evidence::{MAX_UNJUDGED, Standing};
+use super::evidence::{MAX_UNJUDGED, TierCounts};
 use super::figures::Figures;
 use super::queue::Queue;
 use super::slices::Slice;
@@ -88,8 +88,8 @@ fn class_sections(name: &str, class: &ClassReport, report: &Report) -> Vec<Secti
         false => Section::new(title),
     };
     let mut overview = overview.tiles(tiles(class)).text(&class.diagnosis.summary);
-    for tier in class.standings.iter().skip(1) {
-        if let (remark, Tone::Bad | Tone::Doubt) = standing(tier, class) {
+    for tier in class.tier_counts.iter().skip(1) {
+        if let (remark, Tone::Bad | Tone::Doubt) = remark_on_target(tier, class) {
             overview = overview.warning(format!("Tier {}: {remark}.", tier.tier));
         }
     }
@@ -132,7 +132,7 @@ fn class_sections(name: &str, class: &ClassReport, report: &Report) -> Vec<Secti
 }
 
 /// How a tier stands against its target.
-fn standing(tier: &Standing, class: &ClassReport) -> (String, Tone) {
+fn remark_on_target(tier: &TierCounts, class: &ClassReport) -> (String, Tone) {
     let target = exact_percent(tier.target);
     let doubt = |remark: &str| (remark.to_owned(), Tone::Doubt);
     if tier.good + tier.miss == 0 {
@@ -162,11 +162,11 @@ fn tiles(class: &ClassReport) -> Vec<Tile> {
         .objectives
         .values()
         .any(|objective| objective.attainment.is_none());
-    let (standing, tone) = match standing(&class.standings[0], class) {
+    let (remark, tone) = match remark_on_target(&class.tier_counts[0], class) {
         (_, Tone::Good | Tone::Doubt) if is_partial => {
             ("a limit is unjudged".to_owned(), Tone::Doubt)
         }
-        standing => standing,
+        other => other,
     };
     let interval = figures
         .attainment_ci
@@ -193,7 +193,7 @@ fn tiles(class: &ClassReport) -> Vec<Tile> {
         Tile {
             label: "Attainment",
             value: or_dash(figures.attainment, percent),
-            remark: standing + &interval.unwrap_or_default(),
+            remark: remark + &interval.unwrap_or_default(),
             tone,
         },
         tile(
@@ -322,7 +322,7 @@ fn caveat(class: &ClassReport, report: &Report) -> Option<&'static str> {
     } else if class.evidence.objection(MAX_UNJUDGED).is_some() {
         Some("Too many requests could not be judged, and these limits may not suit those.")
     } else {
-        (good + miss < class.standings[0].min_samples)
+        (good + miss < class.tier_counts[0].min_samples)
             .then_some("These limits rest on too few requests to rely on.")
     }
 }

@@ -81,8 +81,8 @@ pub fn objectives(class: &ClassReport) -> Table {
 pub fn tiers(class: &ClassReport) -> Table {
     let mut table = Table::new(["tier", "target", "attainment", "good", "missed", "unjudged"]);
     let has_data = |name: &str| {
-        let mut standings = class.standings.iter();
-        standings.any(|standing| standing.tier == name && standing.judged() > 0)
+        let mut tiers = class.tier_counts.iter();
+        tiers.any(|counts| counts.tier == name && counts.judged() > 0)
     };
     for (name, tier) in &class.tiers {
         table.row([

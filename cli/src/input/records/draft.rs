@@ -11,7 +11,7 @@ use super::fields::{Field, Group};
 use super::signs::{Sign, Signs};
 use super::{Parsed, derive};
 use crate::input::text::values::{self, Notation};
-use crate::input::text::{json, moment};
+use crate::input::text::{date_time, json};
 
 /// Of stages, of attributes and of labels, as in a live record.
 const MAX_ENTRIES: usize = 16;
@@ -152,7 +152,7 @@ impl Draft {
             Field::StartedAt => {
                 let expected = "a time such as 2026-01-05T09:30:00.125Z or a Unix time";
                 record.started_at =
-                    Some(moment::parse(text, notation).ok_or_else(|| not(expected))?);
+                    Some(date_time::parse(text, notation).ok_or_else(|| not(expected))?);
             }
             Field::Outcome => {
                 let outcome = text

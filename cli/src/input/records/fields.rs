@@ -133,7 +133,7 @@ impl Meaning for Field {
         match self {
             Self::Time(_) | Self::OtherTime(_) | Self::Member(Group::Stages, _) => Content::Measure,
             Self::Count(_) => Content::Count,
-            Self::StartedAt => Content::Moment,
+            Self::StartedAt => Content::DateTime,
             Self::Name(_) | Self::Member(..) => Content::Name,
             _ => Content::Other,
         }

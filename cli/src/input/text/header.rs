@@ -6,7 +6,7 @@ use std::io::Read;
 use anyhow::ensure;
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
-use super::moment;
+use super::date_time;
 use super::values::{self, Decimal, decode, snake_case};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -32,7 +32,7 @@ pub enum Content {
     Measure,
     Count,
     /// A date and time, or a number that stands for one.
-    Moment,
+    DateTime,
     /// A name that the user chose, which may be any word.
     Name,
     Other,
@@ -228,9 +228,9 @@ impl<M: Meaning> Layout<M> {
                 let is_point = |decimal| decimal == Decimal::Point;
                 match column.content() {
                     Some(Content::Measure) => for_point.cast(Decimal::shown_by(cell).map(is_point)),
-                    Some(Content::Moment) => {
+                    Some(Content::DateTime) => {
                         for_point.cast(Decimal::shown_by(cell).map(is_point));
-                        for_day_first.cast(moment::shows_day_first(cell));
+                        for_day_first.cast(date_time::shows_day_first(cell));
                     }
                     // A count is whole, so a mark in it can only be read one way.
                     Some(Content::Count) => {

@@ -1,9 +1,9 @@
 //! From the bytes of a file to its rows or objects, whatever they mean.
 
+pub mod date_time;
 pub mod header;
 pub mod json;
 mod lines;
-pub mod moment;
 pub mod objects;
 pub mod parallel;
 pub mod remarks;

@@ -228,7 +228,7 @@ impl<M: Meaning> Table<M> {
         };
         for (column, cell) in self.layout.header.0.iter().zip(&self.row) {
             let may_have_decimals =
-                matches!(column.content(), Some(Content::Measure | Content::Moment));
+                matches!(column.content(), Some(Content::Measure | Content::DateTime));
             if !may_have_decimals || !cell.contains(&other_mark) || cell.contains(&b':') {
                 continue;
             }

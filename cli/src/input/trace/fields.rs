@@ -11,7 +11,7 @@ use crate::analysis::{PHASE, WARM_UP};
 use crate::input::text::header::{Content, Meaning};
 use crate::input::text::table::Row;
 use crate::input::text::values::{self, Notation};
-use crate::input::text::{json, moment};
+use crate::input::text::{date_time, json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Field {
@@ -65,7 +65,7 @@ impl Meaning for Field {
 
     fn content(&self) -> Content {
         match self {
-            Self::Time(_) => Content::Moment,
+            Self::Time(_) => Content::DateTime,
             Self::Input(_) | Self::Output | Self::Target => Content::Count,
             Self::Class => Content::Name,
             Self::PrefixIds
@@ -154,7 +154,8 @@ impl Draft {
         match field {
             // By default a spreadsheet saves a time without its seconds, or without its date.
             Field::Time(_) if text.contains(':') => {
-                let date = moment::parse(text, notation).filter(|_| text.matches(':').count() > 1);
+                let date =
+                    date_time::parse(text, notation).filter(|_| text.matches(':').count() > 1);
                 let date = date.and_then(|date| date.duration_since(UNIX_EPOCH).ok());
                 self.date = Some(date.ok_or_else(|| {
                     not("a date and a time with its seconds, such as 2026-01-05 09:30:00.125")
@@ -228,7 +229,7 @@ fn time_of(number: f64, unit: Option<Unit>) -> Result<Duration, String> {
         }
         Some(Unit::SpreadsheetDays) | None => {
             let since_1970 =
-                moment::unix_time(number).and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+                date_time::unix_time(number).and_then(|time| time.duration_since(UNIX_EPOCH).ok());
             return since_1970.ok_or_else(|| {
                 format!(
                     "the time {number} has no unit; name its column timestamp_s or timestamp_ms"

@@ -35,10 +35,11 @@ struct Process {
 pub struct Class {
     /// One for each process that has the class and answered.
     parts: Vec<ClassSnapshot>,
-    history: VecDeque<Moment>,
+    history: VecDeque<Sample>,
 }
 
-struct Moment {
+/// What one round of polling showed of a class.
+struct Sample {
     at: Instant,
     latency: BTreeMap<Objective, Latency>,
     new_failures: Failures,
@@ -152,8 +153,8 @@ impl Class {
     fn remember(&mut self, at: Instant, new_failures: Failures) {
         let timed = Objective::TIMED.iter();
         let latency = (timed.filter_map(|&it| Some((it, self.latency(it)?)))).collect();
-        self.history.retain(|moment| at - moment.at <= HISTORY);
-        self.history.push_back(Moment {
+        self.history.retain(|sample| at - sample.at <= HISTORY);
+        self.history.push_back(Sample {
             at,
             latency,
             new_failures,
@@ -199,7 +200,7 @@ impl Class {
     /// Whether so many requests were invalid or unreadable that attainment says little. The windows
     /// do not count those, so until a minute has been watched, the counts since the start decide.
     pub fn has_too_many_unjudged(&self) -> bool {
-        let has_watched = self.moments().any(|(age, _)| age >= RECENT);
+        let has_watched = self.samples().any(|(age, _)| age >= RECENT);
         let judged: f64 = if has_watched {
             let windows = self.windows("1m");
             windows.map(|(_, it)| it.good as f64 + it.miss as f64).sum()
@@ -234,15 +235,15 @@ impl Class {
     }
 
     /// Each round's age, the latest first.
-    fn moments(&self) -> impl Iterator<Item = (Duration, &Moment)> {
-        let now = self.history.back().map(|moment| moment.at);
-        (self.history.iter().rev()).filter_map(move |moment| Some((now? - moment.at, moment)))
+    fn samples(&self) -> impl Iterator<Item = (Duration, &Sample)> {
+        let now = self.history.back().map(|sample| sample.at);
+        (self.history.iter().rev()).filter_map(move |sample| Some((now? - sample.at, sample)))
     }
 
     /// By age, the latest first.
     pub fn latency_history(&self, objective: Objective) -> Vec<(Duration, Latency)> {
-        (self.moments())
-            .filter_map(|(age, moment)| Some((age, *moment.latency.get(&objective)?)))
+        (self.samples())
+            .filter_map(|(age, sample)| Some((age, *sample.latency.get(&objective)?)))
             .collect()
     }
 
@@ -253,8 +254,8 @@ impl Class {
             add(&mut ever, what, count);
         }
         let recently = |what| {
-            let moments = self.moments().take_while(|(age, _)| *age < RECENT);
-            let counts = moments.filter_map(|(_, moment)| moment.new_failures.get(what));
+            let samples = self.samples().take_while(|(age, _)| *age < RECENT);
+            let counts = samples.filter_map(|(_, sample)| sample.new_failures.get(what));
             counts.fold(0, |sum: u64, &count| sum.saturating_add(count))
         };
         let mut failing: Vec<_> = (ever.into_iter())

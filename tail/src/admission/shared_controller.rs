@@ -18,7 +18,7 @@ const LOOK_AT_MOST_EVERY: f64 = 0.002;
 /// A permit may be given back just before its request settles. This many are kept until they have.
 const MAX_UNSETTLED: usize = 16;
 
-pub(super) struct Desk {
+pub(super) struct SharedController {
     monitor: Monitor,
     /// Class names, the most important first.
     order: Vec<String>,
@@ -49,9 +49,9 @@ struct Waiter {
     answer: Option<Result<StreamId, Refused>>,
 }
 
-impl Desk {
+impl SharedController {
     pub(super) fn new(monitor: &Monitor, order: Vec<String>) -> Self {
-        let desk = Self {
+        let controller = Self {
             monitor: monitor.clone(),
             order,
             live: Mutex::new(Live {
@@ -65,9 +65,9 @@ impl Desk {
         };
         // A counter must be seen at zero, or its first increase is lost.
         for (name, _) in monitor.current_config().classes() {
-            desk.class(&mut desk.lock(), name);
+            controller.class(&mut controller.lock(), name);
         }
-        desk
+        controller
     }
 
     pub(super) fn monitor(&self) -> &Monitor {
