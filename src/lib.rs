@@ -83,8 +83,6 @@ pub mod collect;
 pub mod grpc;
 #[cfg(feature = "http")]
 pub mod http;
-#[doc(hidden)]
-pub mod internal;
 #[cfg(feature = "log")]
 pub mod log;
 pub mod metric;

@@ -1,10 +1,10 @@
-//! Times and shares as a config file has them, for a tool that takes them from elsewhere.
+//! Times, shares and names as this crate reads them, for a tool that takes them from elsewhere.
 //!
 //! An error is a sentence for the person who wrote the text.
 
 use std::time::Duration;
 
-use crate::support::text::bounded;
+pub use crate::support::text::bounded;
 
 /// Reads a time with its unit: `1.5s`, `1500 ms`, `1h 30m`.
 pub fn time(given: &str) -> Result<Duration, String> {

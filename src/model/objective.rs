@@ -141,36 +141,30 @@ impl Objective {
 
 /// One value for each objective that is a time.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct PerTime<T>([T; TIMES]);
+pub(crate) struct PerTime<T>([T; TIMES]);
 
 impl<T> PerTime<T> {
-    /// Asks `value` for each.
-    #[inline]
-    pub fn from_fn(mut value: impl FnMut(Objective) -> T) -> Self {
-        Self(std::array::from_fn(|place| value(ORDER[place])))
-    }
-
     /// The value, unless the objective is not a time.
     #[inline]
-    pub fn get(&self, objective: Objective) -> Option<&T> {
+    pub(crate) fn get(&self, objective: Objective) -> Option<&T> {
         self.0.get(objective.place())
     }
 
     /// The same, to change.
     #[inline]
-    pub fn get_mut(&mut self, objective: Objective) -> Option<&mut T> {
+    pub(crate) fn get_mut(&mut self, objective: Objective) -> Option<&mut T> {
         self.0.get_mut(objective.place())
     }
 
     /// Each time with its value.
     #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = (Objective, &T)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Objective, &T)> {
         ORDER.into_iter().zip(&self.0)
     }
 
     /// The same, to change.
     #[inline]
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Objective, &mut T)> {
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = (Objective, &mut T)> {
         ORDER.into_iter().zip(&mut self.0)
     }
 }
@@ -184,33 +178,33 @@ impl<T> PerTime<Option<T>> {
 
 /// A set of objectives.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectiveSet(u16);
+pub(crate) struct ObjectiveSet(u16);
 
 impl ObjectiveSet {
     pub(crate) const EMPTY: Self = Self(0);
 
     /// Adds an objective.
     #[inline]
-    pub fn insert(&mut self, objective: Objective) {
+    pub(crate) fn insert(&mut self, objective: Objective) {
         self.insert_if(objective, true);
     }
 
     /// Adds an objective if `condition` holds.
     #[inline]
-    pub fn insert_if(&mut self, objective: Objective, condition: bool) {
+    pub(crate) fn insert_if(&mut self, objective: Objective, condition: bool) {
         const { assert!(COUNT <= u16::BITS as usize) };
         self.0 |= u16::from(condition) << objective.place();
     }
 
     /// Whether the objective is in the set.
     #[inline]
-    pub fn contains(self, objective: Objective) -> bool {
+    pub(crate) fn contains(self, objective: Objective) -> bool {
         self.0 & (1 << objective.place()) != 0
     }
 
     /// Whether nothing is in the set.
     #[inline]
-    pub fn is_empty(self) -> bool {
+    pub(crate) fn is_empty(self) -> bool {
         self.0 == 0
     }
 
@@ -224,7 +218,7 @@ impl ObjectiveSet {
 
     /// The objectives in the set, the times first.
     #[inline]
-    pub fn iter(self) -> impl Iterator<Item = Objective> + Clone {
+    pub(crate) fn iter(self) -> impl Iterator<Item = Objective> + Clone {
         let mut left = self.0;
         std::iter::from_fn(move || {
             let lowest = ORDER.get(left.trailing_zeros() as usize)?;
@@ -234,7 +228,6 @@ impl ObjectiveSet {
     }
 }
 
-#[doc(hidden)] // Or it would be listed among the traits of `Objective`.
 impl FromIterator<Objective> for ObjectiveSet {
     fn from_iter<I: IntoIterator<Item = Objective>>(objectives: I) -> Self {
         let mut set = Self::default();

@@ -7,7 +7,17 @@ use crate::support::error::{Error, Kind};
 /// The most bytes kept of a label value, an id or an attribute.
 pub(crate) const MAX_BYTES: usize = 128;
 
-/// Cuts `text` to 128 bytes at a character boundary.
+/// Cuts `text` to 128 bytes at a character boundary, as a monitor cuts each name and id.
+///
+/// With it, a [`Record`](crate::Record) that is built from another program's log has the names
+/// that a live request would have had.
+///
+/// ```
+/// use goodput::parse::bounded;
+///
+/// assert_eq!(bounded("chat"), "chat");
+/// assert_eq!(bounded(&"€".repeat(50)), "€".repeat(42));
+/// ```
 pub fn bounded(text: &str) -> &str {
     if text.len() <= MAX_BYTES {
         return text;

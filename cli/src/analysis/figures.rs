@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use goodput::internal::{ObjectiveSet, PerTime};
 use goodput::{Objective, Outcome, Slo};
 use serde::{Serialize, Serializer};
 
@@ -37,7 +36,7 @@ pub struct Figures {
     pub retry_rate: Option<f64>,
     pub fallback_rate: Option<f64>,
     #[serde(flatten, serialize_with = "with_unit_in_key")]
-    latencies: PerTime<Option<Spread>>,
+    latencies: BTreeMap<Objective, Spread>,
 }
 
 impl Figures {
@@ -54,7 +53,6 @@ impl Figures {
             .extend(slo.objectives().map(|objective| (objective, 0)));
 
         let mut attainment = Share::default();
-        let mut sampled = ObjectiveSet::default();
         let (mut good_tokens, mut retried, mut fell_back) = (0_u64, 0, 0);
         for (index, row) in rows.clone().enumerate() {
             attainment.add(block_of(index, count), row.is_good());
@@ -64,16 +62,12 @@ impl Figures {
             }
             retried += u64::from(row.kind.retried);
             fell_back += u64::from(row.kind.fallback);
-            for objective in row.kind.sampled.iter() {
-                sampled.insert(objective);
-            }
         }
         // One time after another, so that only one list of samples is in memory.
-        let spread = |objective| {
-            sampled.contains(objective).then_some(())?;
+        let spread = |&objective: &Objective| {
             let mut samples = Vec::with_capacity(count);
             samples.extend(rows.clone().filter_map(|row| row.packed_sample(objective)));
-            Spread::of(&mut samples)
+            Some((objective, Spread::of(&mut samples)?))
         };
 
         let requests = count as u64;
@@ -108,17 +102,17 @@ impl Figures {
             timeout_rate: ratio(ended(&[Outcome::TimedOut]), requests),
             retry_rate: ratio(retried, requests),
             fallback_rate: ratio(fell_back, requests),
-            latencies: PerTime::from_fn(spread),
+            latencies: Objective::TIMED.iter().filter_map(spread).collect(),
             ..figures
         }
     }
 
     fn tally(&mut self, row: &Row) {
         *self.outcomes.entry(row.kind.outcome).or_default() += 1;
-        for objective in row.kind.failed.iter() {
+        for &objective in &row.kind.failed {
             *self.failed.entry(objective).or_default() += 1;
         }
-        for objective in row.kind.unjudged.iter() {
+        for &objective in &row.kind.unjudged {
             *self.unjudged.entry(objective).or_default() += 1;
         }
         for (sum, tokens) in [
@@ -144,14 +138,14 @@ impl Figures {
     }
 
     pub fn latency(&self, objective: Objective) -> Option<&Spread> {
-        self.latencies.get(objective)?.as_ref()
+        self.latencies.get(&objective)
     }
 }
 
 fn with_unit_in_key<S: Serializer>(
-    latencies: &PerTime<Option<Spread>>,
+    latencies: &BTreeMap<Objective, Spread>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    let entry = |(objective, spread)| (format!("{objective}_ms"), spread);
-    serializer.collect_map(latencies.iter().map(entry))
+    let entry = |objective| (format!("{objective}_ms"), latencies.get(objective));
+    serializer.collect_map(Objective::TIMED.iter().map(entry))
 }

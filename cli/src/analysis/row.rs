@@ -4,7 +4,6 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use goodput::internal::{ObjectiveSet, PerTime};
 use goodput::{Cause, Finish, Grade, Objective, Outcome, Record, Verdict};
 
 use super::names::NameId;
@@ -19,6 +18,17 @@ const DECODE: &str = "decode";
 const TURN: &str = "turn";
 /// Later turns are counted together.
 pub const LAST_TURN_APART: u8 = 10;
+
+/// One value for each of [`Objective::TIMED`], in that order.
+type PerTime<T> = [T; Objective::TIMED.len()];
+
+fn per_time<T>(value: impl Fn(Objective) -> T) -> PerTime<T> {
+    std::array::from_fn(|place| value(Objective::TIMED[place]))
+}
+
+fn place_of(objective: Objective) -> Option<usize> {
+    Objective::TIMED.iter().position(|&time| time == objective)
+}
 
 /// What is the request's own. Times are in microseconds.
 #[derive(Clone, Debug)]
@@ -37,9 +47,6 @@ pub struct Row {
     pub kind: Arc<Kind>,
 }
 
-// Ten million rows and the work on them must fit in 1 GB.
-const _: () = assert!(size_of::<Row>() <= 72);
-
 /// What many requests have in common, and so is kept once for all of them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Kind {
@@ -48,10 +55,10 @@ pub struct Kind {
     finish: Option<Finish>,
     pub grade: Grade,
     pub cause: Option<Cause>,
-    pub failed: ObjectiveSet,
-    pub unjudged: ObjectiveSet,
-    /// The times that count in percentiles.
-    pub sampled: ObjectiveSet,
+    pub failed: Vec<Objective>,
+    pub unjudged: Vec<Objective>,
+    /// Which times count in percentiles.
+    sampled: PerTime<bool>,
     /// The judge only tells none, one and several apart.
     chunks: Option<u8>,
     answer_chunks: Option<u8>,
@@ -81,7 +88,6 @@ impl Kind {
         groups: [NameId; MAX_BREAKDOWNS],
     ) -> Self {
         let is_judged = verdict.grade() != Grade::Excluded;
-        let times = Objective::TIMED.iter().copied();
         let turn = attribute(record, TURN).and_then(|turn| turn.trim().parse::<u64>().ok());
         Self {
             outcome: record.outcome,
@@ -91,9 +97,7 @@ impl Kind {
             cause: verdict.cause(),
             failed: verdict.failed().collect(),
             unjudged: verdict.unjudged().filter(|_| is_judged).collect(),
-            sampled: times
-                .filter(|&time| sampled && !record.unclassed && record.sample(time).is_some())
-                .collect(),
+            sampled: per_time(|time| sampled && !record.unclassed && record.sample(time).is_some()),
             chunks: record.chunks.map(|chunks| chunks.min(2) as u8),
             answer_chunks: record.answer_chunks.map(|chunks| chunks.min(2) as u8),
             tokens_reported: record.tokens_reported,
@@ -142,7 +146,7 @@ impl Row {
         Self {
             start: start_of(record).map(|start| NonZeroU64::MIN.saturating_add(start)),
             sequence,
-            times: PerTime::from_fn(|objective| time(record.time(objective))),
+            times: per_time(|objective| time(record.time(objective))),
             queue: stage(&|name| name.eq_ignore_ascii_case(QUEUE)),
             prefill: stage(&|name| name.eq_ignore_ascii_case(PREFILL)),
             other_stage: stage(&|name| {
@@ -179,7 +183,7 @@ impl Row {
     }
 
     pub fn time(&self, objective: Objective) -> Option<u64> {
-        self.times.get(objective)?.map(u64::from)
+        self.times[place_of(objective)?].map(u64::from)
     }
 
     /// The time, if it belongs in percentiles. As in the live histograms, a body that was not
@@ -189,9 +193,8 @@ impl Row {
     }
 
     pub fn packed_sample(&self, objective: Objective) -> Option<Packed> {
-        self.times
-            .get(objective)?
-            .filter(|_| self.kind.sampled.contains(objective))
+        let place = place_of(objective)?;
+        self.times[place].filter(|_| self.kind.sampled[place])
     }
 
     /// From arrival to the latest moment that is known.
@@ -265,4 +268,14 @@ pub fn micros(time: Duration) -> u64 {
 
 pub fn millis(time: Duration) -> f64 {
     micros(time) as f64 / 1e3
+}
+
+#[cfg(test)]
+mod tests {
+    /// Ten million rows and the work on them must fit in 1 GB. This is no compile-time check,
+    /// because a later library with one more time must not break the build.
+    #[test]
+    fn a_row_is_small() {
+        assert!(size_of::<super::Row>() <= 72);
+    }
 }

@@ -54,7 +54,7 @@ impl Stretch {
         for row in rows {
             good += u64::from(row.is_good() == Some(true));
             judged += u64::from(row.is_good().is_some());
-            for objective in row.kind.failed.iter() {
+            for &objective in &row.kind.failed {
                 *failed.entry(objective).or_default() += 1;
             }
             if !row.is_completed() {

@@ -106,7 +106,7 @@ impl Ladder {
             let kind = &row.kind;
             row.is_completed()
                 && row.is_good().is_some()
-                && !kind.unjudged.contains(objective)
+                && !kind.unjudged.contains(&objective)
                 && (objective == Objective::E2e || kind.generates != Some(false))
         };
         let mut rungs: Vec<_> = rows

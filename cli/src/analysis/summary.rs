@@ -365,12 +365,14 @@ impl Run {
 fn share_meeting(rows: &[Row], objective: Objective) -> Share {
     // A request without the time passes if, say, it had one token. Where no request at all has
     // the time, those few say nothing about the limit.
-    let lacks_data = rows.iter().any(|row| row.kind.unjudged.contains(objective))
+    let lacks_data = rows
+        .iter()
+        .any(|row| row.kind.unjudged.contains(&objective))
         && rows.iter().all(|row| row.time(objective).is_none());
     Share::of(rows.iter().map(|row| {
         let is_judged =
-            !lacks_data && row.is_good().is_some() && !row.kind.unjudged.contains(objective);
-        is_judged.then(|| !row.kind.failed.contains(objective))
+            !lacks_data && row.is_good().is_some() && !row.kind.unjudged.contains(&objective);
+        is_judged.then(|| !row.kind.failed.contains(&objective))
     }))
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail, ensure};
 use goodput::Vocabulary;
-use goodput::internal::bounded;
+use goodput::parse::bounded;
 
 use super::peers::{self, aiperf, arrays, guidellm, llmperf};
 use super::records::{self, Field, Parsed};

@@ -135,7 +135,7 @@ impl Typical {
     fn driver_of_wait(&self, row: &Row, pause: Option<&LongPause<'_>>) -> Option<Driver> {
         let wait = self.wait(row)?;
         let first_token = row.wait()? as f64;
-        let late = match row.kind.failed.contains(Objective::Ttft) {
+        let late = match row.kind.failed.contains(&Objective::Ttft) {
             true => first_token,
             false => row.time(Objective::Ttfa).or(row.length())? as f64,
         };

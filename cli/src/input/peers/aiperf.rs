@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use goodput::internal::bounded;
+use goodput::parse::bounded;
 use goodput::{Outcome, Record, Vocabulary};
 use serde::Deserialize;
 

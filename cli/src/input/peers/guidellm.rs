@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use anyhow::{anyhow, ensure};
-use goodput::internal::bounded;
+use goodput::parse::bounded;
 use goodput::{Outcome, Record, Vocabulary};
 use serde::Deserialize;
 use serde_json::value::RawValue;

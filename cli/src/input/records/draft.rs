@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use goodput::internal::bounded;
+use goodput::parse::bounded;
 use goodput::{Grade, Objective, Outcome, Record, Vocabulary};
 use serde_json::value::RawValue;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use goodput::Record;
-use goodput::internal::bounded;
+use goodput::parse::bounded;
 
 use super::signs::Sign;
 use crate::input::text::header::{Content, Meaning};

@@ -1,6 +1,6 @@
 //! How a request ended, from whatever its row says of that. Any sign of a failure counts.
 
-use goodput::internal::bounded;
+use goodput::parse::bounded;
 use goodput::{Ending, Objective, Outcome, Record, Vocabulary};
 
 use super::errors;

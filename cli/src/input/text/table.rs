@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use anyhow::{Context, bail, ensure};
 use csv::{ByteRecord, Reader};
-use goodput::internal::bounded;
+use goodput::parse::bounded;
 use memchr::memmem;
 
 use super::header::{Column, Content, Header, Layout, Meaning, reader};

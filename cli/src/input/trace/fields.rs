@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use goodput::Outcome;
-use goodput::internal::bounded;
+use goodput::parse::bounded;
 use serde_json::value::RawValue;
 
 use crate::analysis::{PHASE, WARM_UP};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use goodput::internal::bounded;
+use goodput::parse::bounded;
 use goodput::{Record, Vocabulary};
 use serde::Deserialize;
 

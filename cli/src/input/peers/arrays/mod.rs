@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, anyhow, bail};
 use goodput::Outcome;
-use goodput::internal::bounded;
+use goodput::parse::bounded;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
