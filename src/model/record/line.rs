@@ -3,179 +3,112 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Record;
 use super::timestamp::Timestamp;
-use crate::model::units::{InUnit, Millis};
+use crate::model::units::Millis;
 use crate::{Finish, Objective, Outcome, Vocabulary};
 
 const VERSION: u32 = 1;
 
-/// Defines [`Line`], whose every key is optional and left out when it has no value.
+/// Defines [`Line`] and its conversions from the list of `key: stored type = field of the record`.
+/// Every key is optional, and is left out when it has no value.
 macro_rules! define_line {
-    (read { $($key:ident: $kind:ty,)+ } written { $($note:ident: $note_kind:ty,)+ }) => {
+    ($($key:ident: $stored:ty = $field:ident,)+) => {
         #[derive(Serialize, Deserialize)]
         #[serde(expecting = "a record: an object with keys such as `ttft_ms`")]
         pub(crate) struct Line {
-            $(#[serde(skip_serializing_if = "Option::is_none")] $key: Option<$kind>,)+
-            $(#[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
-            $note: Option<$note_kind>,)+
+            v: Option<u32>,
+            $(#[serde(skip_serializing_if = "Option::is_none")] $key: Option<$stored>,)+
+            // These two are for people and log queries. Tools judge the record again.
+            #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+            verdict: Option<&'static str>,
+            #[serde(skip_serializing_if = "Vec::is_empty", skip_deserializing)]
+            failed: Vec<Objective>,
+        }
+
+        impl Line {
+            fn from_fields(record: &Record) -> Self {
+                Self {
+                    v: Some(VERSION),
+                    $($key: Stores::store(&record.$field),)+
+                    verdict: None,
+                    failed: Vec::new(),
+                }
+            }
+
+            fn into_record(self) -> Record {
+                Record {
+                    outcome_assumed: self.outcome.is_none(),
+                    $($field: Stores::restore(self.$key),)+
+                }
+            }
         }
     };
 }
 
 define_line! {
-    read {
-        v: u32,
-        id: Text,
-        started_at: Timestamp,
-        class: Text,
-        model: Text,
-        route: Text,
-        streamed: bool,
-        outcome: Outcome,
-        finish: Finish,
-        status: u16,
-        ttft_ms: Millis,
-        ttlt_ms: Millis,
-        e2e_ms: Millis,
-        tpot_ms: Millis,
-        max_gap_ms: Millis,
-        p99_gap_ms: Millis,
-        input_tokens: u64,
-        cached_tokens: u64,
-        output_tokens: u64,
-        target_tokens: u64,
-        tokens_reported: bool,
-        chunks: u64,
-        stages_ms: Entries<Millis>,
-        retries: u32,
-        hedges: u32,
-        hedge_won: bool,
-        fallback: bool,
-        attributes: Entries<Text>,
-        labels: Entries<Text>,
-        finish_word: Text,
-        ttfa_ms: Millis,
-        answer_chunks: u64,
-        reader_wait_ms: Millis,
-        reading_pace_ms: Millis,
-        consumer_wait_ms: Millis,
-        pauses: Vec<Text>,
-        generates: bool,
-        unclassed: bool,
-        text_bytes: u64,
-    }
-    // For people and log queries. Tools judge the record again.
-    written {
-        verdict: &'static str,
-        failed: Vec<Objective>,
-    }
+    id: Text = id,
+    started_at: Timestamp = started_at,
+    class: Text = class,
+    model: Text = model,
+    route: Text = route,
+    streamed: bool = streamed,
+    outcome: Outcome = outcome,
+    finish: Finish = finish,
+    status: u16 = status,
+    ttft_ms: Millis = ttft,
+    ttlt_ms: Millis = ttlt,
+    e2e_ms: Millis = e2e,
+    tpot_ms: Millis = tpot,
+    max_gap_ms: Millis = max_gap,
+    p99_gap_ms: Millis = p99_gap,
+    input_tokens: u64 = input_tokens,
+    cached_tokens: u64 = cached_tokens,
+    output_tokens: u64 = output_tokens,
+    target_tokens: u64 = target_tokens,
+    tokens_reported: bool = tokens_reported,
+    chunks: u64 = chunks,
+    stages_ms: Entries<Millis> = stages,
+    retries: u32 = retries,
+    hedges: u32 = hedges,
+    hedge_won: bool = hedge_won,
+    fallback: bool = fallback,
+    attributes: Entries<Text> = attributes,
+    labels: Entries<Text> = labels,
+    finish_word: Text = finish_word,
+    ttfa_ms: Millis = ttfa,
+    answer_chunks: u64 = answer_chunks,
+    reader_wait_ms: Millis = reader_wait,
+    reading_pace_ms: Millis = reading_pace,
+    consumer_wait_ms: Millis = consumer_wait,
+    pauses: Vec<Text> = pauses,
+    generates: bool = generates,
+    unclassed: bool = unclassed,
+    text_bytes: u64 = text_bytes,
 }
 
 impl Line {
     pub(crate) fn new(record: &Record) -> Self {
-        let outcome_is_known = !record.outcome_assumed || record.outcome != Outcome::Completed;
-        Self {
-            v: Some(VERSION),
-            id: record.id.clone().map(Text),
-            started_at: record.started_at.map(Timestamp),
-            class: record.class.clone().map(Text),
-            model: record.model.clone().map(Text),
-            route: record.route.clone().map(Text),
-            streamed: record.streamed,
-            outcome: outcome_is_known.then_some(record.outcome),
-            finish: record.finish,
-            status: record.status,
-            ttft_ms: record.ttft.map(InUnit),
-            ttlt_ms: record.ttlt.map(InUnit),
-            e2e_ms: record.e2e.map(InUnit),
-            tpot_ms: record.tpot.map(InUnit),
-            max_gap_ms: record.max_gap.map(InUnit),
-            p99_gap_ms: record.p99_gap.map(InUnit),
-            input_tokens: record.input_tokens,
-            cached_tokens: record.cached_tokens,
-            output_tokens: record.output_tokens,
-            target_tokens: record.target_tokens,
-            tokens_reported: record.tokens_reported,
-            chunks: record.chunks,
-            stages_ms: Entries::unless_empty(&record.stages, InUnit),
-            retries: Some(record.retries),
-            hedges: (record.hedges > 0).then_some(record.hedges),
-            hedge_won: (record.hedges > 0 || record.hedge_won).then_some(record.hedge_won),
-            fallback: Some(record.fallback),
-            attributes: Entries::unless_empty(&record.attributes, Text),
-            labels: Entries::unless_empty(&record.labels, Text),
-            finish_word: record.finish_word.clone().map(Text),
-            ttfa_ms: record.ttfa.map(InUnit),
-            answer_chunks: record.answer_chunks,
-            reader_wait_ms: record.reader_wait.map(InUnit),
-            reading_pace_ms: record.reading_pace.map(InUnit),
-            consumer_wait_ms: record.consumer_wait.map(InUnit),
-            pauses: (!record.pauses.is_empty())
-                .then(|| record.pauses.iter().cloned().map(Text).collect()),
-            generates: record.generates,
-            unclassed: record.unclassed.then_some(true),
-            text_bytes: record.text_bytes,
-            verdict: None,
-            failed: None,
-        }
+        let mut line = Self::from_fields(record);
+        // An assumption is not written as a fact, and what is rare is written only if it happened.
+        line.outcome
+            .take_if(|outcome| record.outcome_assumed && *outcome == Outcome::Completed);
+        line.hedges.take_if(|hedges| *hedges == 0);
+        line.hedge_won.take_if(|won| record.hedges == 0 && !*won);
+        line.unclassed.take_if(|unclassed| !*unclassed);
+        line
     }
 
     pub(crate) fn with_verdict(self, grade: &'static str, failed: Vec<Objective>) -> Self {
         Self {
             verdict: Some(grade),
-            failed: (!failed.is_empty()).then_some(failed),
+            failed,
             ..self
-        }
-    }
-
-    fn into_record(self) -> Record {
-        let text = |text: Option<Text>| text.map(|Text(text)| text);
-        let time = |time: Option<Millis>| time.map(|InUnit(time)| time);
-        Record {
-            id: text(self.id),
-            started_at: self.started_at.map(|Timestamp(time)| time),
-            class: text(self.class),
-            model: text(self.model),
-            route: text(self.route),
-            streamed: self.streamed,
-            outcome: self.outcome.unwrap_or_default(),
-            outcome_assumed: self.outcome.is_none(),
-            finish: self.finish,
-            status: self.status,
-            ttft: time(self.ttft_ms),
-            ttlt: time(self.ttlt_ms),
-            e2e: time(self.e2e_ms),
-            tpot: time(self.tpot_ms),
-            max_gap: time(self.max_gap_ms),
-            p99_gap: time(self.p99_gap_ms),
-            input_tokens: self.input_tokens,
-            cached_tokens: self.cached_tokens,
-            output_tokens: self.output_tokens,
-            target_tokens: self.target_tokens,
-            tokens_reported: self.tokens_reported,
-            chunks: self.chunks,
-            stages: Entries::unwrap_each(self.stages_ms, |InUnit(time)| time),
-            retries: self.retries.unwrap_or(0),
-            hedges: self.hedges.unwrap_or(0),
-            hedge_won: self.hedge_won.unwrap_or(false),
-            fallback: self.fallback.unwrap_or(false),
-            attributes: Entries::unwrap_each(self.attributes, |Text(text)| text),
-            labels: Entries::unwrap_each(self.labels, |Text(text)| text),
-            finish_word: text(self.finish_word),
-            ttfa: time(self.ttfa_ms),
-            answer_chunks: self.answer_chunks,
-            reader_wait: time(self.reader_wait_ms),
-            reading_pace: time(self.reading_pace_ms),
-            consumer_wait: time(self.consumer_wait_ms),
-            pauses: Vec::from_iter(self.pauses.into_iter().flatten().map(|Text(text)| text)),
-            generates: self.generates,
-            unclassed: self.unclassed.unwrap_or(false),
-            text_bytes: self.text_bytes,
         }
     }
 }
@@ -206,6 +139,74 @@ impl<'de> Deserialize<'de> for Record {
             return Err(de::Error::custom(cause));
         }
         Ok(record)
+    }
+}
+
+/// The value of a key, which stores a record's field of the type `Field`.
+trait Stores<Field>: Sized {
+    fn store(field: &Field) -> Option<Self>;
+
+    fn restore(stored: Option<Self>) -> Field;
+}
+
+impl<T: Copy + Default> Stores<T> for T {
+    fn store(field: &T) -> Option<T> {
+        Some(*field)
+    }
+
+    fn restore(stored: Option<T>) -> T {
+        stored.unwrap_or_default()
+    }
+}
+
+impl<T: Copy> Stores<Option<T>> for T {
+    fn store(field: &Option<T>) -> Option<T> {
+        *field
+    }
+
+    fn restore(stored: Option<T>) -> Option<T> {
+        stored
+    }
+}
+
+/// For a type that wraps one value to give it another form.
+macro_rules! stores_wrapped {
+    ($($wrapper:ident($value:ty)),+) => {$(
+        impl Stores<Option<$value>> for $wrapper {
+            fn store(field: &Option<$value>) -> Option<Self> {
+                field.clone().map(Self)
+            }
+
+            fn restore(stored: Option<Self>) -> Option<$value> {
+                stored.map(|wrapped| wrapped.0)
+            }
+        }
+    )+};
+}
+
+stores_wrapped!(Text(Arc<str>), Millis(Duration), Timestamp(SystemTime));
+
+impl Stores<Vec<Arc<str>>> for Vec<Text> {
+    fn store(field: &Vec<Arc<str>>) -> Option<Self> {
+        (!field.is_empty()).then(|| field.iter().cloned().map(Text).collect())
+    }
+
+    fn restore(stored: Option<Self>) -> Vec<Arc<str>> {
+        let texts = stored.into_iter().flatten();
+        texts.map(|Text(text)| text).collect()
+    }
+}
+
+impl<T: Clone, V: Stores<Option<T>>> Stores<Vec<(Arc<str>, T)>> for Entries<V> {
+    fn store(field: &Vec<(Arc<str>, T)>) -> Option<Self> {
+        let store = |(key, value)| Some((key, V::store(&Some(value))?));
+        (!field.is_empty()).then(|| Self(field.iter().cloned().filter_map(store).collect()))
+    }
+
+    fn restore(stored: Option<Self>) -> Vec<(Arc<str>, T)> {
+        let restore = |(key, value)| Some((key, V::restore(Some(value))?));
+        let entries = stored.into_iter().flat_map(|Self(entries)| entries);
+        entries.filter_map(restore).collect()
     }
 }
 
@@ -246,24 +247,6 @@ impl<'de> Deserialize<'de> for Text {
 
 /// An object whose keys keep their order.
 struct Entries<V>(Vec<(Arc<str>, V)>);
-
-impl<V> Entries<V> {
-    fn unless_empty<T: Clone>(entries: &[(Arc<str>, T)], wrap: fn(T) -> V) -> Option<Self> {
-        let wrapped = entries
-            .iter()
-            .cloned()
-            .map(|(key, value)| (key, wrap(value)));
-        (!entries.is_empty()).then(|| Self(wrapped.collect()))
-    }
-
-    fn unwrap_each<T>(entries: Option<Self>, unwrap: fn(V) -> T) -> Vec<(Arc<str>, T)> {
-        let entries = entries.map_or_else(Vec::new, |Self(entries)| entries);
-        entries
-            .into_iter()
-            .map(|(key, value)| (key, unwrap(value)))
-            .collect()
-    }
-}
 
 impl<V: Serialize> Serialize for Entries<V> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

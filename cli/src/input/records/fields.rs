@@ -96,6 +96,7 @@ impl Field {
             "target_tokens" => Self::Count(|record, count| record.target_tokens = Some(count)),
             "chunks" => Self::Count(|record, count| record.chunks = Some(count)),
             "answer_chunks" => Self::Count(|record, count| record.answer_chunks = Some(count)),
+            "text_bytes" => Self::Count(|record, count| record.text_bytes = Some(count)),
             "retries" => Self::Count(|record, count| record.retries = small(count)),
             "hedges" => Self::Count(|record, count| record.hedges = small(count)),
             "hedge_won" => Self::Flag(|record, flag| record.hedge_won = flag),
@@ -141,5 +142,47 @@ impl Meaning for Field {
 
     fn are_enough(fields: &[&Self]) -> bool {
         fields.iter().any(|field| field.is_time())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::de::value::Error;
+    use serde::de::{Error as _, Visitor};
+    use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
+
+    use super::*;
+
+    /// Fails with the keys that a struct asks for and that have no [`Field`].
+    struct UnknownKeys;
+
+    impl<'a> Deserializer<'a> for UnknownKeys {
+        type Error = Error;
+
+        fn deserialize_struct<V: Visitor<'a>>(
+            self,
+            _: &str,
+            keys: &[&str],
+            _: V,
+        ) -> Result<V::Value, Error> {
+            let unknown = keys.iter().filter(|key| Field::with_key(key).is_none());
+            Err(Error::custom(format!("{:?}", unknown.collect::<Vec<_>>())))
+        }
+
+        fn deserialize_any<V: Visitor<'a>>(self, _: V) -> Result<V::Value, Error> {
+            Err(Error::custom("not a struct"))
+        }
+
+        forward_to_deserialize_any! {
+            <W: Visitor<'a>>
+            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+            unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        }
+    }
+
+    #[test]
+    fn every_key_of_the_library_has_a_field() {
+        let unknown = Record::deserialize(UnknownKeys).unwrap_err();
+        assert_eq!(unknown.to_string(), "[]");
     }
 }
