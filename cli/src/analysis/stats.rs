@@ -1,5 +1,6 @@
 //! Percentiles and confidence intervals.
 
+use goodput::snapshot::nearest_rank;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
@@ -42,10 +43,10 @@ impl Spread {
         // Each selection leaves the greater values above its rank, where the next can look.
         let mut settled = 0;
         let [p50, p95, p99] = [0.5, 0.95, 0.99].map(|share| {
-            let position = (count - 1.0) * share;
-            let value = interpolate(&mut micros[settled..], position - settled as f64);
-            settled = position as usize;
-            value / 1e3
+            let rank = nearest_rank(micros.len(), share);
+            let (_, &mut time, _) = micros[settled..].select_nth_unstable(rank - settled);
+            settled = rank;
+            real(time) / 1e3
         });
         Some(Self {
             count: micros.len() as u64,
@@ -59,17 +60,10 @@ impl Spread {
     }
 }
 
-/// Interpolates linearly between the two nearest values, as NumPy does. Reorders `values`.
+/// By nearest rank, as the library takes it. Reorders `values`.
 pub fn quantile<T: Integer>(values: &mut [T], share: f64) -> Option<f64> {
-    let position = values.len().checked_sub(1)? as f64 * share;
-    Some(interpolate(values, position))
-}
-
-/// The value at `position` if `values` were sorted.
-fn interpolate<T: Integer>(values: &mut [T], position: f64) -> f64 {
-    let (_, &mut below, above) = values.select_nth_unstable(position as usize);
-    let above = above.iter().min().map_or(below, |&least| least);
-    real(below) + (real(above) - real(below)) * position.fract()
+    let rank = nearest_rank(values.len(), share);
+    (!values.is_empty()).then(|| real(*values.select_nth_unstable(rank).1))
 }
 
 /// The stretch of time that holds the request at `index` of `count` in order of arrival.
@@ -173,10 +167,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn percentiles_interpolate_linearly() {
+    fn a_percentile_is_a_time_that_some_request_had() {
         let spread = Spread::of(&mut [4000_u64, 1000, 3000, 2000]).unwrap();
-        assert_eq!((spread.p50, spread.max, spread.mean), (2.5, 4.0, 2.5));
-        assert!((spread.p99 - 3.97).abs() < 1e-9);
+        assert_eq!((spread.p50, spread.max, spread.mean), (2.0, 4.0, 2.5));
+        assert_eq!((spread.p95, spread.p99), (4.0, 4.0));
         assert!((spread.jitter - 1.25_f64.sqrt()).abs() < 1e-9);
         assert_eq!(quantile(&mut [7_u64], 0.99), Some(7.0));
         assert!(Spread::of::<u64>(&mut []).is_none());

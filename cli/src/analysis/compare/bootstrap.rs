@@ -114,10 +114,9 @@ mod tests {
             .collect();
         repeated.sort_unstable();
         for share in [0.5, 0.95, 0.99] {
-            let rank = (repeated.len() as f64 * share).ceil() as usize;
             assert_eq!(
                 blocks.weighted_quantile(&weights, share),
-                repeated[rank - 1]
+                repeated[nearest_rank(repeated.len(), share)]
             );
         }
     }

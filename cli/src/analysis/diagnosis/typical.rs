@@ -167,7 +167,7 @@ impl Typical {
             .filter_map(Row::length)
             .map(Packed::from)
             .collect();
-        let from = quantile(&mut lengths, TAIL).map(|length| length.ceil() as u64);
+        let from = quantile(&mut lengths, TAIL).map(|length| length as u64);
         let mut times: BTreeMap<Driver, f64> = BTreeMap::new();
         for row in completed().filter(|row| row.length() >= from) {
             for (driver, time) in self
