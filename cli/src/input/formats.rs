@@ -7,6 +7,7 @@ use goodput::parse::bounded;
 use super::peers::{self, aiperf, arrays, guidellm, llmperf};
 use super::records::{self, Field, Parsed};
 use super::sink::Sink;
+use super::text::encoding::NOT_UTF8;
 use super::text::header::Layout;
 use super::text::objects::Objects;
 use super::text::source::Source;
@@ -37,6 +38,7 @@ pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
     // A record log is a trace too, so that can be said only of a file that gives no record.
     let could_be_a_trace = !has_time && is_trace(head);
     let is_json = head.trim_ascii().is_empty() || Objects::occur_in(head);
+    ensure!(is_json || !head.contains(&0), "this {NOT_UTF8}");
     let format = is_json
         .then(|| read_objects(Objects::new(source), sink))
         .transpose()?;

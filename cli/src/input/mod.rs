@@ -15,6 +15,7 @@ use anyhow::{Context, ensure};
 use goodput::Config;
 
 pub use small_files::load_config;
+pub use text::encoding::{decoded, read_text};
 pub use trace::{PREFIX_BLOCK_TOKENS, Trace, TraceSurvey, TracedRequest, is_trace};
 
 use self::sink::Sink;

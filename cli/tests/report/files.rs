@@ -116,6 +116,59 @@ fn json_lines_read_the_same_however_they_were_saved() {
 }
 
 #[test]
+fn a_table_is_utf8_even_if_a_character_straddles_the_end_of_its_head() {
+    const HEAD_BYTES: usize = 262_144;
+    let mut table = "labels.région,model,ttft_ms,note\nnord,café,5,".to_owned();
+    table += &"x".repeat(HEAD_BYTES - 1 - table.len());
+    table += "é\nnord,café,5,\n";
+    assert!(!table.is_char_boundary(HEAD_BYTES));
+    let class = class(table, "--by région");
+    assert_eq!(class["by_model"]["café"]["requests"], 2);
+    assert_has(&class, "nord");
+}
+
+#[test]
+fn text_that_cannot_be_decoded_is_refused_with_the_way_to_save_it() {
+    let utf16 = |units: &[u16]| -> Vec<u8> {
+        let table = "model,ttft_ms\na,5\nb".encode_utf16();
+        let marked = [0xfeff]
+            .into_iter()
+            .chain(table)
+            .chain(units.iter().copied());
+        marked.flat_map(u16::to_le_bytes).collect()
+    };
+    let cases: [(&[u8], &str); 7] = [
+        (b"model,ttft_ms\na,5\ncaf\xe9,5\n", "line 3 is not UTF-8"),
+        (b"labels.r\xe9gion,ttft_ms\na,5\n", "line 1 is not UTF-8"),
+        (b"{\"model\":\"caf\xe9\",\"ttft_ms\":5}\n", "is not UTF-8"),
+        (
+            b"{\"ttfts\":[1],\n\"model_id\":\"\xe9\"}",
+            "line 2 is not UTF-8",
+        ),
+        (&utf16(&[0xd800, 0x2c, 0x35]), "a broken character"),
+        (&[utf16(&[]), vec![0x2c]].concat(), "a broken character"),
+        (&utf16(&[])[2..], "is not UTF-8"),
+    ];
+    for (content, cause) in cases {
+        let error = Folder::with("log", content).error("report log");
+        assert_has(&error, cause);
+        assert_has(&error, "save the file as UTF-8");
+    }
+}
+
+#[test]
+fn a_line_that_is_cut_inside_a_character_loses_only_itself() {
+    for whole in [
+        "ttft_ms,model\n5,\u{fffd}\n5,é",
+        "{\"ttft_ms\":5,\"model\":\"\u{fffd}\"}\n{\"ttft_ms\":5,\"model\":\"é",
+    ] {
+        let report = report(&whole.as_bytes()[..whole.len() - 1], SLO);
+        assert_eq!(report["classes"]["default"]["requests"], 1);
+        assert_eq!(report["input"]["bad_lines"], 1);
+    }
+}
+
+#[test]
 fn standard_input_and_several_files_make_one_run() {
     let folder = Folder::with("a", CSV).and("b", gzip(&traffic(5, |_, _| {})));
     let mut command = folder.command(&format!("report a - --json {SLO}"));

@@ -12,7 +12,7 @@ use goodput::Outcome;
 use goodput::wire::{Content, Event, ReadOptions, Reader, Reading};
 
 use self::summary::Summary;
-use crate::input::load_config;
+use crate::input::{decoded, load_config};
 use crate::render::harmless;
 
 const PAYLOAD_CHARS: usize = 60;
@@ -116,10 +116,8 @@ fn open(path: &Path) -> io::Result<impl Read> {
     } else {
         Box::new(File::open(path)?)
     };
-    // PowerShell's `>` saves as UTF-16. Bytes with no such mark pass as they are.
-    Ok(encoding_rs_io::DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .build(source))
+    // PowerShell's `>` saves as UTF-16.
+    decoded(source)
 }
 
 fn is_broken_json(event: Event<'_>, reading: &Reading) -> bool {

@@ -16,7 +16,7 @@ use crate::analysis::{Format, PHASE, WARM_UP};
 use crate::input::records::{derive, errors};
 use crate::input::sink::Sink;
 use crate::input::text::source::Source;
-use crate::input::text::{json, values};
+use crate::input::text::{encoding, json, values};
 use crate::render::format::{count, counted};
 
 /// The attribute that tells the benchmarks of one file apart, by their numbers from 1.
@@ -113,7 +113,7 @@ struct Timings {
 pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
     let mut bytes = source.read_whole()?;
     json::mend_non_finite(&mut bytes);
-    let text = values::decode(&bytes);
+    let text = encoding::into_text(bytes)?;
     let not_whole = |first_line: u64, error: serde_json::Error| {
         anyhow!(
             "line {}: this is not a whole GuideLLM report: {}",

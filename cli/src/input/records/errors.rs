@@ -85,7 +85,8 @@ fn last_line(message: &str) -> &str {
 fn by_number(line: &str) -> Option<u16> {
     const LEADS: [&str; 3] = ["http", "code", "status"];
     const MAX_BYTES: usize = 1024;
-    let start = values::decode(&line.as_bytes()[..line.len().min(MAX_BYTES)]).to_ascii_lowercase();
+    let end = (0..=MAX_BYTES).rfind(|&end| line.is_char_boundary(end));
+    let start = line[..end.unwrap_or(0)].to_ascii_lowercase();
     let start = start.strip_suffix(".0").unwrap_or(&start);
     let words: Vec<_> = start
         .split(|character: char| !character.is_alphanumeric())

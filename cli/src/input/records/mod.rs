@@ -34,7 +34,7 @@ impl From<Record> for Parsed {
 pub fn of_row(row: &Row<'_, Field>, vocabulary: &Vocabulary) -> Result<Parsed, String> {
     let mut draft = Draft::default();
     for (name, field, text) in row.cells() {
-        draft.set(name, field, &text, row.notation)?;
+        draft.set(name, field, text, row.notation)?;
     }
     draft.finish(vocabulary)
 }

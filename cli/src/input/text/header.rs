@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::io::Read;
 
 use anyhow::ensure;
-use csv::{ByteRecord, Reader, ReaderBuilder};
+use csv::{Reader, ReaderBuilder, StringRecord};
 
 use super::date_time;
-use super::values::{self, Decimal, decode, snake_case};
+use super::values::{self, Decimal, snake_case};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How far down the header may stand, below titles and empty rows.
@@ -59,11 +59,9 @@ impl<M: Meaning> Column<M> {
 pub struct Header<M>(pub Vec<Column<M>>);
 
 impl<M: Meaning> Header<M> {
-    pub fn of(row: &ByteRecord) -> Self {
+    pub fn of(row: &StringRecord) -> Self {
         let columns = row.iter().map(|cell| {
-            // Files that were joined with `cat` keep their byte order marks.
-            let name = decode(cell);
-            let name = name.trim_start_matches('\u{feff}').trim().trim_matches('"');
+            let name = cell.trim().trim_matches('"');
             Column {
                 name: name.to_owned(),
                 meaning: M::named(name),
@@ -128,13 +126,13 @@ impl<M: Meaning> Header<M> {
     }
 
     /// Whether `line`, taken by itself, would be a row with a number in it.
-    pub fn fits(&self, line: &[u8], delimiter: u8) -> bool {
+    pub fn fits(&self, line: &str, delimiter: u8) -> bool {
         self.numbers_in(line, delimiter) > Some(0)
     }
 
     /// How many numbers `line` has, if it would be a row with no regard to quotation marks.
-    pub fn numbers_in(&self, line: &[u8], delimiter: u8) -> Option<usize> {
-        let cells: Vec<_> = line.split(|&byte| byte == delimiter).collect();
+    pub fn numbers_in(&self, line: &str, delimiter: u8) -> Option<usize> {
+        let cells: Vec<_> = line.split(char::from(delimiter)).collect();
         if !(self.width()..=self.0.len()).contains(&cells.len()) {
             return None;
         }
@@ -145,7 +143,6 @@ impl<M: Meaning> Header<M> {
             .zip(cells)
             .filter(|(column, _)| column.holds_numbers())
         {
-            let cell = decode(cell);
             let cell = cell.trim().trim_matches('"');
             if values::is_number(cell) {
                 numbers += 1;
@@ -173,7 +170,10 @@ impl<M: Meaning> Layout<M> {
     /// The header is the line above the rows that names the most columns, split in the way that
     /// finds the most. A title may name one too.
     pub fn find(head: &[u8]) -> Option<Self> {
-        let head = decode(head).replace("\r\n", "\n").replace('\r', "\n");
+        // The head may end inside a character. The table checks each line when it reads it.
+        let head = String::from_utf8_lossy(head)
+            .replace("\r\n", "\n")
+            .replace('\r', "\n");
         let (mut rest, mut best) = (head.as_str(), None::<(Self, &str)>);
         for (line, number) in head
             .split_inclusive('\n')
@@ -182,7 +182,7 @@ impl<M: Meaning> Layout<M> {
         {
             rest = &rest[line.len()..];
             if let Some((layout, _)) = &best
-                && layout.header.fits(line.as_bytes(), layout.delimiter)
+                && layout.header.fits(line, layout.delimiter)
             {
                 break;
             }
@@ -204,7 +204,7 @@ impl<M: Meaning> Layout<M> {
 
     fn with_header(line: &str, header_line: u64, delimiter: u8) -> Option<Self> {
         let row = reader(line.as_bytes(), delimiter)
-            .into_byte_records()
+            .into_records()
             .next()?
             .ok()?;
         let header = Header::of(&row);

@@ -7,7 +7,7 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::values::decode;
+use super::encoding::NOT_UTF8;
 
 /// Python writes `NaN` and `Infinity`, which are not JSON. This puts `null` for the one, which means
 /// "none", and a string for the other, which is no possible time. It says whether there were any.
@@ -47,12 +47,11 @@ pub fn parse_leniently<T>(
     object: &[u8],
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Result<T, String> {
-    // Files that were joined with `cat` keep their byte order marks.
-    let object = object.strip_prefix("\u{feff}".as_bytes()).unwrap_or(object);
-    parse(&decode(object)).or_else(|problem| {
+    let parse = |bytes: &[u8]| parse(str::from_utf8(bytes).map_err(|_| format!("it {NOT_UTF8}"))?);
+    parse(object).or_else(|problem| {
         let mut mended = object.to_vec();
         match mend_non_finite(&mut mended) {
-            true => parse(&decode(&mended)),
+            true => parse(&mended),
             false => Err(problem),
         }
     })

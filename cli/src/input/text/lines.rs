@@ -13,7 +13,7 @@ pub struct Lines {
     pub number: u64,
     after_carriage_return: bool,
     /// Whether the latest line had a line break after it.
-    is_closed: bool,
+    pub is_closed: bool,
 }
 
 impl Lines {
@@ -57,7 +57,9 @@ impl Lines {
     }
 
     pub fn line(&self) -> &[u8] {
-        &self.line
+        // Files that were joined with `cat` keep marks that the decoder does not look for.
+        let unmarked = self.line.strip_prefix("\u{feff}".as_bytes());
+        unmarked.unwrap_or(&self.line)
     }
 
     /// Whether the file is a gzip stream that stopped before its end.

@@ -1,6 +1,7 @@
 //! From the bytes of a file to its rows or objects, whatever they mean.
 
 pub mod date_time;
+pub mod encoding;
 pub mod header;
 pub mod json;
 mod lines;

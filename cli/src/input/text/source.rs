@@ -5,10 +5,10 @@ use std::io::{self, Cursor, ErrorKind, IsTerminal, Read};
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use indicatif::ProgressBar;
 
+use super::encoding::decoded;
 use crate::render::progress;
 
 /// How much of a file its format is told by.
@@ -76,14 +76,9 @@ impl Source {
         } else {
             Box::new(stored)
         };
-        let text = DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(plain);
-
         let mut source = Self {
             head: Cursor::default(),
-            rest: Box::new(text),
+            rest: Box::new(decoded(plain)?),
             stored_bytes,
             was_cut_short: false,
         };

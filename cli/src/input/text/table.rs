@@ -1,19 +1,18 @@
 //! The rows of CSV and its kin. No line that could be a row is passed over unseen.
 
-use std::borrow::Cow;
 use std::io::{self, Read};
 
 use anyhow::{Context, bail, ensure};
-use csv::{ByteRecord, Reader};
+use csv::{ErrorKind, Reader, StringRecord};
 use goodput::parse::bounded;
-use memchr::memmem;
 
+use super::encoding::NOT_UTF8;
 use super::header::{Column, Content, Header, Layout, Meaning, reader};
 use super::lines::{Lines, MAX_LINE_BYTES, is_comment};
 use super::remarks::Remarks;
 use super::source::Source;
 use super::totals::{Reading, Totals};
-use super::values::{self, Decimal, Notation, decode};
+use super::values::{self, Decimal, Notation};
 
 /// How many of the names that are not read are told.
 pub const MAX_UNREAD: usize = 20;
@@ -21,7 +20,7 @@ pub const MAX_UNREAD: usize = 20;
 pub struct Table<M> {
     layout: Layout<M>,
     rows: Reader<Feed>,
-    row: ByteRecord,
+    row: StringRecord,
     totals: Totals,
     /// Lines above the header that look like rows, the last one first.
     unheaded: Vec<u64>,
@@ -31,17 +30,15 @@ pub struct Table<M> {
 
 pub struct Row<'a, M> {
     pub header: &'a Header<M>,
-    cells: &'a ByteRecord,
+    cells: &'a StringRecord,
     pub notation: Notation,
 }
 
 impl<'a, M> Row<'a, M> {
     /// The name, meaning and text of each cell that is read.
-    pub fn cells(&self) -> impl Iterator<Item = (&'a str, &'a M, Cow<'a, str>)> {
+    pub fn cells(&self) -> impl Iterator<Item = (&'a str, &'a M, &'a str)> {
         let cells = self.header.0.iter().zip(self.cells);
-        cells.filter_map(|(column, cell)| {
-            Some((&*column.name, column.meaning.as_ref()?, decode(cell)))
-        })
+        cells.filter_map(|(column, cell)| Some((&*column.name, column.meaning.as_ref()?, cell)))
     }
 }
 
@@ -52,7 +49,10 @@ impl<M: Meaning> Table<M> {
     pub fn new(source: Source, layout: Layout<M>) -> anyhow::Result<Self> {
         let (mut lines, mut unheaded) = (Lines::new(source), Vec::new());
         while lines.number < layout.header_line && lines.advance()? {
-            if layout.header.fits(lines.line(), layout.delimiter) {
+            let Ok(line) = str::from_utf8(lines.line()) else {
+                bail!("line {} {NOT_UTF8}", lines.number);
+            };
+            if layout.header.fits(line, layout.delimiter) {
                 unheaded.insert(0, lines.number);
             }
         }
@@ -65,7 +65,7 @@ impl<M: Meaning> Table<M> {
         let mut table = Self {
             rows: reader(feed, layout.delimiter),
             layout,
-            row: ByteRecord::new(),
+            row: StringRecord::new(),
             totals: Totals::default(),
             unheaded,
             unread: Vec::new(),
@@ -81,15 +81,23 @@ impl<M: Meaning> Table<M> {
         }
         loop {
             self.rows.get_mut().begin_row();
-            if !self.rows.read_byte_record(&mut self.row)? {
-                return Ok(None);
-            }
+            let is_utf8 = match self.rows.read_record(&mut self.row) {
+                Ok(false) => return Ok(None),
+                Ok(true) => true,
+                Err(error) if matches!(error.kind(), ErrorKind::Utf8 { .. }) => false,
+                Err(error) => return Err(error.into()),
+            };
             let feed = self.rows.get_ref();
             let line = feed.first_line;
             if feed.lines.is_line_cut_short() {
                 return bad(line, "the file breaks off in this row");
             }
-            if memchr::memchr(b'\n', self.row.as_slice()).is_some() {
+            if !is_utf8 {
+                // A file that is still being written may end inside a character.
+                ensure!(!feed.lines.is_closed, "line {line} {NOT_UTF8}");
+                return bad(line, &format!("it {NOT_UTF8}"));
+            }
+            if self.row.as_slice().contains('\n') {
                 match feed.lines.number {
                     last if last == line => return bad(line, "a quotation mark is not closed"),
                     last if self.has_swallowed_rows() => bail!(
@@ -99,8 +107,9 @@ impl<M: Meaning> Table<M> {
                 }
             }
             // With more cells it may be a row whose id begins so.
-            let is_remark =
-                self.row.len() == 1 && self.layout.header.width() > 1 && is_comment(&self.row[0]);
+            let is_remark = self.row.len() == 1
+                && self.layout.header.width() > 1
+                && is_comment(self.row[0].as_bytes());
             if is_remark || self.row.iter().all(is_blank) || self.take_if_header(line)? {
                 continue;
             }
@@ -151,22 +160,19 @@ impl<M: Meaning> Table<M> {
         let Layout {
             header, delimiter, ..
         } = &self.layout;
-        let written = &self.rows.get_ref().row;
-        let mut rest = written.as_slice();
-        let mut is_well_quoted = |cell: &[u8]| {
-            let pieces: Vec<_> = cell.split(|&byte| byte == b'"').collect();
-            let quoted = [b"\"", &*pieces.join(&b"\"\""[..]), b"\""].concat();
-            let start = memmem::find(rest, &quoted);
-            start
-                .inspect(|start| rest = &rest[start + quoted.len()..])
-                .is_some()
+        let written = str::from_utf8(&self.rows.get_ref().row).unwrap_or_default();
+        let mut rest = written;
+        let mut is_well_quoted = |cell: &str| {
+            let quoted = format!("\"{}\"", cell.replace('"', "\"\""));
+            let found = rest.split_once(&quoted);
+            found.inspect(|(_, after)| rest = after).is_some()
         };
-        let lines = written.split(|&byte| byte == b'\n');
+        let lines = written.split('\n');
         self.row.len() < header.width()
             || !self
                 .row
                 .iter()
-                .filter(|cell| cell.contains(&b'\n'))
+                .filter(|cell| cell.contains('\n'))
                 .all(&mut is_well_quoted)
             || lines
                 .filter(|line| header.numbers_in(line, *delimiter).is_some())
@@ -180,9 +186,9 @@ impl<M: Meaning> Table<M> {
             let cells = self.layout.header.0.iter().zip(&self.row);
             cells
                 .filter(|(column, _)| column.holds_numbers())
-                .map(|(_, cell)| decode(cell.trim_ascii()))
+                .map(|(_, cell)| cell.trim_ascii())
         };
-        if numbers().any(|cell| values::is_number(&cell)) {
+        if numbers().any(values::is_number) {
             return Ok(false);
         }
         let header = Header::of(&self.row);
@@ -193,7 +199,7 @@ impl<M: Meaning> Table<M> {
             return Ok(true);
         }
         // The rows below a header with `ttft_s` for `ttft_ms` would be read by the wrong names.
-        let has_words_for_numbers = numbers().all(|cell| !values::is_missing(&cell));
+        let has_words_for_numbers = numbers().all(|cell| !values::is_missing(cell));
         ensure!(
             !(has_words_for_numbers && header.resembles(&self.layout.header)),
             "line {line} is another header, which lacks the columns that are needed"
@@ -223,20 +229,20 @@ impl<M: Meaning> Table<M> {
             return Ok(decimal);
         }
         let (customary, other_mark) = match self.layout.delimiter {
-            b';' => (Decimal::Comma, b'.'),
-            _ => (Decimal::Point, b','),
+            b';' => (Decimal::Comma, '.'),
+            _ => (Decimal::Point, ','),
         };
         for (column, cell) in self.layout.header.0.iter().zip(&self.row) {
             let may_have_decimals =
                 matches!(column.content(), Some(Content::Measure | Content::DateTime));
-            if !may_have_decimals || !cell.contains(&other_mark) || cell.contains(&b':') {
+            if !may_have_decimals || !cell.contains(other_mark) || cell.contains(':') {
                 continue;
             }
-            let cell = decode(cell.trim_ascii());
-            if let Some(decimal) = Decimal::shown_by(&cell) {
+            let cell = cell.trim_ascii();
+            if let Some(decimal) = Decimal::shown_by(cell) {
                 return Ok(decimal);
             }
-            if customary.parse(&cell).is_some() {
+            if customary.parse(cell).is_some() {
                 bail!(
                     "line {line}: {} is {cell:?}, which may have decimals or thousands; save the \
                      file with commas between cells, points for decimals and no thousands separator",
@@ -248,7 +254,7 @@ impl<M: Meaning> Table<M> {
     }
 }
 
-fn is_blank(cell: &[u8]) -> bool {
+fn is_blank(cell: &str) -> bool {
     cell.trim_ascii().is_empty()
 }
 

@@ -1,10 +1,10 @@
 //! Tells a row of totals or averages, which would pass for one more request, from a request whose
 //! class or model happens to be called `total`.
 
-use csv::ByteRecord;
+use csv::StringRecord;
 
 use super::header::{Content, Header, Meaning};
-use super::values::{self, Decimal, decode};
+use super::values::{self, Decimal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reading {
@@ -49,12 +49,12 @@ impl Totals {
     pub fn read<M: Meaning>(
         &mut self,
         header: &Header<M>,
-        row: &ByteRecord,
+        row: &StringRecord,
         decimal: Decimal,
     ) -> Reading {
         let first_number = (header.0.iter().zip(row))
             .find(|(column, _)| column.holds_numbers())
-            .and_then(|(_, cell)| decimal.parse(&decode(cell.trim_ascii())))
+            .and_then(|(_, cell)| decimal.parse(cell.trim_ascii()))
             .filter(|number| number.is_finite());
         let reading = self.classify(header, row, first_number);
         if reading == Reading::Summary {
@@ -70,11 +70,11 @@ impl Totals {
     fn classify<M: Meaning>(
         &self,
         header: &Header<M>,
-        row: &ByteRecord,
+        row: &StringRecord,
         number: Option<f64>,
     ) -> Reading {
         let mut filled =
-            (row.iter().map(<[u8]>::trim_ascii).enumerate()).filter(|(_, cell)| !cell.is_empty());
+            (row.iter().map(str::trim_ascii).enumerate()).filter(|(_, cell)| !cell.is_empty());
         let Some((index, label)) = filled
             .next()
             .and_then(|(index, cell)| Some((index, label(cell)?)))
@@ -83,7 +83,7 @@ impl Totals {
         };
         // An outcome, a date or a model belongs to one request.
         let is_text = |cell: &str| !values::is_number(cell) && !values::is_missing(cell);
-        if filled.any(|(_, cell)| is_text(&decode(cell))) {
+        if filled.any(|(_, cell)| is_text(cell)) {
             return Reading::Request;
         }
 
@@ -105,15 +105,15 @@ impl Totals {
     }
 }
 
-fn label(cell: &[u8]) -> Option<Label> {
-    let word = cell.strip_suffix(b":").unwrap_or(cell);
+fn label(cell: &str) -> Option<Label> {
+    let word = cell.strip_suffix(':').unwrap_or(cell);
     let (_, label) = LABELS
         .iter()
-        .find(|(known, _)| word.eq_ignore_ascii_case(known.as_bytes()))?;
+        .find(|(known, _)| word.eq_ignore_ascii_case(known))?;
     Some(if word == cell { *label } else { Label::Certain })
 }
 
-fn blanks(row: &ByteRecord) -> u64 {
+fn blanks(row: &StringRecord) -> u64 {
     let cells = row.iter().zip(0..u64::BITS);
     cells.fold(0, |bits, (cell, bit)| {
         bits | u64::from(cell.trim_ascii().is_empty()) << bit

@@ -71,18 +71,6 @@ pub fn is_number(text: &str) -> bool {
         && (Decimal::Point.parse(text).is_some() || Decimal::Comma.parse(text).is_some())
 }
 
-/// UTF-8, or else Latin-1, which older spreadsheets save.
-pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    match str::from_utf8(bytes) {
-        Ok(text) => text.into(),
-        Err(_) => bytes
-            .iter()
-            .map(|&byte| char::from(byte))
-            .collect::<String>()
-            .into(),
-    }
-}
-
 /// As `str::trim`, which is slow to find that there is nothing to do.
 pub fn trim(text: &str) -> &str {
     match text.as_bytes() {

@@ -105,7 +105,7 @@ impl Entry {
     pub fn of_row(row: &Row<'_, Field>) -> Result<Self, String> {
         let mut draft = Draft::default();
         for (name, field, text) in row.cells() {
-            draft.set(name, *field, &text, row.notation)?;
+            draft.set(name, *field, text, row.notation)?;
         }
         draft.finish()
     }

@@ -22,7 +22,6 @@ pub enum File {
 
 /// Whether a file that begins with `head` has the columns or keys of a trace.
 pub fn is_trace(head: &[u8]) -> bool {
-    let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head);
     if !Objects::begin(head) {
         return Layout::<Field>::find(head).is_some();
     }

@@ -14,9 +14,9 @@ use self::benchmark::Benchmark;
 use super::list::{MAX_ENTRIES, TOO_MANY};
 use crate::analysis::{Facts, Format};
 use crate::input::sink::Sink;
-use crate::input::text::json;
 use crate::input::text::source::Source;
-use crate::input::text::values::{self, seconds};
+use crate::input::text::values::seconds;
+use crate::input::text::{encoding, json};
 
 const MAX_BROKEN_RUNS: u32 = 100;
 const MAX_FACTS: usize = 64;
@@ -55,7 +55,7 @@ pub fn recognises(keys: &[String]) -> bool {
 pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
     let mut bytes = source.read_whole()?;
     json::mend_non_finite(&mut bytes);
-    let text = values::decode(&bytes);
+    let text = encoding::into_text(bytes)?;
 
     let (mut rest, mut line, mut runs, mut broken) = (&*text, 1, 0, 0);
     let (mut format, mut room) = (Format::Vllm, MAX_ENTRIES);

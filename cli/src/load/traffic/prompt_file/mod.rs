@@ -3,22 +3,19 @@
 mod prompt;
 mod sharegpt;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 pub use self::prompt::{LIMIT_FIELDS, Message, Prompt, texts_of};
-use crate::input::is_trace;
+use crate::input::{is_trace, read_text};
 use crate::render::format::counted;
 
 /// The usual ShareGPT file has 670 MB.
-const MAX_FILE_BYTES: u64 = 1 << 30;
+const MAX_FILE_MIB: u64 = 1024;
 /// How much of a file tells whether it is a trace.
 const HEAD_BYTES: usize = 64 << 10;
 
@@ -36,7 +33,7 @@ pub struct PromptFile {
 
 impl PromptFile {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let file = read_text(path).and_then(|text| Self::new(parse(&text)?));
+        let file = read_text(path, MAX_FILE_MIB).and_then(|text| Self::new(parse(&text)?));
         file.with_context(|| format!("cannot read the prompts in {}", path.display()))
     }
 
@@ -74,23 +71,6 @@ impl PromptFile {
         let warning = format!("Left out of --prompts: {left_out} in which the user says nothing.");
         Vec::from_iter((self.without_a_question > 0).then_some(warning))
     }
-}
-
-fn read_text(path: &Path) -> anyhow::Result<String> {
-    const TOO_LARGE: &str = "the file is larger than 1 GiB";
-    let file = File::open(path)?;
-    ensure!(file.metadata()?.len() <= MAX_FILE_BYTES, TOO_LARGE);
-    let mut bytes = Vec::new();
-    let decoder = DecodeReaderBytesBuilder::new()
-        .strip_bom(true)
-        .utf8_passthru(true)
-        .build(file);
-    decoder.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, TOO_LARGE);
-    let text = String::from_utf8(bytes)
-        .ok()
-        .filter(|text| !text.contains('\0'));
-    text.context("the file is not UTF-8 text; save it as UTF-8")
 }
 
 fn parse(text: &str) -> anyhow::Result<Vec<Entry>> {
