@@ -251,6 +251,9 @@ impl Meter {
                 tokens_of_first_chunk(reading)
             };
             self.has_chunk = true;
+            if let Some(bytes) = reading.text_len {
+                self.tracker.note_text(bytes);
+            }
             self.tracker.chunk_at(now, tokens, reading.content);
         }
         if let Some(usage) = reading.usage {

@@ -110,3 +110,21 @@ fn digits_end(text: &[u8], at: usize) -> Option<usize> {
         .count();
     (digits > 0).then_some(at + digits)
 }
+
+/// The length in UTF-8 of the text that stands between a JSON string's quotes.
+#[inline]
+pub(super) fn unescaped_len(mut written: &[u8]) -> usize {
+    let mut len = 0;
+    while let Some(at) = memchr::memchr(b'\\', written) {
+        let (escape_len, bytes) = match written.get(at + 1..at + 6) {
+            Some([b'u', b'0', b'0', ..=b'7', _]) => (6, 1),
+            // Each half of a surrogate pair stands for two of its four bytes.
+            Some([b'u', b'0', ..=b'7', ..] | [b'u', b'd' | b'D', b'8'..=b'f', ..]) => (6, 2),
+            Some([b'u', ..]) => (6, 3),
+            _ => (2, 1),
+        };
+        len += at + bytes;
+        written = written.get(at + escape_len..).unwrap_or_default();
+    }
+    len + written.len()
+}

@@ -94,6 +94,8 @@ pub struct Reading {
     pub end: bool,
     /// Whether the body is a stream, on the event that shows it.
     pub(crate) streamed: Option<bool>,
+    /// The bytes of a chunk's text, if a built-in dialect has taken it for one token.
+    pub(crate) text_len: Option<usize>,
 }
 
 /// A response format of your own, carried in server-sent events or JSON objects.

@@ -95,7 +95,7 @@ fn long_chunks_with_no_usage_leave_a_slow_pace_unjudged() {
     for (text, verdict) in [
         ("four more words!", "unjudged: tpot"),
         (" word", "miss: tpot 60ms > 40ms"),
-        // Six bytes on the wire, and three in the text.
+        // Twelve bytes on the wire, and six in the text.
         (r"\u4f60\u597d", "miss: tpot 60ms > 40ms"),
     ] {
         let rig = rig();

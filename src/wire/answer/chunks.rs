@@ -3,7 +3,7 @@
 use super::Answer;
 use crate::model::think::Place;
 use crate::wire::json::Json;
-use crate::wire::lex::ascii_of;
+use crate::wire::lex::{ascii_of, unescaped_len};
 use crate::wire::output::Output;
 
 impl Answer {
@@ -34,24 +34,25 @@ impl Answer {
             Place::Inside(_) | Place::AfterClosing => Output::Reasoning,
             Place::BeforeOpening(_) => Output::Undecided,
         };
+        self.event.text_len += unescaped_len(written);
         self.found(output, true);
     }
 
     /// Text that is never reasoning, such as a refusal.
     pub(in crate::wire) fn plain_text(&mut self, text: Json<'_>) {
-        self.found(Output::Text, text.has_text());
+        self.found_text(Output::Text, text);
     }
 
     #[inline]
     pub(in crate::wire) fn reasoning(&mut self, text: Json<'_>) {
         self.has_reasoning_field |= text.has_text();
-        self.found(Output::Reasoning, text.has_text());
+        self.found_text(Output::Reasoning, text);
     }
 
     /// A summary of the reasoning that is streamed a token at a time.
     pub(in crate::wire) fn summary(&mut self, text: Json<'_>) {
         self.has_reasoning_field |= text.has_text();
-        self.found(Output::Summary, text.has_text());
+        self.found_text(Output::Summary, text);
     }
 
     /// A summary of the reasoning that is streamed many tokens at a time.
@@ -60,6 +61,11 @@ impl Answer {
         if text.has_text() {
             self.event.summary_len.get_or_insert(text.word().len());
         }
+    }
+
+    /// A piece of a tool call's arguments.
+    pub(in crate::wire) fn arguments(&mut self, text: Json<'_>) {
+        self.found_text(Output::Item, text);
     }
 
     /// A tool call, an image, or a piece of one.
@@ -77,6 +83,12 @@ impl Answer {
         if is_there {
             self.event.output = self.event.output.max(output);
         }
+    }
+
+    #[inline]
+    fn found_text(&mut self, output: Output, text: Json<'_>) {
+        self.event.text_len += unescaped_len(text.word());
+        self.found(output, text.has_text());
     }
 
     /// Whether the event that is being read has output.

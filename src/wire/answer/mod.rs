@@ -50,6 +50,7 @@ struct Findings {
     output: Output,
     /// The length of a summary that may hold many tokens.
     summary_len: Option<usize>,
+    text_len: usize,
     counts: Option<Counts>,
     model: Option<String>,
     broken: Option<(Outcome, String)>,
@@ -131,10 +132,12 @@ impl Answer {
 
         let output = mem::take(&mut self.event.output);
         let summary_len = self.event.summary_len.take().unwrap_or(0);
+        let text_len = mem::take(&mut self.event.text_len);
         if output != Output::None && (self.is_streamed() || self.tally.chunks() == 0) {
             self.tally.add(output, summary_len);
             reading.tokens = reading.tokens.max(1);
             reading.content = output.content();
+            reading.text_len = Some(text_len);
         }
         if let Some(counts) = self.event.counts {
             (reading.usage, self.event.counts) = (Some(self.tally.usage(counts)), None);

@@ -154,10 +154,11 @@ fn read_delta(index: u64, delta: Json<'_>, answer: &mut Answer) {
                 answer.silent_item(value.get("data").has_text());
             }
             b"images" => answer.item(value.has_children()),
-            b"function_call" => answer.item(call_has_output(value)),
-            b"tool_calls" => answer.item(value.items().any(|call| {
-                call_has_output(call.get("function")) || call_has_output(call.get("custom"))
-            })),
+            b"function_call" => read_call(value, answer),
+            b"tool_calls" => value.items().for_each(|call| {
+                read_call(call.get("function"), answer);
+                read_call(call.get("custom"), answer);
+            }),
             _ => {}
         }
     }
@@ -188,9 +189,13 @@ fn read_part(index: u64, part: Json<'_>, answer: &mut Answer) {
     answer.item(part.get("image_url").is_filled());
 }
 
-fn call_has_output(call: Json<'_>) -> bool {
-    call.members()
-        .any(|(key, value)| matches!(key, b"name" | b"arguments" | b"input") && value.is_filled())
+fn read_call(call: Json<'_>, answer: &mut Answer) {
+    for (key, value) in call.members() {
+        if matches!(key, b"name" | b"arguments" | b"input") {
+            answer.item(value.is_filled());
+            answer.arguments(value);
+        }
+    }
 }
 
 fn usage_counts(usage: Json<'_>) -> Counts {
