@@ -47,8 +47,8 @@ fn counts_rates_and_percentiles() {
         [&class["ttft_ms"]["p50"], &class["tpot_ms"]["p50"]],
         [1000.0, 40.0]
     );
-    assert_near(&class["ttft_ms"]["p95"], 1900.0, 1e-9);
-    assert_near(&class["ttft_ms"]["p99"], 1980.0, 1e-9);
+    assert_near(&class["ttft_ms"]["p95"], 2000.0, 1e-9);
+    assert_near(&class["ttft_ms"]["p99"], 2000.0, 1e-9);
     assert_near(&class["tpot_ms"]["jitter"], 16.9967, 1e-4);
     assert_eq!(
         [&class["worst"][0]["source"], &class["worst"][1]["source"]],

@@ -123,8 +123,9 @@ fn a_table_is_utf8_even_if_a_character_straddles_the_end_of_its_head() {
     table += "é\nnord,café,5,\n";
     assert!(!table.is_char_boundary(HEAD_BYTES));
     let class = class(table, "--by région");
-    assert_eq!(class["by_model"]["café"]["requests"], 2);
-    assert_has(&class, "nord");
+    assert_eq!(class["by_model"][0]["name"], "café");
+    assert_eq!(class["by"]["région"][0]["name"], "nord");
+    assert_eq!(class["requests"], 2);
 }
 
 #[test]

@@ -11,33 +11,34 @@ use crate::support::{Folder, SLO, assert_has, assert_near, class, counts, lines,
 fn real_files_give_the_tools_own_figures() {
     let corpus = PathBuf::from(std::env::var_os("GOODPUT_CORPUS").expect("GOODPUT_CORPUS is set"));
     let read = |name| std::fs::read(corpus.join("peer-files").join(name)).unwrap();
+    // The tools interpolate, so these percentiles are the nearest ranks among their own times.
     for (name, limits, expected, p50, p99) in [
         (
             "vllm-llama-server/result.json",
             "ttft=2s,tpot=100ms",
             [24, 15, 7, 2],
-            Some(718.61),
-            2883.02,
+            660.23,
+            2916.55,
         ),
         (
             "aiperf-llama-server/profile_export.jsonl",
             "ttft=1200ms,tpot=60ms",
             [20, 9, 11, 0],
-            Some(839.54),
-            4040.43,
+            715.61,
+            4249.83,
         ),
         (
             "aiperf-qwen3-concurrency8/profile_export.jsonl",
             "ttft=75ms,tpot=19ms",
             [64, 49, 15, 0],
-            None,
-            92.38,
+            71.13,
+            92.53,
         ),
     ] {
         let class = class(read(name), &format!("--slo {limits}"));
         assert_eq!(counts(&class), expected, "{name}");
         assert_near(&class["ttft_ms"]["p99"], p99, 0.005);
-        p50.inspect(|&p50| assert_near(&class["ttft_ms"]["p50"], p50, 0.005));
+        assert_near(&class["ttft_ms"]["p50"], p50, 0.005);
     }
 
     let file = read("vllm-llama-server/result.json");
@@ -46,12 +47,7 @@ fn real_files_give_the_tools_own_figures() {
         class(&file, SLO),
     );
     for (their_time, our_time) in [("ttft", "ttft_ms"), ("tpot", "tpot_ms"), ("e2el", "e2e_ms")] {
-        for (their_name, our_name) in [
-            ("p50", "p50"),
-            ("p95", "p95"),
-            ("p99", "p99"),
-            ("std", "jitter"),
-        ] {
+        for (their_name, our_name) in [("mean", "mean"), ("std", "jitter")] {
             let expected = theirs[format!("{their_name}_{their_time}_ms")]
                 .as_f64()
                 .unwrap();
@@ -95,7 +91,7 @@ fn an_old_vllm_result_has_no_start_times_or_latencies() {
             [0.2, 300.0, 100.0]
         );
         // Five tokens came in three chunks.
-        assert_eq!(class["tpot_ms"]["p50"], 60.0);
+        assert_eq!(class["tpot_ms"]["p50"], 20.0);
     }
 }
 
@@ -206,7 +202,7 @@ fn aiperf_lines_of_every_kind() {
             &class["tpot_ms"]["p50"],
             &class["max_gap_ms"]["p50"]
         ],
-        [300.0, 25.0, 300.0]
+        [100.0, 25.0, 300.0]
     );
     assert_eq!(class["e2e_ms"]["count"], 2);
 }
