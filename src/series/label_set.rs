@@ -8,6 +8,7 @@ use crate::support::lock::lock;
 
 pub(crate) struct LabelSet {
     /// Its place in the catalog.
+    #[cfg_attr(not(feature = "log"), allow(dead_code))]
     pub(crate) id: usize,
     /// The key of its class.
     pub(super) class: usize,

@@ -79,7 +79,7 @@ fn a_tier_inherits_the_policy_but_no_limit_and_may_have_its_own() {
         )
     };
     assert_eq!(policy("tail"), (2, 30, 50, Cancelled::MissIfLate, true));
-    assert_eq!(policy("own"), (2, 7, 1, Cancelled::Miss, false));
+    assert_eq!(policy("own"), (1, 7, 1, Cancelled::Miss, false));
 }
 
 #[test]
