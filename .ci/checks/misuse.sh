@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Each use of an adapter that would give a wrong verdict fails to compile, and the compiler names the
+# Each use of an adapter or a `Call` that would give a wrong verdict fails to compile, and the compiler names the
 # call to use.
 # shellcheck disable=SC2016  # The backticks are the compiler's.
 source .ci/lib.sh
@@ -16,14 +16,16 @@ edition = "2024"
 bytes = "1"
 futures-util = { version = "0.3", default-features = false }
 goodput = { path = "$PWD", default-features = false }
+goodput-tail = { path = "$PWD/tail", default-features = false }
 TOML
 
-# compile CODE: CODE can use a tracker, and the streams of `source::<Item>()`.
+# compile CODE: CODE can use a tracker, a breaker and the streams of `source::<Item>()`.
 compile() {
     cat >"$SCRATCH/misuse/src/lib.rs" <<RUST
 #![allow(unused)]
 use futures_util::{Stream, StreamExt, stream};
 use goodput::{TrackExt, Tracker};
+use goodput_tail::{Breaker, Call, Timeouts};
 
 enum Event { Role, Text(String) }
 
@@ -31,7 +33,7 @@ fn source<T>() -> impl Stream<Item = T> + Unpin { stream::empty() }
 
 fn serve(_: impl Stream) {}
 
-fn handler(tracker: Tracker) { $1; }
+fn handler(tracker: Tracker, breaker: &Breaker) { $1; }
 RUST
     cargo check --quiet --manifest-path "$SCRATCH/misuse/Cargo.toml" 2>"$SCRATCH/message"
 }
@@ -55,3 +57,7 @@ refused 'source::<Result<bytes::Bytes, ()>>().track_results(tracker)' 'ClientLay
 refused 'source::<Vec<u8>>().track_items(tracker)' 'ClientLayer'
 refused 'source::<Event>().track_items(tracker)' 'call `track_with`'
 refused 'source::<Result<Event, ()>>().track_results(tracker)' 'call `track_with`'
+refused 'Call::new(tracker.handle(), |_| source::<Result<Event, ()>>()).timeouts(Timeouts::new())' \
+    'call `.output_if('
+refused 'Call::new(tracker.handle(), |_| source::<Result<String, ()>>()).breaker(breaker)' \
+    'call `.invalid_if('

@@ -142,6 +142,7 @@ async fn generate(
         model(of_primary.clone(), typical, number)
     };
     let mut call = Call::new(request, primary)
+        .invalid_if(|_| false)
         .fallback(move || model(of_fallback, typical, !number))
         .hedge(&service.hedge);
     if let Some(breaker) = service.breakers.get(request.class()) {

@@ -32,7 +32,7 @@ impl Combine {
         rule.map_or(Self::Sum, |(_, rule)| rule)
     }
 
-    fn apply(self, own: f64, other: f64) -> Option<f64> {
+    pub(crate) fn apply(self, own: f64, other: f64) -> Option<f64> {
         match self {
             Self::Sum => Some(own + other),
             Self::Largest => Some(own.max(other)),

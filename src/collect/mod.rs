@@ -79,6 +79,24 @@ pub struct Histogram {
     pub sum: f64,
 }
 
+impl Histogram {
+    /// The value below which this share of the samples lies, such as 0.99.
+    ///
+    /// It is interpolated in its bucket, as Prometheus does it. Beyond the last edge it is that edge.
+    /// It is `None` if there are no samples or no edges, or if the share is not from 0 to 1.
+    pub fn quantile(&self, share: f64) -> Option<f64> {
+        let rank = share * self.count as f64;
+        let (last_edge, _) = self.buckets.last()?;
+        let starts = [(0.0, 0)].into_iter().chain(self.buckets.iter().copied());
+        let mut buckets = starts.zip(&self.buckets);
+        let found = buckets.find(|&((_, below), &(_, upto))| upto > below && upto as f64 >= rank);
+        let value = found.map_or(*last_edge, |((start, below), &(end, upto))| {
+            start + (end - start) * (rank - below as f64) / (upto - below) as f64
+        });
+        (self.count > 0 && (0.0..=1.0).contains(&share)).then_some(value)
+    }
+}
+
 /// Adds a series, whose labels must be new to its metric.
 pub(crate) fn push<V>(
     families: &mut BTreeMap<String, Family<V>>,

@@ -7,6 +7,7 @@ use super::listeners::Listeners;
 use crate::model::class::MAX_TIERS;
 use crate::model::config::ClassId;
 use crate::model::objective::ObjectiveSet;
+use crate::push;
 use crate::series::{ClassStore, Entry, LabelSet, Names, Store};
 use crate::support::clock::Tick;
 use crate::support::error::Kind;
@@ -21,7 +22,7 @@ pub(super) struct Shared {
     pub(super) store: Arc<Store>,
     pub(super) listeners: Listeners,
     pub(super) times_consumers: bool,
-    pub(super) warned: [AtomicBool; 4],
+    pub(super) warned: [AtomicBool; 5],
 }
 
 /// A mistake in the use of a monitor, which it warns of once.
@@ -31,6 +32,7 @@ pub(super) enum Warning {
     UnknownLabel,
     LateClass,
     Unjudged,
+    NoRecorder,
 }
 
 /// One config of a monitor. A reload makes a new plan, and a request keeps the one that it began with.
@@ -59,6 +61,12 @@ impl Shared {
 
     pub(super) fn age_now(&self) -> u64 {
         self.age(self.clock.now())
+    }
+
+    /// Says whether the warning was still due.
+    pub(super) fn silence(&self, warning: Warning) -> bool {
+        let warned = &self.warned[warning as usize];
+        !warned.load(Ordering::Relaxed) && !warned.swap(true, Ordering::Relaxed)
     }
 }
 
@@ -133,13 +141,16 @@ impl Plan {
             contained(|| log.send(set.id, settled));
         }
         let entries = entries.get(..tiers).unwrap_or_default();
-        store.push(store.count_end(class, set, self.shared.age(at), entries, settled, gaps));
+        let count = store.count_end(class, set, self.shared.age(at), entries, settled, gaps);
+        if !store.push(count) && !push::is_pulled() {
+            self.warn::<()>(Warning::NoRecorder, "");
+        }
     }
 
     /// Gives `None`, for the caller that found nothing.
     #[cold]
     pub(super) fn warn<T>(&self, warning: Warning, name: &str) -> Option<T> {
-        if self.shared.warned[warning as usize].swap(true, Ordering::Relaxed) {
+        if !self.shared.silence(warning) {
             return None;
         }
         let name = text::bounded(name);
@@ -160,6 +171,12 @@ impl Plan {
                 class = name,
                 "a request keeps its class once it has output or has missed; start it in the \
                  class, with `Monitor::in_class`",
+            ),
+            Warning::NoRecorder => tracing::warn!(
+                target: "goodput",
+                "nothing takes this monitor's metrics; install a recorder of `metrics` 0.24 or 0.25, \
+                 or turn on the feature `metrics-0_23` for one of 0.23. If that is meant, build \
+                 the monitor `without_facade`",
             ),
             Warning::Unjudged => tracing::warn!(
                 target: "goodput",

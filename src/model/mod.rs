@@ -4,6 +4,7 @@
 pub(crate) mod class;
 pub(crate) mod config;
 pub(crate) mod content;
+mod known;
 pub(crate) mod label;
 pub(crate) mod objective;
 pub(crate) mod outcome;

@@ -69,7 +69,7 @@ pub(crate) mod millis_by_objective {
     }
 
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Times, D::Error> {
-        let times = BTreeMap::<Objective, Millis>::deserialize(from)?;
+        let times: BTreeMap<_, Millis> = crate::model::known::keys(from)?;
         Ok(times.into_iter().map(|(key, time)| (key, time.0)).collect())
     }
 }

@@ -1,18 +1,11 @@
 //! The one seam to the `metrics` facade, each of whose versions has a global recorder of its own.
 
-use std::sync::atomic::AtomicBool;
-
-/// Set by `prometheus::install`, whose page pulls from the monitors. Pushing to its recorders as
-/// well would count everything twice.
-pub(crate) static IS_PULLED: AtomicBool = AtomicBool::new(false);
-
 /// Defines the sink for one version of `metrics`.
 macro_rules! version {
     ($module:ident, $feature:literal, $metrics:ident, can_be_pulled: $can_be_pulled:literal) => {
         #[cfg(feature = $feature)]
         pub(crate) mod $module {
             use std::cell::Cell;
-            use std::sync::atomic::Ordering;
 
             use $metrics::{IntoF64, Key, Label, Level, Metadata, Recorder, Unit, with_recorder};
 
@@ -25,7 +18,7 @@ macro_rules! version {
             impl Sink for Facade {
                 fn recorder(&self) -> Option<usize> {
                     with_recorder(|recorder| {
-                        let is_pulled = $can_be_pulled && super::IS_PULLED.load(Ordering::SeqCst);
+                        let is_pulled = $can_be_pulled && crate::push::is_pulled();
                         (!is_pulled && !is_absent(recorder)).then(|| address(recorder))
                     })
                 }

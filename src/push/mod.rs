@@ -11,6 +11,16 @@ pub(crate) mod facade;
 #[cfg(feature = "opentelemetry-0_33")]
 pub(crate) mod opentelemetry;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// Set by `prometheus::install`, whose page pulls from the monitors. Pushing to its recorders as
+/// well would count everything twice.
+pub(crate) static IS_PULLED: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn is_pulled() -> bool {
+    IS_PULLED.load(Ordering::SeqCst)
+}
+
 /// A metric's full name, and its help.
 pub(crate) type Title<'a> = (&'a str, &'a str);
 /// A series' label names and values.

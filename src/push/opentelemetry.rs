@@ -10,7 +10,7 @@ use super::{CounterHandle, HistogramHandle, Labels, Sink, Title, is_in_seconds};
 /// The SDK gives the same instrument each time that it is asked with the same name, unit and help.
 impl Sink for Meter {
     fn recorder(&self) -> Option<usize> {
-        Some(0)
+        Some(std::ptr::from_ref(self).addr())
     }
 
     fn counter(&self, (name, help): Title<'_>, labels: &Labels<'_>) -> CounterHandle {

@@ -29,7 +29,8 @@ impl Extra {
     }
 }
 
-/// A gauge from [`Monitor::gauge`](crate::Monitor::gauge). It starts at zero.
+/// A gauge from [`Monitor::gauge`](crate::Monitor::gauge). It starts at zero, and is exported for
+/// as long as it or a clone lives.
 #[derive(Debug, Clone)]
 pub struct Gauge(Arc<Extra>);
 
@@ -68,7 +69,9 @@ impl Store {
         pushed: Option<AtomicU64>,
     ) -> Arc<Extra> {
         let (name, mut extras) = (format!("{}_{name}", self.prefix), lock(&self.extras));
-        let is_same = |known: &&Arc<Extra>| known.name == name && known.labels() == labels;
+        let is_same = |known: &&Arc<Extra>| {
+            known.name == name && known.labels() == labels && known.pushed.is_some()
+        };
         extras.iter().find(is_same).cloned().unwrap_or_else(|| {
             let extra = Arc::new(Extra {
                 name,
@@ -83,10 +86,13 @@ impl Store {
     }
 
     pub(super) fn collect_extra_gauges(&self, metrics: &mut Metrics) {
-        for extra in lock(&self.extras).iter().filter(|it| it.pushed.is_none()) {
+        let (mut extras, mut parts) = (lock(&self.extras), Metrics::default());
+        extras.retain(|it| it.pushed.is_some() || Arc::strong_count(it) > 1);
+        for extra in extras.iter().filter(|it| it.pushed.is_none()) {
             let level = Some(f64::from_bits(extra.value.load(Relaxed))).filter(|it| it.is_finite());
-            collect::push(&mut metrics.gauges, extra.title(), &extra.labels(), level);
+            collect::push(&mut parts.gauges, extra.title(), &extra.labels(), level);
         }
+        metrics.gauges.extend(Metrics::sum([parts]).gauges);
     }
 
     pub(super) fn collect_extra_counters(&self, metrics: &mut Metrics) {

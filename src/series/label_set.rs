@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::at_or_added;
 use super::pushing::Handles;
 use crate::collect::borrowed;
 use crate::support::lock::lock;
@@ -28,6 +29,25 @@ pub(super) struct Cells {
     pub(super) counters: Vec<u64>,
     /// Each histogram's buckets and then its sum; empty until it has a sample.
     pub(super) histograms: Vec<Vec<u64>>,
+}
+
+impl Cells {
+    pub(super) fn count(&self, place: usize) -> u64 {
+        self.counters.get(place).copied().unwrap_or(0)
+    }
+
+    pub(super) fn add(&mut self, other: &Self) {
+        let add = |sums: &mut Vec<u64>, counts: &[u64]| {
+            for (place, count) in counts.iter().enumerate() {
+                let sum = at_or_added(sums, place);
+                *sum = sum.saturating_add(*count);
+            }
+        };
+        add(&mut self.counters, &other.counters);
+        for (place, buckets) in other.histograms.iter().enumerate() {
+            add(at_or_added(&mut self.histograms, place), buckets);
+        }
+    }
 }
 
 impl LabelSet {

@@ -18,6 +18,7 @@ mod latency;
 mod pushing;
 mod recent;
 mod totals;
+mod twins;
 mod values;
 mod window;
 
@@ -35,6 +36,7 @@ use histograms::Histograms;
 pub(crate) use label_set::LabelSet;
 use pushing::Pushed;
 pub use recent::Recent;
+use twins::Twin;
 
 use crate::collect::Metrics;
 use crate::push::Sink;
@@ -50,6 +52,7 @@ pub(crate) struct Store {
     extras: Mutex<Vec<Arc<Extra>>>,
     sinks: Vec<Box<dyn Sink>>,
     pushed: Mutex<Pushed>,
+    twin: Twin,
 }
 
 impl Store {
@@ -68,6 +71,7 @@ impl Store {
             extras: Mutex::default(),
             sinks,
             pushed: Mutex::default(),
+            twin: Twin::default(),
         }
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::histograms::GAPS;
 use super::{ClassStore, Count, LabelSet, Store, at_or_added};
-use crate::collect::{Combine, Family, borrowed};
-use crate::push::{CounterHandle, HistogramHandle, Sink};
+use crate::collect::{Family, borrowed};
+use crate::push::{CounterHandle, HistogramHandle, Sink, Title};
 use crate::support::lock::lock;
 use crate::support::micros;
 use crate::support::users_code::contained;
@@ -40,12 +40,15 @@ pub(super) struct Pushed {
 }
 
 impl Store {
-    pub(crate) fn push(&self, count: Count<'_>) {
+    /// Says whether any sink has a recorder.
+    pub(crate) fn push(&self, count: Count<'_>) -> bool {
+        let mut is_taken = false;
         for (index, sink) in self.sinks.iter().enumerate() {
             contained(|| {
                 let Some(recorder) = sink.recorder() else {
                     return;
                 };
+                is_taken = true;
                 let idle = {
                     let mut idle = lock(&count.set.handles);
                     let place = idle.iter().position(|handles| handles.sink == index);
@@ -66,6 +69,7 @@ impl Store {
                 lock(&count.set.handles).push(handles);
             });
         }
+        is_taken
     }
 
     fn push_with(&self, handles: &mut Handles, sink: &dyn Sink, count: &Count<'_>) {
@@ -103,7 +107,7 @@ impl Store {
         let recorders: Vec<_> = self.sinks.iter().map(|sink| sink.recorder()).collect();
         let listening = self.sinks.iter().zip(&recorders);
         let sinks: Vec<_> = listening
-            .filter_map(|(sink, is)| is.and(Some(&**sink)))
+            .filter_map(|(sink, recorder)| Some((&**sink, (*recorder)?)))
             .collect();
         if sinks.is_empty() {
             return;
@@ -118,12 +122,17 @@ impl Store {
         drop(pushed);
 
         let extras = self.take_extra_counts();
-        for sink in sinks {
+        for (sink, recorder) in sinks {
             contained(|| {
                 for (class, set) in &sets {
                     show_counters(sink, class, set);
                 }
-                push_gauges(sink, &gauges, &earlier, renews);
+                for_each_change(&gauges, &earlier, renews, |title, labels, own| {
+                    let level = self
+                        .twin
+                        .level((recorder, title.0.into(), labels.into()), own);
+                    sink.set_gauge(title, &borrowed(labels), level);
+                });
                 for (extra, more) in extras.iter().filter(|(_, more)| renews || *more > 0) {
                     sink.counter(extra.title(), &extra.labels())(*more);
                 }
@@ -164,8 +173,14 @@ fn show_counters(sink: &dyn Sink, class: &ClassStore, set: &LabelSet) {
     }
 }
 
-/// Each family's series are in the order of their labels.
-fn push_gauges(sink: &dyn Sink, gauges: &Gauges, earlier: &Gauges, renews: bool) {
+/// Gives `set` each new level, or `None` for a gauge that is gone. Each family's series are in the
+/// order of their labels.
+fn for_each_change(
+    gauges: &Gauges,
+    earlier: &Gauges,
+    renews: bool,
+    set: impl Fn(Title<'_>, &[(String, String)], Option<Option<f64>>),
+) {
     let level_in = |all: &Gauges, name: &str, labels: &Vec<(String, String)>| {
         let series = &all.get(name)?.series;
         let place = series.binary_search_by_key(&labels, |it| &it.labels).ok()?;
@@ -174,20 +189,14 @@ fn push_gauges(sink: &dyn Sink, gauges: &Gauges, earlier: &Gauges, renews: bool)
     for (name, family) in gauges {
         for series in &family.series {
             if renews || level_in(earlier, name, &series.labels) != Some(series.value) {
-                let level = series.value.unwrap_or(f64::NAN);
-                sink.set_gauge((name, &family.help), &borrowed(&series.labels), level);
+                set((name, &family.help), &series.labels, Some(series.value));
             }
         }
     }
-    // A sink cannot forget a gauge that is gone, so that is set to nothing, or to unknown.
     for (name, family) in earlier {
         let series = family.series.iter();
         for gone in series.filter(|it| level_in(gauges, name, &it.labels).is_none()) {
-            let level = match Combine::of(name) {
-                Combine::Sum | Combine::Largest => 0.0,
-                _ => f64::NAN,
-            };
-            sink.set_gauge((name, &family.help), &borrowed(&gone.labels), level);
+            set((name, &family.help), &gone.labels, None);
         }
     }
 }

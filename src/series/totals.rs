@@ -103,15 +103,14 @@ impl Totals {
         let tier = |((name, slo), place): ((&str, &Slo), &usize)| {
             let windows = self.tiers.iter().filter(|(known, _)| known == place);
             let windows: Vec<_> = windows.flat_map(|(_, it)| it.figures(slo, now)).collect();
-            let own_length = Duration::from_micros(micros::round(slo.window()));
-            let own = windows.iter().find(|window| window.length == own_length);
-            let figures = TierSnapshot {
+            let mut figures = TierSnapshot {
                 target: slo.target(),
-                budget_remaining: own.and_then(|own| Some(1.0 - own.burn_rate? * own.covered)),
+                slo_window: Duration::from_micros(micros::round(slo.window())),
                 windows,
                 limits: slo.limits().collect(),
                 ..TierSnapshot::default()
             };
+            figures.conclude();
             (name.to_owned(), figures)
         };
         let tiers = class.class.tiers().zip(&class.counters.tiers);

@@ -155,7 +155,10 @@ mod sealed {
     impl<T: Token> Observe<T> for Items {
         #[inline]
         fn observe(&mut self, item: &T, tracker: &mut Tracker) {
-            item.tell(tracker);
+            match item.token_text() {
+                Some(text) => tracker.text(text),
+                None => tracker.tokens(item.token_count()),
+            }
         }
     }
 
@@ -163,7 +166,7 @@ mod sealed {
         #[inline]
         fn observe(&mut self, item: &Result<T, E>, tracker: &mut Tracker) {
             match item {
-                Ok(token) => token.tell(tracker),
+                Ok(token) => Items(()).observe(token, tracker),
                 Err(_) => tracker.close(Outcome::Failed),
             }
         }

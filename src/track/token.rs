@@ -4,8 +4,6 @@ use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::Tracker;
-
 /// An item that is generated output and nothing else, for [`TrackExt::track_items`] and
 /// [`TrackExt::track_results`].
 ///
@@ -13,15 +11,15 @@ use crate::Tracker;
 /// only a role would then pass for the first token.
 ///
 /// ```
-/// use goodput::{Token, Tracker};
+/// use goodput::Token;
 ///
 /// struct Sampled { id: u32, logprob: f32 }
 /// impl Token for Sampled {}
 ///
 /// struct Accepted(Vec<Sampled>);
 /// impl Token for Accepted {
-///     fn tell(&self, tracker: &mut Tracker) {
-///         tracker.tokens(self.0.len() as u64);
+///     fn token_count(&self) -> u64 {
+///         self.0.len() as u64
 ///     }
 /// }
 /// ```
@@ -37,10 +35,14 @@ use crate::Tracker;
     note = "if every value of your own type is a token, write `impl goodput::Token for YourType {{}}`"
 )]
 pub trait Token {
-    /// Tells the tracker what the item holds. By default that is one token.
-    #[inline]
-    fn tell(&self, tracker: &mut Tracker) {
-        tracker.tokens(1);
+    /// Its text, if nobody has counted the tokens in that. Empty text is no output.
+    fn token_text(&self) -> Option<&str> {
+        None
+    }
+
+    /// How many tokens it holds, if it has no [text](Self::token_text). Zero is no output.
+    fn token_count(&self) -> u64 {
+        1
     }
 }
 
@@ -54,8 +56,8 @@ impl Token for i64 {}
 
 impl Token for str {
     #[inline]
-    fn tell(&self, tracker: &mut Tracker) {
-        tracker.text(self);
+    fn token_text(&self) -> Option<&str> {
+        Some(self)
     }
 }
 
@@ -64,8 +66,13 @@ macro_rules! by_deref {
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> Token for $pointer {
             #[inline]
-            fn tell(&self, tracker: &mut Tracker) {
-                Token::tell(&**self, tracker);
+            fn token_text(&self) -> Option<&str> {
+                (**self).token_text()
+            }
+
+            #[inline]
+            fn token_count(&self) -> u64 {
+                (**self).token_count()
             }
         }
     )+};

@@ -15,8 +15,19 @@ type Predicate<'a, V> = Box<dyn Fn(&V) -> bool + Send + 'a>;
 
 /// How the caller's items and errors are to be understood.
 pub(crate) struct Reading<'a, T, E> {
-    pub(crate) is_output: Predicate<'a, T>,
+    pub(crate) output_if: Option<Predicate<'a, T>>,
+    /// Decides where there is no `output_if`.
+    pub(crate) is_token: fn(&T) -> bool,
     pub(crate) is_invalid: Predicate<'a, E>,
+}
+
+impl<T, E> Reading<'_, T, E> {
+    fn is_output(&self, item: &T) -> bool {
+        match &self.output_if {
+            Some(output_if) => output_if(item),
+            None => (self.is_token)(item),
+        }
+    }
 }
 
 pub(crate) enum Event<T, E> {
@@ -109,7 +120,7 @@ impl<'a, T, E> Attempt<'a, T, E> {
             return Poll::Ready(Event::End);
         };
         let last = match ready!(source.as_mut().poll_next(cx)) {
-            Some(Ok(item)) if (reading.is_output)(&item) => {
+            Some(Ok(item)) if reading.is_output(&item) => {
                 return Poll::Ready(Event::Output(item));
             }
             Some(Ok(item)) => return Poll::Ready(Event::Other(item)),

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -7,6 +8,7 @@ use goodput::RequestHandle;
 
 use crate::attempt::Reading;
 use crate::flight::{Flight, Setup};
+use crate::stated::{Stated, TellsInvalid, TellsOutput, Unstated};
 use crate::{Breaker, Deadline, Error, Hedge, Timeouts};
 
 /// The stream that answers one request, from whichever attempt serves it.
@@ -23,13 +25,14 @@ use crate::{Breaker, Deadline, Error, Hedge, Timeouts};
 ///
 /// Like any tokio timer, when it has to wait outside a tokio runtime with time enabled.
 #[must_use = "streams do nothing unless polled"]
-pub struct Call<'a, T, E> {
+pub struct Call<'a, T, E, Output = Stated, Invalid = Stated> {
     /// Present until the first poll, which turns it into the flight.
     setup: Option<Setup<'a, T, E>>,
     flight: Option<Flight<'a, T, E>>,
+    stated: PhantomData<(Output, Invalid)>,
 }
 
-impl<'a, T, E> Call<'a, T, E> {
+impl<'a, T, E> Call<'a, T, E, Unstated, Unstated> {
     /// A call on behalf of `request`.
     ///
     /// `primary` starts an attempt, given its number: 0, and then 1 for a hedge or a retry, which
@@ -45,7 +48,8 @@ impl<'a, T, E> Call<'a, T, E> {
             fallback: None,
             closing: None,
             reading: Reading {
-                is_output: Box::new(|_| true),
+                output_if: None,
+                is_token: |_| true,
                 is_invalid: Box::new(|_| false),
             },
             hedge: None,
@@ -55,27 +59,40 @@ impl<'a, T, E> Call<'a, T, E> {
         Self {
             setup: Some(setup),
             flight: None,
+            stated: PhantomData,
         }
     }
+}
 
+impl<'a, T, E, Output, Invalid> Call<'a, T, E, Output, Invalid> {
     /// Starts a second attempt if the first has no output in time, or at once if it fails before
     /// any (a retry). The first to produce output wins, and the other is dropped.
     ///
     /// Use it only for a request that is safe to run twice.
-    pub fn hedge(self, hedge: &Hedge) -> Self {
-        self.with(|setup| setup.hedge = Some(hedge.clone()))
+    pub fn hedge(self, hedge: &Hedge) -> Self
+    where
+        Output: TellsOutput<T>,
+    {
+        self.steer(|setup| setup.hedge = Some(hedge.clone()))
     }
 
     /// Limits the wait for the first token, any silence, and the whole.
-    pub fn timeouts(self, timeouts: Timeouts) -> Self {
-        self.with(|setup| setup.timeouts = timeouts)
+    pub fn timeouts(self, timeouts: Timeouts) -> Self
+    where
+        Output: TellsOutput<T>,
+    {
+        self.steer(|setup| setup.timeouts = timeouts)
     }
 
     /// Skips the primary while `breaker` is open, and otherwise tells it how the primary did.
     ///
     /// A call with no [fallback](Self::fallback) is then shed with [`Error::BreakerOpen`].
-    pub fn breaker(self, breaker: &Breaker) -> Self {
-        self.with(|setup| setup.breaker = Some(breaker.clone()))
+    pub fn breaker(self, breaker: &Breaker) -> Self
+    where
+        Output: TellsOutput<T>,
+        Invalid: TellsInvalid,
+    {
+        self.steer(|setup| setup.breaker = Some(breaker.clone()))
     }
 
     /// What to run instead of the primary, such as a smaller model or fewer tokens.
@@ -85,23 +102,31 @@ impl<'a, T, E> Call<'a, T, E> {
     pub fn fallback<S>(self, fallback: impl FnOnce() -> S + Send + 'a) -> Self
     where
         S: Stream<Item = Result<T, E>> + Send + 'a,
+        Output: TellsOutput<T>,
     {
-        self.with(|setup| setup.fallback = Some(Box::new(move || Box::pin(fallback()))))
+        self.steer(|setup| setup.fallback = Some(Box::new(move || Box::pin(fallback()))))
     }
 
-    /// Tells generated output from roles, pings and usage. By default every item is output.
+    /// Tells generated output from roles, pings and usage. Unless the items are
+    /// [tokens](goodput::Token), call this before any other setting.
     ///
     /// Only output wins a race, meets the first-token deadline or ends a silence.
-    pub fn output_if(self, is_output: impl Fn(&T) -> bool + Send + 'a) -> Self {
-        self.with(|setup| setup.reading.is_output = Box::new(is_output))
+    pub fn output_if(
+        self,
+        is_output: impl Fn(&T) -> bool + Send + 'a,
+    ) -> Call<'a, T, E, Stated, Invalid> {
+        self.with(|setup| setup.reading.output_if = Some(Box::new(is_output)))
     }
 
-    /// Tells which errors are the caller's own mistake, such as a prompt that is too long. By
-    /// default none is.
+    /// Tells which errors are the caller's own mistake, such as a prompt that is too long. Call
+    /// this before [`breaker`](Self::breaker).
     ///
     /// Such an error ends the call at once, with no retry or fallback. The breaker ignores it, and
     /// the request is recorded as `invalid`.
-    pub fn invalid_if(self, is_invalid: impl Fn(&E) -> bool + Send + 'a) -> Self {
+    pub fn invalid_if(
+        self,
+        is_invalid: impl Fn(&E) -> bool + Send + 'a,
+    ) -> Call<'a, T, E, Output, Stated> {
         self.with(|setup| setup.reading.is_invalid = Box::new(is_invalid))
     }
 
@@ -112,18 +137,33 @@ impl<'a, T, E> Call<'a, T, E> {
         self.with(|setup| setup.closing = Some(Box::new(last_item)))
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Setup<'a, T, E>)) -> Self {
+    /// Makes a setting that depends on which items are output.
+    fn steer(self, change: impl FnOnce(&mut Setup<'a, T, E>)) -> Self
+    where
+        Output: TellsOutput<T>,
+    {
+        self.with(|setup| {
+            setup.reading.is_token = Output::is_output;
+            change(setup);
+        })
+    }
+
+    fn with<O, I>(mut self, change: impl FnOnce(&mut Setup<'a, T, E>)) -> Call<'a, T, E, O, I> {
         if let Some(setup) = &mut self.setup {
             change(setup);
         }
-        self
+        Call {
+            setup: self.setup,
+            flight: self.flight,
+            stated: PhantomData,
+        }
     }
 }
 
 // The attempts are pinned in boxes of their own, and no item is ever pinned.
-impl<T, E> Unpin for Call<'_, T, E> {}
+impl<T, E, O, I> Unpin for Call<'_, T, E, O, I> {}
 
-impl<T, E> Stream for Call<'_, T, E> {
+impl<T, E, O, I> Stream for Call<'_, T, E, O, I> {
     type Item = Result<T, Error<E>>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
@@ -137,13 +177,13 @@ impl<T, E> Stream for Call<'_, T, E> {
     }
 }
 
-impl<T, E> FusedStream for Call<'_, T, E> {
+impl<T, E, O, I> FusedStream for Call<'_, T, E, O, I> {
     fn is_terminated(&self) -> bool {
         self.flight.as_ref().is_some_and(Flight::is_over)
     }
 }
 
-impl<T, E> fmt::Debug for Call<'_, T, E> {
+impl<T, E, O, I> fmt::Debug for Call<'_, T, E, O, I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Call")
             .field("started", &self.setup.is_none())

@@ -34,11 +34,13 @@
 //! // For each request. `ask` returns any stream of results.
 //! let tracker = monitor.start();
 //! let answer = Call::new(tracker.handle(), |attempt| ask(["large-a", "large-b"][attempt]))
+//!     .invalid_if(|error| error.kind() == std::io::ErrorKind::InvalidInput)
 //!     .fallback(|| ask("small"))
 //!     .hedge(&hedge)
 //!     .timeouts(timeouts)
 //!     .breaker(&breaker)
-//!     .track_results(tracker).without_end_marker();
+//!     .track_results(tracker)
+//!     .without_end_marker();
 //!
 //! assert_eq!(answer.try_collect::<String>().await?, "Hello world");
 //! # Ok(())
@@ -64,6 +66,7 @@ mod error;
 mod flight;
 mod hedge;
 mod progress;
+pub mod stated;
 mod timeouts;
 
 #[cfg(feature = "http")]

@@ -19,6 +19,8 @@ pub(crate) struct Progress {
     /// The request's pauses so far, as last read.
     paused: Duration,
     is_paused: bool,
+    /// Whether the caller asked for a stream, as last read.
+    pub(crate) is_streamed: bool,
     /// Whether the request's tracker has seen any output.
     is_tracked: bool,
     /// The first output that the tracker took for the answer, and not for reasoning.
@@ -37,6 +39,7 @@ impl Progress {
             held_at: None,
             paused: request.progress().paused,
             is_paused: false,
+            is_streamed: true,
             is_tracked: false,
             first_answer: None,
             first_output: None,
@@ -51,7 +54,7 @@ impl Progress {
         let seen = request.progress();
         let paused = seen.paused.saturating_sub(self.paused);
         self.paused = self.paused.max(seen.paused);
-        self.is_paused = seen.is_paused;
+        (self.is_paused, self.is_streamed) = (seen.is_paused, seen.streamed);
         // A pause while the consumer held an item is already part of that time.
         self.origin += self.held_at.take().map_or(paused, |at| at.elapsed());
         self.is_tracked = seen.chunks > 0;

@@ -555,3 +555,52 @@ fn a_recorder_may_call_the_monitor() {
     assert!(curious.1.get() > 0);
     assert_eq!((rig.figures().main.good, rig.figures().main.miss), (1, 1));
 }
+
+#[test]
+fn two_monitors_with_the_same_names_do_not_overwrite_each_others_gauges() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let level = |name| Page::parse(&recorder.handle().render()).get(name);
+    metrics_0_25::with_local_recorder(&recorder, || {
+        let (busy, idle) = (Rig::new(chat()), Rig::new(chat()));
+        let _open = [busy.monitor.start(), busy.monitor.start()];
+        busy.instant(0, 30);
+        idle.instant(30, 0);
+        busy.monitor.upkeep();
+        idle.monitor.upkeep();
+        let attainment = r#"llm_slo_attainment_ratio{window="1m"}"#;
+        assert_eq!(level("llm_requests_in_flight"), Some(2.0));
+        assert_eq!(level("llm_slo_target_ratio"), Some(0.99));
+        assert!(level(attainment).unwrap().is_nan());
+
+        drop(idle);
+        busy.monitor.upkeep();
+        assert_eq!(level(attainment), Some(0.0));
+    });
+}
+
+#[test]
+fn a_monitor_whose_metrics_nothing_takes_says_so_once() {
+    let warnings = |rig: Rig| {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap());
+        tracing::subscriber::with_default(subscriber.finish(), || {
+            // Another test may have reached the event first, when nobody listened.
+            tracing::callsite::rebuild_interest_cache();
+            rig.instant(2, 0);
+        });
+        std::fs::read_to_string(log)
+            .unwrap()
+            .matches("metrics-0_23")
+            .count()
+    };
+    assert_eq!(warnings(Rig::new(chat())), 1);
+    assert_eq!(
+        warnings(Rig::build(Monitor::builder(chat()).without_facade())),
+        0
+    );
+    let pulled = Rig::new(chat());
+    pulled.monitor.collect();
+    assert_eq!(warnings(pulled), 0);
+    let recorder = PrometheusBuilder::new().build_recorder();
+    metrics_0_25::with_local_recorder(&recorder, || assert_eq!(warnings(Rig::new(chat())), 0));
+}

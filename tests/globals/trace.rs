@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::sync::Once;
 
-use goodput::{Config, Outcome, Usage};
+use goodput::{Config, Monitor, Outcome, Usage};
 
 use crate::rig::{Rig, chat};
 
@@ -43,7 +43,12 @@ fn traced(work: impl FnOnce()) -> Vec<String> {
 }
 
 fn rig(class: &str) -> Rig {
-    Rig::new(Config::builder().class(class, chat()).build().unwrap())
+    quiet(Config::builder().class(class, chat()).build().unwrap())
+}
+
+/// One that does not warn of a missing recorder, which another test may or may not have installed.
+fn quiet(config: Config) -> Rig {
+    Rig::build(Monitor::builder(config).without_facade())
 }
 
 #[test]
@@ -121,7 +126,9 @@ fn a_count_that_is_given_or_that_no_limit_grows_with_is_not_warned_of() {
 
 #[test]
 fn an_undeclared_label_and_a_missing_count_are_each_warned_of_once() {
-    let rig = Rig::toml("class.grows.ttft = { base = '1s', per_1k_input = '1s', max = '9s' }");
+    let config =
+        Config::from_toml("class.grows.ttft = { base = '1s', per_1k_input = '1s', max = '9s' }");
+    let rig = quiet(config.unwrap());
     let lines = traced(|| {
         for _ in 0..2 {
             let tracker = rig.play(&[(1, 2000)]);

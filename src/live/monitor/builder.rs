@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use super::{Core, Lifetime, Monitor, upkeep};
 use crate::live::listeners::Listeners;
-use crate::live::plan::Shared;
+use crate::live::plan::{Shared, Warning};
 #[cfg(feature = "log")]
 use crate::log::RecordLog;
 use crate::model::snapshot::OpenRequest;
@@ -134,6 +134,9 @@ impl MonitorBuilder {
             times_consumers: self.times_consumers,
             warned: Default::default(),
         };
+        if !self.has_facade {
+            shared.silence(Warning::NoRecorder);
+        }
         let core = Arc::new(Core::new(self.config, shared)?);
         #[cfg(feature = "prometheus")]
         if self.has_facade {

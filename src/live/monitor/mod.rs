@@ -15,7 +15,7 @@ pub use builder::MonitorBuilder;
 
 pub(crate) use self::core::Core;
 use crate::collect::Metrics;
-use crate::live::plan::Shared;
+use crate::live::plan::{Shared, Warning};
 #[cfg(feature = "log")]
 use crate::log::RecordLog;
 use crate::model::snapshot::{OpenRequest, Snapshot};
@@ -142,7 +142,7 @@ impl Monitor {
 
     /// Every counter, gauge and histogram as of now, as plain data that prints as a Prometheus page.
     pub fn collect(&self) -> Metrics {
-        self.life.core.collect()
+        self.core().collect()
     }
 
     /// The recent figures of a class, which are cheap enough to read on every request. It is `None`
@@ -270,7 +270,8 @@ impl Monitor {
     }
 
     /// A gauge of your own, which every export of the monitor then has. The monitor's prefix is
-    /// put before `name`. Asking again gives the same gauge.
+    /// put before `name`. Gauges with the same name and labels are exported as one, as
+    /// [`Metrics::merge`] would combine them.
     pub fn gauge(&self, name: &str, help: &'static str, labels: &[(&str, &str)]) -> Gauge {
         self.shared().store.gauge(name, help, labels)
     }
@@ -292,11 +293,9 @@ impl Monitor {
         class.recent(value, self.shared().age_now())
     }
 
-    #[allow(
-        dead_code,
-        reason = "only destinations that pull ask, and each is a feature"
-    )]
+    /// For a destination that pulls, which makes a recorder needless.
     pub(crate) fn core(&self) -> &Arc<Core> {
+        self.shared().silence(Warning::NoRecorder);
         &self.life.core
     }
 

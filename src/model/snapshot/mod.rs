@@ -1,7 +1,9 @@
 //! A monitor's figures at one moment, from [`Monitor::snapshot`](crate::Monitor::snapshot).
 //!
 //! These are plain data. They serialise and deserialise, with times as numbers whose key names the unit.
+//! A snapshot of a later release loads too, without the objectives and outcomes that are new in it.
 
+mod merge;
 mod table;
 
 use std::collections::BTreeMap;
@@ -9,7 +11,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::units;
+use super::{known, units};
 pub use crate::support::rank::nearest_rank;
 use crate::{Objective, Outcome};
 
@@ -36,6 +38,7 @@ pub struct ClassSnapshot {
     #[serde(rename = "longest_silence_ms", with = "units::millis")]
     pub longest_silence: Duration,
     /// Requests that have ended, by outcome.
+    #[serde(deserialize_with = "known::keys")]
     pub outcomes: BTreeMap<Outcome, u64>,
     /// Good requests per second since the start.
     pub goodput_rps: f64,
@@ -46,13 +49,37 @@ pub struct ClassSnapshot {
     /// Its further tiers, by name.
     pub tiers: BTreeMap<String, TierSnapshot>,
     /// Each latency that has a sample, since the start.
+    #[serde(deserialize_with = "known::keys")]
     pub latency: BTreeMap<Objective, Percentiles>,
     /// Each latency of the requests that ended in the last four to five minutes.
+    #[serde(deserialize_with = "known::keys")]
     pub recent_latency: BTreeMap<Objective, Percentiles>,
+    /// Each model that has had a request, by the value of its `model` label.
+    #[serde(default)]
+    pub models: BTreeMap<String, ModelSnapshot>,
     /// The recent figures of each label that has [windows](crate::Label::windows), by its name and
     /// then by value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, BTreeMap<String, RecentSnapshot>>,
+}
+
+/// The figures of one model of a class, since the start.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModelSnapshot {
+    /// Requests that have ended, by outcome.
+    #[serde(deserialize_with = "known::keys")]
+    pub outcomes: BTreeMap<Outcome, u64>,
+    /// Good requests per second.
+    pub goodput_rps: f64,
+    /// Output tokens of good requests per second.
+    pub goodput_tps: f64,
+    /// The verdicts of the class's own SLO. A model has no windows and no budget.
+    pub main: TierSnapshot,
+    /// Each latency whose histogram is exported, as [its buckets](crate::collect::Histogram::quantile)
+    /// give it.
+    #[serde(deserialize_with = "known::keys")]
+    pub latency: BTreeMap<Objective, Percentiles>,
 }
 
 /// The recent verdicts of tier `main`, and the recent TTFT, of one value of a label.
@@ -84,7 +111,11 @@ pub struct TierSnapshot {
     /// good ÷ (good + miss), once there is either.
     pub attainment: Option<f64>,
     /// Misses by objective. One request can fail several.
+    #[serde(deserialize_with = "known::keys")]
     pub failed: BTreeMap<Objective, u64>,
+    /// The SLO's window, which is the length of one of the `windows`.
+    #[serde(default, rename = "slo_window_s", with = "units::seconds")]
+    pub slo_window: Duration,
     /// 1 − the SLO window's burn rate × the share of it covered. It can be negative, and is `None`
     /// while that burn rate is unknown.
     pub budget_remaining: Option<f64>,
@@ -99,6 +130,14 @@ impl TierSnapshot {
     /// The window of this [name](WindowSnapshot::name).
     pub fn window(&self, name: &str) -> Option<&WindowSnapshot> {
         self.windows.iter().find(|window| window.name == name)
+    }
+
+    /// Works out the attainment and the budget from the counts and the windows.
+    pub(crate) fn conclude(&mut self) {
+        let judged = self.good as f64 + self.miss as f64;
+        self.attainment = (judged > 0.0).then(|| self.good as f64 / judged);
+        let own = self.windows.iter().find(|it| it.length == self.slo_window);
+        self.budget_remaining = own.and_then(|own| Some(1.0 - own.burn_rate? * own.covered));
     }
 }
 
@@ -164,6 +203,7 @@ pub struct OpenRequest {
     /// How many chunks it has had.
     pub chunks: u64,
     /// The limits of tier `main` that it has broken already.
+    #[serde(deserialize_with = "known::words")]
     pub failed: Vec<Objective>,
     /// The values that it was given for the service's own labels.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -15,7 +15,7 @@ use std::{fmt, thread};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
 use crate::live::monitor::registry;
-use crate::push::facade::{self, IS_PULLED};
+use crate::push::{IS_PULLED, facade};
 use crate::support::error::Kind;
 use crate::{Error, Monitor};
 

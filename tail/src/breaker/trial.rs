@@ -37,7 +37,9 @@ impl Trial {
 
     /// When a miss becomes certain if no more output comes. For a limit that grows, that is its most.
     pub(crate) fn miss_due(&self, progress: &Progress) -> Option<Instant> {
-        let limit = |objective| self.slo.limit(objective);
+        let mut so_far = Record::default();
+        so_far.streamed = Some(progress.is_streamed);
+        let limit = |objective| self.slo.limit_for(objective, &so_far);
         let from_start = |objective| progress.reaches(limit(objective)?);
         let waits = if progress.first_output.is_none() {
             [from_start(Objective::Ttft), from_start(Objective::Ttlt)]
@@ -102,7 +104,7 @@ impl Trial {
 /// consumer's delays. Each can only overstate the primary's time, so the lesser is the nearer.
 fn own_record(slo: &Slo, progress: &Progress, ended: bool, request: Option<&Record>) -> Record {
     let mut own = Record::default();
-    own.outcome = Outcome::Completed;
+    own.streamed = Some(progress.is_streamed);
     own.chunks = Some(progress.outputs.into());
     // A limit that grows needs the final counts, which only a whole, tracked answer has.
     let whole = request.filter(|request| request.outcome == Outcome::Completed);

@@ -283,7 +283,8 @@ async fn bad_settings_are_refused_by_name() {
 
 /// 500 calls at once and then one a second, of which every `failing`-th fails after 15 s.
 async fn state_after_a_burst(failing: usize, others_end_at: u64) -> BreakerState {
-    let monitor = monitor_of(Slo::builder().ttft(ms(1000)).build().unwrap());
+    let slo = Slo::builder().ttft(ms(1000)).no_max_gap();
+    let monitor = monitor_of(slo.build().unwrap());
     let breaker = Breaker::new(&monitor, "default")
         .unwrap()
         .cooldown(Duration::MAX);
@@ -306,4 +307,28 @@ async fn a_late_failure_is_weighed_against_the_calls_that_began_with_it() {
     assert_eq!(state_after_a_burst(50, 15_000).await, Closed);
     assert_eq!(state_after_a_burst(3, 600_000).await, Closed);
     assert_eq!(state_after_a_burst(1, 15_000).await, Open);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_asks_for_no_stream_has_no_late_first_token() {
+    let service = Service::new();
+    for _ in 0..30 {
+        play(&service.monitor, |request| {
+            request.handle().set_streamed(false);
+            request.call(&[SLOW]).breaker(&service.breaker)
+        })
+        .await;
+    }
+    assert_eq!(service.state(), Closed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_breaker_of_a_class_does_not_hide_that_the_first_is_open() {
+    let service = Service::open().await;
+    let _second = Breaker::new(&service.monitor, "default").unwrap();
+    let page = service.monitor.collect().to_string();
+    assert!(
+        page.contains("llm_breaker_state{class=\"default\"} 2\n"),
+        "{page}"
+    );
 }

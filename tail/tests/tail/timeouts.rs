@@ -239,3 +239,20 @@ async fn extreme_limits_neither_panic_nor_loop() {
         ("", Outcome::TimedOut)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn empty_text_does_not_meet_the_first_token_deadline() {
+    let tracker = monitor().start();
+    let call = Call::new(tracker.handle(), |_| {
+        futures_util::stream::iter([Ok::<_, ()>("")]).chain(futures_util::stream::pending())
+    });
+    let timeouts = Timeouts::new().hard(Ttft, ms(100)).hard(E2e, ms(900));
+    let items: Vec<_> = call.timeouts(timeouts).collect().await;
+    assert!(
+        matches!(
+            items[..],
+            [Ok(""), Err(goodput_tail::Error::TimedOut(Ttft))]
+        ),
+        "{items:?}"
+    );
+}

@@ -51,7 +51,8 @@ async fn compare(
             let replicas = replicas.clone();
             let call = Call::new(request, move |attempt| {
                 replicas[(number as usize + attempt) % 2].ask(number)
-            });
+            })
+            .invalid_if(|_| false);
             if hedged { call.hedge(&hedge) } else { call }
         });
         anyhow::Ok(Run {
@@ -89,6 +90,7 @@ pub async fn slow_primary(setting: Setting) -> anyhow::Result<Timeline> {
         let played = load.play(&monitor, |request, number| {
             let [primary, small] = replicas.clone();
             let call = Call::new(request, move |_| primary.ask(number))
+                .invalid_if(|_| false)
                 .fallback(move || small.ask(number));
             if guarded {
                 call.breaker(&breaker)

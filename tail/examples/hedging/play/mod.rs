@@ -12,6 +12,7 @@ use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use goodput::{Clock, Monitor, Record, RequestHandle, Slo, TrackExt};
 use goodput_tail::Call;
+use goodput_tail::stated::Unstated;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::{Distribution, Exp};
@@ -55,7 +56,7 @@ impl Load {
     async fn play(
         self,
         monitor: &Monitor,
-        call: impl Fn(&RequestHandle, u64) -> Call<'static, String, io::Error>,
+        call: impl Fn(&RequestHandle, u64) -> Call<'static, String, io::Error, Unstated>,
     ) -> anyhow::Result<Vec<Played>> {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         let gaps = Exp::new(self.per_second)?;
