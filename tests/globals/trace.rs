@@ -111,7 +111,7 @@ fn a_tracker_that_a_thread_local_drops_after_the_subscribers_own_are_gone_is_cou
 fn a_count_that_is_given_or_that_no_limit_grows_with_is_not_warned_of() {
     for (rate, input) in [("per_1k_input", Some(9)), ("per_output_token", None)] {
         let limit = format!("{{ base = '1s', {rate} = '1s', max = '9s' }}");
-        let rig = Rig::toml(&format!("class.{rate}.e2e = {limit}"));
+        let rig = quiet(Config::from_toml(&format!("class.{rate}.e2e = {limit}")).unwrap());
         let lines = traced(|| {
             let tracker = rig.play(&[(1, 0)]);
             input.inspect(|&input| _ = tracker.handle().set_usage(Usage::new().input(input)));

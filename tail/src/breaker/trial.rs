@@ -122,6 +122,7 @@ fn own_record(slo: &Slo, progress: &Progress, ended: bool, request: Option<&Reco
     }
     if let Some(request) = whole {
         (own.input_tokens, own.output_tokens) = (request.input_tokens, request.output_tokens);
+        (own.tokens_reported, own.text_bytes) = (request.tokens_reported, request.text_bytes);
         own.answer_chunks = request.answer_chunks;
         own.ttfa = progress.first_answer;
         own.e2e = progress.last_output;
