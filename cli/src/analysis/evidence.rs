@@ -14,7 +14,7 @@ pub const MAX_UNJUDGED: f64 = 0.2;
 /// How many requests of a class could not be judged, and so count neither for nor against it.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Evidence {
-    /// All but the cancellations and other calls that the class leaves out on purpose.
+    /// All but the cancellations that the class leaves out on purpose.
     pub requests: u64,
     pub invalid: u64,
     /// Responses that could not be read, and the class's share of the lines that could not.
@@ -31,7 +31,6 @@ pub struct Evidence {
 impl Evidence {
     pub(super) fn add(&mut self, kind: &Kind) {
         match (kind.outcome, kind.grade) {
-            _ if kind.unclassed => return,
             (Outcome::Invalid, _) => self.invalid += 1,
             (Outcome::Unreadable, Grade::Excluded) => self.unreadable += 1,
             (_, Grade::Excluded) => return,
@@ -102,23 +101,43 @@ pub struct TierCounts {
     pub min_samples: u64,
     pub good: u64,
     pub miss: u64,
-    /// Of the good ones, those that have no data for one of the tier's limits.
-    pub good_but_unjudged: u64,
+    pub unjudged: u64,
 }
 
 impl TierCounts {
-    /// Among the requests that were judged on every limit, or missed anyway.
+    pub(super) fn add(&mut self, grade: Grade) {
+        match grade {
+            Grade::Good => self.good += 1,
+            Grade::Miss => self.miss += 1,
+            Grade::Unjudged => self.unjudged += 1,
+            Grade::Excluded => {}
+        }
+    }
+
     pub fn attainment(&self) -> Option<f64> {
-        ratio(self.good - self.good_but_unjudged, self.judged())
+        ratio(self.good, self.judged())
     }
 
     pub fn judged(&self) -> u64 {
-        self.good + self.miss - self.good_but_unjudged
+        self.good + self.miss
     }
 
-    /// Whether it is under the target even if every unjudged request was good.
-    pub fn is_surely_under_target(&self) -> bool {
-        ratio(self.good, self.good + self.miss).is_some_and(|best| best < self.target)
+    /// All but the excluded ones.
+    pub fn requests(&self) -> u64 {
+        self.judged() + self.unjudged
+    }
+
+    /// The tier as it would be if every unjudged request was good.
+    pub fn at_best(&self) -> Self {
+        Self {
+            good: self.good + self.unjudged,
+            unjudged: 0,
+            ..self.clone()
+        }
+    }
+
+    pub fn is_under_target(&self) -> bool {
+        self.attainment().is_some_and(|share| share < self.target)
     }
 
     pub fn meets_target(&self) -> bool {
@@ -147,7 +166,7 @@ impl TierCounts {
     /// The class's evidence, with this tier's limits in place of the main ones.
     pub fn evidence(&self, class: Evidence) -> Evidence {
         Evidence {
-            unjudged: self.good_but_unjudged,
+            unjudged: self.unjudged,
             ..class
         }
     }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use goodput::{Objective, Outcome, Slo};
+use goodput::{Grade, Objective, Outcome, Slo};
 use serde::{Serialize, Serializer};
 
+use super::limits;
 use super::row::Row;
 use super::stats::{Share, Spread, TAIL_OF_95, block_of, ratio};
 use super::timing::Seconds;
@@ -15,6 +16,8 @@ pub struct Figures {
     pub good: u64,
     pub miss: u64,
     pub excluded: u64,
+    /// They broke no limit, but lack the data for one.
+    pub unjudged_requests: u64,
     pub attainment: Option<f64>,
     /// The 95% confidence interval.
     pub attainment_ci: Option<[f64; 2]>,
@@ -28,7 +31,7 @@ pub struct Figures {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     pub failed: BTreeMap<Objective, u64>,
-    /// Requests that lack the time that a limit is on.
+    /// Requests that lack the data for each limit, also those that missed another.
     pub unjudged: BTreeMap<Objective, u64>,
     pub outcomes: BTreeMap<Outcome, u64>,
     pub error_rate: Option<f64>,
@@ -48,9 +51,10 @@ impl Figures {
     ) -> Self {
         let count = rows.len();
         let mut figures = Self::default();
+        let stated = slo.objectives().filter(|&it| !limits::is_implied(slo, it));
         figures
             .failed
-            .extend(slo.objectives().map(|objective| (objective, 0)));
+            .extend(stated.map(|objective| (objective, 0)));
 
         let mut attainment = Share::default();
         let (mut good_tokens, mut retried, mut fell_back) = (0_u64, 0, 0);
@@ -88,7 +92,6 @@ impl Figures {
             requests,
             good: attainment.hits(),
             miss: attainment.trials() - attainment.hits(),
-            excluded: requests - attainment.trials(),
             attainment: attainment.ratio(),
             attainment_ci: attainment.interval(TAIL_OF_95),
             goodput_rps: per_second(attainment.hits()),
@@ -108,6 +111,8 @@ impl Figures {
     }
 
     fn tally(&mut self, row: &Row) {
+        self.excluded += u64::from(row.is_excluded());
+        self.unjudged_requests += u64::from(row.kind.grade == Grade::Unjudged);
         *self.outcomes.entry(row.kind.outcome).or_default() += 1;
         for &objective in &row.kind.failed {
             *self.failed.entry(objective).or_default() += 1;
@@ -130,11 +135,11 @@ impl Figures {
         self.steady_goodput_rps.or(self.goodput_rps)
     }
 
-    /// Of the judged requests, the share that completed, in time or not.
+    /// Of the requests that are not excluded, the share that completed, in time or not.
     pub fn answered_share(&self) -> Option<f64> {
-        let judged = self.good + self.miss;
+        let counted = self.requests - self.excluded;
         let unanswered = self.failed.get(&Objective::Completion).unwrap_or(&0);
-        ratio(judged.saturating_sub(*unanswered), judged)
+        ratio(counted.saturating_sub(*unanswered), counted)
     }
 
     pub fn latency(&self, objective: Objective) -> Option<&Spread> {

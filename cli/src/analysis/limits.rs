@@ -1,5 +1,7 @@
 //! An SLO's limits in a few words.
 
+use std::time::Duration;
+
 use goodput::{MissOn, Objective, Slo};
 
 use super::row::millis;
@@ -17,7 +19,9 @@ pub fn describe(slo: &Slo) -> String {
 
 pub fn describe_one(slo: &Slo, objective: Objective) -> Option<String> {
     let show = |time| exact_millis(millis(time));
-    let limit = show(slo.limit(objective)?);
+    let Some(limit) = slo.limit(objective).map(show) else {
+        return is_implied(slo, objective).then(|| "a stream's time (implied)".to_owned());
+    };
     Some(match (slo.growing(objective), objective) {
         (Some(growth), _) => {
             let rates = [
@@ -31,8 +35,20 @@ pub fn describe_one(slo: &Slo, objective: Objective) -> Option<String> {
             format!("{}{rates} (max {limit})", show(growth.base))
         }
         (None, Objective::ReaderWait) => format!("{limit} at {}/token", show(slo.reading_pace())),
+        (None, _) if slo.is_implied(objective) => format!("{limit} (implied)"),
         (None, _) => limit,
     })
+}
+
+/// Whether one of the SLO's objectives only follows from the others: the `max_gap` that catches a
+/// hang, or the `e2e` of a call that asks for no stream.
+pub fn is_implied(slo: &Slo, objective: Objective) -> bool {
+    slo.is_implied(objective) || (objective == Objective::E2e && slo.limit(objective).is_none())
+}
+
+/// The limits that were written down.
+pub fn stated(slo: &Slo) -> impl Iterator<Item = (Objective, Duration)> {
+    slo.limits().filter(|&(it, _)| !slo.is_implied(it))
 }
 
 pub fn missed_on(slo: &Slo) -> impl Iterator<Item = MissOn> {

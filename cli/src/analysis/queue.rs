@@ -45,7 +45,7 @@ impl Queue {
         };
         let mut lengths: Vec<Packed> = run
             .rows()
-            .filter(|row| row.is_good().is_some())
+            .filter(|row| !row.is_excluded() && run.shows_health(row))
             .filter_map(|row| row.length().map(Packed::from))
             .collect();
         let Some(median_length) = quantile(&mut lengths, 0.5) else {
@@ -122,7 +122,7 @@ impl Parts<'_> {
             let mut times: Vec<Packed> = self
                 .run
                 .arrived_between(from, to)
-                .filter(|row| row.is_good().is_some())
+                .filter(|row| !row.is_excluded() && self.run.shows_health(row))
                 .filter(|row| !row.kind.is_error() || row.kind.outcome == Outcome::TimedOut)
                 .filter_map(|row| time(row).map(Packed::from))
                 .collect();

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use goodput::{Cause, Finish, Grade, Objective, Outcome, Record, Verdict};
+use goodput::{Cause, Finish, Grade, Objective, Outcome, Record, Slo, Verdict};
 
 use super::names::NameId;
 use super::packed::Packed;
@@ -44,6 +44,8 @@ pub struct Row {
     pub other_stage: Option<Packed>,
     input_tokens: Option<Packed>,
     output_tokens: Option<Packed>,
+    chunks: Option<Packed>,
+    text_bytes: Option<Packed>,
     pub kind: Arc<Kind>,
 }
 
@@ -59,13 +61,15 @@ pub struct Kind {
     pub unjudged: Vec<Objective>,
     /// Which times count in percentiles.
     sampled: PerTime<bool>,
-    /// The judge only tells none, one and several apart.
-    chunks: Option<u8>,
-    answer_chunks: Option<u8>,
+    /// Which times have a limit that applies to it.
+    limited: PerTime<bool>,
+    /// The judge only tells none from some.
+    has_answer: Option<bool>,
+    /// The judge reads it only for a call that asks for no stream.
+    target_tokens: Option<u64>,
     tokens_reported: Option<bool>,
     reading_pace: Option<Duration>,
     pub generates: Option<bool>,
-    pub unclassed: bool,
     pub has_pauses: bool,
     pub model: NameId,
     /// Its value for each name of `--by`.
@@ -82,12 +86,14 @@ impl Kind {
     /// `sampled` says whether its times may count in percentiles.
     pub fn new(
         record: &Record,
+        slo: &Slo,
         verdict: &Verdict,
         sampled: bool,
         model: NameId,
         groups: [NameId; MAX_BREAKDOWNS],
     ) -> Self {
-        let is_judged = verdict.grade() != Grade::Excluded;
+        let is_excluded = verdict.grade() == Grade::Excluded;
+        let is_unstreamed = record.streamed == Some(false);
         let turn = attribute(record, TURN).and_then(|turn| turn.trim().parse::<u64>().ok());
         Self {
             outcome: record.outcome,
@@ -96,14 +102,14 @@ impl Kind {
             grade: verdict.grade(),
             cause: verdict.cause(),
             failed: verdict.failed().collect(),
-            unjudged: verdict.unjudged().filter(|_| is_judged).collect(),
-            sampled: per_time(|time| sampled && !record.unclassed && record.sample(time).is_some()),
-            chunks: record.chunks.map(|chunks| chunks.min(2) as u8),
-            answer_chunks: record.answer_chunks.map(|chunks| chunks.min(2) as u8),
+            unjudged: verdict.unjudged().filter(|_| !is_excluded).collect(),
+            sampled: per_time(|time| sampled && record.sample(time).is_some()),
+            limited: per_time(|time| slo.limit_for(time, record).is_some()),
+            has_answer: record.answer_chunks.map(|chunks| chunks > 0),
+            target_tokens: record.target_tokens.filter(|_| is_unstreamed),
             tokens_reported: record.tokens_reported,
             reading_pace: record.reading_pace,
             generates: record.generates,
-            unclassed: record.unclassed,
             has_pauses: !record.pauses.is_empty(),
             model,
             groups,
@@ -116,6 +122,14 @@ impl Kind {
             fallback: record.fallback,
             streamed: record.streamed,
         }
+    }
+
+    /// Whether the objective applies to it, and it has the data to meet or fail it.
+    pub fn is_judged_on(&self, objective: Objective) -> bool {
+        let applies = place_of(objective).is_none_or(|place| self.limited[place]);
+        self.grade != Grade::Excluded
+            && !self.unjudged.contains(&objective)
+            && (applies || self.failed.contains(&objective))
     }
 
     /// Its status if that is an error, or else its outcome.
@@ -157,6 +171,8 @@ impl Row {
             }),
             input_tokens: record.input_tokens.map(Packed::from),
             output_tokens: record.output_tokens.map(Packed::from),
+            chunks: record.chunks.map(Packed::from),
+            text_bytes: record.text_bytes.map(Packed::from),
             kind,
         }
     }
@@ -216,8 +232,15 @@ impl Row {
 
     /// `Some(true)` for a good request and `Some(false)` for a miss.
     pub fn is_good(&self) -> Option<bool> {
-        let grade = self.kind.grade;
-        (grade != Grade::Excluded).then_some(grade == Grade::Good)
+        match self.kind.grade {
+            Grade::Good => Some(true),
+            Grade::Miss => Some(false),
+            Grade::Excluded | Grade::Unjudged => None,
+        }
+    }
+
+    pub fn is_excluded(&self) -> bool {
+        self.kind.grade == Grade::Excluded
     }
 
     /// As much of the record as the judge reads.
@@ -231,12 +254,13 @@ impl Row {
         record.finish = kind.finish;
         record.fallback = kind.fallback;
         record.streamed = kind.streamed;
-        record.chunks = kind.chunks.map(u64::from);
-        record.answer_chunks = kind.answer_chunks.map(u64::from);
+        record.chunks = self.chunks.map(u64::from);
+        record.text_bytes = self.text_bytes.map(u64::from);
+        record.answer_chunks = kind.has_answer.map(u64::from);
+        record.target_tokens = kind.target_tokens;
         record.tokens_reported = kind.tokens_reported;
         record.reading_pace = kind.reading_pace;
         record.generates = kind.generates;
-        record.unclassed = kind.unclassed;
         record.input_tokens = self.input_tokens();
         record.output_tokens = self.output_tokens();
         record
@@ -272,10 +296,10 @@ pub fn millis(time: Duration) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    /// Ten million rows and the work on them must fit in 1 GB. This is no compile-time check,
+    /// Ten million rows and the work on them must fit in about 1 GB. This is no compile-time check,
     /// because a later library with one more time must not break the build.
     #[test]
     fn a_row_is_small() {
-        assert!(size_of::<super::Row>() <= 72);
+        assert!(size_of::<super::Row>() <= 80);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use goodput::{Class, Config, Outcome, Record, Verdict, Vocabulary};
+use goodput::{Class, Config, Outcome, Record, Verdict};
 
 use super::clock::DAY;
 use super::endings::Endings;
@@ -32,9 +32,9 @@ pub struct Run {
     pub input: Input,
     pub timing: Timing,
     pub(super) selection: Selection,
+    /// The implied class is always here, so that runs with one config have the same classes.
     pub(super) classes: BTreeMap<String, ClassRun>,
-    default_class: String,
-    vocabulary: Vocabulary,
+    pub(super) config: Config,
     kinds: HashSet<Arc<Kind>>,
     pub(super) models: Names,
     /// The values of each name of `--by`.
@@ -70,7 +70,7 @@ pub(super) struct Counts {
     pub warm_up: u64,
     pub outcome_assumed: u64,
     pub unknown_class: u64,
-    pub unclassed: u64,
+    pub generating: u64,
     pub untimed: u64,
     pub stray_starts: u64,
 }
@@ -78,11 +78,13 @@ pub(super) struct Counts {
 #[derive(Debug)]
 pub struct ClassRun {
     pub class: Class,
+    /// Whether it is the class of calls that generate nothing, and the config does not define it.
+    pub(super) is_implied: bool,
     /// In order of arrival, once the run has been reported on.
     pub rows: Vec<Row>,
     pub(super) warm_up: Vec<Row>,
-    /// For each tier, `main` first, with the requests that lack a time that it limits.
-    pub(super) tiers: Vec<(TierCounts, u64)>,
+    /// For each tier, `main` first.
+    pub(super) tiers: Vec<TierCounts>,
     pub(super) stages: Stages,
     pub(super) endings: Endings,
     pub(super) worst: WorstRequests,
@@ -90,17 +92,22 @@ pub struct ClassRun {
 
 impl Run {
     pub fn new(config: &Config) -> Self {
-        let classes = config
+        let mut classes: BTreeMap<_, _> = config
             .classes()
-            .map(|(name, class)| (name.to_owned(), ClassRun::new(class)));
+            .map(|(name, class)| (name.to_owned(), ClassRun::new(class, false)))
+            .collect();
+        if let Some(class) = config.class(Config::EMBEDDING_CLASS) {
+            classes
+                .entry(Config::EMBEDDING_CLASS.to_owned())
+                .or_insert_with(|| ClassRun::new(class, true));
+        }
         Self {
             facts: Facts::default(),
             input: Input::default(),
             timing: Timing::default(),
             selection: Selection::default(),
-            classes: classes.collect(),
-            default_class: config.default_class().to_owned(),
-            vocabulary: config.vocabulary().clone(),
+            classes,
+            config: config.clone(),
             kinds: HashSet::new(),
             models: Names::up_to(MAX_MODELS),
             groups: Vec::new(),
@@ -123,18 +130,15 @@ impl Run {
     }
 
     pub fn add_from(&mut self, record: &Record, origin: Origin<'_>) {
-        let known = record
-            .class
-            .as_deref()
-            .filter(|name| self.classes.contains_key(*name));
-        let name = known.unwrap_or(&self.default_class);
+        let (name, _) = self.config.class_of(record);
         if !self.selection.keeps(record, name) {
             self.counts.not_selected += 1;
             return;
         }
-        let has_choice = self.classes.len() > 1 || self.default_class != "default";
+        let has_choice = name != "default" || self.config.classes().nth(1).is_some();
+        let names_another = record.class.as_deref().is_some_and(|own| own != name);
         self.counts.unknown_class +=
-            u64::from(has_choice && known.is_none() && record.class.is_some());
+            u64::from(has_choice && names_another && name == self.config.default_class());
         let Some(class) = self.classes.get_mut(name) else {
             return;
         };
@@ -145,10 +149,11 @@ impl Run {
             let value = value_of(record, name, &self.selection.by[index]);
             groups[index] = names.id(value.as_deref(), was_served);
         }
-        let verdict = class.class.slo().judge(record);
+        let slo = class.class.slo();
+        let verdict = slo.judge(record);
         let sampled = !origin.samples_successes_only || record.outcome == Outcome::Completed;
         let model = self.models.id(record.model.as_deref(), was_served);
-        let kind = Kind::new(record, &verdict, sampled, model, groups);
+        let kind = Kind::new(record, slo, &verdict, sampled, model, groups);
         let kind = self.kinds.get(&kind).cloned().unwrap_or_else(|| {
             let kind = Arc::new(kind);
             self.kinds.insert(Arc::clone(&kind));
@@ -164,10 +169,10 @@ impl Run {
 
         self.counts.measured += 1;
         self.counts.outcome_assumed += u64::from(record.outcome_assumed);
-        self.counts.unclassed += u64::from(record.unclassed);
+        self.counts.generating += u64::from(record.generates != Some(false));
         let span = row.start().zip(row.end());
         class.worst.offer(record, &verdict, origin);
-        class.endings.add(record, &row, &self.vocabulary);
+        class.endings.add(record, &row, self.config.vocabulary());
         class.add(record, &verdict, row);
         match span {
             Some((start, end)) => {
@@ -223,6 +228,12 @@ impl Run {
         self.classes.values().flat_map(|class| &class.rows)
     }
 
+    /// Whether a request shows how the server keeps up. Calls that generate nothing may be quick
+    /// while generation is stuck, so they do only if there are no others.
+    pub(super) fn shows_health(&self, row: &Row) -> bool {
+        row.kind.generates != Some(false) || self.counts.generating == 0
+    }
+
     /// Both ends are included. The run must be in order.
     pub(super) fn arrived_between(&self, from: u64, to: u64) -> impl Iterator<Item = &Row> {
         self.classes.values().flat_map(move |class| {
@@ -275,35 +286,36 @@ impl Run {
 }
 
 impl ClassRun {
-    fn new(class: &Class) -> Self {
+    fn new(class: &Class, is_implied: bool) -> Self {
         let empty = |(tier, slo): (&str, &goodput::Slo)| TierCounts {
             tier: tier.to_owned(),
             target: slo.target(),
-            min_samples: slo.min_samples(),
+            min_samples: if is_implied { 1 } else { slo.min_samples() },
             good: 0,
             miss: 0,
-            good_but_unjudged: 0,
+            unjudged: 0,
         };
         Self {
             class: class.clone(),
+            is_implied,
             rows: Vec::new(),
             warm_up: Vec::new(),
-            tiers: class.tiers().map(|tier| (empty(tier), 0)).collect(),
+            tiers: class.tiers().map(empty).collect(),
             stages: Stages::default(),
             endings: Endings::default(),
             worst: WorstRequests::default(),
         }
     }
 
+    /// The implied class appears only where it has requests.
+    pub(super) fn is_absent(&self) -> bool {
+        self.is_implied && self.rows.is_empty()
+    }
+
     fn add(&mut self, record: &Record, main: &Verdict, row: Row) {
         let further = self.class.tiers().skip(1).map(|(_, slo)| slo.judge(record));
-        for (verdict, (counts, unjudged)) in [*main].into_iter().chain(further).zip(&mut self.tiers)
-        {
-            let lacks_data = verdict.unjudged().next().is_some();
-            counts.good += u64::from(verdict.is_good());
-            counts.miss += u64::from(verdict.is_miss());
-            counts.good_but_unjudged += u64::from(verdict.is_good() && lacks_data);
-            *unjudged += u64::from(lacks_data);
+        for (verdict, counts) in [*main].into_iter().chain(further).zip(&mut self.tiers) {
+            counts.add(verdict.grade());
         }
         self.stages.add(record, &row);
         self.rows.push(row);

@@ -74,7 +74,7 @@ impl Stretch {
 fn mark(row: &Row) -> u8 {
     match (row.kind.grade, row.kind.cause) {
         (Grade::Good, _) => 0,
-        (Grade::Excluded, _) => 1,
+        (Grade::Excluded | Grade::Unjudged, _) => 1,
         _ if row.kind.is_error() => 2,
         (_, Some(Cause::Waiting | Cause::Overload)) => 3,
         _ => 4,

@@ -11,7 +11,7 @@ use goodput::snapshot::nearest_rank;
 use goodput::{Cancelled, Growing, MissOn, Objective, Slo, SloBuilder};
 use serde::Serialize;
 
-use super::limits::missed_on;
+use super::limits::{missed_on, stated};
 use super::packed::Packed;
 use super::row::{Row, micros, millis};
 use super::stats::ratio;
@@ -30,6 +30,9 @@ pub struct Suggestion {
     /// For a limit that grows, its `max`.
     pub limits_ms: BTreeMap<Objective, f64>,
     pub toml: String,
+    /// Whether it rests on fewer requests than the class's `min_samples`.
+    #[serde(skip)]
+    pub has_few_requests: bool,
 }
 
 impl Suggestion {
@@ -63,16 +66,16 @@ impl Suggestion {
             }
         }
 
-        let limits = best
-            .limits()
-            .map(|(objective, limit)| (objective, millis(limit)));
+        let limits = stated(&best).map(|(objective, limit)| (objective, millis(limit)));
         let limits_ms = limits.collect();
+        let counted = rows.iter().filter(|row| !row.is_excluded()).count();
         Some(Self {
             target,
             reachable,
             attainment: attainment(&best),
             toml: to_toml(name, &best, target),
             limits_ms,
+            has_few_requests: (counted as u64) < current.min_samples(),
         })
     }
 }
@@ -93,7 +96,7 @@ impl Ladder {
     fn of(objective: Objective, rows: &[Row], current: &Slo, lowest: f64) -> Option<Self> {
         let growth = current.growing(objective);
         let rung = |row: &Row| {
-            let time = row.time(objective)?;
+            let time = row.sample(objective)?;
             Some(match growth {
                 Some(_) => {
                     let limit = current.limit_for(objective, &row.to_record())?;
@@ -102,13 +105,7 @@ impl Ladder {
                 None => time,
             })
         };
-        let applies = |row: &&Row| {
-            let kind = &row.kind;
-            row.is_completed()
-                && row.is_good().is_some()
-                && !kind.unjudged.contains(&objective)
-                && (objective == Objective::E2e || kind.generates != Some(false))
-        };
+        let applies = |row: &&Row| row.is_completed() && !row.kind.unjudged.contains(&objective);
         let mut rungs: Vec<_> = rows
             .iter()
             .filter(applies)
@@ -146,7 +143,7 @@ impl Ladder {
 impl Ladders {
     /// For the objectives that have limits now, or else for the usual ones.
     fn of(rows: &[Row], current: &Slo, lowest: f64) -> Option<Self> {
-        let limited: Vec<_> = current.limits().map(|(objective, _)| objective).collect();
+        let limited: Vec<_> = stated(current).map(|(objective, _)| objective).collect();
         let mut usual = vec![Objective::Ttft, Objective::Tpot, Objective::MaxGap];
         let has_reasoned = |row: &Row| row.time(Objective::Ttfa) > row.time(Objective::Ttft);
         usual.extend(rows.iter().any(has_reasoned).then_some(Objective::Ttfa));
@@ -162,6 +159,10 @@ impl Ladders {
         let slo = Slo::builder()
             .cancelled(current.cancelled())
             .reading_pace(current.reading_pace());
+        let slo = match allows_any_gap(current) {
+            true => slo.no_max_gap(),
+            false => slo,
+        };
         let slo = missed_on(current).fold(slo, SloBuilder::miss_on);
         let slo = self
             .0
@@ -169,6 +170,12 @@ impl Ladders {
             .fold(slo, |slo, ladder| ladder.limit(slo, share));
         slo.build().ok()
     }
+}
+
+/// Whether the implied `max_gap` was turned off.
+fn allows_any_gap(slo: &Slo) -> bool {
+    let sees_a_hang = slo.limit(Objective::MaxGap).or(slo.limit(Objective::E2e));
+    slo.limits().next().is_some() && sees_a_hang.is_none()
 }
 
 /// To two significant digits and whole thousands.
@@ -191,7 +198,7 @@ fn to_toml(class: &str, slo: &Slo, target: f64) -> String {
         _ => format!("\"{}ms\"", millis(time)),
     };
     let mut keys = String::new();
-    for (objective, limit) in slo.limits() {
+    for (objective, limit) in stated(slo) {
         let value = slo.growing(objective).map_or(quoted(limit), |growth| {
             let parts = [
                 ("base", growth.base),
@@ -206,6 +213,9 @@ fn to_toml(class: &str, slo: &Slo, target: f64) -> String {
             format!("{{ {} }}", parts.join(", "))
         });
         keys += &format!("{objective} = {value}\n");
+    }
+    if allows_any_gap(slo) {
+        keys += "max_gap = \"none\"\n";
     }
     if slo.limit(Objective::ReaderWait).is_some() {
         keys += &format!("reading_pace = {}\n", quoted(slo.reading_pace()));

@@ -94,6 +94,8 @@ pub struct ObjectiveReport {
     pub limit_ms: Option<f64>,
     /// The limit in words.
     pub limit: Option<String>,
+    /// Whether the limit was not given, but follows from the others.
+    pub implied: bool,
     #[serde(skip)]
     pub grows: bool,
     /// Among the requests that it could be judged on. `None` if the run has no data for it.
@@ -106,7 +108,7 @@ pub struct TierReport {
     pub target: f64,
     pub good: u64,
     pub miss: u64,
-    /// Requests that lack a time that the tier has a limit on.
+    /// Requests that broke none of the tier's limits, but lack the data for one.
     pub unjudged: u64,
     pub attainment: Option<f64>,
 }
@@ -234,6 +236,7 @@ impl Run {
         let classes = self
             .classes
             .iter()
+            .filter(|(_, class)| !class.is_absent())
             .map(|(name, class)| (name.clone(), self.class_report(name, class, &context)))
             .collect();
         Report {
@@ -259,16 +262,19 @@ impl Run {
     fn class_report(&self, name: &str, run: &ClassRun, context: &Context<'_>) -> ClassReport {
         let slo = run.class.slo();
         let figures = Figures::of(run.rows.iter(), slo, context.seconds);
-        let objective_report = |&objective: &Objective| {
-            let share = share_meeting(&run.rows, objective);
+        let objective_report = |objective: Objective| {
+            let implied = limits::is_implied(slo, objective);
+            let share = share_meeting(&run.rows, objective, implied);
             let report = ObjectiveReport {
                 limit_ms: slo.limit(objective).map(millis),
                 limit: limits::describe_one(slo, objective),
+                implied,
                 grows: slo.growing(objective).is_some(),
                 attainment: share.ratio(),
                 attainment_ci: share.interval(TAIL_OF_95),
             };
-            (objective, report)
+            let has_requests = share.trials() > 0 || figures.unjudged.contains_key(&objective);
+            (has_requests || !implied).then_some((objective, report))
         };
         let point = |row: &Row| {
             let time = |objective| row.sample(objective).map(|time| time as f64 / 1e3);
@@ -295,7 +301,7 @@ impl Run {
         });
         ClassReport {
             target: slo.target(),
-            objectives: figures.failed.keys().map(objective_report).collect(),
+            objectives: slo.objectives().filter_map(objective_report).collect(),
             tiers: tier_reports(run),
             cost_per_1000_good: self
                 .cost(&figures, context)
@@ -308,7 +314,7 @@ impl Run {
                 .map_or_else(Vec::new, |clock| stretches::of(&run.rows, clock)),
             endings: run.endings.report(self.timing.clock()),
             evidence: self.evidence(run),
-            tier_counts: run.tiers.iter().map(|(counts, _)| counts.clone()).collect(),
+            tier_counts: run.tiers.clone(),
             slices,
             worst: run.worst.0.clone(),
             suggestion,
@@ -362,7 +368,7 @@ impl Run {
     }
 }
 
-fn share_meeting(rows: &[Row], objective: Objective) -> Share {
+fn share_meeting(rows: &[Row], objective: Objective, is_implied: bool) -> Share {
     // A request without the time passes if, say, it had one token. Where no request at all has
     // the time, those few say nothing about the limit.
     let lacks_data = rows
@@ -370,22 +376,23 @@ fn share_meeting(rows: &[Row], objective: Objective) -> Share {
         .any(|row| row.kind.unjudged.contains(&objective))
         && rows.iter().all(|row| row.time(objective).is_none());
     Share::of(rows.iter().map(|row| {
-        let is_judged =
-            !lacks_data && row.is_good().is_some() && !row.kind.unjudged.contains(&objective);
-        is_judged.then(|| !row.kind.failed.contains(&objective))
+        let has_failed = row.kind.failed.contains(&objective);
+        // An implied limit lets a record with no such time pass, which is not to meet it.
+        let is_waived = is_implied && !has_failed && row.time(objective).is_none();
+        (!lacks_data && !is_waived && row.kind.is_judged_on(objective)).then_some(!has_failed)
     }))
 }
 
 fn tier_reports(run: &ClassRun) -> BTreeMap<String, TierReport> {
     let further = run.tiers.iter().skip(1);
     further
-        .map(|(counts, unjudged)| {
+        .map(|counts| {
             let report = TierReport {
                 target: counts.target,
                 good: counts.good,
                 miss: counts.miss,
-                unjudged: *unjudged,
-                attainment: ratio(counts.good, counts.good + counts.miss),
+                unjudged: counts.unjudged,
+                attainment: counts.attainment(),
             };
             (counts.tier.clone(), report)
         })

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use goodput::Objective;
+use goodput::{Objective, Slo};
 
 use super::clock::WallTime;
 use super::evidence::MAX_UNJUDGED;
-use super::row::Row;
-use super::run::{ClassRun, Run};
+use super::limits;
+use super::run::Run;
 use super::summary::{ClassReport, Prices};
 use crate::render::format::{count, counted};
 
@@ -36,29 +36,15 @@ pub(super) fn of(
             None => "no started_at, so there are no rates.",
         },
     );
-    warn(
-        counts.unclassed,
-        "calls that generate nothing and have no class of their own, so excluded.",
-    );
     warn(counts.stray_starts, &stray_starts(run));
     for (name, class) in classes {
         for (&objective, &requests) in &class.figures.unjudged {
-            let why = match objective {
-                Objective::Ttfa => " Older logs and most other tools do not record it.",
-                Objective::ReaderWait => {
-                    " It is known only if it was recorded at the same reading_pace."
-                }
-                _ => "",
-            };
+            let why = why_unjudged(run.classes[name].class.slo(), objective);
             let text = format!(
-                "no data for the {objective} limit of class {name}, so that limit is unjudged. They are judged on the others alone, which can overstate the attainment.{why}"
+                "no data for the {objective} limit of class {name}. Unless they missed another limit, they are unjudged: in no attainment and no goodput.{why}"
             );
             warn(requests, &text);
         }
-        warn(
-            lacking_counts(&run.classes[name]),
-            &format!("no token count for a growing limit of class {name}, so held to its base."),
-        );
         let evidence = &class.evidence;
         let not_judged = evidence.invalid + evidence.unreadable;
         if not_judged as f64 > MAX_UNJUDGED * evidence.requests as f64 {
@@ -91,19 +77,17 @@ pub(super) fn of(
     warnings
 }
 
-fn lacking_counts(class: &ClassRun) -> u64 {
-    let slo = class.class.slo();
-    let growths: Vec<_> = slo
-        .limits()
-        .filter_map(|(objective, _)| slo.growing(objective))
-        .collect();
-    let lacks = |row: &&Row| {
-        growths.iter().any(|growth| {
-            !growth.per_1k_input.is_zero() && row.input_tokens().is_none()
-                || !growth.per_output_token.is_zero() && row.output_tokens().is_none()
-        }) && row.is_completed()
-    };
-    class.rows.iter().filter(lacks).count() as u64
+fn why_unjudged(slo: &Slo, objective: Objective) -> &'static str {
+    match objective {
+        _ if slo.growing(objective).is_some() => " The limit grows, so it needs token counts too.",
+        _ if limits::is_implied(slo, objective) => {
+            " A call that asks for no stream needs an e2e limit, or else a token count and limits on ttft and tpot."
+        }
+        Objective::Tpot => " If chunks are longer than a token, it needs the server's token count.",
+        Objective::Ttfa => " Older logs and most other tools do not record it.",
+        Objective::ReaderWait => " It is known only if it was recorded at the same reading_pace.",
+        _ => "",
+    }
 }
 
 fn stray_starts(run: &Run) -> String {

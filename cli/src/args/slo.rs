@@ -1,6 +1,6 @@
 //! The SLO, from a file or from the command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use goodput::Config;
@@ -50,6 +50,11 @@ impl SloArgs {
         (!self.is_given()).then(|| {
             format!("Only completion is judged. Give limits with --config FILE or --slo {EXAMPLE}.")
         })
+    }
+
+    /// The file of `--config`.
+    pub fn file(&self) -> Option<&Path> {
+        self.config.as_deref()
     }
 
     fn is_given(&self) -> bool {

@@ -5,12 +5,13 @@ use std::process::ExitCode;
 use crate::proxy;
 
 const EXAMPLES: &str = "\
-SIGHUP reloads the config. SIGTERM lets open streams finish, and writes out the records.
+Without --config or --slo, the limits are those of the chat preset.
+SIGHUP reloads --config. SIGTERM lets open streams finish, and writes out the records.
 
 Examples:
-  goodput proxy --upstream http://127.0.0.1:8000
+  goodput proxy --upstream http://127.0.0.1:8000 --slo ttft=1s,tpot=40ms
   goodput proxy --upstream http://127.0.0.1:8000 --listen 0.0.0.0:3000 --config slo.toml \\
-      --records requests.jsonl --non-streamed-class batch --include-usage";
+      --records requests.jsonl --include-usage";
 
 /// Measures any LLM server, as a proxy in front of it
 #[derive(Debug, clap::Args)]

@@ -69,8 +69,9 @@ impl Recorder {
     /// Gives a request its class, and its place in the run.
     pub fn label<H>(&self, request: &RequestHandle, turn: &Turn<H>) {
         let judging = &self.judging;
+        let is_defined = |class| judging.config.classes().any(|(name, _)| name == class);
         let own = (turn.conversation.class.as_deref())
-            .filter(|&class| !judging.overrides_classes && judging.config.class(class).is_some());
+            .filter(|&class| !judging.overrides_classes && is_defined(class));
         request.set_class(own.unwrap_or(&judging.class));
         if turn.is_warm_up {
             request.set_attribute(PHASE, WARM_UP);
@@ -110,7 +111,8 @@ impl Recorder {
         // A request that Ctrl-C cancelled is not the server's miss, unless it was late already. One
         // that the server itself calls cancelled, as with a 499, is judged like any other.
         let record = settled.record();
-        if is_stopped && record.outcome == Outcome::Cancelled && !self.was_late(settled) {
+        let was_late = settled.verdict().violations().next().is_some();
+        if is_stopped && record.outcome == Outcome::Cancelled && !was_late {
             sinks.left_out += 1;
             return;
         }
@@ -120,17 +122,6 @@ impl Recorder {
         if let Some(log) = &mut sinks.log {
             log.write(settled);
         }
-    }
-
-    /// A cancelled request has no token counts yet, so a limit that grows with them is only known
-    /// to be broken at its largest.
-    fn was_late(&self, settled: &Settled) -> bool {
-        let record = settled.record();
-        let class = (record.class.as_deref()).and_then(|name| self.judging.config.class(name));
-        settled.verdict().failed().any(|objective| {
-            let largest = class.and_then(|class| class.slo().limit(objective));
-            largest.is_some_and(|limit| record.time(objective).or(record.e2e) > Some(limit))
-        })
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Sinks>> {

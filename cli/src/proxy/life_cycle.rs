@@ -176,7 +176,7 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
 }
 
 fn reload(options: &Options, monitor: &Monitor) -> anyhow::Result<()> {
-    ensure!(options.config.is_some(), "there is no --config to read");
+    ensure!(options.slo.file().is_some(), "there is no --config to read");
     Ok(monitor.reload(options.read_config()?)?)
 }
 

@@ -36,7 +36,7 @@ pub struct Measuring {
     #[arg(long, value_name = "HEADER", value_parser = header)]
     class_header: Option<HeaderName>,
 
-    /// The class of calls that ask for no stream
+    /// A class apart for calls that ask for no stream [default: they get the time of a stream]
     #[arg(long, value_name = "NAME")]
     non_streamed_class: Option<String>,
 
@@ -48,7 +48,7 @@ pub struct Measuring {
     #[arg(long, value_name = "PATH=CLASS", value_parser = path_and_class)]
     path_class: Vec<(String, String)>,
 
-    /// The class of embeddings and reranks [default: they are counted, but excluded]
+    /// The class of embeddings and reranks [default: embedding]
     #[arg(long, value_name = "NAME")]
     embedding_class: Option<String>,
 
@@ -178,7 +178,10 @@ impl Classifier {
     fn class_in_header<'a>(&self, request: &'a Parts) -> Option<&'a str> {
         let value = request.headers.get(self.class_header.as_ref()?)?;
         let class = str::from_utf8(value.as_bytes()).ok()?;
-        self.monitor.current_config().class(class).map(|_| class)
+        // The implied class of embeddings has no limits, so a header must not name it.
+        let config = self.monitor.current_config();
+        let is_defined = config.classes().any(|(name, _)| name == class);
+        is_defined.then_some(class)
     }
 }
 

@@ -4,13 +4,12 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use goodput::{Config, Monitor, Preset, Slo};
+use goodput::{Config, Monitor};
 use goodput_tail::Admission;
 
 use super::limits::Limits;
 use super::measuring::{Measuring, require_class};
-use crate::args::parse;
-use crate::input::load_config;
+use crate::args::{SloArgs, parse};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -30,9 +29,8 @@ pub struct Options {
     #[arg(long)]
     pub(super) share_request_ids: bool,
 
-    /// Classes and their limits, as TOML, read again at SIGHUP [default: the chat preset]
-    #[arg(long, value_name = "FILE")]
-    pub(super) config: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) slo: SloArgs,
 
     /// Append one JSON line a request to this file
     #[arg(long, value_name = "FILE")]
@@ -79,11 +77,8 @@ impl Options {
 
     /// The config as its file now is, if it fits the other options.
     pub(super) fn read_config(&self) -> anyhow::Result<Config> {
-        let config = match &self.config {
-            Some(path) => load_config(path)?,
-            None => Slo::preset(Preset::Chat).build()?.into(),
-        };
-        let file = || match &self.config {
+        let config = self.slo.or("preset=chat")?;
+        let file = || match self.slo.file() {
             Some(path) => path.display().to_string(),
             None => "no --config is given".to_owned(),
         };

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use crate::command::{Folder, figure, succeeded};
-use crate::mock::{Mock, Reply, answer, document, stream};
+use crate::mock::{Mock, Reply, TOKEN, answer, document, stream};
 
 const FOUR: &str = "--model m --rate 40 --arrivals constant --duration 100ms --slo e2e=1m";
 
@@ -229,4 +229,41 @@ fn bad_options_are_refused_before_any_request() {
         assert!(message.contains(cause), "{words}: {message}");
     }
     assert!(server.seen().is_empty());
+}
+
+const BRIEFLY: &str = "--model m --rate 40 --arrivals constant --duration 100ms";
+
+#[test]
+fn an_answer_in_one_piece_is_judged_as_what_was_asked_for() {
+    let server = Mock::start(|_| {
+        let body = r#"{"choices":[{"index":0,"message":{"content":"a"},"finish_reason":"stop"}],"usage":{"completion_tokens":9}}"#;
+        document("200 OK\r\ncontent-type: application/json", body)
+    });
+    // No first token comes within a microsecond, but nine tokens may take eight minutes.
+    for (option, verdict) in [("", "miss"), ("--no-stream", "good")] {
+        let folder = Folder::new();
+        folder.text(&format!(
+            "bench --url {} {BRIEFLY} --slo ttft=0.001ms,tpot=1m {option} --out run.jsonl",
+            server.url
+        ));
+        let record = &folder.records("run.jsonl")[0];
+        assert_eq!(record["streamed"], option.is_empty(), "{record}");
+        assert_eq!(record["verdict"], verdict, "{record}");
+    }
+}
+
+#[test]
+fn a_table_holds_what_the_judge_reads() {
+    let server = Mock::start(|_| {
+        let long = TOKEN.replace("\"a\"", "\"several tokens in one chunk\"");
+        Reply::Close(stream(&format!("{long}{long}data: [DONE]\n\n")))
+    });
+    let folder = Folder::new();
+    folder.text(&format!(
+        "bench --url {} {BRIEFLY} --out run.csv",
+        server.url
+    ));
+    let report = folder.json("report run.csv");
+    let record = &report["classes"]["default"]["worst"][0]["record"];
+    assert_eq!([&record["text_bytes"], &record["chunks"]], [27, 2]);
 }

@@ -29,6 +29,7 @@ fn a_class_comes_from_the_header_then_the_body_then_the_path() {
         (team, "", big_whole, "whole"),
         (team, "x-class: gold\r\n", big_whole, "gold"),
         (team, "x-class: unknown\r\n", big, "large"),
+        (CHAT, "x-class: embedding\r\n", STREAMED, "chat"),
     ] {
         let record = proxy.complete(path, header, body);
         assert_eq!(record["class"], class, "{path} {header} {body}");
@@ -38,7 +39,7 @@ fn a_class_comes_from_the_header_then_the_body_then_the_path() {
 #[test]
 fn embeddings_count_only_in_a_class_of_their_own() {
     for (option, class, verdict) in [
-        ("", "chat", "excluded"),
+        ("", "embedding", "good"),
         ("--embedding-class embed", "embed", "good"),
     ] {
         let options = format!("--class-header x-class --path-class /v1=chat {option}");
@@ -53,6 +54,15 @@ fn embeddings_count_only_in_a_class_of_their_own() {
         let record = proxy.record("r");
         assert_eq!([&record["class"], &record["verdict"]], [class, verdict]);
         assert_eq!(record["generates"], false);
+    }
+}
+
+#[test]
+fn limits_come_from_the_command_line_or_else_from_the_chat_preset() {
+    for (options, limit_ms) in [("--slo ttft=7s", 7000.0), ("", 1000.0)] {
+        let snapshot = Proxy::with_config("", options).admin("/snapshot").json();
+        let limits = &snapshot["classes"]["default"]["main"]["limits_ms"];
+        assert_eq!(limits["ttft"], limit_ms, "{snapshot}");
     }
 }
 

@@ -94,7 +94,10 @@ impl Proxy {
         let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
         upstream.set_nonblocking(true).unwrap();
         let url = url.replace("UPSTREAM", &upstream.local_addr().unwrap().to_string());
-        let files = "--config slo.toml --records records.jsonl";
+        let files = match config {
+            "" => "--records records.jsonl",
+            _ => "--config slo.toml --records records.jsonl",
+        };
         let words = format!("proxy --upstream {url} --listen 0 --admin-listen 0 {files} {options}");
         let mut process = goodput(&words)
             .current_dir(&folder)

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, SLO, assert_has, traffic};
+use crate::support::{Folder, SLO, assert_has, assert_near, counts, traffic};
 
 const TIERS: &str = "[class.chat]\nttft = \"1s\"\n[class.chat.tier.smooth]\nmax_gap = \"200ms\"\n";
 
@@ -276,13 +276,17 @@ fn a_report_does_not_vouch_for_what_it_could_not_judge() {
 }
 
 #[test]
-fn attainment_counts_a_partly_judged_request_by_its_other_limits_and_says_so() {
+fn a_partly_judged_request_is_neither_good_nor_a_miss() {
     let report =
         Folder::with("log", every(2, json!({"ttft_ms": null}))).json(&format!("report log {SLO}"));
     let class = &report["classes"]["default"];
     assert_eq!(class["attainment"], 1.0);
+    assert_eq!(counts(class), [1000, 500, 0, 0]);
+    assert_eq!(class["unjudged_requests"], 500);
     assert_eq!(class["evidence"]["unjudged"], 500);
-    assert_has(&report["warnings"], "can overstate the attainment");
+    let goodput = class["goodput_rps"].as_f64().unwrap();
+    assert_near(&class["throughput_rps"], 2.0 * goodput, 1e-9);
+    assert_has(&report["warnings"], "in no attainment and no goodput");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, SLO, assert_has, class, counts, report};
+use crate::support::{Folder, SLO, TTFT_SLO, assert_has, class, counts, report};
 
 /// The outcome of a quick request with one more value, which a table and JSON must agree on.
 #[track_caller]
@@ -83,7 +83,7 @@ fn what_is_no_sign_of_a_failure_does_not_count() {
 
 #[test]
 fn a_word_that_nobody_has_listed_is_a_bad_line() {
-    let report = report("ttft_ms,status\n5,200\n5,pending\n", SLO);
+    let report = report("ttft_ms,status\n5,200\n5,pending\n", TTFT_SLO);
     assert_eq!(counts(&report["classes"]["default"]), [1, 1, 0, 0]);
     assert_has(&report["input"]["problems"], "pending");
 }

@@ -7,6 +7,7 @@ mod endings;
 mod figures;
 mod files;
 mod gate;
+mod implied;
 mod incidents;
 mod objectives;
 mod other_peers;

@@ -71,7 +71,9 @@ fn a_log_of_the_first_release_is_unjudged_on_the_new_objectives() {
     let slo = "--slo ttft=1s,ttfa=5s,reader_wait=1s";
     let class = &folder.json(&format!("report log {slo}"))["classes"]["default"];
     assert_eq!(class["unjudged"], json!({"ttfa": 200, "reader_wait": 200}));
+    assert_eq!(class["attainment"], Value::Null);
     let text = folder.run(&format!("report log {slo}")).stdout;
+    assert_has(&text, "0 good, 0 missed, 0 excluded, 200 unjudged");
     assert_has(&text, "no data for the ttfa limit");
     assert!(!text.contains("meets the target"));
     assert_eq!(folder.run(&format!("gate log {slo}")).status, 3);
@@ -94,11 +96,13 @@ fn a_limit_that_grows_is_judged_shown_and_suggested_in_its_shape() {
     );
     assert_eq!(class["attainment"], 1.0);
 
-    let uncounted = log(json!({}), json!({"input_tokens": null}));
-    assert_has(
-        &report(uncounted, slo)["warnings"],
-        "20 of 200 requests: no token count",
-    );
+    for (ttft, verdicts) in [(500, [200, 0]), (501, [180, 0]), (10_001, [180, 20])] {
+        let uncounted = log(json!({}), json!({"input_tokens": null, "ttft_ms": ttft}));
+        let report = report(uncounted, slo);
+        assert_eq!(counts(&report["classes"]["default"])[1..3], verdicts);
+        let warnings = report["warnings"].to_string();
+        assert_eq!(warnings.contains("needs token counts"), ttft == 501);
+    }
     assert_has(
         Folder::new().error("report --slo ttft=1s,ttft.max=2s"),
         "twice",
@@ -128,12 +132,9 @@ fn calls_that_generate_nothing_cannot_raise_attainment_or_lower_times() {
     let embedding = json!({"generates": false, "unclassed": true, "ttft_ms": null, "tpot_ms": null, "e2e_ms": 5});
     let report = report(log(json!({}), embedding), SLO);
     let class = &report["classes"]["default"];
-    assert_eq!(counts(class), [200, 180, 0, 20]);
+    assert_eq!(counts(class), [180, 180, 0, 0]);
     assert_eq!(class["e2e_ms"]["count"], 180);
-    assert_has(
-        &report["warnings"],
-        "20 of 200 requests: calls that generate nothing",
-    );
+    assert_eq!(counts(&report["classes"]["embedding"]), [20, 20, 0, 0]);
 }
 
 #[test]

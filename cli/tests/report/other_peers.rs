@@ -158,10 +158,10 @@ fn current_vllm_saves_error_events_queue_times_and_embeddings() {
     );
     assert_has(&chat["stages"], "queue");
     let embeddings = json!({"completed": 2, "input_lens": [5, 5, 5], "latencies": [0.1, 3.0, 0.0], "errors": ["", "", "Bad Gateway"]});
-    assert_eq!(
-        counts(&class(embeddings.to_string(), "--slo ttft=1s,e2e=2s")),
-        [3, 1, 2, 0]
-    );
+    let folder =
+        Folder::with("log", embeddings.to_string()).and("slo.toml", "class.embedding.e2e = '2s'");
+    let report = folder.json("report log --config slo.toml");
+    assert_eq!(counts(&report["classes"]["embedding"]), [3, 1, 2, 0]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Folder, SLO, assert_has, class, counts, report};
+use crate::support::{Folder, SLO, TTFT_SLO, assert_has, class, counts, report};
 
 /// Thirty quick requests and then seventy slow ones, with the models of some rows replaced.
 fn table(models: &[(usize, &str)]) -> String {
@@ -40,13 +40,13 @@ fn a_cell_may_hold_quotation_marks_and_several_lines() {
         (5, "5\" disk"),
         (31, "\"one, \"\"two\"\"\n\n1, 2, 3, 4\nlast\""),
     ]);
-    assert_eq!(counts(&class(content, SLO)), [100, 30, 70, 0]);
+    assert_eq!(counts(&class(content, TTFT_SLO)), [100, 30, 70, 0]);
 }
 
 #[test]
 fn rows_are_read_by_the_latest_header() {
     let joined = "ttft_ms,e2e_ms\n100,5000\n\u{feff}e2e_ms,ttft_ms\n5000,100\nerror,TTFT (ms),E2E (ms)\nboom,100,5000\n";
-    let class = class(joined, SLO);
+    let class = class(joined, TTFT_SLO);
     assert_eq!(
         (counts(&class), &class["ttft_ms"]["max"]),
         ([3, 2, 1, 0], &json!(100.0))
@@ -64,7 +64,7 @@ fn a_row_of_words_is_no_header() {
 
 #[test]
 fn a_title_is_no_header_and_a_row_above_the_header_is_counted_as_lost() {
-    let report = report("TTFT (ms)\na,9000\nid,ttft_ms\nb,100\n", SLO);
+    let report = report("TTFT (ms)\na,9000\nid,ttft_ms\nb,100\n", TTFT_SLO);
     assert_eq!(counts(&report["classes"]["default"]), [1, 1, 0, 0]);
     assert_eq!(report["input"]["problems"][0]["line"], 2);
 }
@@ -76,7 +76,7 @@ fn a_request_may_be_called_total() {
         "task,ttft_ms\nchat,100\nsum,5000\ntotal,4000\n",
         "id,outcome,ttft_ms\nsum,completed,100\nsubtotal,failed,\nmean,completed,5000\n",
     ] {
-        assert_eq!(counts(&class(content, SLO)), [3, 1, 2, 0], "{content}");
+        assert_eq!(counts(&class(content, TTFT_SLO)), [3, 1, 2, 0], "{content}");
     }
 }
 
@@ -87,7 +87,7 @@ fn a_row_that_sums_up_the_others_is_no_request() {
         "class,outcome,ttft_ms\na,completed,100\nb,completed,950\nAverage,,525\n",
         "n,ttft_ms\n1,100\n2,950\nMedian,525\n",
     ] {
-        assert_eq!(counts(&class(content, SLO)), [2, 2, 0, 0], "{content}");
+        assert_eq!(counts(&class(content, TTFT_SLO)), [2, 2, 0, 0], "{content}");
     }
 }
 
@@ -114,7 +114,8 @@ fn every_key_of_the_record_reads_from_a_table_and_from_json() {
     for content in [json, &json.replace("_ms\"", "Ms\""), table] {
         let report = report(content, slo);
         let class = &report["classes"]["default"];
-        assert_eq!(counts(class), [2, 0, 1, 1], "{content}");
+        assert_eq!(counts(class), [1, 0, 1, 0], "{content}");
+        assert_eq!(report["classes"]["embedding"]["good"], 1, "{content}");
         assert_eq!(
             class["failed"],
             json!({"completion": 0, "finish": 1, "reader_wait": 0, "ttfa": 1}),

@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub const SLO: &str = "--slo ttft=1s,tpot=40ms";
+/// For files that have no other time.
+pub const TTFT_SLO: &str = "--slo ttft=1s";
 
 /// A folder to write files to and run the command in.
 pub struct Folder(TempDir);

@@ -9,7 +9,7 @@ use statrs::statistics::Statistics;
 use super::bootstrap::{Blocks, Estimate};
 use crate::analysis::row::timed;
 use crate::analysis::stats::{BLOCKS, Share, quantile};
-use crate::analysis::{ClassRun, Row};
+use crate::analysis::{ClassRun, Row, limits};
 use crate::render::format;
 
 /// A figure that runs are compared on.
@@ -24,13 +24,14 @@ pub enum Metric {
 
 impl Metric {
     /// Attainment, the fallback rate, and the median and p99 of TTFT, TPOT, end-to-end time and
-    /// every other time that some tier limits.
+    /// every other time on which some tier states a limit.
     pub fn of_quality(class: &ClassRun) -> Vec<Self> {
         let is_wanted = |&&objective: &&Objective| {
             matches!(
                 objective,
                 Objective::Ttft | Objective::Tpot | Objective::E2e
-            ) || (class.class.tiers()).any(|(_, slo)| slo.limit(objective).is_some())
+            ) || (class.class.tiers())
+                .any(|(_, slo)| limits::stated(slo).any(|(it, _)| it == objective))
         };
         let times = Objective::TIMED.iter().filter(is_wanted);
         let latencies = times
@@ -106,7 +107,7 @@ fn comparable_time(row: &Row, objective: Objective) -> Option<u64> {
         _ => !is_total && row.output_tokens() != Some(0),
     };
     row.sample(objective)
-        .filter(|_| counts && row.is_good().is_some())
+        .filter(|_| counts && !row.is_excluded())
 }
 
 impl fmt::Display for Metric {
@@ -156,12 +157,11 @@ impl Measurement {
         }
     }
 
-    /// The attainment in a further tier, among the requests that missed or have data for every limit.
+    /// The attainment in a further tier.
     pub fn of_tier(slo: &Slo, rows: &[Row]) -> Option<Self> {
         let share = Share::of(rows.iter().map(|row| {
             let verdict = slo.judge(&row.to_record());
-            let is_good = verdict.is_good() && verdict.unjudged().next().is_none();
-            (is_good || verdict.is_miss()).then_some(is_good)
+            (verdict.is_good() || verdict.is_miss()).then_some(verdict.is_good())
         }));
         (share.trials() > 0).then_some(Self::Share(share))
     }

@@ -75,7 +75,6 @@ struct Entry {
 
 #[derive(Debug, Serialize)]
 struct Tier {
-    /// Among the requests that missed, or have data for every limit.
     attainment: Option<f64>,
     /// Of the attainment, from the first run.
     differences: Vec<Change>,
@@ -113,8 +112,8 @@ impl Comparison {
         let _progress = progress::spinner("Comparing");
         let (baseline, _) = &runs[0];
         let has_requests = |name: &&String| {
-            runs.iter()
-                .any(|(run, _)| !run.classes()[*name].rows.is_empty())
+            let classes = || runs.iter().map(|(run, _)| &run.classes()[*name]);
+            !classes().any(ClassRun::is_absent) && classes().any(|class| !class.rows.is_empty())
         };
         let names: Vec<_> = baseline.classes().keys().filter(has_requests).collect();
         let classes: BTreeMap<_, _> = names
@@ -310,7 +309,7 @@ impl Entry {
                 .map_or(1.0, |(steady, whole)| whole / steady),
             cost_per_1000_good: class.cost_per_1000_good,
             evidence: class.evidence,
-            min_samples: run.classes()[name].class.slo().min_samples(),
+            min_samples: class.tier_counts[0].min_samples,
             no_evidence: class
                 .objection(max_unjudged)
                 .or_else(|| (judged == 0).then(|| "it has no judged request".to_owned())),

@@ -88,6 +88,7 @@ fn mark(reading: Reading) -> (&'static str, Tone) {
 
 fn side_by_side(names: &[&str], entries: &[Entry]) -> Table {
     let mut table = Table::new([""].iter().chain(names).copied());
+    let has_unjudged = entries.iter().any(|it| it.figures.unjudged_requests > 0);
     let mut row =
         |label: &str, show: &dyn Fn(f64) -> String, figure: &dyn Fn(&Entry) -> Option<f64>| {
             if entries.iter().any(|entry| figure(entry).is_some()) {
@@ -97,6 +98,9 @@ fn side_by_side(names: &[&str], entries: &[Entry]) -> Table {
         };
     row("requests", &|requests| count(requests as u64), &|entry| {
         Some(entry.figures.requests as f64)
+    });
+    row("unjudged", &|requests| count(requests as u64), &|entry| {
+        Some(entry.figures.unjudged_requests as f64).filter(|_| has_unjudged)
     });
     for &(metric, _) in &entries[0].measurements {
         row(&metric.to_string(), &|value| metric.show(value), &|entry| {

@@ -28,7 +28,7 @@ pub fn warning(baseline: &Run, other: &Run) -> Option<String> {
         .iter()
         .any(|run| run.facts.get("concurrency").is_some());
     for ((name, a), b) in baseline.classes().iter().zip(other.classes().values()) {
-        let class = if baseline.classes().len() > 1 {
+        let class = if a.is_implied || baseline.config.classes().count() > 1 {
             format!(" in class {name}")
         } else {
             String::new()

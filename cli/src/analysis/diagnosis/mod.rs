@@ -4,6 +4,7 @@ mod typical;
 
 use std::collections::BTreeMap;
 
+use goodput::Grade;
 use serde::Serialize;
 
 use self::typical::Typical;
@@ -143,12 +144,15 @@ impl Reaches {
                 .filter(move |incident| incident.kind == kind);
             incidents.map(|incident| incident.span.micros)
         };
-        // The backlog is gone once a request that arrives is good again.
+        // The backlog is gone once a request that arrives breaks no limit.
         let mut rest = rows;
         let with_backlog = |[from, to]: [u64; 2]| {
             let latest = to.saturating_add((to - from).saturating_mul(BACKLOG_LASTS));
             rest = &rest[rest.partition_point(|row| row.start() < Some(to))..];
-            let is_over = |row: &Row| row.is_good() == Some(true) || row.start() >= Some(latest);
+            let is_over = |row: &Row| {
+                matches!(row.kind.grade, Grade::Good | Grade::Unjudged)
+                    || row.start() >= Some(latest)
+            };
             rest = &rest[rest.iter().position(is_over).unwrap_or(rest.len())..];
             [
                 from,

@@ -47,7 +47,7 @@ pub struct TargetCheck {
     pub tier: String,
     pub limits: String,
     pub target: f64,
-    /// A request with no data for a limit is not counted as good.
+    /// A request with no data for a limit is in neither this nor `judged`.
     pub attainment: Option<f64>,
     pub judged: u64,
     pub min_samples: u64,
@@ -83,12 +83,8 @@ impl<'a> Sample<'a> {
 
     /// Why its figures cannot be compared with another run's, if they cannot.
     fn too_few(self) -> Option<String> {
-        let main = TierCounts {
-            // A request that lacks one time still has the others.
-            good_but_unjudged: 0,
-            ..self.report.tier_counts[0].clone()
-        };
-        main.too_few()
+        // A request that lacks one time still has the others.
+        self.report.tier_counts[0].at_best().too_few()
     }
 }
 
@@ -100,7 +96,8 @@ pub fn of(
 ) -> BTreeMap<String, ClassChecks> {
     let has_requests = |name: &&String| {
         let mut runs = [candidate].into_iter().chain(baseline);
-        runs.any(|(run, _)| !run.classes()[*name].rows.is_empty())
+        !candidate.0.classes()[*name].is_absent()
+            && runs.any(|(run, _)| !run.classes()[*name].rows.is_empty())
     };
     let names: Vec<_> = candidate.0.classes().keys().filter(has_requests).collect();
     // Every comparison is another chance of a false alarm, so they share the allowance.
@@ -121,7 +118,12 @@ pub fn of(
         for ((_, slo), counts) in now.run.class.tiers().zip(&now.report.tier_counts) {
             checks.check_target(slo, counts, now.report, tolerance);
         }
-        if let Some(baseline) = baseline {
+        // The implied class needs no number of requests, so a few of them are not compared.
+        let is_compared = |(before, _): &&(Run, Report)| {
+            let fewest = now.run.rows.len().min(before.classes()[name].rows.len());
+            !now.run.is_implied || fewest as u64 >= now.run.class.slo().min_samples()
+        };
+        if let Some(baseline) = baseline.filter(is_compared) {
             checks.check_baseline(now, Sample::of(baseline, name), tolerance, tail);
         }
         (name.clone(), checks)
@@ -136,10 +138,10 @@ fn target_finding(
     max_unjudged: f64,
 ) -> Option<(Ruling, String)> {
     let target = exact_percent(counts.target);
-    let requests = counts.good + counts.miss;
-    if counts.is_surely_under_target() && requests >= counts.min_samples {
-        let attainment = percent(counts.good as f64 / requests as f64);
-        let at_most = match counts.good_but_unjudged {
+    let at_best = counts.at_best();
+    if at_best.is_under_target() && at_best.too_few().is_none() {
+        let attainment = percent(at_best.attainment()?);
+        let at_most = match counts.unjudged {
             0 => "",
             _ => "at most ",
         };
@@ -150,7 +152,7 @@ fn target_finding(
     let doubt = if let Some(why) = objection.or_else(|| counts.too_few()) {
         why
     } else if !counts.meets_target() {
-        let unjudged = count(counts.good_but_unjudged);
+        let unjudged = count(counts.unjudged);
         format!("it meets {target} only if the {unjudged} with no data for a limit were good")
     } else if counts.depends_on_lost_lines(class) {
         let lines = count(class.lost_lines);

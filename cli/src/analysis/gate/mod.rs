@@ -5,6 +5,7 @@ mod view;
 
 use std::collections::BTreeMap;
 
+use goodput::{Config, Objective};
 use serde::Serialize;
 
 pub use checks::{Ruling, Tolerance};
@@ -45,7 +46,11 @@ impl Gate {
             }
         }
         let classes = checks::of(candidate, baseline, tolerance);
-        let unchecked = (candidate.0.classes().keys()).filter(|name| !classes.contains_key(*name));
+        let unchecked = candidate
+            .1
+            .classes
+            .keys()
+            .filter(|name| !classes.contains_key(*name));
         warnings.extend(
             unchecked.map(|name| format!("Class {name} has no requests, so it is not checked.")),
         );
@@ -65,6 +70,7 @@ impl Gate {
                 format!("There are no requests: {why}."),
             ));
         }
+        findings.extend(unused_e2e_limit(&candidate.0).map(|why| (Ruling::Inconclusive, why)));
         findings.sort_by_key(|&(result, _)| std::cmp::Reverse(result));
         Self {
             result: findings.first().map_or(Ruling::Pass, |&(result, _)| result),
@@ -73,4 +79,21 @@ impl Gate {
             classes,
         }
     }
+}
+
+/// An `e2e` limit that is given for a run of nothing but embeddings was meant for them, and a pass
+/// would read as if they had met it.
+fn unused_e2e_limit(run: &Run) -> Option<String> {
+    let (default, embedding) = (run.config.default_class(), Config::EMBEDDING_CLASS);
+    run.config.class(default)?.slo().limit(Objective::E2e)?;
+    let mut used = run
+        .classes()
+        .values()
+        .filter(|class| !class.rows.is_empty());
+    (used.next()?.is_implied && used.next().is_none()).then(|| {
+        format!(
+            "No call generates anything, so the e2e limit of class {default} judged none. \
+             Put it in [class.{embedding}] of a --config file."
+        )
+    })
 }

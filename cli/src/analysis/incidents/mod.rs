@@ -50,7 +50,7 @@ pub(super) fn find(run: &Run) -> Vec<Incident> {
     };
     let requests = || {
         run.rows()
-            .filter(|row| !row.kind.unclassed)
+            .filter(|row| run.shows_health(row))
             .filter_map(Request::of)
     };
     let silences = silences(requests());

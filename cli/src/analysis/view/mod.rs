@@ -7,7 +7,6 @@ mod tables;
 use super::clock::Clock;
 use super::diagnosis::Driver;
 use super::evidence::{MAX_UNJUDGED, TierCounts};
-use super::figures::Figures;
 use super::queue::Queue;
 use super::slices::Slice;
 use super::suggestion::Suggestion;
@@ -135,9 +134,9 @@ fn class_sections(name: &str, class: &ClassReport, report: &Report) -> Vec<Secti
 fn remark_on_target(tier: &TierCounts, class: &ClassReport) -> (String, Tone) {
     let target = exact_percent(tier.target);
     let doubt = |remark: &str| (remark.to_owned(), Tone::Doubt);
-    if tier.good + tier.miss == 0 {
+    if tier.requests() == 0 {
         ("no request was judged".to_owned(), Tone::Muted)
-    } else if tier.is_surely_under_target() {
+    } else if tier.at_best().is_under_target() {
         (format!("under the target of {target}"), Tone::Bad)
     } else if tier
         .evidence(class.evidence)
@@ -158,16 +157,7 @@ fn remark_on_target(tier: &TierCounts, class: &ClassReport) -> (String, Tone) {
 
 fn tiles(class: &ClassReport) -> Vec<Tile> {
     let figures = &class.figures;
-    let is_partial = class
-        .objectives
-        .values()
-        .any(|objective| objective.attainment.is_none());
-    let (remark, tone) = match remark_on_target(&class.tier_counts[0], class) {
-        (_, Tone::Good | Tone::Doubt) if is_partial => {
-            ("a limit is unjudged".to_owned(), Tone::Doubt)
-        }
-        other => other,
-    };
+    let (remark, tone) = remark_on_target(&class.tier_counts[0], class);
     let interval = figures
         .attainment_ci
         .map(|interval| format!("; 95% interval {}", percent_range(interval)));
@@ -181,11 +171,12 @@ fn tiles(class: &ClassReport) -> Vec<Tile> {
         let remark = format!("of a throughput of {} {unit}", number(all?));
         Some(tile(label, format!("{} {unit}", number(good?)), remark))
     };
-    let [requests, good, miss, excluded] = [
+    let [requests, good, miss, excluded, unjudged] = [
         figures.requests,
         figures.good,
         figures.miss,
         figures.excluded,
+        figures.unjudged_requests,
     ]
     .map(crate::render::format::count);
 
@@ -199,7 +190,7 @@ fn tiles(class: &ClassReport) -> Vec<Tile> {
         tile(
             "Requests",
             requests,
-            format!("{good} good, {miss} missed, {excluded} excluded"),
+            format!("{good} good, {miss} missed, {excluded} excluded, {unjudged} unjudged"),
         ),
     ];
     tiles.extend(rate(
@@ -314,7 +305,6 @@ fn breakdowns(mut section: Section, class: &ClassReport) -> Option<Section> {
 
 /// Why limits that this run meets may not suit the next.
 fn caveat(class: &ClassReport, report: &Report) -> Option<&'static str> {
-    let Figures { good, miss, .. } = class.figures;
     if report.queue == Queue::Growing {
         Some(
             "The queue was growing, so a longer run would break these limits too. Lower the load first.",
@@ -322,7 +312,10 @@ fn caveat(class: &ClassReport, report: &Report) -> Option<&'static str> {
     } else if class.evidence.objection(MAX_UNJUDGED).is_some() {
         Some("Too many requests could not be judged, and these limits may not suit those.")
     } else {
-        (good + miss < class.tier_counts[0].min_samples)
+        class
+            .suggestion
+            .as_ref()?
+            .has_few_requests
             .then_some("These limits rest on too few requests to rely on.")
     }
 }

@@ -40,6 +40,10 @@ fn count_or_dash(value: Option<u64>) -> String {
     value.map_or_else(|| DASH.to_owned(), count)
 }
 
+fn count_if_any(requests: u64) -> String {
+    count_or_dash((requests > 0).then_some(requests))
+}
+
 fn interval_or_dash(interval: Option<[f64; 2]>) -> String {
     interval.map_or_else(|| DASH.to_owned(), percent_range)
 }
@@ -55,16 +59,13 @@ pub fn objectives(class: &ClassReport) -> Table {
         "unjudged",
     ]);
     for (objective, report) in &class.objectives {
+        let failed = figures.failed.get(objective).copied().unwrap_or(0);
         table.row([
             objective.to_string(),
             report.limit.clone().unwrap_or(DASH.to_owned()),
             or_dash(report.attainment, percent),
             interval_or_dash(report.attainment_ci),
-            count_or_dash(
-                report
-                    .attainment
-                    .and(figures.failed.get(objective).copied()),
-            ),
+            count_or_dash(report.attainment.and(Some(failed))),
             count_or_dash(figures.unjudged.get(objective).copied()),
         ]);
     }
@@ -74,24 +75,21 @@ pub fn objectives(class: &ClassReport) -> Table {
         &or_dash(figures.attainment, percent),
         &interval_or_dash(figures.attainment_ci),
         &count(figures.miss),
+        &count_if_any(figures.unjudged_requests),
     ]);
     table.without_empty_columns()
 }
 
 pub fn tiers(class: &ClassReport) -> Table {
     let mut table = Table::new(["tier", "target", "attainment", "good", "missed", "unjudged"]);
-    let has_data = |name: &str| {
-        let mut tiers = class.tier_counts.iter();
-        tiers.any(|counts| counts.tier == name && counts.judged() > 0)
-    };
     for (name, tier) in &class.tiers {
         table.row([
             name.clone(),
             exact_percent(tier.target),
-            or_dash(tier.attainment.filter(|_| has_data(name)), percent),
+            or_dash(tier.attainment, percent),
             count(tier.good),
             count(tier.miss),
-            count_or_dash(Some(tier.unjudged).filter(|&requests| requests > 0)),
+            count_if_any(tier.unjudged),
         ]);
     }
     table.without_empty_columns()
@@ -217,7 +215,7 @@ pub fn slices(column: &str, slices: &[&Slice], class: &ClassReport) -> Table {
         .into_iter()
         .filter(|time| class.objectives.contains_key(time));
     times.extend(limited.map(|time| (time, 99)));
-    let header = [column, "requests", "attainment", "good/s"].map(str::to_owned);
+    let header = [column, "requests", "unjudged", "attainment", "good/s"].map(str::to_owned);
     let names = times
         .iter()
         .map(|(time, percentile)| format!("{time} p{percentile}"));
@@ -236,6 +234,7 @@ pub fn slices(column: &str, slices: &[&Slice], class: &ClassReport) -> Table {
         let cells = [
             name.clone(),
             count(figures.requests),
+            count_if_any(figures.unjudged_requests),
             or_dash(figures.attainment, percent),
             or_dash(figures.goodput_rps, number),
         ];

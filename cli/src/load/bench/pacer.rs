@@ -187,7 +187,7 @@ impl<'a> Pacer<'a> {
             let transcript = || Box::new(Transcript::new(requester.endpoint.api));
             let mut answer = (turn.turns_left() > 0).then(transcript);
             let trouble = requester
-                .exchange(tracker, arrival, &id, body.bytes, answer.as_deref_mut())
+                .exchange(tracker, arrival, &id, body, answer.as_deref_mut())
                 .await;
             let answer = answer.map(|answer| Message::new("assistant", answer.into_text()));
             turn.history.messages.extend(answer);
@@ -210,8 +210,7 @@ impl<'a> Pacer<'a> {
             .set_id(id)
             .set_route(&self.target.requester.endpoint.shown_path())
             // Or the server would choose the text.
-            .set_model(body.model.as_deref().unwrap_or("unknown"))
-            .set_streamed(body.is_streamed);
+            .set_model(body.model.as_deref().unwrap_or("unknown"));
         if let Some(tokens) = body.max_tokens {
             request.set_target_tokens(tokens);
         }

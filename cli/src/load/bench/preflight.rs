@@ -41,7 +41,7 @@ pub async fn probe(
             streamed: None,
         });
         let (tracker, now) = (monitor.start(), Instant::now());
-        let trouble = requester.exchange(tracker, now, "goodput-probe", body.bytes, None);
+        let trouble = requester.exchange(tracker, now, "goodput-probe", body, None);
         let Some(trouble) = (trouble.await).filter(|found| !found.is_interruption) else {
             break;
         };

@@ -65,7 +65,7 @@ impl Tally {
             FullLength::Synthetic => &mut self.synthetic,
         };
         // Without the server's count, a body in one piece would look like one token.
-        let is_known = record.tokens_reported == Some(true) || record.streamed == Some(true);
+        let is_known = record.tokens_reported == Some(true) || record.chunks != Some(1);
         let lengths = record.target_tokens.zip(record.output_tokens);
         if let Some((asked, written)) = lengths.filter(|_| is_known) {
             fill.asked = fill.asked.saturating_add(asked);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use goodput::snapshot::{ClassSnapshot, OpenRequest, WindowSnapshot};
-use goodput::{Objective, Outcome};
+use goodput::{Grade, Objective, Outcome};
 
 use super::source::{OLDEST_REQUESTS, Reading, Round};
 use crate::analysis::MAX_UNJUDGED;
@@ -13,7 +13,8 @@ use crate::analysis::MAX_UNJUDGED;
 pub const HISTORY: Duration = Duration::from_secs(300);
 const RECENT: Duration = Duration::from_secs(60);
 
-/// Counts by what went wrong: an objective that was missed, or an outcome other than `completed`.
+/// Counts by what went wrong: an objective that was missed, an outcome other than `completed`, or
+/// the verdict `unjudged`.
 type Failures = BTreeMap<&'static str, u64>;
 
 pub struct Fleet {
@@ -145,6 +146,7 @@ fn failures_of(class: &ClassSnapshot) -> Failures {
         .map(|(outcome, &count)| (outcome.as_str(), count));
     missed
         .chain(ended)
+        .chain([(Grade::Unjudged.as_str(), class.main.unjudged)])
         .filter(|(_, count)| *count > 0)
         .collect()
 }
@@ -197,8 +199,9 @@ impl Class {
         Some((1.0 - missed / judged, missed / allowed))
     }
 
-    /// Whether so many requests were invalid or unreadable that attainment says little. The windows
-    /// do not count those, so until a minute has been watched, the counts since the start decide.
+    /// Whether so many requests were invalid, unreadable or unjudged that attainment says little.
+    /// The windows do not count those, so until a minute has been watched, the counts since the
+    /// start decide.
     pub fn has_too_many_unjudged(&self) -> bool {
         let has_watched = self.samples().any(|(age, _)| age >= RECENT);
         let judged: f64 = if has_watched {
@@ -207,9 +210,13 @@ impl Class {
         } else {
             self.judged().unwrap_or(0) as f64
         };
-        let outcomes = [Outcome::Invalid, Outcome::Unreadable].map(|it| it.as_str());
+        let kinds = [
+            Outcome::Invalid.as_str(),
+            Outcome::Unreadable.as_str(),
+            Grade::Unjudged.as_str(),
+        ];
         let unjudged: f64 = (self.failing().iter())
-            .filter(|it| outcomes.contains(&it.what))
+            .filter(|it| kinds.contains(&it.what))
             .map(|it| if has_watched { it.recently } else { it.ever } as f64)
             .sum();
         unjudged > MAX_UNJUDGED * (judged + unjudged)

@@ -103,3 +103,16 @@ fn a_long_healthy_past_does_not_hide_refusals_and_old_refusals_are_forgotten() {
         assert_eq!(class.has_too_many_unjudged(), is_too_many, "{invalid}");
     }
 }
+
+#[test]
+fn unjudged_requests_are_counted_and_are_in_no_attainment() {
+    let service = Service::new();
+    // With no time for its first token, such a record can neither meet nor break that limit.
+    (0..11).for_each(|_| _ = service.0.submit(goodput::Record::default()));
+    let fleet = fleet_of(vec![service.serve(40, 10).read()]);
+    let class = &fleet.classes["default"];
+    assert_eq!(class.attainment_and_burn("5m"), Some((1.0, 0.0)));
+    let failing = class.failing();
+    assert_eq!((failing[0].what, failing[0].ever), ("unjudged", 11));
+    assert!(class.has_too_many_unjudged());
+}
