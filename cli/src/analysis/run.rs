@@ -312,6 +312,11 @@ impl ClassRun {
         self.is_implied && self.rows.is_empty()
     }
 
+    /// The implied class needs no number of requests, so the times of a few must raise no doubt.
+    pub(super) fn is_incidental(&self) -> bool {
+        self.is_implied && (self.rows.len() as u64) < self.class.slo().min_samples()
+    }
+
     fn add(&mut self, record: &Record, main: &Verdict, row: Row) {
         let further = self.class.tiers().skip(1).map(|(_, slo)| slo.judge(record));
         for (verdict, counts) in [*main].into_iter().chain(further).zip(&mut self.tiers) {

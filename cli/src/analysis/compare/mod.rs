@@ -187,6 +187,12 @@ fn entries(
 ) -> Vec<Entry> {
     let mut metrics = Metric::of_quality(&runs[0].0.classes()[class]);
     metrics.insert(1, Metric::Goodput);
+    if runs
+        .iter()
+        .any(|(run, _)| run.classes()[class].is_incidental())
+    {
+        metrics.retain(|metric| metric.is_share());
+    }
     let mut entries: Vec<_> = runs
         .iter()
         .map(|run| Entry::of(run, class, &metrics, max_unjudged))

@@ -118,10 +118,8 @@ pub fn of(
         for ((_, slo), counts) in now.run.class.tiers().zip(&now.report.tier_counts) {
             checks.check_target(slo, counts, now.report, tolerance);
         }
-        // The implied class needs no number of requests, so a few of them are not compared.
         let is_compared = |(before, _): &&(Run, Report)| {
-            let fewest = now.run.rows.len().min(before.classes()[name].rows.len());
-            !now.run.is_implied || fewest as u64 >= now.run.class.slo().min_samples()
+            !now.run.is_incidental() && !before.classes()[name].is_incidental()
         };
         if let Some(baseline) = baseline.filter(is_compared) {
             checks.check_baseline(now, Sample::of(baseline, name), tolerance, tail);

@@ -108,7 +108,11 @@ fn a_long_healthy_past_does_not_hide_refusals_and_old_refusals_are_forgotten() {
 fn unjudged_requests_are_counted_and_are_in_no_attainment() {
     let service = Service::new();
     // With no time for its first token, such a record can neither meet nor break that limit.
-    (0..11).for_each(|_| _ = service.0.submit(goodput::Record::default()));
+    let mut record = goodput::Record::default();
+    record.e2e = Some(Duration::from_secs(2));
+    for _ in 0..11 {
+        service.0.submit(record.clone()).unwrap();
+    }
     let fleet = fleet_of(vec![service.serve(40, 10).read()]);
     let class = &fleet.classes["default"];
     assert_eq!(class.attainment_and_burn("5m"), Some((1.0, 0.0)));
