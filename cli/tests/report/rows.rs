@@ -142,7 +142,7 @@ fn files_that_were_once_misread() {
         ("llmperf-individual.json", [3, 2, 1, 0], 2),
         ("guidellm-benchmarks.json", [1, 1, 0, 0], 1),
     ] {
-        let class = class(read(name), SLO);
+        let class = class(read(name), TTFT_SLO);
         let found = class["ttft_ms"]["count"].as_u64().unwrap_or(0);
         assert_eq!((counts(&class), found), (expected, samples), "{name}");
     }
