@@ -66,6 +66,10 @@ metrics! {
     GOODPUT_REQUESTS_PER_SECOND = "goodput_requests_per_second", "Good requests per second.";
     GOODPUT_TOKENS_PER_SECOND = "goodput_tokens_per_second",
         "Generated tokens of good requests per second.";
+    RECENT_PERCENTILE_SECONDS = "recent_percentile_seconds",
+        "Percentiles of each histogram of times over the last five minutes; NaN when unknown.";
+    RECENT_PERCENTILE_TOKENS = "recent_percentile_tokens",
+        "Percentiles of each histogram of tokens over the last five minutes; NaN when unknown.";
 }
 
 /// The state of a class's circuit breaker: 0 closed, 1 half open, 2 open. `goodput-tail` sets it.
@@ -100,6 +104,10 @@ pub mod label {
     pub const STAGE: &str = "stage";
     /// A rolling window, such as `5m` or `28d`.
     pub const WINDOW: &str = "window";
+    /// The histogram that a recent percentile stands in for, such as `ttft_seconds`.
+    pub const HISTOGRAM: &str = "histogram";
+    /// `p50`, `p95` or `p99`.
+    pub const PERCENTILE: &str = "percentile";
     /// Why admission refused a request: `full`, `expired` or `late`.
     pub const REASON: &str = "reason";
 }

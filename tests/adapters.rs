@@ -78,10 +78,9 @@ fn assert_is_collected(found: &Samples, rig: &Rig) {
         let is_same = (found - expected).abs() < 1e-6 || (found.is_nan() && expected.is_nan());
         assert!(is_same, "{series:?} is {found}, not {expected}");
     }
-    assert_eq!(
-        found.keys().find(|series| !expected.contains_key(series)),
-        None
-    );
+    // Only a library that is pushed to gets the recent percentiles.
+    let mut shared = found.keys().filter(|it| !it.0.starts_with("llm_recent_"));
+    assert_eq!(shared.find(|series| !expected.contains_key(series)), None);
 }
 
 macro_rules! facade {

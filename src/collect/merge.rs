@@ -12,7 +12,7 @@ pub(crate) enum Combine {
     Largest,
     /// A setting, which is unknown if the replicas differ.
     Same,
-    /// A ratio, which needs its numerator and denominator.
+    /// A ratio or a percentile, which needs the counts that it came from.
     LeaveOut,
 }
 
@@ -27,6 +27,8 @@ impl Combine {
             (metric::SLO_ATTAINMENT_RATIO, Self::LeaveOut),
             (metric::SLO_BURN_RATE, Self::LeaveOut),
             (metric::SLO_BUDGET_REMAINING_RATIO, Self::LeaveOut),
+            (metric::RECENT_PERCENTILE_SECONDS, Self::LeaveOut),
+            (metric::RECENT_PERCENTILE_TOKENS, Self::LeaveOut),
         ];
         let rule = rules.into_iter().find(|(end, _)| name.ends_with(end));
         rule.map_or(Self::Sum, |(_, rule)| rule)

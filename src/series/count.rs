@@ -94,10 +94,12 @@ impl Store {
         at: u64,
         gaps: &'a [u32],
     ) -> Count<'a> {
-        self.add(Count {
+        let count = Count {
             gaps,
             ..Count::new(class, set, at, &[])
-        })
+        };
+        lock(&class.totals).latencies.add(&count);
+        self.add(count)
     }
 
     /// Counts records that the log could not write, by their set's id, and tells the sinks.

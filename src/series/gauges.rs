@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use super::Store;
+use super::{ClassStore, Store, histograms};
 use crate::collect::{self, Metrics};
 use crate::metric::{self, label};
 use crate::model::class::MAIN_TIER;
 use crate::model::snapshot::Snapshot;
 use crate::push::Labels;
+use crate::support::lock::lock;
 use crate::support::micros;
 
 impl Store {
@@ -51,11 +52,56 @@ impl Store {
             }
         }
         self.collect_extra_gauges(&mut metrics);
-        for family in metrics.gauges.values_mut() {
-            family.series.sort_by(|a, b| a.labels.cmp(&b.labels));
-        }
-        metrics
+        sorted(metrics)
     }
+
+    /// The gauges for a sink, which may turn our histograms into summaries or give them buckets of
+    /// its own. So it also gets their recent percentiles, worked out afresh if it `renews`.
+    pub(crate) fn pushed_gauges(&self, figures: &Snapshot, renews: bool) -> Metrics {
+        let (mut metrics, now) = (self.gauges(figures), micros::round(figures.uptime));
+        let classes = lock(&self.catalog).classes.clone();
+        for class in classes {
+            if renews {
+                lock(&class.totals).latencies.refresh_recent(now);
+            }
+            self.add_recent_percentiles(&class, &mut metrics);
+        }
+        sorted(metrics)
+    }
+
+    fn add_recent_percentiles(&self, class: &ClassStore, metrics: &mut Metrics) {
+        let recent = lock(&class.totals).latencies.recent().to_vec();
+        // Read last, so that it names every stage that has a percentile.
+        let stages = lock(&self.catalog).stage_labels.clone();
+        for (place, values) in recent.into_iter().filter(|it| class.exports(it.0)) {
+            let Some((histogram, of)) = histograms::name(place).zip(self.histograms.family(place))
+            else {
+                continue;
+            };
+            let name = match histogram.ends_with("_seconds") {
+                true => metric::RECENT_PERCENTILE_SECONDS,
+                false => metric::RECENT_PERCENTILE_TOKENS,
+            };
+            let title = (&*format!("{}_{name}", self.prefix), metric::help(name));
+            for (percentile, value) in ["p50", "p95", "p99"].into_iter().zip(values) {
+                let labels = [
+                    (label::CLASS, &*class.name),
+                    (label::HISTOGRAM, histogram),
+                    (label::PERCENTILE, percentile),
+                ];
+                let labels = self.histograms.labels(place, &labels, &stages);
+                let level = Some(of.ladder.exported(value));
+                collect::push(&mut metrics.gauges, title, &labels, level);
+            }
+        }
+    }
+}
+
+fn sorted(mut metrics: Metrics) -> Metrics {
+    for family in metrics.gauges.values_mut() {
+        family.series.sort_by(|a, b| a.labels.cmp(&b.labels));
+    }
+    metrics
 }
 
 fn seconds(time: Duration) -> Option<f64> {

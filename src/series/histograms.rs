@@ -29,6 +29,11 @@ fn names() -> impl Iterator<Item = Option<&'static str>> {
         .chain([Some(metric::STAGE_SECONDS)])
 }
 
+/// The name of the histogram at `place`, without the prefix, if it is one of ours.
+pub(super) fn name(place: usize) -> Option<&'static str> {
+    names().nth(place.min(STAGES)).flatten()
+}
+
 /// A bit for each place whose histogram `config` exports.
 pub(super) fn exported(config: &Config) -> u32 {
     const { assert!(STAGES < u32::BITS as usize) };

@@ -17,7 +17,7 @@ pub(super) struct Totals {
     pub(super) born: u64,
     /// By the place of each tier's counters, which tells tiers apart through reloads.
     tiers: Vec<(usize, Windows)>,
-    latencies: Latencies,
+    pub(super) latencies: Latencies,
     recent: History,
     /// Each label that has windows, and its values.
     labels: Vec<(String, HashMap<Box<str>, History>)>,
@@ -61,7 +61,7 @@ impl Totals {
                 main = sums;
             }
         }
-        self.latencies.add(at, &count.samples);
+        self.latencies.add(count);
         self.recent.add(at, main, wait);
         for (name, values) in &mut self.labels {
             if let Some(value) = count.set.value(name) {

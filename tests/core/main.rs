@@ -15,6 +15,7 @@ mod open_requests;
 #[path = "../support/page.rs"]
 mod page;
 mod pauses;
+mod percentiles;
 mod pins;
 mod properties;
 mod race;

@@ -46,7 +46,8 @@ impl Core {
     /// they also get what has not changed. Says whether any request is open.
     pub(super) fn upkeep(&self, renews: bool) -> bool {
         let (store, loads) = (&self.shared.store, self.sweep());
-        store.push_the_rest(|| store.gauges(&self.levels(&loads)).gauges, renews);
+        let gauges = || store.pushed_gauges(&self.levels(&loads), renews).gauges;
+        store.push_the_rest(gauges, renews);
         loads.iter().any(|load| load.in_flight > 0)
     }
 
