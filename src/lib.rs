@@ -60,7 +60,7 @@
 //! | `http` | `http`: a tower layer and a client reader for any LLM endpoint; `wire`: its readers |
 //! | `reqwest-0_13`, `reqwest-middleware-0_5`, `async-openai-0_43` | `http::ClientLayer` for that client |
 //! | `tonic-0_14` | `grpc`: a streaming call of a tonic server or client |
-//! | `toml` | `Monitor::from_toml` and `Config::from_toml` |
+//! | `toml` | `Monitor::from_toml`, `Config::from_toml` and `Config::to_toml` |
 //! | `log` | `log::RecordLog`: records as JSON lines |
 //!
 //! [`metrics`]: https://docs.rs/metrics

@@ -49,7 +49,7 @@ const RESERVED: &[&str] = &[
 #[must_use]
 pub struct Label {
     values: Vec<String>,
-    max_values: Option<usize>,
+    pub(super) max_values: Option<usize>,
     histograms: bool,
     windows: bool,
 }

@@ -1,9 +1,11 @@
 //! Configuration, in code and from files.
 
 use std::fs;
+use std::time::Duration;
 
 use goodput::{
-    Cancelled, Class, Config, Finish, MissOn, Monitor, Outcome, Preset, Slo, Vocabulary,
+    Cancelled, Class, Config, Finish, Growing, MissOn, Monitor, Objective, Outcome, Preset, Slo,
+    Vocabulary,
 };
 
 use crate::rig::{chat, ms, secs};
@@ -56,6 +58,60 @@ fn a_version_1_file_means_what_the_same_code_does() {
             .map(|(name, _)| name)
             .eq(["chat", "batch", "voice"])
     );
+}
+
+#[test]
+fn a_config_that_is_written_out_reads_back_the_same() {
+    let every_key = r#"
+        default_class = 'a "b".c \ é'
+        models = ["z", "a"]
+        max_models = 0
+        max_combinations = 7
+        histograms = { keep = [], ladder = "coarse" }
+        label.plain = {}
+        label.backend = { values = ["b", "a"], max_values = 0, histograms = true, windows = true }
+        statuses.404 = "failed"
+        finish_words = { "out of budget" = "length", preempted = "cut_off" }
+
+        [class.'a "b".c \ é']
+        ttft = { base = "1500ms", per_1k_input = "100ms", per_output_token = "250ns", max = "1h" }
+        reading_pace = "50ms"
+        max_gap = "none"
+        target = "99.95%"
+        window = "90d"
+        miss_on = ["length", "unknown"]
+        tier.lenient = { tpot = "18391us", miss_on = [], cancelled = "miss_if_late" }
+        tier.up = { completion_only = true, window = "36h", min_samples = 0 }
+
+        [class.implied]
+        ttft = "1s"
+        tier.any_gap = { ttft = "2s", max_gap = "none" }
+        tier.slow.ttft = "2m"
+
+        [class.embedding]
+        e2e = "1s"
+    "#;
+    let more_keys = include_str!("../fixtures/config-v1-more-keys.toml");
+    let endless = Growing::new(ms(1), Duration::MAX).per_1k_input(ms(1));
+    let endless = Slo::builder().growing(Objective::Ttft, endless);
+    let in_code = [chat(), endless.build().unwrap()].map(Config::from);
+    let files = [VERSION_1, more_keys, every_key].map(read);
+    for config in files.into_iter().chain(in_code) {
+        assert_eq!(read(&config.to_toml()), config);
+    }
+}
+
+#[test]
+fn a_config_is_written_out_without_what_is_implied() {
+    let slo = Slo::builder().ttft(secs(1)).tpot(ms(40)).build().unwrap();
+    let expected = r#"default_class = "default"
+
+[class.default]
+target = 0.99
+tpot = "40ms"
+ttft = "1s"
+"#;
+    assert_eq!(Config::from(slo).to_toml(), expected);
 }
 
 #[test]

@@ -7,6 +7,8 @@ mod table;
 #[cfg(feature = "toml")]
 mod toml;
 mod values;
+#[cfg(feature = "toml")]
+mod write;
 
 use std::sync::Arc;
 

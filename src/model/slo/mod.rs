@@ -44,7 +44,7 @@ pub struct Slo {
     has_implied_gap: bool,
     growing: Vec<(Objective, Growing)>,
     target: f64,
-    policy: Policy,
+    pub(super) policy: Policy,
 }
 
 /// Where a limit lies for one request, in microseconds. The two differ if the limit depends on a
@@ -57,13 +57,13 @@ pub(crate) struct Bounds {
 
 /// The settings that a tier takes from its class unless it has its own.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-struct Policy {
-    window: Option<Duration>,
-    min_samples: Option<u64>,
-    cancelled: Option<Cancelled>,
-    reading_pace: Option<Duration>,
+pub(super) struct Policy {
+    pub(super) window: Option<Duration>,
+    pub(super) min_samples: Option<u64>,
+    pub(super) cancelled: Option<Cancelled>,
+    pub(super) reading_pace: Option<Duration>,
     /// One bit for each [`MissOn`].
-    miss_on: Option<u8>,
+    pub(super) miss_on: Option<u8>,
 }
 
 keyword_enum! {

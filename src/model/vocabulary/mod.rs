@@ -68,13 +68,13 @@ impl Ending {
 /// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[must_use]
-pub struct Vocabulary(Option<Arc<Own>>);
+pub struct Vocabulary(pub(super) Option<Arc<Own>>);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-struct Own {
-    statuses: BTreeMap<u16, Outcome>,
+pub(super) struct Own {
+    pub(super) statuses: BTreeMap<u16, Outcome>,
     /// Each word is in lower case.
-    words: BTreeMap<String, Ending>,
+    pub(super) words: BTreeMap<String, Ending>,
 }
 
 impl Vocabulary {
