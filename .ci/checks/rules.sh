@@ -35,7 +35,7 @@ objects = list(yaml.safe_load_all(open("many.yaml", encoding="utf-8")))
 texts = [json.dumps(each, ensure_ascii=False, separators=(",", ":")) for each in objects]
 sizes = [len(re.sub("[<>&]", "x" * 6, text).encode()) for text in texts]
 assert len(sizes) > 1 and max(sizes) < 256 * 1024, sizes
-assert sum(len(each["spec"]["groups"]) for each in objects) == 120
+assert sum(len(each["spec"]["groups"]) for each in objects) == 122
 
 wrapped = yaml.safe_load(open("wrapped.yaml", encoding="utf-8"))
 assert wrapped["metadata"] == {"name": "goodput", "labels": {"release": "1.0"}}

@@ -11,6 +11,7 @@ use super::scope::{Recorded, Scope};
 pub const GOOD: &str = r#"verdict="good""#;
 pub const MISS: &str = r#"verdict="miss""#;
 pub const EXCLUDED: &str = r#"verdict="excluded""#;
+pub const UNJUDGED: &str = r#"verdict="unjudged""#;
 pub const JUDGED: &str = r#"verdict=~"good|miss""#;
 
 #[derive(Debug, Clone, Copy)]

@@ -11,13 +11,19 @@ use crate::promql::burn::{self, Burn, LOW_BUDGET};
 use crate::promql::literal::{DAY, HOUR, MINUTE, duration, number, percent};
 use crate::promql::scope::Recorded;
 use crate::promql::selector::PREFIX_LABEL;
-use crate::promql::subject::{EXCLUDED, GOOD, MISS, Subject, min_samples};
+use crate::promql::subject::{EXCLUDED, MISS, Subject, UNJUDGED, min_samples};
 
 const PAGE: &str = "page";
 const TICKET: &str = "ticket";
 
 /// At a strict target one miss is a high burn rate, but fewer than this many are no pattern.
 const FEWEST_MISSES: u64 = 5;
+
+/// The share of unjudged requests above which the attainment no longer speaks for the class.
+const MAX_UNJUDGED: f64 = 0.05;
+
+/// The verdicts of requests that were answered and broke no limit.
+const ANSWERED: &str = r#"verdict=~"good|unjudged""#;
 
 const CLASS: &str = "{{ $labels.class }}";
 const CLASS_AND_TIER: &str = "{{ $labels.class }} ({{ $labels.tier }})";
@@ -38,11 +44,20 @@ pub fn of_main_tier(main: &Subject<'_>, class: &Class, args: &RuleArgs) -> Rule 
 
 pub fn of_class(subject: &Subject<'_>, class: &Class, args: &RuleArgs) -> Vec<Rule> {
     let main = subject.tier(class.tiers().next().map_or("main", |(name, _)| name));
-    vec![
+    let mut rules = vec![
         stream_silent(subject, too_silent(class, args)).into_rule(subject, args),
         many_excluded(&main, class.slo(), args.alerts.max_excluded).into_rule(&main, args),
-        metrics_absent(subject).into_rule(subject, args),
-    ]
+    ];
+    // Each tier has its own limits, so one may lack data that the others do not need.
+    for (name, slo) in class.tiers() {
+        let tier = subject.tier(name);
+        rules.push(many_unjudged(&tier, slo).into_rule(&tier, args));
+    }
+    rules
+}
+
+pub fn of_absence(class: &Subject<'_>, args: &RuleArgs) -> Rule {
+    metrics_absent(class).into_rule(class, args)
 }
 
 #[derive(Debug, Default)]
@@ -186,15 +201,16 @@ fn outage(main: &Subject<'_>, slo: &Slo, silence: Duration, interval: Duration) 
     // Half a step short, so that it holds a minute's steps whether or not Prometheus includes the
     // start of a range, which version 2 does and version 3 does not.
     let last_minute = MINUTE.max(interval) - interval / 2;
-    let [good_now, missing_now] = [GOOD, MISS].map(|v| main.requests_within(last_minute, &[v]));
-    let [good, misses] = [GOOD, MISS].map(|verdict| main.requests(5 * MINUTE, &[verdict]));
+    let [answered_now, missing_now] =
+        [ANSWERED, MISS].map(|v| main.requests_within(last_minute, &[v]));
+    let [answered, misses] = [ANSWERED, MISS].map(|verdict| main.requests(5 * MINUTE, &[verdict]));
     let (enough, several) = (min_samples(slo), fewest_misses(slo));
 
     // A burst of misses that has stopped, as when a replica is shut down, is no outage yet.
     let mut signs = format!(
         "\
   {misses} >= {enough}
-    unless ({good} > 0
+    unless ({answered} > 0
       unless {missing_now} > 0)"
     );
     // The gauges know no label of requests.
@@ -208,7 +224,7 @@ fn outage(main: &Subject<'_>, slo: &Slo, silence: Duration, interval: Duration) 
   or {usual} >= {enough}
     and on ({identity}) {silent}
     and on ({identity}) sum by ({identity}) ({open}) >= {several}
-    unless ({good} > 0
+    unless ({answered} > 0
       unless {missed} >= {several})"
         );
     }
@@ -217,7 +233,7 @@ fn outage(main: &Subject<'_>, slo: &Slo, silence: Duration, interval: Duration) 
         name: "GoodputOutage",
         severity: PAGE,
         comment: "Nothing is good, while requests go on missing or several are stuck.".to_owned(),
-        condition: format!("(\n  {signs}\n)\nunless {good_now} > 0"),
+        condition: format!("(\n  {signs}\n)\nunless {answered_now} > 0"),
         held_for: Some(MINUTE),
         summary: format!("{who} has no good requests. {failing}"),
         description: "For 2m or more, every request has missed or is still waiting.".to_owned(),
@@ -269,13 +285,35 @@ fn stream_silent(class: &Subject<'_>, silence: Duration) -> Alert {
     }
 }
 
-fn many_excluded(main: &Subject<'_>, slo: &Slo, share: f64) -> Alert {
-    let (excluded, all) = (main.requests(HOUR, &[EXCLUDED]), main.requests(HOUR, &[]));
+/// Whether more than `share` of the last hour's requests have this verdict.
+fn is_frequent(tier: &Subject<'_>, slo: &Slo, verdict: &str, share: f64) -> String {
+    let (some, all) = (tier.requests(HOUR, &[verdict]), tier.requests(HOUR, &[]));
     let (enough, limit) = (min_samples(slo), number(share, 8));
+    format!("{some}\n/ ({all} >= {enough}) > {limit}")
+}
+
+fn many_unjudged(tier: &Subject<'_>, slo: &Slo) -> Alert {
+    Alert {
+        name: "GoodputManyUnjudged",
+        severity: TICKET,
+        condition: is_frequent(tier, slo, UNJUDGED, MAX_UNJUDGED),
+        held_for: Some(15 * MINUTE),
+        summary: format!(
+            "{CLASS_AND_TIER} cannot judge over {} of its requests, so its attainment leaves them out.",
+            percent(MAX_UNJUDGED)
+        ),
+        description: "{{ $value | humanizePercentage }} of the last hour's requests lacked the \
+                      data for a limit."
+            .to_owned(),
+        ..Alert::default()
+    }
+}
+
+fn many_excluded(main: &Subject<'_>, slo: &Slo, share: f64) -> Alert {
     Alert {
         name: "GoodputManyExcluded",
         severity: TICKET,
-        condition: format!("{excluded}\n/ ({all} >= {enough}) > {limit}"),
+        condition: is_frequent(main, slo, EXCLUDED, share),
         held_for: Some(15 * MINUTE),
         summary: format!(
             "{CLASS} excludes over {} of its requests, so no objective is judged on them.",

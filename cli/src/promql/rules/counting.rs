@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use goodput::metric;
+use goodput::metric::{self, label};
 
 use super::yaml::Rule;
 use crate::promql::literal::duration;
@@ -62,8 +62,10 @@ pub fn step(subject: &Subject<'_>, counter: &str, split: &str, interval: Duratio
         previous_mark(subject, counter),
     );
     let (counter, interval) = (subject.raw(counter, &[]), duration(interval));
-    // On the smaller page a process has no counter until its first request, but it has this gauge.
-    let alive = subject.raw(metric::SLO_TARGET_RATIO, &[]);
+    // On the smaller page, or in the implied class, a process has no counter until its first
+    // request. But it has this gauge for some class.
+    let alive = subject.scope.raw(metric::SLO_TARGET_RATIO, &[]);
+    let (class, tier) = (label::CLASS, label::TIER);
     let identity = subject.identity();
     let of_requests = Vec::from_iter(subject.scope.request_labels()).join(", ");
     format!(
@@ -83,7 +85,7 @@ sum by ({identity}, {split}) (
     {now}
       - ({counter} offset {interval}
         or 0 * {now}
-          and ignoring ({of_requests}, {split}) {alive} offset {interval}
+          and ignoring ({class}, {tier}, {of_requests}, {split}) {alive} offset {interval}
         or min_over_time({counter}[{interval}])) >= 0
   )
 )"

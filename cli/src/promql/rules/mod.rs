@@ -10,7 +10,7 @@ use std::iter::once;
 use std::time::Duration;
 
 use anyhow::ensure;
-use goodput::Config;
+use goodput::{Class, Config};
 
 use self::kubernetes::KubernetesArgs;
 use self::yaml::Group;
@@ -67,7 +67,8 @@ pub fn file(config: &Config, scope: &Scope, args: &RuleArgs) -> anyhow::Result<S
 /// then the same for each label. None has more than 20 rules, at which some hosted rulers stop.
 fn groups(config: &Config, scope: &Scope, args: &RuleArgs) -> Vec<Group> {
     let mut groups = Vec::new();
-    for (name, class) in config.classes() {
+    let implied = implied_class(config);
+    for (name, class) in config.classes().chain(implied) {
         for by in once(None).chain(scope.by().map(Some)) {
             let subject = Subject::class(scope, name).by(by);
             for (index, (tier, slo)) in class.tiers().enumerate() {
@@ -80,11 +81,23 @@ fn groups(config: &Config, scope: &Scope, args: &RuleArgs) -> Vec<Group> {
             let mut rules = recording::of_class(&subject);
             if by.is_none() {
                 rules.extend(alerts::of_class(&subject, class, args));
+                // The implied class has no series until it is used, so its absence says nothing.
+                if implied.is_none_or(|(implied, _)| implied != name) {
+                    rules.push(alerts::of_absence(&subject, args));
+                }
             }
             groups.push(Group::new(subject.group_name(), rules));
         }
     }
     groups
+}
+
+/// The class of calls that generate nothing, unless the configuration defines it.
+fn implied_class(config: &Config) -> Option<(&str, &Class)> {
+    let name = Config::EMBEDDING_CLASS;
+    let is_defined = config.classes().any(|(defined, _)| defined == name);
+    let class = config.class(name).filter(|_| !is_defined)?;
+    Some((name, class))
 }
 
 fn parse_interval(text: &str) -> anyhow::Result<Duration> {
