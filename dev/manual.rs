@@ -10,6 +10,7 @@ macro_rules! pages {
 
 pages! {
     readme: "../README.md",
+    alerts: "../docs/alerts.md",
     clients: "../docs/clients.md",
     configuration: "../docs/configuration.md",
     contract: "../docs/contract.md",

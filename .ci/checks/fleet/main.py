@@ -16,6 +16,7 @@ Record = dict[str, Any]
 Findings = Iterator[tuple[str, bool]]
 
 WHOLE_RUN = "10m"
+P99 = "p99 ({{measured_on}})"
 P99_PANELS = {
     "ttft_ms": "Time to first token",
     "ttfa_ms": "Time to first answer",
@@ -35,7 +36,8 @@ def check_rules(prometheus: Prometheus, records: list[Record], end: float) -> Fi
 
     for name in sorted(set(CLASSES)):
         verdicts = [r["verdict"] for r in records if r["class"] == name]
-        exact = verdicts.count("good") / (len(verdicts) - verdicts.count("excluded"))
+        good, missed = verdicts.count("good"), verdicts.count("miss")
+        exact = good / (good + missed)
         labels = f'{{class={json.dumps(name)}, tier="main", window="28d"}}'
         [ruled] = prometheus.values(f"class:llm_slo_attainment:ratio{labels}", end)
         [count] = prometheus.values(
@@ -66,7 +68,7 @@ def check_quantiles(
     for key, panel in P99_PANELS.items():
         times = sorted(r[key] for r in records if r["class"] == "chat" and key in r)
         exact = times[math.ceil(0.99 * len(times)) - 1]
-        [query] = [q for q in queries if (q.panel, q.legend) == (panel, "p99")]
+        [query] = [q for q in queries if (q.panel, q.legend) == (panel, P99)]
         [seconds] = prometheus.values(query.text, end)
         error = seconds * 1000 / exact - 1
         text = f"p99 of {key}: {seconds * 1000:.1f} from the buckets"

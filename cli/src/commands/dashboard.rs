@@ -11,6 +11,8 @@ const EXAMPLES: &str = "\
 Examples:
   A dashboard to import into Grafana:
     goodput dashboard --config slo.toml >dashboard.json
+  For a service that gives these limits to Monitor::new:
+    goodput dashboard --slo ttft=1s,tpot=40ms >dashboard.json
   For rules that were written with the same three options:
     goodput dashboard --config slo.toml --selector 'job=\"api\"' --group-by namespace --by model \\
         --title 'Chat API' >dashboard.json";

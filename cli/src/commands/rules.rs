@@ -10,6 +10,8 @@ const EXAMPLES: &str = "\
 Examples:
   A rule file for Prometheus:
     goodput rules --config slo.toml >goodput.rules.yml
+  For a service that gives these limits to Monitor::new:
+    goodput rules --slo ttft=1s,tpot=40ms >goodput.rules.yml
   For one job, with a budget and alerts for each namespace and each model:
     goodput rules --config slo.toml --selector 'job=\"api\"' --group-by namespace --by model
   For the Prometheus Operator:

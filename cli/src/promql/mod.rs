@@ -9,4 +9,4 @@ mod selector;
 mod subject;
 
 use burn::LOW_BUDGET;
-use subject::{GOOD, JUDGED, MISS};
+use subject::{EXCLUDED, GOOD, JUDGED, MISS, UNJUDGED};

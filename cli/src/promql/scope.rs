@@ -2,20 +2,18 @@
 //! rules and the dashboard must agree on all three.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use goodput::Config;
 use goodput::metric::label;
 
 use super::selector::{self, Matcher};
-use crate::input::load_config;
+use crate::args::SloArgs;
 
 #[derive(Debug, clap::Args)]
 pub struct ScopeArgs {
-    /// The TOML file that the service loads
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
+    #[command(flatten)]
+    slo: SloArgs,
 
     /// Reads only the series that match, such as 'job="api",namespace=~"prod-.*"'
     #[arg(long, value_name = "MATCHERS", value_parser = selector::parse)]
@@ -37,7 +35,7 @@ type Matchers = Vec<Matcher>;
 
 impl ScopeArgs {
     pub fn load(&self) -> anyhow::Result<(Config, Scope)> {
-        let config = load_config(&self.config)?;
+        let config = self.slo.required()?;
         let matchers = self.selector.concat();
         // With these on the results, the rules of two services can share a Prometheus.
         let pinned = matchers.iter().filter(|matcher| matcher.is_equality());

@@ -5,6 +5,9 @@ use serde_json::Value;
 use crate::{CONFIG, LABELS, REASONING, printed, run};
 
 const SMALL_PAGE: &str = "histograms = { keep = ['ttft', 'e2e'], ladder = 'coarse' }";
+const P50: &str = "p50 ({{measured_on}})";
+const P95: &str = "p95 ({{measured_on}})";
+const P99: &str = "p99 ({{measured_on}})";
 
 fn dashboard(options: &[&str]) -> Value {
     dashboard_of(CONFIG, options)
@@ -90,7 +93,7 @@ fn a_latency_has_its_limit_drawn_if_any_class_has_one() {
         ("Time per output token", false),
     ] {
         let panel = panel(&dashboard, title).unwrap();
-        let legends = ["p50", "p95", "p99", "{{tier}} limit"];
+        let legends = [P50, P95, P99, "{{tier}} limit"];
         let expected = &legends[..3 + usize::from(has_limit)];
         assert_eq!(texts(&panel["targets"], "legendFormat"), expected);
         let dashed = &panel["fieldConfig"]["overrides"][0]["matcher"]["options"];
@@ -181,6 +184,6 @@ fn the_objectives_of_reasoning_have_panels_only_where_they_are_limited() {
             &panel(&reasoning, title).unwrap()["targets"],
             "legendFormat",
         );
-        assert_eq!(legends, ["p50", "p95", "p99", limit]);
+        assert_eq!(legends, [P50, P95, P99, limit]);
     }
 }

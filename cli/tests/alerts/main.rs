@@ -5,6 +5,9 @@ mod dashboard;
 mod rules;
 
 use std::process::{Command, Output};
+use std::time::Duration;
+
+use goodput::{Config, Slo};
 
 const CONFIG: &str = r#"
 default_class = "chat"
@@ -53,12 +56,32 @@ fn refusal(command: &str, config: &str, options: &[&str]) -> String {
 }
 
 #[test]
-fn nothing_matches_a_bucket_edge_as_text() {
+fn nothing_matches_only_one_spelling_of_a_bucket_edge() {
     for command in ["rules", "dashboard"] {
         let text = printed(command, CONFIG, &[]);
-        let words = text.split(['{', ',', ' ']);
-        let matchers = words.filter(|word| word.starts_with("le=") || word.starts_with("le!"));
-        assert_eq!(matchers.count(), 0, "{command}");
+        let words = text.split(['{', '}', ',', ' ']);
+        for matcher in words.filter(|word| word.starts_with("le=") || word.starts_with("le!")) {
+            assert!(matcher.ends_with(r#")([.]0)?\""#), "{matcher}");
+        }
+    }
+}
+
+#[test]
+fn limits_on_the_command_line_give_what_the_same_slo_in_code_does() {
+    let slo = Slo::builder().ttft(Duration::from_secs(1)).target(0.999);
+    let written = Config::from(slo.build().unwrap()).to_toml();
+    for command in ["rules", "dashboard"] {
+        let goodput = || Command::new(env!("CARGO_BIN_EXE_goodput"));
+        let given = goodput()
+            .args([command, "--slo=ttft=1s,target=99.9%"])
+            .output();
+        let given = String::from_utf8(given.unwrap().stdout).unwrap();
+        assert_eq!(given, printed(command, &written, &[]));
+
+        let neither = goodput().arg(command).output().unwrap();
+        assert_eq!(neither.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&neither.stderr).contains("--config FILE or --slo"));
+        assert!(refusal(command, CONFIG, &["--slo=ttft=1s"]).contains("cannot be used with"));
     }
 }
 

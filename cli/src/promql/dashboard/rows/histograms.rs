@@ -4,9 +4,12 @@ use goodput::metric::{self, label};
 use goodput::{Config, Objective, Slo};
 
 use crate::promql::dashboard::panel::{Panel, unit};
-use crate::promql::dashboard::queries::Queries;
+use crate::promql::dashboard::queries::{Queries, SOURCE};
 
-const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p95", 0.95), ("p99", 0.99)];
+const PERCENTILES: [u8; 3] = [50, 95, 99];
+
+const ABOUT_SOURCE: &str = "Where the exporter lacks the monitor's buckets, the lines are those of \
+    the worst replica over five minutes, for every model and label, and the legend says so.";
 
 /// Each time's objective, histogram, title and description.
 const LATENCIES: [(Objective, &str, &str, &str); 8] = [
@@ -60,10 +63,17 @@ const LATENCIES: [(Objective, &str, &str, &str); 8] = [
     ),
 ];
 
-fn with_quantiles(panel: Panel, q: &Queries<'_>, histogram: &str) -> Panel {
+/// Tells the reader which requests a panel's percentiles are of.
+pub fn with_notes(panel: Panel, q: &Queries<'_>) -> Panel {
     let panel = panel.noting(q.unheeded_menus());
-    QUANTILES.iter().fold(panel, |panel, &(name, quantile)| {
-        panel.query(name, q.quantile(quantile, histogram, &[]))
+    panel.noting(Some(ABOUT_SOURCE.to_owned()))
+}
+
+fn with_percentiles(panel: Panel, q: &Queries<'_>, histogram: &str, by: &[&str]) -> Panel {
+    let values: String = by.iter().map(|name| format!("{{{{{name}}}}} ")).collect();
+    PERCENTILES.iter().fold(with_notes(panel, q), |panel, &p| {
+        let legend = format!("{values}p{p} {SOURCE}");
+        panel.query(&legend, q.percentile(p, histogram, by))
     })
 }
 
@@ -72,7 +82,8 @@ pub fn latencies(config: &Config, q: &Queries<'_>) -> Vec<Panel> {
         .into_iter()
         .filter(|(_, histogram, ..)| config.has_histogram(histogram));
     let panels = exported.map(|(objective, histogram, title, about)| {
-        let panel = with_quantiles(Panel::graph(title, unit::SECONDS, about), q, histogram);
+        let panel = Panel::graph(title, unit::SECONDS, about);
+        let panel = with_percentiles(panel, q, histogram, &[]);
         with_limit(panel, config, q, objective)
     });
     panels.collect()
@@ -102,11 +113,8 @@ pub fn stages(config: &Config, q: &Queries<'_>) -> Vec<Panel> {
     if config.has_histogram(metric::STAGE_SECONDS) {
         let about = "Empty unless the service records stages.";
         let times = Panel::graph("Time in each stage", unit::SECONDS, about);
-        let times = times.noting(q.unheeded_menus());
-        panels.push(QUANTILES.iter().fold(times, |times, &(name, quantile)| {
-            let query = q.quantile(quantile, metric::STAGE_SECONDS, &[label::STAGE]);
-            times.query(&format!("{{{{stage}}}} {name}"), query)
-        }));
+        let by = [label::STAGE];
+        panels.push(with_percentiles(times, q, metric::STAGE_SECONDS, &by));
     }
     let overruns = Panel::graph(
         "Stage overruns",
@@ -135,7 +143,7 @@ pub fn sizes(config: &Config, q: &Queries<'_>) -> Vec<Panel> {
         let panel = Panel::graph(title, unit::COUNT, about);
         config
             .has_histogram(histogram)
-            .then(|| with_quantiles(panel, q, histogram))
+            .then(|| with_percentiles(panel, q, histogram, &[]))
     });
     panels.into_iter().flatten().collect()
 }

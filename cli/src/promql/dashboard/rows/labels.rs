@@ -4,9 +4,9 @@ use goodput::metric;
 use goodput::{Config, Objective};
 
 use super::MAIN;
-use super::histograms::with_limit;
+use super::histograms::{with_limit, with_notes};
 use crate::promql::dashboard::panel::{Panel, unit};
-use crate::promql::dashboard::queries::{Queries, ratio};
+use crate::promql::dashboard::queries::{Queries, SOURCE, ratio};
 use crate::promql::scope::Recorded;
 use crate::promql::{GOOD, JUDGED, LOW_BUDGET, MISS};
 
@@ -33,11 +33,9 @@ pub fn panels(config: &Config, q: &Queries<'_>, name: &str) -> Vec<Panel> {
     ];
     if q.is_on_histograms(name) && config.has_histogram(metric::TTFT_SECONDS) {
         // An idle value's quantile is NaN, which the comparison drops.
-        let p95 = q.quantile(0.95, metric::TTFT_SECONDS, &[name]) + " >= 0";
+        let p95 = format!("({}) >= 0", q.percentile(95, metric::TTFT_SECONDS, &[name]));
         let panel = graph("Time to first token", unit::SECONDS, "The p95.");
-        let panel = panel
-            .noting(q.unheeded_menus())
-            .query(&legend, highest(p95));
+        let panel = with_notes(panel, q).query(&format!("{legend} p95 {SOURCE}"), highest(p95));
         panels.push(with_limit(panel, config, q, Objective::Ttft));
     }
     if let Some(left) = q.recorded_by(name, Recorded::BudgetRemaining, &[MAIN]) {

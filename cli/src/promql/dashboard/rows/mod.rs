@@ -10,7 +10,7 @@ use goodput::metric::{self, label};
 use super::panel::{Panel, unit};
 use super::queries::{Queries, ratio};
 use crate::promql::scope::Recorded;
-use crate::promql::{GOOD, JUDGED, LOW_BUDGET};
+use crate::promql::{EXCLUDED, GOOD, JUDGED, LOW_BUDGET, UNJUDGED};
 
 const MAIN: &str = r#"tier="main""#;
 
@@ -119,6 +119,7 @@ fn goodput(q: &Queries<'_>) -> Vec<Panel> {
 
 fn attainment(q: &Queries<'_>) -> Vec<Panel> {
     let requests = |verdicts| q.rate(metric::SLO_REQUESTS_TOTAL, &[label::TIER], &[verdicts]);
+    let all = q.rate(metric::SLO_REQUESTS_TOTAL, &[label::TIER], &[]);
     let target = q.gauge(metric::SLO_TARGET_RATIO, &[]);
     let by_objective = [label::TIER, label::OBJECTIVE];
     vec![
@@ -139,6 +140,13 @@ fn attainment(q: &Queries<'_>) -> Vec<Panel> {
             "{{objective}} ({{tier}})",
             q.rate(metric::SLO_VIOLATIONS_TOTAL, &by_objective, &[]),
         ),
+        Panel::graph(
+            "Left out of the attainment",
+            unit::SHARE,
+            "An unjudged request lacks the data for a limit. An excluded one counts neither way.",
+        )
+        .query("unjudged ({{tier}})", ratio(&requests(UNJUDGED), &all))
+        .query("excluded ({{tier}})", ratio(&requests(EXCLUDED), &all)),
     ]
 }
 
