@@ -18,7 +18,8 @@ static WARNINGS: LazyLock<Arc<Warnings>> = LazyLock::new(Arc::default);
 /// To measure every call of a client, use [`ClientLayer`](super::ClientLayer) instead.
 ///
 /// Start the tracker before sending the request. An error status settles it at once; otherwise the
-/// body does, or dropping the stream.
+/// body does, or dropping the stream. Say [whether the call asked for a stream](crate::RequestHandle::set_streamed),
+/// or the response decides that.
 ///
 #[cfg_attr(not(doctest), doc = include_str!("samples/client.md"))]
 pub fn track_response<S, B, E>(

@@ -36,7 +36,9 @@ pub(super) struct Tap {
 #[repr(C)]
 pub(super) struct Meter {
     has_chunk: bool,
-    is_labelled_stream: bool,
+    /// Whoever asked for a stream waited for one, whatever came. And Ollama's stream of a single
+    /// line looks like a document, but for its label.
+    is_judged_as_stream: bool,
     pub(super) tracker: Tracker,
     /// Absent where only the response is seen.
     request: Option<HttpHandle>,
@@ -68,11 +70,15 @@ impl Tap {
             || is_one_of(media_type, &["application/json"])
             || (request.as_ref()).is_some_and(|request| request.intent().expects_answer());
         tracker.handle().set_status(status.as_u16());
+        let asked_for_stream = tracker.handle().was_said_to_stream()
+            || request
+                .as_ref()
+                .is_some_and(|it| it.intent().asked_for_stream());
         let meter = Meter {
             tracker,
             request,
             has_chunk: false,
-            is_labelled_stream,
+            is_judged_as_stream: is_labelled_stream || asked_for_stream,
         };
         if is_labelled_stream && status.is_success() {
             meter.note_streamed(true);
@@ -230,13 +236,7 @@ impl Meter {
     #[inline]
     fn apply(&mut self, now: Tick, reading: &Reading) {
         if let Some(streamed) = reading.streamed {
-            // Ollama's stream of a single line looks like a document. Its label tells them apart.
-            // And whoever asked for a stream waited for one, whatever came.
-            let was_asked = self
-                .request
-                .as_ref()
-                .is_some_and(|it| it.intent().asked_for_stream());
-            self.note_streamed(streamed || self.is_labelled_stream || was_asked);
+            self.note_streamed(streamed || self.is_judged_as_stream);
         }
         if reading.generates_nothing {
             self.note_embedding();

@@ -52,25 +52,25 @@ impl Store {
             }
         }
         self.collect_extra_gauges(&mut metrics);
-        sorted(metrics)
+        for family in metrics.gauges.values_mut() {
+            family.series.sort_by(|a, b| a.labels.cmp(&b.labels));
+        }
+        metrics
     }
 
     /// The gauges for a sink, which may turn our histograms into summaries or give them buckets of
-    /// its own. So it also gets their recent percentiles, worked out afresh if it `renews`.
-    pub(crate) fn pushed_gauges(&self, figures: &Snapshot, renews: bool) -> Metrics {
+    /// its own. So it also gets their recent percentiles.
+    pub(crate) fn pushed_gauges(&self, figures: &Snapshot) -> Metrics {
         let (mut metrics, now) = (self.gauges(figures), micros::round(figures.uptime));
         let classes = lock(&self.catalog).classes.clone();
         for class in classes {
-            if renews {
-                lock(&class.totals).latencies.refresh_recent(now);
-            }
-            self.add_recent_percentiles(&class, &mut metrics);
+            self.add_recent_percentiles(&class, now, &mut metrics);
         }
-        sorted(metrics)
+        metrics
     }
 
-    fn add_recent_percentiles(&self, class: &ClassStore, metrics: &mut Metrics) {
-        let recent = lock(&class.totals).latencies.recent().to_vec();
+    fn add_recent_percentiles(&self, class: &ClassStore, now: u64, metrics: &mut Metrics) {
+        let recent = lock(&class.totals).latencies.recent(now).to_vec();
         // Read last, so that it names every stage that has a percentile.
         let stages = lock(&self.catalog).stage_labels.clone();
         for (place, values) in recent.into_iter().filter(|it| class.exports(it.0)) {
@@ -95,13 +95,6 @@ impl Store {
             }
         }
     }
-}
-
-fn sorted(mut metrics: Metrics) -> Metrics {
-    for family in metrics.gauges.values_mut() {
-        family.series.sort_by(|a, b| a.labels.cmp(&b.labels));
-    }
-    metrics
 }
 
 fn seconds(time: Duration) -> Option<f64> {

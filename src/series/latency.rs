@@ -63,15 +63,10 @@ impl Latencies {
         self.recent_minute = None;
     }
 
-    /// What the last [refresh](Self::refresh_recent) found.
-    pub(super) fn recent(&self) -> &[(usize, [u64; 3])] {
-        &self.recent
-    }
-
-    /// Works out the recent percentiles of every histogram, if they can have changed.
-    pub(super) fn refresh_recent(&mut self, now: u64) {
+    /// The recent percentiles of every histogram, worked out again only if they can have changed.
+    pub(super) fn recent(&mut self, now: u64) -> &[(usize, [u64; 3])] {
         if self.recent_minute.replace(now / MINUTE) == Some(now / MINUTE) {
-            return;
+            return &self.recent;
         }
         let minutes = self.minutes.iter().filter(|it| is_recent(it.0, now));
         let places = minutes.clone().map(|(_, minute)| minute.0.len()).max();
@@ -83,6 +78,7 @@ impl Latencies {
             Some((place, all.p50_p95_p99()))
         };
         self.recent = (0..places.unwrap_or(0)).filter_map(percentiles).collect();
+        &self.recent
     }
 
     /// The percentiles since the start, and those of recent traffic.

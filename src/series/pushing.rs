@@ -19,6 +19,7 @@ const TURNS: usize = 10;
 const MAX_RENEWED_SETS: usize = 128;
 
 type Gauges = BTreeMap<String, Family<Option<f64>>>;
+type Levels<'a> = BTreeMap<(Title<'a>, &'a [(String, String)]), Option<Option<f64>>>;
 
 /// One recorder's handles for one label set, each at its place and with its last use. A thread
 /// takes them out of the set while it uses them, so that the recorder runs under no lock.
@@ -101,9 +102,9 @@ impl Store {
         }
     }
 
-    /// Gives the sinks what no request has. If it `renews`, that includes what has not changed,
-    /// which an exporter with an idle timeout would forget.
-    pub(crate) fn push_the_rest(&self, gauges: impl FnOnce() -> Gauges, mut renews: bool) {
+    /// Gives the sinks what no request has. That includes what has not changed, which
+    /// an exporter with an idle timeout would forget.
+    pub(crate) fn push_the_rest(&self, gauges: impl FnOnce() -> Gauges) {
         let recorders: Vec<_> = self.sinks.iter().map(|sink| sink.recorder()).collect();
         let listening = self.sinks.iter().zip(&recorders);
         let sinks: Vec<_> = listening
@@ -115,10 +116,10 @@ impl Store {
         let gauges = Arc::new(gauges());
         let mut pushed = lock(&self.pushed);
         if pushed.recorders != recorders {
-            (pushed.recorders, pushed.shown_sets, renews) = (recorders, 0, true);
+            (pushed.recorders, pushed.shown_sets) = (recorders, 0);
         }
         let earlier = std::mem::replace(&mut pushed.gauges, Arc::clone(&gauges));
-        let sets = self.sets_to_show(&mut pushed, renews);
+        let sets = self.sets_to_show(&mut pushed);
         drop(pushed);
 
         let extras = self.take_extra_counts();
@@ -127,13 +128,11 @@ impl Store {
                 for (class, set) in &sets {
                     show_counters(sink, class, set);
                 }
-                for_each_change(&gauges, &earlier, renews, |title, labels, own| {
-                    let level = self
-                        .twin
-                        .level((recorder, title.0.into(), labels.into()), own);
-                    sink.set_gauge(title, &borrowed(labels), level);
-                });
-                for (extra, more) in extras.iter().filter(|(_, more)| renews || *more > 0) {
+                for ((title, labels), own) in levels(&gauges, &earlier) {
+                    let gauge = (recorder, title.0.into(), labels.into());
+                    sink.set_gauge(title, &borrowed(labels), self.twin.level(gauge, own));
+                }
+                for (extra, more) in &extras {
                     sink.counter(extra.title(), &extra.labels())(*more);
                 }
             });
@@ -141,14 +140,10 @@ impl Store {
     }
 
     /// Each new label set, and the older ones whose turn it is.
-    fn sets_to_show(
-        &self,
-        pushed: &mut Pushed,
-        renews: bool,
-    ) -> Vec<(Arc<ClassStore>, Arc<LabelSet>)> {
+    fn sets_to_show(&self, pushed: &mut Pushed) -> Vec<(Arc<ClassStore>, Arc<LabelSet>)> {
         let catalog = lock(&self.catalog);
         let old = std::mem::replace(&mut pushed.shown_sets, catalog.sets.len());
-        let turns = usize::from(renews) * old.div_ceil(TURNS).min(MAX_RENEWED_SETS);
+        let turns = old.div_ceil(TURNS).min(MAX_RENEWED_SETS);
         let again = (0..old).cycle().skip(pushed.next_set).take(turns);
         pushed.next_set = (pushed.next_set + turns) % old.max(1);
         let due = again.chain(old..catalog.sets.len()).filter_map(|index| {
@@ -173,30 +168,16 @@ fn show_counters(sink: &dyn Sink, class: &ClassStore, set: &LabelSet) {
     }
 }
 
-/// Gives `set` each new level, or `None` for a gauge that is gone. Each family's series are in the
-/// order of their labels.
-fn for_each_change(
-    gauges: &Gauges,
-    earlier: &Gauges,
-    renews: bool,
-    set: impl Fn(Title<'_>, &[(String, String)], Option<Option<f64>>),
-) {
-    let level_in = |all: &Gauges, name: &str, labels: &Vec<(String, String)>| {
-        let series = &all.get(name)?.series;
-        let place = series.binary_search_by_key(&labels, |it| &it.labels).ok()?;
-        series.get(place).map(|series| series.value)
-    };
-    for (name, family) in gauges {
-        for series in &family.series {
-            if renews || level_in(earlier, name, &series.labels) != Some(series.value) {
-                set((name, &family.help), &series.labels, Some(series.value));
+/// Every gauge of `now` with its level, and with `None` each one of `earlier` that is gone.
+fn levels<'a>(now: &'a Gauges, earlier: &'a Gauges) -> Levels<'a> {
+    let mut levels = Levels::new();
+    for (gauges, is_there) in [(earlier, false), (now, true)] {
+        for (name, family) in gauges {
+            for series in &family.series {
+                let gauge = ((&**name, &*family.help), &*series.labels);
+                levels.insert(gauge, is_there.then_some(series.value));
             }
         }
     }
-    for (name, family) in earlier {
-        let series = family.series.iter();
-        for gone in series.filter(|it| level_in(gauges, name, &it.labels).is_none()) {
-            set((name, &family.help), &gone.labels, None);
-        }
-    }
+    levels
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use goodput::{Objective, Outcome, Slo};
+use goodput::{Outcome, Slo};
 use http::Response;
 use http_body_util::Empty;
 use tower::{Layer, Service, service_fn};

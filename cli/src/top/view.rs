@@ -11,7 +11,8 @@ use crate::render::format::{DASH, count, counted, exact_percent, number, or_dash
 use crate::render::harmless;
 
 const FIRST_TOKEN: [Objective; 2] = [Objective::Ttft, Objective::Ttfa];
-const GAPS: [Objective; 3] = [Objective::MaxGap, Objective::P99Gap, Objective::Tpot];
+// `max_gap` comes last, because nearly every class has one, if only by implication.
+const PACE: [Objective; 3] = [Objective::Tpot, Objective::P99Gap, Objective::MaxGap];
 
 pub struct View<'a> {
     fleet: &'a Fleet,
@@ -190,7 +191,7 @@ impl Widget for View<'_> {
         Widget::render(self.open_requests(), open, buffer);
         if let Some((name, class)) = self.fleet.classes.iter().nth(self.selected) {
             charts::latency(class, &FIRST_TOKEN, first_token, buffer);
-            charts::latency(class, &GAPS, gaps, buffer);
+            charts::latency(class, &PACE, gaps, buffer);
             Widget::render(failing(name, class, self.is_live), failures, buffer);
         }
     }

@@ -42,12 +42,13 @@ impl Core {
         Ok(())
     }
 
-    /// Counts the misses that have become certain, and brings the sinks up to date. If it `renews`,
-    /// they also get what has not changed. Says whether any request is open.
-    pub(super) fn upkeep(&self, renews: bool) -> bool {
+    /// Counts the misses that have become certain, and if it `pushes` gives the sinks the gauges.
+    /// Says whether any request is open.
+    pub(super) fn upkeep(&self, pushes: bool) -> bool {
         let (store, loads) = (&self.shared.store, self.sweep());
-        let gauges = || store.pushed_gauges(&self.levels(&loads), renews).gauges;
-        store.push_the_rest(gauges, renews);
+        if pushes {
+            store.push_the_rest(|| store.pushed_gauges(&self.levels(&loads)).gauges);
+        }
         loads.iter().any(|load| load.in_flight > 0)
     }
 

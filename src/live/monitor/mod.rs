@@ -26,7 +26,8 @@ use crate::{Config, Error, Moment, Record, Settled, Tracker};
 /// Judges a service's requests against its SLOs, and exports the figures.
 ///
 /// Make one and clone it freely. It needs no async runtime: one thread, which ends with the last
-/// clone and the last open request, counts hung requests and refreshes the gauges four times a second.
+/// clone and the last open request, counts hung requests four times a second, and refreshes the
+/// gauges once a second.
 ///
 /// ```
 /// use goodput::{Monitor, Outcome, Preset, Slo};

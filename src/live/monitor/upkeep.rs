@@ -9,7 +9,7 @@ use super::Core;
 use crate::Error;
 
 const TICK: Duration = Duration::from_millis(250);
-const TICKS_PER_RENEWAL: usize = 4;
+const TICKS_PER_PUSH: usize = 4;
 
 /// The running thread. Once this is dropped, it ends with the last open request.
 pub(super) struct Thread {
@@ -20,7 +20,7 @@ impl Thread {
     pub(super) fn spawn(core: Arc<Core>) -> Result<Self, Error> {
         let (alive, dropped) = mpsc::channel();
         let run = move || {
-            for tick in (0..TICKS_PER_RENEWAL).cycle() {
+            for tick in (0..TICKS_PER_PUSH).cycle() {
                 let is_dropped = dropped.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout);
                 match (is_dropped, core.upkeep(tick == 0)) {
                     (true, false) => break,

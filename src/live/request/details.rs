@@ -29,7 +29,8 @@ pub(super) struct Details {
     pub(super) route: Option<Arc<str>>,
     pub(super) status: Option<u16>,
     pub(super) outcome: Option<Outcome>,
-    pub(super) is_unstreamed: bool,
+    /// `None` until somebody says, and until then it is taken to be.
+    pub(super) streamed: Option<bool>,
     pub(super) target_tokens: Option<u32>,
     pub(super) reports: Reports,
     /// Apart, because most requests have none and every open one would pay for the room.
@@ -101,10 +102,10 @@ impl Details {
 
     pub(super) fn expected(&self) -> Expected {
         let target_tokens = self.target_tokens.map(u64::from);
-        match (self.generates_nothing, self.is_unstreamed) {
+        match (self.generates_nothing, self.streamed) {
             (true, _) => Expected::NoOutput,
-            (false, true) => Expected::OnePiece { target_tokens },
-            (false, false) => Expected::Stream,
+            (false, Some(false)) => Expected::OnePiece { target_tokens },
+            (false, _) => Expected::Stream,
         }
     }
 
@@ -116,7 +117,7 @@ impl Details {
         record.started_at = SystemTime::UNIX_EPOCH.checked_add(started);
         record.model = self.model.take();
         record.route = self.route.take();
-        record.streamed = Some(!self.is_unstreamed);
+        record.streamed = self.streamed.or(Some(true));
         record.status = self.status;
         record.outcome = self.outcome.unwrap_or(record.outcome);
         record.generates = self.generates_nothing.then_some(false);

@@ -128,7 +128,12 @@ impl RequestHandle {
     /// An answer in one piece is judged on its total time, and stays out of the TTFT, TPOT and gap
     /// histograms.
     pub fn set_streamed(&self, streamed: bool) -> &Self {
-        self.update_terms(|details| details.is_unstreamed = !streamed)
+        self.update_terms(|details| details.streamed = Some(streamed))
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn was_said_to_stream(&self) -> bool {
+        self.0.handoff.with_open(|open| open.details.streamed) == Some(Some(true))
     }
 
     /// Gives the record the most tokens that the caller asked for.

@@ -38,7 +38,7 @@ impl RequestHandle {
                 first: of_output(observed.seen.ttft),
                 last: of_output(observed.seen.ttlt),
                 answered: open.marks.first_answer.is_some(),
-                streamed: !details.is_unstreamed,
+                streamed: details.streamed != Some(false),
                 input_tokens: details.reports.input.map(u64::from),
                 paused: Duration::from_micros(scale.micros(Tick(0), Tick(details.paused_by(now)))),
                 is_paused: details.is_paused(),

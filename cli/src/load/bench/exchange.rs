@@ -7,8 +7,8 @@ use futures_util::{Stream, StreamExt};
 use goodput::http::track_response;
 use goodput::wire::ReadOptions;
 use goodput::{Outcome, Tracker};
-use http::header::{CONTENT_TYPE, LOCATION};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::header::LOCATION;
+use http::{Method, StatusCode};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep_until, timeout};
@@ -68,13 +68,7 @@ impl Requester {
         // As a task of its own, it spares each token the polling of a timer and of a channel.
         let mut halt = tokio::spawn(self.halt(arrival));
         let said = self
-            .measure(
-                tracker,
-                request.body(body.bytes),
-                body.is_streamed,
-                &mut halt,
-                transcript,
-            )
+            .measure(tracker, request.body(body.bytes), &mut halt, transcript)
             .await;
         halt.abort();
         let record = handle.settled()?.record();
@@ -118,7 +112,6 @@ impl Requester {
         &self,
         mut tracker: Tracker,
         request: reqwest::RequestBuilder,
-        asks_for_stream: bool,
         halt: &mut JoinHandle<Outcome>,
         mut transcript: Option<&mut Transcript>,
     ) -> String {
@@ -137,10 +130,7 @@ impl Requester {
                 return said;
             }
         };
-        let (status, mut headers) = (response.status(), std::mem::take(response.headers_mut()));
-        if asks_for_stream && status.is_success() {
-            label_as_stream(&mut headers);
-        }
+        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
         let mut body = track_response(tracker, status, &headers, response.bytes_stream())
             .read_options(self.reading.clone());
         if let Some(location) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
@@ -169,15 +159,6 @@ impl Requester {
         let said = body.error().unwrap_or_default().to_owned();
         read_rest(&mut body, DRAIN).await;
         said
-    }
-}
-
-/// Whoever asked for a stream waited for one, so an answer in one piece is judged as a stream.
-/// `track_response` does not see the request, and knows a stream only by its label.
-fn label_as_stream(headers: &mut HeaderMap) {
-    let label = headers.get(CONTENT_TYPE);
-    if !label.is_some_and(|label| label.as_bytes().starts_with(b"text/html")) {
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
     }
 }
 
