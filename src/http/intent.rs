@@ -125,6 +125,10 @@ impl Intent {
         self.choices
     }
 
+    pub(super) fn calls_model(&self) -> bool {
+        self.is_known_route || self.expects_answer
+    }
+
     pub(super) fn expects_answer(&self) -> bool {
         self.expects_answer
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderName, StatusCode};
 
 use super::HttpHandle;
 use super::handle::is_one_word;
@@ -11,6 +11,8 @@ use super::warnings::Warnings;
 use crate::support::clock::Tick;
 use crate::wire::{ReadOptions, Reader, Reading};
 use crate::{Outcome, RequestHandle, Tracker};
+
+const AWS_ERROR_TYPE: HeaderName = HeaderName::from_static("x-amzn-errortype");
 
 const STREAM_TYPES: [&str; 3] = [
     "text/event-stream",
@@ -27,6 +29,8 @@ pub(super) struct Tap {
     is_empty: bool,
     /// Whether an empty body would be an answer that never came, rather than no answer at all.
     promises_answer: bool,
+    /// Whether a body that cannot be read is a web page in the place of a model's answer.
+    is_page_for_answer: bool,
     pub(super) meter: Meter,
     warnings: Arc<Warnings>,
     pub(super) reader: Reader,
@@ -66,9 +70,11 @@ impl Tap {
             .unwrap_or_default()
             .trim();
         let is_labelled_stream = is_one_of(media_type, &STREAM_TYPES);
+        let expects_answer = request.as_ref().map(|it| it.intent().expects_answer());
         let promises_answer = is_labelled_stream
             || is_one_of(media_type, &["application/json"])
-            || (request.as_ref()).is_some_and(|request| request.intent().expects_answer());
+            || expects_answer == Some(true);
+        let calls_model = request.as_ref().is_none_or(|it| it.intent().calls_model());
         tracker.handle().set_status(status.as_u16());
         let asked_for_stream = tracker.handle().was_said_to_stream()
             || request
@@ -87,13 +93,25 @@ impl Tap {
             reader: meter.reader(options),
             meter,
             promises_answer,
+            is_page_for_answer: calls_model
+                && status.is_success()
+                && is_one_of(media_type, &["text/html"]),
             is_empty: true,
             is_polling: false,
             warnings,
         };
         let encoding = header(CONTENT_ENCODING).trim();
-        if let Some(outcome) = outcome_of_status(tap.meter.tracker.handle(), status) {
-            tap.meter.tracker.end(outcome);
+        let (request, error_type) = (tap.meter.tracker.handle(), header(AWS_ERROR_TYPE));
+        if let Some(outcome) = outcome_of_status(request, status) {
+            // Bedrock answers 400 when a quota is used up.
+            let is_shed = outcome == Outcome::Invalid
+                && request.config().vocabulary().ending_of(error_type) == Outcome::Rejected.into();
+            tap.meter
+                .tracker
+                .end(if is_shed { Outcome::Rejected } else { outcome });
+        } else if calls_model && status.is_redirection() && !matches!(status.as_u16(), 307 | 308) {
+            // The call is not sent again, as when a login page takes its place.
+            tap.meter.tracker.end(Outcome::Failed);
         } else if !status.is_success() || status == StatusCode::NO_CONTENT {
             tap.give_up(&format!(
                 "a response with status {} holds no answer",
@@ -168,7 +186,9 @@ impl Tap {
     }
 
     pub(super) fn give_up(&mut self, reason: &str) {
-        if !self.is_settled() {
+        if self.is_page_for_answer {
+            self.meter.tracker.end(Outcome::Failed);
+        } else if !self.is_settled() {
             self.warnings
                 .unreadable(self.meter.tracker.handle().class(), reason);
             self.meter.tracker.end(Outcome::Unreadable);

@@ -75,8 +75,9 @@ impl Reports {
             .output
             .map(u64::from)
             .filter(|&count| is_final || count >= summed);
-        let streamed =
-            reported.map_or(summed, |count| count.saturating_sub(self.unstreamed.into()));
+        // Each chunk held a token, so the hidden ones cannot be more than the rest.
+        let hidden = |count: u64| count.saturating_sub(chunks).min(self.unstreamed.into());
+        let streamed = reported.map_or(summed, |count| count - hidden(count));
         Output {
             total: reported.unwrap_or(summed),
             is_reported: reported.is_some(),

@@ -11,7 +11,18 @@ const MAX_MESSAGE_BYTES: usize = 1024;
 pub(super) fn read_error(event: Event<'_>, json: Json<'_>, answer: &mut Answer) {
     if let Some(message) = error_message(event, json) {
         answer.fail_as(json.get("error_type").word(), message);
+        answer.fail_with_status(status_in(json.get("error")).or(status_in(json)));
     }
+}
+
+/// The HTTP status that an error has, or that its type stands for.
+pub(super) fn status_in(error: Json<'_>) -> Option<u16> {
+    let keys = ["code", "status", "status_code", "statusCode"].into_iter();
+    let mut numbers = keys.filter_map(|key| u16::try_from(error.get(key).count()?).ok());
+    let by_type = (error.get("type").word() == b"invalid_request_error").then_some(400);
+    numbers
+        .find(|number| (400..600).contains(number))
+        .or(by_type)
 }
 
 pub(super) fn error_message(event: Event<'_>, json: Json<'_>) -> Option<String> {
@@ -26,6 +37,10 @@ pub(super) fn error_message(event: Event<'_>, json: Json<'_>) -> Option<String> 
             b"type" | b"object" | b"event_type" => is_error |= names_error(value.word()),
             b"status" | b"code" | b"status_code" | b"statusCode" => {
                 is_error |= names_error(value.word()) || matches!(value.count(), Some(400..600));
+            }
+            // MiniMax's codes are its own, and 0 is success.
+            b"base_resp" if value.get("status_code").count() > Some(0) => {
+                return Some(describe(value.get("status_msg")));
             }
             b"success" => is_error |= value.bool() == Some(false),
             _ => {}

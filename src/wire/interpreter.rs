@@ -1,6 +1,6 @@
 //! Picks a body's dialect, has it read each event, and decides the outcome.
 
-use super::answer::Answer;
+use super::answer::{Answer, is_keep_alive_name};
 use super::custom::{self, AnyDialect};
 use super::dialects::Builtin;
 use super::errors::read_error;
@@ -18,8 +18,9 @@ const DONE: &[u8] = b"[DONE]";
 #[derive(Debug)]
 pub(super) struct Interpreter {
     outcome: Option<Outcome>,
-    /// Whether the last event, pings aside, was not JSON: it may have been cut short, or an error.
-    follows_damage: bool,
+    /// Whether some data was not understood. It may have been an error, so only a finish reason
+    /// then shows the answer to be whole.
+    has_strange_data: bool,
     pub(super) answer: Answer,
     options: ReadOptions,
     dialect: Chosen,
@@ -42,7 +43,7 @@ impl Interpreter {
             dialect: Chosen::NoneYet {
                 unrecognised_events: 0,
             },
-            follows_damage: false,
+            has_strange_data: false,
             outcome: None,
             error: None,
         }
@@ -62,7 +63,7 @@ impl Interpreter {
         if let Some(event) = fields.event() {
             self.read_event(syntax, event, on_event)
         } else if fields.is_foreign() {
-            self.follows_damage = true;
+            self.has_strange_data = true;
             self.count_unrecognised()
         } else {
             Ok(())
@@ -109,7 +110,7 @@ impl Interpreter {
             on_event(event, &Reading::default());
             // JSON that breaks off is no sign of a format that we do not know.
             if document.is_none() && event.data.starts_with(b"{\"") {
-                self.follows_damage = true;
+                self.has_strange_data = true;
             } else if !is_keep_alive(event, json) {
                 self.count_unrecognised()?;
             }
@@ -197,8 +198,10 @@ impl Interpreter {
         match &mut self.dialect {
             Chosen::NoneYet { .. } => {}
             Chosen::Builtin(builtin) if event.data.trim_ascii() == DONE => {
-                if answer.is_whole() || (builtin.ends_with_done() && !self.follows_damage) {
+                if answer.is_whole() || (builtin.ends_with_done() && !self.has_strange_data) {
                     answer.end();
+                } else if self.has_strange_data {
+                    reading.outcome = Some(Outcome::Failed);
                 } else {
                     reading.outcome = Some(Outcome::CutOff);
                 }
@@ -206,11 +209,10 @@ impl Interpreter {
             Chosen::Builtin(builtin) => {
                 read_error(event, json, answer);
                 builtin.read(event, json, answer);
-                if json.kind().is_some() {
-                    self.follows_damage = self.follows_damage && is_keep_alive(event, json);
-                } else if !is_keep_alive(event, json) {
-                    self.follows_damage = true;
+                if json.kind().is_none() && event.data.trim_ascii().starts_with(b"{") {
+                    answer.fail("an event is broken JSON".to_owned());
                 }
+                self.has_strange_data |= !builtin.understands(json) && !is_keep_alive(event, json);
             }
             Chosen::Custom(dialect) => {
                 dialect.read_event(event, reading);
@@ -269,17 +271,10 @@ impl Interpreter {
 
 /// A server may send any number of these while a request queues. They say nothing of the format.
 fn is_keep_alive(event: Event<'_>, json: Json<'_>) -> bool {
-    const NAMES: [&[u8]; 5] = [
-        b"ping",
-        b"keepalive",
-        b"keep-alive",
-        b"keep_alive",
-        b"heartbeat",
-    ];
     let data = event.data.trim_ascii();
     data.is_empty()
         || (json.is(Kind::Object) && !json.has_children())
         || [event.name, data, json.get("type").word()]
             .iter()
-            .any(|word| NAMES.iter().any(|name| word.eq_ignore_ascii_case(name)))
+            .any(|word| is_keep_alive_name(word))
 }

@@ -112,21 +112,21 @@ fn answers_that_are_not_streamed() {
 }
 
 #[test]
-fn an_exception_ends_the_response_as_its_status_would() {
-    for (name, first, after_output) in [
-        ("internalServerException", Failed, Failed),
-        ("modelStreamErrorException", Failed, Failed),
-        ("validationException", Invalid, Failed),
-        ("throttlingException", Rejected, Rejected),
-        ("serviceUnavailableException", Rejected, Rejected),
-        ("modelTimeoutException", TimedOut, TimedOut),
-        ("somethingNew", Failed, Failed),
+fn an_exception_ends_the_response_as_its_status_would_unless_output_came_first() {
+    for (name, first) in [
+        ("internalServerException", Failed),
+        ("modelStreamErrorException", Failed),
+        ("validationException", Invalid),
+        ("throttlingException", Rejected),
+        ("serviceUnavailableException", Rejected),
+        ("modelTimeoutException", TimedOut),
+        ("somethingNew", Failed),
     ] {
         assert_eq!(read(binary_exception(name)).outcome, first, "{name}");
         let read = read([text(), stop(), binary_exception(name)].concat());
         assert_eq!(
             (read.outcome, read.error.as_deref(), read.finish_word()),
-            (after_output, Some("boom"), Some(name))
+            (Failed, Some("boom"), Some(name))
         );
     }
     let error = headers(&[(":message-type", "error"), (":error-message", "boom")]);

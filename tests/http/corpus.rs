@@ -138,7 +138,22 @@ fn fields_of(record: &goodput::Record) -> Value {
         "output_tokens": record.output_tokens,
         "outcome": record.outcome,
         "finish": record.finish,
+        "model": record.model,
     })
+}
+
+#[test]
+#[ignore = "reads the recorded files in GOODPUT_CORPUS"]
+fn rare_endings_and_shapes_get_the_right_record() {
+    let bodies = indexed("open-faults/bodies/index.json", "open-faults/bodies");
+    // Only `<think>` marks reasoning in text.
+    for (entry, body) in bodies
+        .iter()
+        .filter(|it| it.0["expect"]["reasoning_chunks"].is_null())
+    {
+        read(body);
+        check(entry, &fields_of(&Rig::new().play(&[(1, body)])));
+    }
 }
 
 #[test]

@@ -5,8 +5,8 @@ use std::future::pending;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use goodput::Config;
 use goodput::http::{MonitorLayer, RequestBody};
+use goodput::{Config, Outcome};
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use tower::{Layer, Service, service_fn};
@@ -116,4 +116,81 @@ fn the_servers_count_is_shared_out_by_the_length_of_the_chunks() {
     let usage = "data: {\"choices\":[],\"usage\":{\"completion_tokens\":100}}\n\n";
     let record = rig().play(&[(0, &*half), (3500, &half), (3500, STOP), (3500, usage)]);
     assert_eq!(record.tpot, ms(70));
+}
+
+#[test]
+fn a_page_or_a_redirect_in_the_place_of_an_answer_has_failed() {
+    let html = ("content-type", "text/html; charset=utf-8");
+    let quota = (
+        "x-amzn-errortype",
+        "ServiceQuotaExceededException:http://internal",
+    );
+    let stream = chunk("Hi") + STOP;
+    for (status, header, body, outcome) in [
+        (200, html, "<html>Back soon</html>", Outcome::Failed),
+        (200, html, &stream, Outcome::Completed),
+        (302, html, "", Outcome::Failed),
+        (307, html, "", Outcome::Unreadable),
+        (400, quota, "", Outcome::Rejected),
+        (400, (quota.0, "ValidationException"), "", Outcome::Invalid),
+    ] {
+        let rig = rig();
+        let body = rig.respond_with(status, &[header], Full::<Bytes>::from(body.to_owned()));
+        body.collect().now_or_never().unwrap().unwrap();
+        assert_eq!(rig.only_record().outcome, outcome, "{status} {header:?}");
+    }
+}
+
+#[test]
+fn an_error_event_has_the_outcome_of_its_status_only_before_any_output() {
+    for (error, outcome) in [
+        (r#"{"code":400}"#, Outcome::Invalid),
+        (r#"{"type":"invalid_request_error"}"#, Outcome::Invalid),
+        (
+            r#"{"type":"invalid_request_error","code":429}"#,
+            Outcome::Rejected,
+        ),
+        (r#"{"code":1002}"#, Outcome::Failed),
+    ] {
+        let error = format!("data: {{\"error\":{error}}}\n\n");
+        assert_eq!(rig().play(&[(1, &error)]).outcome, outcome, "{error}");
+        let late = rig().play(&[(1, &chunk("Hi")), (2, &error)]);
+        assert_eq!(late.outcome, Outcome::Failed, "{error}");
+    }
+}
+
+#[test]
+fn data_that_is_not_understood_needs_a_finish_reason_and_broken_json_fails_anyway() {
+    let (strange, broken) = ("data: {\"ret\":5}\n\n", "data: {\"choices\":[{\n\n");
+    let (text, done) = (&*chunk("Hi"), "data: [DONE]\n\n");
+    for (events, outcome) in [
+        ([text, strange, text, done], Outcome::Failed),
+        ([text, strange, STOP, done], Outcome::Completed),
+        ([text, STOP, strange, done], Outcome::Completed),
+        ([text, broken, STOP, done], Outcome::Failed),
+    ] {
+        let record = rig().play(&[(1, events.concat())]);
+        assert_eq!(record.outcome, outcome, "{events:?}");
+    }
+}
+
+#[test]
+fn a_message_with_no_stop_reason_is_cut_off() {
+    let delta = r#"{"type":"content_block_delta","delta":{"text":"Hi"}}"#;
+    let stream = format!("data: {delta}\n\ndata: {{\"type\":\"message_stop\"}}\n\n");
+    let whole = r#"{"type":"message","content":[{"text":"Hi"}],"stop_reason":null}"#;
+    for body in [&stream, whole] {
+        assert_eq!(rig().play(&[(1, body)]).outcome, Outcome::CutOff, "{body}");
+    }
+}
+
+#[test]
+fn hidden_tokens_cannot_outnumber_those_that_no_chunk_held() {
+    let usage = r#"{"completion_tokens":11,"completion_tokens_details":{"reasoning_tokens":8}}"#;
+    let mut pieces: Vec<_> = (0..11).map(|step| (step * 20, chunk("a"))).collect();
+    pieces.push((
+        200,
+        format!("{STOP}data: {{\"choices\":[],\"usage\":{usage}}}\n\n"),
+    ));
+    assert_eq!(rig().play(&pieces).tpot, ms(20));
 }

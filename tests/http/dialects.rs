@@ -92,7 +92,7 @@ fn errors_in_every_spelling_fail_with_the_servers_message() {
             "anthropic",
         ),
         (
-            r#"[{"error":{"code":503,"message":"boom","status":"UNAVAILABLE"}}]"#.into(),
+            r#"[{"error":{"code":500,"message":"boom","status":"INTERNAL"}}]"#.into(),
             "gemini",
         ),
         (
@@ -410,7 +410,7 @@ fn a_document_is_one_chunk_and_whole_only_when_it_closes() {
             "openai-responses",
         ),
         (
-            r#"{"type":"message","content":[{"type":"tool_use","name":"f"}]}"#,
+            r#"{"type":"message","content":[{"type":"tool_use","name":"f"}],"stop_reason":"tool_use"}"#,
             "anthropic",
         ),
         (

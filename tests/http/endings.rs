@@ -22,8 +22,8 @@ fn statuses_map_to_outcomes_and_their_bodies_pass() {
         (&[400, 401, 404, 413, 422], Outcome::Invalid),
         (&[408, 504], Outcome::TimedOut),
         (&[429, 503, 529], Outcome::Rejected),
-        (&[500, 502, 599], Outcome::Failed),
-        (&[101, 204, 304, 307], Outcome::Unreadable),
+        (&[301, 302, 500, 502, 599], Outcome::Failed),
+        (&[101, 204, 307, 308], Outcome::Unreadable),
     ];
     for (statuses, outcome) in table {
         for &status in statuses {

@@ -74,8 +74,11 @@ fn the_words_of_google() {
                     TOO_MANY_TOOL_CALLS MISSING_THOUGHT_SIGNATURE PUP_LIMITED_DISABLED 9 10";
     check(GEMINI, failures, Failed);
     check(INTERACTION, "completed requires_action", Stop);
-    check(INTERACTION, "budget_exceeded requires_continuation", Length);
-    check(INTERACTION, "incomplete", Other);
+    check(
+        INTERACTION,
+        "budget_exceeded requires_continuation incomplete",
+        Length,
+    );
     check(INTERACTION, "failed cancelled", Failed);
     check(INTERACTION, "in_progress", CutOff);
 }
@@ -232,11 +235,11 @@ fn done_leaves_the_finish_unknown_if_a_choice_has_none() {
 }
 
 #[test]
-fn done_does_not_mend_a_stream_that_broke_just_before_it() {
+fn done_does_not_mend_a_stream_that_broke_before_it() {
     for damage in ["data: {\"choices\":[{\"de\n\n", "upstream reset\n\n"] {
         let start = text("a") + &text("b") + damage;
-        assert_eq!(read(start.clone() + DONE).outcome, CutOff);
-        assert_eq!(read(start + &text("c") + DONE).outcome, Completed);
+        assert_eq!(read(start.clone() + DONE).outcome, Failed);
+        assert_eq!(read(start + &text("c") + DONE).outcome, Failed);
     }
 }
 
@@ -244,7 +247,7 @@ fn done_does_not_mend_a_stream_that_broke_just_before_it() {
 fn a_stream_that_breaks_in_its_first_event_is_not_excluded() {
     let broken = sse(&[r#"{"id":"a","cho"#]);
     assert_eq!(read(&broken).outcome, CutOff);
-    assert_eq!(read(broken + DONE).outcome, CutOff);
+    assert_eq!(read(broken + DONE).outcome, Failed);
 }
 
 /// Otherwise a client that leaves on reading it would count as having cancelled.

@@ -43,17 +43,16 @@ fn unknown_events_and_fields_are_skipped() {
     let strangers = sse(&[
         r#"{"type":"banner","choices":7}"#,
         "plain text",
-        r#"{"broken":"#,
         "[1]",
         "null",
     ]);
     let odd = sse(&[
         r#"{"new":{"error":"x"},"error":null,"choices":[{"delta":{"content":"a"},"logprobs":[-Infinity,NaN]}]}"#,
     ]);
-    let read = read(strangers.clone() + &odd + &strangers.repeat(9) + &odd + DONE);
+    let read = read(strangers.clone() + &odd + &strangers.repeat(9) + &odd + STOP + DONE);
     assert_eq!(
         (read.chunks(), read.first_chunk_event(), read.outcome),
-        (2, Some(5), Outcome::Completed)
+        (2, Some(4), Outcome::Completed)
     );
 }
 

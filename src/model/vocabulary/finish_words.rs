@@ -85,6 +85,7 @@ fn listed(word: &str) -> Option<Ending> {
         "stop" | "tool_calls" | "function_call"                    // OpenAI
         | "completed" | "requires_action"                          // Responses, Interactions
         | "end_turn" | "stop_sequence" | "tool_use" | "pause_turn" // Anthropic, Bedrock
+        | "compaction"                                             // Anthropic
         | "complete" | "tool_call"                                 // Cohere
         | "eos" | "eos_token" | "word"                             // Together, TGI, llama.cpp
         | "finish" | "stop_criteria_met"                           // Titan

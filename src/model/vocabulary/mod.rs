@@ -137,10 +137,13 @@ impl Vocabulary {
             None => None,
         };
         let by_status = record.status.and_then(|status| {
-            // A redirect is no answer. 101 opens a WebSocket.
-            let has_no_answer = !matches!(status, 101 | 200..300);
-            let usual = has_no_answer.then_some(Outcome::Failed);
-            self.outcome_of(status).or(usual)
+            self.outcome_of(status).or(match status {
+                // 101 opens a WebSocket.
+                101 | 200..300 => None,
+                // The client sends the same call again, elsewhere.
+                307 | 308 => Some(Outcome::Unreadable),
+                _ => Some(Outcome::Failed),
+            })
         });
         record.outcome = by_status.or(by_word).unwrap_or(record.outcome);
     }

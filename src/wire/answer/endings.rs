@@ -95,11 +95,26 @@ impl Answer {
             _ if is_callers_mistake && self.vocabulary.own_ending(kind).is_none() => {
                 Outcome::Invalid
             }
-            Ending::Broken(outcome) => outcome,
-            Ending::Finished(_) => Outcome::Failed,
+            Ending::Broken(outcome) if !self.has_output() => outcome,
+            _ => Outcome::Failed,
         };
         if !kind.is_empty() {
             self.event.broken = Some((outcome, kind.to_owned()));
+        }
+    }
+
+    /// The event's error has an HTTP status, which decides the outcome unless output came before.
+    pub(in crate::wire) fn fail_with_status(&mut self, status: Option<u16>) {
+        let status = status.filter(|_| !self.has_output());
+        self.event.outcome = status.and_then(|status| self.vocabulary.outcome_of(status));
+    }
+
+    /// The event is the end marker of a format in which a whole answer has a finish reason.
+    pub(in crate::wire) fn end_or_cut_off(&mut self) {
+        self.end();
+        if !self.choices.any_finished() && self.event.broken.is_none() && self.event.error.is_none()
+        {
+            self.event.outcome = Some(Outcome::CutOff);
         }
     }
 

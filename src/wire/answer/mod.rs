@@ -56,6 +56,15 @@ struct Findings {
     broken: Option<(Outcome, String)>,
     error: Option<String>,
     is_end: bool,
+    /// What its error or its end means, if no word says so.
+    outcome: Option<Outcome>,
+}
+
+pub(super) fn is_keep_alive_name(word: &[u8]) -> bool {
+    let names = ["ping", "keepalive", "keep-alive", "keep_alive", "heartbeat"];
+    names
+        .iter()
+        .any(|name| word.eq_ignore_ascii_case(name.as_bytes()))
 }
 
 impl Answer {
@@ -71,7 +80,9 @@ impl Answer {
     /// Notes the model, which `model` is only asked for while there is none.
     pub(super) fn name_model<'a>(&mut self, model: impl FnOnce() -> Json<'a>) {
         if !self.has_model {
-            self.event.model = model().string();
+            // Some servers name a placeholder in the chunks that only keep a connection alive.
+            let model = Some(model()).filter(|name| !is_keep_alive_name(name.word()));
+            self.event.model = model.and_then(Json::string);
             self.has_model = self.event.model.is_some();
         }
     }
@@ -164,6 +175,7 @@ impl Answer {
             reading.finish = self.choices.worst_finish();
             reading.finish_word = reading.finish.and(word);
         }
+        reading.outcome = self.event.outcome.take().or(reading.outcome);
     }
 }
 

@@ -30,13 +30,11 @@ impl Anthropic {
                 answer.finish(0, json.get("delta").get("stop_reason"));
                 self.read_usage(json.get("usage"), answer);
             }
-            b"message_stop" => answer.end(),
+            b"message_stop" => answer.end_or_cut_off(),
             b"message" => {
                 self.read_message(json, answer);
                 answer.mark_document();
-                if answer.has_output() || answer.choices.any_finished() {
-                    answer.end();
-                }
+                answer.end_or_cut_off();
             }
             _ => {}
         }

@@ -118,6 +118,9 @@ impl Invoke {
             Self::Known(dialect) => dialect.read(event, json, answer),
             Self::Completion => read_completion(json, answer),
         }
+        if json.get("amazon-bedrock-guardrailAction").word() == b"INTERVENED" {
+            answer.finish_with(0, b"guardrail_intervened", None);
+        }
         // Bedrock adds these to the last event. Unlike a model's own counts, they leave out the cache.
         let metrics = json.get("amazon-bedrock-invocationMetrics");
         if metrics.is_set() {
@@ -143,7 +146,8 @@ pub(super) fn is_completion(json: Json<'_>) -> bool {
     let completion = completion_of(json);
     let has = |key| completion.get(key).kind().is_some();
     let has_text = has("generation") || has("completion") || json.get("outputs").is_set();
-    (has_text && has("stop_reason")) || has("outputText")
+    let is_command_r = has("generation_id") && has("text") && has("finish_reason");
+    (has_text && has("stop_reason")) || has("outputText") || is_command_r
 }
 
 fn read_completion(json: Json<'_>, answer: &mut Answer) {
@@ -152,6 +156,7 @@ fn read_completion(json: Json<'_>, answer: &mut Answer) {
     for (key, value) in completion.members() {
         match key {
             b"generation" | b"completion" | b"text" | b"outputText" => answer.text(0, value),
+            b"tool_calls" | b"tool_call_delta" => answer.item(value.has_children()),
             b"stop_reason" | b"completionReason" | b"finish_reason" => {
                 answer.finish(0, value);
             }

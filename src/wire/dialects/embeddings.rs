@@ -25,11 +25,11 @@ impl Shape {
 /// the body is an array, and `json` its first element.
 pub(super) fn recognise(json: Json<'_>, is_element: bool) -> Option<Shape> {
     let first_of = |key| json.get(key).items().next().unwrap_or_default();
-    if has_vector(first_of("data")) {
+    if has_vector(first_of("data")) || first_of("data").get("object").word() == b"pooling" {
         Some(Shape::OpenAi)
     } else if has_vector(json)
         || has_vector(first_of("predictions"))
-        || (is_element && json.numbers() > 0)
+        || (is_element && is_vector_or_matrix(json))
     {
         Some(Shape::OtherEmbeddings)
     } else if has_score(first_of("results"))
@@ -44,6 +44,10 @@ pub(super) fn recognise(json: Json<'_>, is_element: bool) -> Option<Shape> {
 
 fn has_vector(holder: Json<'_>) -> bool {
     holder.get("embedding").is_filled() || holder.get("embeddings").is_filled()
+}
+
+fn is_vector_or_matrix(json: Json<'_>) -> bool {
+    json.numbers() > 0 || json.items().next().is_some_and(|row| row.numbers() > 0)
 }
 
 fn has_score(result: Json<'_>) -> bool {

@@ -4,7 +4,7 @@ use crate::wire::answer::Answer;
 use crate::wire::errors::{describe, holds_error};
 use crate::wire::json::Json;
 use crate::wire::output::{Counts, Output, sum};
-use crate::{Ending, Outcome};
+use crate::{Ending, Finish, Outcome};
 
 pub(super) fn recognises(json: Json<'_>) -> bool {
     matches!(
@@ -97,6 +97,7 @@ fn close(interaction: Json<'_>, answer: &mut Answer) {
             };
             answer.finish_with(0, word, Some(Ending::Broken(outcome)));
         }
+        word @ b"incomplete" => answer.finish_with(0, word, Some(Finish::Length.into())),
         b"" if !answer.has_output() => return,
         _ => answer.finish_anyway(0, status),
     }

@@ -139,6 +139,16 @@ impl Builtin {
         }
     }
 
+    /// Whether an event is of this format, even if it has nothing in it. Only where `[DONE]` alone
+    /// can end an answer does it matter what JSON is.
+    #[inline]
+    pub(super) fn understands(&self, json: Json<'_>) -> bool {
+        match self {
+            Self::OpenAi(_) => openai::understands(json),
+            _ => json.kind().is_some(),
+        }
+    }
+
     /// Whether `[DONE]` is this format's own end marker. Proxies add it to others, whole or not.
     pub(super) fn ends_with_done(&self) -> bool {
         matches!(self, Self::OpenAi(_))

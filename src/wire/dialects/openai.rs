@@ -9,6 +9,12 @@ pub(super) fn recognises(json: Json<'_>) -> bool {
     json.get("choices").is(Kind::Array) || json.get("object").word() == b"chat.completion.chunk"
 }
 
+#[inline]
+pub(super) fn understands(json: Json<'_>) -> bool {
+    let mut keys = json.members().map(|(key, _)| key);
+    keys.any(|key| matches!(key, b"object" | b"choices" | b"usage" | b"timings"))
+}
+
 #[derive(Debug, Default)]
 pub(in crate::wire) struct OpenAi {
     has_text: bool,
@@ -96,7 +102,7 @@ impl OpenAi {
             read_delta(index, delta, answer);
         } else if message.is_set() && !answer.is_streamed() {
             read_delta(index, message, answer);
-        } else if text.is_set() {
+        } else if text.has_text() || (text.is_set() && !token_ids.is_filled()) {
             self.has_text |= !message.is_set();
             answer.text(index, text);
         } else {
@@ -106,6 +112,10 @@ impl OpenAi {
         // An agent's server passes on the finish reason of each model call, and then goes on.
         if answer.choices.any_finished() && answer.is_chunk() && !was_chunk {
             answer.choices.reopen(index);
+        }
+        // Bedrock's DeepSeek has this key alone. Beside a finish reason it is the stop string.
+        if reason.kind().is_none() && choice.get("stop_reason").has_text() {
+            reason = choice.get("stop_reason");
         }
         // OpenRouter calls a word of the provider's that it does not know `stop`.
         if reason.has_text() && native_reason.has_text() && answer.is_failure(native_reason.word())

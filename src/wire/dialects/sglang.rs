@@ -7,10 +7,10 @@ use std::hash::{DefaultHasher, Hasher};
 
 use crate::wire::answer::Answer;
 use crate::wire::choices::PerChoice;
-use crate::wire::errors::describe;
+use crate::wire::errors::{describe, status_in};
 use crate::wire::framing::Syntax;
 use crate::wire::json::{Json, Kind};
-use crate::wire::output::{Counts, Output};
+use crate::wire::output::{Counts, Output, sum};
 
 pub(super) fn recognises(json: Json<'_>) -> bool {
     json.get("meta_info").is(Kind::Object)
@@ -21,6 +21,8 @@ pub(super) fn recognises(json: Json<'_>) -> bool {
 pub(in crate::wire) struct Sglang {
     choices: PerChoice<Progress>,
     payloads: u64,
+    /// The prompts' tokens of the items of a batch so far.
+    batch_input: Option<u64>,
     /// Once a payload has shown it.
     is_cumulative: Option<bool>,
 }
@@ -61,9 +63,14 @@ impl Sglang {
             answer.found(Output::Text, now.tokens > before.tokens);
         }
 
+        let mut input = meta.get("prompt_tokens").count();
+        if answer.syntax == Syntax::Array {
+            input = sum([self.batch_input, input]);
+            self.batch_input = input;
+        }
         let total = answer.choices.total_with(index, now.tokens);
         answer.report(Counts {
-            input: meta.get("prompt_tokens").count(),
+            input,
             cached: meta.get("cached_tokens").count(),
             output: Some(total).filter(|&tokens| tokens > 0),
             ..Counts::default()
@@ -73,6 +80,7 @@ impl Sglang {
         answer.finish(index, reason);
         if reason.get("message").has_text() && answer.is_failure(reason.get("type").word()) {
             answer.fail(describe(reason));
+            answer.fail_with_status(status_in(reason));
         }
     }
 
