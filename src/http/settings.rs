@@ -45,8 +45,10 @@ impl Settings {
         let request = tracker.handle();
         // Never the query, which may hold an API key.
         request.set_route(head.uri.path());
-        if let Some(id) = head.headers.get("x-request-id").filter(|id| !id.is_empty()) {
-            request.set_id(&String::from_utf8_lossy(id.as_bytes()));
+        let (keys, id) = (Keys::of(head), head.headers.get("x-request-id"));
+        let id = id.map(|id| String::from_utf8_lossy(id.as_bytes()));
+        if let Some(id) = id.filter(|id| !id.is_empty() && !keys.are_in(id)) {
+            request.set_id(&id);
         }
         if let Some(class) = &measure.class {
             request.set_class(class);
@@ -55,7 +57,7 @@ impl Settings {
             request.set_label(label, value);
         }
         let intent = Intent::new(request, head.uri.path(), measure.rules);
-        Some(HttpHandle::new(tracker, intent, Keys::of(head)))
+        Some(HttpHandle::new(tracker, intent, keys))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::support::clock::Tick;
 use crate::support::error::Kind;
 use crate::support::text;
 use crate::support::users_code::contained;
-use crate::{Clock, Config, Error, Grade, Outcome, Settled};
+use crate::{Clock, Config, Error, Grade, Objective, Outcome, Settled};
 
 /// What stays the same for a monitor's whole life.
 pub(super) struct Shared {
@@ -94,6 +94,13 @@ impl Plan {
     pub(super) fn class_id(&self, name: &str) -> Option<ClassId> {
         let id = self.config.id_of(name);
         id.or_else(|| self.warn(Warning::UnknownClass, name))
+    }
+
+    /// Whether a class can have been meant for a call that generates nothing: it is not the default
+    /// one, and has no limit that needs output.
+    pub(super) fn suits_no_output(&self, id: ClassId) -> bool {
+        let mut limits = self.class(id).class.slo().limits();
+        id != ClassId::default() && limits.all(|(objective, _)| objective == Objective::E2e)
     }
 
     /// The label of this name, with a warning if there is none.

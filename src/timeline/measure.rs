@@ -85,7 +85,7 @@ impl Timeline {
         record.p99_gap = Some(Duration::from_micros(self.gaps.p99(self.longest_gap)));
         let rest = self.uncommon.as_deref();
         let (ticks, resuming) =
-            rest.map_or((0, 0), |it| (it.interrupted_ticks, it.resuming_tokens));
+            rest.map_or((0, 0), |it| it.interrupted.not_decode(self.chunks - 1));
         let undecoded = self.first_chunk_tokens.saturating_add(resuming);
         // The length of a tool call or an image says little of its tokens.
         let is_all_text = rest.is_none_or(|it| it.item_chunks == 0);

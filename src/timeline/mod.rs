@@ -77,11 +77,32 @@ struct Uncommon {
     answer_after_reasoning: Option<Tick>,
     /// Ticks spent in pauses since the last chunk.
     paused_since_last: u64,
-    /// The ticks of the gaps that had a pause, and the tokens that ended those gaps.
-    interrupted_ticks: u64,
-    resuming_tokens: u32,
+    interrupted: Interrupted,
     reading_pace: Option<Duration>,
     reader: Option<Reader>,
+}
+
+/// The sums of the gaps that had a pause.
+#[derive(Debug, Clone, Copy, Default)]
+struct Interrupted {
+    gaps: u64,
+    ticks: u64,
+    paused_ticks: u64,
+    /// The tokens of the chunks that ended them.
+    resuming_tokens: u32,
+}
+
+impl Interrupted {
+    /// More pauses than this, in most of the gaps, are no agent's tools.
+    const MOST_TOOLS: u64 = 16;
+
+    /// The ticks and the tokens that are no decode, of a stream with this many gaps.
+    fn not_decode(self, all_gaps: u64) -> (u64, u32) {
+        match self.gaps > Self::MOST_TOOLS.max(all_gaps / 2) {
+            true => (self.paused_ticks, 0),
+            false => (self.ticks, self.resuming_tokens),
+        }
+    }
 }
 
 /// What seldom changes of a timeline, as others may see it while the request is open.
@@ -172,9 +193,12 @@ impl Timeline {
     fn push_uncommon(&mut self, now: Tick, tokens: u32, content: Content) {
         let (chunks, elapsed) = (self.chunks, now.0 - self.last.0);
         let rest = self.uncommon.get_or_insert_default();
-        if std::mem::take(&mut rest.paused_since_last) > 0 && chunks > 0 {
-            rest.interrupted_ticks += elapsed;
-            rest.resuming_tokens = rest.resuming_tokens.saturating_add(tokens);
+        let paused = std::mem::take(&mut rest.paused_since_last);
+        if paused > 0 && chunks > 0 {
+            let sums = &mut rest.interrupted;
+            (sums.gaps, sums.ticks) = (sums.gaps + 1, sums.ticks + elapsed);
+            sums.paused_ticks += paused.min(elapsed);
+            sums.resuming_tokens = sums.resuming_tokens.saturating_add(tokens);
         }
         rest.item_chunks += u64::from(content == Content::Item);
         let mut size = tokens;

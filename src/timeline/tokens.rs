@@ -10,7 +10,7 @@ pub(crate) struct Reports {
     output: Option<u32>,
     unstreamed: u32,
     reasoning: u32,
-    choices: u32,
+    pub(crate) choices: u32,
     /// How many chunks had come when `output` was reported.
     chunks_at_output: u64,
 }

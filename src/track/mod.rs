@@ -167,7 +167,11 @@ mod sealed {
         fn observe(&mut self, item: &Result<T, E>, tracker: &mut Tracker) {
             match item {
                 Ok(token) => Items(()).observe(token, tracker),
-                Err(_) => tracker.close(Outcome::Failed),
+                Err(_) => {
+                    let told = tracker.handle().told_outcome();
+                    let failure = told.filter(|&outcome| outcome != Outcome::Completed);
+                    tracker.close(failure.unwrap_or(Outcome::Failed));
+                }
             }
         }
     }

@@ -46,7 +46,6 @@ pub trait Token {
     }
 }
 
-impl Token for char {}
 impl Token for u16 {}
 impl Token for u32 {}
 impl Token for u64 {}

@@ -55,7 +55,8 @@ impl<S, F, End> Tracked<S, F, End> {
 
     /// Leaves it to the producer to say that the answer is whole, with the [`Voucher`].
     ///
-    /// The request is settled once the source has ended and the voucher is used or dropped.
+    /// The request is settled once the source has ended and the voucher is used or dropped. Until
+    /// then the stream counts as silent. A consumer that leaves before the source's end has cancelled.
     pub fn until_vouched(self) -> (Tracked<S, F>, Voucher) {
         let meeting = Meeting::default();
         let voucher = Voucher::new(meeting.clone());
@@ -109,10 +110,11 @@ impl Watch {
     }
 
     fn end(&mut self) {
-        match &self.at_end {
+        match (&self.at_end, self.tracker.handle().told_outcome()) {
             _ if self.tracker.is_settled() => {}
-            AtEnd::Is(outcome) => self.tracker.close_at_end(*outcome),
-            AtEnd::Vouched(meeting) => {
+            (_, Some(told)) => self.tracker.close(told),
+            (AtEnd::Is(outcome), None) => self.tracker.close_at_end(*outcome),
+            (AtEnd::Vouched(meeting), None) => {
                 meeting.arrive(Arrived::SourceEnd(Box::new(self.tracker.take())));
             }
         }
@@ -124,8 +126,11 @@ impl Drop for Watch {
         if *self.source_ended.get_mut() && !self.is_polling && !thread::panicking() {
             self.end();
         }
-        self.tracker
-            .close_on_drop(Outcome::Cancelled, self.is_polling);
+        let was_cut_off = matches!(&self.at_end, AtEnd::Vouched(it) if it.has_lost_producer());
+        let told = self.tracker.handle().told_outcome();
+        let known = told.or(was_cut_off.then_some(Outcome::CutOff));
+        let unfinished = known.unwrap_or(Outcome::Cancelled);
+        self.tracker.close_on_drop(unfinished, self.is_polling);
     }
 }
 

@@ -47,6 +47,10 @@ pub(super) enum Arrived {
 }
 
 impl Meeting {
+    pub(super) fn has_lost_producer(&self) -> bool {
+        matches!(*lock(&self.0), Some(Arrived::Producer(Outcome::CutOff)))
+    }
+
     pub(super) fn arrive(&self, own: Arrived) {
         let mut waiting = lock(&self.0);
         let Some(other) = waiting.take() else {

@@ -80,7 +80,7 @@ pub struct Reading {
     /// error may follow.
     pub finish: Option<Finish>,
     /// The server's own word for the finish, or for what broke the answer. If your dialect sets
-    /// this and not `finish`, the config's [`Vocabulary`](crate::Vocabulary) decides what the word
+    /// this and not `finish`, the config's [`Vocabulary`] decides what the word
     /// means.
     pub finish_word: Option<String>,
     /// The server's message, if the event is an error. The response ends here, as `failed` unless

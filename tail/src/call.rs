@@ -121,7 +121,7 @@ impl<'a, T, E, Output, Invalid> Call<'a, T, E, Output, Invalid> {
     /// Tells which errors are the caller's own mistake, such as a prompt that is too long. Call
     /// this before [`breaker`](Self::breaker).
     ///
-    /// Such an error ends the call at once, with no retry or fallback. The breaker ignores it, and
+    /// Before any output, such an error ends the call at once, with no retry or fallback. The breaker ignores it, and
     /// the request is recorded as `invalid`.
     pub fn invalid_if(
         self,

@@ -153,14 +153,15 @@ impl<'a, T, E> Flight<'a, T, E> {
                 item
             }
             Event::Other(item) => item,
-            Event::Failed(error) => {
-                self.blame_primary(now);
-                self.phase = Phase::Ending(Some(Err(Error::Upstream(error))));
-                return None;
-            }
-            Event::Invalid(error) => {
+            // An error in the middle of an answer is not the caller's mistake.
+            Event::Invalid(error) if self.progress.outputs == 0 => {
                 self.excuse_primary(now);
                 self.end_as(Outcome::Invalid, Some(Err(Error::Upstream(error))));
+                return None;
+            }
+            Event::Failed(error) | Event::Invalid(error) => {
+                self.blame_primary(now);
+                self.phase = Phase::Ending(Some(Err(Error::Upstream(error))));
                 return None;
             }
             Event::End => {

@@ -188,7 +188,7 @@ fn a_panic_drops_the_request() {
 #[test]
 fn a_panic_that_is_caught_before_the_adapter_drops_is_no_cancellation() {
     let ended = ending(|tracker| {
-        let tracked = stream::iter(two_then_panic())
+        let tracked = stream::iter(two_then_panic().map(u32::from))
             .track_items(tracker)
             .without_end_marker();
         let caught: Vec<_> = block_on(AssertUnwindSafe(tracked).catch_unwind().collect());
@@ -399,4 +399,49 @@ fn a_status_or_a_finish_word_means_on_a_handle_what_it_means_in_a_record() {
         (saved.outcome, saved.finish) = (Outcome::Completed, None);
         assert_eq!(rig.monitor.submit(saved).unwrap().record(), &live);
     }
+}
+
+#[test]
+fn a_status_or_a_finish_word_outranks_what_an_adapter_would_guess() {
+    // `s` and `a` are the words `stop` and `abort`, `p` is a pause, and a digit is a status.
+    let observe = |event: &char, tracker: &mut Tracker| match (*event, tracker.handle().clone()) {
+        ('s', request) => _ = request.set_finish_word("stop"),
+        ('a', request) => _ = request.set_finish_word("abort"),
+        ('p', request) => drop(request.pause("tool")),
+        ('4', request) => _ = request.set_status(400),
+        ('5', request) => _ = request.set_status(500),
+        _ => tracker.tokens(1),
+    };
+    for (events, taken, outcome) in [
+        ("tts", 9, Outcome::Completed),
+        ("ttst", 3, Outcome::Completed),
+        ("tstt", 9, Outcome::CutOff),
+        ("tsp", 9, Outcome::CutOff),
+        ("4", 9, Outcome::Invalid),
+        ("t5t", 2, Outcome::Failed),
+        ("tat", 2, Outcome::Failed),
+    ] {
+        let tracked = |tracker| events.chars().track_with(tracker, observe).take(taken);
+        assert_eq!(
+            ending(|it| tracked(it).for_each(drop)).0,
+            outcome,
+            "{events}"
+        );
+    }
+    let refused = ending(|tracker| {
+        tracker.handle().set_status(400);
+        let error = iter::once(Err::<u32, _>(())).track_results(tracker);
+        error.without_end_marker().for_each(drop);
+    });
+    assert_eq!(refused.0, Outcome::Invalid);
+}
+
+#[test]
+fn a_consumer_that_leaves_after_the_producer_has_died_was_cut_off() {
+    let ended = ending(|tracker| {
+        let (tokens, voucher) = (0..3).track_items(tracker).until_vouched();
+        drop(voucher);
+        tokens.take(1).for_each(drop);
+    });
+    assert_eq!(ended, (Outcome::CutOff, 1));
 }

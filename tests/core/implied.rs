@@ -224,3 +224,39 @@ fn a_request_can_start_in_a_class_whose_name_is_checked_once() {
     tracker.finish(Outcome::Completed);
     assert_eq!(rig.figures_of("batch").main.good, 1);
 }
+
+#[test]
+fn several_choices_get_the_time_of_one() {
+    let rig = rig(USUAL);
+    let mut tracker = unstreamed(&rig);
+    rig.wait(12_000);
+    tracker.text("Four answers.");
+    tracker
+        .handle()
+        .set_usage(Usage::new().output(404).choices(4));
+    assert_eq!(
+        verdict(&rig, &tracker.finish(Outcome::Completed)),
+        "miss: e2e 12s > 5s"
+    );
+}
+
+#[test]
+fn a_call_that_generates_nothing_stays_in_a_class_that_was_chosen_and_suits_it() {
+    let rig = Rig::toml(
+        "default_class = 'chat'
+        class = { chat.ttft = '1s', voice.ttft = '1s', search.e2e = '300ms' }",
+    );
+    for (chosen, kept) in [("search", "search"), ("voice", "embedding")] {
+        let before = rig.monitor.in_class(chosen).unwrap().start();
+        assert_eq!(before.handle().set_generates_nothing(None).class(), kept);
+        let after = rig.monitor.start();
+        assert_eq!(
+            after
+                .handle()
+                .set_generates_nothing(None)
+                .set_class(chosen)
+                .class(),
+            kept
+        );
+    }
+}

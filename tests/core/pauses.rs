@@ -128,3 +128,20 @@ fn the_wait_for_the_next_calls_first_token_is_no_decode() {
     assert_eq!(settled.record().tpot, Some(ms(21)));
     assert_eq!(settled.record().max_gap, Some(ms(800)));
 }
+
+#[test]
+fn a_pause_after_every_token_does_not_hide_a_slow_pace() {
+    let rig = Rig::new(chat());
+    let mut tracker = rig.play(&[(1, 0)]);
+    for _ in 0..50 {
+        let checking = tracker.handle().pause("guardrail");
+        rig.wait(1);
+        drop(checking);
+        rig.wait(500);
+        tracker.tokens(1);
+    }
+    assert_eq!(
+        tracker.finish(Outcome::Completed).record().tpot,
+        Some(ms(500))
+    );
+}

@@ -51,6 +51,19 @@ fn only_calls_to_a_model_are_measured() {
 }
 
 #[test]
+fn an_id_that_repeats_the_callers_key_is_not_recorded() {
+    let (rig, key) = (rig(), "sk-0123456789abcdef0123");
+    let head = Request::post(CHAT).header("authorization", format!("Bearer {key}"));
+    call(
+        &rig,
+        head.header("x-request-id", key).body("{}").unwrap(),
+        200,
+        0,
+    );
+    assert_eq!(rig.only_record().id, None);
+}
+
+#[test]
 fn what_the_caller_asked_for_decides_how_one_piece_is_judged() {
     for (body, millis, verdict) in [
         (r#"{"model":"m"}"#, 4000, "good"),

@@ -65,8 +65,9 @@ pub struct Kind {
     limited: PerTime<bool>,
     /// The judge only tells none from some.
     has_answer: Option<bool>,
-    /// The judge reads it only for a call that asks for no stream.
+    /// The judge reads these two only for a call that asks for no stream.
     target_tokens: Option<u64>,
+    choices: Option<u64>,
     tokens_reported: Option<bool>,
     reading_pace: Option<Duration>,
     pub generates: Option<bool>,
@@ -107,6 +108,7 @@ impl Kind {
             limited: per_time(|time| slo.limit_for(time, record).is_some()),
             has_answer: record.answer_chunks.map(|chunks| chunks > 0),
             target_tokens: record.target_tokens.filter(|_| is_unstreamed),
+            choices: record.choices,
             tokens_reported: record.tokens_reported,
             reading_pace: record.reading_pace,
             generates: record.generates,
@@ -257,7 +259,7 @@ impl Row {
         record.chunks = self.chunks.map(u64::from);
         record.text_bytes = self.text_bytes.map(u64::from);
         record.answer_chunks = kind.has_answer.map(u64::from);
-        record.target_tokens = kind.target_tokens;
+        (record.target_tokens, record.choices) = (kind.target_tokens, kind.choices);
         record.tokens_reported = kind.tokens_reported;
         record.reading_pace = kind.reading_pace;
         record.generates = kind.generates;

@@ -26,6 +26,8 @@ pub(super) struct Details {
     pub(super) is_newly_named: bool,
     pub(super) generates_nothing: bool,
     pub(super) finish_word: Option<Arc<str>>,
+    /// How many chunks had come at that word, unless a pause has followed it.
+    pub(super) chunks_at_word: Option<u64>,
     pub(super) route: Option<Arc<str>>,
     pub(super) status: Option<u16>,
     pub(super) outcome: Option<Outcome>,
@@ -123,6 +125,8 @@ impl Details {
         record.generates = self.generates_nothing.then_some(false);
         record.input_tokens = self.reports.input.map(u64::from);
         record.cached_tokens = self.reports.cached.map(u64::from);
+        let choices = Some(self.reports.choices.into()).filter(|&choices| choices > 1);
+        record.choices = choices.filter(|_| !record.is_streamed());
         record.target_tokens = self.target_tokens.map(u64::from);
         record.labels = std::mem::take(&mut self.labels);
         record.finish_word = self.finish_word.take();

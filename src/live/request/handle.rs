@@ -6,7 +6,7 @@ use super::details::Details;
 use super::state::Request;
 use crate::live::plan::Warning;
 use crate::support::text::bounded;
-use crate::{Config, Outcome, Settled, Usage};
+use crate::{Config, Outcome, Record, Settled, Usage};
 
 /// Adds what is learnt of a request, from anywhere, and fetches its verdict once there is one.
 ///
@@ -44,7 +44,8 @@ impl RequestHandle {
         let class = self.0.plan.class_id(name).unwrap_or_default();
         let is_late = self.0.handoff.with_open(|open| {
             let has_begun = open.marks.first.is_some() || open.has_missed();
-            if !has_begun && !open.details.generates_nothing {
+            let suits = !open.details.generates_nothing || self.0.plan.suits_no_output(class);
+            if !has_begun && suits {
                 self.0.set_class(open, class);
             }
             has_begun
@@ -59,11 +60,14 @@ impl RequestHandle {
     /// `completion` and `e2e` apply to it.
     ///
     /// The request moves to `class` and stays there. If `class` is `None` or unknown, it moves to
-    /// [`Config::EMBEDDING_CLASS`], so that it cannot raise the attainment of chat. The call has no
-    /// effect once a miss has been counted.
+    /// [`Config::EMBEDDING_CLASS`], so that it cannot raise the attainment of chat. But it stays in a
+    /// class that was chosen for it and limits nothing but `e2e`. The call has no effect once a miss
+    /// has been counted.
     pub fn set_generates_nothing(&self, class: Option<&str>) -> &Self {
         let named = class.and_then(|name| self.0.plan.class_id(name));
-        let class = named.or_else(|| self.config().id_of(Config::EMBEDDING_CLASS));
+        let chosen = Some(self.0.class_id()).filter(|&it| self.0.plan.suits_no_output(it));
+        let implied = || self.config().id_of(Config::EMBEDDING_CLASS);
+        let class = named.or(chosen).or_else(implied);
         self.0.handoff.with_open(|open| {
             if !open.has_missed() && (named.is_some() || !open.details.generates_nothing) {
                 self.0.set_class(open, class.unwrap_or_default());
@@ -119,7 +123,10 @@ impl RequestHandle {
     /// Gives the record the server's own word for why it stopped. At the end, the word
     /// [decides](crate::Vocabulary::decide) the finish reason, or the outcome if it is one such as `abort`.
     pub fn set_finish_word(&self, word: &str) -> &Self {
-        self.update(|details| details.finish_word = Some(bounded(word).into()))
+        self.update(|details| {
+            details.finish_word = Some(bounded(word).into());
+            details.chunks_at_word = Some(self.0.handoff.chunks());
+        })
     }
 
     /// Says whether the caller asked for a stream, as it is taken to have. The call has no effect
@@ -237,6 +244,23 @@ impl RequestHandle {
         });
     }
 
+    /// What its status or its finish word says of an ending that an adapter could only guess at.
+    pub(crate) fn told_outcome(&self) -> Option<Outcome> {
+        let (mut told, chunks) = (Record::default(), self.0.handoff.chunks());
+        let is_word_last = self.0.handoff.with_open(|open| {
+            let details = &open.details;
+            (told.status, told.finish_word) = (details.status, details.finish_word.clone());
+            // A caller may note the word of an event before its tokens.
+            details.chunks_at_word.is_some_and(|at| chunks <= at + 1)
+        })?;
+        self.config().vocabulary().decide(&mut told);
+        match told.outcome {
+            Outcome::Completed if !is_word_last => None,
+            Outcome::Invalid if chunks > 0 => Some(Outcome::Failed),
+            outcome => Some(outcome),
+        }
+    }
+
     fn name_model(&self, name: &str, replace: bool) -> &Self {
         self.update(|details| {
             if replace || details.model.is_none() {
@@ -281,6 +305,7 @@ impl StageGuard {
             index = details.extras().stages.enter(name, is_pause, now);
             if is_pause {
                 request.0.handoff.set_needs_lock(true);
+                details.chunks_at_word = None;
             }
         });
         Self {

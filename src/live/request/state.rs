@@ -39,7 +39,11 @@ impl Request {
     }
 
     pub(super) fn class(&self) -> &ClassStore {
-        self.plan.class(ClassId(self.class.load(Relaxed)))
+        self.plan.class(self.class_id())
+    }
+
+    pub(super) fn class_id(&self) -> ClassId {
+        ClassId(self.class.load(Relaxed))
     }
 
     pub(super) fn set_class(&self, open: &mut Open<Details>, class: ClassId) {

@@ -90,6 +90,7 @@ define_line! {
     generates: bool = generates,
     unclassed: bool = unclassed,
     text_bytes: u64 = text_bytes,
+    choice_count: u64 = choices,
 }
 
 impl Line {

@@ -115,6 +115,8 @@ pub struct Record {
     /// The bytes of text after the first chunk, if each chunk was taken for one token because
     /// nobody counted them.
     pub text_bytes: Option<u64>,
+    /// How many answers were generated side by side, if a call that asked for no stream had several.
+    pub choices: Option<u64>,
 }
 
 /// Ties each timed objective to its field.

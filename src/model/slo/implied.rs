@@ -60,13 +60,14 @@ impl Slo {
     /// The time that a stream would get for the tokens of this record.
     pub(super) fn unstreamed_bounds(&self, record: &Record) -> Bounds {
         let deadline = self.unstreamed_deadline(record.target_tokens);
+        let per_choice = |tokens: u64| tokens.div_ceil(record.choices.unwrap_or(1).max(1));
         let (first, pace) = self.first_and_pace(|it| Some(self.stated_bounds(it, record)?.least));
-        let tokens = record.output_tokens.unwrap_or(0).saturating_sub(1);
+        let tokens = per_choice(record.output_tokens.unwrap_or(0)).saturating_sub(1);
         let decoding = pace.unwrap_or(0).saturating_mul(tokens);
         let least = first.unwrap_or(0).saturating_add(decoding);
 
         let (first, pace) = self.first_and_pace(|it| Some(self.stated_bounds(it, record)?.most));
-        let most = stream_time(first, pace, record.counted_output());
+        let most = stream_time(first, pace, record.counted_output().map(per_choice));
         Bounds {
             least: least.min(deadline),
             most: most.map_or(deadline, |most| most.min(deadline)),

@@ -332,3 +332,13 @@ async fn a_second_breaker_of_a_class_does_not_hide_that_the_first_is_open() {
         "{page}"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_error_after_output_is_never_the_callers_mistake() {
+    let service = Service::new();
+    let seen = play(&service.monitor, |request| {
+        request.call(&["a@1 !invalid@2"])
+    })
+    .await;
+    assert_eq!(seen.record.outcome, Outcome::Failed);
+}

@@ -96,6 +96,7 @@ impl Field {
             "target_tokens" => Self::Count(|record, count| record.target_tokens = Some(count)),
             "chunks" => Self::Count(|record, count| record.chunks = Some(count)),
             "answer_chunks" => Self::Count(|record, count| record.answer_chunks = Some(count)),
+            "choice_count" => Self::Count(|record, count| record.choices = Some(count)),
             "text_bytes" => Self::Count(|record, count| record.text_bytes = Some(count)),
             "retries" => Self::Count(|record, count| record.retries = small(count)),
             "hedges" => Self::Count(|record, count| record.hedges = small(count)),
