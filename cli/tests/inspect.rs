@@ -92,11 +92,11 @@ fn every_outcome_exits_with_0() {
 #[test]
 fn an_event_that_is_not_valid_json_is_pointed_out() {
     let body = BODY.replace(r#""Hé"}"#, r#""Hé",}"#);
-    assert!(inspect(&body, &[]).contains("1  skipped: not valid JSON"));
+    assert!(inspect(&body, &[]).contains("1  not valid JSON"));
     let found = as_json(body);
     assert_eq!(
-        json!([found["broken_events"], found["chunks"]]),
-        json!([1, 1])
+        json!([found["broken_events"], found["outcome"]]),
+        json!([1, "failed"])
     );
 }
 

@@ -97,11 +97,7 @@ impl Intent {
     pub(super) fn proves_streamed(&mut self, request: &RequestHandle) {
         if self.streaming == Streaming::PresumedNot {
             request.set_streamed(true);
-            if let Some(class) = &self.streamed_class
-                && self.rules.non_streamed.as_deref() == Some(request.class())
-            {
-                request.set_class(class);
-            }
+            self.leave_non_streamed_class(request);
         }
         if !matches!(self.streaming, Streaming::Known(_)) {
             self.streaming = Streaming::Known(true);
@@ -110,6 +106,7 @@ impl Intent {
 
     pub(super) fn generates_nothing(&mut self, request: &RequestHandle) {
         if self.generates {
+            self.leave_non_streamed_class(request);
             (self.generates, self.streamed_class) = (false, None);
             self.streaming = Streaming::Known(false);
             request.set_streamed(false);
@@ -131,6 +128,14 @@ impl Intent {
 
     pub(super) fn expects_answer(&self) -> bool {
         self.expects_answer
+    }
+
+    fn leave_non_streamed_class(&self, request: &RequestHandle) {
+        if let Some(class) = &self.streamed_class
+            && self.rules.non_streamed.as_deref() == Some(request.class())
+        {
+            request.set_class(class);
+        }
     }
 
     fn name_model(&mut self, request: &RequestHandle, model: &str) {

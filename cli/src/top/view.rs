@@ -233,7 +233,7 @@ mod tests {
             "p1: refused",
             "burn 1h",
             "limit 1.00 s",
-            "limit 5.00 s",
+            "limit 40.0 ms",
             "failing in default",
             "\\u{1b}",
         ] {

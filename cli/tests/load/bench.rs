@@ -132,6 +132,7 @@ fn anthropic_gets_its_own_path_headers_and_body() {
         Reply::Close(stream(concat!(
             "data: {\"type\":\"message_start\",\"message\":{\"usage\":{\"input_tokens\":5}}}\n\n",
             "data: {\"type\":\"content_block_delta\",\"delta\":{\"type\":\"text_delta\",\"text\":\"a\"}}\n\n",
+            "data: {\"type\":\"message_delta\",\"delta\":{\"stop_reason\":\"end_turn\"}}\n\n",
             "data: {\"type\":\"message_stop\"}\n\n",
         )))
     });

@@ -71,7 +71,8 @@ mod tests {
     #[test]
     fn every_series_has_its_name_kind_and_labels() {
         let monitor = Monitor::new(Slo::preset(Preset::Chat).build().unwrap()).unwrap();
-        ServerMetrics::new(&monitor).show(Some(8), 3);
+        let server = ServerMetrics::new(&monitor);
+        server.show(Some(8), 3);
         let class = ClassMetrics::new(&monitor, "default");
         class.show(2);
         class.count(Cause::Late);

@@ -75,7 +75,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             if !args.json && written.is_ok() {
                 let (number, payload) = (summary.events, payload(event, args.full));
                 let read_as = if is_broken {
-                    "skipped: not valid JSON".to_owned()
+                    "not valid JSON".to_owned()
                 } else {
                     describe(reading, summary.chunks)
                 };
@@ -121,7 +121,8 @@ fn open(path: &Path) -> io::Result<impl Read> {
 }
 
 fn is_broken_json(event: Event<'_>, reading: &Reading) -> bool {
-    *reading == Reading::default()
+    // The reader takes `NaN`, which serde does not.
+    (*reading == Reading::default() || reading.error.is_some())
         && event.data().starts_with(b"{")
         && serde_json::from_slice::<serde::de::IgnoredAny>(event.data()).is_err()
 }

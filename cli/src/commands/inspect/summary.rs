@@ -104,8 +104,7 @@ impl Summary {
             ("model", self.model.clone()),
             (
                 "broken events",
-                (self.broken_events > 0)
-                    .then(|| format!("{}, skipped as not valid JSON", self.broken_events)),
+                (self.broken_events > 0).then(|| self.broken_events.to_string()),
             ),
             ("chunks", Some(chunks)),
             ("reasoning", reasoning),
