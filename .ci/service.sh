@@ -2,11 +2,12 @@
 #
 # For the checks of one service under a real Prometheus. Source it after lib.sh.
 
-# check_added_lines FILE: at most 15 lines are marked as added, and no other line knows of goodput.
+# check_added_lines FILE [MOST]: at most MOST lines (15) are marked as added, and no other line
+# knows of goodput.
 check_added_lines() {
     local marked='/\/\/ \+ from here/ { rest = 1; next } /^ *\/\// { next }' added
     added=$(awk "$marked"' rest || /\/\/ \+$/' "$1" | wc -l)
-    ((added > 0 && added <= 15)) || fail "$1 has $added added lines"
+    ((added > 0 && added <= ${2:-15})) || fail "$1 has $added added lines"
     if awk "$marked"' !rest && !/\/\/ \+$/' "$1" | grep -iE 'goodput|monitor|HttpHandle'; then
         fail "the lines above are not marked as added"
     fi
