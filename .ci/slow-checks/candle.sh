@@ -14,7 +14,6 @@ records=$SCRATCH/records.jsonl
 cat >"$SCRATCH/slo.toml" <<'TOML'
 [class.chat]
 ttft = "8s"
-max_gap = "30s"
 
 [class.chat.stages]
 queue = "4s"
@@ -68,6 +67,16 @@ ask thinking '"max_tokens": 4, "ignore_eos": true'
 wait_until 120 test -s "$SCRATCH/thinking.jsonl"
 expect "a model from a folder that only reasons has a first token, and fails ttfa" '
     .[0] | .chunks > 0 and .answer_chunks == 0 and any(.failed[]; . == "ttfa")' "$SCRATCH/thinking.jsonl"
+end_spawned
+
+start_server --model "$MODEL_FOLDER" --panic-after 3 --records "$SCRATCH/dying.jsonl"
+for name in dying too-late; do
+    ask "$name" '"max_tokens": 64, "ignore_eos": true'
+    wait "$SPAWNED"
+done
+wait_until 120 grep -q '"status":500' "$SCRATCH/dying.jsonl"
+expect "an answer whose engine panics is cut off, and the next request fails" '
+    map([.outcome, .verdict, .chunks]) == [["cut_off", "miss", 3], ["failed", "miss", 0]]' "$SCRATCH/dying.jsonl"
 end_spawned
 
 start_server --model "$MODEL_NAME" --queue "$queue" --config "$SCRATCH/slo.toml" --records "$records"

@@ -11,9 +11,10 @@ use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response, Sse, sse};
 use futures_util::{StreamExt, stream};
-use goodput::{Monitor, Outcome, ThinkSplitter, TrackExt, Tracker, Usage};
+use goodput::{Monitor, Outcome, RequestHandle, ThinkSplitter, TrackExt, Usage};
 use serde::Deserialize;
 use serde_json::json;
+use tokio::sync::mpsc::error::TrySendError;
 
 use crate::engine::{Engine, Event, Task};
 use crate::model::{Message, Model};
@@ -49,12 +50,25 @@ pub async fn answer(
 
     let task = match plan(&service.model, chat) {
         Ok(task) => task,
-        Err(error) => return refuse(tracker, Outcome::Invalid, StatusCode::BAD_REQUEST, error),
+        Err(error) => return refuse(request, StatusCode::BAD_REQUEST, error),
     };
     let input_tokens = task.prompt.len() as u64;
-    let Some(events) = service.engine.submit(task, request) else {
-        let status = StatusCode::SERVICE_UNAVAILABLE;
-        return refuse(tracker, Outcome::Rejected, status, "the queue is full");
+    let events = match service.engine.submit(task, request) {
+        Ok(events) => events,
+        Err(TrySendError::Full(())) => {
+            return refuse(
+                request,
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the queue is full",
+            );
+        }
+        Err(TrySendError::Closed(())) => {
+            return refuse(
+                request,
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "the engine has died",
+            );
+        }
     };
     request.set_usage(Usage::new().input(input_tokens));
 
@@ -96,9 +110,9 @@ fn plan(model: &Model, chat: Result<Json<Chat>, JsonRejection>) -> Result<Task> 
     })
 }
 
-fn refuse(tracker: Tracker, outcome: Outcome, status: StatusCode, why: impl ToString) -> Response {
-    tracker.handle().set_status(status.as_u16());
-    tracker.finish(outcome);
+/// The status decides the outcome: `invalid` for 400, `rejected` for 503 and `failed` for 500.
+fn refuse(request: &RequestHandle, status: StatusCode, why: impl ToString) -> Response {
+    request.set_status(status.as_u16());
     let body = json!({"error": {"message": why.to_string()}});
     (status, Json(body)).into_response()
 }

@@ -6,7 +6,7 @@ use std::thread;
 
 use anyhow::{Result, anyhow};
 use goodput::{Finish, RequestHandle, StageGuard};
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::{self, error::TrySendError};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use crate::model::Model;
@@ -42,12 +42,14 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn start(model: Arc<Model>, queue_length: NonZeroUsize) -> Self {
+    /// With `panic_after`, the thread dies when an answer has that many tokens.
+    pub fn start(model: Arc<Model>, queue_length: NonZeroUsize, panic_after: Option<u64>) -> Self {
         let (queue, mut jobs) = mpsc::channel::<Job>(queue_length.get());
         thread::spawn(move || {
             while let Some(job) = jobs.blocking_recv() {
                 drop(job.queued);
-                if let Err(error) = generate(&model, &job.task, &job.request, &job.events) {
+                let answered = generate(&model, &job.task, &job.request, &job.events, panic_after);
+                if let Err(error) = answered {
                     // If the client has left, there is nobody to tell.
                     let _ = job.events.send(Event::Error(error.to_string()));
                 }
@@ -56,13 +58,13 @@ impl Engine {
         Self { queue }
     }
 
-    /// Returns `None` if the queue is full. Dropping the stream stops the work.
+    /// Fails if the queue is full or the thread has died. Dropping the stream stops the work.
     pub fn submit(
         &self,
         task: Task,
         request: &RequestHandle,
-    ) -> Option<UnboundedReceiverStream<Event>> {
-        let place = self.queue.try_reserve().ok()?;
+    ) -> Result<UnboundedReceiverStream<Event>, TrySendError<()>> {
+        let place = self.queue.try_reserve()?;
         // `max_tokens` bounds this channel, and a slow client must not hold up the engine.
         let (events, receiver) = mpsc::unbounded_channel();
         place.send(Job {
@@ -71,7 +73,7 @@ impl Engine {
             queued: request.stage("queue"),
             events,
         });
-        Some(receiver.into())
+        Ok(receiver.into())
     }
 }
 
@@ -80,6 +82,7 @@ fn generate(
     task: &Task,
     request: &RequestHandle,
     events: &mpsc::UnboundedSender<Event>,
+    panic_after: Option<u64>,
 ) -> Result<()> {
     if events.is_closed() {
         return Ok(());
@@ -95,6 +98,7 @@ fn generate(
         if token == model.turn_end && !task.ignore_eos {
             break Finish::Stop;
         }
+        assert!(panic_after != Some(generated), "--panic-after was given");
         generated += 1;
         unsent += 1;
         if let Some(text) = decoder.step(token).map_err(|e| anyhow!(e))? {

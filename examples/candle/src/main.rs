@@ -50,6 +50,9 @@ struct Args {
     /// Append one line of JSON for each request to this file
     #[arg(long, value_name = "FILE")]
     records: Option<PathBuf>,
+    /// Make the engine's thread panic when an answer has this many tokens, to see what is recorded
+    #[arg(long, value_name = "TOKENS")]
+    panic_after: Option<u64>,
 }
 
 fn main() -> Result<()> {
@@ -66,7 +69,7 @@ fn main() -> Result<()> {
     let model = Arc::new(model);
     let service = Service {
         monitor: monitor.clone(),
-        engine: Engine::start(Arc::clone(&model), args.queue),
+        engine: Engine::start(Arc::clone(&model), args.queue, args.panic_after),
         model,
         model_name: args.model,
     };
