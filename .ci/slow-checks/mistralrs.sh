@@ -17,13 +17,16 @@ expect "each request has its outcome and finish" 'map([.id, .outcome, .finish]) 
     ["whole", "completed", "stop"],
     ["out-of-tokens", "completed", "length"],
     ["reader-leaves", "cancelled", null],
-    ["prompt-too-long", "invalid", null]
+    ["prompt-too-long", "invalid", null],
+    ["engine-dies", "cut_off", null]
 ]' "$records"
 expect "finished answers have their times and the engine's token counts" '
     .[:2] | all(.tokens_reported and .input_tokens > 0 and .ttft_ms > 0 and .tpot_ms > 0)' "$records"
 expect "the answer that ran out has its 12 tokens" '.[1].output_tokens == 12' "$records"
 expect "the reader who left is a miss, with the 4 tokens read" \
     '.[2] | .verdict == "miss" and .output_tokens == 4' "$records"
+expect "the answer whose engine died is a miss, with the tokens that it had" \
+    '.[4] | .verdict == "miss" and .output_tokens >= 4' "$records"
 expect "a model that does not reason answers with its first chunk" \
     '.[:2] | all(.ttfa_ms == .ttft_ms and .answer_chunks == .chunks)' "$records"
 

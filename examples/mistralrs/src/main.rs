@@ -9,9 +9,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use goodput::{Finish, Monitor, Outcome, Slo, ThinkSplitter, TrackExt, Tracker, Usage};
-use mistralrs::{Model, ModelDType, RequestBuilder, Response, TextMessageRole, TextModelBuilder};
+use mistralrs::{
+    Model, ModelDType, Request, RequestBuilder, Response, TextMessageRole, TextModelBuilder,
+};
+
+use crate::Mishap::{EngineDies, ReaderLeaves};
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const CHUNKS_BEFORE_MISHAP: usize = 4;
 
 /// Tells the tracker what one item of a mistral.rs chat stream means.
 ///
@@ -24,18 +29,17 @@ fn observe(response: &Response, think: &mut ThinkSplitter, tracker: &mut Tracker
                 let delta = &choice.delta;
                 let [content, reasoning] = [&delta.content, &delta.reasoning_content]
                     .map(|text| text.as_deref().filter(|text| !text.is_empty()));
-                let answers = content.is_some_and(|text| !think.is_reasoning(text));
-                if answers || delta.tool_calls.is_some() {
+                if let Some(answer) = content.filter(|text| !think.is_reasoning(text)) {
+                    tracker.text(answer);
+                } else if delta.tool_calls.is_some() {
                     tracker.tokens(1);
                 } else if content.or(reasoning).is_some() {
                     tracker.reasoning(1);
                 }
-                match choice.finish_reason.as_deref() {
-                    None => {}
-                    Some("stop" | "tool_calls") => tracker.finish_reason(Finish::Stop),
-                    Some("length") => tracker.finish_reason(Finish::Length),
-                    Some("canceled") => tracker.end(Outcome::CutOff),
-                    Some(_) => tracker.finish_reason(Finish::Other),
+                if let Some(word) = &choice.finish_reason {
+                    // This marks the answer whole, and the word says what the finish really was.
+                    tracker.finish_reason(Finish::Other);
+                    tracker.handle().set_finish_word(word);
                 }
             }
             if let Some(usage) = &chunk.usage {
@@ -51,12 +55,17 @@ fn observe(response: &Response, think: &mut ThinkSplitter, tracker: &mut Tracker
     }
 }
 
+/// What goes wrong once the reader has had `CHUNKS_BEFORE_MISHAP`.
+enum Mishap {
+    ReaderLeaves,
+    EngineDies,
+}
+
 struct Question {
     id: &'static str,
     text: String,
     max_tokens: usize,
-    /// The reader leaves after this many chunks.
-    patience: usize,
+    mishap: Option<Mishap>,
 }
 
 async fn ask(model: &Model, monitor: &Monitor, question: Question) -> Result<()> {
@@ -67,13 +76,24 @@ async fn ask(model: &Model, monitor: &Monitor, question: Question) -> Result<()>
         .set_sampler_max_len(question.max_tokens);
 
     let mut tracker = monitor.start();
-    let request = tracker.handle().clone();
-    request.set_id(question.id);
     let stream = model.stream_chat_request(chat).await;
     let stream = stream.inspect_err(|_| tracker.end(Outcome::Failed))?;
     let mut think = ThinkSplitter::new();
-    let stream = stream.track_with(tracker, |item, tracker| observe(item, &mut think, tracker));
-    show(stream.take(question.patience)).await?;
+    let mut stream = stream.track_with(tracker, |item, tracker| observe(item, &mut think, tracker));
+    let request = stream.handle().set_id(question.id).clone();
+
+    match question.mishap {
+        None => show(stream).await?,
+        Some(ReaderLeaves) => show(stream.take(CHUNKS_BEFORE_MISHAP)).await?,
+        Some(EngineDies) => {
+            show(stream.by_ref().take(CHUNKS_BEFORE_MISHAP)).await?;
+            // The engine's thread ends, and the stream ends with no error and no finish reason.
+            let engine = model.inner().get_sender(None)?;
+            let sent = engine.send(Request::Terminate).await;
+            sent.ok().context("the engine has ended already")?;
+            show(stream).await?;
+        }
+    }
 
     let settled = request.settled().context("the request is still open")?;
     println!("\nverdict: {}", settled.verdict());
@@ -119,17 +139,18 @@ async fn main() -> Result<()> {
     let monitor = Monitor::new(slo)?;
 
     let (capital, story) = ("What is the capital of France?", "Tell me a long story.");
-    for (id, text, max_tokens, patience) in [
-        ("whole", capital.to_owned(), 64, usize::MAX),
-        ("out-of-tokens", story.to_owned(), 12, usize::MAX),
-        ("reader-leaves", story.to_owned(), 64, 4),
-        ("prompt-too-long", story.repeat(2000), 64, usize::MAX),
+    for (id, text, max_tokens, mishap) in [
+        ("whole", capital.to_owned(), 64, None),
+        ("out-of-tokens", story.to_owned(), 12, None),
+        ("reader-leaves", story.to_owned(), 64, Some(ReaderLeaves)),
+        ("prompt-too-long", story.repeat(2000), 64, None),
+        ("engine-dies", story.to_owned(), 64, Some(EngineDies)),
     ] {
         let question = Question {
             id,
             text,
             max_tokens,
-            patience,
+            mishap,
         };
         ask(&model, &monitor, question).await?;
     }
