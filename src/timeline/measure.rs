@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::tokens::Output;
 use super::{Marks, Reports, Timeline};
 use crate::Record;
+use crate::model::record::LONGEST_MEAN_TOKEN;
 use crate::model::verdict::Seen;
 use crate::support::clock::{Scale, Tick};
 use crate::support::micros;
@@ -51,7 +52,7 @@ impl Timeline {
             end,
             scale,
         } = span;
-        let output = reports.count(self.chunks, self.tokens(), record);
+        let mut output = reports.count(self.chunks, self.tokens(), record);
         record.answer_chunks = Some(self.chunks - self.reasoning_chunks());
         let uncounted = self.text.filter(|_| record.tokens_reported == Some(false));
         record.text_bytes = uncounted.map(|[_, later]| later.into());
@@ -86,6 +87,13 @@ impl Timeline {
         let rest = self.uncommon.as_deref();
         let (ticks, resuming) =
             rest.map_or((0, 0), |it| it.interrupted.not_decode(self.chunks - 1));
+        // An engine counts the framing of a tool call, which it never streams. So a turn whose chunks
+        // are as short as tokens has the pace of its chunks.
+        let later_bytes = self.text.map(|[_, later]| f64::from(later));
+        let most_bytes = LONGEST_MEAN_TOKEN * (self.chunks - 1) as f64;
+        if resuming > 0 && later_bytes.is_some_and(|bytes| bytes <= most_bytes) {
+            output.believe_chunks();
+        }
         let undecoded = self.first_chunk_tokens.saturating_add(resuming);
         // The length of a tool call or an image says little of its tokens.
         let is_all_text = rest.is_none_or(|it| it.item_chunks == 0);

@@ -24,6 +24,11 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    /// Takes the chunks' own count for what was streamed.
+    pub(super) fn believe_chunks(&mut self) {
+        self.streamed = self.summed;
+    }
+
     /// TPOT's divisor: the tokens that one reader saw, less those `first` that began a call.
     ///
     /// The tokens that only the engine's count shows are shared out by the `text` of the first

@@ -145,3 +145,22 @@ fn a_pause_after_every_token_does_not_hide_a_slow_pace() {
         Some(ms(500))
     );
 }
+
+#[test]
+fn tokens_that_only_framed_a_tool_call_do_not_quicken_a_turns_pace() {
+    let rig = Rig::new(chat());
+    let mut tracker = rig.monitor.start();
+    for _call in 0..2 {
+        for _ in 0..8 {
+            rig.wait(50);
+            tracker.text(" word");
+        }
+        let _running = tracker.handle().pause("tool");
+        rig.wait(1000);
+    }
+    tracker.handle().set_usage(goodput::Usage::new().output(36));
+    assert_eq!(
+        tracker.finish(Outcome::Completed).record().tpot,
+        Some(ms(50))
+    );
+}

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
-use goodput::{Finish, Monitor, Outcome, Slo, ThinkSplitter, TrackExt, Tracker, Usage};
+use goodput::{Monitor, Outcome, Slo, ThinkSplitter, TrackExt, Tracker, Usage};
 use mistralrs::{
     Model, ModelDType, Request, RequestBuilder, Response, TextMessageRole, TextModelBuilder,
 };
@@ -37,8 +37,6 @@ fn observe(response: &Response, think: &mut ThinkSplitter, tracker: &mut Tracker
                     tracker.reasoning(1);
                 }
                 if let Some(word) = &choice.finish_reason {
-                    // This marks the answer whole, and the word says what the finish really was.
-                    tracker.finish_reason(Finish::Other);
                     tracker.handle().set_finish_word(word);
                 }
             }

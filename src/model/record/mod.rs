@@ -13,7 +13,7 @@ use crate::{Finish, Objective, Outcome};
 
 // In bytes. A token of English has about four.
 const SHORTEST_MEAN_TOKEN: f64 = 2.0;
-const LONGEST_MEAN_TOKEN: f64 = 8.0;
+pub(crate) const LONGEST_MEAN_TOKEN: f64 = 8.0;
 
 /// The times, counts and outcome of one request: all that the judge reads.
 ///
