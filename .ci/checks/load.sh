@@ -6,16 +6,16 @@ source .ci/lib.sh
 need_binaries
 need_llama
 
-export OPENAI_API_KEY=load-check ANTHROPIC_API_KEY=load-check
+export LLAMA_KEY=load-check
 port=$(free_port)
 url=http://127.0.0.1:$port
 spawn "$SCRATCH/llama.log" "$LLAMA_SERVER" --model "$GOODPUT_GGUF" --host 127.0.0.1 --port "$port" \
-    --ctx-size 2048 --parallel 4 --threads 1 --alias small --offline --api-key "$OPENAI_API_KEY"
+    --ctx-size 2048 --parallel 4 --threads 1 --alias small --offline --api-key "$LLAMA_KEY"
 llama=$SPAWNED
 wait_for_url "$url/health"
 cd "$SCRATCH"
 
-bench=("$GOODPUT" bench --slo e2e=100s --prompt-tokens 8 --output-tokens 4 --ignore-eos)
+bench=("$GOODPUT" bench --api-key-env LLAMA_KEY --slo e2e=100s --prompt-tokens 8 --output-tokens 4 --ignore-eos)
 
 # expect COUNT PATTERN FILE
 expect() {
@@ -37,7 +37,7 @@ two_good_requests "$url/v1/completions"
 expect 2 '"input_tokens":8,' run.jsonl
 two_good_requests "$url" --api anthropic
 
-if OPENAI_API_KEY=mistaken "${bench[@]}" --url "$url" --model small 2>refusal.txt; then
+if LLAMA_KEY=mistaken "${bench[@]}" --url "$url" --model small 2>refusal.txt; then
     fail "a wrong key was not refused"
 fi
 expect 1 '401 Unauthorized: Invalid API Key' refusal.txt
