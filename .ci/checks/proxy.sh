@@ -26,7 +26,7 @@ label.tenant = {}
 TOML
 spawn "$SCRATCH/proxy.log" "$GOODPUT" proxy --upstream "http://$llama" --listen "$proxy" \
     --admin-listen "$admin" --config "$SCRATCH/slo.toml" --records "$SCRATCH/records.jsonl" \
-    --non-streamed-class whole --label tenant=x-tenant --include-usage --drain-timeout 10m
+    --non-streamed-class whole --label tenant=x-tenant --drain-timeout 10m
 proxy_pid=$SPAWNED
 
 "$GOODPUT" rules --config "$SCRATCH/slo.toml" --interval 2s >"$SCRATCH/rules.yml"

@@ -14,6 +14,7 @@ pub(super) fn http_status(status: &Status) -> u16 {
         // tonic reports its own timeouts, on either side, as cancellations.
         Code::Cancelled if status.message() == TimeoutExpired(()).to_string() => 504,
         Code::Cancelled | Code::Unavailable if is_local => 502,
+        Code::OutOfRange if is_answer_too_large(status) => 502,
         Code::InvalidArgument | Code::OutOfRange => 400,
         Code::Unauthenticated => 401,
         Code::PermissionDenied => 403,
@@ -33,6 +34,11 @@ pub(super) fn http_status(status: &Status) -> u16 {
         | Code::Aborted
         | Code::FailedPrecondition => 500,
     }
+}
+
+/// tonic says the same of a request that its server cannot take, but that comes with headers.
+fn is_answer_too_large(status: &Status) -> bool {
+    status.message().contains("message length too large") && status.metadata().is_empty()
 }
 
 /// The `grpc-timeout` header: up to eight digits and a unit.

@@ -101,7 +101,7 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (mut head, body) = request.into_parts();
         let waiting = Waiting::start(&self.settings, &mut head);
-        let watch = waiting.as_ref().map(Waiting::watch);
+        let watch = waiting.as_ref().map(|it| it.watch(&head.headers));
         let request = Request::from_parts(head, RequestBody::new(body, watch));
         ResponseFuture::new(self.inner.clone(), request, waiting)
     }

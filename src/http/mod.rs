@@ -3,6 +3,7 @@
 //! on unchanged, and read it with [`crate::wire`].
 
 mod client;
+mod compressed;
 mod future;
 mod handle;
 mod intent;

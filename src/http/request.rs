@@ -5,7 +5,8 @@ use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
 use super::HttpHandle;
-use crate::wire::request::RequestScanner;
+use super::compressed::Compressed;
+use crate::wire::request::{RequestScanner, Setting};
 
 pin_project! {
     /// The body of a request inside a [`MonitorService`](super::MonitorService): the outer one's
@@ -38,11 +39,11 @@ where
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
-        let this = self.project();
-        let poll = this.inner.poll_frame(cx);
+        let mut this = self.project();
+        let poll = this.inner.as_mut().poll_frame(cx);
         match (this.watch.as_deref_mut(), &poll) {
-            (Some(watch), Poll::Ready(Some(Ok(frame)))) => watch.read_frame(frame),
             (Some(watch), Poll::Ready(Some(Err(_)))) => watch.handle.set_upload_broke(),
+            (Some(watch), Poll::Ready(item)) => watch.read_item(item, this.inner.is_end_stream()),
             _ => {}
         }
         poll
@@ -61,25 +62,41 @@ where
 #[derive(Clone, Debug)]
 pub(super) struct Watch {
     scanner: RequestScanner,
+    compressed: Option<Compressed>,
     handle: HttpHandle,
 }
 
 impl Watch {
-    pub(super) fn new(handle: HttpHandle) -> Self {
+    pub(super) fn new(handle: HttpHandle, compressed: Option<Compressed>) -> Self {
         Self {
             scanner: RequestScanner::default(),
+            compressed,
             handle,
         }
     }
 
-    pub(super) fn read(&mut self, bytes: &[u8]) {
-        self.scanner
-            .read(bytes, &mut |setting| self.handle.apply(setting));
+    /// Takes what a poll of the body gave, and whether the body knows that to be its last.
+    pub(super) fn read_item<D: AsRef<[u8]>, E>(
+        &mut self,
+        item: &Option<Result<Frame<D>, E>>,
+        is_last: bool,
+    ) {
+        let frame = item.as_ref().and_then(|item| item.as_ref().ok());
+        self.read(frame.and_then(Frame::data_ref).map(D::as_ref), is_last);
     }
 
-    pub(super) fn read_frame(&mut self, frame: &Frame<impl AsRef<[u8]>>) {
-        if let Some(data) = frame.data_ref() {
-            self.read(data.as_ref());
+    /// With no data, the body has ended.
+    pub(super) fn read(&mut self, data: Option<&[u8]>, is_last: bool) {
+        let mut apply = |setting| self.handle.apply(setting);
+        let Some(compressed) = &mut self.compressed else {
+            return self.scanner.read(data.unwrap_or_default(), &mut apply);
+        };
+        // Even a body that is never read must not leave its call to be judged as a stream.
+        apply(Setting::Start);
+        let has_ended = data.is_none_or(|data| !compressed.keep(data)) || is_last;
+        if let Some(whole) = self.compressed.take_if(|_| has_ended) {
+            whole.inflate(|text| self.scanner.read(text, &mut apply));
+            self.scanner.stop();
         }
     }
 }

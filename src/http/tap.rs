@@ -264,6 +264,9 @@ impl Meter {
         if let Some(model) = reading.model.as_ref().filter(|it| self.may_record(it)) {
             self.tracker.handle().suggest_model(model);
         }
+        if reading.all_was_reasoning {
+            self.tracker.take_all_for_reasoning();
+        }
         if reading.tokens > 0 {
             let tokens = if self.has_chunk {
                 reading.tokens

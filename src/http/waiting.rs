@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use http::request::Parts;
-use http::{Method, Response};
+use http::{HeaderMap, Method, Response};
 
 use super::HttpHandle;
+use super::compressed::Compressed;
 use super::request::Watch;
 use super::settings::Settings;
 use super::tap::{Tap, outcome_of_status};
@@ -38,8 +39,9 @@ impl Waiting {
     }
 
     /// A reader for the request's body.
-    pub(super) fn watch(&self) -> Watch {
-        Watch::new(self.handle.clone())
+    pub(super) fn watch(&self, headers: &HeaderMap) -> Watch {
+        let compressed = Compressed::of(headers, &self.settings.read_options);
+        Watch::new(self.handle.clone(), compressed)
     }
 
     /// A reader for the response's body, unless the handler has taken the tracker.

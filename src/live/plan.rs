@@ -176,8 +176,8 @@ impl Plan {
             Warning::LateClass => tracing::warn!(
                 target: "goodput",
                 class = name,
-                "a request keeps its class once it has output or has missed; start it in the \
-                 class, with `Monitor::in_class`",
+                "a request keeps its class once it has output or has missed; give it its class \
+                 from the start",
             ),
             Warning::NoRecorder => tracing::warn!(
                 target: "goodput",
@@ -189,7 +189,7 @@ impl Plan {
                 target: "goodput",
                 class = name,
                 "a request is unjudged, because it lacks a time or a token count that a limit \
-                 needs; report the count with `set_usage`, or ask the server for usage",
+                 needs; have the server report its usage",
             ),
         });
         None

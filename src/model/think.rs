@@ -1,12 +1,23 @@
 //! Tells reasoning from the answer in text that marks it with tags.
 
-const OPENING: &[u8] = b"<think>";
-const CLOSING: &[u8] = b"</think>";
+/// What opens and what closes reasoning. The first pair is the one that a chat template may begin.
+const TAGS: [[&[u8]; 2]; 6] = [
+    [b"<think>", b"</think>"],
+    [b"<thinking>", b"</thinking>"],
+    [b"<thought>", b"</thought>"],
+    [b"[THINK]", b"[/THINK]"],
+    [b"<|channel>thought", b"<channel|>"],
+    [b"<|channel|>analysis", b"<|channel|>final<|message|>"],
+];
+#[cfg(feature = "http")]
+pub(crate) const THINK_TAGS: [&[u8]; 2] = TAGS[0];
 
 /// Follows a model's raw text, and says which pieces of it are reasoning.
 ///
-/// Text inside a leading `<think>`…`</think>` is reasoning, however the tags are split. The answer
-/// begins with the first other character that is not white space. The splitter keeps no text.
+/// Text inside a leading `<think>`…`</think>` is reasoning, however the tags are split. So is text
+/// inside `<thinking>`, `<thought>` or `[THINK]`, and in the reasoning channel of Gemma or gpt-oss.
+/// The answer begins with the first other character that is not white space. The splitter keeps no
+/// text.
 ///
 /// ```
 /// use goodput::{Monitor, Outcome, Preset, Slo, ThinkSplitter};
@@ -30,26 +41,33 @@ const CLOSING: &[u8] = b"</think>";
 #[must_use]
 pub struct ThinkSplitter(Place);
 
-/// Where the text has got to. A number is how many bytes of the awaited tag have come.
+/// Where the text has got to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
-    BeforeOpening(u8),
-    Inside(u8),
+    BeforeOpening(Awaited),
+    Inside(Awaited),
     AfterClosing,
     Answer,
+}
+
+/// A tag of one of the pairs, and how many of its bytes have come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Awaited {
+    pair: u8,
+    seen: u8,
 }
 
 impl ThinkSplitter {
     /// A splitter for a model that writes both tags, or neither of them.
     pub const fn new() -> Self {
-        Self(Place::BeforeOpening(0))
+        Self(Place::START)
     }
 
     /// Says whether the chat template writes `<think>` itself, so that the model writes only
     /// `</think>`. Call it before the first piece of text.
     pub const fn starts_in_reasoning(self, starts: bool) -> Self {
         if starts {
-            Self(Place::Inside(0))
+            Self(Place::IN_THINK)
         } else {
             Self::new()
         }
@@ -59,7 +77,7 @@ impl ThinkSplitter {
     ///
     /// A piece that holds both reasoning and the start of the answer is part of the answer. Leading
     /// white space counts as reasoning, because it gives a reader nothing to read. So does text
-    /// that may be the start of `<think>`.
+    /// that may be the start of a tag.
     pub fn is_reasoning(&mut self, piece: &str) -> bool {
         self.0.advance(piece.bytes());
         self.0 != Place::Answer
@@ -73,6 +91,9 @@ impl Default for ThinkSplitter {
 }
 
 impl Place {
+    pub(crate) const START: Self = Self::BeforeOpening(Awaited { pair: 0, seen: 0 });
+    pub(crate) const IN_THINK: Self = Self::Inside(Awaited { pair: 0, seen: 0 });
+
     /// Stops taking bytes once the answer has begun.
     pub(crate) fn advance(&mut self, mut text: impl Iterator<Item = u8>) {
         while *self != Self::Answer
@@ -83,21 +104,38 @@ impl Place {
     }
 
     fn after(self, byte: u8) -> Self {
-        let rest_of = |tag: &'static [u8], seen: u8| tag.get(seen.into()..).unwrap_or_default();
-        match self {
-            Self::BeforeOpening(0) | Self::AfterClosing if byte.is_ascii_whitespace() => self,
-            Self::BeforeOpening(seen) => match rest_of(OPENING, seen) {
-                [last] if *last == byte => Self::Inside(0),
-                [next, ..] if *next == byte => Self::BeforeOpening(seen + 1),
-                _ => Self::Answer,
-            },
-            Self::Inside(seen) => match rest_of(CLOSING, seen) {
-                [last] if *last == byte => Self::AfterClosing,
-                [next, ..] if *next == byte => Self::Inside(seen + 1),
-                _ => Self::Inside((byte == b'<').into()),
-            },
-            Self::AfterClosing | Self::Answer => Self::Answer,
-        }
+        let after = match self {
+            Self::START | Self::AfterClosing if byte.is_ascii_whitespace() => Some(self),
+            Self::BeforeOpening(awaited) => awaited.opening_after(byte),
+            Self::Inside(awaited) => awaited.closing_after(byte),
+            Self::AfterClosing | Self::Answer => None,
+        };
+        after.unwrap_or(Self::Answer)
+    }
+}
+
+impl Awaited {
+    /// Several opening tags begin alike, so the pair may change.
+    fn opening_after(self, byte: u8) -> Option<Place> {
+        let [opening, _] = TAGS.get(usize::from(self.pair))?;
+        let so_far = opening.get(..self.seen.into())?;
+        (0..).zip(TAGS).find_map(|(pair, [opening, _])| {
+            let awaiting = |seen| Self { pair, seen };
+            match opening.strip_prefix(so_far)?.strip_prefix(&[byte])? {
+                [] => Some(Place::Inside(awaiting(0))),
+                _ => Some(Place::BeforeOpening(awaiting(self.seen + 1))),
+            }
+        })
+    }
+
+    fn closing_after(self, byte: u8) -> Option<Place> {
+        let [_, closing] = TAGS.get(usize::from(self.pair))?;
+        let seen = match closing.get(self.seen.into()..)? {
+            [last] if *last == byte => return Some(Place::AfterClosing),
+            [next, ..] if *next == byte => self.seen + 1,
+            _ => closing.starts_with(&[byte]).into(),
+        };
+        Some(Place::Inside(Self { seen, ..self }))
     }
 }
 
@@ -105,10 +143,10 @@ impl Place {
 mod tests {
     use super::ThinkSplitter;
 
-    /// The answer begins at `|`, which is not part of the text.
+    /// The answer begins at `^`, which is not part of the text.
     fn check_every_split(fresh: ThinkSplitter, marked: &str) {
-        let text = marked.replace('|', "");
-        let answer_at = marked.find('|').unwrap_or(text.len());
+        let text = marked.replace('^', "");
+        let answer_at = marked.find('^').unwrap_or(text.len());
         for second in 0..=text.len() {
             for first in 0..=second {
                 let mut splitter = fresh.clone();
@@ -123,15 +161,21 @@ mod tests {
     #[test]
     fn the_answer_begins_at_the_same_byte_however_the_text_is_split() {
         for marked in [
-            "|Hello <think>a</think>",
-            "<think>a</think>|b",
-            " \n<think>a < b </thin <</think> \n|<think>c",
-            "<think></think>|.",
+            "^Hello <think>a</think>",
+            "<think>a</think>^b",
+            " \n<think>a < b </thin <</think> \n^<think>c",
+            "<think></think>^.",
             "<think>never closed",
             "<think>a</think>\n",
-            "<t|able>",
-            "<think|ing>a</thinking>",
-            "<|/think>a",
+            "<t^able>",
+            "<think^er>a</thinker>",
+            "<thinking>a</think></thinking>^b",
+            "<thought>a</thought>^b",
+            "[THINK]a[[/THINK]^b",
+            "[^1, 2]",
+            "<|channel>thought\na<channel|>^b",
+            "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>^b",
+            "<^/think>a",
         ] {
             check_every_split(ThinkSplitter::new(), marked);
         }
@@ -139,7 +183,7 @@ mod tests {
 
     #[test]
     fn a_template_may_have_written_the_opening_tag() {
-        for marked in ["So</think>\n|a", "<think>So</think>|a", "never closed"] {
+        for marked in ["So</think>\n^a", "<think>So</think>^a", "never closed"] {
             check_every_split(ThinkSplitter::new().starts_in_reasoning(true), marked);
         }
     }

@@ -19,8 +19,10 @@ const PER_TOKEN: [u64; 13] = [
     10, 25, 50, 75, 100, 150, 200, 300, 400, 500, 750, 1000, 2500,
 ];
 
-// The places of the histograms. The duration has one for each outcome, which is its `error.type`.
-const TTFT: usize = Outcome::ALL.len();
+// The places of the histograms. The duration has one for each outcome, which is its `error.type`,
+// and as many again for calls that generate nothing.
+const EMBEDDINGS: usize = Outcome::ALL.len();
+const TTFT: usize = 2 * EMBEDDINGS;
 const TPOT: usize = TTFT + 1;
 pub(super) const PLACES: usize = TPOT + 1;
 pub(super) const ONE_OF_EACH: [usize; 3] = [Outcome::Completed as usize, TTFT, TPOT];
@@ -43,11 +45,13 @@ impl GenAi {
         let model = set
             .iter()
             .find(|pair| pair.0 == label::MODEL && pair.1 != UNKNOWN);
-        let error = Outcome::ALL
-            .get(place)
-            .filter(|&&outcome| outcome != Outcome::Completed);
+        let (operation, outcome) = match place {
+            EMBEDDINGS..TTFT => ("embeddings", Outcome::ALL.get(place - EMBEDDINGS)),
+            _ => (self.operation.as_str(), Outcome::ALL.get(place)),
+        };
+        let error = outcome.filter(|&&outcome| outcome != Outcome::Completed);
         let mut labels = vec![
-            ("gen_ai.operation.name", self.operation.as_str()),
+            ("gen_ai.operation.name", operation),
             ("gen_ai.provider.name", self.provider.as_str()),
         ];
         labels.extend(model.map(|&(_, model)| ("gen_ai.request.model", model)));
@@ -83,8 +87,13 @@ pub(super) fn family(place: usize) -> HistogramFamily {
 
 /// Each place that a record has a sample for, and that sample.
 pub(super) fn samples(record: &Record) -> impl Iterator<Item = (usize, u64)> {
+    let durations = if record.does_generate() {
+        0
+    } else {
+        EMBEDDINGS
+    };
     let times = [
-        (record.outcome as usize, Objective::E2e),
+        (durations + record.outcome as usize, Objective::E2e),
         (TTFT, Objective::Ttft),
         (TPOT, Objective::Tpot),
     ];

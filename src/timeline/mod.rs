@@ -218,6 +218,17 @@ impl Timeline {
         }
     }
 
+    /// Counts every chunk so far as reasoning, of which a reader has read nothing.
+    #[cfg(feature = "http")]
+    pub(crate) fn take_all_for_reasoning(&mut self) {
+        let (chunks, tokens) = (self.chunks, self.tokens());
+        self.ordinary = Ordinary::NONE;
+        let rest = self.uncommon();
+        (rest.reasoning_chunks, rest.reasoning_tokens) = (chunks, tokens);
+        (rest.item_chunks, rest.answer_after_reasoning) = (0, None);
+        rest.reader.iter_mut().for_each(Reader::forget_answer);
+    }
+
     #[inline]
     fn advance(&mut self, now: Tick, tokens: u32) {
         self.last = now;

@@ -47,6 +47,13 @@ impl Reader {
         }
     }
 
+    #[cfg(feature = "http")]
+    pub(super) fn forget_answer(&mut self) {
+        let chunk = self.start.chunk;
+        *self = Self::new(0);
+        self.start.chunk = chunk;
+    }
+
     /// Keeps what it needs of gaps that are about to be forgotten.
     pub(super) fn fold(&mut self, gaps: &[u32]) {
         let mut corners = std::mem::take(&mut self.corners);

@@ -32,7 +32,7 @@ pub use self::reader::Reader;
 pub use crate::model::content::Content;
 use crate::{Finish, Outcome, Usage, Vocabulary};
 
-const USUAL_EVENT_SIZE: usize = 16 << 20;
+pub(crate) const USUAL_EVENT_SIZE: usize = 16 << 20;
 /// How many of the largest events a budget has room for, unless one is given.
 const EVENTS_IN_BUDGET: usize = 16;
 
@@ -96,6 +96,8 @@ pub struct Reading {
     pub(crate) streamed: Option<bool>,
     /// The bytes of a chunk's text, if a built-in dialect has taken it for one token.
     pub(crate) text_len: Option<usize>,
+    /// Whether the event shows that the chunks before it were reasoning after all.
+    pub(crate) all_was_reasoning: bool,
 }
 
 /// A response format of your own, carried in server-sent events or JSON objects.
@@ -196,8 +198,8 @@ impl ReadOptions {
     }
 
     /// Says whether the model's chat template writes `<think>` itself, so that the text is
-    /// reasoning until `</think>`. It has no effect on a response whose reasoning has a field of
-    /// its own.
+    /// reasoning until `</think>`. Without this, that shows only when the closing tag comes as a
+    /// chunk of its own. It has no effect on a response whose reasoning has a field of its own.
     pub fn starts_in_reasoning(mut self, starts: bool) -> Self {
         self.starts_in_reasoning = starts;
         self
@@ -210,7 +212,7 @@ impl ReadOptions {
         self
     }
 
-    fn buffer(&self) -> Buffer {
+    pub(crate) fn buffer(&self) -> Buffer {
         self.budget.as_ref().unwrap_or(&SHARED_BUDGET).buffer()
     }
 

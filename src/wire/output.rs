@@ -11,7 +11,7 @@ const BYTES_A_TOKEN: usize = 4;
 pub(super) enum Output {
     #[default]
     None,
-    /// Leading white space, or what may be the start of `<think>`.
+    /// Leading white space, or what may be the start of a tag.
     Undecided,
     /// An account of reasoning that is itself hidden.
     Summary,
@@ -77,15 +77,22 @@ impl Tally {
         self.chunks += 1;
     }
 
+    pub(super) fn take_all_for_reasoning(&mut self) {
+        self.chunks_before_answer = None;
+    }
+
+    pub(super) fn has_reasoned(&self) -> bool {
+        self.has_reasoning || self.summary_tokens > 0
+    }
+
     pub(super) fn chunks(&self) -> u64 {
         self.chunks
     }
 
     /// `None` until the answer begins. What was undecided is then known to be its start.
     pub(super) fn reasoning_chunks(&self) -> Option<u64> {
-        let has_reasoned = self.has_reasoning || self.summary_tokens > 0;
         self.chunks_before_answer
-            .map(|chunks| if has_reasoned { chunks } else { 0 })
+            .map(|chunks| if self.has_reasoned() { chunks } else { 0 })
     }
 
     pub(super) fn usage(&self, counts: Counts) -> Usage {

@@ -62,6 +62,11 @@ impl RequestScanner {
         }
     }
 
+    /// Ignores whatever else comes.
+    pub(crate) fn stop(&mut self) {
+        self.is_done = true;
+    }
+
     fn read_outside_string(&mut self, byte: u8, found: &mut impl FnMut(Setting)) {
         match (byte, self.depth) {
             (b' ' | b'\t' | b'\r' | b'\n', _) | (0xef | 0xbb | 0xbf, 0) | (b':', 1..) => {}

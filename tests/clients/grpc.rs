@@ -22,6 +22,7 @@ async fn follow(script: String) -> Result<Response<Words>, Status> {
         match (step.as_str(), step.parse()) {
             (_, Ok(code)) => Err(Status::new(Code::from_i32(code), "on purpose")),
             ("hang", _) => std::future::pending().await,
+            ("long", _) => Ok("a".repeat(5 << 20)),
             ("panic", _) => panic!("on purpose"),
             _ => Ok(step),
         }
@@ -196,6 +197,15 @@ async fn every_status_before_the_stream_and_in_the_trailers() {
                 assert_eq!(pair.client.only().record().attributes, [attribute]);
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn a_message_over_tonics_limit_is_the_fault_of_its_sender() {
+    for (script, outcome) in [("|long".to_owned(), Failed), ("a".repeat(5 << 20), Invalid)] {
+        let pair = Pair::new().await;
+        assert_eq!(pair.read(&script).await.1, Code::OutOfRange);
+        assert_eq!(pair.client.only().record().outcome, outcome);
     }
 }
 

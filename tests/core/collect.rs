@@ -109,3 +109,20 @@ fn opentelemetrys_names_are_on_the_page_with_their_unit_and_add_up_over_classes(
         );
     }
 }
+
+#[test]
+fn gen_ai_names_the_operation_of_an_embedding() {
+    let rig = Rig::build(Monitor::builder(chat()).otel_gen_ai_v1_41("p", "chat"));
+    let mut tracker = rig.monitor.start();
+    tracker.handle().set_generates_nothing(None);
+    tracker.end(Outcome::Completed);
+    let page = rig.monitor.collect().to_string();
+    let counts: Vec<_> = (page.lines())
+        .filter(|line| line.starts_with("gen_ai_server_request_duration_seconds_count"))
+        .collect();
+    let is_embedding = |line: &str| line.contains(r#"gen_ai_operation_name="embeddings""#);
+    assert!(
+        matches!(counts[..], [only] if is_embedding(only)),
+        "{counts:?}"
+    );
+}

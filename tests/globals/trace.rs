@@ -88,7 +88,7 @@ fn a_class_that_is_set_too_late_is_warned_of() {
     let tracker = rig.play(&[(1, 10)]);
     let lines = traced(|| _ = tracker.handle().set_class("soon").set_class("late"));
     assert!(
-        matches!(&lines[..], [line] if line.contains("`Monitor::in_class`") && line.contains("late")),
+        matches!(&lines[..], [line] if line.contains("from the start") && line.contains("late")),
         "{lines:?}"
     );
 }
@@ -138,5 +138,5 @@ fn an_undeclared_label_and_a_missing_count_are_each_warned_of_once() {
     });
     let warnings = Vec::from_iter(lines.iter().filter(|line| line.starts_with("WARN")));
     assert_eq!(warnings.len(), 2, "{warnings:?}");
-    assert!(warnings[0].contains("label=\"tenant\"") && warnings[1].contains("`set_usage`"));
+    assert!(warnings[0].contains("label=\"tenant\"") && warnings[1].contains("report its usage"));
 }

@@ -145,14 +145,17 @@ fn fields_of(record: &goodput::Record) -> Value {
 #[test]
 #[ignore = "reads the recorded files in GOODPUT_CORPUS"]
 fn rare_endings_and_shapes_get_the_right_record() {
-    let bodies = indexed("open-faults/bodies/index.json", "open-faults/bodies");
-    // Only `<think>` marks reasoning in text.
-    for (entry, body) in bodies
-        .iter()
-        .filter(|it| it.0["expect"]["reasoning_chunks"].is_null())
-    {
-        read(body);
-        check(entry, &fields_of(&Rig::new().play(&[(1, body)])));
+    for (mut entry, body) in indexed("open-faults/bodies/index.json", "open-faults/bodies") {
+        let (reading, record) = (read(&body), Rig::new().play(&[(1, &body)]));
+        let expect = entry["expect"].as_object_mut().unwrap();
+        if let Some(chunks) = expect.remove("reasoning_chunks") {
+            assert_eq!(chunks, json!(reading.reasoning_chunks));
+            assert_eq!(
+                chunks,
+                record.chunks.unwrap() - record.answer_chunks.unwrap()
+            );
+        }
+        check(&entry, &fields_of(&record));
     }
 }
 

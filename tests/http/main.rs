@@ -4,6 +4,7 @@ mod bedrock;
 mod cases;
 mod classes;
 mod client;
+mod compressed;
 mod consumers;
 mod corpus;
 mod defaults;

@@ -113,12 +113,31 @@ fn a_document_is_the_answer_if_it_holds_any() {
 }
 
 #[test]
+fn a_closing_tag_alone_shows_that_the_template_opened_it() {
+    let play = |pieces: [&str; 4]| {
+        let mut timed: Vec<_> = (1..).map(|n| n * 100).zip(pieces.map(text)).collect();
+        timed.push((400, format!("{STOP}{DONE}")));
+        let record = Rig::new().play(&timed);
+        (record.ttfa, record.answer_chunks)
+    };
+    assert_eq!(play(["a", "b", "\n</think>\n", "c"]), (ms(400), Some(1)));
+    assert_eq!(
+        play(["Use", " <think>", "</think>", "."]),
+        (ms(100), Some(4))
+    );
+    assert_eq!(
+        play(["<think>a</think>", "b", "</think>", "c"]),
+        (ms(200), Some(3))
+    );
+}
+
+#[test]
 fn an_option_says_that_only_the_closing_tag_is_streamed() {
     let chunks = |starts_in_reasoning, body: &str| {
         let options = ReadOptions::new().starts_in_reasoning(starts_in_reasoning);
         Read::of(Reader::with_options(options), [body.as_bytes()]).reasoning_chunks
     };
-    let body = ["a", "b", "</think>", "c"].map(text).concat();
+    let body = ["a", "b</th", "ink>", "c"].map(text).concat();
     assert_eq!(
         (chunks(false, &body), chunks(true, &body)),
         (Some(0), Some(3))

@@ -111,7 +111,7 @@ async fn measure(
 }
 
 fn start_proxy(goodput: &str, upstream: &str) -> anyhow::Result<(Proxy, [String; 2])> {
-    let script = "ulimit -v 500000; exec \"$0\" proxy --upstream \"http://$1\" --include-usage \
+    let script = "ulimit -v 500000; exec \"$0\" proxy --upstream \"http://$1\" \
         --listen 0 --admin-listen 0 --records /dev/null 2>/dev/null";
     let mut command = Command::new("sh");
     command.args(["-c", script, goodput, upstream]);

@@ -79,12 +79,17 @@ async fn streams() -> Result<()> {
         tally.print(&format!("in all, {kind:?}"));
     }
     let [direct, nginx, ours] = &tallies;
-    println!(
-        "CPU: {:.2} times nginx's (goal: 1.5). Added to TTFT at p99: {:.2} ms (goal: 1); nginx {:.2} ms",
-        ours.micros_a_token() / nginx.micros_a_token(),
-        ours.ttft_ms(99) - direct.ttft_ms(99),
-        nginx.ttft_ms(99) - direct.ttft_ms(99),
-    );
+    let added = |percentile| {
+        let [ours, nginx] =
+            [ours, nginx].map(|it| it.ttft_ms(percentile) - direct.ttft_ms(percentile));
+        format!(
+            "{ours:.2} ms against {nginx:.2} ms, {:.2} times",
+            ours / nginx
+        )
+    };
+    let cpu = ours.micros_a_token() / nginx.micros_a_token();
+    println!("CPU: {cpu:.2} times nginx's");
+    println!("Added to TTFT: p50 {}; p99 {}", added(50), added(99));
     Ok(())
 }
 
@@ -167,7 +172,7 @@ async fn memory(count: u32, prompt_bytes: usize) -> Result<()> {
     sleep(pace.gap * 5).await;
     ensure!(users.try_join_next().is_none(), "a stream has ended");
     let each = (proxy.resident_bytes()? - before) / f64::from(count) / 1e3;
-    println!("{count} open streams, prompts of {prompt_bytes} bytes: {each:.1} kB each (goal: 64)");
+    println!("{count} open streams, prompts of {prompt_bytes} bytes: {each:.1} kB each");
     users.shutdown().await;
     Ok(())
 }

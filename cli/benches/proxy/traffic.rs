@@ -55,7 +55,12 @@ async fn answer(socket: TcpStream, pace: Pace) -> Result<()> {
     // A flood has long tokens, to fill the buffers soon.
     let repeats = if pace.gap.is_zero() { 1000 } else { 1 };
     let tokens = WORDS.map(|word| chunk(&event(&word.repeat(repeats), "null")));
-    let ending = chunk(&(event("", "\"stop\"") + "data: [DONE]\n\n")) + &chunk("");
+    let ending = |usage| chunk(&(event("", "\"stop\"") + usage + "data: [DONE]\n\n")) + &chunk("");
+    let usage = format!(
+        "data: {{\"choices\":[],\"usage\":{{\"prompt_tokens\":400,\"completion_tokens\":{}}}}}\n\n",
+        pace.tokens
+    );
+    let endings = [ending(""), ending(&usage)];
     loop {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
@@ -65,9 +70,9 @@ async fn answer(socket: TcpStream, pace: Pace) -> Result<()> {
         let length = head
             .lines()
             .find_map(|it| it.strip_prefix("content-length: "));
-        socket
-            .read_exact(&mut vec![0; length.context("no length")?.parse()?])
-            .await?;
+        let mut body = vec![0; length.context("no length")?.parse()?];
+        socket.read_exact(&mut body).await?;
+        let ending = &endings[usize::from(body.ends_with(b"\"include_usage\":true}}"))];
 
         let start = Instant::now();
         socket
@@ -78,7 +83,7 @@ async fn answer(socket: TcpStream, pace: Pace) -> Result<()> {
                 sleep_until(start + pace.gap * number).await;
             }
             let token = &tokens[number as usize % tokens.len()];
-            let next = if number < pace.tokens { token } else { &ending };
+            let next = if number < pace.tokens { token } else { ending };
             socket.write_all(next.as_bytes()).await?;
         }
         if head.contains("connection: close") {

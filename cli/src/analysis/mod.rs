@@ -33,6 +33,7 @@ pub use evidence::MAX_UNJUDGED;
 pub use facts::Facts;
 pub use figures::Figures;
 pub use input_summary::{FileSummary, Format};
+pub use limits::describe;
 pub use queue::Queue;
 pub use row::{Row, millis};
 pub use run::{ClassRun, Origin, PHASE, Run, WARM_UP};

@@ -57,7 +57,7 @@ impl SloArgs {
         self.config.as_deref()
     }
 
-    fn is_given(&self) -> bool {
+    pub fn is_given(&self) -> bool {
         self.config.is_some() || self.slo.is_some()
     }
 }

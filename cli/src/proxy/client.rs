@@ -10,15 +10,20 @@ use std::time::{Duration, Instant};
 
 use goodput::{Outcome, RequestHandle};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
+use tokio::time::timeout;
 
 use super::lanes::Workload;
-use super::stall_timer::StallTimer;
+use super::limits::BUFFER_BYTES;
+use super::stall_timer::{StallTimer, Timeout};
+use super::upload::Activity;
 
 /// Finds a peer that has vanished from an upgraded connection, where silence is allowed.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
+/// The longest pause in the rest of a body that was refused.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// What a connection's requests share.
 #[derive(Debug)]
@@ -27,6 +32,7 @@ pub struct Client {
     /// The connection was accepted only to be told that there is no room.
     pub is_over_cap: bool,
     pub workload: Arc<Workload>,
+    pub upload: Activity,
     /// Notified when the connection has to make room for another.
     pub eviction: Notify,
     /// `None` while it has a request.
@@ -41,6 +47,7 @@ impl Client {
             address: address.to_canonical(),
             is_over_cap,
             workload: Arc::default(),
+            upload: Activity::default(),
             eviction: Notify::new(),
             idle_since: Mutex::new(Some(Instant::now())),
             request: Mutex::default(),
@@ -59,11 +66,15 @@ impl Client {
         since.is_some_and(|since| since.elapsed() >= time)
     }
 
-    /// Names the request that times out if this client stops reading.
-    pub fn begin(&self, request: &RequestHandle) {
+    /// Notes its next request, which has a handle if it is measured.
+    pub fn begin(&self, request: Option<&RequestHandle>) {
         if let Ok(mut current) = self.request.lock() {
-            *current = Some(request.clone());
+            *current = request.cloned();
         }
+    }
+
+    pub fn request(&self) -> Option<RequestHandle> {
+        self.request.lock().ok()?.clone()
     }
 
     /// HTTP/1.0 has no chunks, so only a reset can show that an answer is not whole.
@@ -72,12 +83,11 @@ impl Client {
     }
 
     fn awaits_answer(&self) -> bool {
-        let request = self.request.lock();
-        matches!(request.as_deref(), Ok(Some(request)) if request.settled().is_none())
+        self.request().is_some_and(|it| it.settled().is_none())
     }
 
     fn stopped_reading(&self) {
-        if let Ok(Some(request)) = self.request.lock().as_deref() {
+        if let Some(request) = self.request() {
             request
                 .set_outcome(Outcome::TimedOut)
                 .set_attribute("proxy_error", "client_timeout");
@@ -102,7 +112,7 @@ impl ClientSocket {
     pub fn new(
         stream: TcpStream,
         client: Arc<Client>,
-        write_timeout: Duration,
+        write_timeout: Timeout,
         place: OwnedSemaphorePermit,
     ) -> Self {
         // These fail only on a socket that is dead already, which its first read will show.
@@ -129,6 +139,29 @@ impl ClientSocket {
         matches!(peeked, Poll::Ready(Ok(0) | Err(_)))
     }
 
+    /// Reads what the client still sends of a body that was refused, until it stops. A close would
+    /// reset the connection, and the client would see that rather than its answer.
+    pub async fn linger(&mut self) {
+        let mut ignored = vec![0; BUFFER_BYTES];
+        while let Ok(Ok(1..)) = timeout(LINGER, self.stream.read(&mut ignored)).await {}
+    }
+
+    fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let write = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        if write.is_ready() {
+            return write;
+        }
+        // The kernel wakes a writer only once megabytes are free, which takes a slow reader minutes.
+        match SockRef::from(&self.stream).send_vectored(slices) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
+            write => Poll::Ready(write),
+        }
+    }
+
     fn timed<T>(
         &mut self,
         cx: &mut Context<'_>,
@@ -142,7 +175,8 @@ impl ClientSocket {
             self.stall_timer.progress();
             return write;
         }
-        ready!(self.stall_timer.poll_expired(cx));
+        let request = self.client.request();
+        ready!(self.stall_timer.poll_expired(cx, request.as_ref()));
         self.client.stopped_reading();
         // A reset, or the kernel would keep the unsent bytes for minutes more.
         self.reset_on_close(true);
@@ -162,12 +196,11 @@ impl AsyncRead for ClientSocket {
 
 impl AsyncWrite for ClientSocket {
     fn poll_write(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let write = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.timed(cx, write)
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
     fn poll_write_vectored(
@@ -175,7 +208,7 @@ impl AsyncWrite for ClientSocket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let write = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        let write = self.poll_send(cx, slices);
         self.timed(cx, write)
     }
 

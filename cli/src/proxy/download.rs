@@ -13,8 +13,9 @@ use hyper::body::Incoming;
 use super::failure::Failure;
 use super::journal::Journal;
 use super::lanes::Workload;
+use super::link::Link;
 use super::stall_timer::StallTimer;
-use super::upstream::{Link, Upstream};
+use super::upstream::Upstream;
 use super::wake_filter::WakeFilter;
 
 /// The first byte of gzip, and of no text.
@@ -95,12 +96,16 @@ impl Download {
 }
 
 impl Source {
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+    fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        request: Option<&RequestHandle>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         if let Some(link) = &mut self.link {
             link.drive(cx);
         }
         let Poll::Ready(item) = Pin::new(&mut self.body).poll_frame(cx) else {
-            ready!(self.stall_timer.poll_expired(cx));
+            ready!(self.stall_timer.poll_expired(cx, request));
             return Poll::Ready(Some(Err(if self.has_begun {
                 Failure::SilenceTimeout
             } else {
@@ -110,7 +115,7 @@ impl Source {
         self.has_begun = true;
         self.is_whole = item.is_none();
         self.stall_timer
-            .progress_and_allow(self.upstream.limits.silence_timeout);
+            .progress_and_allow(self.upstream.limits.silence_timeout());
         Poll::Ready(item.map(|frame| frame.map_err(Failure::from)))
     }
 }
@@ -140,7 +145,8 @@ impl Body for Download {
         if !this.rest.is_empty() {
             return Poll::Ready(Some(Ok(this.next_piece())));
         }
-        match ready!(this.filter.poll(cx, |cx| this.source.poll(cx))) {
+        let request = this.request.as_ref();
+        match ready!(this.filter.poll(cx, |cx| this.source.poll(cx, request))) {
             Some(Err(failure)) => {
                 this.journal.note(&failure, this.request.as_ref());
                 // At an error hyper drops what it has buffered. This lets it write that first.

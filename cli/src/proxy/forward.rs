@@ -1,7 +1,6 @@
 //! One request, from the client to the upstream and back.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use goodput::RequestHandle;
@@ -25,13 +24,12 @@ use super::download::Download;
 use super::failure::Failure;
 use super::headers::{self, REQUEST_ID};
 use super::journal::Journal;
-use super::stall_timer::StallTimer;
+use super::link::Link;
+use super::server::REFUSAL_TIMEOUT;
 use super::upload::Upload;
-use super::upstream::{Link, Upstream};
-use super::usage;
-
-/// How long a refusal waits for the rest of its request's body.
-const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
+use super::upstream::{Answered, Upstream};
+use super::usage::{self, Asker};
+use super::usage_filter::Unasked;
 
 /// The proxy's own answer, or the upstream's.
 pub type Reply = Either<Full<Bytes>, Download>;
@@ -39,7 +37,7 @@ pub type Reply = Either<Full<Bytes>, Download>;
 pub struct Forwarder {
     upstream: Arc<Upstream>,
     journal: Arc<Journal>,
-    asks_for_usage: bool,
+    asker: Option<Asker>,
     admission: Option<Admission>,
     budget: MemoryBudget,
 }
@@ -55,7 +53,7 @@ impl Forwarder {
         Self {
             upstream: Arc::new(upstream),
             journal,
-            asks_for_usage,
+            asker: asks_for_usage.then(Asker::default),
             admission,
             budget,
         }
@@ -65,24 +63,38 @@ impl Forwarder {
     pub async fn respond(
         &self,
         request: Request<RequestBody<Incoming>>,
-        client: &Client,
+        client: &Arc<Client>,
     ) -> Response<Reply> {
         let (mut head, body) = request.into_parts();
-        let upload = Upload::new(
-            body,
-            Arc::clone(&client.workload),
-            self.upstream.limits.client_timeout,
-        );
-        let Some(request) = head.extensions.remove::<HttpHandle>() else {
-            let response = self.forward(head, upload, client, None).await;
-            return response.unwrap_or_else(|failure| self.answer_for(&failure, None));
+        let request = head.extensions.remove::<HttpHandle>();
+        client.begin(request.as_deref());
+        let client_timeout = self.upstream.limits.client_timeout();
+        let upload = Upload::new(&head.headers, body, client, client_timeout);
+        let mut response = match request {
+            Some(request) => self.respond_measured(head, upload, client, &request).await,
+            None => (self.forward(head, upload, client).await)
+                .unwrap_or_else(|failure| self.answer_for(&failure, None)),
         };
+        if client.upload.is_unfinished() {
+            // No next request can follow a body that may never be read.
+            let close = HeaderValue::from_static("close");
+            response.headers_mut().insert(CONNECTION, close);
+        }
+        response
+    }
 
+    async fn respond_measured(
+        &self,
+        mut head: Parts,
+        upload: Upload,
+        client: &Client,
+        request: &HttpHandle,
+    ) -> Response<Reply> {
         let id = headers::request_id(&head.headers);
         request.set_id(&String::from_utf8_lossy(id.as_bytes()));
         head.headers.insert(REQUEST_ID, id.clone());
-        let mut response = (self.forward_measured(head, upload, client, &request).await)
-            .unwrap_or_else(|failure| self.answer_for(&failure, Some(&request)));
+        let mut response = (self.forward_measured(head, upload, client, request).await)
+            .unwrap_or_else(|failure| self.answer_for(&failure, Some(request)));
         // A provider's own id is what its support asks for, so the client keeps that.
         let answered = response.headers_mut().entry(REQUEST_ID);
         let answered = answered.or_insert(id.clone());
@@ -105,47 +117,63 @@ impl Forwarder {
         client: &Client,
         request: &RequestHandle,
     ) -> Result<Response<Reply>, Failure> {
-        client.begin(request);
-        // It is about to be refused, and must not wait in a queue for that.
         if client.is_over_cap {
-            return self.forward(head, upload, client, Some(request)).await;
+            // So that the refusal is counted in the right class.
+            let _ = tokio::time::timeout(REFUSAL_TIMEOUT, upload.hold(&self.budget)).await;
+            return Err(Failure::TooManyConnections);
         }
         // Java's client offers `h2c` with every request, and a tunnel could not be measured.
         head.headers.remove(UPGRADE);
         headers::accept_only_gzip(&mut head.headers);
 
-        let may_ask = self.asks_for_usage && usage::applies_to(head.uri.path());
-        let mut has_asked = false;
-        // Admission needs the class, which the body may decide. And hyper notices that a client has
-        // left the queue only once its body is read.
-        if may_ask || self.admission.is_some() {
-            let body = upload.hold(&self.budget).await?;
-            if let Some(asking) = body.filter(|_| may_ask).as_ref().and_then(usage::asking) {
-                upload.replace_held(asking);
-                has_asked = true;
-            }
-        }
-        if has_asked {
-            head.headers.remove(CONTENT_LENGTH);
-            head.headers.insert(ACCEPT_ENCODING, headers::IDENTITY);
-        }
+        // The body may decide the class, and one that is held can be sent again. Besides, hyper
+        // notices that a client has left a queue only once its body is read.
+        let body = upload.hold(&self.budget).await?;
+        let asker = self.asker.as_ref().filter(|asker| asker.may_ask(&head));
+        let asking = body.and_then(|body| asker.and_then(|_| usage::asking(&body)));
         let permit = match &self.admission {
-            None => None,
             Some(admission) => match admission.admit(request).await {
                 Ok(permit) => Some(permit),
-                Err(refused) => {
-                    upload.discard(DISCARD_TIMEOUT).await;
-                    return Ok(refused.response().map(Either::Left));
-                }
+                Err(refused) => return Ok(refused.response().map(Either::Left)),
             },
+            None => None,
         };
-
-        let mut response = self.forward(head, upload, client, Some(request)).await?;
+        let mut response = match asker.zip(asking) {
+            Some((asker, asking)) => {
+                self.forward_asking(head, upload, client, asker, Upload::of(asking))
+                    .await?
+            }
+            None => self.forward(head, upload, client).await?,
+        };
         if let Either::Right(download) = response.body_mut() {
             download.hold(permit);
         }
-        if has_asked {
-            response.extensions_mut().insert(usage::Unasked);
+        Ok(response)
+    }
+
+    /// Sends `asking`, and if the upstream may have refused that for the change, the `original`.
+    async fn forward_asking(
+        &self,
+        head: Parts,
+        original: Upload,
+        client: &Client,
+        asker: &Asker,
+        asking: Upload,
+    ) -> Result<Response<Reply>, Failure> {
+        let mut changed = head.clone();
+        changed.headers.remove(CONTENT_LENGTH);
+        changed.headers.insert(ACCEPT_ENCODING, headers::IDENTITY);
+        let mut response = self.forward(changed, asking, client).await?;
+        if !matches!(response.status().as_u16(), 400 | 413 | 422) {
+            response.extensions_mut().insert(Unasked);
+            return Ok(response);
+        }
+        // A body that was just under the server's limit says nothing of the option.
+        let was_too_large = response.status() == StatusCode::PAYLOAD_TOO_LARGE;
+        drop(response);
+        let response = self.forward(head, original, client).await?;
+        if response.status().is_success() && !was_too_large {
+            asker.stop();
         }
         Ok(response)
     }
@@ -155,20 +183,16 @@ impl Forwarder {
         mut head: Parts,
         upload: Upload,
         client: &Client,
-        request: Option<&RequestHandle>,
     ) -> Result<Response<Reply>, Failure> {
         let client_upgrade = head.extensions.remove::<OnUpgrade>();
-        let mut link = match self.link_for(&mut head, &upload, client).await {
-            Ok(link) => link,
-            Err(failure) => {
-                upload.discard(DISCARD_TIMEOUT).await;
-                return Err(failure);
-            }
-        };
+        self.readdress(&mut head, &upload, client)?;
         let client_upgrade = client_upgrade.filter(|_| head.headers.contains_key(UPGRADE));
-        let mut first_byte = StallTimer::new(self.upstream.limits.first_byte_timeout);
-        let sent = Request::from_parts(head, upload);
-        let (mut head, body) = link.exchange(sent, &mut first_byte).await?.into_parts();
+        let Answered {
+            response,
+            link,
+            first_byte,
+        } = self.upstream.send(head, upload, client).await?;
+        let (mut head, body) = response.into_parts();
 
         let protocol = head.headers.get(UPGRADE).cloned();
         headers::remove_hop_by_hop(&mut head.headers);
@@ -192,19 +216,14 @@ impl Forwarder {
             first_byte,
             Arc::clone(&self.upstream),
             Arc::clone(&client.workload),
-            request.cloned(),
+            client.request(),
             Arc::clone(&self.journal),
         );
         Ok(Response::from_parts(head, Either::Right(download)))
     }
 
-    /// Turns the client's head into the upstream's, and gets a connection to send it on.
-    async fn link_for(
-        &self,
-        head: &mut Parts,
-        upload: &Upload,
-        client: &Client,
-    ) -> Result<Link, Failure> {
+    /// Turns the client's head into the upstream's.
+    fn readdress(&self, head: &mut Parts, upload: &Upload, client: &Client) -> Result<(), Failure> {
         if client.is_over_cap {
             return Err(Failure::TooManyConnections);
         }
@@ -230,11 +249,8 @@ impl Forwarder {
         }
         if let Some(protocol) = protocol {
             headers::add_for_hop(all, UPGRADE, protocol);
-        } else if !self.upstream.reuses_connections() {
-            // The upstream then closes first, so this side does not run out of ports.
-            all.append(CONNECTION, HeaderValue::from_static("close"));
         }
-        self.upstream.link().await
+        Ok(())
     }
 }
 

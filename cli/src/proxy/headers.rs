@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use http::header::{
-    ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
-    TRANSFER_ENCODING, UPGRADE,
+    ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, PROXY_AUTHENTICATE,
+    PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE,
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -27,6 +27,15 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
     // Beside a transfer coding a length means nothing, and passing it on would smuggle a request.
     if headers.contains_key(TRANSFER_ENCODING) {
         headers.remove(CONTENT_LENGTH);
+        // hyper undoes only the chunks, so any other coding is still on the body.
+        let codings = items(headers, TRANSFER_ENCODING);
+        let left: Vec<HeaderValue> = codings
+            .filter(|coding| !coding.eq_ignore_ascii_case("chunked"))
+            .filter_map(|coding| coding.parse().ok())
+            .collect();
+        for coding in left {
+            headers.append(CONTENT_ENCODING, coding);
+        }
     }
     let listed: Vec<HeaderName> = items(headers, CONNECTION)
         .filter_map(|name| name.parse().ok())

@@ -29,8 +29,9 @@ use super::origin::Origin;
 use super::server::{self, Handler, Server};
 use super::signals::{Order, Signals};
 use super::upstream::{self, Upstream};
-use super::usage::WithoutUsage;
-use crate::render::format::counted;
+use super::usage_filter::WithoutUsage;
+use crate::analysis::describe;
+use crate::render::format::{counted, exact_percent};
 
 const DEFAULT_MAX_CONNECTIONS: u32 = 16_384;
 /// The standard streams, the runtime's own, the listeners, the log, and files read in passing.
@@ -96,7 +97,7 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
         Server::bind(address, options.limits, cap)
             .with_context(|| format!("{option}: cannot listen on {address}"))
     };
-    let cap = connection_cap(options, &upstream)?;
+    let cap = connection_cap(options)?;
     let front = bind("--listen", options.listen, cap)?;
     let back = bind(
         "--admin-listen",
@@ -134,6 +135,7 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
         "forwarding to {url}, for up to {}",
         counted(cap.into(), "client")
     ));
+    tell_limits(options, &monitor, journal);
 
     let (drain, draining) = watch::channel(false);
     let (_never, not_draining) = watch::channel(false);
@@ -159,7 +161,10 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
 
     while signals.next().await == Order::Reload {
         match reload(options, &monitor) {
-            Ok(()) => journal.info("reloaded the config"),
+            Ok(()) => {
+                journal.info("reloaded the config");
+                tell_limits(options, &monitor, journal);
+            }
             Err(error) => tracing::error!("the old config stays: {error:#}"),
         }
     }
@@ -173,6 +178,16 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
     monitor.shutdown().context("cannot write out the records")?;
     journal.info("stopped");
     Ok(())
+}
+
+fn tell_limits(options: &Options, monitor: &Monitor, journal: &Journal) {
+    for (name, class) in monitor.config().classes() {
+        let (limits, target) = (describe(class.slo()), exact_percent(class.slo().target()));
+        journal.info(format!("{target} of class {name} must meet {limits}"));
+    }
+    if !options.slo.is_given() {
+        journal.info("those are the limits of the chat preset; --slo or --config sets your own");
+    }
 }
 
 fn reload(options: &Options, monitor: &Monitor) -> anyhow::Result<()> {
@@ -192,8 +207,8 @@ async fn has_drained(serving: JoinHandle<()>, options: &Options, signals: &mut S
 }
 
 /// Each client needs two files. Running out would turn a clear refusal into failures of all kinds.
-fn connection_cap(options: &Options, upstream: &Upstream) -> anyhow::Result<u32> {
-    let idle = u32::from(upstream.reuses_connections()) * upstream::MOST_IDLE;
+fn connection_cap(options: &Options) -> anyhow::Result<u32> {
+    let idle = upstream::MOST_IDLE;
     let reserved = u64::from(OTHER_FILES + admin::MOST_CONNECTIONS + 2 * server::REFUSING + idle);
     let wanted = (options.limits.max_connections).unwrap_or(DEFAULT_MAX_CONNECTIONS);
     let files = crate::load::allow_files(reserved + 2 * u64::from(wanted));

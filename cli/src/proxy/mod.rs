@@ -15,6 +15,7 @@ mod journal;
 mod lanes;
 mod life_cycle;
 mod limits;
+mod link;
 mod measuring;
 mod options;
 mod origin;
@@ -24,6 +25,7 @@ mod stall_timer;
 mod upload;
 mod upstream;
 mod usage;
+mod usage_filter;
 mod wake_filter;
 
 pub use life_cycle::run;

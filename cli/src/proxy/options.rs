@@ -37,7 +37,15 @@ pub struct Options {
     pub(super) records: Option<PathBuf>,
 
     /// Ask OpenAI streams for their token counts; a client that did not ask does not see them
-    #[arg(long)]
+    #[arg(
+        long,
+        value_name = "BOOL",
+        default_value = "true",
+        default_missing_value = "true",
+        num_args = 0..=1,
+        require_equals = true,
+        action = clap::ArgAction::Set
+    )]
     pub(super) include_usage: bool,
 
     /// Under overload, queue briefly and answer 429 to requests that could not be on time

@@ -22,12 +22,13 @@ use tower::BoxError;
 use super::client::{Client, ClientSocket};
 use super::lanes::SlowLane;
 use super::limits::{BUFFER_BYTES, Limits};
+use super::stall_timer::Timeout;
 use super::wake_filter::WakeFilter;
 
 /// Connections over the cap that are being refused at once. Further ones wait in the backlog.
 pub const REFUSING: u32 = 16;
 /// For those, so that a few silent ones cannot keep the rest from being told.
-const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+pub const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// How many connections are looked at for one that can make room, and how long that may take to close.
 const EVICTION_CANDIDATES: usize = 256;
 const EVICTION_TIMEOUT: Duration = Duration::from_millis(100);
@@ -140,17 +141,14 @@ impl Server {
             .timer(TokioTimer::new())
             .header_read_timeout(self.limits.header_timeout)
             .max_buf_size(BUFFER_BYTES);
+        let mut client_timeout = self.limits.client_timeout();
         if client.is_over_cap {
+            client_timeout = Timeout::Chosen(REFUSAL_TIMEOUT);
             builder
                 .keep_alive(false)
                 .header_read_timeout(self.limits.header_timeout.min(REFUSAL_TIMEOUT));
         }
-        let socket = ClientSocket::new(
-            stream,
-            Arc::clone(&client),
-            self.limits.client_timeout,
-            place,
-        );
+        let socket = ClientSocket::new(stream, Arc::clone(&client), client_timeout, place);
         let own = Arc::clone(&client);
         let service = service_fn(move |request: Request<Incoming>| {
             if request.version() == Version::HTTP_10 {
@@ -185,14 +183,19 @@ impl Server {
                     (&mut connection).await
                 }
             };
-            if !result.is_err_and(|error| error.is_timeout()) {
+            let Some(parts) = connection.into_parts() else {
                 return;
-            }
-            // An idle client gets no answer, which it could take for that of its next request.
-            let parts = connection.into_parts();
-            let unfinished = parts.filter(|parts| !parts.read_buf.is_empty());
-            if let Some(mut socket) = unfinished.map(|parts| parts.io.into_inner()) {
-                let _ = socket.write_all(HEADERS_TIMED_OUT).await;
+            };
+            let mut socket = parts.io.into_inner();
+            match result {
+                Ok(()) if own.upload.is_unfinished() => {
+                    let _ = tokio::time::timeout(client_timeout.time(), socket.linger()).await;
+                }
+                // An idle client gets no answer, which it could take for that of its next request.
+                Err(error) if error.is_timeout() && !parts.read_buf.is_empty() => {
+                    let _ = socket.write_all(HEADERS_TIMED_OUT).await;
+                }
+                _ => {}
             }
         }
     }

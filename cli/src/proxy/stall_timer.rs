@@ -4,7 +4,25 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use goodput::RequestHandle;
 use tokio::time::{Instant, Sleep, sleep_until};
+
+/// Time for the runtime to look at its sockets once more.
+const LAST_LOOK: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Timeout {
+    Chosen(Duration),
+    /// It gives way to a request whose limits allow a longer wait.
+    Default(Duration),
+}
+
+impl Timeout {
+    pub fn time(self) -> Duration {
+        let (Self::Chosen(time) | Self::Default(time)) = self;
+        time
+    }
+}
 
 /// Times a series of waits, such as those for each token of a stream.
 ///
@@ -12,45 +30,84 @@ use tokio::time::{Instant, Sleep, sleep_until};
 /// The timer is moved only when it goes off too early, not for every token.
 #[derive(Debug)]
 pub struct StallTimer {
-    limit: Duration,
-    due: Option<Instant>,
+    timeout: Timeout,
+    wait: Option<Wait>,
     timer: Option<Pin<Box<Sleep>>>,
 }
 
+#[derive(Debug)]
+struct Wait {
+    began: Instant,
+    due: Instant,
+    has_had_last_look: bool,
+}
+
 impl StallTimer {
-    pub fn new(limit: Duration) -> Self {
+    pub fn new(timeout: Timeout) -> Self {
         Self {
-            limit,
-            due: None,
+            timeout,
+            wait: None,
             timer: None,
         }
     }
 
     /// Ends the current wait.
     pub fn progress(&mut self) {
-        self.due = None;
+        self.wait = None;
     }
 
-    /// Ends the current wait, and gives the later ones another limit.
-    pub fn progress_and_allow(&mut self, limit: Duration) {
-        self.limit = limit;
+    /// Ends the current wait, and gives the later ones another timeout.
+    pub fn progress_and_allow(&mut self, timeout: Timeout) {
+        self.timeout = timeout;
         self.progress();
     }
 
-    /// Ready once the current wait has lasted the limit.
-    pub fn poll_expired(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let due = *self.due.get_or_insert_with(|| Instant::now() + self.limit);
-        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(due)));
-        if timer.deadline() > due {
-            timer.as_mut().reset(due);
+    /// Ready once the current wait, which is on behalf of `request`, has lasted too long.
+    pub fn poll_expired(
+        &mut self,
+        cx: &mut Context<'_>,
+        request: Option<&RequestHandle>,
+    ) -> Poll<()> {
+        let wait = self.wait.get_or_insert_with(|| Wait::new(self.timeout));
+        let timer = (self.timer).get_or_insert_with(|| Box::pin(sleep_until(wait.due)));
+        if timer.deadline() > wait.due {
+            timer.as_mut().reset(wait.due);
         }
         loop {
             ready!(timer.as_mut().poll(cx));
-            if timer.deadline() == due {
+            if timer.deadline() == wait.due && !wait.extend(self.timeout, request) {
                 return Poll::Ready(());
             }
-            timer.as_mut().reset(due);
+            timer.as_mut().reset(wait.due);
         }
+    }
+}
+
+impl Wait {
+    fn new(timeout: Timeout) -> Self {
+        let began = Instant::now();
+        Self {
+            began,
+            due: began + timeout.time(),
+            has_had_last_look: false,
+        }
+    }
+
+    /// Says whether a wait that has come due goes on.
+    fn extend(&mut self, timeout: Timeout, request: Option<&RequestHandle>) -> bool {
+        let request = request.filter(|_| matches!(timeout, Timeout::Default(_)));
+        let allowed = request.and_then(|it| self.began.checked_add(it.longest_wait()));
+        if let Some(allowed) = allowed.filter(|&allowed| allowed > self.due) {
+            self.due = allowed;
+            return true;
+        }
+        if std::mem::replace(&mut self.has_had_last_look, true) {
+            return false;
+        }
+        // A timer that is late shows that this process was not running, which is no peer's fault.
+        let now = Instant::now();
+        self.due = now + (now - self.due).min(timeout.time()) + LAST_LOOK;
+        true
     }
 }
 
@@ -58,7 +115,8 @@ impl StallTimer {
 mod tests {
     use std::future::poll_fn;
 
-    use tokio::time::{sleep, timeout};
+    use goodput::Monitor;
+    use tokio::time::{advance, sleep, timeout};
 
     use super::*;
 
@@ -67,14 +125,14 @@ mod tests {
     /// After how many seconds it ran out, if within `seconds`.
     async fn wait(timer: &mut StallTimer, seconds: u32) -> Option<u64> {
         let start = Instant::now();
-        let expired = poll_fn(|cx| timer.poll_expired(cx));
+        let expired = poll_fn(|cx| timer.poll_expired(cx, None));
         timeout(SECOND * seconds, expired).await.ok()?;
         Some(start.elapsed().as_secs())
     }
 
     #[tokio::test(start_paused = true)]
     async fn each_wait_has_the_whole_limit() {
-        let mut timer = StallTimer::new(SECOND * 10);
+        let mut timer = StallTimer::new(Timeout::Chosen(SECOND * 10));
         for _ in 0..5 {
             assert_eq!(wait(&mut timer, 9).await, None);
             timer.progress();
@@ -85,7 +143,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn time_between_waits_is_not_counted() {
-        let mut timer = StallTimer::new(SECOND * 10);
+        let mut timer = StallTimer::new(Timeout::Chosen(SECOND * 10));
         assert_eq!(wait(&mut timer, 1).await, None);
         timer.progress();
         sleep(SECOND * 100).await;
@@ -93,10 +151,47 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_shorter_limit_holds_at_once() {
-        let mut timer = StallTimer::new(SECOND * 600);
+    async fn time_in_which_the_process_stood_still_is_not_counted() {
+        let mut timer = StallTimer::new(Timeout::Chosen(SECOND * 10));
         assert_eq!(wait(&mut timer, 1).await, None);
-        timer.progress_and_allow(SECOND * 5);
+        advance(SECOND * 100).await;
+        assert_eq!(wait(&mut timer, 60).await, Some(10));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_default_gives_way_to_the_requests_limits() {
+        let usual = SECOND * 120;
+        for (limits, is_streamed, timeout, seconds) in [
+            ("e2e = '10m'", true, Timeout::Default(usual), 600),
+            ("e2e = '10m'", true, Timeout::Chosen(usual), 120),
+            (
+                "ttft = '1s', tpot = '100ms'",
+                true,
+                Timeout::Default(usual),
+                120,
+            ),
+            (
+                "ttft = '1s', tpot = '100ms'",
+                false,
+                Timeout::Default(usual),
+                901,
+            ),
+        ] {
+            let monitor = Monitor::from_toml(&format!("class.a = {{ {limits} }}")).unwrap();
+            let tracker = monitor.start();
+            let request = tracker.handle().set_streamed(is_streamed);
+            request.set_target_tokens(9001);
+            let (mut timer, start) = (StallTimer::new(timeout), Instant::now());
+            poll_fn(|cx| timer.poll_expired(cx, Some(request))).await;
+            assert_eq!(start.elapsed().as_secs(), seconds, "{limits} {timeout:?}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_shorter_limit_holds_at_once() {
+        let mut timer = StallTimer::new(Timeout::Chosen(SECOND * 600));
+        assert_eq!(wait(&mut timer, 1).await, None);
+        timer.progress_and_allow(Timeout::Chosen(SECOND * 5));
         assert_eq!(wait(&mut timer, 60).await, Some(5));
     }
 }

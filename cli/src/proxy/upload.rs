@@ -6,18 +6,18 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
 use goodput::http::RequestBody;
 use goodput::wire::MemoryBudget;
+use http::HeaderMap;
+use http::header::CONTENT_ENCODING;
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
+use super::client::Client;
 use super::failure::Failure;
-use super::lanes::Workload;
-use super::stall_timer::StallTimer;
+use super::stall_timer::{StallTimer, Timeout};
 
 /// The most of one body that is read before it is forwarded or refused.
 const MOST_HELD_BYTES: usize = 16 << 20;
@@ -26,17 +26,23 @@ pub struct Upload {
     /// What was read ahead. It counts against the budget until it has been written.
     held: VecDeque<Frame<Bytes>>,
     /// `None` once it has ended.
-    source: Option<RequestBody<Incoming>>,
-    workload: Arc<Workload>,
-    stall_timer: StallTimer,
-    activity: Arc<Activity>,
+    source: Option<Box<Source>>,
 }
 
-/// Lets the wait for an answer leave out the time that the client takes to upload.
+struct Source {
+    body: RequestBody<Incoming>,
+    client: Arc<Client>,
+    /// Its last frame has the layer inflate all of it, which is much work whatever its size.
+    is_compressed: bool,
+    stall_timer: StallTimer,
+}
+
+/// How far a client has got with its body.
 #[derive(Debug, Default)]
 pub struct Activity {
     has_moved: AtomicBool,
     awaits_client: AtomicBool,
+    is_unfinished: AtomicBool,
 }
 
 impl Activity {
@@ -48,25 +54,47 @@ impl Activity {
     pub fn awaits_client(&self) -> bool {
         self.awaits_client.load(Ordering::Relaxed)
     }
+
+    /// Whether some of the body has not been read.
+    pub fn is_unfinished(&self) -> bool {
+        self.is_unfinished.load(Ordering::Relaxed)
+    }
 }
 
 impl Upload {
     pub fn new(
-        source: RequestBody<Incoming>,
-        workload: Arc<Workload>,
-        client_timeout: Duration,
+        headers: &HeaderMap,
+        body: RequestBody<Incoming>,
+        client: &Arc<Client>,
+        client_timeout: Timeout,
     ) -> Self {
+        let has_body = !body.is_end_stream();
+        (client.upload.is_unfinished).store(has_body, Ordering::Relaxed);
+        (client.upload.awaits_client).store(false, Ordering::Relaxed);
+        let source = || Source {
+            body,
+            client: Arc::clone(client),
+            is_compressed: headers.contains_key(CONTENT_ENCODING),
+            stall_timer: StallTimer::new(client_timeout),
+        };
         Self {
             held: VecDeque::new(),
-            workload,
-            source: (!source.is_end_stream()).then_some(source),
-            stall_timer: StallTimer::new(client_timeout),
-            activity: Arc::default(),
+            source: has_body.then(source).map(Box::new),
         }
     }
 
-    pub fn activity(&self) -> Arc<Activity> {
-        Arc::clone(&self.activity)
+    pub fn of(pieces: impl IntoIterator<Item = Bytes>) -> Self {
+        let pieces = pieces.into_iter().filter(|piece| !piece.is_empty());
+        Self {
+            held: pieces.map(Frame::data).collect(),
+            source: None,
+        }
+    }
+
+    /// The same body once more, if all of it is held.
+    pub fn copy(&self) -> Option<Self> {
+        let is_whole = self.source.is_none() && self.held.iter().all(Frame::is_data);
+        is_whole.then(|| Self::of(self.held.iter().filter_map(Frame::data_ref).cloned()))
     }
 
     /// Reads ahead, and gives the body if all of it fitted. One that does not is still forwarded whole.
@@ -80,32 +108,14 @@ impl Upload {
                 && frame.data_ref().is_some_and(|data| buffer.try_extend(data));
             unheld = (!fits).then_some(frame);
         }
-        self.workload.note(0, 0);
+        if let Some(source) = &self.source {
+            source.client.workload.note(0, 0);
+        }
         let body = Bytes::from_owner(buffer);
         let whole = unheld.is_none().then(|| body.clone());
-        self.replace_held([body]);
+        self.held = Self::of([body]).held;
         self.held.extend(unheld);
         Ok(whole)
-    }
-
-    /// Sends these pieces in place of what was read ahead.
-    pub fn replace_held(&mut self, pieces: impl IntoIterator<Item = Bytes>) {
-        let pieces = pieces.into_iter().filter(|piece| !piece.is_empty());
-        self.held = pieces.map(Frame::data).collect();
-    }
-
-    /// Reads a body that goes nowhere. The layer so learns its model and class, and the client is not
-    /// reset before it can read the refusal.
-    pub async fn discard(mut self, within: Duration) {
-        let reading = async {
-            let mut read = 0;
-            while read <= MOST_HELD_BYTES
-                && let Some(Ok(frame)) = self.frame().await
-            {
-                read += length_of(&frame);
-            }
-        };
-        let _ = tokio::time::timeout(within, reading).await;
     }
 
     /// `held` is how much has been read ahead before this frame.
@@ -117,24 +127,45 @@ impl Upload {
         let Some(source) = &mut self.source else {
             return Poll::Ready(None);
         };
-        ready!(self.workload.poll_proceed(cx));
-        let poll = Pin::new(&mut *source).poll_frame(cx);
-        (self.activity.awaits_client).store(poll.is_pending(), Ordering::Relaxed);
+        let item = ready!(source.poll(cx, held));
+        let is_whole = item.is_none() || source.body.is_end_stream();
+        (source.client.upload.is_unfinished).store(!is_whole, Ordering::Relaxed);
+        if is_whole || matches!(item, Some(Err(_))) {
+            source.client.workload.note(0, 0);
+            self.source = None;
+        }
+        Poll::Ready(item)
+    }
+}
+
+impl Source {
+    fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        held: usize,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        let Client {
+            workload, upload, ..
+        } = &*self.client;
+        if self.is_compressed {
+            workload.note(0, usize::MAX);
+        }
+        ready!(workload.poll_proceed(cx));
+        let poll = Pin::new(&mut self.body).poll_frame(cx);
+        (upload.awaits_client).store(poll.is_pending(), Ordering::Relaxed);
         let item = match poll {
             Poll::Ready(item) => item.map(|frame| frame.map_err(|_| Failure::UploadBroke)),
             Poll::Pending => {
-                ready!(self.stall_timer.poll_expired(cx));
+                let request = self.client.request();
+                ready!(self.stall_timer.poll_expired(cx, request.as_ref()));
                 Some(Err(Failure::UploadStalled))
             }
         };
         if let Some(Ok(frame)) = &item {
-            self.workload.note(length_of(frame), held);
+            workload.note(length_of(frame), held);
         }
         self.stall_timer.progress();
-        self.activity.has_moved.store(true, Ordering::Relaxed);
-        if !matches!(item, Some(Ok(_))) || source.is_end_stream() {
-            self.source = None;
-        }
+        upload.has_moved.store(true, Ordering::Relaxed);
         Poll::Ready(item)
     }
 }
@@ -159,7 +190,7 @@ impl Body for Upload {
 
     fn size_hint(&self) -> SizeHint {
         let held: usize = self.held.iter().map(length_of).sum();
-        let rest = (self.source.as_ref()).map_or(Some(0), |source| source.size_hint().exact());
+        let rest = (self.source.as_ref()).map_or(Some(0), |source| source.body.size_hint().exact());
         match rest {
             Some(rest) => SizeHint::with_exact(rest + held as u64),
             None => SizeHint::default(),

@@ -1,104 +1,45 @@
-//! Connections to the upstream.
+//! Sends requests to the upstream, on connections that it keeps.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
-use futures_util::future::BoxFuture;
-use http::{Request, Response};
+use http::header::{CONNECTION, UPGRADE};
+use http::request::Parts;
+use http::{HeaderValue, Request, Response, StatusCode};
 use hyper::body::Incoming;
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper::upgrade::{OnUpgrade, Upgraded};
-use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use rustls_platform_verifier::BuilderVerifierExt;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::client::Client;
 use super::failure::Failure;
-use super::limits::{BUFFER_BYTES, Limits};
+use super::limits::Limits;
+use super::link::{Link, UpstreamSocket};
 use super::origin::Origin;
 use super::stall_timer::StallTimer;
 use super::upload::Upload;
 
-/// A request that is sent as the server closes the connection fails, and cannot safely be repeated.
-/// So a connection is reused only once an unannounced close would have arrived, as llama-server's
-/// after each stream, and before uvicorn's idle timeout of five seconds.
-const REUSED_WHEN_IDLE_FOR: std::ops::Range<Duration> =
-    Duration::from_millis(100)..Duration::from_secs(4);
+/// Under uvicorn's idle timeout of five seconds, and far under that of any firewall.
+const KEPT_FOR: Duration = Duration::from_secs(4);
 pub const MOST_IDLE: u32 = 64;
+/// A connection that the server had closed shows that within this time. One that breaks later may
+/// have been working on its request.
+const STALE_WITHIN: Duration = Duration::from_secs(1);
 
-/// One connection. It has no task: whoever waits for its answer drives it, and dropping it closes it.
-pub struct Link {
-    sender: SendRequest<Upload>,
-    driver: Option<BoxFuture<'static, hyper::Result<()>>>,
-}
-
-impl Link {
-    async fn over<S>(socket: S) -> io::Result<Self>
-    where
-        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    {
-        let (sender, connection) = http1::Builder::new()
-            .max_buf_size(BUFFER_BYTES)
-            .handshake(TokioIo::new(socket))
-            .await
-            .map_err(io::Error::other)?;
-        Ok(Self {
-            sender,
-            driver: Some(Box::pin(connection.with_upgrades())),
-        })
-    }
-
-    /// Sends a request and waits for the head of its answer.
-    pub async fn exchange(
-        &mut self,
-        request: Request<Upload>,
-        first_byte: &mut StallTimer,
-    ) -> Result<Response<Incoming>, Failure> {
-        let upload = request.body().activity();
-        let mut response = pin!(self.sender.send_request(request));
-        poll_fn(|cx| {
-            self.drive(cx);
-            if let Poll::Ready(response) = response.as_mut().poll(cx) {
-                return Poll::Ready(response.map_err(Failure::from));
-            }
-            if upload.take_progress() {
-                first_byte.progress();
-            }
-            if upload.awaits_client() {
-                return Poll::Pending;
-            }
-            (first_byte.poll_expired(cx)).map(|()| Err(Failure::FirstByteTimeout))
-        })
-        .await
-    }
-
-    /// The bare connection, after a 101.
-    pub async fn upgraded(mut self, upgrade: OnUpgrade) -> hyper::Result<Upgraded> {
-        if let Some(driver) = self.driver.take() {
-            driver.await?;
-        }
-        upgrade.await
-    }
-
-    /// Reads and writes what it can. An error comes out of the response or its body.
-    pub fn drive(&mut self, cx: &mut Context<'_>) {
-        self.driver
-            .take_if(|driver| driver.as_mut().poll(cx).is_ready());
-    }
-
-    fn is_free(&mut self) -> bool {
-        self.drive(&mut Context::from_waker(Waker::noop()));
-        self.driver.is_some() && self.sender.is_ready()
-    }
+/// The head of an answer, with what its body needs.
+pub struct Answered {
+    pub response: Response<Incoming>,
+    pub link: Link,
+    /// The wait that began with the request, and goes on past the head.
+    pub first_byte: StallTimer,
 }
 
 pub struct Upstream {
@@ -120,19 +61,38 @@ impl Upstream {
         })
     }
 
-    /// Without TLS a new connection costs only a round trip, and can never be stale.
-    pub fn reuses_connections(&self) -> bool {
-        self.tls.is_some()
-    }
-
-    pub async fn link(&self) -> Result<Link, Failure> {
+    /// A server may close a kept connection just as a request is sent. So only a request that can be
+    /// sent again gets one, and if it is lost there, it goes to a new connection.
+    pub async fn send(
+        &self,
+        mut head: Parts,
+        upload: Upload,
+        client: &Client,
+    ) -> Result<Answered, Failure> {
+        // To generate twice costs only time, but any other POST may change something.
+        let may_repeat = head.method.is_idempotent() || client.request().is_some();
+        let Some(copy) = upload.copy().filter(|_| may_repeat) else {
+            if !head.headers.contains_key(UPGRADE) {
+                // The upstream then closes first, so this side does not run out of ports.
+                (head.headers).append(CONNECTION, HeaderValue::from_static("close"));
+            }
+            return self.send_on_new_link(head, upload, client).await;
+        };
         if let Some(link) = self.take_idle() {
-            return Ok(link);
+            let request = Request::from_parts(head.clone(), upload);
+            let mut exchange = pin!(self.exchange(link, request, client));
+            match tokio::time::timeout(STALE_WITHIN, &mut exchange).await {
+                Ok(result) if was_stale(&result) => {}
+                Ok(result) => return result,
+                Err(_) => {
+                    drop(copy);
+                    return exchange.await;
+                }
+            }
+        } else {
+            drop(upload);
         }
-        match tokio::time::timeout(self.limits.connect_timeout, self.connect()).await {
-            Ok(link) => link.map_err(Failure::Unreachable),
-            Err(_) => Err(Failure::ConnectTimeout),
-        }
+        self.send_on_new_link(head, copy, client).await
     }
 
     /// Takes back a connection whose answer has been read to its end.
@@ -149,26 +109,67 @@ impl Upstream {
 
     fn take_idle(&self) -> Option<Link> {
         let mut idle = self.idle.lock().ok()?;
-        while idle.front()?.0.elapsed() >= REUSED_WHEN_IDLE_FOR.start {
-            let (since, mut link) = idle.pop_front()?;
-            if REUSED_WHEN_IDLE_FOR.contains(&since.elapsed()) && link.is_free() {
-                return Some(link);
-            }
+        while idle.front()?.0.elapsed() >= KEPT_FOR {
+            idle.pop_front();
         }
-        None
+        let mut newest_first = std::iter::from_fn(|| idle.pop_back());
+        newest_first.find_map(|(_, mut link)| link.is_free().then_some(link))
+    }
+
+    async fn exchange(
+        &self,
+        mut link: Link,
+        request: Request<Upload>,
+        client: &Client,
+    ) -> Result<Answered, Failure> {
+        let mut first_byte = StallTimer::new(self.limits.first_byte_timeout());
+        Ok(Answered {
+            response: link.exchange(request, client, &mut first_byte).await?,
+            link,
+            first_byte,
+        })
+    }
+
+    async fn send_on_new_link(
+        &self,
+        head: Parts,
+        upload: Upload,
+        client: &Client,
+    ) -> Result<Answered, Failure> {
+        // Boxed, since a handshake's state would make every request's future large.
+        let mut connecting = Box::pin(self.connect());
+        let (mut timer, request) = (
+            StallTimer::new(self.limits.connect_timeout()),
+            client.request(),
+        );
+        let connected = poll_fn(|cx| match connecting.as_mut().poll(cx) {
+            Poll::Ready(link) => Poll::Ready(link.map_err(Failure::Unreachable)),
+            Poll::Pending => {
+                (timer.poll_expired(cx, request.as_ref())).map(|()| Err(Failure::ConnectTimeout))
+            }
+        });
+        let link = connected.await?;
+        let request = Request::from_parts(head, upload);
+        self.exchange(link, request, client).await
     }
 
     async fn connect(&self) -> io::Result<Link> {
         let socket = TcpStream::connect((self.origin.host.as_str(), self.origin.port)).await?;
         socket.set_nodelay(true)?;
+        let socket = UpstreamSocket(socket);
         match &self.tls {
             None => Link::over(socket).await,
-            // Boxed, since a handshake's state would make every request's future large.
-            Some((connector, name)) => {
-                Box::pin(async { Link::over(connector.connect(name.clone(), socket).await?).await })
-                    .await
-            }
+            Some((tls, name)) => Link::over(tls.connect(name.clone(), socket).await?).await,
         }
+    }
+}
+
+fn was_stale(result: &Result<Answered, Failure>) -> bool {
+    match result {
+        // Some servers say this to an idle connection as they close it.
+        Ok(answered) => answered.response.status() == StatusCode::REQUEST_TIMEOUT,
+        // An answer that cannot be parsed is still an answer.
+        Err(failure) => matches!(failure, Failure::UpstreamBroke(error) if !error.is_parse()),
     }
 }
 

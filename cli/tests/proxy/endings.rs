@@ -39,7 +39,7 @@ fn a_handshake_that_hangs_is_a_connect_timeout() {
 
 #[test]
 fn no_head_in_time_is_a_504() {
-    let proxy = Proxy::start("--first-byte-timeout 100ms");
+    let proxy = Proxy::start("--first-byte-timeout 100ms --include-usage=false");
     assert_eq!(proxy.post(CHAT, ID, STREAMED).message().status(), 504);
     proxy.assert_ended("r", "timed_out", 504, "first_byte_timeout");
     assert!(proxy.accept().rest().ends_with(STREAMED));
@@ -97,10 +97,7 @@ fn a_client_that_leaves_ends_a_silent_upstreams_request() {
         "POST {CHAT} HTTP/1.1\r\nx-request-id: in-upload\r\n"
     ));
     client.write("content-length: 99\r\n\r\n{");
-    let mut server = proxy.accept();
-    server.head();
     drop(client);
-    server.rest();
 
     for id in ["in-stream", "before-head", "in-upload"] {
         assert_eq!(proxy.record(id)["outcome"], "cancelled", "{id}");
@@ -140,6 +137,7 @@ fn an_http_10_client_can_tell_a_broken_answer_from_a_whole_one() {
     let (mut whole, mut server) = open();
     server.finish();
     assert!(!whole.is_reset());
+    drop(server);
 
     let (mut broken, server) = open();
     drop(server);
@@ -152,13 +150,11 @@ fn an_http_10_client_can_tell_a_broken_answer_from_a_whole_one() {
 
 #[test]
 fn an_upload_that_stalls_is_not_blamed_on_the_upstream() {
-    for holding in ["", "--include-usage"] {
-        let proxy = Proxy::start(&format!(
-            "--client-timeout 300ms --first-byte-timeout 100ms {holding}"
-        ));
+    let proxy = Proxy::start("--client-timeout 300ms --first-byte-timeout 100ms");
+    for path in [CHAT, "/not-held"] {
         let mut client = proxy.connect();
         client.write(&format!(
-            "POST {CHAT} HTTP/1.1\r\n{ID}content-length: 99\r\n\r\n{{"
+            "POST {path} HTTP/1.1\r\n{ID}content-length: 99\r\n\r\n{{"
         ));
         assert_eq!(client.message().status(), 408);
         assert_eq!(client.rest(), "");

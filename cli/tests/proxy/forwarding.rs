@@ -5,7 +5,7 @@ use crate::rig::{CHAT, CONFIG, ENDING, Proxy, STREAM_HEAD, STREAMED, TOKEN};
 const EMPTY: &str = "HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n";
 
 #[test]
-fn a_stream_passes_token_by_token_and_the_connection_serves_again() {
+fn a_stream_passes_token_by_token_and_both_connections_serve_again() {
     let proxy = Proxy::start("");
     let (mut client, mut server) = proxy.open_stream("r");
     server.chunk(TOKEN);
@@ -17,21 +17,9 @@ fn a_stream_passes_token_by_token_and_the_connection_serves_again() {
     assert_eq!(record["chunks"], 2);
 
     client.write("GET /v1/models HTTP/1.1\r\nhost: proxy\r\n\r\n");
-    proxy.accept().write(EMPTY).head();
+    assert_eq!(server.head().first_line(), "GET /v1/models HTTP/1.1");
+    server.write(EMPTY);
     assert_eq!(client.message().status(), 200);
-}
-
-#[test]
-fn no_request_is_sent_on_a_connection_that_the_upstream_is_done_with() {
-    let proxy = Proxy::start("");
-    // As llama-server does, each promises keep-alive and then never reads again.
-    let mut done_with = Vec::new();
-    for _ in 0..3 {
-        let (mut client, mut server) = proxy.open_stream("r");
-        server.finish();
-        assert_eq!(client.chunks(), ENDING);
-        done_with.push(server);
-    }
 }
 
 #[test]
@@ -72,7 +60,7 @@ fn other_routes_are_the_upstreams_and_are_not_measured() {
 
 #[test]
 fn headers_of_one_hop_stay_on_it() {
-    let proxy = Proxy::start("");
+    let proxy = Proxy::start("--include-usage=false");
     let hop = "connection: X-One\r\nconnection: keep-alive, x-two\r\nx-one: 1\r\nx-two: 2\r\n\
                keep-alive: timeout=5\r\nproxy-connection: keep-alive\r\nx-kept: a\r\nx-kept: b\r\n";
     let more = "proxy-authorization: p\r\nauthorization: Bearer k\r\nx-forwarded-for: 10.0.0.1\r\n\
@@ -173,6 +161,7 @@ fn a_request_id_is_kept_or_made() {
     let made = server.message().header("x-request-id").unwrap().to_owned();
     server.write(STREAM_HEAD).chunk(TOKEN).finish();
     assert_eq!(client.message().header("x-request-id"), Some(&*made));
+    drop(server);
     assert_ne!(
         proxy.record(&made)["id"],
         proxy.complete(CHAT, "", STREAMED)["id"]
@@ -187,29 +176,21 @@ fn a_request_id_is_kept_or_made() {
 }
 
 #[test]
-fn usage_is_asked_for_and_shown_only_to_a_client_that_asked() {
-    let proxy = Proxy::start("--include-usage");
-    let asking = r#"{"model":"m","stream":true,"stream_options":{"include_usage":true}}"#;
-    let usage =
-        "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":9,\"completion_tokens\":4}}\n\n";
-    let ending = ENDING.replace("data: [DONE]", &format!("{usage}data: [DONE]"));
-    for (id, body, seen) in [("quiet", STREAMED, ENDING), ("asks", asking, &ending)] {
-        let mut client = proxy.post(CHAT, &format!("x-request-id: {id}\r\n"), body);
-        let mut server = proxy.accept();
-        assert_eq!(server.message().body, asking);
-        server
-            .write(STREAM_HEAD)
-            .chunk(TOKEN)
-            .chunk(&ending)
-            .chunk("");
-        assert_eq!(client.message().body, format!("{TOKEN}{seen}"));
-        assert_eq!(proxy.record(id)["output_tokens"], 4);
-    }
+fn a_coding_of_the_transfer_keeps_a_label() {
+    let proxy = Proxy::start("");
+    let mut client = proxy.post("/x", "", "");
+    let mut server = proxy.accept();
+    server.message();
+    server.write("HTTP/1.1 200 OK\r\ntransfer-encoding: gzip, chunked\r\n\r\n");
+    server.chunk("packed").chunk("");
+    let response = client.message();
+    assert_eq!(response.header("content-encoding"), Some("gzip"));
+    assert_eq!(response.body, "packed");
 }
 
 #[test]
 fn a_body_too_large_to_hold_goes_on_unchanged() {
-    let proxy = Proxy::start("--include-usage");
+    let proxy = Proxy::start("");
     let body = format!(r#"{{"stream":true,"image":"{}"}}"#, "a".repeat(17 << 20));
     std::thread::scope(|scope| {
         let client = scope.spawn(|| proxy.post(CHAT, "", &body));

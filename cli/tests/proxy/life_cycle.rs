@@ -9,6 +9,13 @@ use crate::rig::{CHAT, CONFIG, ENDING, Proxy, STREAMED, TOKEN, eventually, goodp
 const STRICT: &str = "default_class = 'chat'\nclass.chat.e2e = '1us'\n";
 
 #[test]
+fn it_says_which_limits_apply() {
+    let proxy = Proxy::with_config("", "--slo ttft=1s,target=99.5%");
+    proxy.await_message("99.5% of class default must meet ttft ≤ 1");
+    Proxy::with_config("", "").await_message("--slo or --config sets your own");
+}
+
+#[test]
 fn a_reload_judges_new_requests_and_leaves_open_ones() {
     let proxy = Proxy::start("");
     let (mut client, mut server) = proxy.open_stream("before");
@@ -17,6 +24,7 @@ fn a_reload_judges_new_requests_and_leaves_open_ones() {
     proxy.await_message("reloaded");
     server.finish();
     assert_eq!(client.chunks(), ENDING);
+    drop(server);
     assert_eq!(proxy.record("before")["verdict"], "good");
     assert_eq!(proxy.complete(CHAT, "", STREAMED)["verdict"], "miss");
     let main = &proxy.admin("/snapshot").json()["classes"]["chat"]["main"];
@@ -102,7 +110,7 @@ fn the_log_survives_rotation_by_rename() {
 
 #[test]
 fn no_key_prompt_or_answer_is_written_anywhere() {
-    let mut proxy = Proxy::to("http://UPSTREAM/SECRET/v1", CONFIG, "--include-usage");
+    let mut proxy = Proxy::to("http://UPSTREAM/SECRET/v1", CONFIG, "");
     let path = format!("{CHAT}?key=SECRET");
     let keys = "authorization: Bearer SECRET\r\nx-api-key: SECRET\r\n";
     let body = r#"{"stream":true,"messages":[{"content":"SECRET"}]}"#;

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod admission;
+mod connections;
 mod endings;
 mod forwarding;
 mod life_cycle;
@@ -9,3 +10,4 @@ mod measuring;
 mod rig;
 mod safety;
 mod top;
+mod usage;

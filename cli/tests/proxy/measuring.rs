@@ -99,7 +99,7 @@ fn reasoning_and_consumers_are_timed_on_request() {
         let _client = proxy.post(CHAT, "x-request-id: r\r\n", STREAMED);
         let mut server = proxy.accept();
         server.message();
-        let closing = TOKEN.replace("Hi", "</think>");
+        let closing = TOKEN.replace("Hi", "so</think>");
         server
             .write(STREAM_HEAD)
             .chunk(TOKEN)

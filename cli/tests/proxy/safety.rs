@@ -10,7 +10,7 @@ use crate::rig::{CHAT, ENDING, Proxy, STREAM_HEAD, STREAMED, TOKEN, eventually, 
 
 #[test]
 fn every_request_is_counted_wherever_its_client_leaves() {
-    let mut proxy = Proxy::start("--include-usage");
+    let mut proxy = Proxy::start("");
     let head = format!(
         "POST {CHAT} HTTP/1.1\r\ncontent-length: {}\r\n\r\n",
         STREAMED.len()
@@ -135,7 +135,7 @@ fn at_the_cap_an_idle_connection_makes_room_and_a_stream_does_not() {
 
 #[test]
 fn huge_bodies_pass_untouched_and_are_measured() {
-    let proxy = Proxy::start("--include-usage");
+    let proxy = Proxy::start("");
     let padding = "[],".repeat(1 << 20);
     let request = format!(r#"{{"stream_options":{{"x":[{padding}0]}},"stream":true}}"#);
     let answer = TOKEN.repeat(20_000) + ENDING;

@@ -68,7 +68,7 @@ impl<B: Body<Data: AsRef<[u8]>>> Body for ClientRequestBody<B> {
     type Error = B::Error;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled<B>> {
-        let this = self.project();
+        let mut this = self.project();
         if let Some(ahead) = this.ahead.take() {
             return Poll::Ready(match ahead {
                 Ahead::Data(data) => Some(Ok(Frame::data(data))),
@@ -77,9 +77,9 @@ impl<B: Body<Data: AsRef<[u8]>>> Body for ClientRequestBody<B> {
                 Ahead::End => None,
             });
         }
-        let poll = this.inner.poll_frame(cx);
-        if let (Some(watch), Poll::Ready(Some(Ok(frame)))) = (this.watch, &poll) {
-            watch.read_frame(frame);
+        let poll = this.inner.as_mut().poll_frame(cx);
+        if let (Some(watch), Poll::Ready(item)) = (this.watch, &poll) {
+            watch.read_item(item, this.inner.is_end_stream());
         }
         poll
     }

@@ -119,7 +119,8 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (mut head, body) = request.into_parts();
         let waiting = self.layer.start(&mut head);
-        let body = ClientRequestBody::new(body, waiting.as_ref().map(Waiting::watch));
+        let watch = waiting.as_ref().map(|it| it.watch(&head.headers));
+        let body = ClientRequestBody::new(body, watch);
         let sent = send(self.inner.clone(), Request::from_parts(head, body));
         Box::pin(async move {
             let result: Result<_, BoxError> = sent.await.map_err(Into::into);

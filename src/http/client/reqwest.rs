@@ -51,9 +51,9 @@ pub(super) fn start(
     head.extensions = extensions;
 
     let waiting = layer.start(&mut head)?;
-    let mut watch = waiting.watch();
+    let mut watch = waiting.watch(request.headers());
     if let Some(bytes) = request.body().and_then(Body::as_bytes) {
-        watch.read(bytes);
+        watch.read(Some(bytes), true);
     } else if let Some(stream) = request.body_mut().take() {
         *request.body_mut() = Some(Body::wrap(RequestBody::new(stream, Some(watch))));
     }

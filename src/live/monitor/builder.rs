@@ -106,7 +106,8 @@ impl MonitorBuilder {
     /// semantic conventions, which are not yet stable.
     ///
     /// `provider` becomes `gen_ai.provider.name`, and `operation` (such as `chat` or
-    /// `text_completion`) becomes `gen_ai.operation.name`.
+    /// `text_completion`) becomes `gen_ai.operation.name`. A call that generates nothing has the
+    /// operation `embeddings`.
     pub fn otel_gen_ai_v1_41(mut self, provider: &str, operation: &str) -> Self {
         self.gen_ai = Some(GenAi::new(provider, operation));
         self

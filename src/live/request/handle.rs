@@ -3,10 +3,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::details::Details;
+use super::handoff::Open;
 use super::state::Request;
 use crate::live::plan::Warning;
 use crate::support::text::bounded;
-use crate::{Config, Outcome, Record, Settled, Usage};
+use crate::{Config, Outcome, Record, Settled, Slo, Usage};
 
 /// Adds what is learnt of a request, from anywhere, and fetches its verdict once there is one.
 ///
@@ -228,6 +229,20 @@ impl RequestHandle {
     pub fn elapsed(&self) -> Duration {
         let clock = &self.0.plan.clock;
         Duration::from_micros(clock.scale().micros(self.0.handoff.arrival, clock.now()))
+    }
+
+    /// The longest wait that any limit of the request's class allows it, as far as the request is
+    /// known. A timeout that is shorter could end a request that was good.
+    pub fn longest_wait(&self) -> Duration {
+        let terms = |open: &mut Open<Details>| (open.details.streamed, open.details.target_tokens);
+        let (streamed, tokens) = self.0.handoff.with_open(terms).unwrap_or_default();
+        let of_tier = |(_, slo): (_, &Slo)| {
+            let whole = (streamed == Some(false) && slo.implies_e2e())
+                .then(|| Duration::from_micros(slo.unstreamed_deadline(tokens.map(u64::from))));
+            slo.limits().map(|(_, limit)| limit).chain(whole).max()
+        };
+        let tiers = self.0.class().class.tiers();
+        tiers.filter_map(of_tier).max().unwrap_or_default()
     }
 
     /// The record and the verdict, once the request is settled.

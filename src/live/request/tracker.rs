@@ -295,6 +295,12 @@ impl Tracker {
         self.set_whole(None);
     }
 
+    /// Notes that the answer has not begun after all.
+    #[cfg(feature = "http")]
+    pub(crate) fn take_all_for_reasoning(&mut self) {
+        self.change_timeline(self.now(), |timeline, _| timeline.take_all_for_reasoning());
+    }
+
     /// Settles for an owner that will not ask for the result.
     pub(crate) fn close(&mut self, outcome: Outcome) {
         self.settle(outcome, false);

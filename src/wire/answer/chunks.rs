@@ -1,7 +1,7 @@
 //! How a dialect tells of an event's output.
 
 use super::Answer;
-use crate::model::think::Place;
+use crate::model::think::{Place, THINK_TAGS};
 use crate::wire::json::Json;
 use crate::wire::lex::{ascii_of, unescaped_len};
 use crate::wire::output::Output;
@@ -24,10 +24,19 @@ impl Answer {
             match (self.has_reasoning_field, self.starts_in_reasoning) {
                 // The server has taken the reasoning out of the text itself.
                 (true, _) if ascii_of(written).next() != Some(b'<') => Place::Answer,
-                (false, true) => Place::Inside(0),
-                _ => Place::BeforeOpening(0),
+                (false, true) => Place::IN_THINK,
+                _ => Place::START,
             }
         });
+        if *place == Place::Answer && !self.has_opened_tag && !self.tally.has_reasoned() {
+            // Each tag is one token. One that closes what nothing opened was opened by the template.
+            let text = || ascii_of(written).filter(|byte| !byte.is_ascii_whitespace());
+            let [opens, closes] = THINK_TAGS.map(|tag| text().eq(tag.iter().copied()));
+            self.has_opened_tag = opens;
+            if closes && index == 0 {
+                (*place, self.event.all_was_reasoning) = (Place::IN_THINK, true);
+            }
+        }
         place.advance(ascii_of(written));
         let output = match *place {
             Place::Answer => Output::Text,

@@ -28,6 +28,8 @@ pub(super) struct Answer {
     has_model: bool,
     has_usage: bool,
     has_reasoning_field: bool,
+    /// The answer itself has an opening tag, so it only speaks of tags.
+    has_opened_tag: bool,
     has_silent_item: bool,
     generates_nothing: bool,
     /// The worst finish that no reading has told yet, with the server's word for it.
@@ -51,6 +53,7 @@ struct Findings {
     /// The length of a summary that may hold many tokens.
     summary_len: Option<usize>,
     text_len: usize,
+    all_was_reasoning: bool,
     counts: Option<Counts>,
     model: Option<String>,
     broken: Option<(Outcome, String)>,
@@ -141,6 +144,10 @@ impl Answer {
         }
         reading.generates_nothing |= self.generates_nothing;
 
+        if mem::take(&mut self.event.all_was_reasoning) {
+            self.tally.take_all_for_reasoning();
+            reading.all_was_reasoning = true;
+        }
         let output = mem::take(&mut self.event.output);
         let summary_len = self.event.summary_len.take().unwrap_or(0);
         let text_len = mem::take(&mut self.event.text_len);

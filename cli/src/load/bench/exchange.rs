@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use goodput::http::track_response;
 use goodput::wire::ReadOptions;
-use goodput::{Outcome, Tracker};
+use goodput::{Class, Objective, Outcome, RequestHandle, Slo, Tracker};
 use http::header::LOCATION;
 use http::{Method, StatusCode};
 use tokio::sync::watch;
@@ -23,6 +23,9 @@ const REQUEST_ID: &str = "x-request-id";
 const DRAIN: Duration = Duration::from_millis(100);
 /// How long, and how much, of an error's body is read for its message.
 const ERROR_TIMEOUT: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(120);
+/// A larger token cap only says that there is none.
+const MOST_TOKENS: u64 = 1 << 20;
 const ERROR_BYTES: usize = 64 << 10;
 
 /// What all requests share.
@@ -31,7 +34,8 @@ pub struct Requester {
     pub client: reqwest::Client,
     /// One that opens a connection for each request, if `client` does not.
     pub fresh_client: Option<reqwest::Client>,
-    pub timeout: Duration,
+    /// `None` unless the user has set it.
+    pub timeout: Option<Duration>,
     pub reading: ReadOptions,
     /// Turns true at Ctrl-C.
     pub stopped: watch::Receiver<bool>,
@@ -60,13 +64,13 @@ impl Requester {
     ) -> Option<Trouble> {
         let handle = tracker.handle().clone();
         handle.set_streamed(body.is_streamed);
-        let endpoint = &self.endpoint;
+        let (endpoint, timeout) = (&self.endpoint, self.timeout_for(&handle, &body));
         let mut request = endpoint.request(&self.client, Method::POST, &endpoint.url);
         if !endpoint.headers.contains_key(REQUEST_ID) {
             request = request.header(REQUEST_ID, id);
         }
         // As a task of its own, it spares each token the polling of a timer and of a channel.
-        let mut halt = tokio::spawn(self.halt(arrival));
+        let mut halt = tokio::spawn(self.halt(arrival + timeout));
         let said = self
             .measure(tracker, request.body(body.bytes), &mut halt, transcript)
             .await;
@@ -75,7 +79,7 @@ impl Requester {
         let message = match record.outcome {
             Outcome::Completed => return None,
             _ if !said.is_empty() => said,
-            Outcome::TimedOut => format!("not finished within --timeout {:?}", self.timeout),
+            Outcome::TimedOut => format!("not finished within --timeout {timeout:?}"),
             Outcome::CutOff => "the response ended before the answer did".into(),
             _ => "no message".into(),
         };
@@ -96,9 +100,25 @@ impl Requester {
         *self.stopped.borrow()
     }
 
+    /// For a request that has no limits.
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(TIMEOUT)
+    }
+
+    /// The default never ends an answer that is keeping to its limits.
+    fn timeout_for(&self, request: &RequestHandle, body: &Body) -> Duration {
+        let slo = request.config().class(request.class()).map(Class::slo);
+        let reading = |slo: &Slo| slo.limit(Objective::ReaderWait).map(|_| slo.reading_pace());
+        let pace = slo.and_then(|slo| slo.limit(Objective::Tpot).max(reading(slo)));
+        let tokens = body.max_tokens.filter(|_| body.is_streamed).unwrap_or(0);
+        let decoding = pace.unwrap_or_default() * tokens.min(MOST_TOKENS) as u32;
+        let allowed = request.longest_wait() + decoding;
+        self.timeout.unwrap_or(allowed.max(TIMEOUT))
+    }
+
     /// Resolves when the request must be given up, with the outcome that it then has.
-    pub fn halt(&self, arrival: Instant) -> impl Future<Output = Outcome> + use<> {
-        let (deadline, mut stopped) = (arrival + self.timeout, self.stopped.clone());
+    pub fn halt(&self, deadline: Instant) -> impl Future<Output = Outcome> + use<> {
+        let mut stopped = self.stopped.clone();
         async move {
             tokio::select! {
                 () = sleep_until(deadline.into()) => Outcome::TimedOut,

@@ -45,9 +45,10 @@ pub struct BenchArgs {
     #[command(flatten)]
     endpoint: EndpointArgs,
 
-    /// Give a request up this long after it was due; it is then a miss
-    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = parse::positive_time)]
-    timeout: Duration,
+    /// Give a request up this long after it was due; it is then a miss [default: 2m, or as long as
+    /// its limits allow]
+    #[arg(long, value_name = "TIME", value_parser = parse::positive_time)]
+    timeout: Option<Duration>,
 
     /// The most open requests; an arrival past it is a miss, not delayed
     #[arg(long, value_name = "N", default_value = "4096", value_parser = parse::count)]
@@ -184,7 +185,7 @@ impl Subject for Target {
         let endpoint = &self.requester.endpoint;
         let fields = Value::Object(self.template.facts());
         let text_of = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-        let timeout = humantime::format_duration(self.requester.timeout);
+        let timeout = humantime::format_duration(self.requester.timeout());
         let mut facts = vec![
             ("url", endpoint.shown_url()),
             ("model", text_of(&fields["model"])),

@@ -45,13 +45,13 @@ pub async fn probe(
         let Some(trouble) = (trouble.await).filter(|found| !found.is_interruption) else {
             break;
         };
-        let may_recover = is_busy(&trouble) && began.elapsed() < requester.timeout;
+        let may_recover = is_busy(&trouble) && began.elapsed() < requester.timeout();
         if !has_served || (tries >= FEWEST_TRIES && !may_recover) {
             let url = requester.endpoint.shown_url();
             let ending = format!("a trial request to {url} ended with {trouble}");
             return Err(anyhow!(trouble.message).context(ending));
         }
-        if tokio::time::timeout(pause, requester.halt(Instant::now())).await
+        if tokio::time::timeout(pause, requester.halt(Instant::now() + requester.timeout())).await
             == Ok(Outcome::Cancelled)
         {
             break;
@@ -79,7 +79,7 @@ struct Listed {
 pub async fn only_model(requester: &Requester) -> anyhow::Result<String> {
     let listed = tokio::select! {
         listed = list_models(requester) => listed,
-        outcome = requester.halt(Instant::now()) => Err(outcome.to_string()),
+        outcome = requester.halt(Instant::now() + requester.timeout()) => Err(outcome.to_string()),
     };
     let secrets = &requester.endpoint.secrets;
     let mut names = listed

@@ -1,0 +1,85 @@
+//! Asking the upstream for token counts.
+
+use crate::rig::{CHAT, ENDING, End, Proxy, STREAM_HEAD, STREAMED, TOKEN};
+
+const ASKING: &str = r#"{"model":"m","stream":true,"stream_options":{"include_usage":true}}"#;
+
+fn refuse(server: &mut End, status: u16) {
+    server.write(&format!(
+        "HTTP/1.1 {status} No\r\nconnection: close\r\ncontent-length: 2\r\n\r\nno"
+    ));
+}
+
+/// The next request's body, and the connection that it came on.
+fn next(proxy: &Proxy) -> (String, End) {
+    let mut server = proxy.accept();
+    (server.message().body, server)
+}
+
+#[test]
+fn usage_is_asked_for_and_shown_only_to_a_client_that_asked() {
+    let proxy = Proxy::start("");
+    let usage =
+        "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":9,\"completion_tokens\":4}}\n\n";
+    let ending = ENDING.replace("data: [DONE]", &format!("{usage}data: [DONE]"));
+    for (id, body, seen) in [("quiet", STREAMED, ENDING), ("asks", ASKING, &ending)] {
+        let mut client = proxy.post(CHAT, &format!("x-request-id: {id}\r\n"), body);
+        let (sent, mut server) = next(&proxy);
+        assert_eq!(sent, ASKING);
+        server.write(STREAM_HEAD).chunk(TOKEN);
+        server.chunk(&ending).chunk("");
+        assert_eq!(client.message().body, format!("{TOKEN}{seen}"));
+        assert_eq!(proxy.record(id)["output_tokens"], 4);
+    }
+}
+
+#[test]
+fn a_body_is_left_alone_on_request_or_if_it_is_signed() {
+    for (options, headers, wanted) in [
+        ("--include-usage", "", ASKING),
+        ("--include-usage=false", "", STREAMED),
+        (
+            "",
+            "authorization: AWS4-HMAC-SHA256 Credential=a\r\n",
+            STREAMED,
+        ),
+        ("", "content-digest: sha-256=:YQ==:\r\n", STREAMED),
+    ] {
+        let proxy = Proxy::start(options);
+        let _client = proxy.post(CHAT, headers, STREAMED);
+        assert_eq!(next(&proxy).0, wanted, "{options}{headers}");
+    }
+}
+
+#[test]
+fn a_refused_change_is_taken_back_and_not_made_again() {
+    for (status, afterwards) in [(400, STREAMED), (422, STREAMED), (413, ASKING)] {
+        let proxy = Proxy::start("");
+        let mut client = proxy.post(CHAT, "x-request-id: r\r\n", STREAMED);
+        refuse(&mut next(&proxy).1, status);
+        let (sent, mut server) = next(&proxy);
+        assert_eq!(sent, STREAMED);
+        server.write(STREAM_HEAD).chunk(TOKEN).finish();
+        assert_eq!(client.message().body, format!("{TOKEN}{ENDING}"));
+        assert_eq!(proxy.record("r")["verdict"], "good");
+
+        let _client = proxy.post(CHAT, "", STREAMED);
+        assert_eq!(server.message().body, afterwards, "{status}");
+    }
+}
+
+#[test]
+fn a_callers_own_mistake_does_not_stop_the_asking() {
+    let proxy = Proxy::start("");
+    for id in ["first", "second"] {
+        let mut client = proxy.post(CHAT, &format!("x-request-id: {id}\r\n"), STREAMED);
+        for (wanted, status) in [(ASKING, 422), (STREAMED, 400)] {
+            let (sent, mut server) = next(&proxy);
+            assert_eq!(sent, wanted);
+            refuse(&mut server, status);
+        }
+        assert_eq!(client.message().status(), 400);
+        assert_eq!(proxy.record(id)["outcome"], "invalid");
+    }
+    assert_eq!(proxy.records().len(), 2);
+}
