@@ -1,6 +1,6 @@
 //! A client's connection.
 
-use std::io::{self, IoSlice};
+use std::io;
 use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -146,17 +146,13 @@ impl ClientSocket {
         while let Ok(Ok(1..)) = timeout(LINGER, self.stream.read(&mut ignored)).await {}
     }
 
-    fn poll_send(
-        &mut self,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let write = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+    fn poll_send(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let write = Pin::new(&mut self.stream).poll_write(cx, bytes);
         if write.is_ready() {
             return write;
         }
         // The kernel wakes a writer only once megabytes are free, which takes a slow reader minutes.
-        match SockRef::from(&self.stream).send_vectored(slices) {
+        match SockRef::from(&self.stream).send(bytes) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
             write => Poll::Ready(write),
         }
@@ -195,25 +191,15 @@ impl AsyncRead for ClientSocket {
 }
 
 impl AsyncWrite for ClientSocket {
+    // Not vectored: hyper then copies each token and lets go of the upstream's buffer, which can be
+    // used again rather than made anew.
     fn poll_write(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let write = self.poll_send(cx, slices);
+        let write = self.poll_send(cx, bytes);
         self.timed(cx, write)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -1,7 +1,7 @@
 //! A limit on how long one wait may last.
 
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use goodput::RequestHandle;
@@ -33,6 +33,8 @@ pub struct StallTimer {
     timeout: Timeout,
     wait: Option<Wait>,
     timer: Option<Pin<Box<Sleep>>>,
+    /// When the timer will wake whom. It spares each token a look at the timer's cold memory.
+    armed: Option<(Instant, Waker)>,
 }
 
 #[derive(Debug)]
@@ -48,6 +50,7 @@ impl StallTimer {
             timeout,
             wait: None,
             timer: None,
+            armed: None,
         }
     }
 
@@ -68,24 +71,31 @@ impl StallTimer {
         cx: &mut Context<'_>,
         request: Option<&RequestHandle>,
     ) -> Poll<()> {
-        let wait = self.wait.get_or_insert_with(|| Wait::new(self.timeout));
+        let now = Instant::now();
+        let wait = (self.wait).get_or_insert_with(|| Wait::new(now, self.timeout));
+        if let Some((at, waker)) = &self.armed
+            && (now < *at && *at <= wait.due)
+            && waker.will_wake(cx.waker())
+        {
+            return Poll::Pending;
+        }
         let timer = (self.timer).get_or_insert_with(|| Box::pin(sleep_until(wait.due)));
         if timer.deadline() > wait.due {
             timer.as_mut().reset(wait.due);
         }
-        loop {
-            ready!(timer.as_mut().poll(cx));
+        while timer.as_mut().poll(cx).is_ready() {
             if timer.deadline() == wait.due && !wait.extend(self.timeout, request) {
                 return Poll::Ready(());
             }
             timer.as_mut().reset(wait.due);
         }
+        self.armed = Some((timer.deadline(), cx.waker().clone()));
+        Poll::Pending
     }
 }
 
 impl Wait {
-    fn new(timeout: Timeout) -> Self {
-        let began = Instant::now();
+    fn new(began: Instant, timeout: Timeout) -> Self {
         Self {
             began,
             due: began + timeout.time(),
