@@ -35,7 +35,10 @@ Api = tuple[Callable[..., Any], dict[str, Any]]
 GENERATING: dict[str, Api] = {
     "chat": (OPENAI.chat.completions.create, CHAT),
     "chat-tools": (OPENAI.chat.completions.create, CHAT | {"tools": OPENAI_TOOLS}),
-    "completions": (OPENAI.completions.create, {"prompt": QUESTION, "max_tokens": 32}),
+    "completions": (
+        OPENAI.completions.create,
+        {"prompt": "One, two,", "max_tokens": 32},
+    ),
     "responses": (
         OPENAI.responses.create,
         {"input": QUESTION, "max_output_tokens": 32},
