@@ -1,13 +1,15 @@
 //! Tells reasoning from the answer in text that marks it with tags.
 
 /// What opens and what closes reasoning. The first pair is the one that a chat template may begin.
-const TAGS: [[&[u8]; 2]; 6] = [
+const TAGS: [[&[u8]; 2]; 8] = [
     [b"<think>", b"</think>"],
     [b"<thinking>", b"</thinking>"],
     [b"<thought>", b"</thought>"],
+    [b"<reasoning>", b"</reasoning>"],
+    [b"<seed:think>", b"</seed:think>"],
     [b"[THINK]", b"[/THINK]"],
     [b"<|channel>thought", b"<channel|>"],
-    [b"<|channel|>analysis", b"<|channel|>final<|message|>"],
+    [b"<|channel|>analysis", b"<|end|>"],
 ];
 #[cfg(feature = "http")]
 pub(crate) const THINK_TAGS: [&[u8]; 2] = TAGS[0];
@@ -15,7 +17,7 @@ pub(crate) const THINK_TAGS: [&[u8]; 2] = TAGS[0];
 /// Follows a model's raw text, and says which pieces of it are reasoning.
 ///
 /// Text inside a leading `<think>`…`</think>` is reasoning, however the tags are split. So is text
-/// inside `<thinking>`, `<thought>` or `[THINK]`, and in the reasoning channel of Gemma or gpt-oss.
+/// inside `<thinking>`, `<thought>`, `<reasoning>`, `<seed:think>` or `[THINK]`, and in the reasoning channel of Gemma or gpt-oss.
 /// The answer begins with the first other character that is not white space. The splitter keeps no
 /// text.
 ///
@@ -174,7 +176,7 @@ mod tests {
             "[THINK]a[[/THINK]^b",
             "[^1, 2]",
             "<|channel>thought\na<channel|>^b",
-            "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>^b",
+            "<|channel|>analysis<|message|>a<|end|>^<|start|>assistant",
             "<^/think>a",
         ] {
             check_every_split(ThinkSplitter::new(), marked);

@@ -11,7 +11,10 @@ const MAX_MESSAGE_BYTES: usize = 1024;
 pub(super) fn read_error(event: Event<'_>, json: Json<'_>, answer: &mut Answer) {
     if let Some(message) = error_message(event, json) {
         answer.fail_as(json.get("error_type").word(), message);
-        answer.fail_with_status(status_in(json.get("error")).or(status_in(json)));
+        let error = json.get("error");
+        // Gateways give a refusal for load the type of a caller's mistake.
+        let shed = answer.is_refusal(error.get("code").word()).then_some(429);
+        answer.fail_with_status(shed.or(status_in(error)).or(status_in(json)));
     }
 }
 

@@ -163,6 +163,14 @@ fn an_error_event_has_the_outcome_of_its_status_only_before_any_output() {
             r#"{"type":"invalid_request_error","code":429}"#,
             Outcome::Rejected,
         ),
+        (
+            r#"{"type":"invalid_request_error","code":"rate_limit_exceeded"}"#,
+            Outcome::Rejected,
+        ),
+        (
+            r#"{"type":"invalid_request_error","code":"invalid_prompt"}"#,
+            Outcome::Invalid,
+        ),
         (r#"{"code":1002}"#, Outcome::Failed),
     ] {
         let error = format!("data: {{\"error\":{error}}}\n\n");

@@ -242,6 +242,10 @@ fn llama_servers_tallies_are_added_and_vllms_running_usage_is_not() {
         + &usage(9, 6);
     assert_eq!(read(llama + DONE).tokens(), (Some(9), Some(10)));
 
+    let timed = r#","usage":{"prompt_tokens":9,"completion_tokens":4},"timings":{"predicted_n":4}"#;
+    let completions = choice(0, "\"stop\"", timed) + &choice(1, "\"stop\"", timed);
+    assert_eq!(read(completions + DONE).tokens(), (Some(9), Some(8)));
+
     let running =
         |tokens: u32| format!(r#","usage":{{"prompt_tokens":9,"completion_tokens":{tokens}}}"#);
     let vllm =

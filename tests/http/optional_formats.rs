@@ -199,6 +199,7 @@ fn embeddings_and_rerankings_complete_with_no_chunk_and_only_when_they_close() {
             None,
         ),
         ("[[0.1,0.2], [0.3,0.4]]", "embeddings", None),
+        (r#"[[{"index":5,"value":0.5}]]"#, "embeddings", None),
         (
             r#"{"results":[{"index":1,"relevance_score":0.9}],"usage":{"total_tokens":7}}"#,
             "rerank",

@@ -60,6 +60,17 @@ impl Failure {
         self.status_and_code().1
     }
 
+    /// The option that sets the limit which was reached.
+    pub fn option(&self) -> Option<&'static str> {
+        match self {
+            Self::TooManyConnections => Some("--max-connections"),
+            Self::ConnectTimeout => Some("--connect-timeout"),
+            Self::FirstByteTimeout => Some("--first-byte-timeout"),
+            Self::SilenceTimeout => Some("--silence-timeout"),
+            _ => None,
+        }
+    }
+
     /// An error in the shape that the OpenAI and Anthropic SDKs both read.
     pub fn response(&self) -> Response<Full<Bytes>> {
         let (status, code) = self.status_and_code();

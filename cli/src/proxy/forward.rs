@@ -50,8 +50,10 @@ impl Forwarder {
         admission: Option<Admission>,
         budget: MemoryBudget,
     ) -> Self {
+        let upstream = Arc::new(upstream);
+        tokio::spawn(Arc::clone(&upstream).close_old_links());
         Self {
-            upstream: Arc::new(upstream),
+            upstream,
             journal,
             asker: asks_for_usage.then(Asker::default),
             admission,

@@ -59,7 +59,9 @@ impl Journal {
             Failure::NotForwardable | Failure::UploadBroke | Failure::UploadStalled
         );
         if !is_clients_fault && self.is_due(failure.code()) {
-            tracing::warn!("{failure} (at most one such warning a minute)");
+            let option = failure.option().map(|it| format!("; {it} sets the limit"));
+            let option = option.unwrap_or_default();
+            tracing::warn!("{failure}{option} (at most one such warning a minute)");
         }
     }
 

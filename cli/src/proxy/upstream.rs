@@ -69,9 +69,9 @@ impl Upstream {
         upload: Upload,
         client: &Client,
     ) -> Result<Answered, Failure> {
-        // To generate twice costs only time, but any other POST may change something.
-        let may_repeat = head.method.is_idempotent() || client.request().is_some();
-        let Some(copy) = upload.copy().filter(|_| may_repeat) else {
+        let Some(copy) = upload.copy().filter(|_| may_repeat(&head, client)) else {
+            // A server may tie a worker to each connection, and have no other to spare.
+            drop(self.take_idle());
             if !head.headers.contains_key(UPGRADE) {
                 // The upstream then closes first, so this side does not run out of ports.
                 (head.headers).append(CONNECTION, HeaderValue::from_static("close"));
@@ -107,11 +107,18 @@ impl Upstream {
         }
     }
 
+    /// Runs for ever.
+    pub async fn close_old_links(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(KEPT_FOR / 6).await;
+            if let Ok(mut idle) = self.idle.lock() {
+                idle.retain(|(since, _)| since.elapsed() < KEPT_FOR);
+            }
+        }
+    }
+
     fn take_idle(&self) -> Option<Link> {
         let mut idle = self.idle.lock().ok()?;
-        while idle.front()?.0.elapsed() >= KEPT_FOR {
-            idle.pop_front();
-        }
         let mut newest_first = std::iter::from_fn(|| idle.pop_back());
         newest_first.find_map(|(_, mut link)| link.is_free().then_some(link))
     }
@@ -162,6 +169,14 @@ impl Upstream {
             Some((tls, name)) => Link::over(tls.connect(name.clone(), socket).await?).await,
         }
     }
+}
+
+/// To generate twice costs only time, but any other POST may change something.
+fn may_repeat(head: &Parts, client: &Client) -> bool {
+    // Anthropic's route is measured under any prefix, and many other APIs post messages too.
+    let path = head.uri.path().trim_end_matches('/');
+    let may_post_message = path.ends_with("/messages") && !path.ends_with("/v1/messages");
+    head.method.is_idempotent() || (client.request().is_some() && !may_post_message)
 }
 
 fn was_stale(result: &Result<Answered, Failure>) -> bool {

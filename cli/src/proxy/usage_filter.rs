@@ -12,11 +12,12 @@ use http_body::{Body, Frame, SizeHint};
 use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// An unfinished event that is longer cannot be the usage, and is passed on.
 const LONGEST_USAGE_EVENT: usize = 8 << 10;
-const EVENT_STREAM: &[u8] = b"text/event-stream";
+const JSON: &[u8] = b"application/json";
 
 static COUNTS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("_tokens\""));
 
@@ -39,9 +40,8 @@ impl<B> WithoutUsage<B> {
         let headers = response.headers();
         let is_filtered = response.extensions().get::<Unasked>().is_some()
             && !headers.contains_key(CONTENT_ENCODING)
-            && (headers.get(CONTENT_TYPE))
-                .and_then(|kind| kind.as_bytes().get(..EVENT_STREAM.len()))
-                .is_some_and(|kind| kind.eq_ignore_ascii_case(EVENT_STREAM));
+            && response.status().is_success()
+            && (headers.get(CONTENT_TYPE)).is_none_or(|kind| !kind.as_bytes().starts_with(JSON));
         if is_filtered {
             response.headers_mut().remove(CONTENT_LENGTH);
         }
@@ -164,11 +164,11 @@ fn mentions_counts(bytes: &[u8]) -> bool {
     COUNTS.find(bytes).is_some()
 }
 
-/// An event that has counts and no choices.
+/// An event that has counts and nothing of the answer.
 #[derive(Deserialize)]
 struct UsageEvent<'a> {
-    #[serde(rename = "choices")]
-    _no_choices: [IgnoredAny; 0],
+    #[serde(default)]
+    choices: Value,
     #[serde(rename = "usage")]
     _counts: Counts,
     error: Option<IgnoredAny>,
@@ -185,7 +185,7 @@ impl<'a> UsageEvent<'a> {
             .strip_prefix(b"data:")
             .filter(|_| mentions_counts(line))?;
         let event: Self = serde_json::from_slice(data).ok()?;
-        event.error.is_none().then_some(event)
+        (event.error.is_none() && is_blank(&event.choices)).then_some(event)
     }
 
     /// llama-server gives its timings in the last event, which would have been the one before.
@@ -195,6 +195,16 @@ impl<'a> UsageEvent<'a> {
         {
             passed.splice(end..end, format!(r#","timings":{timings}"#).into_bytes());
         }
+    }
+}
+
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().all(is_blank),
+        Value::Object(members) => members
+            .iter()
+            .all(|(key, it)| key == "index" || is_blank(it)),
+        other => other.is_null() || other == "",
     }
 }
 
@@ -214,7 +224,7 @@ mod tests {
         ] {
             let counts = r#""usage":{"prompt_tokens":3}"#;
             let before = format!(
-                ": ping{end}data: {{\"choices\":[]}}{end}data: {{\"choices\":[{{}}],{counts}}}{end}"
+                ": ping{end}data: {{\"choices\":[]}}{end}data: {{\"choices\":[{{\"text\":\"a\"}}],{counts}}}{end}"
             );
             let after = format!("{id}data: [DONE]{end}");
             let stream = format!("{before}{id}data: {{\"choices\": [],{counts}}}{end}{after}");
@@ -235,6 +245,21 @@ mod tests {
             for _ in 0..2 {
                 assert_eq!(filter.pass(token.clone().into()), token);
             }
+        }
+    }
+
+    #[test]
+    fn a_usage_event_is_known_however_it_says_that_it_has_no_choices() {
+        for (choices, is_removed) in [
+            ("", true),
+            (r#""choices":null,"#, true),
+            (r#""choices":[{"index":0,"delta":{"content":""}}],"#, true),
+            (r#""choices":[{"delta":{},"finish_reason":"stop"}],"#, false),
+            (r#""choices":[{"token_ids":[7]}],"#, false),
+        ] {
+            let event = format!("data: {{{choices}\"usage\":{{\"prompt_tokens\":3}}}}\n\n");
+            let passed = EventFilter::default().pass(event.into());
+            assert_eq!(passed.is_empty(), is_removed, "{choices}");
         }
     }
 

@@ -45,10 +45,19 @@ fn a_request_that_breaks_a_new_connection_too_has_failed() {
 #[test]
 fn a_post_that_may_change_something_is_never_sent_twice() {
     let proxy = Proxy::start("");
-    let _kept = kept(&proxy);
-    let mut client = proxy.post("/v1/batches", "", "");
-    proxy.accept().message();
-    assert_eq!(client.message().status(), 502);
+    for path in ["/v1/batches", "/v1/threads/t/messages"] {
+        let mut idle = kept(&proxy);
+        let mut client = proxy.post(path, "", "{}");
+        assert_eq!(idle.rest(), "");
+        proxy.accept().message();
+        assert_eq!(client.message().status(), 502);
+    }
+}
+
+#[test]
+fn a_connection_that_nobody_needs_is_closed() {
+    let proxy = Proxy::start("");
+    assert_eq!(kept(&proxy).rest(), "");
 }
 
 #[test]

@@ -63,6 +63,7 @@ fn silence_breaks_the_stream_visibly() {
     let (mut client, mut server) = proxy.open_stream("r");
     assert_eq!((client.rest(), server.rest()), Default::default());
     proxy.assert_ended("r", "timed_out", 200, "silence_timeout");
+    proxy.await_message("--silence-timeout sets the limit");
 }
 
 #[test]

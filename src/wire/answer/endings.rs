@@ -79,6 +79,11 @@ impl Answer {
         matches!(self.vocabulary.ending_of(&text_of(word)), Ending::Broken(_))
     }
 
+    /// Whether `word` says that the request was shed for load.
+    pub(in crate::wire) fn is_refusal(&self, word: &[u8]) -> bool {
+        self.vocabulary.ending_of(&text_of(word)) == Outcome::Rejected.into()
+    }
+
     /// The event is an error. The first message that is given stands.
     pub(in crate::wire) fn fail(&mut self, message: String) {
         self.event.error.get_or_insert(message);

@@ -47,7 +47,9 @@ fn has_vector(holder: Json<'_>) -> bool {
 }
 
 fn is_vector_or_matrix(json: Json<'_>) -> bool {
-    json.numbers() > 0 || json.items().next().is_some_and(|row| row.numbers() > 0)
+    // A sparse vector has an object for each of its values.
+    let holds_numbers = |item: Json<'_>| item.numbers() > 0 || item.get("value").is(Kind::Number);
+    json.numbers() > 0 || json.items().next().is_some_and(holds_numbers)
 }
 
 fn has_score(result: Json<'_>) -> bool {

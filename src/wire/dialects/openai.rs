@@ -66,7 +66,8 @@ impl OpenAi {
             usage = groq.get("usage");
         }
         if usage.has_children() {
-            self.has_usage |= self.report(usage_counts(usage), !choices.has_children(), answer);
+            let is_tally = !choices.has_children() || (has_finish && timings.has_children());
+            self.has_usage |= self.report(usage_counts(usage), is_tally, answer);
         } else if timings.has_children() && !self.has_usage {
             self.report(timings_counts(timings), has_finish, answer);
         }
