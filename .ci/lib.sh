@@ -145,16 +145,29 @@ need_binaries() {
     EXAMPLES=$target/debug/examples
 }
 
-# Unpacked rather than installed, which would start it as a service.
-install_prometheus() {
+# unpack_package PACKAGE FOLDER: rather than install it, which would start it as a service.
+unpack_package() {
     apt_get update
-    (cd "$SCRATCH" && apt_get -o APT::Sandbox::User="$(id -un)" download prometheus)
-    dpkg-deb --extract "$SCRATCH"/prometheus_*.deb "$1"
+    (cd "$SCRATCH" && apt_get -o APT::Sandbox::User="$(id -un)" download "$1")
+    dpkg-deb --extract "$SCRATCH/$1"_*.deb "$2"
+}
+
+install_haproxy() {
+    unpack_package haproxy "$1"
+    apt_get install --yes --no-install-recommends liblua5.3-0 libopentracing-c-wrapper0
+}
+
+# Sets HAPROXY and NGINX.
+need_balancers() {
+    install_once "$CACHE/tools/haproxy" install_haproxy
+    install_once "$CACHE/tools/nginx" unpack_package nginx
+    HAPROXY=$CACHE/tools/haproxy/usr/sbin/haproxy
+    NGINX=$CACHE/tools/nginx/usr/sbin/nginx
 }
 
 # Sets PROMETHEUS and PROMTOOL.
 need_prometheus() {
-    install_once "$CACHE/tools/prometheus" install_prometheus
+    install_once "$CACHE/tools/prometheus" unpack_package prometheus
     PROMETHEUS=$CACHE/tools/prometheus/usr/bin/prometheus
     PROMTOOL=$CACHE/tools/prometheus/usr/bin/promtool
 }

@@ -42,6 +42,7 @@
 //! | add the class, model, usage or stages | [`RequestHandle`] |
 //! | see one request's result | [`Settled`]: its [`Record`] and [`Verdict`] |
 //! | see them all | [`Monitor::snapshot`], or the [metrics](metric) |
+//! | tell a hung service from a busy one | [`Monitor::progress`] |
 //! | put them on a page of your own | [`Monitor::collect`] |
 //! | split them by tenant or backend | [`Label`]; to route by them, [`Recent`] |
 //! | change the limits, or stop | [`Monitor::reload`], [`Monitor::shutdown`] |
@@ -106,6 +107,7 @@ pub use model::config::{Config, ConfigBuilder};
 pub use model::label::Label;
 pub use model::objective::Objective;
 pub use model::outcome::{Finish, Outcome};
+pub use model::progress::Progress;
 pub use model::record::Record;
 pub use model::settled::Settled;
 pub use model::slo::{Cancelled, Growing, MissOn, Preset, Slo, SloBuilder};

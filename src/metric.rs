@@ -55,6 +55,10 @@ metrics! {
     REQUESTS_IN_FLIGHT = "requests_in_flight", "Requests that are open.";
     LONGEST_SILENCE_SECONDS = "longest_silence_seconds",
         "Longest time that an open request has gone without output.";
+    PROGRESS_STATE = "progress_state",
+        "Whether output is coming: 0 idle, 1 flowing, 2 stalled, 3 failing.";
+    LABEL_PROGRESS_STATE = "label_progress_state",
+        "Whether output is coming for one value of a label: 0 idle, 1 flowing, 2 stalled, 3 failing.";
     SLO_TARGET_RATIO = "slo_target_ratio", "Share of requests that must be good.";
     SLO_BUDGET_REMAINING_RATIO = "slo_budget_remaining_ratio",
         "Share of the error budget that is left; NaN when unknown.";
@@ -108,6 +112,10 @@ pub mod label {
     pub const HISTOGRAM: &str = "histogram";
     /// `p50`, `p95` or `p99`.
     pub const PERCENTILE: &str = "percentile";
+    /// The name of one of the service's own labels that has windows.
+    pub const LABEL: &str = "label";
+    /// One value of that label.
+    pub const VALUE: &str = "value";
     /// Why admission refused a request: `full`, `expired` or `late`.
     pub const REASON: &str = "reason";
 }

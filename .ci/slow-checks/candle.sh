@@ -79,6 +79,18 @@ expect "an answer whose engine panics is cut off, and the next request fails" '
     map([.outcome, .verdict, .chunks]) == [["cut_off", "miss", 3], ["failed", "miss", 0]]' "$SCRATCH/dying.jsonl"
 end_spawned
 
+readiness_is() {
+    [[ $(curl --silent --noproxy '*' --write-out ' %{http_code}' "http://$server/ready") == "$1" ]]
+}
+start_server --model "$MODEL_FOLDER" --freeze-after 3
+readiness_is "idle 200"
+for name in frozen behind-it; do
+    ask "$name" '"max_tokens": 64, "ignore_eos": true'
+done
+wait_until 120 readiness_is "stalled 503"
+echo "ok: a server whose engine hangs still answers, and says that it is stalled"
+end_spawned
+
 start_server --model "$MODEL_NAME" --queue "$queue" --config "$SCRATCH/slo.toml" --records "$records"
 prometheus=127.0.0.1:$(free_port)
 cat >"$SCRATCH/prometheus.yml" <<YAML

@@ -41,6 +41,9 @@ where
     ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
         let mut this = self.project();
         let poll = this.inner.as_mut().poll_frame(cx);
+        if let Some(watch) = this.watch {
+            watch.handle.set_awaits_client(poll.is_pending());
+        }
         match (this.watch.as_deref_mut(), &poll) {
             (Some(watch), Poll::Ready(Some(Err(_)))) => watch.handle.set_upload_broke(),
             (Some(watch), Poll::Ready(item)) => watch.read_item(item, this.inner.is_end_stream()),

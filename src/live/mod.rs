@@ -1,8 +1,9 @@
 //! Requests in flight, and the monitor that watches them. Each module uses only those before it:
-//! `trace`, `listeners`, `plan`, `request`, `monitor`.
+//! `trace`, `listeners`, `progress`, `plan`, `request`, `monitor`.
 
 mod listeners;
 pub(crate) mod monitor;
 mod plan;
+mod progress;
 pub(crate) mod request;
 mod trace;

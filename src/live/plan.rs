@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::listeners::Listeners;
+use super::progress::Watches;
 use crate::model::class::MAX_TIERS;
 use crate::model::config::ClassId;
 use crate::model::objective::ObjectiveSet;
@@ -21,6 +22,8 @@ pub(super) struct Shared {
     pub(super) born: Tick,
     pub(super) store: Arc<Store>,
     pub(super) listeners: Listeners,
+    pub(super) watches: Watches,
+    pub(super) replica: Option<Arc<str>>,
     pub(super) times_consumers: bool,
     pub(super) warned: [AtomicBool; 5],
 }
@@ -119,6 +122,7 @@ impl Plan {
         gaps: &[u32],
     ) {
         let (record, store) = (settled.record(), &self.shared.store);
+        self.shared.watches.note_end(record, self.shared.age(at));
         let (mut entries, mut tiers) = ([Entry::default(); MAX_TIERS], 0);
         let tiers_so_far = class.class.tiers().zip(early.by_tier);
         for (entry, ((_, slo), counted)) in entries.iter_mut().zip(tiers_so_far) {

@@ -8,6 +8,7 @@ mod known;
 pub(crate) mod label;
 pub(crate) mod objective;
 pub(crate) mod outcome;
+pub(crate) mod progress;
 pub(crate) mod record;
 pub(crate) mod settled;
 pub(crate) mod slo;

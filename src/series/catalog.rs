@@ -172,6 +172,12 @@ impl Catalog {
         self.intern(class, values)
     }
 
+    pub(super) fn values_of(&self, label: &str) -> Vec<String> {
+        let dimension = self.dimensions.iter().filter(|it| it.name == label);
+        let values = dimension.flat_map(|it| it.values.named());
+        values.map(str::to_owned).collect()
+    }
+
     /// The place of a stage's histogram.
     pub(super) fn stage(&mut self, name: &str) -> usize {
         let label = self.stages.label(Some(name), true);

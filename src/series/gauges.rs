@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{ClassStore, Store, histograms};
+use crate::Progress;
 use crate::collect::{self, Metrics};
 use crate::metric::{self, label};
 use crate::model::class::MAIN_TIER;
@@ -19,6 +20,14 @@ impl Store {
             let title = (&*format!("{}_{name}", self.prefix), metric::help(name));
             collect::push(&mut metrics.gauges, title, labels, level);
         };
+        let code = |progress: Progress| f64::from(progress as u8);
+        set(metric::PROGRESS_STATE, &[], figures.progress.map(code));
+        for (name, values) in &figures.progress_by {
+            for (value, &progress) in values {
+                let labels = [(label::LABEL, &**name), (label::VALUE, &**value)];
+                set(metric::LABEL_PROGRESS_STATE, &labels, Some(code(progress)));
+            }
+        }
         for (class, figures) in &figures.classes {
             let class = (label::CLASS, class.as_str());
             let (in_flight, silence) = (figures.in_flight as f64, figures.longest_silence);

@@ -90,6 +90,11 @@ impl Store {
         lock(&self.catalog).resolve(class.key, names, was_served)
     }
 
+    /// The values of a label that have series of their own.
+    pub(crate) fn values_of(&self, label: &str) -> Vec<String> {
+        lock(&self.catalog).values_of(label)
+    }
+
     pub(crate) fn buckets(&self) -> impl Iterator<Item = (&str, &[f64])> {
         self.histograms.buckets()
     }

@@ -23,6 +23,12 @@ impl Values {
         self.room = room;
     }
 
+    pub(super) fn named(&self) -> impl Iterator<Item = &str> {
+        let all = self.listed.iter().chain(self.unlisted.keys());
+        all.map(|it| &**it)
+            .filter(|it| ![UNKNOWN, OTHER].contains(it))
+    }
+
     /// The label for a value.
     ///
     /// A value that has never been served may be junk, so it takes no room from one that has. A

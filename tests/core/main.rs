@@ -17,6 +17,8 @@ mod page;
 mod pauses;
 mod percentiles;
 mod pins;
+mod progress;
+mod progress_under_load;
 mod properties;
 mod race;
 mod reader;

@@ -19,7 +19,7 @@ use super::server::Handler;
 
 pub const MOST_CONNECTIONS: u32 = 16;
 const TEXT: &str = "text/plain; charset=utf-8";
-const PATHS: &str = "the paths are /metrics, /health, /snapshot and /open-requests\n";
+const PATHS: &str = "the paths are /metrics, /health, /ready, /snapshot and /open-requests\n";
 
 /// Pages are made one at a time, however many clients ask and leave.
 static RENDERING: Semaphore = Semaphore::const_new(1);
@@ -48,7 +48,7 @@ impl Handler for Admin {
         }
         let uri = request.uri().clone();
         match uri.path() {
-            "/health" if *self.draining.borrow() => {
+            "/health" | "/ready" if *self.draining.borrow() => {
                 return page(StatusCode::SERVICE_UNAVAILABLE, TEXT, "draining\n");
             }
             "/health" => return page(StatusCode::OK, TEXT, "ok\n"),
@@ -69,6 +69,16 @@ impl Admin {
             "/metrics" => {
                 let metrics = self.monitor.collect().to_string();
                 page(StatusCode::OK, goodput::collect::CONTENT_TYPE, metrics)
+            }
+            "/ready" => {
+                // So that the answer is of this moment.
+                self.monitor.upkeep();
+                let progress = self.monitor.progress();
+                let status = match progress.is_ready() {
+                    true => StatusCode::OK,
+                    false => StatusCode::SERVICE_UNAVAILABLE,
+                };
+                page(status, TEXT, format!("{progress}\n"))
             }
             "/snapshot" => json(&self.monitor.snapshot()),
             "/open-requests" => self.open_requests(uri.query().unwrap_or_default(), peer),

@@ -25,6 +25,10 @@ pub enum Failure {
     SilenceTimeout,
 }
 
+/// In a response's extensions, says that a direct client would have got no connection.
+#[derive(Clone, Copy, Debug)]
+pub struct UpstreamIsDown;
+
 impl Failure {
     /// The proxy knows what happened, whatever the config makes of the upstream's statuses.
     pub fn outcome(&self) -> Outcome {
@@ -84,6 +88,9 @@ impl Failure {
         }
         if matches!(self, Self::TooManyConnections) {
             headers.insert(RETRY_AFTER, 1.into());
+        }
+        if matches!(self, Self::Unreachable(_) | Self::ConnectTimeout) {
+            response.extensions_mut().insert(UpstreamIsDown);
         }
         response
     }

@@ -3,9 +3,10 @@
 use std::net::IpAddr;
 
 use http::header::{
-    ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, PROXY_AUTHENTICATE,
+    ACCEPT_ENCODING, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, HOST, PROXY_AUTHENTICATE,
     PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE,
 };
+use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -73,6 +74,13 @@ pub fn add_forwarded_for(headers: &mut HeaderMap, client: IpAddr) {
     if let Ok(chain) = HeaderValue::try_from(chain.join(", ")) {
         headers.insert(FORWARDED_FOR, chain);
     }
+}
+
+/// Whether the request was first sent to somebody else, such as a load balancer, and not to `port`.
+pub fn was_forwarded(headers: &HeaderMap, port: u16) -> bool {
+    let host = headers.get(HOST).map(HeaderValue::as_bytes);
+    let host = host.and_then(|host| Authority::try_from(host).ok());
+    headers.contains_key(FORWARDED_FOR) || host.is_some_and(|it| it.port_u16() != Some(port))
 }
 
 /// An answer in Brotli or Zstandard would be `unreadable`, so those are not offered.

@@ -53,6 +53,9 @@ impl Journal {
             request
                 .set_outcome(failure.outcome())
                 .set_attribute("proxy_error", failure.code());
+            if matches!(failure, Failure::Unreachable(_)) {
+                request.note_refused_connection();
+            }
         }
         let is_clients_fault = matches!(
             failure,

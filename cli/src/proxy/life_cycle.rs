@@ -109,7 +109,8 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
         "--upstream is the proxy's own address"
     );
 
-    let mut monitor = Monitor::builder(config).without_facade();
+    let replica = (options.replica.clone()).unwrap_or_else(|| upstream.origin.replica());
+    let mut monitor = Monitor::builder(config).without_facade().replica(replica);
     if options.time_consumers {
         monitor = monitor.time_consumers();
     }

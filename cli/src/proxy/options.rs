@@ -21,7 +21,7 @@ pub struct Options {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:3000", value_parser = parse::address)]
     pub(super) listen: SocketAddr,
 
-    /// Where /metrics, /health, /snapshot and /open-requests are served
+    /// Where /metrics, /health, /ready, /snapshot and /open-requests are served
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9464", value_parser = parse::address)]
     pub(super) admin_listen: SocketAddr,
 
@@ -35,6 +35,10 @@ pub struct Options {
     /// Append one JSON line a request to this file
     #[arg(long, value_name = "FILE")]
     pub(super) records: Option<PathBuf>,
+
+    /// The server's name in the records and in `top` [default: its host and port]
+    #[arg(long, value_name = "NAME")]
+    pub(super) replica: Option<String>,
 
     /// Ask OpenAI streams for their token counts; a client that did not ask does not see them
     #[arg(

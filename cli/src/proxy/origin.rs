@@ -51,6 +51,18 @@ impl Origin {
         self.url.strip_suffix(&self.prefix).unwrap_or(&self.url)
     }
 
+    /// The host and the port. Every sidecar's upstream is on loopback, so that goes by this host's name.
+    pub fn replica(&self) -> String {
+        if !self.address().is_some_and(|it| it.is_loopback()) {
+            return String::from_utf8_lossy(self.authority.as_bytes()).into_owned();
+        }
+        format!("{}:{}", gethostname::gethostname().display(), self.port)
+    }
+
+    fn address(&self) -> Option<IpAddr> {
+        self.host.replace("localhost", "127.0.0.1").parse().ok()
+    }
+
     /// The SDKs' base URLs end so, and one that is copied here would give `/v1/v1`.
     pub fn ends_in_v1(&self) -> bool {
         self.prefix.ends_with("/v1")
@@ -58,11 +70,10 @@ impl Origin {
 
     /// Whether this is plainly the listener's own address, to which requests would go round for ever.
     pub fn is_at(&self, listener: SocketAddr) -> bool {
-        let host = self.host.replace("localhost", "127.0.0.1").parse();
         let is_ours = |host: IpAddr| {
             host == listener.ip() || (host.is_loopback() && listener.ip().is_unspecified())
         };
-        self.port == listener.port() && host.is_ok_and(is_ours)
+        self.port == listener.port() && self.address().is_some_and(is_ours)
     }
 
     /// What to ask the upstream for. A host that the client's target names is ignored.

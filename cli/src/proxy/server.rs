@@ -1,7 +1,6 @@
 //! Accepts connections up to a cap, serves HTTP/1 on them, and drains them.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -20,6 +19,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tower::BoxError;
 
 use super::client::{Client, ClientSocket};
+use super::failure::UpstreamIsDown;
+use super::headers;
 use super::lanes::SlowLane;
 use super::limits::{BUFFER_BYTES, Limits};
 use super::stall_timer::Timeout;
@@ -148,15 +149,24 @@ impl Server {
                 .keep_alive(false)
                 .header_read_timeout(self.limits.header_timeout.min(REFUSAL_TIMEOUT));
         }
+        let port = stream.local_addr().map_or(0, |address| address.port());
         let socket = ClientSocket::new(stream, Arc::clone(&client), client_timeout, place);
         let own = Arc::clone(&client);
         let service = service_fn(move |request: Request<Incoming>| {
             if request.version() == Version::HTTP_10 {
                 client.speaks_http_10();
             }
+            let was_forwarded = headers::was_forwarded(request.headers(), port);
             let response = Arc::clone(&handler).handle(Arc::clone(&client), request);
             // Boxed, or hyper would keep room for this future as long as the answer streams.
-            Box::pin(async move { Ok::<_, Infallible>(response.await) })
+            Box::pin(async move {
+                let response = response.await;
+                // A balancer takes a 502 for an answer, and would go on sending its share here.
+                match was_forwarded && response.extensions().get::<UpstreamIsDown>().is_some() {
+                    true => Err(io::Error::from(io::ErrorKind::ConnectionRefused)),
+                    false => Ok(response),
+                }
+            })
         });
         let mut connection = builder
             .serve_connection(TokioIo::new(socket), service)

@@ -1,25 +1,17 @@
 //! Each way in which a request can go wrong, with its status and outcome.
 
 use std::io::ErrorKind;
-use std::net::SocketAddr;
 
-use socket2::{Domain, Socket, Type};
-
-use crate::rig::{CHAT, CONFIG, Proxy, STREAM_HEAD, STREAMED, TOKEN, chunked, eventually};
+use crate::rig::{
+    CHAT, CONFIG, Proxy, STREAM_HEAD, STREAMED, TOKEN, chunked, closed_port, eventually,
+};
 
 const ID: &str = "x-request-id: r\r\n";
 
 #[test]
 fn an_upstream_that_is_down_is_a_502_in_the_right_class() {
-    // Bound, so that no other test gets the port, but not listening.
-    let closed = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-    closed
-        .bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into())
-        .unwrap();
-    let url = format!(
-        "http://{}",
-        closed.local_addr().unwrap().as_socket().unwrap()
-    );
+    let (_bound, address) = closed_port();
+    let url = format!("http://{address}");
     let config = format!("{CONFIG}class.whole.completion_only = true");
     let proxy = Proxy::to(&url, &config, "--non-streamed-class whole");
     let response = proxy.post(CHAT, ID, r#"{"model":"m"}"#).message();

@@ -60,6 +60,7 @@ fn sigterm_lets_open_streams_finish() {
     assert_eq!(idle.rest(), "");
     eventually("a refusal", || TcpStream::connect(&proxy.address).err());
     assert_eq!(proxy.admin("/health").status(), 503);
+    assert_eq!(proxy.admin("/ready").status(), 503);
     assert_eq!(proxy.admin("/metrics").status(), 200);
 
     server.chunk(TOKEN).finish();

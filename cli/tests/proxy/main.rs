@@ -7,6 +7,7 @@ mod endings;
 mod forwarding;
 mod life_cycle;
 mod measuring;
+mod readiness;
 mod rig;
 mod safety;
 mod top;

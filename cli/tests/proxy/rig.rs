@@ -2,12 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
 /// Only a failing test waits this long.
@@ -36,6 +37,16 @@ pub fn goodput(words: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_goodput"));
     command.args(words.split_whitespace());
     command
+}
+
+/// An address that is bound, so that no other test gets it, but at which nothing listens.
+pub fn closed_port() -> (Socket, SocketAddr) {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket
+        .bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into())
+        .unwrap();
+    let address = socket.local_addr().unwrap().as_socket().unwrap();
+    (socket, address)
 }
 
 pub struct Proxy {
@@ -131,9 +142,9 @@ impl Proxy {
     /// Each of `headers` ends in CRLF.
     pub fn post(&self, path: &str, headers: &str, body: &str) -> End {
         let mut client = self.connect();
-        let length = body.len();
+        let (host, length) = (&self.address, body.len());
         client.write(&format!(
-            "POST {path} HTTP/1.1\r\nhost: proxy\r\n{headers}content-length: {length}\r\n\r\n{body}"
+            "POST {path} HTTP/1.1\r\nhost: {host}\r\n{headers}content-length: {length}\r\n\r\n{body}"
         ));
         client
     }

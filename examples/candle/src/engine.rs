@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use goodput::{Finish, RequestHandle, StageGuard};
@@ -37,18 +38,28 @@ struct Job {
     events: mpsc::UnboundedSender<Event>,
 }
 
+/// Ways to break the engine, to see what is recorded.
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Faults {
+    /// Make the engine's thread panic when an answer has this many tokens
+    #[arg(long, value_name = "TOKENS")]
+    panic_after: Option<u64>,
+    /// Make the engine's thread hang when an answer has this many tokens
+    #[arg(long, value_name = "TOKENS")]
+    freeze_after: Option<u64>,
+}
+
 pub struct Engine {
     queue: mpsc::Sender<Job>,
 }
 
 impl Engine {
-    /// With `panic_after`, the thread dies when an answer has that many tokens.
-    pub fn start(model: Arc<Model>, queue_length: NonZeroUsize, panic_after: Option<u64>) -> Self {
+    pub fn start(model: Arc<Model>, queue_length: NonZeroUsize, faults: Faults) -> Self {
         let (queue, mut jobs) = mpsc::channel::<Job>(queue_length.get());
         thread::spawn(move || {
             while let Some(job) = jobs.blocking_recv() {
                 drop(job.queued);
-                let answered = generate(&model, &job.task, &job.request, &job.events, panic_after);
+                let answered = generate(&model, &job.task, &job.request, &job.events, faults);
                 if let Err(error) = answered {
                     // If the client has left, there is nobody to tell.
                     let _ = job.events.send(Event::Error(error.to_string()));
@@ -82,7 +93,7 @@ fn generate(
     task: &Task,
     request: &RequestHandle,
     events: &mpsc::UnboundedSender<Event>,
-    panic_after: Option<u64>,
+    faults: Faults,
 ) -> Result<()> {
     if events.is_closed() {
         return Ok(());
@@ -98,7 +109,13 @@ fn generate(
         if token == model.turn_end && !task.ignore_eos {
             break Finish::Stop;
         }
-        assert!(panic_after != Some(generated), "--panic-after was given");
+        assert!(
+            faults.panic_after != Some(generated),
+            "--panic-after was given"
+        );
+        if faults.freeze_after == Some(generated) {
+            thread::sleep(Duration::MAX);
+        }
         generated += 1;
         unsent += 1;
         if let Some(text) = decoder.step(token).map_err(|e| anyhow!(e))? {

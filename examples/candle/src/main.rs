@@ -14,6 +14,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
@@ -23,7 +24,7 @@ use goodput::{Config, Monitor, prometheus};
 use tokio::net::TcpListener;
 
 use crate::chat::Service;
-use crate::engine::Engine;
+use crate::engine::{Engine, Faults};
 use crate::model::Model;
 
 /// Prompts are tokenised on the runtime's threads, so they must stay small.
@@ -50,9 +51,8 @@ struct Args {
     /// Append one line of JSON for each request to this file
     #[arg(long, value_name = "FILE")]
     records: Option<PathBuf>,
-    /// Make the engine's thread panic when an answer has this many tokens, to see what is recorded
-    #[arg(long, value_name = "TOKENS")]
-    panic_after: Option<u64>,
+    #[command(flatten)]
+    faults: Faults,
 }
 
 fn main() -> Result<()> {
@@ -69,7 +69,7 @@ fn main() -> Result<()> {
     let model = Arc::new(model);
     let service = Service {
         monitor: monitor.clone(),
-        engine: Engine::start(Arc::clone(&model), args.queue, args.panic_after),
+        engine: Engine::start(Arc::clone(&model), args.queue, args.faults),
         model,
         model_name: args.model,
     };
@@ -79,9 +79,15 @@ fn main() -> Result<()> {
             exporter.render(),
         )
     };
+    let watched = monitor.clone();
+    let ready = async move || match watched.progress() {
+        progress if progress.is_ready() => (StatusCode::OK, progress.as_str()),
+        progress => (StatusCode::SERVICE_UNAVAILABLE, progress.as_str()),
+    };
     let routes = Router::new()
         .route("/v1/chat/completions", post(chat::answer))
         .route("/metrics", get(metrics))
+        .route("/ready", get(ready))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(Arc::new(service));
     serve(args.listen, routes)?;

@@ -13,6 +13,10 @@ pub(super) type BoxError = Box<dyn Error + Send + Sync>;
 
 /// The outcome of a call that ended in `error` before it had a response.
 pub(super) fn outcome_of_error(request: &RequestHandle, error: &(dyn Error + 'static)) -> Outcome {
+    let refused = |error: &io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+    if causes(error).any(|cause| cause.downcast_ref().is_some_and(refused)) {
+        request.note_refused_connection();
+    }
     let Some(status) = causes(error).find_map(status_in) else {
         return outcome_of_breakdown(error);
     };

@@ -4,11 +4,13 @@ use std::sync::Arc;
 use super::{Core, Lifetime, Monitor, upkeep};
 use crate::live::listeners::Listeners;
 use crate::live::plan::{Shared, Warning};
+use crate::live::progress::Watches;
 #[cfg(feature = "log")]
 use crate::log::RecordLog;
 use crate::model::snapshot::OpenRequest;
 use crate::push::{self, Sink};
 use crate::series::{GenAi, Store};
+use crate::support::text::bounded;
 use crate::{Clock, Config, Error, Settled};
 
 /// Builds a [`Monitor`]. What it promises is in its [`Config`]; this sets how it runs.
@@ -22,6 +24,7 @@ pub struct MonitorBuilder {
     has_facade: bool,
     sinks: Vec<Box<dyn Sink>>,
     times_consumers: bool,
+    replica: Option<String>,
 }
 
 impl MonitorBuilder {
@@ -35,6 +38,7 @@ impl MonitorBuilder {
             has_facade: true,
             sinks: Vec::new(),
             times_consumers: false,
+            replica: None,
         }
     }
 
@@ -82,6 +86,13 @@ impl MonitorBuilder {
         self
     }
 
+    /// Names this replica of the service, in its records and snapshots. With a record log, the
+    /// default is the host's name. An empty name means none.
+    pub fn replica(mut self, name: impl Into<String>) -> Self {
+        self.replica = Some(name.into());
+        self
+    }
+
     /// Sends nothing to the `metrics` facade, for a service that exports [`Monitor::collect`].
     pub fn without_facade(mut self) -> Self {
         self.has_facade = false;
@@ -99,6 +110,8 @@ impl MonitorBuilder {
     #[cfg(feature = "log")]
     pub fn log(mut self, log: RecordLog) -> Self {
         self.listeners.log = Some(log);
+        let host = || gethostname::gethostname().to_string_lossy().into_owned();
+        self.replica.get_or_insert_with(host);
         self
     }
 
@@ -132,6 +145,11 @@ impl MonitorBuilder {
             clock,
             store: Arc::new(Store::new(&self.config, self.gen_ai, has_log, self.sinks)),
             listeners: self.listeners,
+            watches: Watches::new(&self.config),
+            replica: self
+                .replica
+                .filter(|it| !it.is_empty())
+                .map(|it| bounded(&it).into()),
             times_consumers: self.times_consumers,
             warned: Default::default(),
         };

@@ -79,13 +79,25 @@ impl Core {
                 store.count_dropped_records(set, records, self.shared.age_now());
             }
         }
-        let loads = self.open.sweep(clock);
+        let mut looks = self.shared.watches.begin_look();
+        let loads = self.open.sweep(clock, &mut looks);
+        self.shared.watches.end_look(looks, self.shared.age_now());
         store.refresh_recents(self.shared.age_now());
         loads
     }
 
     fn levels(&self, loads: &[Load]) -> Snapshot {
         let (plan, now) = (self.plan(), self.shared.age_now());
-        self.shared.store.levels(&plan.config, loads, now)
+        let Shared { store, watches, .. } = &*self.shared;
+        let mut snapshot = store.levels(&plan.config, loads, now);
+        snapshot.replica = self.shared.replica.as_deref().map(str::to_owned);
+        snapshot.progress = Some(watches.of_monitor());
+        for (label, _) in plan.config.labels().filter(|(_, it)| it.has_windows()) {
+            let of_value = |value: String| Some((watches.of_value(label, &value)?, value));
+            let values = store.values_of(label).into_iter().filter_map(of_value);
+            let values = values.map(|(progress, value)| (value, progress));
+            snapshot.progress_by.insert(label.into(), values.collect());
+        }
+        snapshot
     }
 }

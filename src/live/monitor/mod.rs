@@ -21,7 +21,8 @@ use crate::log::RecordLog;
 use crate::model::snapshot::{OpenRequest, Snapshot};
 use crate::series::{Counter, Gauge, Recent};
 use crate::support::text;
-use crate::{Config, Error, Moment, Record, Settled, Tracker};
+use crate::support::text::bounded;
+use crate::{Config, Error, Moment, Progress, Record, Settled, Tracker};
 
 /// Judges a service's requests against its SLOs, and exports the figures.
 ///
@@ -156,6 +157,30 @@ impl Monitor {
     /// if there is no such class, or if the label has no [windows](crate::Label::windows).
     pub fn recent_by(&self, class: &str, label: &str, value: &str) -> Option<Recent> {
         self.recent_of(class, Some((label, value)))
+    }
+
+    /// Whether output is coming, as of the last upkeep. It is cheap, so a readiness route can ask
+    /// on every call.
+    ///
+    /// A monitor that is stalled or failing stays so until there is output. But a service that is
+    /// out of rotation gets no requests. So 15 s after the last sign of trouble it is idle again,
+    /// and the first request that it then gets decides: it is not ready until that has output.
+    ///
+    /// ```
+    /// # let monitor = goodput::Monitor::new(goodput::Slo::preset(goodput::Preset::Chat).build()?)?;
+    /// let status = if monitor.progress().is_ready() { 200 } else { 503 };
+    /// assert_eq!(status, 200);
+    /// # Ok::<(), goodput::Error>(())
+    /// ```
+    pub fn progress(&self) -> Progress {
+        self.shared().watches.of_monitor()
+    }
+
+    /// The [progress](Self::progress) of the requests that have this value of a label, such as one
+    /// backend of a gateway. It is `None` if the label has no [windows](crate::Label::windows), or
+    /// if over 4,096 other values of it are in use.
+    pub fn progress_by(&self, label: &str, value: &str) -> Option<Progress> {
+        self.shared().watches.of_value(label, bounded(value))
     }
 
     /// The requests that are open, the longest silent first.

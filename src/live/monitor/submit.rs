@@ -19,6 +19,7 @@ impl Plan {
         }
         let class = self.class(self.config.id_for(&record));
         (record.class, record.unclassed) = (Some(Arc::clone(&class.name)), false);
+        record.replica = record.replica.or_else(|| self.shared.replica.clone());
         keep_within_limits(&mut record, self);
         self.config.vocabulary().decide(&mut record);
 
@@ -60,6 +61,7 @@ fn keep_within_limits(record: &mut Record, plan: &Plan) {
         &mut record.id,
         &mut record.model,
         &mut record.route,
+        &mut record.replica,
         &mut record.finish_word,
     ];
     let pairs = record.labels.iter_mut().chain(&mut record.attributes);

@@ -43,6 +43,7 @@ pub(super) struct Details {
 pub(super) struct Extras {
     pub(super) stages: Stages,
     attributes: Vec<(Arc<str>, Arc<str>)>,
+    pub(super) replica: Option<Arc<str>>,
     pub(super) retries: u32,
     pub(super) hedges: u32,
     pub(super) hedge_won: bool,
@@ -132,6 +133,7 @@ impl Details {
         record.finish_word = self.finish_word.take();
         if let Some(extras) = self.extras.take() {
             extras.stages.write_to(record, end, scale);
+            record.replica = extras.replica.or(record.replica.take());
             record.retries = extras.retries;
             record.hedges = extras.hedges;
             record.hedge_won = extras.hedge_won;

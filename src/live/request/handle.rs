@@ -115,6 +115,27 @@ impl RequestHandle {
         self.update(|details| details.route = Some(bounded(route).into()))
     }
 
+    /// Gives the record the replica that served the request, where that is not
+    /// [the monitor's own](crate::MonitorBuilder::replica), as in a gateway.
+    pub fn set_replica(&self, name: &str) -> &Self {
+        self.update(|details| details.extras().replica = Some(bounded(name).into()))
+    }
+
+    /// Says that the server refused a connection for this request. The monitor, and the values that
+    /// the request's labels have now, are then [failing](crate::Progress::Failing). The client
+    /// layer calls this itself.
+    pub fn note_refused_connection(&self) -> &Self {
+        let shared = &self.0.plan.shared;
+        let now = shared.age_now();
+        self.update(|details| shared.watches.note_refusal(&details.labels, now))
+    }
+
+    /// Says whether the request's body is what it waits for.
+    #[cfg(feature = "http")]
+    pub(crate) fn set_awaits_client(&self, awaits: bool) {
+        self.0.handoff.set_awaits_client(awaits);
+    }
+
     /// Gives the record the response's HTTP status. A request with an error status has not
     /// completed, however its tracker ends.
     pub fn set_status(&self, status: u16) -> &Self {

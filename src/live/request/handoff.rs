@@ -27,6 +27,8 @@ pub(super) struct Handoff<D> {
     /// While this is set no chunk is ordinary, because the details have something for it, such as
     /// a pause. It is written under the lock.
     needs_lock: AtomicBool,
+    /// Its client is still sending, or has an item and has not asked for the next.
+    awaits_client: AtomicBool,
     pub(super) arrival: Tick,
     /// `None` once the request is settled.
     open: Mutex<Option<Open<D>>>,
@@ -87,6 +89,7 @@ impl<D> Handoff<D> {
             last: AtomicU64::new(arrival.0),
             extra_tokens: AtomicU64::new(0),
             needs_lock: AtomicBool::new(false),
+            awaits_client: AtomicBool::new(false),
             open: Mutex::new(Some(Open {
                 marks: Marks::default(),
                 claimed: None,
@@ -118,6 +121,15 @@ impl<D> Handoff<D> {
 
     pub(super) fn set_needs_lock(&self, needs_lock: bool) {
         self.needs_lock.store(needs_lock, Release);
+    }
+
+    #[inline]
+    pub(super) fn set_awaits_client(&self, awaits: bool) {
+        self.awaits_client.store(awaits, Relaxed);
+    }
+
+    pub(super) fn awaits_client(&self) -> bool {
+        self.awaits_client.load(Relaxed)
     }
 
     pub(super) fn chunks(&self) -> u64 {

@@ -91,6 +91,7 @@ impl Request {
         end: Tick,
     ) -> EarlyMisses {
         record.class = Some(Arc::clone(&self.class().name));
+        record.replica.clone_from(&self.plan.shared.replica);
         record.outcome = outcome;
         record.finish = open.marks.finish;
         open.details.move_to(record, end, self.plan.clock.scale());

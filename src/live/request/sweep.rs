@@ -8,14 +8,17 @@ use super::OpenRequests;
 use super::details::Details;
 use super::handoff::{Observation, Open};
 use super::state::Request;
+use crate::live::progress::{Looks, Waiter};
 use crate::model::snapshot::OpenRequest;
+use crate::model::verdict::Expected;
 use crate::series::{Count, Entry, Load, at_or_added};
 use crate::support::clock::Tick;
 use crate::{Clock, Grade};
 
 impl OpenRequests {
-    /// Counts the misses that have become certain, and gives the load of each class by its key.
-    pub(in crate::live) fn sweep(&self, clock: &Clock) -> Vec<Load> {
+    /// Counts the misses that have become certain, adds each request to `looks`, and gives the load
+    /// of each class by its key.
+    pub(in crate::live) fn sweep(&self, clock: &Clock, looks: &mut Looks) -> Vec<Load> {
         let mut loads = Vec::<Load>::new();
         for block in self.blocks() {
             let now = clock.now();
@@ -26,7 +29,9 @@ impl OpenRequests {
                     load.in_flight += 1;
                     load.longest_silence = load.longest_silence.max(observed.silence);
                     request.make_series(&mut open.details, &observed);
-                    request.count_misses(open, &observed, now)
+                    let missed = request.count_misses(open, &observed, now);
+                    request.show_progress(open, &observed, looks);
+                    missed
                 });
                 if let Some((count, new_miss)) = looked.flatten() {
                     let shared = &request.plan.shared;
@@ -87,6 +92,19 @@ impl Request {
         let is_new_miss = before[0].is_empty() && !after[0].is_empty();
         let is_wanted = is_new_miss && !shared.listeners.on_miss.is_empty();
         Some((count, is_wanted.then(|| self.describe(open, observed))))
+    }
+
+    fn show_progress(&self, open: &Open<Details>, observed: &Observation, looks: &mut Looks) {
+        let (details, slo) = (&open.details, self.class().class.slo());
+        let expected = details.expected();
+        // A call that is not streamed is silent by nature, until its miss is certain.
+        let is_due = matches!(expected, Expected::Stream) || !open.claimed().0[0].is_empty();
+        let is_excused = observed.is_whole || details.is_paused() || self.handoff.awaits_client();
+        let waiter = (is_due && !is_excused)
+            .then(|| Waiter::new(slo, expected, observed.silence, observed.chunks));
+        let arrival = self.plan.shared.age(self.handoff.arrival);
+        let last_chunk = open.marks.first.map(|_| arrival + observed.seen.ttlt);
+        looks.add(&details.labels, arrival, last_chunk, waiter);
     }
 
     fn describe(&self, open: &Open<Details>, observed: &Observation) -> OpenRequest {

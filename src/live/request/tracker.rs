@@ -276,6 +276,7 @@ impl Tracker {
     /// Notes that the consumer asks for an item.
     #[inline]
     pub(crate) fn asked(&mut self) {
+        self.handle.0.handoff.set_awaits_client(false);
         if let Some(consumer) = &mut self.consumer {
             consumer.asked(&self.handle.0.plan.clock);
         }
@@ -284,6 +285,7 @@ impl Tracker {
     /// Notes that the consumer is handed one.
     #[inline]
     pub(crate) fn handed_over(&mut self) {
+        self.handle.0.handoff.set_awaits_client(true);
         if let Some(consumer) = &mut self.consumer {
             consumer.handed_over(self.handle.0.plan.clock.now());
         }

@@ -91,6 +91,7 @@ define_line! {
     unclassed: bool = unclassed,
     text_bytes: u64 = text_bytes,
     choice_count: u64 = choices,
+    replica: Text = replica,
 }
 
 impl Line {

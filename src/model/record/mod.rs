@@ -117,6 +117,8 @@ pub struct Record {
     pub text_bytes: Option<u64>,
     /// How many answers were generated side by side, if a call that asked for no stream had several.
     pub choices: Option<u64>,
+    /// The replica that served it.
+    pub replica: Option<Arc<str>>,
 }
 
 /// Ties each timed objective to its field.

@@ -20,10 +20,15 @@ impl Slo {
 
     pub(super) fn imply_max_gap(&mut self) {
         let sees_a_hang = [Objective::MaxGap, Objective::E2e].map(|it| self.limited.contains(it));
-        let limits = self.limited.iter().filter_map(|it| self.limit_micros(it));
-        if let Some(longest) = limits.max().filter(|_| sees_a_hang == [false; 2]) {
-            self.set_implied_gap(Some(longest.max(SILENCE)));
+        if !self.limited.is_empty() && sees_a_hang == [false; 2] {
+            self.set_implied_gap(Some(self.implied_gap()));
         }
+    }
+
+    /// The silence that is a hang where no `max_gap` says.
+    pub(crate) fn implied_gap(&self) -> u64 {
+        let limits = self.limited.iter().filter_map(|it| self.limit_micros(it));
+        limits.fold(SILENCE, u64::max)
     }
 
     /// A tier does not call a silence a hang while its class allows that silence.

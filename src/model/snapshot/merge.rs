@@ -5,17 +5,22 @@ use std::time::Duration;
 
 use super::{ClassSnapshot, ModelSnapshot, Percentiles, RecentSnapshot};
 use super::{Snapshot, TierSnapshot, WindowSnapshot};
+use crate::Progress;
 
 impl Snapshot {
     /// Adds another replica's figures to these.
     ///
     /// Counts and rates add up, and attainment, burn rate and the budget are worked out again.
     /// Percentiles cannot be added up, so each is the worse of the two, which the true one does not
-    /// exceed. Where targets or limits differ, the stricter is kept.
+    /// exceed. Where targets or limits differ, the stricter is kept. Progress is the worse of the two.
     pub fn merge(&mut self, other: &Self) {
         self.uptime = self.uptime.max(other.uptime);
         self.log_dropped.add(&other.log_dropped);
         self.classes.add(&other.classes);
+        self.replica
+            .take_if(|own| other.replica.as_ref() != Some(own));
+        self.progress = self.progress.max(other.progress);
+        self.progress_by.add(&other.progress_by);
     }
 }
 
@@ -26,6 +31,12 @@ trait Add: Clone {
 impl Add for u64 {
     fn add(&mut self, other: &Self) {
         *self = self.saturating_add(*other);
+    }
+}
+
+impl Add for Progress {
+    fn add(&mut self, other: &Self) {
+        *self = (*self).max(*other);
     }
 }
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{known, units};
 pub use crate::support::rank::nearest_rank;
-use crate::{Objective, Outcome};
+use crate::{Objective, Outcome, Progress};
 
 /// Every figure of a monitor. It prints as a table.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,15 @@ pub struct Snapshot {
     pub classes: BTreeMap<String, ClassSnapshot>,
     /// Records that the log could not write: its queue was full, or its writer failed.
     pub log_dropped: u64,
+    /// The [replica's name](crate::MonitorBuilder::replica), if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replica: Option<String>,
+    /// Whether output is coming. It is `None` in the snapshot of a release that does not tell.
+    #[serde(default)]
+    pub progress: Option<Progress>,
+    /// The same for each label that has [windows](crate::Label::windows), by its name and then by value.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub progress_by: BTreeMap<String, BTreeMap<String, Progress>>,
 }
 
 /// The figures of one class.

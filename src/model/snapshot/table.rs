@@ -10,6 +10,9 @@ use crate::model::class::MAIN_TIER;
 impl Display for Snapshot {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "after {}", time(self.uptime))?;
+        if let Some(progress) = self.progress.filter(|it| !it.is_ready()) {
+            write!(f, ", {progress}")?;
+        }
         if self.log_dropped > 0 {
             write!(f, "; the log dropped {} records", self.log_dropped)?;
         }

@@ -42,6 +42,7 @@ impl Draft {
             &record.class,
             &record.model,
             &record.route,
+            &record.replica,
             &record.finish_word,
         ];
         let is_short = |text: &Arc<str>| bounded(text).len() == text.len();

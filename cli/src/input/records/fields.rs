@@ -79,6 +79,7 @@ impl Field {
             "id" => Self::Id,
             "class" => Self::Name(|record| &mut record.class),
             "model" => Self::Name(|record| &mut record.model),
+            "replica" => Self::Name(|record| &mut record.replica),
             "route" => Self::Name(|record| &mut record.route),
             "ttft_ms" => Self::Time(|record| &mut record.ttft),
             "ttfa_ms" => Self::Time(|record| &mut record.ttfa),

@@ -1,0 +1,115 @@
+//! What upkeep finds among the open requests. Times are the monitor's age, in microseconds.
+
+use crate::model::verdict::Expected;
+use crate::support::micros;
+use crate::{Objective, Slo};
+
+/// A request's latest chunk.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::live) struct Output {
+    pub(in crate::live) at: u64,
+    /// When that request arrived.
+    pub(in crate::live) arrival: u64,
+}
+
+/// A request whose output is due.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::live) struct Waiter {
+    silence: u64,
+    /// The longest silence that its class allows a stream.
+    gap_limit: u64,
+    awaits: Awaited,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Awaited {
+    NextToken,
+    FirstToken {
+        limit: u64,
+    },
+    /// It is past its limit already, or it would not be waiting.
+    WholeAnswer {
+        limit: u64,
+    },
+}
+
+impl Waiter {
+    pub(in crate::live) fn new(slo: &Slo, expected: Expected, silence: u64, chunks: u64) -> Self {
+        let limit = |objective| slo.limit_micros(objective);
+        let gap_limit = limit(Objective::MaxGap).unwrap_or_else(|| slo.implied_gap());
+        let awaits = match expected {
+            Expected::Stream if chunks > 0 => Awaited::NextToken,
+            Expected::Stream => Awaited::FirstToken {
+                limit: (limit(Objective::Ttft).or(limit(Objective::Ttfa))).unwrap_or(gap_limit),
+            },
+            Expected::OnePiece { target_tokens } if slo.implies_e2e() => Awaited::WholeAnswer {
+                limit: slo.unstreamed_deadline(target_tokens),
+            },
+            Expected::OnePiece { .. } | Expected::NoOutput => Awaited::WholeAnswer {
+                limit: slo.limit(Objective::E2e).map_or(gap_limit, micros::round),
+            },
+        };
+        Self {
+            silence,
+            gap_limit,
+            awaits,
+        }
+    }
+}
+
+/// The open requests of a monitor, or of one value of a label, taken together.
+#[derive(Debug, Default)]
+pub(super) struct Look {
+    pub(super) latest_arrival: Option<u64>,
+    /// The latest chunk, with the latest arrival that has had one.
+    pub(super) output: Option<Output>,
+    pub(super) waiting: u64,
+    /// The two longest silences of those that wait.
+    pub(super) silences: [u64; 2],
+    /// The longest wait for a whole answer.
+    pub(super) overdue: u64,
+    /// The longest first-token limit of the streams that have not begun.
+    pub(super) first_token_limit: u64,
+    strictest_gap: Option<u64>,
+    longest_start: u64,
+}
+
+impl Look {
+    pub(super) fn add(&mut self, arrival: u64, last_chunk: Option<u64>, waiter: Option<Waiter>) {
+        self.latest_arrival = self.latest_arrival.max(Some(arrival));
+        if let Some(at) = last_chunk {
+            let output = self.output.get_or_insert(Output { at, arrival });
+            (output.at, output.arrival) = (output.at.max(at), output.arrival.max(arrival));
+        }
+        let Some(waiter) = waiter else {
+            return;
+        };
+        self.waiting += 1;
+        let [longest, second] = self.silences;
+        self.silences = [
+            longest.max(waiter.silence),
+            second.max(longest.min(waiter.silence)),
+        ];
+        let start = match waiter.awaits {
+            Awaited::NextToken => {
+                let strictest = self.strictest_gap.get_or_insert(waiter.gap_limit);
+                *strictest = waiter.gap_limit.min(*strictest);
+                return;
+            }
+            Awaited::FirstToken { limit } => {
+                self.first_token_limit = self.first_token_limit.max(limit);
+                limit
+            }
+            Awaited::WholeAnswer { limit } => {
+                self.overdue = self.overdue.max(waiter.silence);
+                limit
+            }
+        };
+        self.longest_start = self.longest_start.max(start).max(waiter.gap_limit);
+    }
+
+    /// How long these requests may all go without output.
+    pub(super) fn allowed_silence(&self) -> u64 {
+        self.strictest_gap.unwrap_or(self.longest_start)
+    }
+}
