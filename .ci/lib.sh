@@ -279,10 +279,11 @@ need_engine_example() {
     ENGINE_EXAMPLE=$CARGO_TARGET_DIR/debug/$binary
 }
 
-# expect WHAT FILTER FILE: the jq FILTER is true of the array of FILE's JSON values.
+# expect WHAT FILTER FILE: the jq FILTER is true of the array of FILE's JSON values, less the lines
+# of a record log that are only notes.
 expect() {
     need_program jq
-    jq --slurp --exit-status "$2" "$3" >/dev/null || {
+    jq --slurp --exit-status "del(.[] | objects | select(.log_note and .verdict == null)) | $2" "$3" >/dev/null || {
         cat "$3" >&2
         fail "not so: $1"
     }

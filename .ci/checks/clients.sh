@@ -6,13 +6,14 @@ source .ci/lib.sh
 start_gateway "$SCRATCH/gateway.jsonl" --ctx-size 1024 --parallel 1
 "$EXAMPLES/check-clients" "$GATEWAY/v1" "$SCRATCH/slo.toml" "$SCRATCH/client.jsonl"
 
-has_every_call() { (($(wc -l <"$SCRATCH/gateway.jsonl") == $(wc -l <"$SCRATCH/client.jsonl"))); }
+count_records() { grep --count '"verdict"' "$SCRATCH/$1.jsonl"; }
+has_every_call() { [[ $(count_records gateway) == "$(count_records client)" ]]; }
 wait_until 60 has_every_call
 
 need_program jq
 jq --null-input --compact-output \
     --slurpfile client "$SCRATCH/client.jsonl" --slurpfile gateway "$SCRATCH/gateway.jsonl" \
-    '$client[] | .labels.call as $id
+    '$client[] | select(.verdict) | .labels.call as $id
      | {library: ($id | split("/")[0]), client: ., gateway: ($gateway[] | select(.id == $id))}' \
     >"$SCRATCH/pairs"
 

@@ -45,7 +45,7 @@ echo "ok: a wrong key"
 
 "${bench[@]}" --url "$url" --capacity --concurrency 1 --max-open 4 --duration 1s \
     --html capacity.html >report.txt
-expect 1 'At least 4 concurrent requests' report.txt
+expect 1 'held at every load up to 4 concurrent requests' report.txt
 grep --quiet 'Goodput against load' capacity.html || fail "the page has no curve"
 echo "ok: a search for capacity"
 

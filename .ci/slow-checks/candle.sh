@@ -51,12 +51,12 @@ query() {
 # prometheus_has PROMQL VALUE
 prometheus_has() { [[ $(query "$1") == "$2" ]]; }
 
-records_number() { [[ $(wc -l <"$records") -ge $1 ]]; }
+records_number() { [[ $(grep --count '"verdict"' "$records") -ge $1 ]]; }
 
 # agree PROMQL JQ_FILTER: Prometheus comes to the figure that the filter takes from the records.
 agree() {
     local expected
-    expected=$(jq --slurp "$2" "$records")
+    expected=$(jq --slurp "map(select(.verdict)) | $2" "$records")
     wait_until 60 prometheus_has "$1" "$expected"
     echo "ok: $1 = $expected, as in the records"
 }
@@ -64,7 +64,7 @@ agree() {
 # This model never closes the tag, so all that it writes is reasoning.
 start_server --model "$MODEL_FOLDER" --think --records "$SCRATCH/thinking.jsonl"
 ask thinking '"max_tokens": 4, "ignore_eos": true'
-wait_until 120 test -s "$SCRATCH/thinking.jsonl"
+wait_until 120 grep -q '"verdict"' "$SCRATCH/thinking.jsonl"
 expect "a model from a folder that only reasons has a first token, and fails ttfa" '
     .[0] | .chunks > 0 and .answer_chunks == 0 and any(.failed[]; . == "ttfa")' "$SCRATCH/thinking.jsonl"
 end_spawned

@@ -54,6 +54,9 @@ pub(super) struct Plan {
 pub(super) struct EarlyMisses {
     pub(super) by_tier: [ObjectiveSet; MAX_TIERS],
     pub(super) set: Option<Arc<LabelSet>>,
+    /// The key under which the log has noted them.
+    #[cfg(feature = "log")]
+    pub(super) log_key: Option<u64>,
 }
 
 impl Shared {
@@ -149,7 +152,7 @@ impl Plan {
             .unwrap_or_else(|| store.set_of(class, names, was_served));
         #[cfg(feature = "log")]
         if let Some(log) = &self.shared.listeners.log {
-            contained(|| log.send(set.id, settled));
+            contained(|| log.send(set.id, settled, early.log_key));
         }
         let entries = entries.get(..tiers).unwrap_or_default();
         let count = store.count_end(class, set, self.shared.age(at), entries, settled, gaps);

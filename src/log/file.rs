@@ -4,7 +4,11 @@ use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{self, Path, PathBuf};
 
+use super::note::{Contents, DROPPED_BYTES, Line};
 use super::writer::Output;
+
+/// More than the longest line.
+const TAIL_BYTES: u64 = 64 << 10;
 
 pub(super) struct LogFile {
     /// Absolute, since the process may change its directory.
@@ -44,6 +48,34 @@ impl Output for LogFile {
         }
         *is_torn = self.was_torn.take().unwrap_or(*is_torn);
         &mut self.file
+    }
+
+    /// The file keeps its length, or a program that follows it would read it again from the start.
+    fn tell_in_place(&mut self, dropped: u64) -> io::Result<u64> {
+        let no_place = || io::Error::from(io::ErrorKind::Unsupported);
+        if !self.opened.is_file() {
+            return Err(no_place());
+        }
+        let mut file = File::options().read(true).write(true).open(&self.path)?;
+        let found = file.metadata()?;
+        if !is_same(&found, &self.opened) {
+            return Err(no_place());
+        }
+        let from = file.seek(SeekFrom::Start(found.len().saturating_sub(TAIL_BYTES)))?;
+        let mut tail = Vec::new();
+        file.read_to_end(&mut tail)?;
+
+        let latest = tail.len().checked_sub(DROPPED_BYTES).ok_or_else(no_place)?;
+        let line_break = tail.iter().take(latest).rposition(|&byte| byte == b'\n');
+        let start = line_break.map_or(0, |at| at + 1);
+        let replaced = tail.split_off(start);
+        let Contents { records, noted } = Contents::of(&replaced);
+        let mut note = serde_json::to_vec(&Line::dropped(dropped + records + noted))?;
+        note.resize(replaced.len() - 1, b' ');
+        note.push(b'\n');
+        file.seek(SeekFrom::Start(from + start as u64))?;
+        file.write_all(&note)?;
+        Ok(records)
     }
 
     #[cfg(unix)]

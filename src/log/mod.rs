@@ -1,9 +1,11 @@
 //! Records as JSON lines, written off the request path.
 
 mod file;
+mod note;
 mod writer;
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -13,7 +15,7 @@ use std::time::Duration;
 use std::{fmt, mem, thread};
 
 use crate::support::lock::lock;
-use crate::{Error, Settled};
+use crate::{Error, Record, Settled};
 use file::LogFile;
 use writer::{Output, Plain, Writer};
 
@@ -22,7 +24,12 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The label set that a record was counted in, where it is also counted if it is dropped.
 type SetId = usize;
-type Queued = (SetId, Box<Settled>);
+
+enum Queued {
+    /// With the key of its notes, if it was an open miss.
+    Record(SetId, Box<Settled>, Option<u64>),
+    OpenMiss(u64, Box<Record>),
+}
 
 /// Where a monitor writes one JSON line for each settled request. See
 /// [`MonitorBuilder::log`](crate::MonitorBuilder::log).
@@ -31,6 +38,10 @@ type Queued = (SetId, Box<Settled>);
 /// or a slow writer never slows a request: what cannot be written is dropped, counted in
 /// [`Snapshot::log_dropped`](crate::snapshot::Snapshot::log_dropped) and
 /// [a metric](crate::metric::LOG_DROPPED_TOTAL), and warned of.
+///
+/// So that a live log shows what its records cannot, it also has a line for each miss that is still
+/// open, and for records that were dropped. Such a line has the key `log_note` and no `verdict`, and
+/// is not a [`Record`].
 ///
 /// ```
 /// use goodput::{Monitor, Outcome, Preset, Slo, log::RecordLog};
@@ -48,6 +59,7 @@ type Queued = (SetId, Box<Settled>);
 pub struct RecordLog {
     queue: SyncSender<Queued>,
     queued: AtomicU64,
+    next_key: AtomicU64,
     warned_of_queue: AtomicBool,
     /// The monitor is gone, so nobody will flush, and the process may be about to exit.
     is_orphaned: AtomicBool,
@@ -63,11 +75,26 @@ struct Progress {
     handled: Mutex<u64>,
     advanced: Condvar,
     dropped: Mutex<BTreeMap<SetId, u64>>,
+    /// The lines that were dropped, and that the log does not yet tell of.
+    untold: AtomicU64,
 }
 
 impl Progress {
-    fn count_dropped(&self, series: SetId) {
-        *lock(&self.dropped).entry(series).or_default() += 1;
+    /// A note has no series, since it is no record.
+    fn count_dropped(&self, series: Option<SetId>) {
+        self.untold.fetch_add(1, Ordering::Relaxed);
+        if let Some(series) = series {
+            *lock(&self.dropped).entry(series).or_default() += 1;
+        }
+    }
+}
+
+impl Queued {
+    fn series(&self) -> Option<SetId> {
+        match self {
+            Self::Record(series, ..) => Some(*series),
+            Self::OpenMiss(..) => None,
+        }
     }
 }
 
@@ -104,6 +131,8 @@ impl RecordLog {
             Ok(_) => Ok(Self {
                 queue,
                 queued: AtomicU64::new(0),
+                // Random, since logs get joined, and small enough for any reader of JSON.
+                next_key: AtomicU64::new(RandomState::new().hash_one(()) >> 12),
                 warned_of_queue: AtomicBool::new(false),
                 is_orphaned: AtomicBool::new(false),
                 is_stuck: AtomicBool::new(false),
@@ -113,20 +142,30 @@ impl RecordLog {
         }
     }
 
-    pub(crate) fn send(&self, series: SetId, settled: &Settled) {
-        // Counted first, so that `flush` waits for every record that is ahead in the queue.
+    /// `key` is that of the request's notes, if it was an open miss.
+    pub(crate) fn send(&self, series: SetId, settled: &Settled, key: Option<u64>) {
+        let is_queued = self.enqueue(Queued::Record(series, Box::new(settled.clone()), key));
+        if !is_queued && !self.warned_of_queue.swap(true, Ordering::Relaxed) {
+            tracing::warn!(target: "goodput", "the record log cannot keep up, and drops records");
+        }
+    }
+
+    /// Notes a request that has missed and is still open. It runs no code of the user's.
+    pub(crate) fn note_open_miss(&self, key: &mut Option<u64>, so_far: Record) {
+        let key = key.get_or_insert_with(|| self.next_key.fetch_add(1, Ordering::Relaxed));
+        self.enqueue(Queued::OpenMiss(*key, Box::new(so_far)));
+    }
+
+    fn enqueue(&self, line: Queued) -> bool {
+        // Counted first, so that `flush` waits for every line that is ahead in the queue.
         self.queued.fetch_add(1, Ordering::SeqCst);
-        if self
-            .queue
-            .try_send((series, Box::new(settled.clone())))
-            .is_err()
-        {
+        let series = line.series();
+        let is_queued = self.queue.try_send(line).is_ok();
+        if !is_queued {
             self.queued.fetch_sub(1, Ordering::Relaxed);
             self.progress.count_dropped(series);
-            if !self.warned_of_queue.swap(true, Ordering::Relaxed) {
-                tracing::warn!(target: "goodput", "the record log cannot keep up, and drops records");
-            }
         }
+        is_queued
     }
 
     pub(crate) fn flush(&self) -> Result<(), Error> {

@@ -3,8 +3,10 @@
 use std::io::{self, ErrorKind, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
 
+use super::note::Line;
 use super::{Progress, Queued, SetId};
 use crate::support::lock::lock;
 
@@ -18,6 +20,12 @@ pub(super) trait Output {
     /// Fails if what has just been written cannot be read by anybody.
     fn confirm(&mut self) -> io::Result<()> {
         Ok(())
+    }
+
+    /// Tells of dropped records in the place of the last line, where there is no room for another.
+    /// Gives how many whole records that cost.
+    fn tell_in_place(&mut self, _dropped: u64) -> io::Result<u64> {
+        Err(ErrorKind::Unsupported.into())
     }
 }
 
@@ -37,8 +45,10 @@ pub(super) struct Writer<W> {
     is_torn: bool,
     is_failing: bool,
     text: Vec<u8>,
-    /// Each record in `text`, and where it ends, before its newline.
-    records: Vec<(SetId, usize)>,
+    /// Each line of the queue in `text`, and where it ends, before its newline.
+    lines: Vec<(Option<SetId>, usize)>,
+    /// That of the latest record, under which a record that is written over is counted.
+    latest_series: SetId,
 }
 
 impl<W: Output> Writer<W> {
@@ -49,49 +59,83 @@ impl<W: Output> Writer<W> {
             is_torn: false,
             is_failing: false,
             text: Vec::new(),
-            records: Vec::new(),
+            lines: Vec::new(),
+            latest_series: 0,
         }
     }
 
     /// Runs until the monitor and all of its requests are gone.
     pub(super) fn run(mut self, queue: &Receiver<Queued>) {
         while let Ok(first) = queue.recv() {
-            self.text.clear();
-            self.records.clear();
-            let batch = std::iter::once(first)
-                .chain(queue.try_iter())
-                .take(MAX_BATCH);
-            let count = batch.map(|record| self.add(&record)).count();
-            self.write();
+            let batch = std::iter::once(first).chain(queue.try_iter());
+            let count = self.write(batch.take(MAX_BATCH));
             *lock(&self.progress.handled) += count as u64;
             self.progress.advanced.notify_all();
         }
-    }
-
-    fn add(&mut self, (series, settled): &Queued) {
-        let start = self.text.len();
-        if serde_json::to_writer(&mut self.text, settled).is_ok() {
-            self.records.push((*series, self.text.len()));
-            self.text.push(b'\n');
-        } else {
-            self.text.truncate(start);
-            self.progress.count_dropped(*series);
+        // The output may have recovered since its last batch.
+        if self.progress.untold.load(Relaxed) > 0 {
+            self.write(std::iter::empty());
         }
     }
 
-    fn write(&mut self) {
+    /// Gives where the line ends, unless it cannot be written.
+    fn add(&mut self, line: &Line<'_>) -> Option<usize> {
+        let start = self.text.len();
+        if serde_json::to_writer(&mut self.text, line).is_err() {
+            self.text.truncate(start);
+            return None;
+        }
+        self.text.push(b'\n');
+        Some(self.text.len() - 1)
+    }
+
+    /// Gives how many lines the batch had.
+    fn write(&mut self, batch: impl Iterator<Item = Queued>) -> usize {
+        self.text.clear();
+        self.lines.clear();
+        // First, so that no reader sees later records without it.
+        let dropped = self.progress.untold.swap(0, Relaxed);
+        let note = (dropped > 0).then(|| self.add(&Line::dropped(dropped)));
+        for queued in batch {
+            let end = self.add(&match &queued {
+                Queued::Record(_, settled, key) => Line::record(settled, *key),
+                Queued::OpenMiss(key, so_far) => Line::open_miss(*key, so_far),
+            });
+            self.lines
+                .push((queued.series(), end.unwrap_or(usize::MAX)));
+            self.latest_series = queued.series().unwrap_or(self.latest_series);
+        }
+
         let panicked = |_| (0, Err(io::Error::other("the writer panicked")));
         let attempt = catch_unwind(AssertUnwindSafe(|| self.try_write()));
         self.is_torn |= attempt.is_err();
         let (safe, result) = attempt.unwrap_or_else(panicked);
-        for (series, _) in self.records.iter().filter(|(_, end)| *end > safe) {
+        if note.flatten().is_none_or(|end| end > safe) {
+            self.progress.untold.fetch_add(dropped, Relaxed);
+        }
+        for (series, _) in self.lines.iter().filter(|(_, end)| *end > safe) {
             self.progress.count_dropped(*series);
+        }
+        if result.is_err() {
+            self.tell_in_place();
         }
 
         if let (Err(error), false) = (&result, self.is_failing) {
             tracing::warn!(target: "goodput", %error, "the record log cannot write, and drops records");
         }
         self.is_failing = result.is_err();
+        self.lines.len()
+    }
+
+    /// The process may be killed before the disk has room again.
+    fn tell_in_place(&mut self) {
+        let dropped = self.progress.untold.load(Relaxed);
+        if let Ok(written_over) = self.output.tell_in_place(dropped) {
+            self.is_torn = false;
+            self.progress.untold.fetch_sub(dropped, Relaxed);
+            let mut counts = lock(&self.progress.dropped);
+            *counts.entry(self.latest_series).or_default() += written_over;
+        }
     }
 
     /// Gives how much of the text is safely written.

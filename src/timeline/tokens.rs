@@ -3,7 +3,7 @@
 use crate::{Record, Usage};
 
 /// The engine's latest counts. They are narrow because every open request holds them.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Reports {
     pub(crate) input: Option<u32>,
     pub(crate) cached: Option<u32>,

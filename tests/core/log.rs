@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex, mpsc};
 
 use goodput::log::RecordLog;
-use goodput::{Monitor, Record};
+use goodput::{Monitor, Outcome, Record};
+use serde_json::Value;
 
 use crate::rig::{Rig, chat};
 
@@ -19,6 +20,20 @@ fn whole_lines(text: &[u8]) -> Vec<bool> {
     lines
         .map(|line| serde_json::from_str::<Record>(line).is_ok())
         .collect()
+}
+
+/// The lines that are whole.
+fn json_lines(text: &[u8]) -> Vec<Value> {
+    let lines = text.split(|&byte| byte == b'\n');
+    lines
+        .filter_map(|line| serde_json::from_slice(line).ok())
+        .collect()
+}
+
+/// How many records the log says that it dropped.
+fn told_dropped(text: &[u8]) -> u64 {
+    let count = |line: &Value| line["log_note"]["dropped"]["records"].as_u64();
+    json_lines(text).iter().filter_map(count).sum()
 }
 
 /// A disk with so many bytes free.
@@ -100,8 +115,9 @@ fn a_full_disk_drops_and_counts_and_the_log_recovers_with_it() {
     }
     assert_eq!(
         whole_lines(&disk.0.lock().unwrap().0),
-        [true, true, false, true, true]
+        [true, true, false, false, true, true]
     );
+    assert_eq!(told_dropped(&disk.0.lock().unwrap().0), 7);
     assert_eq!(rig.monitor.snapshot().log_dropped, 7);
     assert!(
         rig.monitor
@@ -121,18 +137,12 @@ fn a_stuck_writer_holds_up_no_request_and_every_record_is_written_or_counted() {
     assert!(dropped > 0);
 
     drop(unstick);
-    let written = || {
-        disk.0
-            .lock()
-            .unwrap()
-            .0
-            .iter()
-            .filter(|&&byte| byte == b'\n')
-            .count()
-    };
     // One flush gives up after five seconds, which a busy machine can need more than.
     assert!((0..20).any(|_| rig.monitor.flush().is_ok()));
-    assert_eq!(written() + dropped, 17_000);
+    let text = &disk.0.lock().unwrap().0;
+    let written = whole_lines(text).into_iter().filter(|&is_whole| is_whole);
+    assert_eq!(written.count() + dropped, 17_000);
+    assert_eq!(told_dropped(text), dropped as u64);
 }
 
 #[test]
@@ -145,4 +155,37 @@ fn a_file_that_cannot_be_opened_is_named() {
             .contains("missing/records.jsonl: No such file"),
         "{error}"
     );
+}
+
+#[test]
+fn an_open_miss_is_noted_at_once_and_still_has_one_record() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let rig = logging_to(RecordLog::open(file.path()));
+    let log = || {
+        rig.monitor.upkeep();
+        rig.monitor.flush().unwrap();
+        json_lines(&fs::read(file.path()).unwrap())
+    };
+    let tracker = rig.monitor.start();
+    tracker.handle().set_id("slow").set_attribute("build", "a1");
+    rig.wait(1000);
+    assert_eq!(log().len(), 0);
+    rig.wait(1);
+    assert_eq!(log().len(), 1);
+    rig.wait(1000);
+    tracker.finish(Outcome::TimedOut);
+
+    let [note, record] = log().try_into().unwrap();
+    let open = &note["log_note"]["open_miss"];
+    assert!(open["key"].is_u64() && open["key"] == record["log_note"]["settles"]);
+    assert_eq!(open["so_far"]["e2e_ms"], 1001.0);
+    for request in [&open["so_far"], &record] {
+        assert_eq!(
+            [&request["id"], &request["attributes"]["build"]],
+            ["slow", "a1"]
+        );
+    }
+    let note = note.to_string();
+    assert!(!note.contains("verdict") && !note.contains("outcome"));
+    assert_eq!(record["verdict"], "miss");
 }

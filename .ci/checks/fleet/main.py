@@ -110,7 +110,8 @@ def check_panels(prometheus: Prometheus, dashboard: Dashboard, end: float) -> Fi
 def check(prometheus: Prometheus, folder: Path) -> None:
     end = float((folder / "end").read_text())
     logs = [path.read_text(encoding="utf-8") for path in folder.glob("records-*.jsonl")]
-    records = [json.loads(line) for log in logs for line in log.splitlines()]
+    lines = [json.loads(line) for log in logs for line in log.splitlines()]
+    records = [line for line in lines if "verdict" in line]
     dashboard = Dashboard(folder / "dashboard.json")
     findings = [
         (f"record logs: {len(logs)}", len(logs) == 3),

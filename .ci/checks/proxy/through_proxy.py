@@ -41,7 +41,8 @@ def get(url: str) -> str:
 
 def records() -> dict[str, dict[str, Any]]:
     whole_lines = RECORDS.read_text().split("\n")[:-1]
-    return {record["id"]: record for record in map(json.loads, whole_lines)}
+    lines = map(json.loads, whole_lines)
+    return {line["id"]: line for line in lines if "verdict" in line}
 
 
 def expect(name: str, **wanted: object) -> None:

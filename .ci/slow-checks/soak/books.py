@@ -30,7 +30,8 @@ def resident_kib(pid: int) -> int:
 
 
 def check_books(page: list[str], log: Path) -> None:
-    records = [json.loads(line) for line in log.read_text().splitlines()]
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    records = [line for line in lines if "verdict" in line]
     assert sorted(record["id"] for record in records) == sorted(expected), (
         "not one record each"
     )

@@ -15,6 +15,10 @@ const MAX_PROBLEM_CHARACTERS: usize = 200;
 pub struct Input {
     pub files: Vec<FileSummary>,
     pub bad_lines: u64,
+    /// Those of the bad lines in which a file breaks off, as a log that is being written may.
+    pub torn_lines: u64,
+    /// The records that a log's writer dropped, or that were taken out of a run's file.
+    pub dropped_records: u64,
     /// The first thousand bad lines.
     pub problems: Vec<Problem>,
     /// Why files lack requests that `bad_lines` does not count.
@@ -52,6 +56,16 @@ pub enum Format {
 impl Input {
     pub fn records(&self) -> u64 {
         self.files.iter().map(|file| file.records).sum()
+    }
+
+    /// The records, and the bad lines that are not torn.
+    pub fn whole_lines(&self) -> u64 {
+        self.records() + self.bad_lines - self.torn_lines
+    }
+
+    /// The requests of which only the number is known.
+    pub fn lost_requests(&self) -> u64 {
+        self.dropped_records + self.bad_lines - self.torn_lines
     }
 
     pub fn is_empty(&self) -> bool {
@@ -108,6 +122,10 @@ impl Input {
                 counted(self.bad_lines, "bad line")
             ));
             warnings.extend(self.problems.iter().take(MAX_SHOWN).map(Problem::to_string));
+        }
+        if self.dropped_records > 0 {
+            let records = counted(self.dropped_records, "record");
+            warnings.push(format!("{records} dropped from the log, and in no figure."));
         }
         warnings.extend(self.incomplete_because.iter().chain(&self.notes).cloned());
         warnings

@@ -54,8 +54,10 @@ pub struct Row {
 pub struct Kind {
     pub outcome: Outcome,
     pub status: Option<u16>,
-    finish: Option<Finish>,
+    pub finish: Option<Finish>,
     pub grade: Grade,
+    /// Its grade in each tier besides `main`.
+    pub further_grades: Vec<Grade>,
     pub cause: Option<Cause>,
     pub failed: Vec<Objective>,
     pub unjudged: Vec<Objective>,
@@ -101,6 +103,7 @@ impl Kind {
             status: record.status,
             finish: record.finish,
             grade: verdict.grade(),
+            further_grades: Vec::new(),
             cause: verdict.cause(),
             failed: verdict.failed().collect(),
             unjudged: verdict.unjudged().filter(|_| !is_excluded).collect(),
@@ -124,6 +127,13 @@ impl Kind {
             fallback: record.fallback,
             streamed: record.streamed,
         }
+    }
+
+    /// Its grade in each tier, `main` first.
+    pub fn grades(&self) -> impl Iterator<Item = Grade> {
+        [self.grade]
+            .into_iter()
+            .chain(self.further_grades.iter().copied())
     }
 
     /// Whether the objective applies to it, and it has the data to meet or fail it.

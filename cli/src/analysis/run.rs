@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use goodput::{Class, Config, Outcome, Record, Verdict};
+use goodput::{Class, Config, Grade, Outcome, Record, Verdict};
 
-use super::clock::DAY;
+use super::clock::{DAY, WallTime};
 use super::endings::Endings;
-use super::evidence::TierCounts;
 use super::facts::Facts;
 use super::input_summary::Input;
 use super::names::{NameId, Names};
 use super::row::{Kind, Row, attribute, timed};
-use super::selection::{MAX_BREAKDOWNS, Selection, value_of};
+use super::selection::{Bound, MAX_BREAKDOWNS, Selection, value_of};
 use super::stages::Stages;
+use super::tier_counts::TierCounts;
 use super::timing::Timing;
 use super::worst::WorstRequests;
 use crate::render::format::counted;
@@ -21,7 +21,11 @@ use crate::render::format::counted;
 /// The attribute that marks a warm-up request, with the value [`WARM_UP`].
 pub const PHASE: &str = "phase";
 pub const WARM_UP: &str = "warmup";
+/// The attribute of a request that `bench` never sent.
+pub const HELD_BACK: &str = "turned_away_by";
 
+/// The share of a class that may be invalid, unless the user sets another.
+const MAX_INVALID: f64 = 0.05;
 const MAX_MODELS: u16 = 32;
 const MAX_GROUPS: u16 = 1000;
 
@@ -31,6 +35,10 @@ pub struct Run {
     pub facts: Facts,
     pub input: Input,
     pub timing: Timing,
+    /// With a larger share of invalid requests, a class shows nothing.
+    pub max_invalid: f64,
+    /// The classes without whose requests the run shows nothing.
+    pub expected_classes: Vec<String>,
     pub(super) selection: Selection,
     /// The implied class is always here, so that runs with one config have the same classes.
     pub(super) classes: BTreeMap<String, ClassRun>,
@@ -53,6 +61,8 @@ pub struct Origin<'a> {
     pub relative_clock: bool,
     /// The tool that wrote it leaves failures out of its percentiles, so we do too.
     pub samples_successes_only: bool,
+    /// The request had not ended, and the record is what was known of it so far.
+    pub is_open: bool,
 }
 
 #[derive(Debug, Default)]
@@ -73,6 +83,8 @@ pub(super) struct Counts {
     pub generating: u64,
     pub untimed: u64,
     pub stray_starts: u64,
+    pub held_back: u64,
+    pub open: u64,
 }
 
 #[derive(Debug)]
@@ -105,6 +117,8 @@ impl Run {
             facts: Facts::default(),
             input: Input::default(),
             timing: Timing::default(),
+            max_invalid: MAX_INVALID,
+            expected_classes: vec![config.default_class().to_owned()],
             selection: Selection::default(),
             classes,
             config: config.clone(),
@@ -121,6 +135,9 @@ impl Run {
         let names = selection.by.iter().take(MAX_BREAKDOWNS);
         self.groups = names.map(|_| Names::up_to(MAX_GROUPS)).collect();
         self.selection = selection.clone();
+        if selection.conditions.iter().any(|it| it.key == "class") {
+            self.expected_classes.clear();
+        }
         self
     }
 
@@ -153,7 +170,18 @@ impl Run {
         let verdict = slo.judge(record);
         let sampled = !origin.samples_successes_only || record.outcome == Outcome::Completed;
         let model = self.models.id(record.model.as_deref(), was_served);
-        let kind = Kind::new(record, slo, &verdict, sampled, model, groups);
+        let mut kind = Kind::new(record, slo, &verdict, sampled, model, groups);
+        // An open request has missed only the limits that it has passed, and may yet meet the others.
+        let grade = |verdict: &Verdict| match origin.is_open {
+            true if verdict.violations().next().is_none() => Grade::Unjudged,
+            _ => verdict.grade(),
+        };
+        let further = class.class.tiers().skip(1);
+        kind.further_grades = further.map(|(_, slo)| grade(&slo.judge(record))).collect();
+        kind.grade = grade(&verdict);
+        if kind.grade == Grade::Unjudged {
+            kind.failed.clear();
+        }
         let kind = self.kinds.get(&kind).cloned().unwrap_or_else(|| {
             let kind = Arc::new(kind);
             self.kinds.insert(Arc::clone(&kind));
@@ -170,16 +198,25 @@ impl Run {
         self.counts.measured += 1;
         self.counts.outcome_assumed += u64::from(record.outcome_assumed);
         self.counts.generating += u64::from(record.generates != Some(false));
+        self.counts.held_back += u64::from(attribute(record, HELD_BACK).is_some());
+        self.counts.open += u64::from(origin.is_open);
         let span = row.start().zip(row.end());
         class.worst.offer(record, &verdict, origin);
         class.endings.add(record, &row, self.config.vocabulary());
-        class.add(record, &verdict, row);
+        class.add(record, row);
         match span {
             Some((start, end)) => {
                 self.timing.cover(start, end, origin.relative_clock);
                 self.note_if_outermost(start, origin);
             }
             None => self.counts.untimed += 1,
+        }
+    }
+
+    /// Counts records that a log had dropped by the time `at`, unless `--since` is after that.
+    pub fn add_dropped(&mut self, records: u64, at: WallTime) {
+        if !matches!(self.selection.since, Some(Bound::At(since)) if at < since) {
+            self.input.dropped_records += records;
         }
     }
 
@@ -246,6 +283,9 @@ impl Run {
     pub(super) fn put_in_order(&mut self) {
         self.forget_stray_starts();
         for class in self.classes.values_mut() {
+            for tier in &mut class.tiers {
+                tier.lost = self.input.lost_requests();
+            }
             class
                 .rows
                 .sort_unstable_by_key(|row| (row.start(), row.sequence));
@@ -287,14 +327,7 @@ impl Run {
 
 impl ClassRun {
     fn new(class: &Class, is_implied: bool) -> Self {
-        let empty = |(tier, slo): (&str, &goodput::Slo)| TierCounts {
-            tier: tier.to_owned(),
-            target: slo.target(),
-            min_samples: if is_implied { 1 } else { slo.min_samples() },
-            good: 0,
-            miss: 0,
-            unjudged: 0,
-        };
+        let empty = |(tier, slo)| TierCounts::new(tier, slo);
         Self {
             class: class.clone(),
             is_implied,
@@ -317,10 +350,9 @@ impl ClassRun {
         self.is_implied && (self.rows.len() as u64) < self.class.slo().min_samples()
     }
 
-    fn add(&mut self, record: &Record, main: &Verdict, row: Row) {
-        let further = self.class.tiers().skip(1).map(|(_, slo)| slo.judge(record));
-        for (verdict, counts) in [*main].into_iter().chain(further).zip(&mut self.tiers) {
-            counts.add(verdict.grade());
+    fn add(&mut self, record: &Record, row: Row) {
+        for (grade, counts) in row.kind.grades().zip(&mut self.tiers) {
+            counts.add(grade, record.outcome);
         }
         self.stages.add(record, &row);
         self.rows.push(row);

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use goodput::Objective;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::clock::{Clock, WallTime};
 use super::diagnosis::Diagnosis;
 use super::endings::Ending;
-use super::evidence::{Evidence, TierCounts};
+use super::evidence::{self, Findings};
 use super::facts::Facts;
 use super::figures::Figures;
 use super::incidents::{self, Incident};
@@ -22,10 +22,11 @@ use super::stages::StageReport;
 use super::stats::{Share, TAIL_OF_95, ratio};
 use super::stretches::{self, Stretch};
 use super::suggestion::Suggestion;
+use super::tier_counts::TierCounts;
 use super::timing::Seconds;
 use super::warnings;
 use super::worst::Worst;
-use crate::render::format::{count, counted, exact_percent, percent};
+use crate::render::format::{count, counted};
 
 const MAX_SCATTER_POINTS: usize = 20_000;
 
@@ -40,6 +41,9 @@ pub struct Prices {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
+    /// What keeps the run from passing against its targets.
+    #[serde(flatten)]
+    pub findings: Findings,
     /// The first arrival.
     pub started_at: Option<String>,
     /// From the first arrival to the last end. Every rate but the steady one divides by it.
@@ -64,6 +68,9 @@ pub struct Report {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ClassReport {
+    /// Those of the run's findings that bear on this class.
+    #[serde(flatten)]
+    pub findings: Findings,
     pub target: f64,
     #[serde(flatten)]
     pub figures: Figures,
@@ -71,9 +78,8 @@ pub struct ClassReport {
     /// The tiers besides `main`.
     pub tiers: BTreeMap<String, TierReport>,
     /// Every tier, `main` first.
-    #[serde(skip)]
+    #[serde(rename = "evidence", serialize_with = "main_tier")]
     pub tier_counts: Vec<TierCounts>,
-    pub evidence: Evidence,
     pub stretches: Vec<Stretch>,
     pub endings: Vec<Ending>,
     pub cost_per_1000_good: Option<f64>,
@@ -119,6 +125,7 @@ struct Context<'a> {
     suggest_for: Option<f64>,
     prices: &'a Prices,
     incidents: &'a [Incident],
+    findings: &'a Findings,
 }
 
 impl Report {
@@ -151,7 +158,7 @@ impl Report {
                     "{} of {} in class {name} are excluded, {} of them refused as invalid.",
                     count(excluded),
                     counted(requests, "request"),
-                    count(class.evidence.invalid)
+                    count(class.tier_counts[0].invalid)
                 )
             })
         });
@@ -162,51 +169,6 @@ impl Report {
             )
         });
         selection.chain(warm_up).chain(excluded).collect()
-    }
-}
-
-impl ClassReport {
-    /// Why it is no evidence, for its main limits or for those of a further tier.
-    pub fn objection(&self, max_unjudged: f64) -> Option<String> {
-        self.tier_counts.iter().find_map(|counts| {
-            let why = counts.evidence(self.evidence).objection(max_unjudged)?;
-            Some(self.in_tier(counts, why))
-        })
-    }
-
-    /// Says so if, in any tier, clearly fewer of its requests could be judged than of `baseline`'s.
-    pub fn evidence_lost_against(&self, baseline: &Self) -> Option<String> {
-        let mut tiers = self.tier_counts.iter().zip(&baseline.tier_counts);
-        tiers.find_map(|(now, before)| {
-            let before = before.evidence(baseline.evidence);
-            let why = now.evidence(self.evidence).loss_against(&before)?;
-            Some(self.in_tier(now, why))
-        })
-    }
-
-    /// Names the tier in front of a remark about it, unless it is the class's only one.
-    pub fn in_tier(&self, counts: &TierCounts, remark: String) -> String {
-        match self.tier_counts.len() {
-            1 => remark,
-            _ => format!("in tier {}, {remark}", counts.tier),
-        }
-    }
-
-    /// Why the class does not hold, unless it is evidence and every tier meets its target.
-    pub fn shortfall(&self, max_unjudged: f64) -> Option<String> {
-        self.tier_counts.iter().find_map(|counts| {
-            let objection = counts.evidence(self.evidence).objection(max_unjudged);
-            objection.or_else(|| match counts.attainment() {
-                _ if counts.meets_target() => None,
-                Some(attainment) => Some(format!(
-                    "tier {} attains {}, under its target of {}",
-                    counts.tier,
-                    percent(attainment),
-                    exact_percent(counts.target)
-                )),
-                None => Some("no request was judged".to_owned()),
-            })
-        })
     }
 }
 
@@ -224,7 +186,9 @@ impl Run {
             .on_one_clock()
             .filter(|_| queue == Queue::Steady);
         let incidents = incidents::find(self);
+        let findings = evidence::of_run(self, queue);
         let context = Context {
+            findings: &findings,
             incidents: &incidents,
             seconds: Seconds {
                 whole: self.timing.seconds(),
@@ -247,6 +211,7 @@ impl Run {
             duration_s: self.timing.seconds(),
             steady_duration_s: context.seconds.steady,
             queue,
+            findings,
             incidents,
             clock: self.timing.clock(),
             selection: Some(self.selection.to_string()).filter(|options| !options.is_empty()),
@@ -313,7 +278,7 @@ impl Run {
                 .clock()
                 .map_or_else(Vec::new, |clock| stretches::of(&run.rows, clock)),
             endings: run.endings.report(self.timing.clock()),
-            evidence: self.evidence(run),
+            findings: context.findings.of_class(name),
             tier_counts: run.tiers.clone(),
             slices,
             worst: run.worst.0.clone(),
@@ -321,17 +286,6 @@ impl Run {
             scatter: run.rows.iter().step_by(stride).filter_map(point).collect(),
             figures,
         }
-    }
-
-    /// A line that could not be read has no class, so the classes share those by their sizes.
-    fn evidence(&self, run: &ClassRun) -> Evidence {
-        let mut evidence = Evidence::default();
-        run.rows.iter().for_each(|row| evidence.add(&row.kind));
-        let read = self.counts.measured + self.counts.not_selected;
-        let share = ratio(run.rows.len() as u64, read).unwrap_or(0.0);
-        evidence.add_lost_lines((self.input.bad_lines as f64 * share).round() as u64);
-        evidence.incomplete = !self.input.incomplete_because.is_empty();
-        evidence
     }
 
     /// What all of a class's requests cost, misses too. The classes share the replicas' time by
@@ -366,6 +320,10 @@ impl Run {
         }
         cost
     }
+}
+
+fn main_tier<S: Serializer>(tiers: &[TierCounts], serializer: S) -> Result<S::Ok, S::Error> {
+    tiers.first().serialize(serializer)
 }
 
 fn share_meeting(rows: &[Row], objective: Objective, is_implied: bool) -> Share {

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use goodput::{Objective, Slo};
 
 use super::clock::WallTime;
-use super::evidence::MAX_UNJUDGED;
 use super::limits;
 use super::run::Run;
 use super::summary::{ClassReport, Prices};
@@ -36,6 +35,10 @@ pub(super) fn of(
             None => "no started_at, so there are no rates.",
         },
     );
+    warn(
+        counts.open,
+        "still open, and late, where the log ends. They are shown as cut_off.",
+    );
     warn(counts.stray_starts, &stray_starts(run));
     for (name, class) in classes {
         for (&objective, &requests) in &class.figures.unjudged {
@@ -44,14 +47,6 @@ pub(super) fn of(
                 "no data for the {objective} limit of class {name}. Unless they missed another limit, they are unjudged: in no attainment and no goodput.{why}"
             );
             warn(requests, &text);
-        }
-        let evidence = &class.evidence;
-        let not_judged = evidence.invalid + evidence.unreadable;
-        if not_judged as f64 > MAX_UNJUDGED * evidence.requests as f64 {
-            let text =
-                format!("invalid or unreadable in class {name}, so its attainment says little.");
-            // Bad lines have a warning of their own.
-            warn(not_judged - evidence.lost_lines, &text);
         }
     }
 

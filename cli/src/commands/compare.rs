@@ -67,15 +67,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         if let Some(why) = run.why_empty() {
             bail!(why);
         }
-        let prices = args
-            .prices
-            .prices_of_run(index, count, replicas.unwrap_or(run.replicas()))?;
+        run.max_invalid = args.evidence.max_unjudged;
+        if let Some(replicas) = replicas {
+            run.facts.set("replicas", replicas);
+        }
+        let prices = args.prices.prices_of_run(index, count, run.replicas())?;
         let _progress = progress::spinner("Analysing");
         let report = run.report(&prices);
         runs.push((run, report));
     }
 
-    let mut comparison = Comparison::of(&runs, args.weights, args.evidence.max_unjudged);
+    let mut comparison = Comparison::of(&runs, args.weights);
     comparison.warnings.extend(args.slo.absence_warning());
     args.output.emit(&comparison, &comparison.document())?;
     Ok(ExitCode::SUCCESS)

@@ -4,11 +4,10 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::ensure;
 use goodput::Config;
 
-use crate::analysis::gate::{Gate, Ruling, Tolerance};
-use crate::analysis::{Prices, Report, Run, Selection};
+use crate::analysis::gate::{Gate, Tolerance};
+use crate::analysis::{Prices, Report, Ruling, Run, Selection};
 use crate::args::{EvidenceArgs, OutputArgs, SelectionArgs, SloArgs, parse};
 use crate::input;
 use crate::render::progress;
@@ -26,9 +25,10 @@ Examples:
 
 /// Passes or fails a run, against its target and a baseline, for a canary or for drift
 ///
-/// A run fails if its attainment is under the target. With a baseline it also fails if the
-/// attainment of a tier, a median, a p99 or the fallback rate is worse by more than chance and the
-/// tolerance.
+/// A run fails if its attainment is under the target even if every unknown request was good. With a
+/// baseline it also fails if the attainment of a tier, a median, a p99 or the fallback rate is worse
+/// by more than chance and the tolerance. It passes only if it meets the target even if every
+/// unknown request was a miss.
 #[derive(Debug, clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Args {
@@ -65,16 +65,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.slo.required()?;
     args.output.check()?;
     let selection = args.selection.selection(&[])?;
-    let candidate = load(&args.file, &config, &selection)?;
-    let baseline = args
-        .baseline
-        .as_deref()
-        .map(|file| load(file, &config, &selection))
-        .transpose()?;
+    let load = |file| load(file, &config, &selection, args.evidence);
+    let candidate = load(&args.file)?;
+    let baseline = args.baseline.as_deref().map(load).transpose()?;
     let tolerance = Tolerance {
         latency: args.tolerance,
         share: args.rate_tolerance,
-        unjudged: args.evidence.max_unjudged,
     };
     let gate = Gate::of(&candidate, baseline.as_ref(), tolerance);
 
@@ -87,23 +83,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             return Err(error);
         }
     }
-    Ok(ExitCode::from(match gate.result {
+    Ok(ExitCode::from(match gate.findings.ruling() {
         Ruling::Pass => 0,
         Ruling::Fail => 1,
         Ruling::Inconclusive => 3,
     }))
 }
 
-fn load(file: &Path, config: &Config, selection: &Selection) -> anyhow::Result<(Run, Report)> {
+fn load(
+    file: &Path,
+    config: &Config,
+    selection: &Selection,
+    evidence: EvidenceArgs,
+) -> anyhow::Result<(Run, Report)> {
     let mut run = input::read(&[file.to_owned()], config, selection)?;
-    // One bad line is to be expected of a log that is being written. Many could be the misses.
-    let (bad_lines, records) = (run.input.bad_lines, run.input.records());
-    ensure!(
-        bad_lines <= 1.max(records / 100),
-        "too much of {} is unreadable to judge it. {}",
-        run.input.names(),
-        run.input.warnings().join("\n")
-    );
+    run.max_invalid = evidence.max_unjudged;
     let _progress = progress::spinner("Analysing");
     let report = run.report(&Prices::default());
     Ok((run, report))

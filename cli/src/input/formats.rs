@@ -4,6 +4,7 @@ use anyhow::{Context, bail, ensure};
 use goodput::Vocabulary;
 use goodput::parse::bounded;
 
+use super::log_notes::{LOG_NOTE, Note};
 use super::peers::{self, aiperf, arrays, guidellm, llmperf};
 use super::records::{self, Field, Parsed};
 use super::sink::Sink;
@@ -18,7 +19,8 @@ use crate::analysis::Format;
 
 pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
     let head = source.head();
-    let keys = json::first_keys(head);
+    let mut keys = json::first_keys(head);
+    keys.retain(|key| key != LOG_NOTE);
     let is_time = |key: &String| Field::named(key).is_some_and(|field| field.is_time());
     let has_time = keys.iter().any(is_time);
     if !keys.is_empty() && !has_time {
@@ -60,7 +62,10 @@ fn read_table(mut table: Table<Field>, sink: &mut Sink<'_>) -> anyhow::Result<Fo
     while let Some((line, row)) = table.next(&mut sink.remarks)? {
         match row.and_then(|row| records::of_row(&row, sink.vocabulary)) {
             Ok(parsed) => sink.request(&parsed, line, Format::Csv),
-            Err(problem) => sink.bad_line(line, &problem),
+            Err(problem) => {
+                sink.bad_line(line, &problem);
+                sink.run.input.torn_lines += u64::from(table.is_row_torn());
+            }
         }
     }
     note_unread("columns", table.unread.iter().map(String::as_str), sink);
@@ -72,15 +77,21 @@ fn read_objects(mut objects: Objects, sink: &mut Sink<'_>) -> anyhow::Result<For
     let mut file_format = Format::JsonLines;
     let vocabulary = sink.vocabulary.clone();
     let parse = move |object: &[u8]| {
-        json::parse_leniently(object, |object| parse_object(object, &vocabulary))
+        let parsed = json::parse_leniently(object, |object| parse_object(object, &vocabulary));
+        (Note::in_line(object, parsed.is_ok()), parsed)
     };
-    parallel::parse_objects(&mut objects, parse, |line, parsed| match parsed {
-        Ok((parsed, format)) => {
-            file_format = *format;
-            sink.request(parsed, line, *format);
+    parallel::parse_objects(&mut objects, parse, |line, (note, parsed)| {
+        let is_only_a_note = note.as_ref().is_some_and(|note| sink.note(note, line));
+        match parsed {
+            _ if is_only_a_note => {}
+            Ok((parsed, format)) => {
+                file_format = *format;
+                sink.request(parsed, line, *format);
+            }
+            Err(problem) => sink.bad_line(line, problem),
         }
-        Err(problem) => sink.bad_line(line, problem),
     })?;
+    sink.note_if_torn(objects.unclosed_line());
     sink.note_if_cut_short(objects.cut_short_at());
     Ok(file_format)
 }

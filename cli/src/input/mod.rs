@@ -1,6 +1,7 @@
 //! Reads files of requests into a [`Run`], and traces to replay.
 
 mod formats;
+mod log_notes;
 mod peers;
 mod records;
 mod sink;
@@ -14,10 +15,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use goodput::Config;
 
+pub use log_notes::{LOG_NOTE, NOT_ENDED, RECORDS_WRITTEN};
 pub use small_files::load_config;
 pub use text::encoding::{decoded, read_text};
 pub use trace::{PREFIX_BLOCK_TOKENS, Trace, TraceSurvey, TracedRequest, is_trace};
 
+use self::log_notes::LogNotes;
 use self::sink::Sink;
 use self::text::source::{self, Source};
 use crate::analysis::{Facts, Run, Selection};
@@ -29,6 +32,7 @@ use crate::render::harmless;
 pub fn read(paths: &[PathBuf], config: &Config, selection: &Selection) -> anyhow::Result<Run> {
     let mut run = Run::new(config).selecting(selection);
     let mut seen = std::collections::HashSet::new();
+    let mut notes = LogNotes::default();
     for path in paths {
         let name = if source::is_stdin(path) {
             "standard input".into()
@@ -41,8 +45,9 @@ pub fn read(paths: &[PathBuf], config: &Config, selection: &Selection) -> anyhow
             is_new,
             "{name} is given twice, and its requests would count twice"
         );
-        read_file(path, &name, config, &mut run).with_context(|| name.to_string())?;
+        read_file(path, &name, config, &mut run, &mut notes).with_context(|| name.to_string())?;
     }
+    notes.close(&mut run);
     // The report says so too, but its reader may be a program that does not look.
     if !std::io::stdout().is_terminal()
         && (run.input.bad_lines > 0 || !run.input.incomplete_because.is_empty())
@@ -54,14 +59,25 @@ pub fn read(paths: &[PathBuf], config: &Config, selection: &Selection) -> anyhow
     Ok(run)
 }
 
-fn read_file(path: &Path, name: &str, config: &Config, run: &mut Run) -> anyhow::Result<()> {
+fn read_file(
+    path: &Path,
+    name: &str,
+    config: &Config,
+    run: &mut Run,
+    notes: &mut LogNotes,
+) -> anyhow::Result<()> {
     let source = Source::open(path, Some(name))?;
-    let mut sink = Sink::new(run, name, config.vocabulary());
+    let lines_before = run.input.whole_lines();
+    let mut sink = Sink::new(run, name, config.vocabulary(), notes);
     let format = formats::read(source, &mut sink)?;
     sink.close(format)?;
     if !source::is_stdin(path) {
         match Facts::load_beside(path) {
-            Ok(facts) => run.facts.merge(&facts),
+            Ok(facts) => {
+                let lines = run.input.whole_lines() - lines_before;
+                run.input.dropped_records += log_notes::taken_out(&facts, lines);
+                run.facts.merge(&facts);
+            }
             Err(error) => run
                 .input
                 .notes

@@ -3,6 +3,7 @@
 use anyhow::bail;
 use goodput::Vocabulary;
 
+use super::log_notes::{LogNotes, Note};
 use super::records::Parsed;
 use super::text::remarks::Remarks;
 use crate::analysis::{FileSummary, Format, Origin, Run};
@@ -12,6 +13,7 @@ pub struct Sink<'a> {
     pub run: &'a mut Run,
     pub vocabulary: &'a Vocabulary,
     pub remarks: Remarks,
+    notes: &'a mut LogNotes,
     name: &'a str,
     records: u64,
     first_bad_line: Option<String>,
@@ -20,11 +22,17 @@ pub struct Sink<'a> {
 }
 
 impl<'a> Sink<'a> {
-    pub fn new(run: &'a mut Run, name: &'a str, vocabulary: &'a Vocabulary) -> Self {
+    pub fn new(
+        run: &'a mut Run,
+        name: &'a str,
+        vocabulary: &'a Vocabulary,
+        notes: &'a mut LogNotes,
+    ) -> Self {
         Self {
             run,
             vocabulary,
             remarks: Remarks::default(),
+            notes,
             name,
             records: 0,
             first_bad_line: None,
@@ -38,12 +46,24 @@ impl<'a> Sink<'a> {
             line: Some(line),
             relative_clock: matches!(format, Format::Vllm | Format::Sglang),
             samples_successes_only: !matches!(format, Format::JsonLines | Format::Csv),
+            is_open: false,
         };
         self.records += 1;
         self.run.add_from(&parsed.record, origin);
         if let Some(remark) = parsed.remark {
             self.remarks.tally(remark, line);
         }
+    }
+
+    /// Says whether the line holds nothing but the note.
+    pub fn note(&mut self, note: &Note, line: u64) -> bool {
+        self.notes.take(note, self.name, line, self.run)
+    }
+
+    /// Takes the last line, if it has no line break. If it breaks off too, it is being written.
+    pub fn note_if_torn(&mut self, unclosed: Option<u64>) {
+        let broken_off = self.notes.broken_off.take();
+        self.run.input.torn_lines += u64::from(unclosed.is_some() && unclosed == broken_off);
     }
 
     pub fn is_empty(&self) -> bool {

@@ -10,13 +10,15 @@ use super::point::Point;
 use super::search::Search;
 use super::traffic::Content;
 use crate::render::Section;
-use crate::render::format::{count, counted, exact_percent, number};
+use crate::render::format::{counted, exact_percent, number};
 
 /// An overload of 5% takes this many times a limit on waiting to build a queue that breaks it.
 const WAITS_TO_OVERLOAD: f64 = 20.0;
 /// Near capacity a queue comes and goes slowly. A run needs about this many times the mean
 /// request's length to meet a long one.
 const LENGTHS_TO_MEET_A_QUEUE: f64 = 100.0;
+/// Those are rough figures, so a run may fall a little short of them.
+const NEAR_ENOUGH: f64 = 0.9;
 
 /// The load is not whole until the first conversations reach their last turn. That should be a small
 /// part of a run.
@@ -35,12 +37,14 @@ pub struct Goal<'a> {
 #[derive(Debug, Serialize)]
 pub struct Capacity {
     over: Axis,
-    /// The highest load that held.
-    pub value: Option<f64>,
+    /// The highest load that held, unless its run was too short to show that this lasts.
+    value: Option<f64>,
+    /// The highest load that held, however briefly.
+    pub held_at: Option<f64>,
     /// The lowest that did not, and why.
     broke_at: Option<f64>,
     broke_because: Option<String>,
-    /// Whether the run at `value` was too short to show that it holds for an hour.
+    /// Whether the run at `held_at` was too short to show that it holds for an hour.
     too_short: bool,
     rate_rps: Option<f64>,
     /// By Little's law: the rate times the mean time that a request is open.
@@ -49,14 +53,18 @@ pub struct Capacity {
     replicas_for_peak: Option<u64>,
     #[serde(skip)]
     replicas: u32,
+    /// How long the runs should have been, if they were too short.
     #[serde(skip)]
-    pub warnings: Vec<String>,
+    minutes_needed: Option<f64>,
 }
 
 impl Capacity {
     pub fn new(search: &Search, curve: &Curve, goal: &Goal<'_>) -> Self {
         let at = |load| curve.points.iter().find(|point| Some(point.value) == load);
         let held = at(search.held());
+        let seconds_needed =
+            held.and_then(|point| seconds_needed(point, curve.over, goal.config, goal.content));
+        let held = held.filter(|_| seconds_needed.is_none());
         let open_seconds = held.and_then(|point| Some(point.e2e_mean_ms? / 1e3));
         let rate_rps = held.and_then(|point| match curve.over {
             // A closed loop has no rate of its own. Little's law gives it, unless users also pause.
@@ -67,36 +75,35 @@ impl Capacity {
         });
         let replicas = f64::from(goal.replicas);
         let needed = |(peak, rate): (f64, f64)| (peak * replicas / rate - 1e-9).ceil().max(1.0);
-        let too_short = held.and_then(|point| too_short(point, curve.over, goal));
-        let too_few = held.and_then(|point| too_few(point.requests, goal.target));
         Self {
             over: curve.over,
-            value: search.held(),
+            value: held.map(|point| point.value),
+            held_at: search.held(),
             broke_at: search.broke,
             broke_because: at(search.broke).and_then(|point| point.shortfall.clone()),
-            too_short: too_short.is_some(),
+            too_short: seconds_needed.is_some(),
             rate_rps,
             in_flight: rate_rps.zip(open_seconds).map(|(rate, open)| rate * open),
             peak_rps: goal.peak_rps,
             replicas_for_peak: goal.peak_rps.zip(rate_rps).map(needed).map(|n| n as u64),
             replicas: goal.replicas,
-            warnings: too_short.into_iter().chain(too_few).collect(),
+            minutes_needed: seconds_needed.map(|seconds| (seconds / 60.0).ceil()),
         }
     }
 
     pub fn section(&self, curve: &Curve) -> Section {
         let (unit, target) = (curve.unit, exact_percent(curve.target));
-        let mut section = Section::new("Capacity").text(match (self.value, self.broke_at) {
+        let mut section = Section::new("Capacity").text(match (self.held_at, self.broke_at) {
             (Some(held), Some(broke)) if self.too_short => format!(
-                "{held} {unit}, in runs too short to tell whether it lasts: the target of {target} \
-                 held there, and not at {broke}."
+                "Unknown, but under {broke} {unit}. The target of {target} held at {held}, in a run \
+                 too short to tell whether it lasts."
             ),
             (Some(held), Some(broke)) => {
                 format!("{held} {unit}: the target of {target} holds there, and not at {broke}.")
             }
             (Some(held), None) if self.too_short => format!(
-                "At least {held} {unit}, in runs too short to tell whether it lasts: the target of \
-                 {target} held at every load tried."
+                "Unknown. The target of {target} held at every load up to {held} {unit}, in runs too \
+                 short to tell whether it lasts."
             ),
             (Some(held), None) => {
                 format!("At least {held} {unit}: the target of {target} held at every load tried.")
@@ -108,6 +115,12 @@ impl Capacity {
         });
         if let Some((broke, why)) = self.broke_at.zip(self.broke_because.as_ref()) {
             section = section.text(format!("At {broke}, {why}."));
+        }
+        if let Some(minutes) = self.minutes_needed {
+            section = section.text(format!(
+                "Each run starts with an empty queue. Search again with runs of {minutes} min, or \
+                 leave their length to the search."
+            ));
         }
         if let Some((rate, in_flight)) = self.rate_rps.zip(self.in_flight) {
             section = section.text(format!(
@@ -128,28 +141,27 @@ impl Capacity {
     }
 }
 
-/// Every run starts with an empty queue, so a short one holds a load that an hour would not.
-fn too_short(point: &Point, over: Axis, goal: &Goal<'_>) -> Option<String> {
-    let is_seen_too_short = point.doubt.is_some();
-    if over == Axis::Speed {
-        let advice = "The trace is too short to tell whether the queue grows at this speed.";
-        return is_seen_too_short.then(|| advice.into());
-    }
-    let open = point.e2e_mean_ms? / 1e3;
-    // A closed loop's queue is as long from the start as it will ever be.
-    let needed = match over {
-        Axis::Concurrency => 0.0,
-        _ => WAITS_TO_OVERLOAD * allowed_wait(goal.config) + LENGTHS_TO_MEET_A_QUEUE * open,
+/// How long a run at this load must be, if this one was too short. Every run starts with an empty
+/// queue, so a short one holds a load that an hour would not.
+pub fn seconds_needed(
+    point: &Point,
+    over: Axis,
+    config: &Config,
+    content: &Content,
+) -> Option<f64> {
+    let open = point.e2e_mean_ms.unwrap_or(0.0) / 1e3;
+    let to_fill_a_queue = match over {
+        // A closed loop's queue is as long from the start as it will ever be, and a trace is only
+        // asked to hold for its own length.
+        Axis::Concurrency | Axis::Speed => 0.0,
+        _ => WAITS_TO_OVERLOAD * allowed_wait(config) + LENGTHS_TO_MEET_A_QUEUE * open,
     };
-    let build_up = goal.content.conversation_seconds(open);
-    let needed = (needed + CONVERSATIONS_TO_FULL_LOAD * build_up).min(HOUR.as_secs_f64());
-    let minutes = (needed.max(20.0 * open) / 60.0).ceil();
-    (is_seen_too_short || point.seconds < needed).then(|| {
-        format!(
-            "The runs were too short to tell whether this load holds for an hour, since each starts \
-             with an empty queue. The true capacity may be lower: search again with --duration {minutes}m."
-        )
-    })
+    let build_up = CONVERSATIONS_TO_FULL_LOAD * content.conversation_seconds(open);
+    let needed = (to_fill_a_queue + build_up).min(HOUR.as_secs_f64());
+    match point.doubt {
+        Some(_) => Some(needed.max(20.0 * open).max(2.0 * point.seconds)),
+        None => (point.seconds < NEAR_ENOUGH * needed).then_some(needed),
+    }
 }
 
 /// The seconds of queueing after which some tier notices, roughly.
@@ -163,18 +175,4 @@ fn allowed_wait(config: &Config) -> f64 {
     let tiers = config.classes().flat_map(|(_, class)| class.tiers());
     let limits = tiers.flat_map(|(_, slo)| waits.map(|objective| slo.limit(objective)));
     limits.flatten().min().unwrap_or_default().as_secs_f64()
-}
-
-/// Warns when even a run without a miss would not show, with 95% confidence, that the target holds.
-fn too_few(requests: u64, target: f64) -> Option<String> {
-    let needed = (0.05f64.ln() / target.ln()).ceil() as u64;
-    (requests < needed).then(|| {
-        format!(
-            "The run at capacity had {}, and it takes {} to confirm a target of {}: \
-             lengthen --duration.",
-            counted(requests, "request"),
-            count(needed),
-            exact_percent(target)
-        )
-    })
 }

@@ -57,7 +57,7 @@ impl Curve {
             )
             .dots(
                 "misses the target",
-                self.goodput_where(|point| !point.holds),
+                self.goodput_where(|point| !point.may_hold()),
                 Tone::Bad,
             );
         let ttft = self
@@ -148,7 +148,7 @@ fn knee(over: Axis, points: &[Point]) -> Option<f64> {
     let index = match over {
         // While the target holds, goodput is the rate, however closely the runs are spaced.
         Axis::Rate | Axis::Speed => first_level
-            .max(points.iter().rposition(|point| point.holds))
+            .max(points.iter().rposition(Point::may_hold))
             .filter(|&at| at > 0),
         Axis::Concurrency => first_level.filter(|&at| at > 0),
         Axis::PromptTokens | Axis::OutputTokens => points.iter().rposition(is_level),

@@ -64,7 +64,7 @@ impl Findings {
                 (Some(curve), Some(capacity))
             }
         };
-        let held = capacity.as_ref().and_then(|capacity| capacity.value);
+        let held = capacity.as_ref().and_then(|capacity| capacity.held_at);
         let best = held.or(sweep.as_ref().and_then(|curve| curve.knee));
         let load = |run: &Measured| run.point.as_ref().map(|point| point.value);
         // The best run, or else the last finished one, or else the last.
@@ -76,9 +76,8 @@ impl Findings {
         if classes.all(|class| class.figures.requests == 0) {
             warnings.push("No request was measured: raise --rate or --duration.".into());
         }
-        match &capacity {
-            Some(found) => warnings.extend(found.warnings.clone()),
-            None => warnings.extend(sweep.as_ref().and_then(Curve::doubt)),
+        if capacity.is_none() {
+            warnings.extend(sweep.as_ref().and_then(Curve::doubt));
         }
         warnings.extend(run.is_closed_loop.then(|| CLOSED_LOOP.into()));
         run.report.warnings.splice(0..0, warnings);

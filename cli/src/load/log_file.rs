@@ -1,7 +1,11 @@
 //! The `--out` file. Unlike a service's log it waits for the disk rather than drop a record.
+//!
+//! The process may be killed at any moment. So the file and its facts both say that the run has not
+//! ended, until it has.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -9,12 +13,18 @@ use goodput::Settled;
 
 use super::csv_log;
 use super::overwrite::open_for_new_run;
-use crate::analysis::Facts;
+use crate::analysis::{CUT_SHORT, Facts, INTERRUPTED};
+use crate::input::{LOG_NOTE, NOT_ENDED, RECORDS_WRITTEN};
 
 #[derive(Debug)]
 pub struct LogFile {
     path: PathBuf,
     writer: Writer,
+    /// Whether it is neither a pipe nor a device, and so has facts beside it and can be amended.
+    is_plain: bool,
+    records: u64,
+    /// The bytes of the first record that say that the run has not ended.
+    mark: Option<Range<usize>>,
     /// The first failure, kept for [`Self::close`], since a record's callback cannot return one.
     written: io::Result<()>,
 }
@@ -61,33 +71,41 @@ impl LogFile {
         let log = Self {
             path: path.into(),
             writer,
+            is_plain: path.symlink_metadata().is_ok_and(|found| found.is_file()),
+            records: 0,
+            mark: None,
             written: Ok(()),
         };
-        log.save(facts)?;
+        log.save(facts.clone().set(CUT_SHORT, NOT_ENDED))?;
         Ok(log)
     }
 
-    /// Stores the facts beside the log, unless that is a pipe or a device.
-    pub fn save(&self, facts: &Facts) -> anyhow::Result<()> {
-        let is_plain = self
-            .path
-            .symlink_metadata()
-            .is_ok_and(|found| found.is_file());
-        if is_plain {
-            facts.save_beside(&self.path)
-        } else {
-            Ok(())
+    fn save(&self, facts: &Facts) -> anyhow::Result<()> {
+        match self.is_plain {
+            true => facts.save_beside(&self.path),
+            false => Ok(()),
         }
     }
 
     pub fn write(&mut self, settled: &Settled) {
+        let is_marked = self.is_plain && self.records == 0;
+        self.records += 1;
+        let mut mark = None;
         self.attempt(|writer| match writer {
             Writer::Table(table) => csv_log::write_row(table, settled),
+            Writer::JsonLines(lines) if is_marked => {
+                let record = serde_json::to_string(settled)?;
+                let keys = record.strip_suffix('}').unwrap_or(&record);
+                let note = format!(r#","{LOG_NOTE}":"unfinished""#);
+                mark = Some(keys.len()..keys.len() + note.len());
+                writeln!(lines, "{keys}{note}}}")
+            }
             Writer::JsonLines(lines) => {
                 serde_json::to_writer(&mut *lines, settled)?;
                 lines.write_all(b"\n")
             }
         });
+        self.mark = self.mark.take().or(mark);
     }
 
     pub fn flush(&mut self) {
@@ -97,10 +115,17 @@ impl LogFile {
         });
     }
 
-    pub fn close(mut self) -> anyhow::Result<()> {
+    /// Ends the run with its final facts.
+    pub fn close(mut self, mut facts: Facts) -> anyhow::Result<()> {
         self.flush();
-        self.written
-            .with_context(|| format!("cannot write {}", self.path.display()))
+        let is_whole = facts.get(CUT_SHORT).or(facts.get(INTERRUPTED)).is_none();
+        if let Some(mark) = self.mark.take().filter(|_| is_whole) {
+            let path = self.path.clone();
+            self.attempt(|_| blank(&path, mark));
+        }
+        let written = std::mem::replace(&mut self.written, Ok(()));
+        written.with_context(|| format!("cannot write {}", self.path.display()))?;
+        self.save(facts.set(RECORDS_WRITTEN, self.records))
     }
 
     fn attempt(&mut self, action: impl FnOnce(&mut Writer) -> io::Result<()>) {
@@ -108,6 +133,13 @@ impl LogFile {
             self.written = action(&mut self.writer);
         }
     }
+}
+
+/// Writes spaces over some bytes of a file, which JSON passes over.
+fn blank(path: &Path, bytes: Range<usize>) -> io::Result<()> {
+    let mut file = File::options().write(true).open(path)?;
+    file.seek(SeekFrom::Start(bytes.start as u64))?;
+    file.write_all(&vec![b' '; bytes.len()])
 }
 
 /// Refuses to write the records over a file that the run reads.

@@ -241,6 +241,19 @@ pub fn is_long_run(traffic: &Traffic, is_virtual: bool) -> bool {
     is_virtual && traffic.is_steady() && !traffic.has_length()
 }
 
+/// A duration in whole minutes with room over the `seconds` that are needed, if that is longer than
+/// the run's own.
+pub fn longer(traffic: &Traffic, seconds: f64, is_virtual: bool) -> Option<Duration> {
+    // The need is worked out from a short run, whose requests were quicker.
+    const ROOM: f64 = 1.25;
+    let now = traffic.expected_duration().as_secs_f64();
+    let most_hours = if is_virtual { 24.0 } else { 1.0 };
+    let fits = now * MAX_REQUESTS as f64 / traffic.expected_requests().unwrap_or(1.0);
+    let most_minutes = (most_hours * HOUR.as_secs_f64()).min(fits) / 60.0;
+    let minutes = (ROOM * seconds / 60.0).ceil().min(most_minutes.floor());
+    (minutes * 60.0 > now).then(|| Duration::from_secs_f64(minutes * 60.0))
+}
+
 /// Makes the run an hour long, or as much of one as a million requests take.
 pub fn lengthen(traffic: &mut Traffic) {
     let usual = traffic.expected_duration();

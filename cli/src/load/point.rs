@@ -4,9 +4,8 @@ use goodput::Objective;
 use serde::Serialize;
 
 use super::traffic::{Sent, Traffic};
-use crate::analysis::{ClassReport, Figures, Queue, Report};
+use crate::analysis::{ClassReport, Figures, Ground, Queue, Report, Ruling};
 
-const GROWING: &str = "the queue kept growing";
 const NOT_STEADY: &str = "it is too short to show whether the queue grows";
 
 /// With several classes, counts and rates are their sums. The attainment and the percentiles are
@@ -17,13 +16,13 @@ pub struct Point {
     pub requests: u64,
     pub attainment: Option<f64>,
     pub attainment_ci: Option<[f64; 2]>,
-    /// Whether the run is evidence, every tier of every class reached its target, and the queue
-    /// was not seen to grow.
+    /// Whether the run passes, by the rule of evidence.
     pub holds: bool,
+    pub result: Option<Ruling>,
     /// Why it does not hold.
     pub shortfall: Option<String>,
-    /// Why a run that holds is too short to show that the load would go on holding. It stays apart
-    /// from `holds`, since a search must not take a short run for an overloaded one.
+    /// Why the run is too short to show that its load would go on holding, if nothing else is
+    /// wrong with it. A search must not take a short run for an overloaded one.
     pub doubt: Option<String>,
     pub queue: Option<Queue>,
     /// The requests a second that an open loop sent.
@@ -44,33 +43,16 @@ pub struct Point {
 }
 
 impl Point {
-    /// `max_unjudged` is the share of a class that may be invalid, unreadable or unjudged.
-    pub fn new(
-        value: f64,
-        traffic: &Traffic,
-        sent: &Sent,
-        report: &Report,
-        max_unjudged: f64,
-    ) -> Self {
-        let is_mixed = |name: &str| traffic.content.mix.iter().any(|part| &*part.class == name);
-        let (names, classes): (Vec<_>, Vec<_>) = (report.classes.iter())
-            .filter(|(name, class)| class.figures.requests > 0 || is_mixed(name))
-            .unzip();
-        let falls_short = |(name, class): (&&String, &&ClassReport)| {
-            let why = class.shortfall(max_unjudged)?;
-            Some(match classes.len() {
-                1 => why,
-                _ => format!("in class {name}, {why}"),
-            })
+    pub fn new(value: f64, traffic: &Traffic, sent: &Sent, report: &Report) -> Self {
+        let classes = report.classes.values();
+        let classes: Vec<_> = classes.filter(|it| it.figures.requests > 0).collect();
+        let finding = report.findings.first();
+        let shortfall = finding.map(|finding| finding.clause(classes.len() > 1));
+        let doubt = match finding {
+            Some(finding) if finding.ground == Ground::TooFew => shortfall.clone(),
+            None if report.queue != Queue::Steady => Some(NOT_STEADY.into()),
+            _ => None,
         };
-        let shortfall = (names.iter().zip(&classes).find_map(falls_short))
-            .or_else(|| classes.is_empty().then(|| "no request was sent".into()))
-            .or_else(|| (report.queue == Queue::Growing).then(|| GROWING.into()));
-
-        let mut tiers = classes.iter().flat_map(|class| &class.tier_counts);
-        let doubt = (tiers.find_map(|tier| tier.too_few()))
-            .or_else(|| (report.queue != Queue::Steady).then(|| NOT_STEADY.into()))
-            .filter(|_| shortfall.is_none());
 
         let margin = |class: &ClassReport| class.figures.attainment.unwrap_or(0.0) - class.target;
         let worst = classes
@@ -88,6 +70,7 @@ impl Point {
             attainment: worst.and_then(|figures| figures.attainment),
             attainment_ci: worst.and_then(|figures| figures.attainment_ci),
             holds: shortfall.is_none(),
+            result: Some(report.findings.ruling()),
             shortfall,
             doubt,
             queue: Some(report.queue),
@@ -110,6 +93,11 @@ impl Point {
         }
     }
 
+    /// Whether nothing but its length keeps the run from showing that its load holds.
+    pub fn may_hold(&self) -> bool {
+        self.holds || self.doubt.is_some()
+    }
+
     /// The steady goodput, where the run has one.
     pub fn sustained_goodput(&self) -> Option<f64> {
         self.steady_goodput_rps.or(self.goodput_rps)
@@ -124,9 +112,10 @@ impl Point {
     /// For a table's column "holds".
     pub fn verdict(&self) -> &'static str {
         match (self.holds, self.queue) {
-            (true, _) if self.doubt.is_some() => "too short",
+            _ if self.doubt.is_some() => "too short",
             (true, _) => "yes",
             (false, Some(Queue::Growing)) => "no: queue",
+            (false, _) if self.result == Some(Ruling::Inconclusive) => "inconclusive",
             (false, _) => "no",
         }
     }

@@ -1,7 +1,10 @@
 //! Makes the planned runs against a subject.
 
+use std::time::Duration;
+
 use anyhow::Context;
 
+use super::capacity::seconds_needed;
 use super::findings::Measured;
 use super::log_file::{file_of_run, protect};
 use super::overwrite::COMMAND;
@@ -10,7 +13,7 @@ use super::point::Point;
 use super::recorder::Judging;
 use super::search::Search;
 use super::{LoadTestArgs, LogFile, Recorder, RunNotes, Subject, Traffic};
-use crate::analysis::{Facts, Prices, Queue, Report};
+use crate::analysis::{CUT_SHORT, Facts, INTERRUPTED, Prices, Queue, Report, Ruling};
 use crate::render::format::{count, exact_percent, millis, percent};
 
 /// Near saturation one hour differs much from the next. So a load that has held for one must also
@@ -26,6 +29,8 @@ pub struct Runs<'a, S> {
     subject: S,
     /// Whether each run is an hour long, unless it is certain to miss its target before that.
     is_long: bool,
+    /// How long a search has found that its runs must be.
+    duration: Option<Duration>,
     pub measured: Vec<Measured>,
     pub warnings: Vec<String>,
     pub interrupted: bool,
@@ -46,6 +51,7 @@ impl<'a, S: Subject> Runs<'a, S> {
             prices,
             subject,
             is_long: false,
+            duration: None,
             measured: Vec::new(),
             warnings: Vec::new(),
             interrupted: false,
@@ -76,6 +82,9 @@ impl<'a, S: Subject> Runs<'a, S> {
                 };
                 search.learn(value, holds);
             }
+            if self.lengthen_if_too_short(axis, search) {
+                continue;
+            }
             let Some(held) = search.held().filter(|_| self.is_long) else {
                 return Ok(());
             };
@@ -85,9 +94,38 @@ impl<'a, S: Subject> Runs<'a, S> {
             search.learn(held, false);
             let mut points = self.measured.iter_mut().flat_map(|run| &mut run.point);
             if let Some(point) = points.find(|point| point.value == held) {
-                (point.holds, point.shortfall) = (false, Some(why));
+                (point.holds, point.result) = (false, Some(Ruling::Fail));
+                (point.shortfall, point.doubt) = (Some(why), None);
             }
         }
+    }
+
+    /// Short runs find the neighbourhood of the capacity quickly. Unless the user has set the length,
+    /// the search then goes on from there with runs that are long enough. Says whether it does.
+    fn lengthen_if_too_short(&mut self, axis: Axis, search: &mut Search) -> bool {
+        if self.traffic.has_length() || !self.traffic.is_steady() {
+            return false;
+        }
+        let mut points = self.measured.iter().flat_map(|run| &run.point);
+        let Some(held) = points.find(|point| Some(point.value) == search.held()) else {
+            return false;
+        };
+        let needed = seconds_needed(held, axis, &self.judging.config, &self.traffic.content);
+        let traffic = self.traffic_at(Some((axis, held.value)));
+        let longer = needed.and_then(|needed| plan::longer(&traffic, needed, S::IS_VIRTUAL));
+        let Some(duration) = longer else {
+            return false;
+        };
+        if !S::IS_VIRTUAL {
+            let (value, minutes) = (held.value, duration.as_secs() / 60);
+            eprintln!("{axis} {value} held briefly. Going on with runs of {minutes} min.");
+        }
+        self.duration = Some(duration);
+        let has_broken = |point: &Point| !point.may_hold();
+        self.measured
+            .retain(|run| run.point.as_ref().is_some_and(has_broken));
+        search.doubt_what_held();
+        true
     }
 
     fn traffic_at(&self, at: Option<(Axis, f64)>) -> Traffic {
@@ -96,6 +134,7 @@ impl<'a, S: Subject> Runs<'a, S> {
         if self.is_long {
             plan::lengthen(&mut traffic);
         }
+        traffic.timing.duration = self.duration.or(traffic.timing.duration);
         traffic
     }
 
@@ -116,19 +155,21 @@ impl<'a, S: Subject> Runs<'a, S> {
         let notes = self.subject.run(&traffic, &recorder, title)?;
         let cut_short = recorder.is_hopeless();
         if cut_short {
-            facts.set("cut_short", "once it was certain to miss its target");
+            facts.set(CUT_SHORT, "it was certain to miss its target");
         }
         let mut sinks = recorder.close().context("the run was closed twice")?;
 
         self.take_notes(&notes, sinks.left_out, name, &mut facts);
         sinks.run.facts = facts.clone();
+        sinks.run.max_invalid = self.args.evidence.max_unjudged;
+        let mix = traffic.content.mix.iter();
+        sinks.run.expected_classes = mix.map(|part| part.class.to_string()).collect();
         let report = sinks.run.report(&self.prices);
-        let max_unjudged = self.args.evidence.max_unjudged;
         let point = at
             .filter(|_| !notes.interrupted)
-            .map(|(_, value)| Point::new(value, &traffic, &notes.sent, &report, max_unjudged))
+            .map(|(_, value)| Point::new(value, &traffic, &notes.sent, &report))
             .map(|point| Point { cut_short, ..point });
-        let holds = point.as_ref().map(|point| point.holds);
+        let holds = point.as_ref().map(Point::may_hold);
         self.measured.push(Measured {
             point,
             report,
@@ -136,7 +177,7 @@ impl<'a, S: Subject> Runs<'a, S> {
             is_closed_loop: traffic.timing.concurrency.is_some(),
         });
         if let Some(log) = sinks.log {
-            log.save(&facts).and(log.close())?;
+            log.close(facts)?;
         }
         Ok(holds)
     }
@@ -169,7 +210,7 @@ impl<'a, S: Subject> Runs<'a, S> {
         let mut warnings = notes.warnings.clone();
         if notes.interrupted {
             self.interrupted = true;
-            facts.set("interrupted", true);
+            facts.set(INTERRUPTED, true);
             warnings.push(format!(
                 "Stopped early. Open requests that were already late count as misses; \
                  those still in time ({}) are left out.",
@@ -218,4 +259,68 @@ fn clear_shortfall(report: &Report) -> Option<String> {
         })
     });
     under_target.or_else(|| (report.queue == Queue::Growing).then(|| "the queue grew".into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::load::sim::Simulator;
+
+    /// The simulator, taken for a real server whose runs begin at a minute.
+    struct AsIfReal(Simulator);
+
+    impl Subject for AsIfReal {
+        const TITLE: &str = "test";
+        const IS_VIRTUAL: bool = false;
+
+        fn replicas(&self) -> u32 {
+            1
+        }
+
+        fn facts(&self, _: &Traffic) -> Vec<(&'static str, String)> {
+            Vec::new()
+        }
+
+        fn run(
+            &mut self,
+            traffic: &Traffic,
+            to: &Recorder,
+            name: &str,
+        ) -> anyhow::Result<RunNotes> {
+            self.0.run(traffic, to, name)
+        }
+    }
+
+    #[derive(Parser)]
+    struct Args {
+        #[command(flatten)]
+        simulator: Simulator,
+        #[command(flatten)]
+        test: LoadTestArgs,
+    }
+
+    #[test]
+    fn a_search_of_a_real_server_goes_on_until_its_runs_are_long_enough() {
+        // Each answer takes 40 s, so the server is saturated at one request a second.
+        let words = "test --cap 40 --decode-base 4s --decode-per-sequence 0ms --prompt-tokens 10 \
+                     --output-tokens 10 --slo ttft=1m";
+        let Args { simulator, test } = Args::parse_from(words.split_whitespace());
+        let judging = Judging {
+            config: test.config().unwrap(),
+            class: "default".into(),
+            overrides_classes: false,
+            has_conversations: false,
+        };
+        let subject = AsIfReal(simulator);
+        let mut runs = Runs::new(&test, &test.traffic, &judging, Prices::default(), subject);
+        let mut search = Search::new(0.6, 0.1..=100.0, false, 0.05);
+        runs.search(Axis::Rate, &mut search).unwrap();
+        assert_eq!(runs.duration, Some(plan::HOUR));
+        assert!(
+            (0.85..=1.05).contains(&search.held().unwrap()),
+            "{search:?}"
+        );
+    }
 }

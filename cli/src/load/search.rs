@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 /// Doubles or halves the load until one holds and one does not, then bisects between them.
 #[derive(Debug)]
 pub struct Search {
-    start: f64,
+    /// The load to try first, until it has been tried.
+    start: Option<f64>,
     range: RangeInclusive<f64>,
     whole_numbers: bool,
     precision: f64,
@@ -24,7 +25,7 @@ impl Search {
         precision: f64,
     ) -> Self {
         Self {
-            start,
+            start: Some(start),
             range,
             whole_numbers,
             precision,
@@ -40,8 +41,11 @@ impl Search {
 
     /// The next load to try, or `None` when the search is over.
     pub fn propose(&self) -> Option<f64> {
+        if self.start.is_some() {
+            return self.start;
+        }
         let load = match (self.held(), self.broke) {
-            (None, None) => return Some(self.start),
+            (None, None) => return None,
             (Some(held), None) => self.round(held * 2.0).min(*self.range.end()),
             (None, Some(broke)) => self.round(broke / 2.0).max(*self.range.start()),
             (Some(held), Some(broke)) if broke <= held * (1.0 + self.precision) => return None,
@@ -54,12 +58,19 @@ impl Search {
 
     /// A load that held may be reported again, when another run of it did not.
     pub fn learn(&mut self, load: f64, holds: bool) {
+        self.start = None;
         if holds {
             self.held.push(load);
         } else {
             self.held.retain(|&held| held < load);
             self.broke = Some(load);
         }
+    }
+
+    /// Forgets the loads that held, and tries the highest of them again. What broke stays broken.
+    pub fn doubt_what_held(&mut self) {
+        self.start = self.held();
+        self.held.clear();
     }
 
     /// Three digits, so that a load can be typed again as it is shown.

@@ -27,16 +27,19 @@ fn the_capacity_holds_for_another_hour_and_15_percent_more_does_not() {
 }
 
 #[test]
-fn short_runs_flatter_and_are_said_to_be_too_short() {
+fn short_runs_flatter_and_give_only_a_bound() {
     let folder = Folder::new();
-    let short = capacity(&folder, "--slo ttft=10s --duration 40s");
+    let short = capacity(&folder, "--slo ttft=10s --duration 40s --peak 100");
     let long = capacity(&folder, "--slo ttft=10s");
-    assert!(number(&short["value"]) > number(&long["value"]));
+    assert!(number(&short["held_at"]) > number(&long["value"]));
     assert_eq!(short["too_short"], true);
+    for unsound in ["value", "rate_rps", "replicas_for_peak"] {
+        assert_eq!(short[unsound], Value::Null);
+    }
     let text = folder.text(&format!(
         "sim {SMALL} --capacity --duration 40s --slo ttft=10s"
     ));
-    assert!(text.contains("too short to tell"), "{text}");
+    assert!(text.contains("Unknown, but under"), "{text}");
     let unbroken = folder.text("sim --capacity --requests 10 --slo ttft=10s");
     assert!(
         unbroken.contains("a second, in runs too short"),
@@ -76,7 +79,7 @@ fn every_tier_and_every_class_must_hold() {
     let alone = number(&found("--config loose.toml")["value"]);
     for (words, cause) in [
         ("--config tier.toml", "tier fast"),
-        ("--config class.toml --mix a=9 --mix b=1", "in class b"),
+        ("--config class.toml --mix a=4 --mix b=1", "in class b"),
     ] {
         let found = found(words);
         assert!(number(&found["value"]) < 0.8 * alone, "{found}");
@@ -125,15 +128,15 @@ fn a_server_that_is_still_busy_after_a_run_is_waited_for() {
 fn a_sweep_doubts_a_run_that_is_too_short_or_has_too_few_requests() {
     let sweep = |words| Folder::new().json(&format!("sim --slo ttft=1m --sweep {words}"));
     for (words, doubt) in [
-        ("rate=6 --duration 8s", "whether the queue"),
-        ("rate=0.1 --requests 19", "19 judged requests"),
+        ("rate=13 --duration 8s", "whether the queue"),
+        ("rate=0.1 --requests 99", "99 judged requests"),
     ] {
         let found = sweep(words);
         let point = &found["sweep"]["points"][0];
         assert!(point["doubt"].to_string().contains(doubt), "{point}");
         assert!(found["warnings"].to_string().contains("too short to show"));
     }
-    for words in ["rate=0.1 --requests 20", "rate=30 --duration 1m"] {
+    for words in ["rate=0.1 --requests 100", "rate=30 --duration 1m"] {
         let found = sweep(words);
         assert_eq!(found["sweep"]["points"][0]["doubt"], Value::Null);
         assert!(!found["warnings"].to_string().contains("too short"));

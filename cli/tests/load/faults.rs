@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::command::{Folder, eventually, figure};
+use crate::command::{Folder, Running, eventually, figure};
 use crate::mock::{Mock, Reply, Script, TOKEN, answer, document, stream};
 
 /// Ten requests, with limits that a busy machine cannot break.
@@ -153,8 +153,9 @@ fn an_arrival_past_the_cap_is_a_miss_and_is_never_sent() {
         server.url
     );
     let report = folder.json(&run);
-    assert_eq!(figure(&report, "miss"), 10.0);
-    assert_eq!(outcomes(&folder.records("run.jsonl"), "rejected"), 7);
+    assert_eq!(figure(&report, "miss"), 3.0);
+    assert_eq!(outcomes(&folder.records("run.jsonl"), "invalid"), 7);
+    assert!(report["reasons"].to_string().contains("held back 7"));
     assert_eq!(report["schedule"]["turned_away"], 7);
     assert_eq!(server.seen().len(), 1 + 3);
 }
@@ -254,4 +255,49 @@ fn a_body_is_read_by_its_framing() {
     let (head, host) = (&server.seen()[1].head, &server.url["http://".len()..]);
     assert!(head.contains(&format!("host: {host}\r\n")), "{head}");
     assert!(head.contains("authorization: Basic dXNlcjpwYXNz"), "{head}");
+}
+
+/// The gate's reasons for one of the folder's files, at a target that its requests meet.
+fn reasons_against(folder: &Folder, file: &str) -> String {
+    let mut gate = folder.command(&format!("gate {file} --slo e2e=1m,target=50% --json"));
+    let gate: Value = serde_json::from_slice(&gate.output().unwrap().stdout).unwrap();
+    gate["reasons"].to_string()
+}
+
+#[cfg(unix)]
+#[test]
+fn a_run_that_is_stopped_or_killed_does_not_pass() {
+    let stop = |run: Running| drop(run.interrupt());
+    for (file, end) in [
+        ("run.jsonl", stop as fn(Running)),
+        ("run.jsonl", drop),
+        ("run.csv", drop),
+    ] {
+        let server = Mock::start(|number| match number {
+            0..=5 => answer(),
+            _ => Reply::Hang(String::new()),
+        });
+        let (folder, url) = (Folder::new(), &server.url);
+        let words = format!("bench --url {url} --model m --rate 20 --slo e2e=1m --out {file}");
+        let run = Running::start(folder.command(&words));
+        let log = || std::fs::read_to_string(folder.path().join(file)).unwrap_or_default();
+        eventually(|| log().matches("completed").count() == 5);
+        end(run);
+        assert!(reasons_against(&folder, file).contains("cut short"));
+        if file.ends_with("jsonl") {
+            folder.write("without-facts", log());
+            assert!(reasons_against(&folder, "without-facts").contains("cut short"));
+        }
+    }
+}
+
+#[test]
+fn a_run_that_has_ended_passes_until_records_are_taken_out_of_it() {
+    let folder = Folder::new();
+    folder.text("sim --requests 30 --out run.jsonl");
+    assert_eq!(reasons_against(&folder, "run.jsonl"), "[]");
+    let log = folder.read("run.jsonl");
+    let kept: String = log.split_inclusive('\n').take(10).collect();
+    folder.write("run.jsonl", kept);
+    assert!(reasons_against(&folder, "run.jsonl").contains("(20 on a bad line or dropped"));
 }

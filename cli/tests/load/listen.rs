@@ -109,7 +109,7 @@ fn a_search_through_the_network_finds_the_number_of_slots() {
     ));
     assert_eq!(
         (
-            &report["capacity"]["value"],
+            &report["capacity"]["held_at"],
             &report["capacity"]["broke_at"]
         ),
         (&2.0.into(), &3.0.into())

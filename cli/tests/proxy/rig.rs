@@ -192,7 +192,14 @@ impl Proxy {
     pub fn records(&self) -> Vec<Value> {
         let text = self.read("records.jsonl");
         let whole = text.split_inclusive('\n').filter(|it| it.ends_with('\n'));
-        whole.map(|it| serde_json::from_str(it).unwrap()).collect()
+        let lines = whole.map(|it| serde_json::from_str::<Value>(it).unwrap());
+        lines.filter(|line| line.get("verdict").is_some()).collect()
+    }
+
+    /// What the gate makes of the log as it stands.
+    pub fn gate(&self, limits: &str) -> Value {
+        let mut gate = goodput(&format!("gate records.jsonl --json {limits}"));
+        serde_json::from_slice(&gate.current_dir(&self.folder).output().unwrap().stdout).unwrap()
     }
 
     pub fn record(&self, id: &str) -> Value {

@@ -92,6 +92,31 @@ fn past_the_limit_on_a_files_size_records_are_dropped_and_counted() {
         let whole = proxy.read("records.jsonl").matches("\"good\"}").count();
         (dropped > 0 && dropped + whole == 20).then_some(())
     });
+    let gate = eventually("the log to tell of them", || {
+        let gate = proxy.gate("--slo e2e=1h,min_samples=1");
+        let counts = &gate["classes"]["default"]["evidence"];
+        (counts["good"].as_u64()? + counts["lost"].as_u64()? == 20).then_some(gate)
+    });
+    assert_eq!(gate["result"], "inconclusive");
+}
+
+#[test]
+fn a_canary_whose_requests_hang_fails_the_gate_while_it_runs_and_once_it_is_killed() {
+    let proxy = Proxy::with_config("class.chat = { max_gap = '50ms', min_samples = 2 }", "");
+    let mut hanging = Vec::new();
+    for id in 0..3 {
+        proxy.complete(CHAT, "", STREAMED);
+        hanging.push(proxy.open_stream(&id.to_string()));
+    }
+    let has_failed = || {
+        let gate = proxy.gate("--config slo.toml");
+        let counts = &gate["classes"]["chat"]["evidence"];
+        (gate["result"] == "fail" && counts["requests"] == 6).then_some(())
+    };
+    eventually("the log to tell of the hangs", has_failed);
+    proxy.signal("KILL");
+    assert_eq!(has_failed(), Some(()));
+    assert_eq!(proxy.records().len(), 3);
 }
 
 #[cfg(unix)]

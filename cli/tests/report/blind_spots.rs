@@ -51,10 +51,10 @@ fn a_report_warns_of_a_tier_that_is_not_met() {
             .run(&format!("report {log} --config slo.toml"))
             .stdout
     };
-    assert_has(report("jerky"), "Tier smooth: under the target");
+    assert_has(report("jerky"), "0%, under the target");
     assert_has(
         report("gapless"),
-        "Tier smooth: too few requests could be judged",
+        "Tier smooth: attainment is 0%, under 99%, if the unknown",
     );
     assert!(!report("smooth").contains("Tier smooth"));
 }
@@ -96,7 +96,7 @@ fn bad_lines_that_could_break_the_target_keep_a_run_from_passing() {
     };
     assert_eq!(
         [status(9, "99%"), status(9, "99.9%"), status(1, "99.99%")],
-        [0, 3, 0]
+        [0, 3, 3]
     );
 }
 
@@ -128,9 +128,9 @@ fn a_report_does_not_vouch_for_a_tiny_run_or_a_growing_queue() {
             .stdout
     };
     let tiny = report(traffic(3, |_, _| {}));
-    assert_has(&tiny, "too few requests to show 99%");
+    assert_has(&tiny, "100 are needed to show 99%");
     assert_has(&tiny, "These limits rest on too few requests");
-    assert_has(report(traffic(20, |_, _| {})), "meets the target of 99%");
+    assert_has(report(traffic(100, |_, _| {})), "meets the target of 99%");
     let growing = traffic(1000, |index, record| {
         record["ttft_ms"] = (200 + index * 5).into()
     });
@@ -145,7 +145,8 @@ fn a_gate_does_not_pass_a_run_that_hides_more_than_its_baseline() {
         json!({"ttft_ms": null}),
     ] {
         let folder = Folder::with("whole", every(1, json!({}))).and("hiding", every(6, change));
-        let gate = |runs: &str| folder.json(&format!("gate {runs} {SLO}"));
+        let lenient = format!("{SLO},target=50% --max-unjudged 50%");
+        let gate = |runs: &str| folder.json(&format!("gate {runs} {lenient}"));
         let runs = [
             "hiding",
             "hiding --baseline hiding",
@@ -154,12 +155,12 @@ fn a_gate_does_not_pass_a_run_that_hides_more_than_its_baseline() {
         ];
         assert_eq!(
             runs.map(|runs| gate(runs)["result"].take()),
-            ["pass", "pass", "pass", "inconclusive"]
+            ["pass", "pass", "inconclusive", "inconclusive"]
         );
         assert_eq!(
             gate(runs[3])["reasons"],
             json!([
-                "Class default: 16.7% of its requests could not be judged, against 0% of the baseline's."
+                "Class default: the run is unlike its baseline, with 16.7% against 0% that could not be judged."
             ])
         );
     }
@@ -202,7 +203,7 @@ fn a_gate_holds_every_tier_to_the_baseline() {
             "hiding",
             "over",
             "inconclusive",
-            "in tier smooth, 14.3% of its",
+            "14.3% against 0% that could not be judged",
         ),
         (
             "smooth",
@@ -269,7 +270,7 @@ fn a_report_does_not_vouch_for_what_it_could_not_judge() {
         folder.run(&format!("report log {SLO},target=99.9%")).stdout
     };
     let torn = every(1, json!({})) + &"{\"outcome\": \"exploded\"}\n".repeat(9);
-    assert_has(report(torn), "under 99.9% if the bad lines were misses");
+    assert_has(report(torn), "(9 on a bad line");
     let refused = |nth| report(every(nth, json!({"outcome": "invalid"})));
     assert_has(refused(1), "No request was judged.");
     assert_has(refused(2), "these limits may not suit those");

@@ -73,7 +73,7 @@ fn the_scorecard_follows_its_weights() {
 }
 
 #[test]
-fn different_workloads_are_warned_of() {
+fn different_workloads_are_named() {
     let longer = traffic(1000, |_, record| record["input_tokens"] = 8000.into());
     let faster = traffic(1000, |index, record| {
         record["started_at"] = (1_767_605_400_000 + index * 50).into()
@@ -81,10 +81,10 @@ fn different_workloads_are_warned_of() {
     let folder = runs()
         .and("longer", longer)
         .and("faster", faster)
-        .and("a.meta.json", r#"{"prompt_set":"1f"}"#)
-        .and("b.meta.json", r#"{"prompt_set":"2e"}"#);
-    let warnings = folder.json(&format!("compare a longer faster b {SLO}"))["warnings"].take();
-    assert_has(&warnings[0], "1,000 against 8,000 prompt tokens");
-    assert_has(&warnings[1], "10.0 against 20.0 arrivals a second");
-    assert_has(&warnings[2], "prompt_set 1f against 2e");
+        .and("a.meta.json", r#"{"load":"open loop"}"#)
+        .and("b.meta.json", r#"{"load":"closed loop"}"#);
+    let runs = folder.json(&format!("compare a longer faster b {SLO}"))["runs"].take();
+    assert_has(&runs[1]["reasons"], "8,000 against 1,000 prompt tokens");
+    assert_has(&runs[2]["reasons"], "20.0 against 10.0 arrivals a second");
+    assert_has(&runs[3]["reasons"], "its closed loop against");
 }

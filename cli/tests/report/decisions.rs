@@ -37,19 +37,14 @@ fn difference<'a>(comparison: &'a Value, metric: &str) -> &'a Value {
 }
 
 #[test]
-fn a_run_of_which_over_a_fifth_says_nothing_does_not_pass() {
-    for change in [
-        json!({"outcome": "invalid", "status": 401}),
-        json!({"outcome": "unreadable"}),
-        json!({"ttft_ms": null}),
-    ] {
-        let result = |percent, options: &str| {
-            gate(with(percent, change.clone()), &format!("{SLO} {options}"))["result"].take()
-        };
-        assert_eq!(result(20, ""), "pass", "{change}");
-        assert_eq!(result(21, ""), "inconclusive", "{change}");
-        assert_eq!(result(21, "--max-unjudged 30%"), "pass", "{change}");
-    }
+fn a_run_of_which_over_a_twentieth_is_invalid_does_not_pass() {
+    let result = |percent, options: &str| {
+        let log = with(percent, json!({"outcome": "invalid", "status": 401}));
+        gate(log, &format!("{SLO} {options}"))["result"].take()
+    };
+    assert_eq!(result(5, ""), "pass");
+    assert_eq!(result(6, ""), "inconclusive");
+    assert_eq!(result(6, "--max-unjudged 10%"), "pass");
     let refused = with(95, json!({"outcome": "invalid"}));
     assert_has(
         &gate(refused.clone(), SLO)["reasons"],

@@ -24,10 +24,10 @@ fn against_the_target() {
             .run(&format!("gate log {options}"))
             .status
     };
-    assert_eq!(status(healthy(20), SLO), 0);
+    assert_eq!(status(healthy(100), SLO), 0);
     assert_eq!(status(with_every(100, "ttft_ms", 2000), SLO), 0);
     assert_eq!(status(with_every(99, "ttft_ms", 2000), SLO), 1);
-    assert_eq!(status(healthy(19), SLO), 3);
+    assert_eq!(status(healthy(99), SLO), 3);
     assert_eq!(status(String::new(), SLO), 3);
     assert_eq!(status(with_every(1, "outcome", "invalid"), SLO), 3);
     assert_eq!(status(healthy(100), "--slo ttft=1s,max_gap=1s"), 3);
@@ -37,8 +37,8 @@ fn against_the_target() {
         status(healthy(100), &format!("{SLO} --baseline missing")),
         2
     );
-    assert_eq!(status(healthy(50) + "{\"ttft", SLO), 0);
-    assert_eq!(status(with_every(10, "ttft_ms", "late"), SLO), 2);
+    assert_eq!(status(healthy(100) + "{\"ttft", SLO), 0);
+    assert_eq!(status(with_every(10, "ttft_ms", "late"), SLO), 3);
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn each_doubt_and_failure_gives_its_own_reason() {
     };
     let late = |count| traffic(count, |_, record| record["ttft_ms"] = 2000.into());
     let half_late = |others: Value| {
-        traffic(100, |index, record| {
+        traffic(200, |index, record| {
             record["ttft_ms"] = if index % 2 == 0 {
                 2000.into()
             } else {
@@ -148,13 +148,13 @@ fn each_doubt_and_failure_gives_its_own_reason() {
         record["output_tokens"] = 1.into();
         record["tpot_ms"] = Value::Null;
     });
-    let too_few = "it has 19 judged requests, and 20 are needed";
+    let too_few = "it has 19 judged requests, and 100 are needed to show 99%";
     let thin_baseline = format!("the baseline is no evidence, because {too_few}");
     for (log, baseline, reason) in [
-        (late(19), None, too_few),
-        (late(19), Some(healthy(100)), too_few),
+        (healthy(19), None, too_few),
+        (healthy(19), Some(healthy(100)), too_few),
         (healthy(100), Some(healthy(19)), &thin_baseline),
-        (late(20), None, "attainment is 0%, under the target of 99%"),
+        (late(100), None, "attainment is 0%, under the target of 99%"),
         (
             half_late(200.into()),
             None,
@@ -165,15 +165,12 @@ fn each_doubt_and_failure_gives_its_own_reason() {
             None,
             "attainment is at most 50.0%, under the target of 99%",
         ),
-        (
-            one_token,
-            Some(healthy(100)),
-            "the baseline has a tpot p50, and this run has none",
-        ),
     ] {
         let expected = format!("Class default: {reason}.");
         assert_eq!(reasons(log, baseline), Value::from(vec![expected]));
     }
+    let lacking = "the baseline has a tpot, and this run has none";
+    assert_has(reasons(one_token, Some(healthy(100))), lacking);
 }
 
 #[test]
@@ -189,20 +186,20 @@ fn a_cost_is_never_for_no_replicas() {
 }
 
 #[test]
-fn an_objection_names_only_the_kinds_of_request_that_could_not_be_judged() {
+fn too_many_invalid_requests_are_counted_in_the_reason() {
     let log = traffic(40, |index, record| {
         if index < 10 {
             record["outcome"] = "invalid".into();
         }
     });
     let gate = Folder::with("log", log).json(&format!("gate log {SLO}"));
-    let reason = "could not be judged (10 refused as invalid), and at most 20% are allowed";
+    let reason = "25.0% of the requests say nothing (10 refused as invalid), and the limit is 5%";
     assert_has(&gate["reasons"], reason);
 }
 
 #[test]
 fn the_reasons_are_listed_only_if_the_verdict_cannot_hold_them_all() {
-    let folder = Folder::with("log", healthy(20)).and("few", healthy(5));
+    let folder = Folder::with("log", healthy(100)).and("few", healthy(5));
     for (runs, is_listed) in [("log", false), ("few", false), ("few --baseline few", true)] {
         let text = folder.run(&format!("gate {runs} {SLO}")).stdout;
         assert_eq!(text.lines().any(|line| line == "Why"), is_listed, "{text}");
@@ -232,7 +229,9 @@ fn a_figure_that_passes_says_whether_it_is_better_or_only_within_chance() {
         (with_ttft(|index| 190 + index), "✓ pass, within chance"),
     ] {
         let folder = Folder::with("log", log).and("old", with_ttft(|_| 200));
-        let text = folder.run(&format!("gate log --baseline old {SLO}")).stdout;
+        let text = folder
+            .run(&format!("gate log --baseline old {SLO},target=98%"))
+            .stdout;
         assert_has(&text, "on 50 requests, and nothing is clearly worse");
         let row = text.lines().find(|line| line.contains("ttft p50"));
         assert!(row.is_some_and(|row| row.ends_with(result)), "{text}");

@@ -42,7 +42,7 @@ fn a_call_with_no_stream_is_judged_on_the_time_of_a_stream() {
 
 #[test]
 fn calls_with_no_stream_alone_can_meet_the_target() {
-    let folder = Folder::with("log", copies(20, unstreamed(5000)));
+    let folder = Folder::with("log", copies(100, unstreamed(5000)));
     let text = folder.run(&format!("report log {SLO}")).stdout;
     assert_has(&text, "meets the target");
     assert_has(&text, "a stream's time (implied)");

@@ -4,6 +4,7 @@ mod blind_spots;
 mod compare;
 mod decisions;
 mod endings;
+mod evidence;
 mod figures;
 mod files;
 mod gate;

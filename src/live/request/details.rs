@@ -13,7 +13,7 @@ use crate::{Outcome, Record};
 
 pub(in crate::live) const MAX_ATTRIBUTES: usize = 16;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Details {
     pub(super) started_unix_millis: u64,
     pub(super) id: Option<Arc<str>>,
@@ -39,7 +39,7 @@ pub(super) struct Details {
     pub(super) extras: Option<Box<Extras>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Extras {
     pub(super) stages: Stages,
     attributes: Vec<(Arc<str>, Arc<str>)>,
@@ -49,6 +49,9 @@ pub(super) struct Extras {
     pub(super) hedge_won: bool,
     pub(super) fallback: bool,
     pub(super) has_ended_output: bool,
+    /// The key under which the log has noted its miss.
+    #[cfg(feature = "log")]
+    pub(super) log_key: Option<u64>,
 }
 
 impl Details {

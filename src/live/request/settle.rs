@@ -94,11 +94,15 @@ impl Request {
         record.replica.clone_from(&self.plan.shared.replica);
         record.outcome = outcome;
         record.finish = open.marks.finish;
+        #[cfg(feature = "log")]
+        let log_key = open.details.extras.as_ref().and_then(|it| it.log_key);
         open.details.move_to(record, end, self.plan.clock.scale());
         self.plan.config.vocabulary().decide(record);
         EarlyMisses {
             by_tier: open.claimed().0,
             set: open.details.counted_in.take(),
+            #[cfg(feature = "log")]
+            log_key,
         }
     }
 }

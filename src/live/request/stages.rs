@@ -10,7 +10,7 @@ use crate::support::micros;
 use crate::support::text::bounded;
 
 /// The time in which at least one guard was alive.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Stopwatch {
     ticks: u64,
     guards: u32,
@@ -39,7 +39,7 @@ impl Stopwatch {
 }
 
 /// All of a request's pauses together, however many names they have.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Pauses {
     stopwatch: Stopwatch,
     /// The ticks that the timeline has taken out of its gaps.
@@ -70,13 +70,13 @@ impl Pauses {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Stages {
     named: Vec<Stage>,
     pub(super) pauses: Pauses,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Stage {
     name: Arc<str>,
     stopwatch: Stopwatch,

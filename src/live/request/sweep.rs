@@ -89,6 +89,8 @@ impl Request {
         let count = shared
             .store
             .count_misses(class, set, shared.age(now), &entries);
+        #[cfg(feature = "log")]
+        self.note_in_log(open, observed, now);
         let is_new_miss = before[0].is_empty() && !after[0].is_empty();
         let is_wanted = is_new_miss && !shared.listeners.on_miss.is_empty();
         Some((count, is_wanted.then(|| self.describe(open, observed))))
@@ -105,6 +107,24 @@ impl Request {
         let arrival = self.plan.shared.age(self.handoff.arrival);
         let last_chunk = open.marks.first.map(|_| arrival + observed.seen.ttlt);
         looks.add(&details.labels, arrival, last_chunk, waiter);
+    }
+
+    /// Under the request's lock, so that the note comes before the record.
+    #[cfg(feature = "log")]
+    fn note_in_log(&self, open: &mut Open<Details>, observed: &Observation, now: Tick) {
+        let Some(log) = &self.plan.shared.listeners.log else {
+            return;
+        };
+        let mut so_far = crate::Record::default();
+        let mut details = open.details.clone();
+        details.move_to(&mut so_far, now, self.plan.clock.scale());
+        let reports = details.reports;
+        reports.count(observed.chunks, observed.tokens, &mut so_far);
+        open.marks.write_to(&mut so_far, &open.claimed().1);
+        so_far.class = Some(Arc::clone(&self.class().name));
+        // That leaves the outcome out of the line.
+        (so_far.outcome, so_far.outcome_assumed) = (crate::Outcome::Completed, true);
+        log.note_open_miss(&mut open.details.extras().log_key, so_far);
     }
 
     fn describe(&self, open: &Open<Details>, observed: &Observation) -> OpenRequest {

@@ -189,6 +189,11 @@ impl Slo {
         self.policy.min_samples.unwrap_or(20)
     }
 
+    /// [`min_samples`](Self::min_samples), or `None` if it was left to its default.
+    pub fn stated_min_samples(&self) -> Option<u64> {
+        self.policy.min_samples
+    }
+
     /// How a cancelled request is judged.
     pub fn cancelled(&self) -> Cancelled {
         self.policy.cancelled.unwrap_or_default()

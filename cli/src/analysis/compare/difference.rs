@@ -1,9 +1,14 @@
 //! The difference between two runs in one figure, with its confidence interval.
 
+use goodput::Class;
 use serde::Serialize;
 
 use super::metric::{Measurement, Metric};
+use crate::analysis::evidence::least_change_ms;
 use crate::analysis::stats::{BLOCKS, student};
+
+/// Times are whole microseconds, so below that lies only zero, which has no ratio.
+const LEAST: f64 = 1e-3;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Difference {
@@ -21,8 +26,6 @@ pub struct Difference {
 impl Difference {
     /// With the chance `tail` left on each side of the interval.
     pub fn new(metric: Metric, baseline: &Measurement, other: &Measurement, tail: f64) -> Self {
-        // Times are whole microseconds, so below that lies only zero, which has no ratio.
-        const LEAST: f64 = 1e-3;
         let (before, after) = (baseline.value(), other.value());
         let change = match metric.is_share() {
             true => after - before,
@@ -69,6 +72,14 @@ impl Difference {
             value: after,
             change,
             interval,
+        }
+    }
+
+    /// The smallest `change` that matters under the limits of `class`.
+    pub fn least_change(&self, class: &Class) -> f64 {
+        match self.metric {
+            Metric::Latency(time, _) => least_change_ms(class, time) / self.baseline.max(LEAST),
+            _ => 0.0,
         }
     }
 

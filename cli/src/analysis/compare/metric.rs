@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use goodput::{Objective, Outcome, Slo};
+use goodput::{Grade, Objective, Outcome};
 use serde::{Serialize, Serializer};
 use statrs::statistics::Statistics;
 
@@ -157,11 +157,12 @@ impl Measurement {
         }
     }
 
-    /// The attainment in a further tier.
-    pub fn of_tier(slo: &Slo, rows: &[Row]) -> Option<Self> {
-        let share = Share::of(rows.iter().map(|row| {
-            let verdict = slo.judge(&row.to_record());
-            (verdict.is_good() || verdict.is_miss()).then_some(verdict.is_good())
+    /// The attainment in the tier at this place among its class's.
+    pub fn of_tier(tier: usize, rows: &[Row]) -> Option<Self> {
+        let share = Share::of(rows.iter().map(|row| match row.kind.grades().nth(tier)? {
+            Grade::Good => Some(true),
+            Grade::Miss => Some(false),
+            Grade::Excluded | Grade::Unjudged => None,
         }));
         (share.trials() > 0).then_some(Self::Share(share))
     }

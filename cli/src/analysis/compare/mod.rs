@@ -6,7 +6,6 @@ mod metric;
 mod scorecard;
 mod verdict;
 mod view;
-pub mod workload;
 
 use std::collections::BTreeMap;
 
@@ -18,8 +17,9 @@ pub use scorecard::Weights;
 
 use self::scorecard::{Entrant, Score};
 use self::verdict::{Change, Reading, Verdict};
-use super::evidence::Evidence;
+use super::evidence::{self, Findings, Ground};
 use super::slices::{Slice, group};
+use super::tier_counts::TierCounts;
 use super::{ClassRun, Facts, Figures, Queue, Report, Run, limits};
 use crate::render::{Document, progress};
 
@@ -41,6 +41,9 @@ struct RunSummary {
     name: String,
     /// Against the first run.
     verdict: Option<Verdict>,
+    /// What keeps it from passing against its targets, or from being compared with the first run.
+    #[serde(flatten)]
+    findings: Findings,
     queue: Queue,
     facts: Facts,
 }
@@ -53,15 +56,9 @@ struct Entry {
     #[serde(skip)]
     to_sustained: f64,
     cost_per_1000_good: Option<f64>,
-    evidence: Evidence,
-    /// Why the run is no evidence about this class.
+    evidence: TierCounts,
+    /// Why its figures for this class earn no score.
     no_evidence: Option<String>,
-    /// Set if clearly fewer of its requests could be judged than of the first run's.
-    #[serde(skip)]
-    evidence_lost: Option<String>,
-    /// How many judged requests the class needs to have an attainment.
-    #[serde(skip)]
-    min_samples: u64,
     score: Score,
     /// From the first run, with 95% intervals.
     differences: Vec<Change>,
@@ -84,8 +81,8 @@ struct Tier {
 
 impl Tier {
     fn all_of(run: &ClassRun) -> BTreeMap<String, Self> {
-        let of_tier = |(name, slo): (&str, &goodput::Slo)| {
-            let attainment = Measurement::of_tier(slo, &run.rows);
+        let of_tier = |(index, (name, _)): (usize, (&str, _))| {
+            let attainment = Measurement::of_tier(index, &run.rows);
             let tier = Self {
                 attainment: attainment.as_ref().map(Measurement::value),
                 differences: Vec::new(),
@@ -93,7 +90,7 @@ impl Tier {
             };
             (name.to_owned(), tier)
         };
-        run.class.tiers().skip(1).map(of_tier).collect()
+        run.class.tiers().enumerate().skip(1).map(of_tier).collect()
     }
 }
 
@@ -108,9 +105,14 @@ struct Group {
 }
 
 impl Comparison {
-    pub fn of(runs: &[(Run, Report)], weights: Weights, max_unjudged: f64) -> Self {
+    pub fn of(runs: &[(Run, Report)], weights: Weights) -> Self {
         let _progress = progress::spinner("Comparing");
-        let (baseline, _) = &runs[0];
+        let (baseline, first) = &runs[0];
+        let mut findings: Vec<_> = runs.iter().map(|(_, it)| it.findings.clone()).collect();
+        for (findings, (run, _)) in findings.iter_mut().zip(runs).skip(1) {
+            let doubts = evidence::of_pair(run, baseline, &first.findings);
+            findings.extend(doubts.iter().cloned());
+        }
         let has_requests = |name: &&String| {
             let classes = || runs.iter().map(|(run, _)| &run.classes()[*name]);
             !classes().any(ClassRun::is_absent) && classes().any(|class| !class.rows.is_empty())
@@ -121,18 +123,19 @@ impl Comparison {
             .map(|&name| {
                 (
                     name.clone(),
-                    entries(runs, name, names.len(), &weights, max_unjudged),
+                    entries(runs, &findings, name, names.len(), &weights),
                 )
             })
             .collect();
 
         let run_names: Vec<_> = runs.iter().map(|(run, _)| run.input.names()).collect();
         let (verdicts, sentences): (Vec<_>, Vec<_>) = (1..runs.len())
-            .map(|run| verdict::of_run(run, &run_names, &classes))
+            .map(|run| verdict::of_run(run, &run_names, &classes, &findings[run]))
             .unzip();
-        let summary = |((run, report), verdict): (&(Run, Report), _)| RunSummary {
+        let summary = |(((run, report), findings), verdict): ((&(Run, Report), _), _)| RunSummary {
             name: run.input.names(),
             verdict,
+            findings,
             queue: report.queue,
             facts: run.facts.clone(),
         };
@@ -145,7 +148,12 @@ impl Comparison {
         };
         Self {
             summary: sentences.join(" "),
-            runs: runs.iter().zip(verdicts).map(summary).collect(),
+            runs: runs
+                .iter()
+                .zip(findings)
+                .zip(verdicts)
+                .map(summary)
+                .collect(),
             limits: names.iter().map(limits).collect(),
             classes,
             weights,
@@ -159,10 +167,7 @@ impl Comparison {
 }
 
 fn warnings(runs: &[(Run, Report)]) -> Vec<String> {
-    let mut warnings: Vec<_> = runs[1..]
-        .iter()
-        .filter_map(|(run, _)| workload::warning(&runs[0].0, run))
-        .collect();
+    let mut warnings = Vec::new();
     for (run, report) in runs {
         warnings.extend(report.warnings_among_others(run));
         let unsteady = match report.queue {
@@ -180,10 +185,10 @@ fn warnings(runs: &[(Run, Report)]) -> Vec<String> {
 
 fn entries(
     runs: &[(Run, Report)],
+    findings: &[Findings],
     class: &str,
     classes: usize,
     weights: &Weights,
-    max_unjudged: f64,
 ) -> Vec<Entry> {
     let mut metrics = Metric::of_quality(&runs[0].0.classes()[class]);
     metrics.insert(1, Metric::Goodput);
@@ -195,7 +200,8 @@ fn entries(
     }
     let mut entries: Vec<_> = runs
         .iter()
-        .map(|run| Entry::of(run, class, &metrics, max_unjudged))
+        .zip(findings)
+        .map(|(run, findings)| Entry::of(run, &findings.of_class(class), class, &metrics))
         .collect();
 
     let entrants = entries.iter().zip(runs).map(|(entry, (run, _))| Entrant {
@@ -210,18 +216,19 @@ fn entries(
     let Some((baseline, others)) = entries.split_first_mut() else {
         return entries;
     };
-    for (entry, (_, report)) in others.iter_mut().zip(&runs[1..]) {
-        entry.evidence_lost =
-            report.classes[class].evidence_lost_against(&runs[0].1.classes[class]);
+    let limits = &runs[0].0.classes()[class].class;
+    for (entry, findings) in others.iter_mut().zip(&findings[1..]) {
         entry.differences = verdict::changes(
             (&baseline.figures, &baseline.measurements),
             (&entry.figures, &entry.measurements),
+            limits,
             classes,
         );
         for (tier, old) in entry.tiers.values_mut().zip(baseline.tiers.values()) {
             tier.differences = verdict::changes(
                 (&baseline.figures, &old.measurements),
                 (&entry.figures, &tier.measurements),
+                limits,
                 classes * metrics.len(),
             );
         }
@@ -235,13 +242,18 @@ fn entries(
                     verdict::changes(
                         (&old.slice.figures, &old.measurements),
                         (&group.slice.figures, &group.measurements),
+                        limits,
                         count,
                     )
                 });
             }
         }
-        if entry.no_evidence.is_some() || baseline.no_evidence.is_some() {
-            for change in entry.changes_mut() {
+        // A run that is in doubt can still be shown to be worse, but only on the same work.
+        let is_barred = findings.iter().any(|it| it.ground.bars_comparison());
+        let is_in_doubt = findings.of_class(class).doubts().next().is_some();
+        for change in entry.changes_mut() {
+            let is_worse = matches!(change.reading, Reading::Worse | Reading::ProbablyWorse);
+            if is_barred || (is_in_doubt && !is_worse) {
                 change.reading = Reading::Inconclusive;
             }
         }
@@ -259,9 +271,9 @@ impl Entry {
 
     fn of(
         (run, report): &(Run, Report),
+        findings: &Findings,
         name: &str,
         metrics: &[Metric],
-        max_unjudged: f64,
     ) -> Self {
         let (rows, class) = (&run.classes()[name].rows, &report.classes[name]);
         let measure = |&metric: &Metric| match metric {
@@ -276,7 +288,13 @@ impl Entry {
             }
             _ => (metric, metric.measure(rows.iter())),
         };
-        let judged = class.figures.good + class.figures.miss;
+        // A score needs no minimum of requests, and is how fleets of two sizes are compared.
+        let spoils_score = |ground| {
+            use Ground::{Invalid, OtherWork, Partial, Unknown};
+            matches!(ground, Partial | Unknown | Invalid | OtherWork)
+        };
+        let no_evidence = findings.iter().find(|it| spoils_score(it.ground));
+        let is_unjudged = class.figures.attainment.is_none();
         let by =
             run.selection
                 .by
@@ -314,12 +332,10 @@ impl Entry {
                 .zip(report.duration_s)
                 .map_or(1.0, |(steady, whole)| whole / steady),
             cost_per_1000_good: class.cost_per_1000_good,
-            evidence: class.evidence,
-            min_samples: class.tier_counts[0].min_samples,
-            no_evidence: class
-                .objection(max_unjudged)
-                .or_else(|| (judged == 0).then(|| "it has no judged request".to_owned())),
-            evidence_lost: None,
+            evidence: class.tier_counts[0].clone(),
+            no_evidence: no_evidence
+                .map(|finding| finding.clause(false))
+                .or_else(|| is_unjudged.then(|| "it has no judged request".to_owned())),
             score: Score::default(),
             differences: Vec::new(),
             tiers: Tier::all_of(&run.classes()[name]),

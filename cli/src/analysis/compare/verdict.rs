@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use goodput::Class;
 use serde::Serialize;
 
 use super::metric::Measurement;
 use super::{Difference, Entry, Metric};
 use crate::analysis::Figures;
+use crate::analysis::evidence::Findings;
 use crate::analysis::stats::TAIL_OF_95;
 
 /// If a run answers this much less of its requests, its times are those of the lucky ones.
@@ -18,6 +20,8 @@ pub struct Change {
     #[serde(flatten)]
     pub difference: Difference,
     pub reading: Reading,
+    #[serde(skip)]
+    may_have_doubled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -29,7 +33,9 @@ pub enum Reading {
     ProbablyBetter,
     ProbablyWorse,
     WithinChance,
-    /// A median that may have doubled, or any figure of a run that is no evidence.
+    /// A time that changed by too little of its limit to matter.
+    Negligible,
+    /// A median that may have doubled, or a figure on which the rule of evidence casts doubt.
     Inconclusive,
     TooFewRequests,
     /// The quicker run answered fewer of its requests.
@@ -52,6 +58,7 @@ type Measured<'a> = (&'a Figures, &'a [(Metric, Option<Measurement>)]);
 pub fn changes(
     (old_figures, old): Measured<'_>,
     (figures, new): Measured<'_>,
+    limits: &Class,
     groups: usize,
 ) -> Vec<Change> {
     let strict_tail = TAIL_OF_95 / (groups * old.len()) as f64;
@@ -62,6 +69,8 @@ pub fn changes(
         let difference = Difference::new(*metric, before, after, TAIL_OF_95);
         let strict = Difference::new(*metric, before, after, strict_tail);
         let is_time = matches!(metric, Metric::Latency(..));
+        let least_change = difference.least_change(limits);
+        let is_negligible = difference.change.abs() < least_change;
         let reading = match difference.worsening().zip(strict.worsening()) {
             Some(([_, most], _)) if is_time && most < 0.0 && more_answered < -FEWER_ANSWERED => {
                 Reading::NotComparable
@@ -69,11 +78,14 @@ pub fn changes(
             Some(([least, _], _)) if is_time && least > 0.0 && more_answered > FEWER_ANSWERED => {
                 Reading::NotComparable
             }
+            Some(([least, most], _)) if is_negligible && (least > 0.0 || most < 0.0) => {
+                Reading::Negligible
+            }
             Some((_, [least, _])) if least > 0.0 => Reading::Worse,
             Some((_, [_, most])) if most < 0.0 => Reading::Better,
             Some(([least, _], _)) if least > 0.0 => Reading::ProbablyWorse,
             Some(([_, most], _)) if most < 0.0 => Reading::ProbablyBetter,
-            Some(_) if difference.may_have_doubled(0.0) => Reading::Inconclusive,
+            Some(_) if difference.may_have_doubled(least_change) => Reading::Inconclusive,
             Some(_) => Reading::WithinChance,
             // No good request at all leaves nothing to take an interval of.
             None if *metric == Metric::Goodput
@@ -91,6 +103,8 @@ pub fn changes(
             None => Reading::TooFewRequests,
         };
         Some(Change {
+            may_have_doubled: reading != Reading::NotComparable
+                && difference.may_have_doubled(least_change),
             difference,
             reading,
         })
@@ -98,44 +112,21 @@ pub fn changes(
     old.iter().zip(new).filter_map(change).collect()
 }
 
-/// Why the run cannot be called better or the same: it lacks data that the baseline has.
-fn blind_spot(baseline: &Entry, entry: &Entry) -> Option<String> {
-    if entry.evidence_lost.is_some() {
-        return entry.evidence_lost.clone();
-    }
-    let judged = |entry: &Entry| entry.figures.good + entry.figures.miss;
-    let (fewest, needed) = (judged(baseline).min(judged(entry)), entry.min_samples);
-    if fewest < needed {
-        return Some(format!(
-            "a run has {fewest} judged requests, where {needed} are needed"
-        ));
-    }
-    let mut metrics = baseline.measurements.iter().map(|&(metric, _)| metric);
-    let lacking = metrics.find(|&metric| {
-        metric.is_median() && baseline.value(metric).is_some() && entry.value(metric).is_none()
-    })?;
-    Some(format!("it has no {lacking}"))
-}
-
 /// The verdict on one run against the first, and a sentence that gives it.
 pub fn of_run(
     run: usize,
     names: &[String],
     classes: &BTreeMap<String, Vec<Entry>>,
+    findings: &Findings,
 ) -> (Verdict, String) {
     let (name, baseline) = (&names[run], &names[0]);
     let place = |class: &str| match classes.len() {
         1 => String::new(),
         _ => format!(" in class {class}"),
     };
-    let is_evidence = |entries: &[Entry]| {
-        [0, run]
-            .iter()
-            .all(|&run| entries[run].no_evidence.is_none())
-    };
     let list = |is_wanted: &dyn Fn(&Change) -> bool| {
         let mut reasons = Vec::new();
-        for (class, entries) in classes.iter().filter(|(_, entries)| is_evidence(entries)) {
+        for (class, entries) in classes {
             let entry = &entries[run];
             let of_tiers = entry.tiers.iter().flat_map(|(name, tier)| {
                 let changes = tier.differences.iter();
@@ -160,33 +151,11 @@ pub fn of_run(
         reasons.truncate(MAX_REASONS);
         Some(reasons.join(", ")).filter(|reasons| !reasons.is_empty())
     };
-    let no_evidence = classes.iter().find_map(|(class, entries)| {
-        [run, 0].into_iter().find_map(|run| {
-            let why = entries[run].no_evidence.as_ref()?;
-            Some(format!(
-                "{} is no evidence{}, because {why}",
-                names[run],
-                place(class)
-            ))
-        })
+    let doubt = findings.doubts().next();
+    let doubt = doubt.map(|it| it.clause(classes.len() > 1)).or_else(|| {
+        let medians = list(&|change| change.may_have_doubled)?;
+        Some(format!("a doubled median cannot be ruled out ({medians})"))
     });
-    let doubt = no_evidence
-        .or_else(|| {
-            classes
-                .is_empty()
-                .then(|| "no request was measured".to_owned())
-        })
-        .or_else(|| {
-            classes.iter().find_map(|(class, entries)| {
-                Some(blind_spot(&entries[0], &entries[run])? + &place(class))
-            })
-        })
-        .or_else(|| {
-            let medians = list(&|change| {
-                change.reading != Reading::NotComparable && change.difference.may_have_doubled(0.0)
-            })?;
-            Some(format!("a doubled median cannot be ruled out ({medians})"))
-        });
     let worse = list(&|change| change.reading == Reading::Worse);
     let better = list(&|change| change.reading == Reading::Better);
     // Where times moved both ways, the user's own limits say which of them matter.

@@ -31,8 +31,7 @@ pub fn document(comparison: &Comparison) -> Document {
             }
         }
         for (name, entry) in names.iter().zip(entries).skip(1) {
-            let is_evidence = entry.no_evidence.is_none() && entries[0].no_evidence.is_none();
-            if is_evidence && !entry.differences.is_empty() {
+            if !entry.differences.is_empty() {
                 section = section
                     .heading(format!("{name} against {}", names[0]))
                     .table(differences(&entry.differences));
@@ -80,6 +79,7 @@ fn mark(reading: Reading) -> (&'static str, Tone) {
         Reading::ProbablyBetter => ("✓? probably better", Tone::Muted),
         Reading::ProbablyWorse => ("✗? probably worse", Tone::Doubt),
         Reading::WithinChance => ("= within chance", Tone::Muted),
+        Reading::Negligible => ("= under 1% of its limit", Tone::Muted),
         Reading::Inconclusive => ("? inconclusive", Tone::Doubt),
         Reading::TooFewRequests => ("? too few requests", Tone::Muted),
         Reading::NotComparable => ("? the quicker run answered fewer", Tone::Doubt),

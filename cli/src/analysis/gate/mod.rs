@@ -5,22 +5,25 @@ mod view;
 
 use std::collections::BTreeMap;
 
-use goodput::{Config, Objective};
 use serde::Serialize;
 
-pub use checks::{Ruling, Tolerance};
+pub use checks::Tolerance;
 
 use self::checks::ClassChecks;
-use super::compare::workload;
-use super::{Queue, Report, Run};
+use super::compare::Metric;
+use super::evidence::{self, Findings};
+use super::{ClassRun, Report, Run};
 use crate::render::Document;
+
+/// The most often that a run no worse than its baseline may fail by chance, over all checks.
+const FALSE_ALARM_RATE: f64 = 0.05;
 
 #[derive(Debug, Serialize)]
 pub struct Gate {
-    pub result: Ruling,
-    /// Why it did not pass.
-    reasons: Vec<String>,
+    #[serde(flatten)]
+    pub findings: Findings,
     warnings: Vec<String>,
+    /// Those that have requests.
     classes: BTreeMap<String, ClassChecks>,
 }
 
@@ -30,70 +33,48 @@ impl Gate {
     }
 
     pub fn of(
-        candidate: &(Run, Report),
+        (run, report): &(Run, Report),
         baseline: Option<&(Run, Report)>,
         tolerance: Tolerance,
     ) -> Self {
-        let mut warnings =
-            Vec::from_iter(baseline.and_then(|(run, _)| workload::warning(run, &candidate.0)));
-        for (run, report) in [candidate].into_iter().chain(baseline) {
-            warnings.extend(report.warnings_among_others(run));
-            if report.queue == Queue::Growing {
-                warnings.push(
-                    run.input
-                        .attributed("Its queue was growing, so a longer run would do worse."),
-                );
+        let mut gate = Self {
+            findings: report.findings.clone(),
+            warnings: report.warnings_among_others(run),
+            classes: BTreeMap::new(),
+        };
+        for (name, class) in &report.classes {
+            if class.figures.requests == 0 {
+                let warning = format!("Class {name} has no requests, so it is not checked.");
+                gate.warnings.push(warning);
+            } else {
+                let checks = ClassChecks::of_targets(&run.classes()[name], class);
+                gate.classes.insert(name.clone(), checks);
             }
         }
-        let classes = checks::of(candidate, baseline, tolerance);
-        let unchecked = candidate
-            .1
-            .classes
-            .keys()
-            .filter(|name| !classes.contains_key(*name));
-        warnings.extend(
-            unchecked.map(|name| format!("Class {name} has no requests, so it is not checked.")),
-        );
-        let mut findings = Vec::new();
-        for (name, checks) in &classes {
-            let sentence =
-                |(ruling, reason): &(_, String)| (*ruling, format!("Class {name}: {reason}."));
-            findings.extend(checks.findings.iter().map(sentence));
+        if let Some((baseline, report)) = baseline {
+            gate.warnings.extend(report.warnings_among_others(baseline));
+            let doubts = evidence::of_pair(run, baseline, &report.findings);
+            gate.findings.extend(doubts.iter().cloned());
+            if !doubts.iter().any(|doubt| doubt.ground.bars_comparison()) {
+                gate.compare(run, baseline, tolerance);
+            }
         }
-        if classes.is_empty() {
-            let why = candidate
-                .0
-                .why_empty()
-                .unwrap_or_else(|| "all are warm-up".to_owned());
-            findings.push((
-                Ruling::Inconclusive,
-                format!("There are no requests: {why}."),
-            ));
-        }
-        findings.extend(unused_e2e_limit(&candidate.0).map(|why| (Ruling::Inconclusive, why)));
-        findings.sort_by_key(|&(result, _)| std::cmp::Reverse(result));
-        Self {
-            result: findings.first().map_or(Ruling::Pass, |&(result, _)| result),
-            reasons: findings.into_iter().map(|(_, reason)| reason).collect(),
-            warnings,
-            classes,
+        gate
+    }
+
+    fn compare(&mut self, run: &Run, baseline: &Run, tolerance: Tolerance) {
+        // Every comparison is another chance of a false alarm, so they share the allowance.
+        let comparisons = |name: &String| {
+            let class = &run.classes()[name];
+            Metric::of_quality(class).len() + class.class.tiers().skip(1).count()
+        };
+        let tail = FALSE_ALARM_RATE / self.classes.keys().map(comparisons).sum::<usize>() as f64;
+        for (name, checks) in &mut self.classes {
+            let classes = [baseline, run].map(|run| &run.classes()[name]);
+            if !classes.into_iter().any(ClassRun::is_incidental) {
+                let found = checks.compare(name, classes, tolerance, tail);
+                self.findings.extend(found.iter().cloned());
+            }
         }
     }
-}
-
-/// An `e2e` limit that is given for a run of nothing but embeddings was meant for them, and a pass
-/// would read as if they had met it.
-fn unused_e2e_limit(run: &Run) -> Option<String> {
-    let (default, embedding) = (run.config.default_class(), Config::EMBEDDING_CLASS);
-    run.config.class(default)?.slo().limit(Objective::E2e)?;
-    let mut used = run
-        .classes()
-        .values()
-        .filter(|class| !class.rows.is_empty());
-    (used.next()?.is_implied && used.next().is_none()).then(|| {
-        format!(
-            "No call generates anything, so the e2e limit of class {default} judged none. \
-             Put it in [class.{embedding}] of a --config file."
-        )
-    })
 }

@@ -1,14 +1,16 @@
 //! The gate's result for people.
 
 use super::Gate;
-use super::checks::{ClassChecks, Ruling, TargetCheck};
+use super::checks::{ClassChecks, TargetCheck};
+use crate::analysis::Ruling;
 use crate::render::format::{count, counted, exact_percent, or_dash, percent};
 use crate::render::{Document, Section, Table, Tone};
 
 pub fn document(gate: &Gate) -> Document {
-    let mut document = Document::answering(verdict(gate), mark(Some(gate.result)).1);
-    if gate.reasons.len() > 1 {
-        let why = gate.reasons.iter().fold(Section::new("Why"), Section::text);
+    let mut document = Document::answering(verdict(gate), mark(Some(gate.findings.ruling())).1);
+    if gate.findings.iter().count() > 1 {
+        let reasons = gate.findings.iter().map(ToString::to_string);
+        let why = reasons.fold(Section::new("Why"), Section::text);
         document.sections.push(why);
     }
     document
@@ -31,18 +33,18 @@ pub fn document(gate: &Gate) -> Document {
 }
 
 fn verdict(gate: &Gate) -> String {
-    let word = match gate.result {
+    let word = match gate.findings.ruling() {
         Ruling::Pass => "PASS",
         Ruling::Inconclusive => "INCONCLUSIVE",
         Ruling::Fail => "FAIL",
     };
-    if let Some(reason) = gate.reasons.first() {
+    if let Some(reason) = gate.findings.first() {
         return format!("{word}. {reason}");
     }
     let classes = || gate.classes.values();
     let judged = classes()
         .filter_map(|class| class.tiers.first())
-        .map(|main| main.judged);
+        .map(|main| main.counts.judged());
     let is_compared = classes().any(|class| !class.against_baseline.is_empty());
     format!(
         "{word}. Every target that was checked is met, on {}{}.",
@@ -65,18 +67,27 @@ fn mark(ruling: Option<Ruling>) -> (&'static str, Tone) {
 }
 
 fn targets(checks: &[TargetCheck]) -> Table {
-    let mut table = Table::new(["tier", "limits", "judged", "attainment", "target", "result"]);
+    let mut table = Table::new([
+        "tier",
+        "limits",
+        "judged",
+        "unknown",
+        "attainment",
+        "target",
+        "result",
+    ]);
     for check in checks {
         let (result, tone) = mark(Some(check.result));
         table.row([
-            check.tier.as_str(),
+            check.counts.tier.as_str(),
             &check.limits,
-            &count(check.judged),
-            &or_dash(check.attainment, percent),
-            &exact_percent(check.target),
+            &count(check.counts.judged()),
+            &count(check.counts.unknown()),
+            &or_dash(check.counts.attainment(), percent),
+            &exact_percent(check.counts.target),
             result,
         ]);
-        table.colour(5, tone);
+        table.colour(6, tone);
     }
     table
 }
@@ -94,7 +105,7 @@ fn against_baseline(checks: &ClassChecks) -> Table {
     let of_class = (checks.against_baseline.iter()).map(|check| (check, String::new()));
     let of_tiers = checks.tiers.iter().filter_map(|tier| {
         let check = tier.against_baseline.as_ref()?;
-        Some((check, format!(" in tier {}", tier.tier)))
+        Some((check, format!(" in tier {}", tier.counts.tier)))
     });
     for (check, tier) in of_class.chain(of_tiers) {
         let (difference, metric) = (&check.difference, check.difference.metric);

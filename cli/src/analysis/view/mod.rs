@@ -6,11 +6,12 @@ mod tables;
 
 use super::clock::Clock;
 use super::diagnosis::Driver;
-use super::evidence::{MAX_UNJUDGED, TierCounts};
+use super::evidence::{Ground, Ruling};
 use super::queue::Queue;
 use super::slices::Slice;
 use super::suggestion::Suggestion;
 use super::summary::{ClassReport, Report};
+use super::tier_counts::TierCounts;
 use crate::render::format::{
     counted, dollars, exact_percent, millis, number, or_dash, percent, percent_range,
 };
@@ -132,27 +133,17 @@ fn class_sections(name: &str, class: &ClassReport, report: &Report) -> Vec<Secti
 
 /// How a tier stands against its target.
 fn remark_on_target(tier: &TierCounts, class: &ClassReport) -> (String, Tone) {
-    let target = exact_percent(tier.target);
-    let doubt = |remark: &str| (remark.to_owned(), Tone::Doubt);
-    if tier.requests() == 0 {
-        ("no request was judged".to_owned(), Tone::Muted)
-    } else if tier.at_best().is_under_target() {
-        (format!("under the target of {target}"), Tone::Bad)
-    } else if tier
-        .evidence(class.evidence)
-        .objection(MAX_UNJUDGED)
-        .is_some()
-    {
-        doubt("too few requests could be judged")
-    } else if !tier.meets_target() {
-        doubt("too few requests have data for every limit")
-    } else if tier.too_few().is_some() {
-        doubt(&format!("too few requests to show {target}"))
-    } else if tier.depends_on_lost_lines(class.evidence) {
-        doubt(&format!("under {target} if the bad lines were misses"))
-    } else {
-        (format!("meets the target of {target}"), Tone::Good)
-    }
+    let findings = class.findings.of_tier(&tier.tier);
+    let tone = match findings.ruling() {
+        Ruling::Pass => Tone::Good,
+        Ruling::Inconclusive => Tone::Doubt,
+        Ruling::Fail => Tone::Bad,
+    };
+    let met = || format!("meets the target of {}", exact_percent(tier.target));
+    (
+        findings.first().map_or_else(met, |it| it.reason.clone()),
+        tone,
+    )
 }
 
 fn tiles(class: &ClassReport) -> Vec<Tile> {
@@ -309,7 +300,11 @@ fn caveat(class: &ClassReport, report: &Report) -> Option<&'static str> {
         Some(
             "The queue was growing, so a longer run would break these limits too. Lower the load first.",
         )
-    } else if class.evidence.objection(MAX_UNJUDGED).is_some() {
+    } else if class
+        .findings
+        .iter()
+        .any(|it| matches!(it.ground, Ground::Unknown | Ground::Invalid))
+    {
         Some("Too many requests could not be judged, and these limits may not suit those.")
     } else {
         class

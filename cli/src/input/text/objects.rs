@@ -58,6 +58,14 @@ impl Objects {
         }
     }
 
+    /// The last line, if it has no line break.
+    pub fn unclosed_line(&self) -> Option<u64> {
+        match self {
+            Self::OneALine(lines) if !lines.is_closed => Some(lines.number),
+            _ => None,
+        }
+    }
+
     /// The last line, if the file is a gzip stream that stopped before its end.
     pub fn cut_short_at(&self) -> Option<u64> {
         match self {

@@ -149,6 +149,11 @@ impl<M: Meaning> Table<M> {
         }
     }
 
+    /// Whether the file ends in the latest row, before the row has all its cells.
+    pub fn is_row_torn(&self) -> bool {
+        !self.rows.get_ref().lines.is_closed && self.row.len() < self.layout.header.width()
+    }
+
     /// The last line, if the file is a gzip stream that stopped before its end.
     pub fn cut_short_at(&self) -> Option<u64> {
         let lines = &self.rows.get_ref().lines;

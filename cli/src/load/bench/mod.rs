@@ -50,7 +50,7 @@ pub struct BenchArgs {
     #[arg(long, value_name = "TIME", value_parser = parse::positive_time)]
     timeout: Option<Duration>,
 
-    /// The most open requests; an arrival past it is a miss, not delayed
+    /// The most open requests; an arrival past it is not sent, and the run is then no evidence
     #[arg(long, value_name = "N", default_value = "4096", value_parser = parse::count)]
     max_open: u32,
 

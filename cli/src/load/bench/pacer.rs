@@ -16,6 +16,7 @@ use super::exchange::Trouble;
 use super::tally::{FullLength, Tally};
 use super::transcript::Transcript;
 use super::words::text_of;
+use crate::analysis::HELD_BACK;
 use crate::load::traffic::{Agenda, Message, Text, Turn};
 use crate::load::{Recorder, RunNotes, Traffic};
 
@@ -171,8 +172,9 @@ impl<'a> Pacer<'a> {
         let mut tracker = self.track(arrival, &id, &turn, &body);
         if self.tally.open >= self.target.max_open {
             self.tally.turned_away += 1;
-            tracker.handle().set_attribute("turned_away_by", "max_open");
-            tracker.end(Outcome::Rejected);
+            tracker.handle().set_attribute(HELD_BACK, "max_open");
+            // The server never saw it, so it is not the server's miss.
+            tracker.end(Outcome::Invalid);
             return self.agenda.ended(turn, self.start.elapsed(), false);
         }
         self.tally.began();

@@ -116,7 +116,7 @@ impl Tally {
         }
         if self.turned_away > 0 {
             warnings.push(format!(
-                "--max-open turned away {} of the arrivals. They count as rejected, and so as misses.",
+                "--max-open turned away {} of the arrivals. They count as invalid, and the run is no evidence.",
                 count(self.turned_away)
             ));
         }

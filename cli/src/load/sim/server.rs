@@ -101,7 +101,7 @@ pub fn serve(
     // This settles the requests that are still open.
     drop(runtime);
     let log = log.lock().unwrap_or_else(PoisonError::into_inner).take();
-    log.map(LogFile::close).transpose()?;
+    log.map(|log| log.close(facts)).transpose()?;
     Ok(writeln!(std::io::stdout(), "{}", monitor.snapshot())?)
 }
 

@@ -8,10 +8,11 @@ use goodput::snapshot::{ClassSnapshot, OpenRequest, WindowSnapshot};
 use goodput::{Grade, Objective, Outcome};
 
 use super::source::{OLDEST_REQUESTS, Reading, Round};
-use crate::analysis::MAX_UNJUDGED;
 
 pub const HISTORY: Duration = Duration::from_secs(300);
 const RECENT: Duration = Duration::from_secs(60);
+/// With a larger share of requests that say nothing, a row is in doubt.
+const MAX_UNJUDGED: f64 = 0.2;
 
 /// Counts by what went wrong: an objective that was missed, an outcome other than `completed`, or
 /// the verdict `unjudged`.

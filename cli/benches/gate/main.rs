@@ -2,12 +2,16 @@
 //!
 //! `cargo bench -p goodput-cli --bench gate -- [PAIRS]`
 
+mod bad_runs;
+
 use std::fmt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
+
+use self::bad_runs::{BAD_RUNS, USUAL};
 
 /// A pair is healthy if both runs meet this at the default target, 99%.
 const SLO: &str = "--slo ttft=1s,tpot=40ms";
@@ -54,25 +58,54 @@ fn main() -> anyhow::Result<()> {
                 let status = goodput(format!("sim {load} --seed {seed} --out {name} {change}"))?;
                 ensure!(status == 0, "the simulator ended with status {status}");
             }
-            double_ttft(&folder.path().join("same"), &folder.path().join("doubled"))?;
+            let [same, doubled] = ["same", "doubled"].map(|name| folder.path().join(name));
+            rewrite(&same, &doubled, double_ttft)?;
             let gate = |name| goodput(format!("gate {name} --baseline baseline {SLO},target=1%"));
             // That low target leaves the ruling to the comparison, which is what is measured here.
             let statuses = [gate("same")?, gate("slow")?, gate("doubled")?];
             for (rulings, status) in rulings.iter_mut().zip(statuses) {
                 rulings.add(status)?;
             }
-            let alone = |name| goodput(format!("gate {name} {SLO}"));
-            if alone("baseline")? == 0 && alone("same")? == 0 {
+            // With no unknown requests, the gate fails a run alone only for its attainment.
+            let is_healthy = |name| anyhow::Ok(goodput(format!("gate {name} {SLO}"))? != 1);
+            if is_healthy("baseline")? && is_healthy("same")? {
                 healthy.add(statuses[0])?;
             }
         }
         let [same, slow, doubled] = rulings;
         println!("| {cap} | {rate} | {same} | {healthy} | {slow} | {doubled} |");
     }
+    gate_bad_runs(folder.path(), pairs)
+}
+
+fn gate_bad_runs(folder: &Path, seeds: u32) -> anyhow::Result<()> {
+    println!("\n| Run | Result |\n|---|---|");
+    let mut rulings = [Rulings::default(); BAD_RUNS.len()];
+    for seed in (FIRST_SEED..).step_by(2).take(seeds as usize) {
+        let simulate = |name, options: &str, seed| {
+            let status = run(folder, &format!("sim {options} --seed {seed} --out {name}"))?;
+            ensure!(status == 0, "the simulator ended with status {status}");
+            Ok(())
+        };
+        simulate("baseline", USUAL, seed)?;
+        for (bad, rulings) in BAD_RUNS.iter().zip(&mut rulings) {
+            simulate("sound", bad.options, seed + 1)?;
+            rewrite(&folder.join("sound"), &folder.join("bad"), bad.spoil)?;
+            rulings.add(run(folder, &format!("gate bad {}", bad.gate))?)?;
+        }
+    }
+    for (bad, rulings) in BAD_RUNS.iter().zip(rulings) {
+        println!("| {} | {rulings} |", bad.name);
+    }
     Ok(())
 }
 
 fn run(folder: &Path, args: &str) -> anyhow::Result<i32> {
+    // Or `sim` would keep every earlier run, and they come to gigabytes.
+    if let Some((_, out)) = args.split_once("--out ") {
+        let name = out.split_whitespace().next().unwrap_or_default();
+        let _ = std::fs::remove_file(folder.join(name));
+    }
     let status = Command::new(env!("CARGO_BIN_EXE_goodput"))
         .current_dir(folder)
         .args(args.split_whitespace())
@@ -82,20 +115,25 @@ fn run(folder: &Path, args: &str) -> anyhow::Result<i32> {
     status.code().with_context(|| format!("goodput {args}"))
 }
 
-/// The same run, had each request waited twice as long for its first token.
-fn double_ttft(from: &Path, to: &Path) -> anyhow::Result<()> {
+/// Copies a log, and changes each line by its place.
+fn rewrite(from: &Path, to: &Path, change: fn(usize, &mut Value)) -> anyhow::Result<()> {
     let mut log = String::new();
-    for line in std::fs::read_to_string(from)?.lines() {
+    for (place, line) in std::fs::read_to_string(from)?.lines().enumerate() {
         let mut record: Value = serde_json::from_str(line)?;
-        let extra = record["ttft_ms"].as_f64().unwrap_or(0.0);
-        for key in ["ttft_ms", "ttfa_ms", "ttlt_ms", "e2e_ms"] {
-            if let Some(time) = record[key].as_f64() {
-                record[key] = (time + extra).into();
-            }
-        }
+        change(place, &mut record);
         log += &format!("{record}\n");
     }
     Ok(std::fs::write(to, log)?)
+}
+
+/// The same request, had it waited twice as long for its first token.
+fn double_ttft(_: usize, record: &mut Value) {
+    let extra = record["ttft_ms"].as_f64().unwrap_or(0.0);
+    for key in ["ttft_ms", "ttfa_ms", "ttlt_ms", "e2e_ms"] {
+        if let Some(time) = record[key].as_f64() {
+            record[key] = (time + extra).into();
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]

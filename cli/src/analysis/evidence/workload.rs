@@ -1,0 +1,155 @@
+//! Whether two runs did the same work, without which they cannot be compared.
+
+use goodput::{Finish, Grade, Objective, Outcome};
+use statrs::statistics::Statistics;
+
+use super::finding::{Finding, Ground};
+use crate::analysis::row::Row;
+use crate::analysis::run::{ClassRun, Run};
+use crate::render::format::{number, percent};
+
+/// A difference counts from this share of the smaller value on, or for shares from this many points…
+const NOTABLE: f64 = 0.1;
+/// …if it is also this many standard errors.
+const BEYOND_CHANCE: f64 = 3.5;
+
+/// The ways in which a run's work differs from the baseline's.
+pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
+    let runs = [run, baseline];
+    let stated = stated_load(runs);
+    // In a closed loop the rate is a result.
+    let is_closed = runs.iter().all(|it| it.facts.get("concurrency").is_some());
+    let mut findings = Vec::new();
+    for ((name, now), before) in run.classes.iter().zip(baseline.classes.values()) {
+        if now.is_incidental() || before.is_incidental() {
+            continue;
+        }
+        let mut found = differences_in_work([now, before]);
+        if stated.is_none() && !is_closed {
+            let rates = [(now, run), (before, baseline)];
+            let rates = rates.map(|(class, run)| Mean::arrival_rate(&class.rows, run.replicas()));
+            let differs = differing_amounts(rates, "arrivals a second for each replica");
+            found.extend(differs.map(|what| unlike(Ground::OtherLoad, &what)));
+        }
+        findings.extend(found.into_iter().map(|it| it.about(name, None)));
+    }
+    findings.extend(stated.map(|what| unlike(Ground::OtherLoad, &what)));
+    findings
+}
+
+fn unlike(ground: Ground, what: &str) -> Finding {
+    ground.because(format!("the run is unlike its baseline, with {what}"))
+}
+
+/// What `bench` or `sim` was told to offer is exact, however short the run.
+fn stated_load(runs: [&Run; 2]) -> Option<String> {
+    if let [Some(now), Some(before)] = runs.map(|run| run.facts.get("load"))
+        && now != before
+    {
+        return Some(format!("its {now} against the baseline's {before}"));
+    }
+    let units = [
+        ("rate", "arrivals a second for each replica"),
+        ("concurrency", "concurrent requests for each replica"),
+    ];
+    units.into_iter().find_map(|(fact, unit)| {
+        let load = |run: &Run| {
+            let value = run.facts.get(fact)?.parse::<f64>().ok()? / f64::from(run.replicas());
+            Some(Mean { value, error: 0.0 })
+        };
+        differing_amounts(runs.map(load), unit)
+    })
+}
+
+fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
+    let [now, before] = classes.map(|class| class.rows.len());
+    if (now == 0) != (before == 0) {
+        let what = format!("{now} against {before} requests");
+        return vec![unlike(Ground::OtherLoad, &what)];
+    }
+    let means = |value: &dyn Fn(&Row) -> Option<u64>| {
+        classes.map(|class| Mean::of(class.rows.iter().filter_map(value)))
+    };
+    let shares = |is: &dyn Fn(&Row) -> Option<bool>| means(&|row| is(row).map(u64::from));
+    let answer = |row: &Row| row.output_tokens().filter(|_| row.is_completed());
+    let finish_reasons = Finish::ALL.iter().rev().find_map(|&finish| {
+        let shares = shares(&|row| Some(row.kind.finish? == finish));
+        differing_shares(shares, &format!("finishing with `{finish}`"))
+    });
+    let differences = [
+        differing_amounts(means(&Row::input_tokens), "prompt tokens on average"),
+        differing_amounts(means(&answer), "output tokens on average"),
+        finish_reasons,
+        differing_shares(
+            shares(&|row| Some(says_nothing(row))),
+            "that could not be judged",
+        ),
+    ];
+    let differences = differences.into_iter().flatten();
+    let mut findings: Vec<_> = differences
+        .map(|what| unlike(Ground::OtherWork, &what))
+        .collect();
+
+    for time in [Objective::Ttft, Objective::Tpot, Objective::E2e] {
+        let has = |class: &ClassRun| class.rows.iter().any(|row| row.sample(time).is_some());
+        if classes.map(has) == [false, true] {
+            let reason = format!("the baseline has a {time}, and this run has none");
+            findings.push(Ground::Uncertain.because(reason));
+        }
+    }
+    findings
+}
+
+/// Whether it is invalid, unreadable, or unjudged in some tier.
+fn says_nothing(row: &Row) -> bool {
+    let is_unread = row.is_excluded() && row.kind.outcome != Outcome::Cancelled;
+    is_unread || row.kind.grades().any(|grade| grade == Grade::Unjudged)
+}
+
+fn differing_amounts([now, before]: [Option<Mean>; 2], unit: &str) -> Option<String> {
+    let (now, before) = (now?, before?);
+    let differs = now.differs_from(&before, NOTABLE * now.value.min(before.value));
+    let [now, before] = [now.value, before.value].map(number);
+    differs.then(|| format!("{now} against {before} {unit}"))
+}
+
+fn differing_shares([now, before]: [Option<Mean>; 2], what: &str) -> Option<String> {
+    let (now, before) = (now?, before?);
+    let differs = now.differs_from(&before, NOTABLE);
+    let [now, before] = [now.value, before.value].map(percent);
+    differs.then(|| format!("{now} against {before} {what}"))
+}
+
+struct Mean {
+    value: f64,
+    error: f64,
+}
+
+impl Mean {
+    fn of(values: impl Iterator<Item = u64>) -> Option<Self> {
+        let values: Vec<_> = values.map(|value| value as f64).collect();
+        (values.len() > 1).then(|| Self {
+            value: values.iter().mean(),
+            error: (values.iter().variance() / values.len() as f64).sqrt(),
+        })
+    }
+
+    /// Of rows in order of arrival. A later turn waits for an answer, so it is not offered load.
+    fn arrival_rate(rows: &[Row], replicas: u32) -> Option<Self> {
+        let is_opening = |row: &&Row| row.kind.turn.is_none_or(|turn| turn <= 1);
+        let starts = rows.iter().filter(is_opening).filter_map(Row::start);
+        let gaps = starts.clone().skip(1).zip(starts);
+        let gap = Self::of(gaps.map(|(next, start)| next - start))?;
+        let value = 1e6 / gap.value / f64::from(replicas);
+        value.is_finite().then(|| Self {
+            value,
+            error: value * gap.error / gap.value,
+        })
+    }
+
+    fn differs_from(&self, other: &Self, notable: f64) -> bool {
+        let distance = (self.value - other.value).abs();
+        // The small term keeps a difference of just 10% from counting by an error of rounding.
+        distance > notable + 1e-9 && distance > BEYOND_CHANCE * self.error.hypot(other.error)
+    }
+}

@@ -1,0 +1,106 @@
+//! What our own log says beside its records: of misses that are still open, of dropped records, and
+//! of a run that has not ended.
+
+use std::collections::{BTreeMap, HashSet};
+
+use goodput::{Outcome, Record};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::analysis::{CUT_SHORT, Facts, Origin, Run, WallTime};
+
+/// The key under which a line has its note.
+pub const LOG_NOTE: &str = "log_note";
+/// The fact that says how many records a run of `bench` or `sim` wrote.
+pub const RECORDS_WRITTEN: &str = "records_written";
+/// The value of the fact [`CUT_SHORT`] until such a run has ended.
+pub const NOT_ENDED: &str = "it was killed, or has not ended yet";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Note {
+    OpenMiss {
+        key: u64,
+        so_far: Box<Record>,
+    },
+    Settles(u64),
+    Dropped {
+        records: u32,
+        at_unix_ms: u64,
+    },
+    Unfinished,
+    /// The line is the beginning of a JSON value.
+    #[serde(skip)]
+    BreaksOff,
+}
+
+impl Note {
+    /// Quick for a line that is a record and nothing more.
+    pub fn in_line(line: &[u8], is_record: bool) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Noted {
+            log_note: Note,
+        }
+
+        let breaks_off = || serde_json::from_slice::<IgnoredAny>(line).is_err_and(|it| it.is_eof());
+        if !is_record && breaks_off() {
+            return Some(Self::BreaksOff);
+        }
+        memchr::memmem::find(line, LOG_NOTE.as_bytes())?;
+        Some(serde_json::from_slice::<Noted>(line).ok()?.log_note)
+    }
+}
+
+/// The notes of all the files of a run, since a request may end in the next file.
+#[derive(Default)]
+pub struct LogNotes {
+    /// With the file and the line of each.
+    open: BTreeMap<u64, (Record, String, u64)>,
+    settled: HashSet<u64>,
+    /// The latest line that breaks off.
+    pub broken_off: Option<u64>,
+}
+
+impl LogNotes {
+    /// Says whether the line holds nothing but the note.
+    pub fn take(&mut self, note: &Note, file: &str, line: u64, run: &mut Run) -> bool {
+        match *note {
+            Note::OpenMiss { key, ref so_far } if !self.settled.contains(&key) => {
+                let so_far = Record::clone(so_far);
+                self.open.insert(key, (so_far, file.to_owned(), line));
+            }
+            Note::OpenMiss { .. } => {}
+            Note::Settles(key) => {
+                self.open.remove(&key);
+                self.settled.insert(key);
+            }
+            Note::Dropped {
+                records,
+                at_unix_ms,
+            } => run.add_dropped(records.into(), WallTime(at_unix_ms.saturating_mul(1000))),
+            Note::Unfinished => drop(run.facts.set(CUT_SHORT, NOT_ENDED)),
+            Note::BreaksOff => self.broken_off = Some(line),
+        }
+        matches!(note, Note::OpenMiss { .. } | Note::Dropped { .. })
+    }
+
+    /// Adds the requests whose records never came.
+    pub fn close(self, run: &mut Run) {
+        for (mut record, file, line) in self.open.into_values() {
+            (record.outcome, record.outcome_assumed) = (Outcome::CutOff, false);
+            let origin = Origin {
+                file: &file,
+                line: Some(line),
+                is_open: true,
+                ..Origin::default()
+            };
+            run.add_from(&record, origin);
+        }
+    }
+}
+
+/// How many of the records that a run wrote are no longer among the `lines` of its file.
+pub fn taken_out(facts: &Facts, lines: u64) -> u64 {
+    let written = facts.get(RECORDS_WRITTEN).and_then(|it| it.parse().ok());
+    written.map_or(0, |written: u32| u64::from(written).saturating_sub(lines))
+}

@@ -1,0 +1,303 @@
+//! The rule of evidence: a run passes only what it has shown.
+
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::support::{Folder, SLO, assert_has, assert_near, lines, traffic};
+
+const START: u64 = 1_767_605_400_000;
+const TWO_CLASSES: &str = "default_class = 'chat'\n[class.chat]\nttft = '1s'\ntarget = 0.95\n\
+                           [class.batch]\nttft = '1s'\ntarget = 0.9\n";
+
+fn healthy(count: u64) -> String {
+    traffic(count, |_, _| {})
+}
+
+/// 1,000 requests, of which every `nth` gets these keys.
+fn every(nth: u64, change: Value) -> String {
+    traffic(1000, |index, record| {
+        if index % nth == 0 {
+            let keys = change.as_object().unwrap().clone();
+            record.as_object_mut().unwrap().extend(keys);
+        }
+    })
+}
+
+fn note(note: Value) -> String {
+    lines([json!({"v": 1, "log_note": note})])
+}
+
+fn open_miss(key: u64, class: &str, waited_ms: u64) -> String {
+    let so_far = json!({"class": class, "e2e_ms": waited_ms, "chunks": 0});
+    note(json!({"open_miss": {"key": key, "so_far": so_far}}))
+}
+
+fn dropped(records: u64) -> String {
+    note(json!({"dropped": {"records": records, "at_unix_ms": START}}))
+}
+
+/// The gate's first line, having checked that its exit status agrees.
+#[track_caller]
+fn first_line(folder: &Folder, options: &str) -> String {
+    let gate = folder.run(&format!("gate log {options}"));
+    let line = gate.stdout.lines().next().unwrap_or(&gate.stderr);
+    let word = ["PASS", "FAIL", "error", "INCONCLUSIVE"][gate.status as usize];
+    assert!(line.starts_with(word), "{line}");
+    line.to_owned()
+}
+
+#[track_caller]
+fn gate(log: String, options: &str) -> String {
+    first_line(&Folder::with("log", log), options)
+}
+
+/// A miss, as it stands in a file that conceals it in one of several ways.
+fn concealed(mut miss: Value, way: u32, key: u64) -> String {
+    let class = miss["class"].as_str().unwrap().to_owned();
+    match way {
+        0 => miss["ttft_ms"] = Value::Null,
+        1 => miss["ttft_ms"] = "#N/A!".into(),
+        2 => miss["outcome"] = "exploded".into(),
+        3 => miss = json!({"class": class, "outcome": "unreadable", "e2e_ms": 5, "chunks": 0}),
+        4 => return miss.to_string()[..1 + key as usize % 40].to_owned() + "\n",
+        5 => return dropped(1),
+        6 => return open_miss(key, &class, 2000),
+        // As a monitor with a tighter limit would note it.
+        7 => return open_miss(key, &class, 300),
+        _ => return String::new(),
+    }
+    lines([miss])
+}
+
+#[test]
+fn concealing_the_misses_of_a_failing_run_never_makes_it_pass() {
+    const WAYS: u32 = 9;
+    for seed in 0..90 {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let (class, allowed, requests) = match random.random() {
+            true => ("chat", 0.05, random.random_range(20..200)),
+            false => ("batch", 0.1, random.random_range(1..60)),
+        };
+        let misses = (requests as f64 * allowed) as u64 + random.random_range(1..=2);
+        let misses = misses.min(requests);
+        let other = if class == "chat" { "batch" } else { "chat" };
+        let good = |count, class: &str| traffic(count, |_, record| record["class"] = class.into());
+        let rest = good(300, other) + &good(requests - misses, class);
+        let miss = json!({"class": class, "outcome": "completed", "ttft_ms": 2000});
+
+        let mut log = String::new();
+        for key in 0..misses {
+            // Half of the seeds keep to one way. The others mix them, and leave some misses alone.
+            log += &match (seed % 2, random.random_range(0..=WAYS)) {
+                (0, _) => concealed(miss.clone(), seed as u32 / 2 % WAYS, key),
+                (_, WAYS) => lines([miss.clone()]),
+                (_, way) => concealed(miss.clone(), way, key),
+            };
+        }
+        // Only a run's own count of its records can show that a line was taken out.
+        let is_shorter = (log.lines().count() as u64) < misses;
+        let written = (300 + requests) * u64::from(is_shorter);
+        let written = written.saturating_sub(log.matches("log_note").count() as u64);
+        let folder = Folder::with("slo.toml", TWO_CLASSES)
+            .and("whole", rest.clone() + &lines(vec![miss; misses as usize]))
+            .and("log", rest + &log)
+            .and(
+                "log.meta.json",
+                json!({"records_written": written}).to_string(),
+            );
+        let status = |file| folder.run(&format!("gate {file} --config slo.toml")).status;
+        assert_eq!(status("whole"), 1, "seed {seed}");
+        assert!([1, 3].contains(&status("log")), "seed {seed}:\n{log}");
+    }
+}
+
+#[test]
+fn unknown_requests_decide_nothing_unless_the_target_depends_on_them() {
+    let unknown = [
+        json!({"outcome": "unreadable"}),
+        json!({"ttft_ms": null}),
+        json!({"ttft_ms": "late"}),
+    ];
+    for change in unknown {
+        let gate = |nth| gate(every(nth, change.clone()), SLO);
+        assert_has(gate(100), "PASS");
+        assert_has(gate(99), "INCONCLUSIVE. Class default: attainment is 98.9%");
+    }
+    let log = healthy(90) + &"{\"ttft_ms\":5000}\n".repeat(2) + &dropped(8);
+    let tier = &Folder::with("log", log).json(&format!("gate log {SLO}"))["classes"]["default"]["tiers"]
+        [0];
+    assert_eq!([&tier["at_worst"], &tier["at_best"]], [0.9, 0.98]);
+    assert_eq!(tier["result"], "fail");
+}
+
+#[test]
+fn attainment_is_the_same_figure_in_every_subcommand() {
+    let log = every(4, json!({"ttft_ms": null})) + "{\"ttft_ms\":5000}\nnonsense\n";
+    let folder = Folder::with("log", log);
+    for (command, path) in [
+        ("report log", ""),
+        ("gate log", "/tiers/0"),
+        ("compare log log", "/1"),
+    ] {
+        let json = folder.json(&format!("{command} {SLO}"));
+        let attainment = json.pointer(&format!("/classes/default{path}/attainment"));
+        assert_near(attainment.unwrap(), 750.0 / 751.0, 1e-12);
+    }
+    assert_eq!(
+        folder.json(&format!("report log {SLO}"))["result"],
+        "inconclusive"
+    );
+}
+
+#[test]
+fn only_a_torn_last_line_is_forgiven() {
+    let strict = "--slo ttft=1s,min_samples=5";
+    assert_has(gate(healthy(9) + "{\"ttft", strict), "PASS");
+    for ending in ["{\"ttft\n", "{\"ttft_ms\":\"late\"}", "{\"ttft\n{\"ttft"] {
+        assert_has(gate(healthy(9) + ending, strict), "(1 on a bad line");
+    }
+    let table = "status,ttft_ms,e2e_ms\n".to_owned() + &"200,100,900\n".repeat(9);
+    assert_has(gate(table.clone() + "200,1", strict), "PASS");
+    assert_has(gate(table + "504,#N/A!,>60000", strict), "INCONCLUSIVE");
+}
+
+#[test]
+fn a_target_needs_enough_requests_for_one_miss() {
+    for (slo, enough) in [
+        ("target=90%", 10),
+        ("target=99.9%", 1000),
+        ("target=99.9%,min_samples=20", 20),
+    ] {
+        let gate = |count| gate(healthy(count), &format!("--slo ttft=1s,{slo}"));
+        assert_has(gate(enough), "PASS");
+        assert_has(gate(enough - 1), "are needed to show");
+    }
+}
+
+#[test]
+fn a_growing_queue_or_an_empty_default_class_does_not_pass() {
+    let growing = traffic(1000, |index, record| {
+        record["ttft_ms"] = (200 + index * 5).into()
+    });
+    assert_eq!(
+        gate(growing, "--slo ttft=1m"),
+        "INCONCLUSIVE. The queue kept growing."
+    );
+    let folder = Folder::with("log", every(1, json!({"class": "batch"})));
+    let folder = folder.and("slo.toml", TWO_CLASSES);
+    assert_eq!(
+        first_line(&folder, "--config slo.toml"),
+        "INCONCLUSIVE. Class chat has no requests."
+    );
+    let chosen = first_line(&folder, "--config slo.toml --where class=batch");
+    assert_has(chosen, "PASS");
+}
+
+#[test]
+fn an_open_miss_counts_once_whichever_file_has_its_record() {
+    let record = json!({"outcome": "completed", "ttft_ms": 3000, "log_note": {"settles": 7}});
+    let old = open_miss(7, "default", 1100) + &open_miss(8, "default", 1100) + &healthy(10);
+    let new = open_miss(7, "default", 2100) + &lines([record]);
+    let folder = Folder::with("old", &old)
+        .and("new", &new)
+        .and("both", old + &new);
+    for (files, misses) in [("old", 2), ("new", 1), ("both", 2), ("new old", 2)] {
+        let report = folder.json(&format!("report {files} {SLO}"));
+        assert_eq!(report["classes"]["default"]["miss"], misses, "{files}");
+        assert_eq!(report["input"]["bad_lines"], 0);
+    }
+}
+
+#[test]
+fn an_open_request_misses_only_the_tiers_whose_limits_it_has_passed() {
+    let config = "[class.chat]\nttft = '1s'\ntier.tail.ttft = '5s'";
+    let folder = Folder::with("log", healthy(100) + &open_miss(1, "chat", 1100));
+    let gate = folder
+        .and("slo.toml", config)
+        .json("gate log --config slo.toml");
+    let counts = |tier: usize| {
+        let tier = &gate["classes"]["chat"]["tiers"][tier];
+        [tier["miss"].clone(), tier["unjudged"].clone()]
+    };
+    assert_eq!([0, 1].map(counts), [[1, 0], [0, 1]]);
+}
+
+#[test]
+fn records_that_were_dropped_before_a_window_do_not_count_against_it() {
+    let log = dropped(500) + &healthy(1000);
+    assert_has(gate(log.clone(), SLO), "(500 on a bad line or dropped");
+    let since = format!("{SLO} --since 2026-01-05T09:30:01Z");
+    assert_has(gate(log, &since), "PASS");
+}
+
+#[test]
+fn a_run_that_is_unlike_its_baseline_neither_passes_nor_fails_on_the_comparison() {
+    let at_every = |millis: u64, tpot: u64| {
+        traffic(1000, move |index, record| {
+            record["started_at"] = (START + index * millis).into();
+            record["tpot_ms"] = tpot.into();
+        })
+    };
+    for (log, reason) in [
+        (at_every(1000, 36), "1.00 against 10.0 arrivals a second"),
+        (at_every(83, 24), "12.0 against 10.0 arrivals a second"),
+        (every(1, json!({"output_tokens": 20})), "output tokens"),
+        (every(1, json!({"input_tokens": 100})), "prompt tokens"),
+        (every(2, json!({"finish": "filtered"})), "`filtered`"),
+    ] {
+        let folder = Folder::with("log", log).and("old", every(1, json!({"finish": "stop"})));
+        let line = first_line(&folder, &format!("{SLO} --baseline old"));
+        assert_has(&line, "INCONCLUSIVE");
+        assert_has(&line, reason);
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], "inconclusive");
+        assert_has(&comparison["summary"], reason);
+    }
+    let folder = Folder::with("log", at_every(1000, 50)).and("old", healthy(1000));
+    assert_has(
+        first_line(&folder, &format!("{SLO} --baseline old")),
+        "FAIL",
+    );
+}
+
+#[test]
+fn load_is_what_was_offered_to_each_replica() {
+    let ruling = |millis: u64, facts: Value, old_facts: Value| {
+        let log = traffic(1000, |index, record| {
+            record["started_at"] = (START + index * millis).into()
+        });
+        let folder = Folder::with("log", log)
+            .and("old", healthy(1000))
+            .and("log.meta.json", facts.to_string())
+            .and("old.meta.json", old_facts.to_string());
+        folder.json(&format!("gate log --baseline old {SLO}"))["result"].take()
+    };
+    let users = |count: u32| json!({"concurrency": count});
+    assert_eq!(ruling(400, json!({}), json!({"replicas": 4})), "pass");
+    assert_eq!(ruling(200, users(8), users(8)), "pass");
+    assert_eq!(ruling(100, users(4), users(8)), "inconclusive");
+}
+
+#[test]
+fn a_change_of_under_a_hundredth_of_the_limit_is_no_regression() {
+    for (ttft, result, verdict) in [(39, "pass", "same"), (41, "fail", "worse")] {
+        let folder = Folder::with("log", every(1, json!({"ttft_ms": ttft})))
+            .and("old", every(1, json!({"ttft_ms": 30})));
+        let gate = folder.json(&format!("gate log --baseline old {SLO}"));
+        assert_eq!(gate["result"], result);
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], verdict);
+    }
+}
+
+#[test]
+#[ignore = "needs GOODPUT_CORPUS"]
+fn the_tables_that_used_to_pass() {
+    let folder = std::env::var("GOODPUT_CORPUS").unwrap() + "/open-faults";
+    let read = |name: &str| std::fs::read_to_string(format!("{folder}/{name}")).unwrap();
+    let few = format!("{SLO},min_samples=10");
+    assert_has(gate(read("one-bad-line.csv"), &few), "(1 on a bad line");
+    let report = Folder::with("log", read("empty-ttft.csv")).json(&format!("report log {SLO}"));
+    assert_eq!(report["classes"]["default"]["unjudged_requests"], 1);
+}
