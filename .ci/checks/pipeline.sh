@@ -4,7 +4,8 @@
 source .ci/lib.sh
 need_binaries
 
-sed -n '/^## A pipeline/,/^## [^A]/p' docs/gate.md | sed -n '/^```sh$/,/^```$/{/^```/!p}' >"$SCRATCH/recipe.sh"
+awk '/^## / { is_here = /A pipeline/ } /^```/ { is_shell = /sh/; next } is_here && is_shell' \
+    docs/gate.md >"$SCRATCH/recipe.sh"
 grep --quiet 'goodput gate' "$SCRATCH/recipe.sh" || fail "docs/gate.md has no recipe"
 PATH=$(dirname "$GOODPUT"):$PATH
 cd "$SCRATCH"
