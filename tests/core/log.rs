@@ -160,7 +160,8 @@ fn a_file_that_cannot_be_opened_is_named() {
 #[test]
 fn an_open_miss_is_noted_at_once_and_still_has_one_record() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let rig = logging_to(RecordLog::open(file.path()));
+    let monitor = Monitor::builder(chat()).replica("gpu-1");
+    let rig = Rig::build(monitor.log(RecordLog::open(file.path()).unwrap()));
     let log = || {
         rig.monitor.upkeep();
         rig.monitor.flush().unwrap();
@@ -180,6 +181,7 @@ fn an_open_miss_is_noted_at_once_and_still_has_one_record() {
     assert!(open["key"].is_u64() && open["key"] == record["log_note"]["settles"]);
     assert_eq!(open["so_far"]["e2e_ms"], 1001.0);
     for request in [&open["so_far"], &record] {
+        assert_eq!(request["replica"], "gpu-1");
         assert_eq!(
             [&request["id"], &request["attributes"]["build"]],
             ["slow", "a1"]

@@ -115,13 +115,16 @@ impl Request {
         let Some(log) = &self.plan.shared.listeners.log else {
             return;
         };
-        let mut so_far = crate::Record::default();
+        let mut so_far = crate::Record {
+            class: Some(Arc::clone(&self.class().name)),
+            replica: self.plan.shared.replica.clone(),
+            ..crate::Record::default()
+        };
         let mut details = open.details.clone();
         details.move_to(&mut so_far, now, self.plan.clock.scale());
         let reports = details.reports;
         reports.count(observed.chunks, observed.tokens, &mut so_far);
         open.marks.write_to(&mut so_far, &open.claimed().1);
-        so_far.class = Some(Arc::clone(&self.class().name));
         // That leaves the outcome out of the line.
         (so_far.outcome, so_far.outcome_assumed) = (crate::Outcome::Completed, true);
         log.note_open_miss(&mut open.details.extras().log_key, so_far);
