@@ -294,8 +294,18 @@ pub fn is_pause(record: &Record, stage: &str) -> bool {
 }
 
 pub fn attribute<'a>(record: &'a Record, name: &str) -> Option<&'a str> {
-    let mut attributes = record.attributes.iter();
-    attributes.find_map(|(key, value)| (**key == *name).then_some(&**value))
+    entry(&record.attributes, name)
+}
+
+/// A table's header may have been saved in another case.
+pub fn entry<'a>(entries: &'a [(Arc<str>, Arc<str>)], name: &str) -> Option<&'a str> {
+    let exact = entries.iter().find(|(key, _)| **key == *name);
+    let alike = || {
+        entries
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+    };
+    exact.or_else(alike).map(|(_, value)| &**value)
 }
 
 pub fn micros(time: Duration) -> u64 {

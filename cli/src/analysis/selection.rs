@@ -7,7 +7,7 @@ use goodput::Record;
 
 use super::clock::{DAY, WallTime};
 use super::names::UNKNOWN;
-use super::row::{attribute, start_of};
+use super::row::{attribute, entry, start_of};
 
 /// How many names `--by` takes.
 pub const MAX_BREAKDOWNS: usize = 4;
@@ -92,8 +92,8 @@ pub fn value_of<'a>(record: &'a Record, class: &'a str, key: &str) -> Option<Cow
         "status" => return record.status.map(|status| status.to_string().into()),
         _ => match key.split_once('.') {
             Some(("attributes", name)) => attribute(record, name),
-            Some(("labels", name)) => record.label(name),
-            _ => record.label(key).or_else(|| attribute(record, key)),
+            Some(("labels", name)) => entry(&record.labels, name),
+            _ => entry(&record.labels, key).or_else(|| attribute(record, key)),
         },
     };
     text.map(Cow::from)

@@ -40,7 +40,7 @@ pub struct Args {
     #[command(flatten)]
     prices: PriceArgs,
 
-    /// The replicas that served the run [default: as saved with the run, or 1]
+    /// The replicas that served the run [default: as saved with the run, or one for each file that overlaps the others in time]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     replicas: Option<u32>,
 

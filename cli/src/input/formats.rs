@@ -6,7 +6,7 @@ use goodput::parse::bounded;
 
 use super::log_notes::{LOG_NOTE, Note};
 use super::peers::{self, aiperf, arrays, guidellm, llmperf};
-use super::records::{self, Field, Parsed};
+use super::records::{self, A_TIME, Field, Parsed};
 use super::sink::Sink;
 use super::text::encoding::NOT_UTF8;
 use super::text::header::Layout;
@@ -52,10 +52,9 @@ pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
         let unread = keys.iter().filter(|key| Field::named(key).is_none());
         note_unread("keys", unread.map(|key| bounded(key)), sink);
     }
-    format.context(
-        "this is neither JSON lines nor a table whose header names a time in milliseconds, \
-         such as ttft_ms or e2e_ms",
-    )
+    format.with_context(|| {
+        format!("this is neither JSON lines nor a table whose header names {A_TIME}")
+    })
 }
 
 fn read_table(mut table: Table<Field>, sink: &mut Sink<'_>) -> anyhow::Result<Format> {

@@ -4,6 +4,7 @@ mod formats;
 mod log_notes;
 mod peers;
 mod records;
+mod repeats;
 mod sink;
 mod small_files;
 mod text;
@@ -21,6 +22,7 @@ pub use text::encoding::{decoded, read_text};
 pub use trace::{PREFIX_BLOCK_TOKENS, Trace, TraceSurvey, TracedRequest, is_trace};
 
 use self::log_notes::LogNotes;
+use self::repeats::Repeats;
 use self::sink::Sink;
 use self::text::source::{self, Source};
 use crate::analysis::{Facts, Run, Selection};
@@ -28,11 +30,12 @@ use crate::render::harmless;
 
 /// Judges the requests in `paths` as one run. `-` is standard input.
 ///
-/// A bad line costs only itself. It is an error if a file has bad lines and no good one.
+/// A bad line costs only itself. It is an error if most lines of a file are bad.
 pub fn read(paths: &[PathBuf], config: &Config, selection: &Selection) -> anyhow::Result<Run> {
     let mut run = Run::new(config).selecting(selection);
     let mut seen = std::collections::HashSet::new();
     let mut notes = LogNotes::default();
+    let mut repeats = Repeats::default();
     for path in paths {
         let name = if source::is_stdin(path) {
             "standard input".into()
@@ -45,7 +48,14 @@ pub fn read(paths: &[PathBuf], config: &Config, selection: &Selection) -> anyhow
             is_new,
             "{name} is given twice, and its requests would count twice"
         );
-        read_file(path, &name, config, &mut run, &mut notes).with_context(|| name.to_string())?;
+        read_file(path, &name, config, &mut run, &mut notes, &mut repeats)
+            .with_context(|| name.to_string())?;
+    }
+    // Load generators that ran side by side may all have loaded one server.
+    let has_one_target = run.facts.get("url").is_some_and(|url| !url.contains("; "));
+    let side_by_side = run.input.files_side_by_side();
+    if side_by_side > run.replicas() && !has_one_target {
+        run.facts.set("replicas", side_by_side);
     }
     notes.close(&mut run);
     // The report says so too, but its reader may be a program that does not look.
@@ -65,10 +75,11 @@ fn read_file(
     config: &Config,
     run: &mut Run,
     notes: &mut LogNotes,
+    repeats: &mut Repeats,
 ) -> anyhow::Result<()> {
     let source = Source::open(path, Some(name))?;
     let lines_before = run.input.whole_lines();
-    let mut sink = Sink::new(run, name, config.vocabulary(), notes);
+    let mut sink = Sink::new(run, name, config.vocabulary(), notes, repeats);
     let format = formats::read(source, &mut sink)?;
     sink.close(format)?;
     if !source::is_stdin(path) {

@@ -1,12 +1,16 @@
 //! Where the reader of one file puts what it finds.
 
+use std::time::SystemTime;
+
 use anyhow::bail;
 use goodput::Vocabulary;
 
 use super::log_notes::{LogNotes, Note};
 use super::records::Parsed;
+use super::repeats::Repeats;
 use super::text::remarks::Remarks;
 use crate::analysis::{FileSummary, Format, Origin, Run};
+use crate::render::format::{count, counted};
 use crate::render::harmless;
 
 pub struct Sink<'a> {
@@ -15,7 +19,11 @@ pub struct Sink<'a> {
     pub remarks: Remarks,
     notes: &'a mut LogNotes,
     name: &'a str,
+    repeats: &'a mut Repeats,
     records: u64,
+    bad_lines: u64,
+    /// The first and the last start that is a time of day.
+    starts: Option<(SystemTime, SystemTime)>,
     first_bad_line: Option<String>,
     /// Why the file lacks requests that `bad_lines` does not count.
     incomplete_because: Option<String>,
@@ -27,27 +35,43 @@ impl<'a> Sink<'a> {
         name: &'a str,
         vocabulary: &'a Vocabulary,
         notes: &'a mut LogNotes,
+        repeats: &'a mut Repeats,
     ) -> Self {
+        repeats.begin_file(name);
         Self {
             run,
             vocabulary,
             remarks: Remarks::default(),
             notes,
             name,
+            repeats,
             records: 0,
+            bad_lines: 0,
+            starts: None,
             first_bad_line: None,
             incomplete_because: None,
         }
     }
 
     pub fn request(&mut self, parsed: &Parsed, line: u64, format: Format) {
+        if parsed.is_another_step {
+            let remark = "a step that is no call of a model is left out";
+            return self.remarks.tally(remark, line);
+        }
         let origin = Origin {
             file: self.name,
             line: Some(line),
-            relative_clock: matches!(format, Format::Vllm | Format::Sglang),
+            relative_clock: parsed.has_relative_clock
+                || matches!(format, Format::Vllm | Format::Sglang),
             samples_successes_only: !matches!(format, Format::JsonLines | Format::Csv),
             is_open: false,
         };
+        self.repeats
+            .add(parsed, self.records, line, !origin.relative_clock);
+        if let Some(start) = parsed.record.started_at.filter(|_| !origin.relative_clock) {
+            let (first, last) = self.starts.unwrap_or((start, start));
+            self.starts = Some((first.min(start), last.max(start)));
+        }
         self.records += 1;
         self.run.add_from(&parsed.record, origin);
         if let Some(remark) = parsed.remark {
@@ -72,6 +96,7 @@ impl<'a> Sink<'a> {
 
     /// One request that cannot be read.
     pub fn bad_line(&mut self, line: u64, problem: &str) {
+        self.bad_lines += 1;
         self.first_bad_line
             .get_or_insert_with(|| format!("line {line}: {}", harmless(problem)));
         self.run.input.add_bad_line(self.name, line, problem);
@@ -98,6 +123,15 @@ impl<'a> Sink<'a> {
         ) {
             bail!("no line holds a request; {problem}");
         }
+        if let Some(problem) = self
+            .first_bad_line
+            .filter(|_| self.bad_lines > self.records)
+        {
+            let (bad, all) = (self.bad_lines, self.bad_lines + self.records);
+            let (bad, all) = (count(bad), counted(all, "request"));
+            bail!("{bad} of {all} cannot be read, so the rest would mislead; {problem}");
+        }
+        self.repeats.check_file()?;
         let (input, name) = (&mut self.run.input, self.name);
         let named = |text: String| format!("{name}: {text}");
         input
@@ -108,6 +142,7 @@ impl<'a> Sink<'a> {
             name: name.to_owned(),
             format,
             records: self.records,
+            starts: self.starts,
         });
         Ok(())
     }

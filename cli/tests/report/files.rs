@@ -257,7 +257,7 @@ fn what_cannot_be_read_is_refused_with_its_cause() {
             "line 1: the JSON object that starts here is never closed",
         ),
         (
-            "ttft_ms,e2e_ms\n1,2\nttft_s,e2e_s\n1,2\n",
+            "ttft_ms,e2e_ms\n1,2\nttft,e2e\n1,2\n",
             "line 3 is another header",
         ),
         ("{\"ttft_ms\":9000,\"ttft_ms\":1}", "given twice"),

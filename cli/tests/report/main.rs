@@ -8,6 +8,7 @@ mod evidence;
 mod figures;
 mod files;
 mod gate;
+mod gateways;
 mod implied;
 mod incidents;
 mod objectives;

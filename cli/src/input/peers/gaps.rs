@@ -17,7 +17,13 @@ pub struct Gaps {
 }
 
 impl From<List<f64>> for Gaps {
-    fn from(List(mut gaps): List<f64>) -> Self {
+    fn from(List(gaps): List<f64>) -> Self {
+        Self::of(gaps)
+    }
+}
+
+impl Gaps {
+    pub fn of(mut gaps: Vec<f64>) -> Self {
         if gaps.is_empty() {
             return Self::default();
         }
@@ -29,9 +35,7 @@ impl From<List<f64>> for Gaps {
             p99: *gaps.select_nth_unstable_by(index, f64::total_cmp).1,
         }
     }
-}
 
-impl Gaps {
     /// Gives them to a record that has a first chunk. `unit` is theirs, in milliseconds.
     pub fn fill_in(self, record: &mut Record, unit: f64) {
         let time = |gap: f64| duration(gap * unit).filter(|_| self.count > 0);

@@ -11,6 +11,8 @@ use std::time::Duration;
 
 use memchr::memmem;
 
+pub use self::gaps::Gaps;
+
 use super::text::values;
 
 /// If `head` begins a tool's summary, which has statistics and no requests, says where those are.

@@ -7,9 +7,10 @@ use goodput::parse::bounded;
 use goodput::{Grade, Objective, Outcome, Record, Vocabulary};
 use serde_json::value::RawValue;
 
+use super::aliases::{Alias, Aliases};
 use super::fields::{Field, Group};
 use super::signs::{Sign, Signs};
-use super::{Parsed, derive};
+use super::{A_TIME, Parsed, derive};
 use crate::input::text::values::{self, Notation};
 use crate::input::text::{date_time, json};
 
@@ -25,6 +26,11 @@ pub struct Draft {
     has_verdict: bool,
     /// What is wrong with a time of -1, which only a request that failed may have.
     marker: Option<String>,
+    /// What is wrong with a word under a name such as `result`, if nothing else tells the ending.
+    bad_hint: Option<String>,
+    aliases: Aliases,
+    /// What is wrong with a value under an alias, which a row with our own keys can do without.
+    bad_alias: Option<String>,
 }
 
 impl Draft {
@@ -63,10 +69,9 @@ impl Draft {
                 .all(|&count| count <= MAX_ENTRIES);
         is_within_limits.then(|| Self {
             outcome: (!record.outcome_assumed).then_some(record.outcome),
-            signs: Signs::default(),
             has_verdict,
-            marker: None,
             record,
+            ..Self::default()
         })
     }
 
@@ -82,6 +87,7 @@ impl Draft {
             field,
             Field::Id | Field::Name(_) | Field::Member(Group::Attributes | Group::Labels, _)
         );
+        self.signs.is_envoys |= matches!(field, Field::Sign(Sign::EnvoyFlags));
         if text.is_empty() || (!is_text && values::is_missing(text)) {
             self.signs.has_empty_status |= matches!(field, Field::Sign(Sign::Status));
             return Ok(());
@@ -126,9 +132,7 @@ impl Draft {
             Field::Object(Group::Labels) if !text.starts_with('{') => {}
             Field::Object(group) => {
                 let member = |key: &str| Some(Field::Member(*group, bounded(key).into()));
-                // pandas writes a dictionary as Python does.
-                let mended = (!text.contains('"')).then(|| text.replace('\'', "\""));
-                self.set_from_object(mended.as_deref().unwrap_or(text), member)
+                self.set_from_object(&json::of_cell(text), member)
                     .map_err(|problem| format!("{name}: {problem}"))?;
             }
             Field::Member(Group::Stages, key) => push(&mut record.stages, (key.clone(), time()?)),
@@ -139,9 +143,21 @@ impl Draft {
                 push(&mut record.labels, (key.clone(), bounded(text).into()))
             }
             Field::Envelope => {
-                let sign = |key: &str| Sign::named(&values::plain_name(key)).map(Field::Sign);
-                self.set_from_object(text, sign)
+                self.set_from_object(text, |key| Field::in_envelope(&values::plain_name(key)))
                     .map_err(|problem| format!("{name}: {problem}"))?;
+            }
+            Field::Usage => {
+                let count = |key: &str| Alias::among_usage(&values::plain_name(key));
+                let read =
+                    self.set_from_object(&json::of_cell(text), |key| count(key).map(Field::Alias));
+                if let Err(problem) = read {
+                    self.bad_alias = Some(format!("{name}: {problem}"));
+                }
+            }
+            Field::Alias(alias) => {
+                if let Err(expected) = self.aliases.read(*alias, text, notation) {
+                    self.bad_alias = Some(not(expected));
+                }
             }
             Field::Pauses => {
                 let names = serde_json::from_str::<Vec<String>>(text)
@@ -167,7 +183,10 @@ impl Draft {
                     return twice();
                 }
             }
-            Field::Sign(sign) => self.signs.read(*sign, text, record).map_err(not)?,
+            Field::Sign(sign) => match self.signs.read(*sign, text, record) {
+                Err(expected) if *sign == Sign::Hint => self.bad_hint = Some(not(expected)),
+                read => read.map_err(not)?,
+            },
             Field::Verdict => self.has_verdict = text.parse::<Grade>().is_ok(),
             Field::Version
                 if notation
@@ -205,49 +224,64 @@ impl Draft {
             outcome,
             signs,
             has_verdict,
-            marker,
+            aliases,
+            ..
         } = self;
-        let has_time = Objective::TIMED
-            .iter()
-            .any(|&time| record.time(time).is_some());
-        let remark = signs.decide(&mut record, outcome, has_verdict, vocabulary);
-        if let (Some(problem), Outcome::Completed) = (marker, record.outcome) {
+        let has_own_time = has_time(&record);
+        let filled = aliases.fill_in(&mut record, signs.is_envoys);
+        let bad_alias = self.bad_alias.or(filled.err());
+        let remark = signs
+            .decide(&mut record, outcome, has_verdict, vocabulary)
+            .or(bad_alias.as_ref().map(
+            |_| "a value under a name that is not the record's own cannot be read, and is left out",
+        ));
+        let mut parsed = Parsed {
+            has_relative_clock: aliases.has_relative_clock(),
+            is_another_step: aliases.is_another_step && !has_own_time && outcome.is_none(),
+            has_verdict,
+            remark,
+            record,
+        };
+        let record = &mut parsed.record;
+        if parsed.is_another_step {
+            return Ok(parsed);
+        }
+        // A failure is a miss whatever else its row says. Any other row must be understood.
+        let is_completed = record.outcome == Outcome::Completed;
+        let is_untold = record.outcome_assumed && record.status.is_none();
+        let problem = self
+            .marker
+            .or(bad_alias.filter(|_| !has_own_time))
+            .or(self.bad_hint.filter(|_| is_untold));
+        if let Some(problem) = problem.filter(|_| is_completed) {
             return Err(problem);
         }
         // A line such as `{"status":"ok"}` need not be a request at all.
-        let needs_a_time = outcome.is_none() && record.outcome == Outcome::Completed;
-        if needs_a_time && !has_time {
-            return Err("it has neither a time, such as ttft_ms, nor an outcome".to_owned());
+        let needs_a_time = outcome.is_none() && is_completed;
+        if needs_a_time && !has_time(record) {
+            return Err(format!("it has no outcome, and not {A_TIME}"));
         }
         if has_verdict {
-            return Ok(Parsed { record, remark });
+            return Ok(parsed);
         }
-        derive::missing_times(&mut record)?;
-        if needs_a_time {
-            check_not_all_zero(&record)?;
+        derive::missing_times(record)?;
+        // With no time left and nothing to say that it failed, it would be good on no evidence.
+        if needs_a_time && !has_time(record) && record.chunks.or(record.output_tokens) != Some(0) {
+            return Err("its times are all zero, and it has no outcome".to_owned());
         }
         // Whole milliseconds may have been rounded in different ways.
         let is_reversed = (record.ttft.zip(record.e2e))
             .is_some_and(|(ttft, e2e)| ttft > e2e + Duration::from_millis(1));
         let reversed =
-            "the first token comes after the end, so one of the times may not be in milliseconds";
-        Ok(Parsed {
-            remark: remark.or(is_reversed.then_some(reversed)),
-            record,
-        })
+            "the first token comes after the end, so one of the times may be in another unit";
+        parsed.remark = parsed.remark.or(is_reversed.then_some(reversed));
+        Ok(parsed)
     }
 }
 
-/// With no time left and nothing to say that it failed, it would be good on no evidence.
-fn check_not_all_zero(record: &Record) -> Result<(), String> {
-    let has_time = Objective::TIMED
-        .iter()
-        .any(|&time| record.time(time).is_some());
-    let has_no_output = record.chunks.or(record.output_tokens) == Some(0);
-    if !has_time && !has_no_output {
-        return Err("its times are all zero, and it has no outcome".to_owned());
-    }
-    Ok(())
+fn has_time(record: &Record) -> bool {
+    let mut times = Objective::TIMED.iter();
+    times.any(|&time| record.time(time).is_some())
 }
 
 fn push<T>(entries: &mut Vec<T>, entry: T) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use goodput::Record;
 use goodput::parse::bounded;
 
+use super::aliases::{Alias, Moment};
 use super::signs::Sign;
 use crate::input::text::header::{Content, Meaning};
 use crate::input::text::values::plain_name;
@@ -22,8 +23,11 @@ pub enum Field {
     /// A JSON object whose keys are the members of a group.
     Object(Group),
     Member(Group, Arc<str>),
-    /// An object such as `response`, which may hold the status or an error.
+    /// An object such as `response`, which may hold the status, an error or the usage.
     Envelope,
+    /// An object such as `usage`, which holds counts of tokens, or their instants.
+    Usage,
+    Alias(Alias),
     Pauses,
     StartedAt,
     Outcome,
@@ -54,10 +58,23 @@ impl Field {
             .or_else(|| {
                 let name = plain_name(name);
                 match &*name {
-                    "response" | "http" => Some(Self::Envelope),
-                    name => Self::with_key(name).or_else(|| Sign::named(name).map(Self::Sign)),
+                    "response" | "http" | "info" => Some(Self::Envelope),
+                    name => Self::with_key(name)
+                        .or_else(|| Alias::named(name).map(Self::Alias))
+                        .or_else(|| Self::in_envelope(name)),
                 }
             })
+    }
+
+    /// Of a name in snake case. No envelope holds another, which bounds the depth that is read.
+    pub fn in_envelope(name: &str) -> Option<Self> {
+        match name {
+            "usage" | "usage_details" | "response_metrics" => Some(Self::Usage),
+            "input" | "output" => None,
+            _ => Sign::named(name)
+                .map(Self::Sign)
+                .or_else(|| Alias::among_usage(name).map(Self::Alias)),
+        }
     }
 
     /// `labels.tenant`, say.
@@ -138,12 +155,17 @@ impl Meaning for Field {
             Self::Count(_) => Content::Count,
             Self::StartedAt => Content::DateTime,
             Self::Name(_) | Self::Member(..) => Content::Name,
+            Self::Alias(alias) => alias.content(),
             _ => Content::Other,
         }
     }
 
     fn are_enough(fields: &[&Self]) -> bool {
-        fields.iter().any(|field| field.is_time())
+        fields.iter().any(|field| match field {
+            Self::Time(_) | Self::Alias(Alias::Time(..) | Alias::BareDuration) => true,
+            Self::Alias(Alias::Instant(moment, _)) => *moment != Moment::Start,
+            _ => false,
+        })
     }
 }
 

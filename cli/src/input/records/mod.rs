@@ -1,5 +1,6 @@
 //! Records from named values: our own log, and any CSV or JSON that has the record's keys.
 
+mod aliases;
 pub mod derive;
 mod draft;
 pub mod errors;
@@ -14,19 +15,28 @@ pub use self::fields::Field;
 use self::draft::Draft;
 use super::text::table::Row;
 
+/// What a row needs, in words for an error.
+pub const A_TIME: &str = "a time with its unit in its name, such as ttft_ms or latency_s, or a start_time and an end_time";
+
 /// One request, as a file has it.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Parsed {
     pub record: Record,
     /// Something odd about it, which the user should know. It has no full stop.
     pub remark: Option<&'static str>,
+    /// The library has judged it once.
+    pub has_verdict: bool,
+    /// Its start counts from some moment other than 1970.
+    pub has_relative_clock: bool,
+    /// The row stands for some other step of a trace, and is no request.
+    pub is_another_step: bool,
 }
 
 impl From<Record> for Parsed {
     fn from(record: Record) -> Self {
         Self {
             record,
-            remark: None,
+            ..Self::default()
         }
     }
 }

@@ -24,13 +24,19 @@ pub enum Sign {
     Flag(Outcome),
     /// A flag too, unless it is a number, which is the setting.
     Timeout,
+    /// The level of a log line or of a tracer's span.
+    Level,
+    /// Envoy's codes for what went wrong, which may follow a status of 200.
+    EnvoyFlags,
 }
 
 impl Sign {
     /// The names that load tools and access logs use, in snake case.
     pub fn named(name: &str) -> Option<Self> {
-        if matches!(name, "http_code" | "response_code") {
-            return Some(Self::Status);
+        match name {
+            "http_code" | "response_code" => return Some(Self::Status),
+            "response_flags" => return Some(Self::EnvoyFlags),
+            _ => {}
         }
         let prefixes = ["is_", "was_", "has_", "http_", "response_"];
         let name = prefixes.iter().fold(name, |name, prefix| {
@@ -40,6 +46,7 @@ impl Sign {
             "status" | "request_status" | "status_code" | "statuscode" => Self::Status,
             "code" | "result" | "state" => Self::Hint,
             "finish_reason" | "finish_reasons" | "done_reason" => Self::FinishWord,
+            "level" => Self::Level,
             "stop_reason" => Self::StopReason,
             "error" | "errors" | "errored" | "err" | "err_msg" | "error_code" | "error_msg"
             | "error_message" | "error_type" | "error_kind" | "error_class" | "error_reason"
@@ -87,6 +94,8 @@ fn names_an_error(name: &str) -> bool {
 #[derive(Debug, Default)]
 pub struct Signs {
     pub has_empty_status: bool,
+    pub is_envoys: bool,
+    is_logged_as_error: bool,
     says_success: bool,
     failure: Option<Outcome>,
     error: Option<String>,
@@ -107,19 +116,20 @@ impl Signs {
                 (None, Some(outcome)) => self.note(outcome),
                 (None, None) => return Err("an HTTP status, or a word such as ok or error"),
             },
-            Sign::Hint => match status(text) {
-                Some(status @ 400..600) => set_status(record, status),
-                Some(_) => {}
-                None => {
-                    let is_failure = |outcome: &Outcome| {
-                        *outcome != Outcome::Completed && values::flag(text).is_none()
-                    };
-                    outcome_of_word(text)
-                        .filter(is_failure)
-                        .into_iter()
-                        .for_each(|outcome| self.note(outcome));
+            Sign::Hint => match (status(text), outcome_of_word(text)) {
+                (Some(status @ 400..600), _) => set_status(record, status),
+                (Some(_), _) | (None, Some(Outcome::Completed)) => {}
+                // A yes or a no may be the model's answer.
+                (None, Some(_)) if values::flag(text).is_some() => {}
+                (None, Some(outcome)) => self.note(outcome),
+                (None, None) => {
+                    return Err("a word such as ok or error; rename it if it is no ending");
                 }
             },
+            Sign::Level => self.is_logged_as_error = text.eq_ignore_ascii_case("error"),
+            Sign::EnvoyFlags => values::list(text)
+                .filter_map(outcome_of_envoy_flag)
+                .for_each(|outcome| self.note(outcome)),
             Sign::Finish => match text.parse() {
                 Ok(finish) => record.finish = Some(finish),
                 Err(_) => drop(
@@ -207,6 +217,8 @@ impl Signs {
             .or(self.failure.filter(|&outcome| outcome != Outcome::Failed))
             .or(self.error.as_deref().map(errors::outcome_of_message))
             .or(self.failure)
+            // A line with no time may be about anything.
+            .or((self.is_logged_as_error && record.e2e.is_some()).then_some(Outcome::Failed))
             .or(had_no_response.then_some(Outcome::Failed))
             .map(|outcome| {
                 errors::unless_after_output(outcome, has_output && self.error.is_some())
@@ -263,6 +275,7 @@ fn outcome_of_word(text: &str) -> Option<Outcome> {
             Outcome::Completed
         }
         "error" | "errored" | "err" | "fail" | "failure" | "exception" | "ko" => Outcome::Failed,
+        "connection_reset" | "connection_refused" | "connection_error" => Outcome::Failed,
         "timeout" | "deadline_exceeded" => Outcome::TimedOut,
         "canceled" => Outcome::Cancelled,
         "abort" | "aborted" | "incomplete" | "interrupted" => Outcome::CutOff,
@@ -270,6 +283,17 @@ fn outcome_of_word(text: &str) -> Option<Outcome> {
             Outcome::Rejected
         }
         word => return word.parse().ok(),
+    })
+}
+
+fn outcome_of_envoy_flag(flag: &str) -> Option<Outcome> {
+    Some(match &*flag.to_ascii_uppercase() {
+        // A delay that was injected, and an answer from a cache.
+        "DI" | "RFCF" => return None,
+        "UT" | "SI" | "DT" | "UMSDR" => Outcome::TimedOut,
+        "DC" | "DR" => Outcome::Cancelled,
+        "UO" | "RL" | "OM" | "DO" => Outcome::Rejected,
+        _ => Outcome::Failed,
     })
 }
 

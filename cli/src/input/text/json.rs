@@ -71,6 +71,14 @@ pub fn as_cell(value: &RawValue) -> Cow<'_, str> {
     }
 }
 
+/// The object that a cell holds. pandas writes a dictionary as Python does.
+pub fn of_cell(text: &str) -> Cow<'_, str> {
+    match text.contains('"') {
+        true => text.into(),
+        false => text.replace('\'', "\"").into(),
+    }
+}
+
 /// Calls `visit` with each key and value of the object in `json`, in order.
 pub fn for_each_entry<'a, V: Deserialize<'a>>(
     json: &'a str,

@@ -13,6 +13,9 @@ use crate::input::text::table::Row;
 use crate::input::text::values::{self, Notation};
 use crate::input::text::{date_time, json};
 
+/// A larger `timestamp` is a Unix time, from 2017 on, whatever the format's own unit is.
+const LEAST_UNIX_TIME: f64 = 1.5e9;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Field {
     Time(Option<Unit>),
@@ -128,6 +131,7 @@ struct Draft {
     number: Option<f64>,
     unit: Option<Unit>,
     unit_of_format: Option<Unit>,
+    names_a_length: bool,
 }
 
 impl Draft {
@@ -139,6 +143,10 @@ impl Draft {
         notation: Notation,
     ) -> Result<(), String> {
         let text = values::trim(text);
+        self.names_a_length |= matches!(field, Field::Input(_) | Field::Output);
+        if let Field::Input(unit) = field {
+            self.unit_of_format = unit;
+        }
         if text.is_empty() || (field != Field::Class && values::is_missing(text)) {
             return Ok(());
         }
@@ -165,9 +173,7 @@ impl Draft {
                 self.number = Some(notation.decimal.parse(text).ok_or_else(|| not("a time"))?);
                 self.unit = unit;
             }
-            Field::Input(unit) => {
-                (entry.input_tokens, self.unit_of_format) = (Some(tokens()?), unit)
-            }
+            Field::Input(_) => entry.input_tokens = Some(tokens()?),
             Field::Output => entry.output_tokens = Some(tokens()?),
             // Some callers ask for more than any model could give.
             Field::Target => entry.target_tokens = tokens().ok(),
@@ -196,7 +202,10 @@ impl Draft {
     fn finish(mut self) -> Result<Entry, String> {
         let time = match (self.date, self.number) {
             (Some(date), _) => date,
-            (None, Some(number)) => time_of(number, self.unit.or(self.unit_of_format))?,
+            (None, Some(number)) => {
+                let unit_of_format = self.unit_of_format.filter(|_| number < LEAST_UNIX_TIME);
+                time_of(number, self.unit.or(unit_of_format))?
+            }
             (None, None) => {
                 return Err("it has no time of arrival, such as timestamp or started_at".to_owned());
             }
@@ -204,7 +213,7 @@ impl Draft {
         let entry = &mut self.entry;
         entry.time = u64::try_from(time.as_micros()).map_err(|_| "its time is out of range")?;
         // A record of a request that failed, or of a server that reports no usage, lacks them.
-        if entry.outcome.is_none() && entry.input_tokens.and(entry.output_tokens).is_none() {
+        if entry.outcome.is_none() && !self.names_a_length {
             return Err("it lacks a length, such as input_tokens or output_tokens".to_owned());
         }
         Ok(self.entry)

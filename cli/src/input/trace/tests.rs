@@ -41,6 +41,7 @@ fn every_format_gives_the_same_requests() {
         r#"{"started_at":"2026-01-05T09:30:01.500Z","outcome":"completed","input_tokens":110,"output_tokens":27}
            {"started_at":"2026-01-05T09:30:00Z","outcome":"completed","input_tokens":4808,"output_tokens":10}
            {"started_at":"2026-01-05T09:30:30Z","outcome":"completed","input_tokens":34,"output_tokens":12}"#,
+        "timestamp,input_length,output_length\n1767605400,4808,10\n1767605401.5,110,27\n1767605430,34,12\n",
         "timestamp_ms,input_tokens,output_tokens\n100,4808,10\n1600,110,27\n30100,34,12\n",
     ] {
         let (rows, warnings) = read(content, 10).unwrap();
@@ -120,6 +121,16 @@ fn a_failed_request_of_burstgpt_is_replayed_with_a_typical_answer() {
     .unwrap();
     assert_eq!(plain(&rows), [(0, 10, 30), (1000, 20, 30)]);
     assert!(warnings.contains("mean length (line 2)"), "{warnings}");
+}
+
+#[test]
+fn a_row_with_an_empty_length_is_replayed_with_a_typical_one() {
+    let table = "timestamp,input_length,output_length\n0,,5\n1,10,\n2,30,15\n3,,\n";
+    let (rows, _) = read(table, 10).unwrap();
+    assert_eq!(
+        plain(&rows),
+        [(0, 20, 5), (1, 10, 10), (2, 30, 15), (3, 20, 10)]
+    );
 }
 
 fn with_times(times: impl Iterator<Item = u32>) -> String {
