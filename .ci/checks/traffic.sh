@@ -30,11 +30,9 @@ grep --quiet --ignore-case certificate refusal.txt || fail "no word of the cause
 echo "ok: an unknown authority is refused"
 
 # bench OPTION...: one user, whose records are then in run.jsonl. Each run has new words.
-seed=0
 bench() {
-    seed=$((seed + 1))
     "$GOODPUT" bench --ca-cert ca.pem --header 'Authorization: Bearer traffic-check' \
-        --slo e2e=100s --concurrency 1 --output-tokens 4 --ignore-eos --seed "$seed" \
+        --slo e2e=100s --concurrency 1 --output-tokens 4 --ignore-eos \
         --out run.jsonl "$@" >report.txt
     jq --compact-output '{outcome, input_tokens, cached_tokens, ttft_ms}' run.jsonl
 }

@@ -34,11 +34,22 @@ fn distinct_prompts(server: &Mock) -> usize {
 }
 
 #[test]
-fn a_seed_decides_the_prompts() {
+fn a_seed_decides_the_lengths_and_each_run_has_new_words() {
     let run = |words| sent(&Folder::new(), words);
     let (first, again, other) = (run("--seed 1"), run("--seed 1"), run("--seed 2"));
-    assert_eq!(first.0, again.0);
-    assert_ne!(first.0, other.0);
+    let prompt = |body: &Value| body["messages"][0]["content"].as_str().unwrap().to_owned();
+    let lengths = |bodies: &[Value]| -> HashSet<_> {
+        let both = |body: &Value| (prompt(body).split(' ').count(), body["max_tokens"].as_u64());
+        bodies.iter().map(both).collect()
+    };
+    assert_eq!(lengths(&first.0), lengths(&again.0));
+    assert_ne!(lengths(&first.0), lengths(&other.0));
+    let openings = first
+        .0
+        .iter()
+        .chain(&again.0)
+        .map(|body| prompt(body)[..60].to_owned());
+    assert_eq!(openings.collect::<HashSet<_>>().len(), 8);
     assert_eq!(
         (&first.1["seed"], &other.1["seed"]),
         (&json!("1"), &json!("2"))

@@ -161,6 +161,21 @@ fn answers_far_short_of_their_planned_length_draw_a_warning() {
 }
 
 #[test]
+fn counts_far_from_the_plan_are_named() {
+    let server = Mock::start(|_| {
+        let usage =
+            json!({"choices": [], "usage": {"prompt_tokens": 2050, "completion_tokens": 200}});
+        Reply::Close(stream(&format!("{TOKEN}data: {usage}\n\ndata: [DONE]\n\n")))
+    });
+    let said = |words| Folder::new().text(&format!("bench --url {} {ONE} {words}", server.url));
+    let both = said("--prompt-tokens 16000 --output-tokens 20");
+    assert!(both.contains("1 prompt had 2,050 tokens on average, where 16,000 were sent"));
+    assert!(both.contains("1 answer had 200 tokens on average, where 20 were asked for"));
+    assert!(said("--prompt-tokens 500 --output-tokens 200").contains("where 500 were sent"));
+    assert!(!said("--prompt-tokens 2000 --output-tokens 200").contains("on average"));
+}
+
+#[test]
 fn a_request_that_fails_is_still_recorded_as_it_was_sent() {
     let server = Mock::start(|number| match number % 2 {
         0 => answer(),

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::api::Api;
 use super::fields::{is_setting, is_taken_by_a_server};
 use crate::args::parse;
-use crate::load::traffic::{LIMIT_FIELDS, Message, Prompt, PromptFile};
+use crate::load::traffic::{LIMIT_FIELDS, Message, Prompt, PromptFile, texts_of};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "The body of a request")]
@@ -76,6 +76,8 @@ pub struct Body {
     pub is_streamed: bool,
     pub max_tokens: Option<u64>,
     pub ignores_eos: bool,
+    /// In all its messages. A word is at least one token.
+    pub words: u64,
 }
 
 /// What sets one body apart from the next.
@@ -176,6 +178,12 @@ impl Template {
             body.entry(limit_field).or_insert(ask.max_tokens.into());
         }
         let mut body = self.complete(body);
+        let texts = ask
+            .messages
+            .iter()
+            .filter_map(|message| message.0.get("content"))
+            .flat_map(texts_of);
+        let words = texts.flat_map(str::split_ascii_whitespace).count() as u64;
         self.api.put_conversation(&mut body, ask.messages);
         let body = Value::Object(body);
         Body {
@@ -184,6 +192,7 @@ impl Template {
             is_streamed: body["stream"] == true,
             max_tokens: names().find_map(|name| body[name].as_u64()),
             ignores_eos: body["ignore_eos"] == true,
+            words,
         }
     }
 

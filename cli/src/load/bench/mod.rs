@@ -6,6 +6,7 @@ mod endpoint;
 mod exchange;
 mod fields;
 mod headers;
+mod lengths;
 mod pacer;
 mod preflight;
 mod resend;
@@ -28,7 +29,7 @@ use self::endpoint::{Endpoint, EndpointArgs};
 use self::exchange::Requester;
 use self::pacer::Pacer;
 use crate::args::parse;
-use crate::load::traffic::{PromptFile, Used};
+use crate::load::traffic::PromptFile;
 use crate::load::{self, LoadTestArgs, Recorder, RunNotes, Subject, Traffic};
 use crate::render::{harmless, progress};
 
@@ -101,7 +102,9 @@ struct Target {
     template: Template,
     max_open: u32,
     replicas: u32,
-    used: Used,
+    has_served: bool,
+    /// Of the prompt file, in the earlier runs of a sweep or a search.
+    entries_used: usize,
 }
 
 impl Target {
@@ -153,7 +156,8 @@ impl Target {
             template,
             max_open,
             replicas: args.replicas,
-            used: Used::default(),
+            has_served: false,
+            entries_used: 0,
         })
     }
 }
@@ -176,7 +180,7 @@ impl Subject for Target {
     /// Between runs, the probe also waits behind whatever the last one left queueing.
     fn get_ready(&mut self) -> anyhow::Result<bool> {
         let _spinner = progress::spinner("Trying the server");
-        let probe = preflight::probe(&self.requester, &self.template, self.used.runs > 0);
+        let probe = preflight::probe(&self.requester, &self.template, self.has_served);
         self.runtime.block_on(probe)?;
         Ok(!self.requester.is_stopped())
     }
@@ -210,14 +214,11 @@ impl Subject for Target {
         let bar = progress::bar(1000, name);
         let mut notes = Pacer::new(self, traffic, recorder, bar)?.run()?;
         if let Some(file) = &traffic.content.file
-            && (self.used.entries..notes.sent.entries_used).contains(&file.entries.len())
+            && (self.entries_used..notes.sent.entries_used).contains(&file.entries.len())
         {
             notes.warnings.push(PROMPTS_REPEATED.into());
         }
-        self.used = Used {
-            runs: self.used.runs + 1,
-            entries: notes.sent.entries_used,
-        };
+        (self.has_served, self.entries_used) = (true, notes.sent.entries_used);
         Ok(notes)
     }
 }

@@ -13,7 +13,8 @@ use indicatif::ProgressBar;
 use super::Target;
 use super::body::{Ask, Body, Template};
 use super::exchange::Trouble;
-use super::tally::{FullLength, Tally};
+use super::lengths::Asked;
+use super::tally::Tally;
 use super::transcript::Transcript;
 use super::words::text_of;
 use crate::analysis::HELD_BACK;
@@ -33,7 +34,7 @@ struct History {
 struct Ended {
     turn: Turn<History>,
     request: RequestHandle,
-    full_length: Option<FullLength>,
+    asked: Asked,
     lateness: Duration,
     trouble: Option<Trouble>,
 }
@@ -63,7 +64,7 @@ impl<'a> Pacer<'a> {
         recorder: &'a Recorder,
         bar: ProgressBar,
     ) -> anyhow::Result<Self> {
-        let mut agenda = Agenda::new(traffic, target.used)?;
+        let mut agenda = Agenda::new(traffic, target.entries_used)?;
         if let Some((_, first)) = agenda.peek() {
             prepare(&target.template, first);
         }
@@ -123,9 +124,8 @@ impl<'a> Pacer<'a> {
             return false;
         };
         let was_answered = ended.trouble.is_none();
-        let answered = ended.request.settled().filter(|_| was_answered);
-        if let Some((settled, why)) = answered.zip(ended.full_length) {
-            self.tally.answered(settled.record(), why);
+        if let Some(settled) = ended.request.settled().filter(|_| was_answered) {
+            self.tally.lengths.add(ended.asked, settled.record());
         }
         if let Some(trouble) = self.tally.ended(ended.lateness, ended.trouble) {
             let said = &trouble.message;
@@ -178,10 +178,11 @@ impl<'a> Pacer<'a> {
             return self.agenda.ended(turn, self.start.elapsed(), false);
         }
         self.tally.began();
-        let full_length = match turn.question().text {
-            _ if body.ignores_eos => Some(FullLength::Forced),
-            Text::Synthetic(_) => Some(FullLength::Synthetic),
-            Text::Written(_) => None,
+        let asked = Asked {
+            words: body.words,
+            is_synthetic: matches!(turn.question().text, Text::Synthetic(_)),
+            is_first_turn: turn.index == 0,
+            ignores_eos: body.ignores_eos,
         };
         let (requester, endings) = (Arc::clone(&self.target.requester), self.endings.0.clone());
         self.target.runtime.spawn(async move {
@@ -197,7 +198,7 @@ impl<'a> Pacer<'a> {
             let _ = endings.send(Ended {
                 turn,
                 request,
-                full_length,
+                asked,
                 lateness,
                 trouble,
             });

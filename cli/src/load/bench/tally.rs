@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use goodput::Outcome;
 use goodput::snapshot::nearest_rank;
-use goodput::{Outcome, Record};
 
 use super::exchange::Trouble;
+use super::lengths::Lengths;
 use crate::load::{RunNotes, Schedule};
-use crate::render::format::{count, counted, millis, percent};
+use crate::render::format::{count, counted, millis};
 
 /// A p99 lateness above this draws a warning.
 const TOLERATED_LATENESS_MS: f64 = 5.0;
@@ -19,60 +20,12 @@ pub struct Tally {
     pub turned_away: u64,
     most_open: u32,
     lateness_ms: Vec<f32>,
-    /// Of the requests that asked for their full length, and of those with a synthetic prompt.
-    forced: Fill,
-    synthetic: Fill,
+    pub lengths: Lengths,
     /// The first of each kind, and how many there were.
     troubles: BTreeMap<(Outcome, Option<u16>), (Trouble, u64)>,
 }
 
-/// The tokens that completed answers were allowed, and those that they had.
-#[derive(Debug, Default)]
-struct Fill {
-    asked: u64,
-    written: u64,
-}
-
-impl Fill {
-    /// In words, if the answers had less than `share` of what they were allowed.
-    fn shortfall(&self, share: f64) -> Option<String> {
-        let filled = self.written as f64 / self.asked as f64;
-        (filled < share).then(|| {
-            format!(
-                "Answers had only {} of the tokens asked for ({} of {}), so the load was lighter \
-                 than planned.",
-                percent(filled),
-                count(self.written),
-                count(self.asked)
-            )
-        })
-    }
-}
-
-/// Why an answer should be as long as its limit.
-#[derive(Debug, Clone, Copy)]
-pub enum FullLength {
-    /// The request has `ignore_eos`.
-    Forced,
-    /// Its limit stands for a planned length, since its prompt means nothing.
-    Synthetic,
-}
-
 impl Tally {
-    pub fn answered(&mut self, record: &Record, why: FullLength) {
-        let fill = match why {
-            FullLength::Forced => &mut self.forced,
-            FullLength::Synthetic => &mut self.synthetic,
-        };
-        // Without the server's count, a body in one piece would look like one token.
-        let is_known = record.tokens_reported == Some(true) || record.chunks != Some(1);
-        let lengths = record.target_tokens.zip(record.output_tokens);
-        if let Some((asked, written)) = lengths.filter(|_| is_known) {
-            fill.asked = fill.asked.saturating_add(asked);
-            fill.written = fill.written.saturating_add(written.min(asked));
-        }
-    }
-
     pub fn began(&mut self) {
         self.open += 1;
         self.most_open = self.most_open.max(self.open);
@@ -120,12 +73,7 @@ impl Tally {
                 count(self.turned_away)
             ));
         }
-        warnings.extend(self.forced.shortfall(0.95).map(|short| {
-            short + " The server does not honour ignore_eos, or its context is too small."
-        }));
-        warnings.extend(self.synthetic.shortfall(0.5).map(|short| {
-            short + " With --ignore-eos, vLLM, SGLang and llama.cpp write the full length."
-        }));
+        warnings.extend(self.lengths.warnings());
         warnings.extend(self.troubles.values().map(|(first, seen)| {
             format!("{} did not complete: {first}.", counted(*seen, "request"))
         }));

@@ -12,7 +12,7 @@ use rand::rngs::ChaCha8Rng;
 use super::engine::{Blocks, Fleet, Job, Listener, Prefill};
 use super::{MODEL_NAME, Shape, Simulator, id_of, note_stages};
 use crate::args::parse;
-use crate::load::traffic::{Agenda, MAX_REQUESTS, Purpose, Text, Turn, Used, random, texts_of};
+use crate::load::traffic::{Agenda, MAX_REQUESTS, Purpose, Text, Turn, random, texts_of};
 use crate::load::{Recorder, RunNotes, Subject, Traffic};
 use crate::render::progress;
 
@@ -100,7 +100,7 @@ impl Subject for Simulator {
             monitor,
             clock,
             now: Duration::ZERO,
-            agenda: Agenda::new(traffic, Used::default())?,
+            agenda: Agenda::new(traffic, 0)?,
             fleet: Fleet::new(self.model.clone()),
             endings: &endings,
             reasoning: random(traffic.seed, Purpose::Reasoning),

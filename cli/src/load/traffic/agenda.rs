@@ -8,7 +8,7 @@ use super::Traffic;
 use super::conversation::{Conversation, Turn};
 use super::lengths::MAX_TOKENS;
 use super::replay::Replayer;
-use super::source::{PassageIds, Source, Used};
+use super::source::Source;
 use crate::render::format::{count, counted};
 
 /// A closed loop's user waits this long after an error, or a dead server would be hammered.
@@ -59,9 +59,9 @@ pub struct Sent {
 }
 
 impl<'a, H: Default> Agenda<'a, H> {
-    pub fn new(traffic: &'a Traffic, used: Used) -> anyhow::Result<Self> {
+    pub fn new(traffic: &'a Traffic, entries_used: usize) -> anyhow::Result<Self> {
         let (timing, duration) = (&traffic.timing, traffic.expected_duration());
-        let replayer = traffic.replay.open(PassageIds::new(traffic.seed, used))?;
+        let replayer = traffic.replay.open()?;
         let mut agenda = Self {
             traffic,
             starts: match (replayer, timing.concurrency) {
@@ -69,7 +69,7 @@ impl<'a, H: Default> Agenda<'a, H> {
                 (None, Some(_)) => Starts::IdleUsers,
                 (None, None) => Starts::Schedule(timing.starts(traffic.seed, duration)),
             },
-            source: Source::new(&traffic.content, traffic.seed, used),
+            source: Source::new(&traffic.content, traffic.seed, entries_used),
             beginning: Queue::new(),
             continuing: Queue::new(),
             end: traffic.end(),

@@ -28,7 +28,6 @@ pub use self::conversation::{Passage, Text, Turn};
 pub use self::lengths::{Lengths, MAX_TOKENS, parse_tokens};
 pub use self::prompt_file::{LIMIT_FIELDS, Message, Prompt, PromptFile, texts_of};
 use self::replay::Replay;
-pub use self::source::Used;
 use self::timing::Timing;
 use crate::render::format::count;
 
@@ -43,13 +42,13 @@ fn within_longest_run(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).map_or(LONGEST_RUN, |time| time.min(LONGEST_RUN))
 }
 
-/// The options that describe traffic. One seed gives `sim` and `bench` the same requests.
+/// The options that describe traffic. One seed gives `sim` and `bench` the same load.
 #[derive(Debug, Clone, clap::Args)]
 pub struct Traffic {
     #[command(flatten)]
     pub timing: Timing,
 
-    /// Decides every random choice
+    /// Decides the times and the lengths; synthetic words are new in each run
     #[arg(long, value_name = "N", default_value = "0")]
     pub seed: u64,
 
@@ -68,7 +67,7 @@ pub enum Purpose {
     PromptLengths,
     OutputLengths,
     LongPrompts,
-    PromptText,
+    PromptOrder,
     WarmUpArrivals,
     FurtherArrivals,
     Classes,

@@ -114,12 +114,12 @@ impl Replay {
         Some([survey.requests, survey.input_tokens, survey.output_tokens])
     }
 
-    pub(super) fn open(&self, ids: PassageIds) -> anyhow::Result<Option<Replayer>> {
+    pub(super) fn open(&self) -> anyhow::Result<Option<Replayer>> {
         let trace = self.trace.as_deref().map(Trace::open).transpose()?;
         Ok(trace.map(|trace| Replayer {
             trace,
             speed: self.speed(),
-            ids,
+            ids: PassageIds::fresh(),
             shortened: 0,
         }))
     }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
-use rand::{Rng, RngExt, SeedableRng};
 
 use super::content::Content;
 use super::conversation::{Conversation, Passage, Question, Text};
@@ -12,38 +12,25 @@ use super::mix::{self, Part};
 use super::prompt_file::{Prompt, PromptFile};
 use super::{Purpose, random};
 
-/// What the earlier runs of a sweep or a search have used up.
-///
-/// Each run has other words, or goes on in the file where the last one stopped. The server's prefix
-/// cache would otherwise make every run after the first look faster than it is.
-#[derive(Debug, Default, Clone, Copy)]
-pub struct Used {
-    pub runs: u64,
-    /// Of the prompt file.
-    pub entries: usize,
-}
-
 /// Gives out the ids of one run's passages.
+///
+/// The seed does not decide them. If a run had the words of an earlier one, the server's prefix
+/// cache would make it look faster than it is.
 #[derive(Debug)]
 pub struct PassageIds {
     salt: u64,
-    random: ChaCha8Rng,
 }
 
 impl PassageIds {
-    pub fn new(seed: u64, used: Used) -> Self {
-        let mut random = text_random(seed);
-        random.set_stream(used.runs);
+    pub fn fresh() -> Self {
         Self {
-            salt: random.next_u64(),
-            random,
+            salt: rand::random(),
         }
     }
 
     /// A passage that no other request has.
-    pub fn unique(&mut self, tokens: u32) -> Passage {
-        let id = self.random.next_u64();
-        Passage { id, tokens }
+    pub fn unique(&self, tokens: u32) -> Passage {
+        self.shared(rand::random(), tokens)
     }
 
     /// The passage that `number` stands for throughout the run.
@@ -51,10 +38,6 @@ impl PassageIds {
         let id = self.salt ^ number;
         Passage { id, tokens }
     }
-}
-
-fn text_random(seed: u64) -> ChaCha8Rng {
-    ChaCha8Rng::seed_from_u64(random(seed, Purpose::PromptText).next_u64())
 }
 
 #[derive(Debug)]
@@ -72,15 +55,16 @@ pub struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    pub fn new(content: &'a Content, seed: u64, used: Used) -> Self {
+    /// It goes on in the prompt file after the entries that earlier runs have used.
+    pub fn new(content: &'a Content, seed: u64, entries_used: usize) -> Self {
         let entries = content.file.iter().flat_map(|file| &file.entries);
         let mut entries: Vec<_> = entries.map(Vec::as_slice).collect();
-        entries.shuffle(&mut text_random(seed));
+        entries.shuffle(&mut random(seed, Purpose::PromptOrder));
         Self {
             content,
-            ids: PassageIds::new(seed, used),
+            ids: PassageIds::fresh(),
             entries,
-            entries_used: used.entries,
+            entries_used,
             classes: random(seed, Purpose::Classes),
             systems: random(seed, Purpose::SystemPrompts),
             prompts: random(seed, Purpose::PromptLengths),
