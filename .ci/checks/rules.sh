@@ -5,6 +5,10 @@ need_binaries
 need_prometheus
 need_python
 
+freeze=$(sed -n 's/.*&freeze count(\(.*\))$/\1/p' .ci/checks/rules/leaks.yml)
+grep --quiet --fixed-strings "query=$freeze'" docs/runbook.md ||
+    fail "the runbook's query for a freeze is not the one that is tested"
+
 cp .ci/checks/rules/* "$SCRATCH"
 cd "$SCRATCH"
 

@@ -60,5 +60,11 @@ tests:
               runbook_url: docs/runbook.md#goodputbudgetlow
     promql_expr_test:
       # The runbook's query for a deploy freeze.
-      - { eval_time: 12h, expr: &freeze "count(class:llm_slo_budget_remaining:ratio < 0.1)", exp_samples: [] }
-      - { eval_time: 12h10m, expr: *freeze, exp_samples: [{ labels: "{}", value: 1 }] }
+      - eval_time: 12h
+        expr: &freeze count(class:llm_slo_budget_remaining:ratio < 0.1 or absent(class:llm_slo_budget_remaining:ratio))
+        exp_samples: []
+      - { eval_time: 12h10m, expr: *freeze, exp_samples: &frozen [{ labels: "{}", value: 1 }] }
+
+  - name: deploys are frozen while the budget is unknown
+    promql_expr_test:
+      - { eval_time: 10m, expr: *freeze, exp_samples: *frozen }

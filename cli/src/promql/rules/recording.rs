@@ -17,6 +17,9 @@ use crate::promql::literal::{duration, number};
 use crate::promql::scope::Recorded;
 use crate::promql::subject::{GOOD, JUDGED, MISS, Subject, min_samples};
 
+/// History of this length has seen every day's traffic.
+const WEEK: Duration = Duration::from_secs(7 * 86_400);
+
 pub fn of_tier(tier: &Subject<'_>, slo: &Slo, interval: Duration) -> Vec<Rule> {
     let (requests, violations) = (metric::SLO_REQUESTS_TOTAL, metric::SLO_VIOLATIONS_TOTAL);
     let new_requests = step(tier, requests, label::VERDICT, interval);
@@ -44,15 +47,18 @@ pub fn of_tier(tier: &Subject<'_>, slo: &Slo, interval: Duration) -> Vec<Rule> {
         number(1.0 - slo.target(), 8)
     );
     let identity = tier.identity();
+    let observed = tier.observed(slo.window());
+    let enough = number(WEEK.div_duration_f64(slo.window()), 8);
     let budget_remaining = format!(
-        "1 - {}\n  * on ({identity}) {}",
+        "1 - {}\n  * on ({identity}) clamp_max(\n    {observed}\n    + ({observed} >= bool {enough}), 1)",
         tier.over(slo.window(), Recorded::BurnRate, &[]),
-        tier.observed(slo.window())
     );
     rules.extend([
         record(tier, Recorded::Attainment, attainment(tier, slo)),
         record(tier, Recorded::BurnRate, burn_rate),
-        record(tier, Recorded::BudgetRemaining, budget_remaining),
+        record(tier, Recorded::BudgetRemaining, budget_remaining).with_comment(
+            "Prometheus may keep less than the window, so a week of history stands for all of it.",
+        ),
     ]);
     rules
 }
