@@ -1,8 +1,9 @@
-//! Limits that the traffic would meet, all at once.
+//! Limits that the next run of the same traffic would meet, all at once.
 //!
 //! Each time's own p99 will not do for a target of 99%: different requests break different
 //! limits, and their misses add up. So all limits rise together, through the same quantile of
-//! each time, until the judge finds the target met.
+//! each time, until the judge finds the target met. Then each gets room, because a run's tail is
+//! partly chance.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use serde::Serialize;
 use super::limits::{missed_on, stated};
 use super::packed::Packed;
 use super::row::{Row, micros, millis};
-use super::stats::ratio;
+use super::stats::{quantile, ratio};
 use crate::render::format::exact_percent;
 
 const MILLION: u64 = 1_000_000;
@@ -30,16 +31,39 @@ pub struct Suggestion {
     /// For a limit that grows, its `max`.
     pub limits_ms: BTreeMap<Objective, f64>,
     pub toml: String,
-    /// Whether it rests on fewer requests than the class's `min_samples`.
-    #[serde(skip)]
-    pub has_few_requests: bool,
 }
 
 impl Suggestion {
-    pub(super) fn of(name: &str, rows: &[Row], current: &Slo, target: f64) -> Option<Self> {
-        let ladders = Ladders::of(rows, current, target)?;
+    /// Of rows in order of arrival. The error says why they are no ground for limits.
+    pub(super) fn of(
+        name: &str,
+        rows: &[Row],
+        current: &Slo,
+        target: f64,
+    ) -> Result<Self, &'static str> {
+        let completed = rows.iter().filter(|row| row.is_completed()).count();
+        let counted = rows.iter().filter(|row| !row.is_excluded()).count();
+        if completed == 0 || (counted as f64) < (1.0 / (1.0 - target)).round() {
+            return Err("it has too few requests to show the target");
+        }
+        const UNTIMED: &str = "its requests have no times";
+        let ladders = Ladders::of(rows, current, target).ok_or(UNTIMED)?;
+        let has_slow_spell = |ladder: &Ladder| has_slow_spell(rows, ladder.objective, target);
+        if ladders.0.iter().any(has_slow_spell) {
+            return Err("it had a slow spell. Choose a sound part with --since and --until");
+        }
+        Self::from_ladders(&ladders, name, rows, current, target).ok_or(UNTIMED)
+    }
+
+    fn from_ladders(
+        ladders: &Ladders,
+        name: &str,
+        rows: &[Row],
+        current: &Slo,
+        target: f64,
+    ) -> Option<Self> {
         // Nearly all requests are well within even the lowest limits worth trying, and stay so.
-        let lowest = ladders.slo_at(target, current)?;
+        let lowest = ladders.slo_at(target, Fit::Tight, current)?;
         let doubtful: Vec<&Row> = rows
             .iter()
             .filter(|row| !lowest.judge(&row.to_record()).is_good())
@@ -53,30 +77,61 @@ impl Suggestion {
             ratio(good, good + miss).unwrap_or(0.0)
         };
 
-        let mut best = ladders.slo_at(1.0, current)?;
-        let reachable = attainment(&best) >= target;
+        let reachable = attainment(&ladders.slo_at(1.0, Fit::Tight, current)?) >= target;
         let (mut too_low, mut enough) = (target, 1.0);
         while reachable && (enough - too_low) * rows.len() as f64 > 0.25 {
             let middle = f64::midpoint(too_low, enough);
-            let slo = ladders.slo_at(middle, current)?;
-            if attainment(&slo) >= target {
-                (best, enough) = (slo, middle);
+            if attainment(&ladders.slo_at(middle, Fit::Tight, current)?) >= target {
+                enough = middle;
             } else {
                 too_low = middle;
             }
         }
 
+        let best = ladders.slo_at(enough, Fit::Roomy, current)?;
         let limits = stated(&best).map(|(objective, limit)| (objective, millis(limit)));
         let limits_ms = limits.collect();
-        let counted = rows.iter().filter(|row| !row.is_excluded()).count();
         Some(Self {
             target,
             reachable,
             attainment: attainment(&best),
             toml: to_toml(name, &best, target),
             limits_ms,
-            has_few_requests: (counted as u64) < current.min_samples(),
         })
+    }
+}
+
+/// Whether enough requests in a row to move a limit were far slower than is usual in the run.
+fn has_slow_spell(rows: &[Row], objective: Objective, target: f64) -> bool {
+    const FEWEST: usize = 20;
+    let length = (rows.len() as f64 * (1.0 - target) / 2.0) as usize;
+    let median = |spell: &[Row]| {
+        let mut times: Vec<_> = spell
+            .iter()
+            .filter_map(|row| row.sample(objective))
+            .collect();
+        let median = quantile(&mut times, 0.5)?;
+        (times.len() >= FEWEST / 2).then_some(median as u64)
+    };
+    let mut medians: Vec<_> = rows.chunks(length.max(FEWEST)).filter_map(median).collect();
+    let (Some(usual), Some(&worst)) = (quantile(&mut medians, 0.25), medians.iter().max()) else {
+        return false;
+    };
+    worst > with_room(objective, usual as u64).saturating_mul(3)
+}
+
+#[derive(Clone, Copy)]
+enum Fit {
+    Tight,
+    Roomy,
+}
+
+/// In microseconds. A pace is a mean over many tokens, and varies less than a single wait does.
+fn with_room(objective: Objective, time: u64) -> u64 {
+    const HICCUP: u64 = 200_000;
+    match objective {
+        Objective::Tpot => time.saturating_add(time / 2),
+        _ => time.saturating_add(time.max(HICCUP)),
     }
 }
 
@@ -125,9 +180,14 @@ impl Ladder {
         })
     }
 
-    fn limit(&self, slo: SloBuilder, share: f64) -> SloBuilder {
+    fn limit(&self, slo: SloBuilder, share: f64, fit: Fit) -> SloBuilder {
         let rank = nearest_rank(self.below + self.rungs.len(), share);
-        let rung = round_up(self.rungs[rank.saturating_sub(self.below)].into());
+        let rung = self.rungs[rank.saturating_sub(self.below)].into();
+        let rung = match fit {
+            Fit::Tight => rung,
+            Fit::Roomy => round_up(with_room(self.objective, rung)),
+        }
+        .max(1000);
         let Some(growth) = self.growth else {
             return slo.limit(self.objective, Duration::from_micros(rung));
         };
@@ -155,7 +215,7 @@ impl Ladders {
             .map(Self)
     }
 
-    fn slo_at(&self, share: f64, current: &Slo) -> Option<Slo> {
+    fn slo_at(&self, share: f64, fit: Fit, current: &Slo) -> Option<Slo> {
         let slo = Slo::builder()
             .cancelled(current.cancelled())
             .reading_pace(current.reading_pace());
@@ -167,7 +227,7 @@ impl Ladders {
         let slo = self
             .0
             .iter()
-            .fold(slo, |slo, ladder| ladder.limit(slo, share));
+            .fold(slo, |slo, ladder| ladder.limit(slo, share, fit));
         slo.build().ok()
     }
 }

@@ -89,6 +89,8 @@ pub struct ClassReport {
     pub slices: Slices,
     pub worst: Vec<Worst>,
     pub suggestion: Option<Suggestion>,
+    /// Why the run is no ground for limits, if there is no suggestion.
+    pub no_suggestion_because: Option<&'static str>,
     /// TTFT and TPOT in milliseconds, and whether the request was good, for evenly spaced requests.
     #[serde(skip)]
     pub scatter: Vec<(f64, f64, bool)>,
@@ -126,6 +128,7 @@ struct Context<'a> {
     prices: &'a Prices,
     incidents: &'a [Incident],
     findings: &'a Findings,
+    queue: Queue,
 }
 
 impl Report {
@@ -190,6 +193,7 @@ impl Run {
         let context = Context {
             findings: &findings,
             incidents: &incidents,
+            queue,
             seconds: Seconds {
                 whole: self.timing.seconds(),
                 steady: steady.and_then(|extent| extent.arrival_seconds()),
@@ -254,11 +258,13 @@ impl Run {
             let slices = scope.spawn(|| Slices::of(self, run, &figures, context.seconds));
             let diagnosis = Diagnosis::of(run, figures.good, context.incidents);
             let target = context.suggest_for.unwrap_or(slo.target());
-            let suggestion = context
-                .incidents
-                .is_empty()
-                .then(|| Suggestion::of(name, &run.rows, slo, target))
-                .flatten();
+            let suggestion = match (context.incidents, context.queue) {
+                ([_, ..], _) => {
+                    Err("it had an incident. Choose a sound part with --since and --until")
+                }
+                (_, Queue::Growing) => Err("its queue was growing. Lower the load first"),
+                _ => Suggestion::of(name, &run.rows, slo, target),
+            };
             let slices = slices
                 .join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -282,7 +288,8 @@ impl Run {
             tier_counts: run.tiers.clone(),
             slices,
             worst: run.worst.0.clone(),
-            suggestion,
+            no_suggestion_because: suggestion.as_ref().err().copied(),
+            suggestion: suggestion.ok(),
             scatter: run.rows.iter().step_by(stride).filter_map(point).collect(),
             figures,
         }

@@ -252,18 +252,19 @@ fn the_diagnosis_names_what_was_made_slow() {
 }
 
 #[test]
-fn suggested_limits_are_met_jointly_and_are_not_slack() {
+fn suggested_limits_are_found_jointly_and_then_given_room() {
     // The two tails are in different requests, so each time's own p95 would reach only 90%.
     let log = traffic(1000, |index, record| {
-        record["ttft_ms"] = (1 + index).into();
-        record["tpot_ms"] = (1000 - index).into();
+        let place = index * 617 % 1000;
+        record["ttft_ms"] = (1 + place).into();
+        record["tpot_ms"] = (1000 - place).into();
     });
     let folder = Folder::with("log", log);
     let suggestion =
         folder.json("report log --suggest-for 95%")["classes"]["default"]["suggestion"].take();
     assert_eq!(
         suggestion["limits_ms"],
-        json!({"ttft": 980.0, "tpot": 980.0})
+        json!({"ttft": 2000.0, "tpot": 1500.0})
     );
     let folder = folder.and("slo.toml", suggestion["toml"].as_str().unwrap());
     let class = &folder.json("report log --config slo.toml")["classes"]["default"];
@@ -273,8 +274,28 @@ fn suggested_limits_are_met_jointly_and_are_not_slack() {
             &suggestion["attainment"],
             &class["target"]
         ],
-        [0.96, 0.96, 0.95]
+        [1.0, 1.0, 0.95]
     );
+}
+
+#[test]
+fn no_limits_come_from_a_slow_spell_or_from_a_few_requests() {
+    let spell = |time: &'static str, millis: u64| {
+        traffic(1000, move |index, record| {
+            if (600..650).contains(&index) {
+                record[time] = millis.into();
+            }
+        })
+    };
+    for (log, why) in [
+        (spell("ttft_ms", 3000), "slow spell"),
+        (spell("tpot_ms", 120), "slow spell"),
+        (traffic(99, |_, _| {}), "too few"),
+    ] {
+        let class = class(log, "");
+        assert!(class["suggestion"].is_null());
+        assert_has(&class["no_suggestion_because"], why);
+    }
 }
 
 #[test]

@@ -53,3 +53,16 @@ fn a_server_that_falls_behind_is_no_incident_and_does_not_pass() {
     let gate = folder.json(&format!("gate cap64 --baseline cap96 {slo}"));
     assert_ne!(gate["result"], "pass");
 }
+
+#[test]
+fn limits_from_one_seed_meet_their_target_on_19_of_20_other_seeds() {
+    let sim = "sim --rate 6 --duration 60s --cap 96";
+    let mut first = Folder::new().json(&format!("{sim} --seed 0"));
+    let toml = first["classes"]["default"]["suggestion"]["toml"].take();
+    let folder = Folder::with("slo.toml", toml.as_str().unwrap());
+    let meets_target = |seed: &u32| {
+        let report = folder.json(&format!("{sim} --seed {seed} --config slo.toml"));
+        report["classes"]["default"]["attainment"].as_f64() >= Some(0.99)
+    };
+    assert!((1..=20).filter(meets_target).count() >= 19, "{toml}");
+}

@@ -37,9 +37,7 @@ pub fn section(incidents: &[Incident]) -> Option<Section> {
             "These are the longest of {all}; --json has them all."
         ));
     }
-    Some(section.text(
-        "No limits are suggested from such a run. Choose a sound part of it with --since and --until.",
-    ))
+    Some(section)
 }
 
 fn times(span: Option<Span>, clock: Option<Clock>) -> [String; 2] {

@@ -9,7 +9,6 @@ use super::diagnosis::Driver;
 use super::evidence::{Ground, Ruling};
 use super::queue::Queue;
 use super::slices::Slice;
-use super::suggestion::Suggestion;
 use super::summary::{ClassReport, Report};
 use super::tier_counts::TierCounts;
 use crate::render::format::{
@@ -122,12 +121,7 @@ fn class_sections(name: &str, class: &ClassReport, report: &Report) -> Vec<Secti
 
     let mut sections = vec![overview, causes(section("Causes"), class, report.clock)];
     sections.extend(breakdowns(section("Breakdowns"), class));
-    sections.extend(
-        class
-            .suggestion
-            .as_ref()
-            .map(|limits| suggestion(section("Suggested limits"), limits, caveat(class, report))),
-    );
+    sections.push(suggestion(section("Suggested limits"), class));
     sections
 }
 
@@ -294,41 +288,20 @@ fn breakdowns(mut section: Section, class: &ClassReport) -> Option<Section> {
     Some(section)
 }
 
-/// Why limits that this run meets may not suit the next.
-fn caveat(class: &ClassReport, report: &Report) -> Option<&'static str> {
-    if report.queue == Queue::Growing {
-        Some(
-            "The queue was growing, so a longer run would break these limits too. Lower the load first.",
-        )
-    } else if class
-        .findings
-        .iter()
-        .any(|it| matches!(it.ground, Ground::Unknown | Ground::Invalid))
-    {
-        Some("Too many requests could not be judged, and these limits may not suit those.")
-    } else {
-        class
-            .suggestion
-            .as_ref()?
-            .has_few_requests
-            .then_some("These limits rest on too few requests to rely on.")
-    }
-}
-
-fn suggestion(section: Section, suggestion: &Suggestion, caveat: Option<&str>) -> Section {
-    let section = caveat.into_iter().fold(section, Section::warning);
-    let (target, attainment) = (
-        exact_percent(suggestion.target),
-        percent(suggestion.attainment),
-    );
-    let text = if suggestion.reachable {
-        format!(
-            "This traffic meets {target} with these limits together ({attainment}). They leave no room for growth."
-        )
-    } else {
-        format!(
-            "No limits reach {target}, because too many requests fail outright. These reach {attainment}."
-        )
+fn suggestion(section: Section, class: &ClassReport) -> Section {
+    let Some(suggestion) = &class.suggestion else {
+        let why = class.no_suggestion_because.unwrap_or_default();
+        return section.text(format!(
+            "No limits are suggested from this run, because {why}."
+        ));
+    };
+    let text = match suggestion.reachable {
+        true => "These limits have room for the next run of the same traffic:".to_owned(),
+        false => format!(
+            "No limits reach {}, because too many requests fail outright. These reach {}:",
+            exact_percent(suggestion.target),
+            percent(suggestion.attainment)
+        ),
     };
     section.text(text).code(&suggestion.toml)
 }
