@@ -55,6 +55,8 @@ pub struct Report {
     pub incidents: Vec<Incident>,
     #[serde(skip)]
     pub(super) clock: Option<Clock>,
+    #[serde(skip)]
+    pub(super) was_asked_for_limits: bool,
     /// The options that chose the requests, and how many they left out.
     pub selection: Option<String>,
     pub not_selected: u64,
@@ -218,6 +220,7 @@ impl Run {
             findings,
             incidents,
             clock: self.timing.clock(),
+            was_asked_for_limits: target.is_some(),
             selection: Some(self.selection.to_string()).filter(|options| !options.is_empty()),
             not_selected: self.counts.not_selected,
             facts: self.facts.clone(),

@@ -8,7 +8,7 @@ mod selection;
 mod slo;
 
 pub use evidence::EvidenceArgs;
-pub use output::OutputArgs;
+pub use output::{OutputArgs, ReportOutputArgs};
 pub use prices::PriceArgs;
 pub use selection::{BreakdownArgs, SelectionArgs};
 pub use slo::{NO_LIMITS, SloArgs};

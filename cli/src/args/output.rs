@@ -25,6 +25,28 @@ pub struct OutputArgs {
     pub html: Option<PathBuf>,
 }
 
+/// The same for a report, which is printed whole only on request.
+#[derive(Debug, clap::Args)]
+pub struct ReportOutputArgs {
+    /// Also print suggested limits, causes, outcomes and breakdowns; the page and JSON always have them
+    #[arg(long)]
+    full: bool,
+
+    #[command(flatten)]
+    pub to: OutputArgs,
+}
+
+impl ReportOutputArgs {
+    pub fn emit(&self, json: &impl Serialize, document: &Document) -> anyhow::Result<()> {
+        if self.full {
+            return self.to.emit(json, document);
+        }
+        let hint = "--full adds the worst requests, breakdowns and more.";
+        let printed = self.to.print(json, &document.first_screen(hint));
+        self.to.write_page(document).and(printed)
+    }
+}
+
 impl OutputArgs {
     /// Finds out before long work that the page has nowhere to go.
     pub fn check(&self) -> anyhow::Result<()> {
@@ -54,6 +76,10 @@ impl OutputArgs {
     /// Prints the result and writes the page. If one fails, the other is still done.
     pub fn emit(&self, json: &impl Serialize, document: &Document) -> anyhow::Result<()> {
         let printed = self.print(json, document);
+        self.write_page(document).and(printed)
+    }
+
+    fn write_page(&self, document: &Document) -> anyhow::Result<()> {
         if let Some(path) = &self.html {
             // Again, since the run may have put its records there.
             self.check()?;
@@ -61,7 +87,7 @@ impl OutputArgs {
                 .with_context(|| format!("cannot write {}", path.display()))?;
             eprintln!("Wrote {}", path.display());
         }
-        printed
+        Ok(())
     }
 
     fn print(&self, json: &impl Serialize, document: &Document) -> anyhow::Result<()> {

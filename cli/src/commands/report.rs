@@ -5,7 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
-use crate::args::{BreakdownArgs, NO_LIMITS, OutputArgs, PriceArgs, SelectionArgs, SloArgs, parse};
+use crate::args::{
+    BreakdownArgs, NO_LIMITS, PriceArgs, ReportOutputArgs, SelectionArgs, SloArgs, parse,
+};
 use crate::input::read;
 use crate::render::progress;
 
@@ -35,7 +37,7 @@ pub struct Args {
     suggest_for: Option<f64>,
 
     #[command(flatten)]
-    output: OutputArgs,
+    output: ReportOutputArgs,
 
     #[command(flatten)]
     prices: PriceArgs,
@@ -53,7 +55,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.slo.or(NO_LIMITS)?;
-    args.output.check()?;
+    args.output.to.check()?;
     let mut run = read(
         &args.files,
         &config,
@@ -72,7 +74,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         run.report_suggesting_for(args.suggest_for, &prices)
     };
     report.warnings.extend(args.slo.absence_warning());
-    args.output
-        .emit(&report, &report.document(&format!("Goodput of {names}")))?;
+    args.output.emit(
+        &report,
+        &report.document(&format!("Goodput of {names}"), Vec::new()),
+    )?;
     Ok(ExitCode::SUCCESS)
 }

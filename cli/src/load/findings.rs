@@ -91,16 +91,12 @@ impl Findings {
     }
 
     pub fn document(&self, title: &str) -> Document {
-        let mut document = self.report.document(title);
+        let mut lead = Vec::new();
         if let Some((curve, load)) = self.sweep.as_ref().zip(self.reported_at) {
-            let capacity = self.capacity.iter().map(|capacity| capacity.section(curve));
+            lead.extend(self.capacity.iter().map(|capacity| capacity.section(curve)));
             let next = format!("What follows is the run at {load} {}.", curve.unit);
-            let after_warnings = usize::from(!self.report.warnings.is_empty());
-            let sections = capacity.chain([curve.section().text(next)]);
-            document
-                .sections
-                .splice(after_warnings..after_warnings, sections);
+            lead.push(curve.section().text(next));
         }
-        document
+        self.report.document(title, lead)
     }
 }

@@ -15,7 +15,7 @@ use super::recorder::Judging;
 use super::runs::Runs;
 use super::{Subject, Traffic};
 use crate::analysis::Facts;
-use crate::args::{EvidenceArgs, OutputArgs, PriceArgs, SloArgs, parse};
+use crate::args::{EvidenceArgs, PriceArgs, ReportOutputArgs, SloArgs, parse};
 use crate::render::harmless;
 
 /// The limits when none are given.
@@ -47,7 +47,7 @@ pub struct LoadTestArgs {
     pub(super) evidence: EvidenceArgs,
 
     #[command(flatten, next_help_heading = "Output")]
-    output: OutputArgs,
+    output: ReportOutputArgs,
 
     /// Write the records here, as JSON lines or as .csv, and the run's facts to FILE.meta.json; a
     /// sweep or a search writes one file a run, such as run.rate-8.jsonl
@@ -108,14 +108,14 @@ impl LoadTestArgs {
         if let Some(out) = &self.out {
             Format::of(out)?;
             ensure!(
-                self.output.html.as_ref() != Some(out),
+                self.output.to.html.as_ref() != Some(out),
                 "--html and --out name the same file"
             );
             for input in self.traffic.inputs() {
                 protect(input, out)?;
             }
         }
-        self.output.check()
+        self.output.to.check()
     }
 
     /// The command's own facts, then the user's.
@@ -169,7 +169,12 @@ impl LoadTestArgs {
 
     fn show(&self, findings: &Findings, title: &str) -> anyhow::Result<()> {
         // The tables have a place for warnings, but JSON goes to a program.
-        for warning in findings.report.warnings.iter().filter(|_| self.output.json) {
+        for warning in findings
+            .report
+            .warnings
+            .iter()
+            .filter(|_| self.output.to.json)
+        {
             eprintln!("warning: {}", harmless(warning));
         }
         self.output.emit(findings, &findings.document(title))

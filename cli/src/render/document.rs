@@ -28,12 +28,25 @@ impl Document {
             ..Self::new(verdict)
         }
     }
+
+    /// Without the sections that are shown on request. `hint` says how to see those.
+    pub fn first_screen(&self, hint: &str) -> Self {
+        let mut short = self.clone();
+        short.sections.retain(|section| !section.is_on_request);
+        if short.sections.len() < self.sections.len()
+            && let Some(last) = short.sections.last_mut()
+        {
+            last.blocks.push(Block::Text(hint.to_owned()));
+        }
+        short
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Section {
     pub(super) title: String,
     pub(super) blocks: Vec<Block>,
+    is_on_request: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -88,10 +101,23 @@ impl Section {
         Self {
             title: title.into(),
             blocks: Vec::new(),
+            is_on_request: false,
         }
     }
 
-    /// The section that goes before the figures if there is anything to warn of.
+    pub fn is_empty(&self) -> bool {
+        self.blocks.is_empty()
+    }
+
+    /// Leaves it out of the document's [first screen](Document::first_screen).
+    pub fn on_request(self) -> Self {
+        Self {
+            is_on_request: true,
+            ..self
+        }
+    }
+
+    /// The section that goes beside the verdict if there is anything to warn of.
     pub fn of_warnings(warnings: &[String]) -> Option<Self> {
         (!warnings.is_empty()).then(|| warnings.iter().fold(Self::new("Warnings"), Self::warning))
     }

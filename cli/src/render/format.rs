@@ -77,9 +77,13 @@ pub fn exact_percent(ratio: f64) -> String {
     format!("{}%", (ratio * 1e8).round() / 1e6)
 }
 
-/// A range of ratios.
+/// A range of ratios. In a wide one, decimals would mean nothing.
 pub fn percent_range([low, high]: [f64; 2]) -> String {
-    format!("{} to {}", percent(low), percent(high))
+    let end = |ratio: f64| match ratio {
+        0.02..0.98 if high - low > 0.1 => format!("{:.0}%", ratio * 100.0),
+        _ => percent(ratio),
+    };
+    format!("{} to {}", end(low), end(high))
 }
 
 pub fn dollars(value: f64) -> String {

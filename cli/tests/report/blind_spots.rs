@@ -124,17 +124,17 @@ fn a_verdict_says_what_it_left_out() {
 fn a_report_does_not_vouch_for_a_tiny_run_or_a_growing_queue() {
     let report = |log| {
         Folder::with("log", log)
-            .run("report log --slo ttft=1m")
+            .run("report log --slo ttft=1m --full")
             .stdout
     };
     let tiny = report(traffic(3, |_, _| {}));
     assert_has(&tiny, "100 are needed to show 99%");
-    assert_has(&tiny, "These limits rest on too few requests");
+    assert_has(&tiny, "No limits are suggested");
     assert_has(report(traffic(100, |_, _| {})), "meets the target of 99%");
     let growing = traffic(1000, |index, record| {
         record["ttft_ms"] = (200 + index * 5).into()
     });
-    assert_has(report(growing), "a longer run would break these limits");
+    assert_has(report(growing), "because its queue was growing");
 }
 
 #[test]
@@ -273,7 +273,7 @@ fn a_report_does_not_vouch_for_what_it_could_not_judge() {
     assert_has(report(torn), "(9 on a bad line");
     let refused = |nth| report(every(nth, json!({"outcome": "invalid"})));
     assert_has(refused(1), "No request was judged.");
-    assert_has(refused(2), "these limits may not suit those");
+    assert_has(refused(2), "invalid");
 }
 
 #[test]

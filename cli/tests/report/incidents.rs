@@ -70,7 +70,7 @@ fn a_freeze_and_an_outage_are_named_with_their_times() {
     );
 
     let text = Folder::with("log", log)
-        .run(&format!("report log {SLO}"))
+        .run(&format!("report log {SLO} --full"))
         .stdout;
     for part in [
         "A freeze from 09:30:30 to 09:30:50 UTC",

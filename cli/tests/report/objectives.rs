@@ -73,7 +73,7 @@ fn a_log_of_the_first_release_is_unjudged_on_the_new_objectives() {
     assert_eq!(class["unjudged"], json!({"ttfa": 200, "reader_wait": 200}));
     assert_eq!(class["attainment"], Value::Null);
     let text = folder.run(&format!("report log {slo}")).stdout;
-    assert_has(&text, "0 good, 0 missed, 0 excluded, 200 unjudged");
+    assert_has(&text, "200 unjudged");
     assert_has(&text, "no data for the ttfa limit");
     assert!(!text.contains("meets the target"));
     assert_eq!(folder.run(&format!("gate log {slo}")).status, 3);

@@ -14,7 +14,7 @@ fn text_from_a_log_stays_text() {
         "log.meta.json",
         serde_json::json!({hostile: hostile}).to_string(),
     );
-    let output = folder.run(&format!("report log {SLO} --html page.html"));
+    let output = folder.run(&format!("report log {SLO} --full --html page.html"));
     let page = folder.read("page.html");
     assert_has(&page, "&lt;script&gt;");
     assert!(!page.contains("<script"));
@@ -40,7 +40,7 @@ fn the_page_stands_alone_with_the_scatter_and_the_runs_facts() {
     for part in [
         "TTFT against TPOT",
         r#"<rect class="box""#,
-        "limit 40.0 ms",
+        "limit 40 ms",
         "2 × H100",
         "[class.default]",
     ] {
@@ -51,6 +51,28 @@ fn the_page_stands_alone_with_the_scatter_and_the_runs_facts() {
             .iter()
             .all(|part| !page.contains(part))
     );
+}
+
+#[test]
+fn the_first_screen_is_the_verdict_the_cause_and_what_changed_when() {
+    let log = traffic(1000, |index, record| {
+        if (600..700).contains(&index) {
+            record["tpot_ms"] = 90.into();
+        }
+    });
+    let folder = Folder::with("log", log);
+    let printed = |options: &str| folder.run(&format!("report log {SLO} {options}")).stdout;
+    for options in ["", "--markdown"] {
+        let first = printed(options);
+        let places = ["under the target", "slow decode", "09:31:00", "--full"];
+        let places = places.map(|part| first.find(part).expect(part));
+        assert!(places.is_sorted() && first.lines().count() <= 35, "{first}");
+        assert_eq!(first.matches("90.0%").count(), 1, "{first}");
+        assert!(!first.contains("The worst requests"));
+        assert_has(printed(&format!("{options} --full")), "The worst requests");
+    }
+    assert_has(printed("--by model"), "By model");
+    assert_has(printed("--suggest-for 90%"), "Suggested limits");
 }
 
 #[test]

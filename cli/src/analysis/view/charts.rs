@@ -6,7 +6,7 @@ use super::incidents::longest;
 use crate::analysis::figures::Figures;
 use crate::analysis::incidents::IncidentKind;
 use crate::analysis::summary::{ClassReport, Report};
-use crate::render::format::millis;
+use crate::render::format::exact_millis;
 use crate::render::{Chart, Tone};
 
 pub fn all(class: &ClassReport, report: &Report) -> Vec<Chart> {
@@ -68,7 +68,7 @@ fn limit(class: &ClassReport, objective: Objective) -> Option<(String, f64)> {
         .get(&objective)
         .filter(|limit| !limit.grows)?
         .limit_ms?;
-    Some((format!("limit {}", millis(limit)), limit))
+    Some((format!("limit {}", exact_millis(limit)), limit))
 }
 
 fn scatter(class: &ClassReport) -> Option<Chart> {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use goodput::Objective;
 
+use super::tables::attainment_among;
 use crate::analysis::clock::{Clock, Span};
 use crate::analysis::endings::Ending;
 use crate::analysis::incidents::{Incident, list_counts};
 use crate::analysis::summary::ClassReport;
-use crate::render::format::{DASH, count, or_dash, percent};
+use crate::render::format::{DASH, count};
 use crate::render::{Section, Table, Tone};
 
 const MAX_INCIDENTS_SHOWN: usize = 10;
@@ -25,19 +26,21 @@ pub fn longest(incidents: &[Incident]) -> Vec<&Incident> {
     longest
 }
 
-pub fn section(incidents: &[Incident]) -> Option<Section> {
-    incidents.first()?;
+pub fn alarms(section: Section, incidents: &[Incident]) -> Section {
+    if incidents.is_empty() {
+        return section;
+    }
     let summaries = longest(incidents)
         .into_iter()
         .map(|incident| &incident.summary);
-    let mut section = summaries.fold(Section::new("What happened"), Section::alarm);
+    let mut section = summaries.fold(section.heading("What happened"), Section::alarm);
     if incidents.len() > MAX_INCIDENTS_SHOWN {
         let all = count(incidents.len() as u64);
         section = section.text(format!(
             "These are the longest of {all}; --json has them all."
         ));
     }
-    Some(section)
+    section
 }
 
 fn times(span: Option<Span>, clock: Option<Clock>) -> [String; 2] {
@@ -65,7 +68,7 @@ pub fn stretches(class: &ClassReport, clock: Clock) -> Table {
             .collect();
         let figures = [
             count(stretch.requests),
-            or_dash(stretch.attainment, percent),
+            attainment_among(stretch.requests, stretch.attainment),
             failures.join("; "),
         ];
         table.row(

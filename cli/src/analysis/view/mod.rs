@@ -12,31 +12,61 @@ use super::slices::Slice;
 use super::summary::{ClassReport, Report};
 use super::tier_counts::TierCounts;
 use crate::render::format::{
-    counted, dollars, exact_percent, millis, number, or_dash, percent, percent_range,
+    count, counted, dollars, exact_percent, millis, number, or_dash, percent, percent_range,
 };
 use crate::render::{Document, Section, Table, Tile, Tone};
 
 const MAX_SLICES_SHOWN: usize = 40;
 
 impl Report {
-    pub fn document(&self, title: &str) -> Document {
-        let mut document = Document::new(title);
-        document
-            .sections
-            .extend(incidents::section(&self.incidents));
-        document
-            .sections
-            .extend(Section::of_warnings(&self.warnings));
+    /// `lead` is what a command found beyond this run. It goes first.
+    pub fn document(&self, title: &str, lead: Vec<Section>) -> Document {
         // The busiest class first.
         let mut classes: Vec<_> = self.classes.iter().collect();
         classes.sort_by_key(|(_, class)| std::cmp::Reverse(class.figures.requests));
-        for (name, class) in classes {
-            document.sections.extend(class_sections(name, class, self));
+
+        let mut document = Document::new(title);
+        let sections = &mut document.sections;
+        sections.extend(lead);
+        sections.push(self.verdict(&classes));
+        if let Some(warnings) = Section::of_warnings(&self.warnings) {
+            sections.insert(1, warnings);
         }
+        classes.retain(|(_, class)| class.figures.requests > 0);
+        for (name, class) in classes {
+            sections.extend(class_sections(name, class, self));
+        }
+        sections.push(
+            Section::new("The run")
+                .table(self.facts_table())
+                .on_request(),
+        );
         document
-            .sections
-            .push(Section::new("The run").table(self.facts_table()));
-        document
+    }
+
+    /// How each class stands, and why.
+    fn verdict(&self, classes: &[(&String, &ClassReport)]) -> Section {
+        let mut section = Section::new("Verdict");
+        for (name, class) in classes {
+            if classes.len() > 1 || *name != "default" {
+                section = section.heading(format!("Class {name}"));
+            }
+            if class.figures.requests == 0 {
+                section = section.text("No requests.");
+                continue;
+            }
+            section = section.tiles(tiles(class)).text(&class.diagnosis.summary);
+            for tier in class.tier_counts.iter().skip(1) {
+                if let (remark, Tone::Bad | Tone::Doubt) = remark_on_target(tier, class) {
+                    section = section.warning(format!("Tier {}: {remark}.", tier.tier));
+                }
+            }
+        }
+        if self.queue == Queue::Growing && self.incidents.is_empty() {
+            section =
+                section.text("The queue was growing, so a longer run at this load would do worse.");
+        }
+        incidents::alarms(section, &self.incidents)
     }
 
     fn facts_table(&self) -> Table {
@@ -78,50 +108,59 @@ impl Report {
 }
 
 fn class_sections(name: &str, class: &ClassReport, report: &Report) -> Vec<Section> {
-    let overview = Section::new(format!("Class {name}"));
-    if class.figures.requests == 0 {
-        return vec![overview.text("No requests.")];
-    }
     let section = |title: &str| match report.classes.len() > 1 {
         true => Section::new(format!("{title}: {name}")),
         false => Section::new(title),
     };
-    let mut overview = overview.tiles(tiles(class)).text(&class.diagnosis.summary);
-    for tier in class.tier_counts.iter().skip(1) {
-        if let (remark, Tone::Bad | Tone::Doubt) = remark_on_target(tier, class) {
-            overview = overview.warning(format!("Tier {}: {remark}.", tier.tier));
-        }
-    }
-    if report.queue == Queue::Growing && report.incidents.is_empty() {
-        overview =
-            overview.text("The queue was growing, so a longer run at this load would do worse.");
-    }
+    let mut course = section("Figures");
     if let (Some(clock), [_, _, ..]) = (report.clock, &*class.stretches) {
-        overview = overview
+        course = course
             .heading(format!("When things changed ({})", clock.zone()))
             .table(incidents::stretches(class, clock));
     }
-    overview = charts::all(class, report)
+    let course = charts::all(class, report)
         .into_iter()
-        .fold(overview, Section::chart);
-    overview = overview
-        .heading("Objectives")
-        .table(tables::objectives(class));
-    if !class.tiers.is_empty() {
-        overview = overview
-            .heading("Further tiers")
-            .table(tables::tiers(class));
+        .fold(course, Section::chart);
+    let outcomes = |section: Section| {
+        section
+            .heading("Outcomes")
+            .table(incidents::endings(&class.endings, report.clock))
+    };
+    let (mut course, mut figures) = (
+        course.table(tables::main_times(class)),
+        section("More figures"),
+    );
+    match class.diagnosis.main_driver {
+        Some(Driver::Errors) => course = outcomes(course),
+        _ => figures = outcomes(figures),
     }
-    overview = overview
-        .heading("Latency")
-        .table(tables::latencies(&class.figures))
-        .heading("Outcomes")
-        .table(incidents::endings(&class.endings, report.clock))
-        .text(tables::rates(&class.figures));
+    let mut sections = vec![course];
 
-    let mut sections = vec![overview, causes(section("Causes"), class, report.clock)];
-    sections.extend(breakdowns(section("Breakdowns"), class));
-    sections.push(suggestion(section("Suggested limits"), class));
+    let by_keys = class.slices.by.iter();
+    let by_keys = by_keys.map(|(key, slices)| (&**key, &**key, slices.iter().collect()));
+    sections.push(breakdowns(section("Groups"), by_keys.collect(), class));
+    let suggested = suggestion(section("Suggested limits"), class);
+    let has_limits = class.objectives.values().any(|it| it.limit_ms.is_some());
+    sections.push(match report.was_asked_for_limits || !has_limits {
+        true => suggested,
+        false => suggested.on_request(),
+    });
+
+    if !class.tiers.is_empty() {
+        figures = figures.heading("Further tiers").table(tables::tiers(class));
+    }
+    if let Some(table) = tables::other_times(class) {
+        figures = figures.heading("Other times").table(table);
+    }
+    let rest = [
+        causes(section("Causes"), class, report.clock),
+        tables::rates(&class.figures)
+            .into_iter()
+            .fold(figures, Section::text),
+        breakdowns(section("Breakdowns"), usual_breakdowns(class), class),
+    ];
+    sections.extend(rest.map(Section::on_request));
+    sections.retain(|section| !section.is_empty());
     sections
 }
 
@@ -153,17 +192,23 @@ fn tiles(class: &ClassReport) -> Vec<Tile> {
         tone: Tone::Muted,
     };
     let rate = |label, good: Option<f64>, all: Option<f64>, unit| {
-        let remark = format!("of a throughput of {} {unit}", number(all?));
-        Some(tile(label, format!("{} {unit}", number(good?)), remark))
+        let (good, all) = (number(good?), number(all?));
+        let remark = match good == all {
+            true => "all of the throughput".to_owned(),
+            false => format!("of a throughput of {all}"),
+        };
+        Some(tile(label, format!("{good} {unit}"), remark))
     };
-    let [requests, good, miss, excluded, unjudged] = [
-        figures.requests,
-        figures.good,
-        figures.miss,
-        figures.excluded,
-        figures.unjudged_requests,
-    ]
-    .map(crate::render::format::count);
+    let verdicts = [
+        (figures.good, "good"),
+        (figures.miss, "missed"),
+        (figures.excluded, "excluded"),
+        (figures.unjudged_requests, "unjudged"),
+    ];
+    let verdicts = verdicts.iter().filter(|(requests, _)| *requests > 0);
+    let verdicts: Vec<_> = verdicts
+        .map(|(requests, verdict)| format!("{} {verdict}", count(*requests)))
+        .collect();
 
     let mut tiles = vec![
         Tile {
@@ -172,25 +217,20 @@ fn tiles(class: &ClassReport) -> Vec<Tile> {
             remark: remark + &interval.unwrap_or_default(),
             tone,
         },
-        tile(
-            "Requests",
-            requests,
-            format!("{good} good, {miss} missed, {excluded} excluded, {unjudged} unjudged"),
-        ),
+        tile("Requests", count(figures.requests), verdicts.join(", ")),
     ];
-    tiles.extend(rate(
+    let mut goodput = rate(
         "Goodput",
         figures.goodput_rps,
         figures.throughput_rps,
         "req/s",
-    ));
-    tiles.extend(figures.steady_goodput_rps.map(|rate| {
-        tile(
-            "Steady goodput",
-            format!("{} req/s", number(rate)),
-            "while requests arrived".to_owned(),
-        )
-    }));
+    );
+    if let (Some(goodput), Some(steady)) = (&mut goodput, figures.steady_goodput_rps)
+        && Some(steady / 1.05) > figures.goodput_rps
+    {
+        goodput.remark += &format!("; {} while requests arrived", number(steady));
+    }
+    tiles.extend(goodput);
     tiles.extend(rate(
         "Good tokens",
         figures.goodput_tps,
@@ -235,41 +275,40 @@ fn causes(mut section: Section, class: &ClassReport, clock: Option<Clock>) -> Se
     }
 }
 
-fn breakdowns(mut section: Section, class: &ClassReport) -> Option<Section> {
+/// What the requests are split by, the name of its column, and the slices.
+type Breakdown<'a> = (&'a str, &'a str, Vec<&'a Slice>);
+
+fn usual_breakdowns(class: &ClassReport) -> Vec<Breakdown<'_>> {
     let slices = &class.slices;
-    let asked = slices
-        .by
-        .iter()
-        .map(|(key, slices)| (format!("By {key}"), &**key, Vec::from_iter(slices)));
     let periods = slices.over_time.iter().map(|period| &period.slice);
-    let usual: [(_, _, Vec<&Slice>); 6] = [
+    let mut usual: Vec<Breakdown<'_>> = vec![
         (
-            "By output length",
+            "output length",
             "tokens",
             slices.by_output_length.iter().collect(),
         ),
         (
-            "By prompt length",
+            "prompt length",
             "tokens",
             slices.by_prompt_length.iter().collect(),
         ),
-        ("By model", "model", slices.by_model.iter().collect()),
-        ("By turn", "turn", slices.by_turn.iter().collect()),
-        (
-            "Warm or cold",
-            "prompt cache",
-            slices.by_warmth.iter().collect(),
-        ),
-        ("Over time", "arrived from", periods.collect()),
+        ("model", "model", slices.by_model.iter().collect()),
+        ("turn", "turn", slices.by_turn.iter().collect()),
+        ("warmth", "prompt cache", slices.by_warmth.iter().collect()),
+        ("time", "arrived from", periods.collect()),
     ];
     // A single slice would only repeat the class.
-    let usual = usual
-        .into_iter()
-        .filter(|(_, column, slices)| slices.len() > 1 && !class.slices.by.contains_key(*column))
-        .map(|(heading, column, slices)| (heading.to_owned(), column, slices));
-    let mut groups = asked.chain(usual).peekable();
-    groups.peek()?;
-    for (mut heading, column, mut slices) in groups {
+    usual.retain(|(_, column, parts)| parts.len() > 1 && !slices.by.contains_key(*column));
+    usual
+}
+
+fn breakdowns(
+    mut section: Section,
+    breakdowns: Vec<Breakdown<'_>>,
+    class: &ClassReport,
+) -> Section {
+    for (by, column, mut slices) in breakdowns {
+        let mut heading = format!("By {by}");
         if slices.len() > MAX_SLICES_SHOWN {
             heading += &format!(
                 ": the {MAX_SLICES_SHOWN} of {} with most misses",
@@ -285,7 +324,7 @@ fn breakdowns(mut section: Section, class: &ClassReport) -> Option<Section> {
             .table(tables::slices(column, &slices, class))
             .details("Every latency", tables::slice_latencies(column, &slices));
     }
-    Some(section)
+    section
 }
 
 fn suggestion(section: Section, class: &ClassReport) -> Section {

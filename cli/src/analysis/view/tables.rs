@@ -10,12 +10,10 @@ use crate::analysis::figures::Figures;
 use crate::analysis::row;
 use crate::analysis::slices::Slice;
 use crate::analysis::stats::Spread;
-use crate::analysis::summary::ClassReport;
+use crate::analysis::summary::{ClassReport, ObjectiveReport};
 use crate::analysis::worst::Worst;
 use crate::render::Table;
-use crate::render::format::{
-    DASH, count, exact_percent, millis, number, or_dash, percent, percent_range,
-};
+use crate::render::format::{DASH, count, exact_percent, millis, number, or_dash, percent};
 
 const SPREAD_HEADER: [&str; 6] = ["requests", "p50", "p95", "p99", "max", "jitter"];
 
@@ -44,39 +42,65 @@ fn count_if_any(requests: u64) -> String {
     count_or_dash((requests > 0).then_some(requests))
 }
 
-fn interval_or_dash(interval: Option<[f64; 2]>) -> String {
-    interval.map_or_else(|| DASH.to_owned(), percent_range)
+/// Among so few requests that one of them is about a percent, decimals mean nothing.
+pub fn attainment_among(requests: u64, attainment: Option<f64>) -> String {
+    or_dash(attainment, |share| match (requests, share) {
+        (..200, 0.01..0.99) => format!("{:.0}%", share * 100.0),
+        _ => percent(share),
+    })
 }
 
-pub fn objectives(class: &ClassReport) -> Table {
+/// The objectives that were set, and the times that everyone looks for.
+fn is_main(objective: Objective, class: &ClassReport) -> bool {
+    let is_set = |report: &ObjectiveReport| !report.implied || report.attainment < Some(1.0);
+    matches!(objective, Ttft | Tpot | E2e) || class.objectives.get(&objective).is_some_and(is_set)
+}
+
+pub fn main_times(class: &ClassReport) -> Table {
+    let main = objectives(class).filter(|&objective| is_main(objective, class));
+    times(main, class)
+}
+
+pub fn other_times(class: &ClassReport) -> Option<Table> {
+    let mut others = objectives(class)
+        .filter(|&objective| !is_main(objective, class))
+        .peekable();
+    others.peek()?;
+    Some(times(others, class))
+}
+
+/// Those that have a time or were judged.
+fn objectives(class: &ClassReport) -> impl Iterator<Item = Objective> {
+    let timed = spreads(&class.figures).map(|(objective, _)| objective);
+    let all: BTreeSet<_> = timed.chain(class.objectives.keys().copied()).collect();
+    all.into_iter()
+}
+
+fn times(objectives: impl Iterator<Item = Objective>, class: &ClassReport) -> Table {
     let figures = &class.figures;
-    let mut table = Table::new([
-        "objective",
-        "limit",
-        "attainment",
-        "95% interval",
-        "failed",
-        "unjudged",
-    ]);
-    for (objective, report) in &class.objectives {
-        let failed = figures.failed.get(objective).copied().unwrap_or(0);
-        table.row([
+    let header = ["objective", "limit", "failed", "unjudged"];
+    let mut table = Table::new(header.into_iter().chain(SPREAD_HEADER.into_iter().skip(1)));
+    for objective in objectives {
+        let report = class.objectives.get(&objective);
+        let failed = figures.failed.get(&objective).copied().unwrap_or(0);
+        let judged = [
             objective.to_string(),
-            report.limit.clone().unwrap_or(DASH.to_owned()),
-            or_dash(report.attainment, percent),
-            interval_or_dash(report.attainment_ci),
-            count_or_dash(report.attainment.and(Some(failed))),
-            count_or_dash(figures.unjudged.get(objective).copied()),
-        ]);
+            report
+                .and_then(|report| report.limit.clone())
+                .unwrap_or(DASH.to_owned()),
+            count_or_dash(
+                report
+                    .and_then(|report| report.attainment)
+                    .and(Some(failed)),
+            ),
+            count_or_dash(figures.unjudged.get(&objective).copied()),
+        ];
+        let spread = figures
+            .latency(objective)
+            .into_iter()
+            .flat_map(spread_cells);
+        table.row(judged.into_iter().chain(spread.skip(1)));
     }
-    table.row([
-        "all together",
-        DASH,
-        &or_dash(figures.attainment, percent),
-        &interval_or_dash(figures.attainment_ci),
-        &count(figures.miss),
-        &count_if_any(figures.unjudged_requests),
-    ]);
     table.without_empty_columns()
 }
 
@@ -95,27 +119,12 @@ pub fn tiers(class: &ClassReport) -> Table {
     table.without_empty_columns()
 }
 
-pub fn latencies(figures: &Figures) -> Table {
-    let mut table = Table::new(["time"].into_iter().chain(SPREAD_HEADER));
-    for (objective, spread) in spreads(figures) {
-        table.row(
-            [objective.to_string()]
-                .into_iter()
-                .chain(spread_cells(spread)),
-        );
-    }
-    table
-}
-
-pub fn rates(figures: &Figures) -> String {
-    let [errors, timeouts, retries, fallbacks] = [
-        figures.error_rate,
-        figures.timeout_rate,
-        figures.retry_rate,
-        figures.fallback_rate,
-    ]
-    .map(|rate| or_dash(rate, percent));
-    format!("Errors {errors}, timeouts {timeouts}, retries {retries}, fallbacks {fallbacks}.")
+pub fn rates(figures: &Figures) -> Option<String> {
+    let [retries, fallbacks] = [figures.retry_rate?, figures.fallback_rate?];
+    (retries + fallbacks > 0.0).then(|| {
+        let [retries, fallbacks] = [retries, fallbacks].map(percent);
+        format!("{retries} of the requests were retried, and {fallbacks} fell back.")
+    })
 }
 
 pub fn drivers(diagnosis: &Diagnosis) -> Table {
@@ -235,7 +244,7 @@ pub fn slices(column: &str, slices: &[&Slice], class: &ClassReport) -> Table {
             name.clone(),
             count(figures.requests),
             count_if_any(figures.unjudged_requests),
-            or_dash(figures.attainment, percent),
+            attainment_among(figures.requests, figures.attainment),
             or_dash(figures.goodput_rps, number),
         ];
         table.row(cells.into_iter().chain(times.iter().map(time)));
