@@ -37,6 +37,9 @@ pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
     {
         return read_table(Table::new(source, layout)?, sink);
     }
+    if let Some(line) = start_of_late_document(head) {
+        bail!("the JSON begins on line {line}; remove the text above it, and any below its end");
+    }
     // A record log is a trace too, so that can be said only of a file that gives no record.
     let could_be_a_trace = !has_time && is_trace(head);
     let is_json = head.trim_ascii().is_empty() || Objects::occur_in(head);
@@ -55,6 +58,20 @@ pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
     format.with_context(|| {
         format!("this is neither JSON lines nor a table whose header names {A_TIME}")
     })
+}
+
+/// The line on which a tool's result or an array begins, if a title or a fence stands above it.
+/// Line by line, such JSON would be misread.
+fn start_of_late_document(head: &[u8]) -> Option<usize> {
+    let lines = head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    let (line, number) = lines
+        .zip(1..)
+        .find(|(line, _)| line.starts_with(b"{") || line.starts_with(b"["))?;
+    let keys = json::first_keys(line);
+    let is_document = matches!(line, [b'{' | b'['] | [b'[', b'{', ..])
+        || arrays::recognises(&keys)
+        || guidellm::recognises(&keys);
+    (is_document && !Objects::begin(head)).then_some(number)
 }
 
 fn read_table(mut table: Table<Field>, sink: &mut Sink<'_>) -> anyhow::Result<Format> {

@@ -186,10 +186,10 @@ fn standard_input_and_several_files_make_one_run() {
 fn a_bad_line_is_numbered_and_counted_and_loses_only_itself() {
     let good = r#"{"ttft_ms":100}"#;
     let json_lines = format!(
-        "ms\":3}}\n{good}\n\n{{\"ttft_ms\":-1}}\n{good}\n{{\"outcome\":\"meh\"}}\n{{\"ttft_ms\":1"
+        "ms\":3}}\n{good}\n\n{{\"ttft_ms\":-1}}\n{good}\n{{\"outcome\":\"meh\"}}\n{good}\n{good}\n{{\"ttft_ms\":1"
     );
-    let table = "title\r\nttft_ms,e2e_ms\r\n\r\nsoon,2\r\n1,2\r\n1,2,3\r\n1,2\r\n1";
-    for (content, lines) in [(&*json_lines, &[1, 4, 6, 7][..]), (table, &[4, 6, 8])] {
+    let table = "title\r\nttft_ms,e2e_ms\r\n\r\nsoon,2\r\n1,2\r\n1,2,3\r\n1,2\r\n1,2\r\n1,2\r\n1";
+    for (content, lines) in [(&*json_lines, &[1, 4, 6, 9][..]), (table, &[4, 6, 10])] {
         let folder = Folder::with("log", content);
         let report = folder.json("report log");
         let found: Vec<_> = report["input"]["problems"]
@@ -202,7 +202,7 @@ fn a_bad_line_is_numbered_and_counted_and_loses_only_itself() {
             (&found[..], &report["input"]["bad_lines"]),
             (lines, &json!(lines.len()))
         );
-        assert_eq!(report["classes"]["default"]["requests"], 2);
+        assert_eq!(report["classes"]["default"]["requests"], 4);
         assert_has(folder.run("report log").stdout, "log, line 4: ttft_ms is ");
     }
 }
@@ -248,7 +248,7 @@ fn what_cannot_be_read_is_refused_with_its_cause() {
         ),
         (
             "started_at,ttft_ms\n01/02/2026 10:00,5\n",
-            "line 2: started_at",
+            "line 2: started_at is \"01/02/2026 10:00\", not a date that shows which part is the month",
         ),
         ("id,ttft_ms\na,1\n\"b,2\nc,3\n", "line 3: a quotation mark"),
         ("[{\"ttft_ms\":1},\n", "line 2: the JSON array breaks off"),
@@ -272,6 +272,15 @@ fn what_cannot_be_read_is_refused_with_its_cause() {
             "first token comes after",
         ),
         ("{\"ttft_ms\":Infinity}", "not a time"),
+        (
+            "```json\n{\"ttfts\":[1],\"errors\":[\"Bad Request\"]}\n```",
+            "the JSON begins on line 2",
+        ),
+        (
+            "// January\n[\n{\"ttft_ms\":1}\n]",
+            "the JSON begins on line 2",
+        ),
+        ("status,ttft_ms\n,-\n", "it has no outcome"),
         ("PK\u{3}\u{4}", "save it as CSV"),
         (&long_line, "line 2 is longer than the limit of 1 MiB"),
         (&long_row, "line 3 is longer than the limit of 1 MiB"),

@@ -56,7 +56,7 @@ fn rows_are_read_by_the_latest_header() {
 #[test]
 fn a_row_of_words_is_no_header() {
     let report = report(
-        "outcome,ttft_ms\ncompleted,5\ncompleted,soon\nfailed,error\n",
+        "outcome,ttft_ms\ncompleted,5\ncompleted,6\ncompleted,soon\nfailed,error\n",
         SLO,
     );
     assert_eq!(report["input"]["bad_lines"], 2);

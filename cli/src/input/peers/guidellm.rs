@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use anyhow::{anyhow, ensure};
 use goodput::parse::bounded;
@@ -15,6 +14,7 @@ use super::measured;
 use crate::analysis::{Format, PHASE, WARM_UP};
 use crate::input::records::{derive, errors};
 use crate::input::sink::Sink;
+use crate::input::text::date_time;
 use crate::input::text::source::Source;
 use crate::input::text::{encoding, json, values};
 use crate::render::format::{count, counted};
@@ -221,9 +221,7 @@ impl Benchmark<'_> {
 
         let mut record = Record::default();
         record.id = request.request_id.as_deref().map(|id| bounded(id).into());
-        record.started_at = start
-            .and_then(|start| std::time::Duration::try_from_secs_f64(start).ok())
-            .and_then(|start| UNIX_EPOCH.checked_add(start));
+        record.started_at = start.and_then(date_time::unix_time);
         record.e2e = measured("request_latency", latency.filter(is_possible))?;
         record.ttft = millis("time_to_first_token_ms", request.time_to_first_token_ms)?;
         record.ttfa = millis(

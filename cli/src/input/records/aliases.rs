@@ -182,9 +182,10 @@ impl Aliases {
         // A program's own clock counts seconds. In a table, the number may be a spreadsheet's days.
         let unnamed = || counted(1.0).filter(|_| notation.decimal == Decimal::Plain);
         let instant = unit.and_then(counted).or_else(since_1970).or_else(unnamed);
-        let instant = instant.filter(|instant| *instant < values::YEAR * 1000).ok_or(
-            "a date and time, a Unix time, or a number under a name with a unit, such as end_time_s",
-        )?;
+        let expected = "a date and time, a Unix time, or a number under a name such as end_time_s";
+        let instant = instant
+            .filter(|instant| *instant < values::YEAR * 1000)
+            .ok_or_else(|| date_time::unambiguous_form(text, notation).unwrap_or(expected))?;
         self.shows_fractions |=
             instant.subsec_nanos() > 0 || text.contains(".000") || text.ends_with(".0");
         self.shows_fractions |= number.is_some_and(|number| number > instant.as_secs_f64());

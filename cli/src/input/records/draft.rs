@@ -168,8 +168,9 @@ impl Draft {
             }
             Field::StartedAt => {
                 let expected = "a time such as 2026-01-05T09:30:00.125Z or a Unix time";
-                record.started_at =
-                    Some(date_time::parse(text, notation).ok_or_else(|| not(expected))?);
+                let problem =
+                    || not(date_time::unambiguous_form(text, notation).unwrap_or(expected));
+                record.started_at = Some(date_time::parse(text, notation).ok_or_else(problem)?);
             }
             Field::Outcome => {
                 let outcome = text

@@ -205,6 +205,7 @@ impl Signs {
         let had_no_response = self.has_empty_status
             && !is_said_to_be_whole
             && record.status.is_none()
+            && (record.started_at.is_some() || record.e2e.is_some() || record.id.is_some())
             && !has_output
             && record
                 .chunks

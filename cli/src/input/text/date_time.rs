@@ -18,6 +18,15 @@ pub fn parse(text: &str, notation: Notation) -> Option<SystemTime> {
     }
 }
 
+/// What `text` should have been, if its only fault is that the day and the month could swap.
+pub fn unambiguous_form(text: &str, notation: Notation) -> Option<&'static str> {
+    let day_first = Notation {
+        is_day_first: Some(true),
+        ..notation
+    };
+    parse(text, day_first).map(|_| "a date that shows which part is the month, as 2026-01-05 does")
+}
+
 /// From 1973 on, the size of the number tells its unit.
 pub fn unix_time(number: f64) -> Option<SystemTime> {
     let per_second = [1.0, 1e3, 1e6, 1e9]

@@ -152,6 +152,8 @@ pub fn describe(error: &serde_json::Error) -> String {
         serde_json::error::Category::Syntax => {
             format!("not JSON: {cause} at column {}", error.column())
         }
+        // Such a message does not name the key.
+        _ if cause.starts_with("invalid ") => format!("{cause} at column {}", error.column()),
         _ => cause.to_owned(),
     }
 }
