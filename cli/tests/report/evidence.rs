@@ -82,7 +82,12 @@ fn concealing_the_misses_of_a_failing_run_never_makes_it_pass() {
         let misses = (requests as f64 * allowed) as u64 + random.random_range(1..=2);
         let misses = misses.min(requests);
         let other = if class == "chat" { "batch" } else { "chat" };
-        let good = |count, class: &str| traffic(count, |_, record| record["class"] = class.into());
+        let good = |count, class: &str| {
+            traffic(count, |index, record| {
+                record["id"] = format!("{class}{index}").into();
+                record["class"] = class.into();
+            })
+        };
         let rest = good(300, other) + &good(requests - misses, class);
         let miss = json!({"class": class, "outcome": "completed", "ttft_ms": 2000});
 

@@ -6,7 +6,7 @@ mod tables;
 
 use super::clock::Clock;
 use super::diagnosis::Driver;
-use super::evidence::{Ground, Ruling};
+use super::evidence::Ruling;
 use super::queue::Queue;
 use super::slices::Slice;
 use super::summary::{ClassReport, Report};
@@ -182,6 +182,8 @@ fn remark_on_target(tier: &TierCounts, class: &ClassReport) -> (String, Tone) {
 fn tiles(class: &ClassReport) -> Vec<Tile> {
     let figures = &class.figures;
     let (remark, tone) = remark_on_target(&class.tier_counts[0], class);
+    let attainment = or_dash(figures.attainment, percent);
+    let remark = remark.replace(&format!("attainment is {attainment}, "), "");
     let interval = figures
         .attainment_ci
         .map(|interval| format!("; 95% interval {}", percent_range(interval)));
@@ -213,7 +215,7 @@ fn tiles(class: &ClassReport) -> Vec<Tile> {
     let mut tiles = vec![
         Tile {
             label: "Attainment",
-            value: or_dash(figures.attainment, percent),
+            value: attainment,
             remark: remark + &interval.unwrap_or_default(),
             tone,
         },
