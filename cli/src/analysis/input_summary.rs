@@ -1,7 +1,6 @@
 //! What was read, and what could not be.
 
 use std::fmt;
-use std::time::SystemTime;
 
 use serde::Serialize;
 
@@ -33,9 +32,6 @@ pub struct FileSummary {
     pub name: String,
     pub format: Format,
     pub records: u64,
-    /// The first and the last arrival, if they are times of day.
-    #[serde(skip)]
-    pub starts: Option<(SystemTime, SystemTime)>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -74,17 +70,6 @@ impl Input {
 
     pub fn is_empty(&self) -> bool {
         self.records() == 0
-    }
-
-    /// How many files cover a moment of the run, on average. Rotated logs count as one.
-    pub fn files_side_by_side(&self) -> u32 {
-        let spans = || self.files.iter().filter_map(|file| file.starts);
-        let seconds = |(first, last): (SystemTime, SystemTime)| {
-            last.duration_since(first).unwrap_or_default().as_secs_f64()
-        };
-        let whole = spans().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        let covered: f64 = spans().map(seconds).sum();
-        whole.map_or(0, |whole| (covered / seconds(whole)).round() as u32)
     }
 
     /// The files, in a few words.

@@ -14,6 +14,7 @@ mod limits;
 mod names;
 mod packed;
 mod queue;
+mod replicas;
 mod row;
 mod run;
 mod selection;

@@ -74,7 +74,11 @@ pub struct Kind {
     reading_pace: Option<Duration>,
     pub generates: Option<bool>,
     pub has_pauses: bool,
+    /// It had missed, but not ended.
+    pub is_open: bool,
     pub model: NameId,
+    /// Before files are [joined](super::replicas::Replicas::of).
+    pub replica: NameId,
     /// Its value for each name of `--by`.
     pub groups: [NameId; MAX_BREAKDOWNS],
     pub turn: Option<u8>,
@@ -116,7 +120,9 @@ impl Kind {
             reading_pace: record.reading_pace,
             generates: record.generates,
             has_pauses: !record.pauses.is_empty(),
+            is_open: false,
             model,
+            replica: NameId::UNKNOWN,
             groups,
             turn: turn.map(|turn| turn.min(u64::from(LAST_TURN_APART) + 1) as u8),
             is_warm: record.cached_tokens.and_then(|cached| match cached {
@@ -155,10 +161,11 @@ impl Kind {
     /// Whether the service ended it without an answer. A client's hang-up or mistake is not that.
     pub fn is_error(&self) -> bool {
         use Outcome::{CutOff, Dropped, Failed, Rejected, TimedOut};
-        matches!(
-            self.outcome,
-            Failed | CutOff | TimedOut | Rejected | Dropped
-        )
+        !self.is_open
+            && matches!(
+                self.outcome,
+                Failed | CutOff | TimedOut | Rejected | Dropped
+            )
     }
 }
 

@@ -10,6 +10,7 @@ use super::endings::Endings;
 use super::facts::Facts;
 use super::input_summary::Input;
 use super::names::{NameId, Names};
+use super::replicas::Replicas;
 use super::row::{Kind, Row, attribute, timed};
 use super::selection::{Bound, MAX_BREAKDOWNS, Selection, value_of};
 use super::stages::Stages;
@@ -35,6 +36,7 @@ pub struct Run {
     pub facts: Facts,
     pub input: Input,
     pub timing: Timing,
+    pub served_by: Replicas,
     /// With a larger share of invalid requests, a class shows nothing.
     pub max_invalid: f64,
     /// The classes without whose requests the run shows nothing.
@@ -117,6 +119,7 @@ impl Run {
             facts: Facts::default(),
             input: Input::default(),
             timing: Timing::default(),
+            served_by: Replicas::default(),
             max_invalid: MAX_INVALID,
             expected_classes: vec![config.default_class().to_owned()],
             selection: Selection::default(),
@@ -148,7 +151,7 @@ impl Run {
 
     pub fn add_from(&mut self, record: &Record, origin: Origin<'_>) {
         let (name, _) = self.config.class_of(record);
-        if !self.selection.keeps(record, name) {
+        if !self.selection.keeps(record, name, origin) {
             self.counts.not_selected += 1;
             return;
         }
@@ -163,7 +166,7 @@ impl Run {
         let was_served = record.outcome == Outcome::Completed || record.chunks > Some(0);
         let mut groups = [NameId::UNKNOWN; MAX_BREAKDOWNS];
         for (index, names) in self.groups.iter_mut().enumerate() {
-            let value = value_of(record, name, &self.selection.by[index]);
+            let value = value_of(record, name, origin.file, &self.selection.by[index]);
             groups[index] = names.id(value.as_deref(), was_served);
         }
         let slo = class.class.slo();
@@ -171,6 +174,8 @@ impl Run {
         let sampled = !origin.samples_successes_only || record.outcome == Outcome::Completed;
         let model = self.models.id(record.model.as_deref(), was_served);
         let mut kind = Kind::new(record, slo, &verdict, sampled, model, groups);
+        let source = self.served_by.ids(record, origin.file);
+        (kind.replica, kind.is_open) = (source.1, origin.is_open);
         // An open request has missed only the limits that it has passed, and may yet meet the others.
         let grade = |verdict: &Verdict| match origin.is_open {
             true if verdict.violations().next().is_none() => Grade::Unjudged,
@@ -208,6 +213,9 @@ impl Run {
             Some((start, end)) => {
                 self.timing.cover(start, end, origin.relative_clock);
                 self.note_if_outermost(start, origin);
+                if !origin.relative_clock {
+                    self.served_by.cover(source, end);
+                }
             }
             None => self.counts.untimed += 1,
         }
@@ -282,6 +290,7 @@ impl Run {
 
     pub(super) fn put_in_order(&mut self) {
         self.forget_stray_starts();
+        self.served_by.join_files();
         for class in self.classes.values_mut() {
             for tier in &mut class.tiers {
                 tier.lost = self.input.lost_requests();

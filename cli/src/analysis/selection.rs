@@ -7,7 +7,9 @@ use goodput::Record;
 
 use super::clock::{DAY, WallTime};
 use super::names::UNKNOWN;
+use super::replicas::{self, REPLICA};
 use super::row::{attribute, entry, start_of};
+use super::run::Origin;
 
 /// How many names `--by` takes.
 pub const MAX_BREAKDOWNS: usize = 4;
@@ -37,9 +39,9 @@ pub struct Condition {
 
 impl Selection {
     /// `class` is the class that the request is judged in.
-    pub fn keeps(&self, record: &Record, class: &str) -> bool {
+    pub fn keeps(&self, record: &Record, class: &str, origin: Origin<'_>) -> bool {
         let has = |condition: &Condition| {
-            let value = value_of(record, class, &condition.key);
+            let value = value_of(record, class, origin.file, &condition.key);
             value.as_deref().unwrap_or(UNKNOWN) == condition.value
         };
         // Values that are asked of one key are alternatives.
@@ -50,10 +52,11 @@ impl Selection {
                 .iter()
                 .any(|other| other.key == condition.key && !other.is_negated && has(other)),
         };
-        self.conditions.iter().all(holds) && self.is_in_window(record)
+        self.conditions.iter().all(holds) && self.is_in_window(record, origin.is_open)
     }
 
-    fn is_in_window(&self, record: &Record) -> bool {
+    /// A request that still hangs belongs to the present, however long ago it arrived.
+    fn is_in_window(&self, record: &Record, is_open: bool) -> bool {
         if self.since.or(self.until).is_none() {
             return true;
         }
@@ -64,7 +67,7 @@ impl Selection {
             Bound::At(moment) => start >= moment.0,
             Bound::TimeOfDay(time) => start % DAY >= time,
         };
-        let after = self.since.is_none_or(is_from);
+        let after = self.since.is_none_or(is_from) || (is_open && self.until.is_none());
         let before = !self.until.is_some_and(is_from);
         match (self.since, self.until) {
             // The window spans midnight.
@@ -83,11 +86,17 @@ impl Selection {
 }
 
 /// A field of the record, or else a label, or else an attribute.
-pub fn value_of<'a>(record: &'a Record, class: &'a str, key: &str) -> Option<Cow<'a, str>> {
+pub fn value_of<'a>(
+    record: &'a Record,
+    class: &'a str,
+    file: &'a str,
+    key: &str,
+) -> Option<Cow<'a, str>> {
     let text = match key {
         "class" => Some(record.class.as_deref().unwrap_or(class)),
         "model" => record.model.as_deref(),
         "route" => record.route.as_deref(),
+        REPLICA => replicas::named_in(record).or(Some(file).filter(|it| !it.is_empty())),
         "outcome" => Some(record.outcome.as_str()),
         "status" => return record.status.map(|status| status.to_string().into()),
         _ => match key.split_once('.') {

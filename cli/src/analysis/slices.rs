@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::clock::Span;
 use super::figures::Figures;
 use super::names::UNKNOWN;
+use super::replicas::REPLICA;
 use super::row::{LAST_TURN_APART, Row, timed};
 use super::run::{ClassRun, Run};
 use super::timing::Seconds;
@@ -30,6 +31,7 @@ pub struct Slices {
     pub by_output_length: Vec<Slice>,
     pub by_prompt_length: Vec<Slice>,
     pub by_model: Vec<Slice>,
+    pub by_replica: Vec<Slice>,
     pub by_turn: Vec<Slice>,
     /// Whether most of the prompt came from the cache; and the warm-up, if there was one.
     pub by_warmth: Vec<Slice>,
@@ -115,7 +117,13 @@ impl Slices {
             ..=LAST_TURN_APART => turn.to_string(),
             _ => format!(">{LAST_TURN_APART}"),
         };
+        let replicas = &run.served_by;
+        let mut by_replica = slicer.by(|row| Some(replicas.of(row)), |id| replicas.name(id));
+        by_replica.sort_by(|a, b| a.name.cmp(&b.name));
         let by = run.groups.iter().enumerate().map(|(index, names)| {
+            if run.selection.by[index] == REPLICA {
+                return (REPLICA.to_owned(), by_replica.clone());
+            }
             let mut slices = slicer.by(|row| Some(row.kind.groups[index]), |id| names.name(id));
             slices.sort_by(|a, b| a.name.cmp(&b.name));
             (run.selection.by[index].clone(), slices)
@@ -125,6 +133,7 @@ impl Slices {
             by_output_length: slicer.by_length(&OUTPUT_BANDS, Row::output_tokens),
             by_prompt_length: slicer.by_length(&PROMPT_BANDS, Row::input_tokens),
             by_model: slicer.by(|row| Some(row.kind.model), |id| run.models.name(id)),
+            by_replica,
             by_turn: slicer.by(|row| row.kind.turn, turn),
             by_warmth,
             over_time: periods(run, class),

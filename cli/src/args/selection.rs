@@ -24,7 +24,7 @@ pub struct SelectionArgs {
     #[arg(long, value_name = "TIME", value_parser = bound)]
     until: Option<Bound>,
 
-    /// Keep requests with this class, model, route, outcome, status, label or attribute; KEY!=VALUE
+    /// Keep requests with this class, model, replica, route, outcome, status, label or attribute; KEY!=VALUE
     /// leaves them out. Repeat a key to allow several values
     #[arg(long = "where", value_name = "KEY=VALUE", value_parser = condition)]
     conditions: Vec<Condition>,
@@ -32,7 +32,7 @@ pub struct SelectionArgs {
 
 #[derive(Debug, clap::Args)]
 pub struct BreakdownArgs {
-    /// Also give the figures for each value of this label or attribute, or of route or status
+    /// Also give the figures for each value of this label or attribute, or of replica, route or status
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub by: Vec<String>,
 }

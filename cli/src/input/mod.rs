@@ -51,13 +51,13 @@ pub fn read(paths: &[PathBuf], config: &Config, selection: &Selection) -> anyhow
         read_file(path, &name, config, &mut run, &mut notes, &mut repeats)
             .with_context(|| name.to_string())?;
     }
+    notes.close(&mut run);
     // Load generators that ran side by side may all have loaded one server.
     let has_one_target = run.facts.get("url").is_some_and(|url| !url.contains("; "));
-    let side_by_side = run.input.files_side_by_side();
+    let side_by_side = run.served_by.side_by_side();
     if side_by_side > run.replicas() && !has_one_target {
         run.facts.set("replicas", side_by_side);
     }
-    notes.close(&mut run);
     // The report says so too, but its reader may be a program that does not look.
     if !std::io::stdout().is_terminal()
         && (run.input.bad_lines > 0 || !run.input.incomplete_because.is_empty())

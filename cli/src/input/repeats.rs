@@ -42,7 +42,7 @@ impl Repeats {
         };
         if let Some(start) = record.started_at.filter(|_| is_on_wall_clock) {
             let name = record.id.as_ref().ok_or(index);
-            let request = (name, start, record.ttft, record.e2e);
+            let request = (name, &record.replica, start, record.ttft, record.e2e);
             self.requests.add(request, place(true));
         }
         // In our own log, a client's second try is a request of its own, as it was live.

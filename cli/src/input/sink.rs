@@ -1,7 +1,5 @@
 //! Where the reader of one file puts what it finds.
 
-use std::time::SystemTime;
-
 use anyhow::bail;
 use goodput::Vocabulary;
 
@@ -22,8 +20,6 @@ pub struct Sink<'a> {
     repeats: &'a mut Repeats,
     records: u64,
     bad_lines: u64,
-    /// The first and the last start that is a time of day.
-    starts: Option<(SystemTime, SystemTime)>,
     first_bad_line: Option<String>,
     /// Why the file lacks requests that `bad_lines` does not count.
     incomplete_because: Option<String>,
@@ -47,7 +43,6 @@ impl<'a> Sink<'a> {
             repeats,
             records: 0,
             bad_lines: 0,
-            starts: None,
             first_bad_line: None,
             incomplete_because: None,
         }
@@ -68,10 +63,6 @@ impl<'a> Sink<'a> {
         };
         self.repeats
             .add(parsed, self.records, line, !origin.relative_clock);
-        if let Some(start) = parsed.record.started_at.filter(|_| !origin.relative_clock) {
-            let (first, last) = self.starts.unwrap_or((start, start));
-            self.starts = Some((first.min(start), last.max(start)));
-        }
         self.records += 1;
         self.run.add_from(&parsed.record, origin);
         if let Some(remark) = parsed.remark {
@@ -142,7 +133,6 @@ impl<'a> Sink<'a> {
             name: name.to_owned(),
             format,
             records: self.records,
-            starts: self.starts,
         });
         Ok(())
     }

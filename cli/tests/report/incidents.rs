@@ -256,3 +256,68 @@ fn very_many_values_stay_bounded_and_add_up() {
         .sum();
     assert_eq!((slices.len(), requests), (1001, 1500));
 }
+
+fn summary_of(report: &Value) -> &Value {
+    &report["classes"]["default"]["diagnosis"]["summary"]
+}
+
+#[test]
+fn a_frozen_replica_is_named_though_the_others_give_output() {
+    let of = |name: &str, freeze| served(freeze, |_, record| record["replica"] = json!(name));
+    let log = of("a", NEVER) + &of("b", [30_000, 50_000]) + &of("c", NEVER);
+    let report = report(log, SLO);
+    assert_eq!(kinds(&report), ["freeze"]);
+    assert_eq!(report["incidents"][0]["replica"], "b");
+    assert_eq!(report["facts"]["replicas"], "3");
+    assert_has(summary_of(&report), "Replica b has ");
+    assert_has(summary_of(&report), "a freeze");
+}
+
+#[test]
+fn a_freeze_of_all_replicas_is_one_incident_and_blames_none() {
+    let of = |name: &str| {
+        served([30_000, 50_000], |_, record| {
+            record["replica"] = json!(name)
+        })
+    };
+    let report = report(of("a") + &of("b"), SLO);
+    assert_eq!(kinds(&report), ["freeze"]);
+    assert_eq!(report["incidents"][0]["replica"], Value::Null);
+    assert_eq!(
+        report["classes"]["default"]["diagnosis"]["replica"],
+        Value::Null
+    );
+}
+
+#[test]
+fn a_file_is_a_replica_unless_it_goes_on_from_another() {
+    let failing = served(NEVER, |_, record| fail(record, 500, 1));
+    let healthy = served(NEVER, |_, _| {});
+    let (early, late) = healthy.split_at(healthy[..healthy.len() / 2].rfind('\n').unwrap() + 1);
+    let folder = Folder::with("a.1", early).and("a", late).and("b", failing);
+    let report = folder.json(&format!("report a a.1 b {SLO} --by replica"));
+    let slices = report["classes"]["default"]["by"]["replica"]
+        .as_array()
+        .unwrap();
+    let slices: Vec<_> = slices
+        .iter()
+        .map(|it| json!([it["name"], it["good"]]))
+        .collect();
+    assert_eq!(slices, [json!(["a.1", 480]), json!(["b", 0])]);
+    assert_eq!(kinds(&report), ["outage"]);
+    assert_has(summary_of(&report), "Replica b has 480 of the 480 misses.");
+}
+
+#[test]
+fn a_request_that_still_hangs_is_in_a_window_that_began_after_it() {
+    let note = |key: u64, second: u64| {
+        let started_at = format!("2026-01-05T09:32:{second:02}.000Z");
+        let so_far = json!({"started_at": started_at, "e2e_ms": 1100, "chunks": 0});
+        json!({"v": 1, "log_note": {"open_miss": {"key": key, "so_far": so_far}}})
+    };
+    let log = served(NEVER, |_, _| {}) + &lines((0..9).map(|it| note(it, 3 + it * 5)));
+    let whole = report(&log, SLO);
+    assert_eq!(kinds(&whole), ["freeze"]);
+    assert_near(&whole["incidents"][0]["to_s"], 164.1, 0.1);
+    assert_eq!(class(&log, &format!("{SLO} --since 09:35"))["miss"], 9);
+}

@@ -2,6 +2,7 @@
 
 mod typical;
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 
 use goodput::Grade;
@@ -9,6 +10,7 @@ use serde::Serialize;
 
 use self::typical::Typical;
 use super::incidents::{Incident, IncidentKind, list_counts};
+use super::replicas::Replicas;
 use super::row::Row;
 use super::run::ClassRun;
 use crate::render::format::{count, percent};
@@ -76,6 +78,8 @@ pub struct Diagnosis {
     pub summary: String,
     /// What most of the misses come from.
     pub main_driver: Option<Driver>,
+    /// The replica that has most of the misses, and far more than its share.
+    pub replica: Option<String>,
     /// Each miss, under the one driver that weighed most in it.
     pub misses: BTreeMap<Driver, u64>,
     /// The misses that pauses drove, under the pause that did, such as an agent's tool.
@@ -87,16 +91,27 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub(super) fn of(class: &ClassRun, good: u64, incidents: &[Incident]) -> Self {
+    pub(super) fn of(
+        class: &ClassRun,
+        good: u64,
+        incidents: &[Incident],
+        replicas: &Replicas,
+    ) -> Self {
         let rows = &class.rows;
         let typical = Typical::of(rows);
         let long_pauses = class.stages.long_pauses(good);
-        let reaches = Reaches::of(incidents, rows);
+        let reaches = Reaches::of(incidents, None, rows);
+        let by_replica = replicas.split(rows.iter());
+        let own_reaches: BTreeMap<_, _> = by_replica
+            .iter()
+            .map(|(&id, rows)| (id, Reaches::of(incidents, Some(replicas.name(id)), rows)))
+            .collect();
         let (mut misses, mut pauses) = (BTreeMap::new(), BTreeMap::new());
         for row in rows.iter().filter(|row| row.is_good() == Some(false)) {
             let pause = long_pauses.get(&row.sequence);
             let driver = reaches
                 .driver(row)
+                .or_else(|| own_reaches.get(&replicas.of(row))?.driver(row))
                 .unwrap_or_else(|| typical.driver_of_miss(row, pause));
             *misses.entry(driver).or_default() += 1;
             if let (Driver::Pauses, Some(pause)) = (driver, pause) {
@@ -115,11 +130,24 @@ impl Diagnosis {
             .map(|(&driver, _)| driver);
         let is_staged = |row: &Row| row.queue.or(row.prefill).is_some();
         let queueing_estimated = !rows.iter().any(is_staged);
+        let all = [misses.values().sum(), good];
+        let culprit = by_replica
+            .iter()
+            .find_map(|(&id, rows)| Some((replicas.name(id), misses_if_most(rows, all)?)));
+        let blame = culprit.map(|(name, own)| {
+            format!(
+                "Replica {name} has {} of the {} misses. ",
+                count(own),
+                count(all[0])
+            )
+        });
         Self {
+            replica: culprit.map(|(name, _)| name.to_owned()),
             summary: if good == 0 && misses.is_empty() {
                 "No request was judged.".to_owned()
             } else {
-                summary(main_driver, queueing_estimated, &misses, &pauses, &tail)
+                blame.unwrap_or_default()
+                    + &summary(main_driver, queueing_estimated, &misses, &pauses, &tail)
             },
             main_driver,
             misses,
@@ -130,6 +158,24 @@ impl Diagnosis {
     }
 }
 
+/// A replica's misses, if they are most of all, and neither its share of the traffic nor chance
+/// explains that.
+fn misses_if_most(rows: &[&Row], [misses, good]: [u64; 2]) -> Option<u64> {
+    const STANDARD_ERRORS: f64 = 3.0;
+    let own = |is_good| {
+        rows.iter()
+            .filter(|row| row.is_good() == Some(is_good))
+            .count() as u64
+    };
+    let (own_misses, all) = (own(false), misses as f64);
+    let share = (own_misses + own(true)) as f64 / (misses + good) as f64;
+    let by_chance = all * share + STANDARD_ERRORS * (all * share * (1.0 - share)).sqrt();
+    let (others, others_share) = ((misses - own_misses) as f64, 1.0 - share);
+    let is_twice_as_bad = own_misses as f64 * others_share >= 2.0 * others * share;
+    (2 * own_misses > misses && own_misses as f64 > by_chance && is_twice_as_bad)
+        .then_some(own_misses)
+}
+
 /// The times in which incidents made requests miss, in order.
 struct Reaches {
     freezes: Vec<[u64; 2]>,
@@ -137,19 +183,21 @@ struct Reaches {
 }
 
 impl Reaches {
-    fn of(incidents: &[Incident], rows: &[Row]) -> Self {
+    /// Of the incidents of one replica and its rows, or of those that struck all.
+    fn of<R: Borrow<Row>>(incidents: &[Incident], replica: Option<&str>, rows: &[R]) -> Self {
         let spans = |kind| {
             let incidents = incidents
                 .iter()
-                .filter(move |incident| incident.kind == kind);
+                .filter(move |it| it.kind == kind && it.replica.as_deref() == replica);
             incidents.map(|incident| incident.span.micros)
         };
         // The backlog is gone once a request that arrives breaks no limit.
         let mut rest = rows;
         let with_backlog = |[from, to]: [u64; 2]| {
             let latest = to.saturating_add((to - from).saturating_mul(BACKLOG_LASTS));
-            rest = &rest[rest.partition_point(|row| row.start() < Some(to))..];
-            let is_over = |row: &Row| {
+            rest = &rest[rest.partition_point(|row| row.borrow().start() < Some(to))..];
+            let is_over = |row: &R| {
+                let row = row.borrow();
                 matches!(row.kind.grade, Grade::Good | Grade::Unjudged)
                     || row.start() >= Some(latest)
             };
@@ -157,7 +205,7 @@ impl Reaches {
             [
                 from,
                 rest.first()
-                    .and_then(Row::start)
+                    .and_then(|row| row.borrow().start())
                     .unwrap_or(latest)
                     .min(latest),
             ]

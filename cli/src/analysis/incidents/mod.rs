@@ -13,6 +13,7 @@ use serde::Serialize;
 use self::account::Account;
 use self::silence::{Request, Usual, overlapped, silences};
 use super::clock::{Clock, Span};
+use super::row::Row;
 use super::run::Run;
 use crate::render::format::{count, counted, millis};
 
@@ -28,6 +29,8 @@ pub enum IncidentKind {
 #[derive(Clone, Debug, Serialize)]
 pub struct Incident {
     pub kind: IncidentKind,
+    /// The replica that it struck, unless it struck all that there are.
+    pub replica: Option<String>,
     #[serde(flatten)]
     pub span: Span,
     /// Whether any request got output afterwards.
@@ -48,21 +51,37 @@ pub(super) fn find(run: &Run) -> Vec<Incident> {
     else {
         return Vec::new();
     };
-    let requests = || {
-        run.rows()
-            .filter(|row| run.shows_health(row))
-            .filter_map(Request::of)
-    };
+    let (rows, usual) = (
+        run.rows().filter(|row| run.shows_health(row)),
+        Usual::of(run),
+    );
+    let of_all = among(rows.clone(), &usual, clock);
+    let mut incidents = of_all.clone();
+    // The output of the other replicas hides the silence of one.
+    for (replica, rows) in run.served_by.split(rows) {
+        let own = among(rows.iter().copied(), &usual, clock).into_iter();
+        let own = own.filter(|own| !of_all.iter().any(|it| it.explains(own)));
+        incidents.extend(own.map(|it| it.at(run.served_by.name(replica))));
+    }
+    incidents.sort_by_key(|incident| incident.span.micros);
+    incidents
+}
+
+fn among<'a>(
+    rows: impl Iterator<Item = &'a Row> + Clone,
+    usual: &Usual,
+    clock: Clock,
+) -> Vec<Incident> {
+    let requests = || rows.clone().filter_map(Request::of);
     let silences = silences(requests());
-    let usual = Usual::of(run);
     let mut accounts: BTreeMap<usize, Account> = BTreeMap::new();
     for request in requests() {
         for (index, silence) in overlapped(&silences, &request) {
-            if request.stuck_in(silence, &usual).is_some() || request.fails_in(silence) {
+            if request.stuck_in(silence, usual).is_some() || request.fails_in(silence) {
                 accounts
                     .entry(index)
                     .or_default()
-                    .add(&request, silence, &usual);
+                    .add(&request, silence, usual);
             }
         }
     }
@@ -75,7 +94,7 @@ pub(super) fn find(run: &Run) -> Vec<Incident> {
         all += 1;
         for (index, silence) in overlapped(&silences, &request) {
             if let Some(account) = accounts.get_mut(&index) {
-                account.cross_check(&request, silence, &usual);
+                account.cross_check(&request, silence, usual);
             }
         }
     }
@@ -84,7 +103,7 @@ pub(super) fn find(run: &Run) -> Vec<Incident> {
     for (index, account) in accounts {
         let silence = silences[index];
         let recovered = silence.to != u64::MAX;
-        let freeze = account.freeze(&usual);
+        let freeze = account.freeze(usual);
         incidents.extend(freeze.map(|[from, to]| {
             let stuck = account.stalled + account.waiting;
             Incident::new(
@@ -114,11 +133,25 @@ pub(super) fn find(run: &Run) -> Vec<Incident> {
             ));
         }
     }
-    incidents.sort_by_key(|incident| incident.span.micros);
     incidents
 }
 
 impl Incident {
+    /// Whether it is of the same kind as `other`, and covers most of its time.
+    fn explains(&self, other: &Self) -> bool {
+        let ([from, to], [other_from, other_to]) = (self.span.micros, other.span.micros);
+        let shared = to.min(other_to).checked_sub(from.max(other_from));
+        self.kind == other.kind && shared >= Some((other_to - other_from) / 2)
+    }
+
+    fn at(self, replica: &str) -> Self {
+        Self {
+            summary: format!("Replica {replica}: {}", self.summary),
+            replica: Some(replica.to_owned()),
+            ..self
+        }
+    }
+
     fn new(
         kind: IncidentKind,
         clock: Clock,
@@ -152,6 +185,7 @@ impl Incident {
         };
         Self {
             kind,
+            replica: None,
             span: clock.span(from, to),
             recovered,
             requests,

@@ -294,6 +294,7 @@ fn usual_breakdowns(class: &ClassReport) -> Vec<Breakdown<'_>> {
             "tokens",
             slices.by_prompt_length.iter().collect(),
         ),
+        ("replica", "replica", slices.by_replica.iter().collect()),
         ("model", "model", slices.by_model.iter().collect()),
         ("turn", "turn", slices.by_turn.iter().collect()),
         ("warmth", "prompt cache", slices.by_warmth.iter().collect()),

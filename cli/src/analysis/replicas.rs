@@ -1,0 +1,117 @@
+//! Which replica served each request.
+
+use std::collections::{BTreeMap, HashMap};
+
+use goodput::Record;
+
+use super::names::{NameId, Names};
+use super::row::{Row, attribute, entry};
+
+pub const REPLICA: &str = "replica";
+const MAX_REPLICAS: u16 = 1000;
+/// A start is stored to the millisecond, and a record waits a moment to be written.
+const ROUNDING: u64 = 10_000;
+
+/// The replica that a record names, be it only by a label or an attribute.
+pub fn named_in(record: &Record) -> Option<&str> {
+    let other = || entry(&record.labels, REPLICA).or_else(|| attribute(record, REPLICA));
+    record.replica.as_deref().or_else(other)
+}
+
+#[derive(Debug)]
+pub struct Replicas {
+    /// A replica that no record names goes by its file.
+    names: Names,
+    /// For each file and replica, the first and the last end by the wall clock. A log is written in
+    /// that order, so the parts of a rotated one do not overlap.
+    spans: BTreeMap<(NameId, NameId), [u64; 2]>,
+    /// Each file that only goes on from another, and the first file of their replica.
+    continued: HashMap<NameId, NameId>,
+}
+
+impl Default for Replicas {
+    fn default() -> Self {
+        Self {
+            names: Names::up_to(MAX_REPLICAS),
+            spans: BTreeMap::new(),
+            continued: HashMap::new(),
+        }
+    }
+}
+
+impl Replicas {
+    /// The file and the replica of a record.
+    pub(super) fn ids(&mut self, record: &Record, file: &str) -> (NameId, NameId) {
+        let file = self.names.id(Some(file).filter(|it| !it.is_empty()), true);
+        let named = named_in(record).map(|name| self.names.id(Some(name), true));
+        (file, named.unwrap_or(file))
+    }
+
+    pub(super) fn cover(&mut self, ids: (NameId, NameId), end: u64) {
+        let [first, last] = self.spans.entry(ids).or_insert([end; 2]);
+        (*first, *last) = (end.min(*first), end.max(*last));
+    }
+
+    /// The last moment that a file tells of, in microseconds since 1970.
+    pub fn last_end_in(&self, file: &str) -> Option<u64> {
+        let spans = self.spans.iter();
+        let own = spans.filter(|((id, _), _)| self.names.name(*id) == file);
+        own.map(|(_, [_, last])| *last).max()
+    }
+
+    /// How many serve at a moment of the run, on average.
+    pub fn side_by_side(&self) -> u32 {
+        let spans = || self.spans.values().copied();
+        let whole = spans().reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
+        let length = |[first, last]: [u64; 2]| (last - first) as f64;
+        let covered: f64 = spans().map(length).sum();
+        whole.map_or(0, |whole| (covered / length(whole)).round() as u32)
+    }
+
+    /// Takes files that do not overlap in time for one replica. Where a file could go on from
+    /// several, it is the one whose name is most like its own.
+    pub(super) fn join_files(&mut self) {
+        let unnamed = self.spans.iter().filter(|((file, it), _)| file == it);
+        let mut files: Vec<_> = unnamed.map(|((file, _), span)| (*span, *file)).collect();
+        files.sort();
+        let mut ends = Vec::<(NameId, u64)>::new();
+        for ([first, last], file) in files {
+            let shared_start = |other: NameId| {
+                let pairs = (self.names.name(file).bytes()).zip(self.names.name(other).bytes());
+                pairs.take_while(|(own, other)| own == other).count()
+            };
+            let over = ends.iter_mut().filter(|(_, end)| *end <= first + ROUNDING);
+            match over.max_by_key(|(replica, _)| shared_start(*replica)) {
+                Some((replica, end)) => {
+                    *end = last;
+                    self.continued.insert(file, *replica);
+                }
+                None => ends.push((file, last)),
+            }
+        }
+    }
+
+    pub(super) fn of(&self, row: &Row) -> NameId {
+        let own = row.kind.replica;
+        self.continued.get(&own).copied().unwrap_or(own)
+    }
+
+    pub(super) fn name(&self, id: NameId) -> &str {
+        self.names.name(id)
+    }
+
+    /// The rows of each replica, in the order given. It is empty unless there are several.
+    pub(super) fn split<'a>(
+        &self,
+        rows: impl Iterator<Item = &'a Row> + Clone,
+    ) -> BTreeMap<NameId, Vec<&'a Row>> {
+        let (mut split, mut ids) = (
+            BTreeMap::<_, Vec<_>>::new(),
+            rows.clone().map(|it| self.of(it)),
+        );
+        if ids.next().is_some_and(|first| ids.any(|id| id != first)) {
+            rows.for_each(|row| split.entry(self.of(row)).or_default().push(row));
+        }
+        split
+    }
+}
