@@ -2,6 +2,7 @@
 
 mod charts;
 mod fleet;
+mod replicas;
 mod source;
 mod view;
 
@@ -28,8 +29,8 @@ use self::view::View;
 /// How soon a round that has arrived is shown.
 const KEY_WAIT: Duration = Duration::from_millis(100);
 const PRINTED_WIDTH: u16 = 120;
-/// Without the rows of the classes and of the sources that are down.
-const PRINTED_HEIGHT: usize = 18;
+/// Without the rows of the classes and of the replicas.
+const PRINTED_HEIGHT: usize = 21;
 
 /// Shows the sources until a key ends it; or prints them once, if asked or without a terminal.
 pub fn run(sources: Vec<Source>, interval: Duration, once: bool) -> anyhow::Result<()> {
@@ -118,11 +119,14 @@ fn show(
 }
 
 fn print(fleet: &Fleet) -> anyhow::Result<()> {
-    let problems: Vec<_> = fleet.problems().collect();
-    if problems.len() == fleet.source_count() {
+    if fleet.present().next().is_none() {
+        let replicas = fleet.replicas.iter();
+        let problems: Vec<_> = replicas
+            .filter_map(|it| Some(format!("{}: {}", it.address, it.problem.as_ref()?)))
+            .collect();
         bail!("{}", problems.join("; "));
     }
-    let height = PRINTED_HEIGHT + fleet.classes.len() + problems.len();
+    let height = PRINTED_HEIGHT + fleet.classes.len() + fleet.replicas.len();
     let area = Rect::new(0, 0, PRINTED_WIDTH, u16::try_from(height)?);
     let mut buffer = Buffer::empty(area);
     View::printed(fleet).render(area, &mut buffer);

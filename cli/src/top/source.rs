@@ -10,8 +10,9 @@ use serde::de::DeserializeOwned;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_BYTES: usize = 64 << 20;
-/// More than a screen holds. A service may ignore it.
-pub const OLDEST_REQUESTS: usize = 50;
+/// More than a replica streams at once, so that those behind its streams are seen too. A service
+/// may ignore it.
+const OLDEST_REQUESTS: usize = 1000;
 
 /// The address below which a process serves `/snapshot` and `/open-requests`.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,18 +1,28 @@
 //! The one screen.
 
+use std::cmp::Reverse;
+
 use goodput::Objective;
-use ratatui::layout::Constraint::{self, Fill, Length};
+use ratatui::layout::Constraint::{self, Fill, Length, Min};
 use ratatui::prelude::{Buffer, Color, Layout, Line, Rect, StatefulWidget, Style, Stylize, Widget};
-use ratatui::widgets::{Block, Paragraph, Row, Table, TableState};
+use ratatui::widgets::{Block, Row, Table, TableState};
 
 use super::charts::{self, time};
 use super::fleet::{Class, Fleet};
+use super::replicas;
 use crate::render::format::{DASH, count, counted, exact_percent, number, or_dash, percent};
 use crate::render::harmless;
 
 const FIRST_TOKEN: [Objective; 2] = [Objective::Ttft, Objective::Ttfa];
 // `max_gap` comes last, because nearly every class has one, if only by implication.
-const PACE: [Objective; 3] = [Objective::Tpot, Objective::P99Gap, Objective::MaxGap];
+const AFTERWARDS: [Objective; 6] = [
+    Objective::Tpot,
+    Objective::P99Gap,
+    Objective::ReaderWait,
+    Objective::Ttlt,
+    Objective::E2e,
+    Objective::MaxGap,
+];
 
 pub struct View<'a> {
     fleet: &'a Fleet,
@@ -38,20 +48,17 @@ impl<'a> View<'a> {
         }
     }
 
-    fn heading(&self) -> Vec<Line<'static>> {
-        let problems: Vec<_> = self.fleet.problems().collect();
-        let sources = self.fleet.source_count();
-        let answering = format!("  {} of {sources} answering", sources - problems.len());
-        let mut first = Line::from(vec!["goodput top".bold(), answering.into()]);
+    fn heading(&self) -> Line<'static> {
+        let mut line = Line::from("goodput top".bold());
+        line.extend(replicas::census(self.fleet));
         if self.fleet.log_dropped > 0 {
             let lost = counted(self.fleet.log_dropped, "record");
-            first.push_span(format!("  {lost} lost").red());
+            line.push_span(format!("  {lost} lost").red());
         }
         if self.is_live {
-            first.push_span("  ↑↓ class  q quit".dim());
+            line.push_span("  ↑↓ class  q quit".dim());
         }
-        let problems = (problems.iter()).map(|it| Line::from(harmless(it).into_owned()).red());
-        [first].into_iter().chain(problems).collect()
+        line
     }
 
     fn classes(&self, area: Rect, buffer: &mut Buffer) {
@@ -65,22 +72,24 @@ impl<'a> View<'a> {
             "burn 5m",
             "burn 1h",
         ];
+        let is_whole = self.fleet.is_whole();
         let rows = self.fleet.classes.iter().map(|(name, class)| {
-            let goodput = class.goodput("1m");
-            let [recent, hour] = ["5m", "1h"].map(|window| class.attainment_and_burn(window));
+            let (present, minute) = (class.present.as_ref(), class.window("1m"));
+            let [recent, hour] = ["5m", "1h"].map(|it| class.window(it).filter(|_| is_whole));
             let row = figures([
                 harmless(name).into_owned(),
-                class.in_flight().map_or(DASH.into(), count),
-                or_dash(goodput.map(|it| it.0), number),
-                or_dash(goodput.map(|it| it.1), number),
-                or_dash(recent.map(|it| it.0), percent),
-                or_dash(class.target(), exact_percent),
-                or_dash(recent.map(|it| it.1), number),
-                or_dash(hour.map(|it| it.1), number),
+                present.map_or(DASH.into(), |it| count(it.in_flight)),
+                or_dash(minute.map(|it| it.goodput_rps), number),
+                or_dash(minute.map(|it| it.goodput_tps), number),
+                or_dash(recent.and_then(|it| it.attainment), percent),
+                exact_percent(class.known.main.target),
+                or_dash(recent.and_then(|it| it.burn_rate), number),
+                or_dash(hour.and_then(|it| it.burn_rate), number),
             ]);
-            row.fg(match recent {
-                Some((_, burn)) if burn > 1.0 => Color::Red,
-                _ if class.has_too_many_unjudged() => Color::Yellow,
+            let known = class.known.main.window("5m");
+            row.fg(match known.and_then(|it| it.burn_rate) {
+                Some(burn) if burn > 1.0 => Color::Red,
+                _ if !is_whole || class.has_too_many_unjudged() => Color::Yellow,
                 None => Color::Reset,
                 Some(_) => Color::Green,
             })
@@ -105,30 +114,39 @@ impl<'a> View<'a> {
         StatefulWidget::render(table, area, buffer, &mut state);
     }
 
-    fn open_requests(&self) -> Table<'static> {
-        let rows = self.fleet.open.iter().map(|request| {
-            let failed: Vec<_> = request.failed.iter().map(|it| it.as_str()).collect();
-            let row = Row::new([
-                // Cut on the left, since ids often differ only at their ends.
-                Line::from(harmless(request.id.as_deref().unwrap_or(DASH)).into_owned())
-                    .right_aligned(),
-                Line::from(harmless(&request.class).into_owned()),
-                Line::from(time(request.age)).right_aligned(),
-                Line::from(time(request.silence)).right_aligned(),
-                Line::from(count(request.chunks)).right_aligned(),
-                Line::from(failed.join(" ")),
-            ]);
-            if failed.is_empty() { row } else { row.red() }
-        });
+    fn open_requests(&self, most: u16) -> Table<'static> {
+        let mut open = Vec::new();
+        for replica in self.fleet.present() {
+            let name = self.fleet.name_of(replica);
+            open.extend(replica.open.iter().map(|request| (name, request)));
+        }
+        open.sort_by_key(|(_, request)| Reverse(request.age));
+        let rows = open
+            .into_iter()
+            .take(most.into())
+            .map(|(replica, request)| {
+                let failed: Vec<_> = request.failed.iter().map(|it| it.as_str()).collect();
+                let row = Row::new([
+                    // Cut on the left, since ids often differ only at their ends.
+                    Line::from(harmless(request.id.as_deref().unwrap_or(DASH)).into_owned())
+                        .right_aligned(),
+                    Line::from(harmless(replica).into_owned()).right_aligned(),
+                    Line::from(harmless(&request.class).into_owned()),
+                    Line::from(time(request.age)).right_aligned(),
+                    Line::from(time(request.silence)).right_aligned(),
+                    Line::from(failed.join(" ")),
+                ]);
+                if failed.is_empty() { row } else { row.red() }
+            });
         let header = [
             Line::from("id").right_aligned(),
+            Line::from("replica").right_aligned(),
             Line::from("class"),
             Line::from("age").right_aligned(),
             Line::from("silent").right_aligned(),
-            Line::from("chunks"),
             Line::from("missed"),
         ];
-        let widths = [Fill(3), Fill(2), Length(8), Length(8), Length(6), Fill(3)];
+        let widths = [Fill(1), Fill(1), Fill(1), Length(7), Length(7), Min(7)];
         Table::new(rows, widths)
             .header(Row::new(header).bold())
             .block(Block::bordered().title(" oldest open requests ".bold()))
@@ -149,7 +167,7 @@ fn figures<const N: usize>(cells: [String; N]) -> Row<'static> {
 }
 
 fn failing(name: &str, class: &Class, is_live: bool) -> Table<'static> {
-    let rows = class.failing().into_iter().map(|it| {
+    let rows = class.failing.iter().map(|it| {
         let recently = if is_live {
             count(it.recently)
         } else {
@@ -166,7 +184,6 @@ fn failing(name: &str, class: &Class, is_live: bool) -> Table<'static> {
 
 impl Widget for View<'_> {
     fn render(self, area: Rect, buffer: &mut Buffer) {
-        let heading = self.heading();
         // On a screen, a long list must leave room for the rest.
         let rows = |wanted: usize, share: u16| {
             let most = if self.is_live {
@@ -176,22 +193,24 @@ impl Widget for View<'_> {
             };
             Length(u16::try_from(wanted).unwrap_or(u16::MAX).min(most))
         };
-        let heights: [Constraint; 4] = [
-            rows(heading.len(), 5),
+        let heights: [Constraint; 5] = [
+            Length(1),
+            rows(self.fleet.replicas.len() + 3, 3),
             rows(self.fleet.classes.len() + 3, 3),
             if self.is_live { Fill(4) } else { Length(0) },
             Fill(3),
         ];
-        let [top, classes, middle, bottom] = Layout::vertical(heights).areas(area);
-        let [first_token, gaps] = Layout::horizontal([Fill(1), Fill(1)]).areas(middle);
+        let [top, replicas, classes, middle, bottom] = Layout::vertical(heights).areas(area);
+        let [first_token, later] = Layout::horizontal([Fill(1), Fill(1)]).areas(middle);
         let [failures, open] = Layout::horizontal([Length(30), Fill(1)]).areas(bottom);
 
-        Paragraph::new(heading).render(top, buffer);
+        self.heading().render(top, buffer);
+        Widget::render(replicas::table(self.fleet), replicas, buffer);
         self.classes(classes, buffer);
-        Widget::render(self.open_requests(), open, buffer);
+        Widget::render(self.open_requests(open.height), open, buffer);
         if let Some((name, class)) = self.fleet.classes.iter().nth(self.selected) {
-            charts::latency(class, &FIRST_TOKEN, first_token, buffer);
-            charts::latency(class, &PACE, gaps, buffer);
+            charts::latency(class, class.most_telling(&FIRST_TOKEN), first_token, buffer);
+            charts::latency(class, class.most_telling(&AFTERWARDS), later, buffer);
             Widget::render(failing(name, class, self.is_live), failures, buffer);
         }
     }
@@ -206,6 +225,51 @@ mod tests {
         let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
         View::live(fleet, 0).render(buffer.area, &mut buffer);
         buffer.content().iter().map(|cell| cell.symbol()).collect()
+    }
+
+    fn words(fleet: &Fleet) -> String {
+        let text = screen(fleet, 120, 40);
+        text.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn replicas_are_listed_worst_first_with_their_trouble() {
+        let [well, slow, frozen] = [(); 3].map(|()| Service::new());
+        let _waiting = frozen.hang(2, 40);
+        let fleet = fleet_of(vec![
+            well.serve(40, 10).read(),
+            slow.serve(40, 2000).read(),
+            frozen.read(),
+        ]);
+        let text = words(&fleet);
+        let places = [
+            "goodput top 1 stalled 2 idle",
+            "p2 stalled 2 0 – no output; silent for 40.0 s",
+            "p1 idle 0 0 0% below its target, mostly: ttft",
+            "p0 idle",
+            "hanging 40.0 s",
+        ]
+        .map(|wanted| {
+            text.find(wanted)
+                .unwrap_or_else(|| panic!("no {wanted:?} in {text}"))
+        });
+        assert!(places.is_sorted(), "{text}");
+    }
+
+    #[test]
+    fn the_attainment_of_a_fleet_with_a_missing_replica_is_unknown() {
+        let service = Service::new();
+        service.serve(40, 10);
+        assert!(words(&fleet_of(vec![service.read()])).contains("100% 99% 0 0"));
+        let text = words(&fleet_of(vec![
+            service.read(),
+            Err(anyhow::anyhow!("refused")),
+        ]));
+        assert!(
+            text.contains("p1 missing – – – cannot be read: refused"),
+            "{text}"
+        );
+        assert!(text.contains("– 99% – –"), "{text}");
     }
 
     #[test]
@@ -229,8 +293,8 @@ mod tests {
 
         let text = screen(&fleet, 80, 24);
         for wanted in [
-            "1 of 2 answering",
-            "p1: refused",
+            "1 missing",
+            "refused",
             "burn 1h",
             "limit 1.00 s",
             "limit 40.0 ms",

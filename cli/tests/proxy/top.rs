@@ -18,12 +18,12 @@ fn it_adds_up_several_proxies_and_names_a_source_that_fails() {
     let text = String::from_utf8(output.unwrap().stdout).unwrap();
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     for wanted in [
-        "2 of 3 answering",
+        "1 missing 2 flowing",
         "answered 404",
         "chat 2 ",
         "failed – 1",
-        "one chat",
-        "two chat",
+        "│ one ",
+        "│ two ",
     ] {
         assert!(words.contains(wanted), "no {wanted:?} in\n{text}");
     }

@@ -1,280 +1,204 @@
-//! Adds up the snapshots of several processes, and remembers the last few minutes.
+//! Adds up the snapshots of several replicas, and remembers the last few minutes.
+
+mod failures;
+mod replica;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use goodput::snapshot::{ClassSnapshot, OpenRequest, WindowSnapshot};
+use goodput::snapshot::{ClassSnapshot, OpenRequest, Snapshot, WindowSnapshot};
 use goodput::{Grade, Objective, Outcome};
 
-use super::source::{OLDEST_REQUESTS, Reading, Round};
+pub use self::replica::{Replica, State};
+
+use self::failures::{Failing, Failures};
+use super::source::Round;
 
 pub const HISTORY: Duration = Duration::from_secs(300);
 const RECENT: Duration = Duration::from_secs(60);
 /// With a larger share of requests that say nothing, a row is in doubt.
 const MAX_UNJUDGED: f64 = 0.2;
 
-/// Counts by what went wrong: an objective that was missed, an outcome other than `completed`, or
-/// the verdict `unjudged`.
-type Failures = BTreeMap<&'static str, u64>;
-
 pub struct Fleet {
-    processes: Vec<Process>,
+    /// In the order of their sources.
+    pub replicas: Vec<Replica>,
     pub classes: BTreeMap<String, Class>,
-    /// The oldest first.
-    pub open: Vec<OpenRequest>,
     pub log_dropped: u64,
-}
-
-struct Process {
-    name: String,
-    problem: Option<String>,
-    /// Its uptime, and the failures of each class, in the round before.
-    before: Option<(Duration, BTreeMap<String, Failures>)>,
 }
 
 #[derive(Default)]
 pub struct Class {
-    /// One for each process that has the class and answered.
-    parts: Vec<ClassSnapshot>,
-    history: VecDeque<Sample>,
+    /// The sum of the replicas that answered.
+    pub present: Option<ClassSnapshot>,
+    /// The same with the last answer of each missing replica, whose trouble must not vanish with it.
+    pub known: ClassSnapshot,
+    /// What failed most in the last minute of watching comes first.
+    pub failing: Vec<Failing>,
+    /// The latest round first.
+    history: VecDeque<(Instant, BTreeMap<Objective, Latency>)>,
 }
 
-/// What one round of polling showed of a class.
-struct Sample {
-    at: Instant,
-    latency: BTreeMap<Objective, Latency>,
-    new_failures: Failures,
-}
-
-/// Percentiles cannot be added up, so these are the worst of any process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Percentiles cannot be added up, so these are the worst of any replica.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Latency {
-    pub p50: Duration,
-    pub p99: Duration,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Failing {
-    pub what: &'static str,
-    pub recently: u64,
-    pub ever: u64,
+    pub p50: Option<Duration>,
+    pub p99: Option<Duration>,
+    /// The longest wait that is over the limit and goes on. No percentile has it yet.
+    pub hanging: Option<Duration>,
 }
 
 impl Fleet {
-    pub fn new(names: Vec<String>) -> Self {
-        let process = |name| Process {
-            name,
-            problem: None,
-            before: None,
-        };
+    pub fn new(addresses: Vec<String>) -> Self {
         Self {
-            processes: names.into_iter().map(process).collect(),
+            replicas: addresses.into_iter().map(Replica::new).collect(),
             classes: BTreeMap::new(),
-            open: Vec::new(),
             log_dropped: 0,
         }
     }
 
-    /// A process that did not answer is left out, rather than shown as it last was.
     pub fn update(&mut self, round: Round) {
-        self.classes.values_mut().for_each(|it| it.parts.clear());
-        (self.open, self.log_dropped) = (Vec::new(), 0);
-        let mut new_failures = BTreeMap::<String, Failures>::new();
-        for (process, reading) in self.processes.iter_mut().zip(round.readings) {
-            process.problem = reading.as_ref().err().map(|error| format!("{error:#}"));
-            let before = process.before.take();
-            let Ok(Reading { snapshot, open }) = reading else {
-                continue;
-            };
-            let mut now = BTreeMap::new();
-            for (name, part) in snapshot.classes {
-                let failures = failures_of(&part);
-                if let Some((uptime, before)) = &before {
-                    // A process that has restarted counts from zero.
-                    let before = before.get(&name).filter(|_| *uptime <= snapshot.uptime);
-                    let new = new_failures.entry(name.clone()).or_default();
-                    for (&what, &count) in &failures {
-                        let old = before.and_then(|it| it.get(what)).unwrap_or(&0);
-                        add(new, what, count.saturating_sub(*old));
-                    }
-                }
-                now.insert(name.clone(), failures);
-                self.classes.entry(name).or_default().parts.push(part);
-            }
-            process.before = Some((snapshot.uptime, now));
-            self.open.extend(open);
-            self.log_dropped = self.log_dropped.saturating_add(snapshot.log_dropped);
+        for (replica, reading) in self.replicas.iter_mut().zip(round.readings) {
+            replica.update(round.at, reading);
         }
-        self.open.sort_by_key(|request| Reverse(request.age));
-        self.open.truncate(OLDEST_REQUESTS);
+        let (mut present, known) = (sum(self.present()), sum(self.replicas.iter()));
+        self.log_dropped = known.log_dropped;
+        self.classes
+            .retain(|name, _| known.classes.contains_key(name));
+        for (name, known) in known.classes {
+            let replicas = self.replicas.iter();
+            let recent = replicas.clone().flat_map(|it| it.recent_failures(&name));
+            let open = replicas.flat_map(|it| &it.open);
+            let open: Vec<_> = open.filter(|request| request.class == name).collect();
+            let timed = Objective::TIMED.iter();
+            let latencies = timed.map(|&it| (it, Latency::of(it, &known, &open)));
 
-        let is_anyone_down = self.problems().next().is_some();
-        self.classes.retain(|name, class| {
-            class.remember(round.at, new_failures.remove(name).unwrap_or_default());
-            is_anyone_down || !class.parts.is_empty()
+            let class = self.classes.entry(name.clone()).or_default();
+            class.history.retain(|(at, _)| round.at - *at <= HISTORY);
+            class.history.push_front((round.at, latencies.collect()));
+            class.failing = Failures::of([&known]).ranked_by(&recent.sum());
+            (class.present, class.known) = (present.classes.remove(&name), known);
+        }
+    }
+
+    /// The replicas that answered in the last round.
+    pub fn present(&self) -> impl Iterator<Item = &Replica> {
+        self.replicas.iter().filter(|it| it.problem.is_none())
+    }
+
+    /// Whether no replica is missing. The attainment of the rest may be far better than the fleet's.
+    pub fn is_whole(&self) -> bool {
+        self.present().count() == self.replicas.len()
+    }
+
+    /// The name that a replica gives itself, or its address if that name does not tell it apart.
+    pub fn name_of<'a>(&self, replica: &'a Replica) -> &'a str {
+        let own = &replica.snapshot.replica;
+        let alike = self
+            .replicas
+            .iter()
+            .filter(|it| it.snapshot.replica == *own);
+        let unique = own.as_ref().filter(|_| alike.count() == 1);
+        unique.unwrap_or(&replica.address)
+    }
+
+    /// Replicas that are well keep their places.
+    pub fn worst_first(&self) -> Vec<&Replica> {
+        let out = |it: &Replica| Some(it.state()).filter(|state| state.is_out());
+        let attained = |it: &Replica| it.attainment().filter(|_| it.is_burning()).unwrap_or(1.0);
+        let mut replicas: Vec<_> = self.replicas.iter().collect();
+        replicas.sort_by(|a, b| {
+            out(b)
+                .cmp(&out(a))
+                .then(attained(a).total_cmp(&attained(b)))
         });
-    }
-
-    pub fn source_count(&self) -> usize {
-        self.processes.len()
-    }
-
-    pub fn problems(&self) -> impl Iterator<Item = String> {
-        (self.processes.iter())
-            .filter_map(|it| Some(format!("{}: {}", it.name, it.problem.as_ref()?)))
+        replicas
     }
 
     /// The place of the class with the most judged requests.
     pub fn busiest_class(&self) -> usize {
         let classes = self.classes.values().enumerate();
-        (classes.min_by_key(|(_, class)| Reverse(class.judged()))).map_or(0, |(place, _)| place)
+        let busiest = classes.min_by_key(|(_, class)| Reverse(class.judged()));
+        busiest.map_or(0, |(place, _)| place)
     }
 }
 
-fn add(failures: &mut Failures, what: &'static str, count: u64) {
-    let sum = failures.entry(what).or_default();
-    *sum = sum.saturating_add(count);
+fn sum<'a>(replicas: impl Iterator<Item = &'a Replica>) -> Snapshot {
+    let mut sum = Snapshot::default();
+    replicas.for_each(|replica| sum.merge(&replica.snapshot));
+    sum
 }
 
-fn failures_of(class: &ClassSnapshot) -> Failures {
-    // The outcomes say more than `completion`, which each of them fails.
-    let missed = (class.main.failed.iter())
-        .filter(|(objective, _)| **objective != Objective::Completion)
-        .map(|(objective, &count)| (objective.as_str(), count));
-    let ended = (class.outcomes.iter())
-        .filter(|(outcome, _)| **outcome != Outcome::Completed)
-        .map(|(outcome, &count)| (outcome.as_str(), count));
-    missed
-        .chain(ended)
-        .chain([(Grade::Unjudged.as_str(), class.main.unjudged)])
-        .filter(|(_, count)| *count > 0)
-        .collect()
+impl Latency {
+    fn of(objective: Objective, class: &ClassSnapshot, open: &[&OpenRequest]) -> Self {
+        let late = open.iter().filter(|it| it.failed.contains(&objective));
+        let waits = late.filter_map(|request| match objective {
+            Objective::Ttft | Objective::Ttfa => (request.chunks == 0).then_some(request.silence),
+            Objective::MaxGap => Some(request.silence),
+            Objective::Ttlt | Objective::E2e => Some(request.age),
+            _ => None,
+        });
+        let limit = class.main.limits.get(&objective);
+        let ended = class.recent_latency.get(&objective);
+        Self {
+            p50: ended.map(|it| it.p50),
+            p99: ended.map(|it| it.p99),
+            hanging: waits.max().filter(|wait| Some(wait) > limit),
+        }
+    }
 }
 
 impl Class {
-    fn remember(&mut self, at: Instant, new_failures: Failures) {
-        let timed = Objective::TIMED.iter();
-        let latency = (timed.filter_map(|&it| Some((it, self.latency(it)?)))).collect();
-        self.history.retain(|sample| at - sample.at <= HISTORY);
-        self.history.push_back(Sample {
-            at,
-            latency,
-            new_failures,
-        });
+    fn judged(&self) -> u64 {
+        self.known.main.good.saturating_add(self.known.main.miss)
     }
 
-    fn total(&self, count: impl Fn(&ClassSnapshot) -> u64) -> Option<u64> {
-        self.parts.iter().map(count).reduce(u64::saturating_add)
-    }
-
-    fn judged(&self) -> Option<u64> {
-        self.total(|it| it.main.good.saturating_add(it.main.miss))
-    }
-
-    pub fn in_flight(&self) -> Option<u64> {
-        self.total(|part| part.in_flight)
-    }
-
-    fn windows(&self, name: &str) -> impl Iterator<Item = (f64, &WindowSnapshot)> {
-        (self.parts.iter()).filter_map(move |it| Some((it.main.target, it.main.window(name)?)))
-    }
-
-    /// Good requests, and their tokens, a second.
-    pub fn goodput(&self, window: &str) -> Option<(f64, f64)> {
-        let rates = (self.windows(window)).map(|(_, it)| (it.goodput_rps, it.goodput_tps));
-        rates.reduce(|sum, rates| (sum.0 + rates.0, sum.1 + rates.1))
-    }
-
-    /// Attainment and burn rate over all processes, once one has the samples that its SLO asks for.
-    pub fn attainment_and_burn(&self, window: &str) -> Option<(f64, f64)> {
-        self.windows(window)
-            .find(|(_, it)| it.attainment.is_some())?;
-        let (mut judged, mut missed, mut allowed) = (0.0, 0.0, 0.0);
-        for (target, window) in self.windows(window) {
-            let count = window.good as f64 + window.miss as f64;
-            judged += count;
-            missed += window.miss as f64;
-            allowed += count * (1.0 - target);
-        }
-        Some((1.0 - missed / judged, missed / allowed))
+    pub fn window(&self, name: &str) -> Option<&WindowSnapshot> {
+        self.present.as_ref()?.main.window(name)
     }
 
     /// Whether so many requests were invalid, unreadable or unjudged that attainment says little.
     /// The windows do not count those, so until a minute has been watched, the counts since the
     /// start decide.
     pub fn has_too_many_unjudged(&self) -> bool {
-        let has_watched = self.samples().any(|(age, _)| age >= RECENT);
-        let judged: f64 = if has_watched {
-            let windows = self.windows("1m");
-            windows.map(|(_, it)| it.good as f64 + it.miss as f64).sum()
-        } else {
-            self.judged().unwrap_or(0) as f64
+        let has_watched = self.rounds().any(|(age, _)| age >= RECENT);
+        let judged = match self.window("1m") {
+            Some(minute) if has_watched => minute.good.saturating_add(minute.miss),
+            _ => self.judged(),
         };
         let kinds = [
             Outcome::Invalid.as_str(),
             Outcome::Unreadable.as_str(),
             Grade::Unjudged.as_str(),
         ];
-        let unjudged: f64 = (self.failing().iter())
-            .filter(|it| kinds.contains(&it.what))
+        let left_out = self.failing.iter().filter(|it| kinds.contains(&it.what));
+        let unjudged: f64 = left_out
             .map(|it| if has_watched { it.recently } else { it.ever } as f64)
             .sum();
-        unjudged > MAX_UNJUDGED * (judged + unjudged)
+        unjudged > MAX_UNJUDGED * (judged as f64 + unjudged)
     }
 
-    /// The strictest, should the processes' configs differ.
-    pub fn target(&self) -> Option<f64> {
-        self.parts.iter().map(|it| it.main.target).reduce(f64::max)
+    /// The one of `choices` that fails most, or else the first that the class limits.
+    pub fn most_telling(&self, choices: &[Objective]) -> Objective {
+        let named = |failing: &Failing| choices.iter().find(|it| it.as_str() == failing.what);
+        let limits = &self.known.main.limits;
+        let limited = choices.iter().find(|it| limits.contains_key(it));
+        let failing = self.failing.iter().find_map(named);
+        *failing.or(limited).unwrap_or(&choices[0])
     }
 
-    /// The strictest, likewise.
-    pub fn limit(&self, objective: Objective) -> Option<Duration> {
-        let limits = self.parts.iter().map(|it| it.main.limits.get(&objective));
-        limits.flatten().min().copied()
-    }
-
-    pub fn latency(&self, objective: Objective) -> Option<Latency> {
-        let parts = || (self.parts.iter()).filter_map(|it| it.recent_latency.get(&objective));
-        Some(Latency {
-            p50: parts().map(|it| it.p50).max()?,
-            p99: parts().map(|it| it.p99).max()?,
-        })
-    }
-
-    /// Each round's age, the latest first.
-    fn samples(&self) -> impl Iterator<Item = (Duration, &Sample)> {
-        let now = self.history.back().map(|sample| sample.at);
-        (self.history.iter().rev()).filter_map(move |sample| Some((now? - sample.at, sample)))
+    /// Each round by its age, the latest first.
+    fn rounds(&self) -> impl Iterator<Item = (Duration, &BTreeMap<Objective, Latency>)> {
+        let now = self.history.front().map(|(at, _)| *at);
+        let rounds = self.history.iter();
+        rounds.filter_map(move |(at, latencies)| Some((now? - *at, latencies)))
     }
 
     /// By age, the latest first.
     pub fn latency_history(&self, objective: Objective) -> Vec<(Duration, Latency)> {
-        (self.samples())
-            .filter_map(|(age, sample)| Some((age, *sample.latency.get(&objective)?)))
+        self.rounds()
+            .filter_map(|(age, latencies)| Some((age, *latencies.get(&objective)?)))
             .collect()
-    }
-
-    /// What failed most in the last minute of watching comes first.
-    pub fn failing(&self) -> Vec<Failing> {
-        let mut ever = Failures::new();
-        for (what, count) in self.parts.iter().flat_map(failures_of) {
-            add(&mut ever, what, count);
-        }
-        let recently = |what| {
-            let samples = self.samples().take_while(|(age, _)| *age < RECENT);
-            let counts = samples.filter_map(|(_, sample)| sample.new_failures.get(what));
-            counts.fold(0, |sum: u64, &count| sum.saturating_add(count))
-        };
-        let mut failing: Vec<_> = (ever.into_iter())
-            .map(|(what, ever)| Failing {
-                what,
-                recently: recently(what),
-                ever,
-            })
-            .collect();
-        failing.sort_by_key(|it| Reverse((it.recently, it.ever)));
-        failing
     }
 }
 

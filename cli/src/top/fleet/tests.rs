@@ -1,6 +1,7 @@
-use goodput::{ManualClock, Monitor, Preset, Slo};
+use goodput::{ManualClock, Monitor, Preset, Progress, Slo, Tracker};
 
 use super::*;
+use crate::top::source::Reading;
 
 /// A process with the chat preset, and its clock.
 pub struct Service(pub Monitor, ManualClock);
@@ -28,6 +29,16 @@ impl Service {
         self
     }
 
+    /// Starts requests that get no output for this long.
+    pub fn hang(&self, requests: usize, seconds: u64) -> Vec<Tracker> {
+        let waiting = (0..requests).map(|_| self.0.start()).collect();
+        for _ in 0..seconds {
+            self.1.advance(Duration::from_secs(1));
+            self.0.upkeep();
+        }
+        waiting
+    }
+
     pub fn read(&self) -> anyhow::Result<Reading> {
         Ok(Reading {
             snapshot: self.0.snapshot(),
@@ -43,22 +54,29 @@ pub fn fleet_of(readings: Vec<anyhow::Result<Reading>>) -> Fleet {
     fleet
 }
 
+fn attainment_and_burn(class: &Class) -> Option<(f64, f64)> {
+    let window = class.window("5m")?;
+    window.attainment.zip(window.burn_rate)
+}
+
+fn ttft(fleet: &Fleet) -> Latency {
+    fleet.classes["default"].latency_history(Objective::Ttft)[0].1
+}
+
 #[test]
 fn attainment_weighs_each_process_by_its_requests() {
     let (busy, slow) = (Service::new(), Service::new());
     let fleet = fleet_of(vec![busy.serve(95, 10).read(), slow.serve(5, 2000).read()]);
-    let class = &fleet.classes["default"];
-    let (attainment, burn) = class.attainment_and_burn("5m").unwrap();
+    let (attainment, burn) = attainment_and_burn(&fleet.classes["default"]).unwrap();
     assert!((attainment - 0.95).abs() < 1e-9 && (burn - 5.0).abs() < 1e-9);
-    assert!(class.latency(Objective::Ttft).unwrap().p50 > Duration::from_millis(1900));
-    assert_eq!(class.limit(Objective::Ttft), Some(Duration::from_secs(1)));
+    assert!(ttft(&fleet).p50 > Some(Duration::from_millis(1900)));
 }
 
 #[test]
 fn too_few_requests_and_a_process_that_is_down_are_unknown() {
     let service = Service::new();
     let mut fleet = fleet_of(vec![service.serve(3, 10).read()]);
-    assert_eq!(fleet.classes["default"].attainment_and_burn("5m"), None);
+    assert_eq!(attainment_and_burn(&fleet.classes["default"]), None);
 
     for (reading, is_known) in [
         (service.serve(30, 10).read(), true),
@@ -67,10 +85,66 @@ fn too_few_requests_and_a_process_that_is_down_are_unknown() {
         let (at, readings) = (Instant::now(), vec![reading]);
         fleet.update(Round { at, readings });
         let class = &fleet.classes["default"];
-        assert_eq!(class.attainment_and_burn("5m").is_some(), is_known);
-        assert_eq!(class.in_flight().is_some(), is_known);
+        assert_eq!(attainment_and_burn(class).is_some(), is_known);
+        assert_eq!(class.present.is_some(), is_known);
     }
-    assert_eq!(fleet.problems().collect::<Vec<_>>(), ["p0: refused"]);
+    assert_eq!(fleet.replicas[0].state(), State::Missing);
+}
+
+#[test]
+fn the_trouble_of_a_missing_replica_stays_for_as_long_as_the_charts_reach() {
+    let (well, slow) = (Service::new(), Service::new());
+    let mut fleet = fleet_of(vec![well.serve(40, 10).read(), slow.serve(20, 2000).read()]);
+    let (start, before) = (Instant::now(), ttft(&fleet));
+    for (later, stays) in [(RECENT, true), (HISTORY + RECENT, false)] {
+        let readings = vec![well.read(), Err(anyhow::anyhow!("refused"))];
+        let at = start + later;
+        fleet.update(Round { at, readings });
+        assert_eq!(ttft(&fleet) == before, stays);
+        assert_eq!(fleet.classes["default"].failing.len(), usize::from(stays));
+    }
+}
+
+#[test]
+fn a_replica_that_is_tried_again_stays_stalled_until_it_answers() {
+    let service = Service::new();
+    let waiting = service.hang(2, 40);
+    let mut fleet = fleet_of(vec![service.read()]);
+    let mut shown = || {
+        let (at, readings) = (Instant::now(), vec![service.read()]);
+        fleet.update(Round { at, readings });
+        fleet.replicas[0].state()
+    };
+    drop(waiting);
+    service.hang(0, 20);
+    assert_eq!(service.0.progress(), Progress::Idle);
+    assert_eq!(shown(), State::Told(Progress::Stalled));
+    service.serve(1, 10).hang(0, 1);
+    assert_eq!(shown(), State::Told(Progress::Idle));
+}
+
+#[test]
+fn the_objective_that_fails_is_charted() {
+    let service = Service::new();
+    let choices = [Objective::Tpot, Objective::MaxGap];
+    let charted = || fleet_of(vec![service.read()]).classes["default"].most_telling(&choices);
+    let mut stream = service.0.start();
+    stream.tokens(1);
+    assert_eq!(charted(), Objective::Tpot);
+    service.hang(0, 40);
+    assert_eq!(charted(), Objective::MaxGap);
+}
+
+#[test]
+fn a_name_that_two_replicas_share_gives_way_to_their_addresses() {
+    let named = |name: &str| {
+        let mut reading = Service::new().read()?;
+        reading.snapshot.replica = Some(name.to_owned());
+        Ok(reading)
+    };
+    let fleet = fleet_of(vec![named("a"), named("b"), named("b")]);
+    let names: Vec<_> = fleet.replicas.iter().map(|it| fleet.name_of(it)).collect();
+    assert_eq!(names, ["a", "p1", "p2"]);
 }
 
 #[test]
@@ -80,7 +154,7 @@ fn recent_failures_survive_a_restart_and_then_age() {
     let mut after = |seconds, reading| {
         let (at, readings) = (start + Duration::from_secs(seconds), vec![reading]);
         fleet.update(Round { at, readings });
-        let failing = fleet.classes["default"].failing();
+        let failing = &fleet.classes["default"].failing;
         (failing[0].what, failing[0].recently, failing[0].ever)
     };
     assert_eq!(after(0, first.serve(7, 2000).read()), ("ttft", 0, 7));
@@ -115,8 +189,8 @@ fn unjudged_requests_are_counted_and_are_in_no_attainment() {
     }
     let fleet = fleet_of(vec![service.serve(40, 10).read()]);
     let class = &fleet.classes["default"];
-    assert_eq!(class.attainment_and_burn("5m"), Some((1.0, 0.0)));
-    let failing = class.failing();
+    assert_eq!(attainment_and_burn(class), Some((1.0, 0.0)));
+    let failing = &class.failing;
     assert_eq!((failing[0].what, failing[0].ever), ("unjudged", 11));
     assert!(class.has_too_many_unjudged());
 }
