@@ -31,9 +31,9 @@ fits_schema <dashboard.json
 echo "the dashboard fits the schema"
 
 for fault in 's/"bottom"/"below"/' 's/"legendFormat"/"legend"/' 's/"lineWidth"/"lineWidht"/' \
-    's/"fixedColor"/"colour"/' '/"schemaVersion"/d'; do
+    's/"fixedColor"/"colour"/' 's/"showHeader"/"header"/' '/"schemaVersion"/d'; do
     if sed "$fault" dashboard.json | fits_schema >/dev/null; then
         fail "the schema did not notice the fault $fault"
     fi
 done
-echo "and five planted faults do not"
+echo "and six planted faults do not"

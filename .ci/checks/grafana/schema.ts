@@ -4,6 +4,7 @@
 import type { Dataquery } from "@grafana/grafana-foundation-sdk/prometheus";
 import type * as grafana from "@grafana/schema";
 import type * as stat from "@grafana/schema/dist/esm/raw/composable/stat/panelcfg/x/StatPanelCfg_types.gen";
+import type * as table from "@grafana/schema/dist/esm/raw/composable/table/panelcfg/x/TablePanelCfg_types.gen";
 import type * as timeseries from "@grafana/schema/dist/esm/raw/composable/timeseries/panelcfg/x/TimeSeriesPanelCfg_types.gen";
 
 /** A type as JSON holds it: an enum's members become their strings. */
@@ -12,7 +13,10 @@ type Json<T> = T extends string ? `${T}` : T extends object ? { [K in keyof T]: 
 interface Override {
   matcher: grafana.MatcherConfig;
   properties: Array<
-    { id: "color"; value: grafana.FieldColor } | { id: "custom.lineStyle"; value: grafana.LineStyle }
+    | { id: "color"; value: grafana.FieldColor }
+    | { id: "custom.lineStyle"; value: grafana.LineStyle }
+    | { id: "mappings"; value: grafana.ValueMapping[] }
+    | { id: "unit"; value: string }
   >;
 }
 
@@ -32,6 +36,7 @@ export type GoodputDashboard = Json<
     panels: Array<
       | grafana.RowPanel
       | PanelOf<"stat", stat.Options, never>
+      | PanelOf<"table", table.Options, never>
       | PanelOf<"timeseries", timeseries.Options, timeseries.FieldConfig>
     >;
   }

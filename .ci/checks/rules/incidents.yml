@@ -108,16 +108,16 @@ tests:
         values: 0+600x30
       - series: llm_requests_in_flight{class="chat"}
         values: 50x30
-      - series: llm_longest_silence_seconds{class="chat"}
+      - series: llm_longest_silence_seconds{class="chat", instance="a"}
         values: 0+60x30
     alert_rule_test:
       - { eval_time: 1m, alertname: GoodputStreamSilent, exp_alerts: [] }
       - eval_time: 2m
         alertname: GoodputStreamSilent
         exp_alerts:
-          - exp_labels: { severity: ticket, class: chat, metric_prefix: llm }
+          - exp_labels: { severity: ticket, class: chat, instance: a, metric_prefix: llm }
             exp_annotations:
-              summary: "chat has a request that has been silent for over 1m. Failing: max_gap, or ttft if it has no token yet."
+              summary: "chat has a request on a that has been silent for over 1m. Failing: max_gap, or ttft if it has no token yet."
               description: The longest silence is 2m 0s.
               runbook_url: docs/runbook.md#goodputstreamsilent
     promql_expr_test:
@@ -145,3 +145,24 @@ tests:
       - eval_time: 20m
         expr: max(class:llm_slo_burn_rate:ratio)
         exp_samples: [{ labels: "{}", value: 0 }]
+      - { eval_time: 20m, expr: 'count_over_time(ALERTS{severity="page"}[30m])', exp_samples: [] }
+
+  - name: an hour in which every request is excluded is a page, after a good hour too
+    interval: 1m
+    input_series:
+      - series: llm_slo_target_ratio{class="chat", tier="main"}
+        values: 0.99x130
+      - series: llm_slo_requests_total{class="chat", tier="main", verdict="good"}
+        values: 0+600x60 36000x59 36600+600x9
+      - series: llm_slo_requests_total{class="chat", tier="main", verdict="excluded"}
+        values: 0x60 600+600x59 36000x9
+    alert_rule_test:
+      - eval_time: 1h45m
+        alertname: GoodputAllExcluded
+        exp_alerts:
+          - exp_labels: { severity: page, class: chat, tier: main, metric_prefix: llm }
+            exp_annotations:
+              summary: chat excludes nearly every request, so it may be serving nobody.
+              description: 100% of the last half hour's requests were invalid, unreadable or cancelled in time.
+              runbook_url: docs/runbook.md#goodputallexcluded
+      - { eval_time: 2h3m, alertname: GoodputAllExcluded, exp_alerts: [] }

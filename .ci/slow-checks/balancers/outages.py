@@ -64,7 +64,9 @@ def freeze() -> None:
         os.kill(SERVER_PID, signal.SIGCONT)
     times_out = [now for now, is_in in in_rotation.items() if not is_in]
     out, back = times_out[0] - start, max(0, times_out[-1] + PAUSE - start - FREEZE)
-    print(f"frozen: out after {out} s, back {back} s after the thaw; lost {dict(losses)}")
+    print(
+        f"frozen: out after {out} s, back {back} s after the thaw; lost {dict(losses)}"
+    )
     assert 0 < out <= 10 and back <= 30
     assert 5 * losses["haproxy"] <= losses["haproxy-health"]
 

@@ -10,3 +10,9 @@ mod subject;
 
 use burn::LOW_BUDGET;
 use subject::{EXCLUDED, GOOD, JUDGED, MISS, UNJUDGED};
+
+/// The label that Prometheus gives each scrape target, and so each replica.
+const INSTANCE: &str = "instance";
+
+/// The value of the gauge of progress for a stall. The one above it is for a replica that fails.
+const STALLED: u8 = 2;

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::{CONFIG, LABELS, REASONING, printed, run};
 
 const SMALL_PAGE: &str = "histograms = { keep = ['ttft', 'e2e'], ladder = 'coarse' }";
+const HANG: &str = "hanging on a stalled replica";
 const P50: &str = "p50 ({{measured_on}})";
 const P95: &str = "p95 ({{measured_on}})";
 const P99: &str = "p99 ({{measured_on}})";
@@ -73,10 +74,11 @@ fn a_label_gets_a_menu_unless_the_selector_leaves_no_choice() {
     assert!(queries.len() > 50);
     for query in queries.iter().filter(|q| !q.starts_with("vector(")) {
         let selectors = query.matches("llm_").count();
-        let has_class = !query.contains("admission_limit") && !query.contains("admission_open");
+        let classless = ["admission_limit", "admission_open", "progress_state"];
+        let classless: usize = classless.map(|it| query.matches(it).count()).iter().sum();
         assert_eq!(
             query.matches("{class=~`${class:regex}`").count(),
-            if has_class { selectors } else { 0 }
+            selectors - classless
         );
         for matcher in ["`${namespace:regex}`", "job=\"api\""] {
             assert_eq!(query.matches(matcher).count(), selectors, "{query}");
@@ -87,17 +89,20 @@ fn a_label_gets_a_menu_unless_the_selector_leaves_no_choice() {
 #[test]
 fn a_latency_has_its_limit_drawn_if_any_class_has_one() {
     let dashboard = dashboard(&[]);
-    for (title, has_limit) in [
-        ("Time to first token", true),
-        ("End to end", true),
-        ("Time per output token", false),
+    for (title, more, dashed) in [
+        (
+            "Time to first token",
+            &[HANG, "{{tier}} limit"][..],
+            Some("E"),
+        ),
+        ("End to end", &["{{tier}} limit"], Some("D")),
+        ("Time per output token", &[], None),
     ] {
         let panel = panel(&dashboard, title).unwrap();
-        let legends = [P50, P95, P99, "{{tier}} limit"];
-        let expected = &legends[..3 + usize::from(has_limit)];
+        let expected = [&[P50, P95, P99], more].concat();
         assert_eq!(texts(&panel["targets"], "legendFormat"), expected);
-        let dashed = &panel["fieldConfig"]["overrides"][0]["matcher"]["options"];
-        assert_eq!(dashed == "D", has_limit);
+        let matcher = &panel["fieldConfig"]["overrides"][0]["matcher"];
+        assert_eq!(matcher["options"].as_str(), dashed);
     }
 }
 
@@ -175,15 +180,18 @@ fn the_smaller_page_has_no_panel_for_a_histogram_that_it_lacks() {
 #[test]
 fn the_objectives_of_reasoning_have_panels_only_where_they_are_limited() {
     let (plain, reasoning) = (dashboard(&[]), dashboard_of(REASONING, &[]));
-    for (title, limit) in [
-        ("Time to first answer", "{{tier}} limit, at most"),
-        ("Reader's wait", "{{tier}} limit"),
+    for (title, more) in [
+        (
+            "Time to first answer",
+            &[HANG, "{{tier}} limit, at most"][..],
+        ),
+        ("Reader's wait", &["{{tier}} limit"]),
     ] {
         assert!(panel(&plain, title).is_none());
         let legends = texts(
             &panel(&reasoning, title).unwrap()["targets"],
             "legendFormat",
         );
-        assert_eq!(legends, [P50, P95, P99, limit]);
+        assert_eq!(legends, [&[P50, P95, P99], more].concat());
     }
 }

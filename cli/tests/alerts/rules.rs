@@ -28,7 +28,7 @@ fn every_alert_has_a_severity_and_an_entry_in_the_runbook() {
         values(&rules, "severity: "),
         values(&rules, "runbook_url: "),
     );
-    assert_eq!([alerts.len(), severities.len(), links.len()], [27; 3]);
+    assert_eq!([alerts.len(), severities.len(), links.len()], [34; 3]);
     for ((alert, severity), link) in alerts.into_iter().zip(severities).zip(links) {
         assert!([r#""page""#, r#""ticket""#].contains(&severity));
         assert_eq!(link, format!("\"{page}#{}\"", alert.to_lowercase()));
@@ -93,8 +93,8 @@ fn a_slash_in_a_name_does_not_give_two_groups_one_name() {
     let config = format!("{CONFIG}[class.'chat/tail']\nttft = '1s'");
     let rules = printed("rules", &config, &[]);
     let names = values(&rules, "- name: ");
-    assert_eq!(BTreeSet::from_iter(&names).len(), 9);
-    assert_eq!(names.len(), 9);
+    assert_eq!(BTreeSet::from_iter(&names).len(), 10);
+    assert_eq!(names.len(), 10);
 }
 
 #[test]
@@ -189,7 +189,7 @@ fn a_label_adds_groups_and_leaves_those_of_the_whole_class_as_they_were() {
         assert!(split.contains(group), "{group}");
     }
     let names = values(&split, "- name: ");
-    assert_eq!([names.len(), BTreeSet::from_iter(&names).len()], [21; 2]);
+    assert_eq!([names.len(), BTreeSet::from_iter(&names).len()], [22; 2]);
     for group in split.split("  - name: ") {
         assert!(values(group, "expr: ").len() <= 20);
     }

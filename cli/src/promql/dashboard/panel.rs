@@ -18,13 +18,14 @@ pub fn data_source() -> Value {
 enum Kind {
     Graph,
     Figure,
+    Table,
 }
 
 #[derive(Debug)]
 struct Query {
+    id: char,
     legend: String,
     expression: String,
-    is_limit: bool,
 }
 
 #[derive(Debug)]
@@ -35,6 +36,8 @@ pub struct Panel {
     queries: Vec<Query>,
     /// Grafana's `fieldConfig.defaults`.
     field: Value,
+    /// Grafana's `fieldConfig.overrides`.
+    overrides: Vec<Value>,
 }
 
 impl Panel {
@@ -47,6 +50,7 @@ impl Panel {
             title: title.to_owned(),
             description: description.to_owned(),
             queries: Vec::new(),
+            overrides: Vec::new(),
             field: json!({ "unit": unit, "color": color, "custom": custom }),
         }
     }
@@ -61,28 +65,61 @@ impl Panel {
         .colours("text", &[])
     }
 
+    /// A row for each set of labels, sorted by the first column with the highest value on top.
+    pub fn table(title: &str, description: &str) -> Self {
+        Self {
+            kind: Kind::Table,
+            field: json!({ "noValue": "unknown" }),
+            ..Self::graph(title, unit::COUNT, description)
+        }
+    }
+
     /// Adds a sentence to the description.
     pub fn noting(mut self, note: Option<String>) -> Self {
         self.description.extend(note.map(|note| format!(" {note}")));
         self
     }
 
-    pub fn query(self, legend: &str, expression: String) -> Self {
-        self.with_query(legend, expression, false)
+    pub fn query(mut self, legend: &str, expression: String) -> Self {
+        let id = char::from(b'A' + self.queries.len() as u8);
+        let legend = legend.to_owned();
+        self.queries.push(Query {
+            id,
+            legend,
+            expression,
+        });
+        self
     }
 
     /// A dashed red line.
     pub fn limit(self, legend: &str, expression: String) -> Self {
-        self.with_query(legend, expression, true)
+        let mut panel = self.query(legend, expression);
+        let id = panel.queries.last().map(|query| query.id);
+        panel.overrides.push(json!({
+            "matcher": { "id": "byFrameRefID", "options": id },
+            "properties": [
+                { "id": "custom.lineStyle", "value": { "fill": "dash", "dash": [10, 10] } },
+                { "id": "color", "value": { "mode": "fixed", "fixedColor": "red" } },
+            ],
+        }));
+        panel
     }
 
-    fn with_query(mut self, legend: &str, expression: String, is_limit: bool) -> Self {
-        self.queries.push(Query {
-            legend: legend.to_owned(),
-            expression,
-            is_limit,
-        });
-        self
+    pub fn column(self, name: &str, unit: &str, expression: String) -> Self {
+        self.column_with(name, json!({ "id": "unit", "value": unit }), expression)
+    }
+
+    /// A column that shows the values 0, 1, 2 and so on as these words.
+    pub fn column_of_states(self, name: &str, words: &[&str], expression: String) -> Self {
+        let property = json!({ "id": "mappings", "value": mappings(words) });
+        self.column_with(name, property, expression)
+    }
+
+    fn column_with(mut self, name: &str, property: Value, expression: String) -> Self {
+        let matcher = json!({ "id": "byName", "options": name });
+        self.overrides
+            .push(json!({ "matcher": matcher, "properties": [property] }));
+        self.query(name, expression)
     }
 
     /// Colours a figure: `lowest`, and then each colour from its value up.
@@ -109,9 +146,7 @@ impl Panel {
 
     /// Shows the values 0, 1, 2 and so on as these words.
     pub fn states(mut self, names: &[&str]) -> Self {
-        let words = names.iter().enumerate();
-        let words = words.map(|(value, name)| (value.to_string(), json!({ "text": name })));
-        self.field["mappings"] = json!([{ "type": "value", "options": words.collect::<Value>() }]);
+        self.field["mappings"] = mappings(names);
         self.field["custom"]["lineInterpolation"] = json!("stepAfter");
         self.field["max"] = json!(names.len() - 1);
         self.field["decimals"] = json!(0);
@@ -120,35 +155,54 @@ impl Panel {
 
     pub fn height(&self) -> usize {
         match self.kind {
-            Kind::Graph => 8,
+            Kind::Graph | Kind::Table => 8,
             Kind::Figure => 4,
         }
     }
 
     pub fn to_json(&self) -> Value {
-        let is_figure = self.kind == Kind::Figure;
-        let (mut targets, mut overrides) = (Vec::new(), Vec::new());
-        for (id, query) in ('A'..='Z').zip(&self.queries) {
-            targets.push(json!({
-                "refId": id,
+        let (kind, format) = match self.kind {
+            Kind::Graph => ("timeseries", "time_series"),
+            Kind::Figure => ("stat", "time_series"),
+            Kind::Table => ("table", "table"),
+        };
+        let targets = self.queries.iter().map(|query| {
+            json!({
+                "refId": query.id,
                 "datasource": data_source(),
                 "editorMode": "code",
                 "expr": query.expression,
                 "legendFormat": query.legend,
-                "instant": is_figure,
-                "range": !is_figure,
-            }));
-            overrides.extend(query.is_limit.then(|| dashed(id)));
-        }
-        json!({
-            "type": if is_figure { "stat" } else { "timeseries" },
+                "format": format,
+                "instant": self.kind != Kind::Graph,
+                "range": self.kind == Kind::Graph,
+            })
+        });
+        let mut panel = json!({
+            "type": kind,
             "title": self.title,
             "description": self.description,
             "datasource": data_source(),
-            "targets": targets,
-            "fieldConfig": { "defaults": self.field, "overrides": overrides },
+            "targets": targets.collect::<Value>(),
+            "fieldConfig": { "defaults": self.field, "overrides": self.overrides },
             "options": self.options(),
-        })
+        });
+        if self.kind == Kind::Table {
+            panel["transformations"] = self.joined_columns();
+        }
+        panel
+    }
+
+    /// Each query gives a table of its own, whose values Grafana names after the query's id.
+    fn joined_columns(&self) -> Value {
+        let queries = self.queries.iter();
+        let names: Value = queries
+            .map(|query| (format!("Value #{}", query.id), query.legend.as_str()))
+            .collect();
+        json!([
+            { "id": "merge", "options": {} },
+            { "id": "organize", "options": { "excludeByName": { "Time": true }, "renameByName": names } },
+        ])
     }
 
     fn options(&self) -> Value {
@@ -168,16 +222,17 @@ impl Panel {
                 "showPercentChange": false,
                 "percentChangeColorMode": "standard",
             }),
+            Kind::Table => json!({
+                "frameIndex": 0,
+                "showHeader": true,
+                "sortBy": [{ "displayName": self.queries.first().map(|it| &it.legend), "desc": true }],
+            }),
         }
     }
 }
 
-fn dashed(query: char) -> Value {
-    json!({
-        "matcher": { "id": "byFrameRefID", "options": query },
-        "properties": [
-            { "id": "custom.lineStyle", "value": { "fill": "dash", "dash": [10, 10] } },
-            { "id": "color", "value": { "mode": "fixed", "fixedColor": "red" } },
-        ],
-    })
+fn mappings(names: &[&str]) -> Value {
+    let words = names.iter().enumerate();
+    let words = words.map(|(value, name)| (value.to_string(), json!({ "text": name })));
+    json!([{ "type": "value", "options": words.collect::<Value>() }])
 }

@@ -63,10 +63,15 @@ pub fn file(config: &Config, scope: &Scope, args: &RuleArgs) -> anyhow::Result<S
     args.kubernetes.wrap(&groups)
 }
 
-/// A group for each tier, where an alert follows the rules that it reads, and one for each class;
-/// then the same for each label. None has more than 20 rules, at which some hosted rulers stop.
+/// A group for what has no class. Then one for each tier, where an alert follows the rules that it
+/// reads, and one for each class; then the same for each label. None has more than 20 rules, at
+/// which some hosted rulers stop.
 fn groups(config: &Config, scope: &Scope, args: &RuleArgs) -> Vec<Group> {
-    let mut groups = Vec::new();
+    let of_replicas = vec![alerts::of_replicas(scope, args)];
+    let mut groups = vec![Group::new(
+        format!("goodput/{}", scope.prefix()),
+        of_replicas,
+    )];
     let implied = implied_class(config);
     for (name, class) in config.classes().chain(implied) {
         for by in once(None).chain(scope.by().map(Some)) {

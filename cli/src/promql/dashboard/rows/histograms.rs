@@ -3,6 +3,7 @@
 use goodput::metric::{self, label};
 use goodput::{Config, Objective, Slo};
 
+use super::replicas;
 use crate::promql::dashboard::panel::{Panel, unit};
 use crate::promql::dashboard::queries::{Queries, SOURCE};
 
@@ -83,10 +84,16 @@ pub fn latencies(config: &Config, q: &Queries<'_>) -> Vec<Panel> {
         .filter(|(_, histogram, ..)| config.has_histogram(histogram));
     let panels = exported.map(|(objective, histogram, title, about)| {
         let panel = Panel::graph(title, unit::SECONDS, about);
-        let panel = with_percentiles(panel, q, histogram, &[]);
+        let mut panel = with_percentiles(panel, q, histogram, &[]);
+        if matches!(objective, Objective::Ttft | Objective::Ttfa) {
+            panel = replicas::with_hang(panel, q);
+        }
         with_limit(panel, config, q, objective)
     });
-    panels.collect()
+    let mut panels: Vec<_> = panels.collect();
+    // It goes beside the first token's panel, which has no request that hangs in its percentiles.
+    panels.insert(panels.len().min(1), replicas::silence(q));
+    panels
 }
 
 /// From the gauge, so that the line follows the chosen class and shows past limits.

@@ -3,6 +3,7 @@
 mod control;
 mod histograms;
 mod labels;
+mod replicas;
 
 use goodput::Config;
 use goodput::metric::{self, label};
@@ -50,7 +51,7 @@ impl Row {
 /// A histogram that the configuration does not export has no panel.
 pub fn all(config: &Config, q: &Queries<'_>) -> Vec<Row> {
     let mut rows = vec![
-        Row::new("Goodput", [goodput(q)]).headed_by(figures(q)),
+        Row::new("Goodput", [goodput(q), vec![replicas::table(q)]]).headed_by(figures(q)),
         Row::new("Objectives", [attainment(q), budget(q)]),
     ];
     for name in q.split_labels() {
@@ -175,7 +176,6 @@ fn budget(q: &Queries<'_>) -> Vec<Panel> {
 
 fn requests(q: &Queries<'_>) -> Vec<Panel> {
     let open = q.gauge(metric::REQUESTS_IN_FLIGHT, &[]);
-    let silence = q.gauge(metric::LONGEST_SILENCE_SECONDS, &[]);
     vec![
         Panel::graph("Outcomes", unit::PER_SECOND, "How requests ended.")
             .stacked()
@@ -190,12 +190,6 @@ fn requests(q: &Queries<'_>) -> Vec<Panel> {
         )
         .query("fleet", format!("sum({open})"))
         .query("busiest replica", format!("max({open})")),
-        Panel::graph(
-            "Longest silence",
-            unit::SECONDS,
-            "Among the open requests of all models.",
-        )
-        .query("silence", format!("max({silence})")),
     ]
 }
 

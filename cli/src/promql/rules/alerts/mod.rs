@@ -1,5 +1,7 @@
 //! The alerts. Each has an entry in `docs/runbook.md` under its own name.
 
+mod replicas;
+
 use std::time::Duration;
 
 use goodput::metric::{self, label};
@@ -7,9 +9,10 @@ use goodput::{Class, Objective, Slo};
 
 use super::RuleArgs;
 use super::yaml::Rule;
+use crate::promql::INSTANCE;
 use crate::promql::burn::{self, Burn, LOW_BUDGET};
 use crate::promql::literal::{DAY, HOUR, MINUTE, duration, number, percent};
-use crate::promql::scope::Recorded;
+use crate::promql::scope::{Recorded, Scope};
 use crate::promql::selector::PREFIX_LABEL;
 use crate::promql::subject::{EXCLUDED, MISS, Subject, UNJUDGED, min_samples};
 
@@ -22,10 +25,14 @@ const FEWEST_MISSES: u64 = 5;
 /// The share of unjudged requests above which the attainment no longer speaks for the class.
 const MAX_UNJUDGED: f64 = 0.05;
 
+/// A share that a few stray requests cannot keep an alert from reaching.
+const NEARLY_ALL: f64 = 0.95;
+
 /// The verdicts of requests that were answered and broke no limit.
 const ANSWERED: &str = r#"verdict=~"good|unjudged""#;
 
 const CLASS: &str = "{{ $labels.class }}";
+const REPLICA: &str = "{{ $labels.instance }}";
 const CLASS_AND_TIER: &str = "{{ $labels.class }} ({{ $labels.tier }})";
 
 pub fn of_tier(tier: &Subject<'_>, slo: &Slo, args: &RuleArgs) -> Vec<Rule> {
@@ -44,9 +51,12 @@ pub fn of_main_tier(main: &Subject<'_>, class: &Class, args: &RuleArgs) -> Rule 
 
 pub fn of_class(subject: &Subject<'_>, class: &Class, args: &RuleArgs) -> Vec<Rule> {
     let main = subject.tier(class.tiers().next().map_or("main", |(name, _)| name));
+    let (slo, max_excluded) = (class.slo(), args.alerts.max_excluded);
     let mut rules = vec![
         stream_silent(subject, too_silent(class, args)).into_rule(subject, args),
-        many_excluded(&main, class.slo(), args.alerts.max_excluded).into_rule(&main, args),
+        replicas::worse(&main, slo).into_rule(&main, args),
+        many_excluded(&main, slo, max_excluded).into_rule(&main, args),
+        all_excluded(&main, slo, max_excluded.max(NEARLY_ALL)).into_rule(&main, args),
     ];
     // Each tier has its own limits, so one may lack data that the others do not need.
     for (name, slo) in class.tiers() {
@@ -58,6 +68,10 @@ pub fn of_class(subject: &Subject<'_>, class: &Class, args: &RuleArgs) -> Vec<Ru
 
 pub fn of_absence(class: &Subject<'_>, args: &RuleArgs) -> Rule {
     metrics_absent(class).into_rule(class, args)
+}
+
+pub fn of_replicas(scope: &Scope, args: &RuleArgs) -> Rule {
+    replicas::out(scope).into_classless_rule(scope, args)
 }
 
 #[derive(Debug, Default)]
@@ -73,15 +87,19 @@ struct Alert {
 }
 
 impl Alert {
-    fn into_rule(self, subject: &Subject<'_>, args: &RuleArgs) -> Rule {
+    fn into_classless_rule(self, scope: &Scope, args: &RuleArgs) -> Rule {
         let link = format!("{}#{}", args.alerts.runbook_url, self.name.to_lowercase());
-        let mut rule = Rule::alert(self.name, self.condition, self.held_for)
+        Rule::alert(self.name, self.condition, self.held_for)
             .with_comment(&self.comment)
             .with_label("severity", self.severity)
-            .with_label(PREFIX_LABEL, subject.scope.prefix())
+            .with_label(PREFIX_LABEL, scope.prefix())
             .with_annotation("summary", self.summary)
             .with_annotation("description", self.description)
-            .with_annotation("runbook_url", verbatim(&link));
+            .with_annotation("runbook_url", verbatim(&link))
+    }
+
+    fn into_rule(self, subject: &Subject<'_>, args: &RuleArgs) -> Rule {
+        let mut rule = self.into_classless_rule(subject.scope, args);
         for (name, value) in subject.labels() {
             rule = rule.with_label(name, &verbatim(value));
         }
@@ -263,11 +281,8 @@ fn too_silent(class: &Class, args: &RuleArgs) -> Duration {
 
 fn is_silent(class: &Subject<'_>, silence: Duration) -> String {
     let longest = class.raw(metric::LONGEST_SILENCE_SECONDS, &[]);
-    format!(
-        "max by ({}) ({longest}) > {}",
-        class.identity(),
-        silence.as_secs_f64()
-    )
+    let (identity, seconds) = (class.identity(), silence.as_secs_f64());
+    format!("max by ({identity}, {INSTANCE}) ({longest}) > {seconds}")
 }
 
 fn stream_silent(class: &Subject<'_>, silence: Duration) -> Alert {
@@ -276,7 +291,7 @@ fn stream_silent(class: &Subject<'_>, silence: Duration) -> Alert {
         severity: TICKET,
         condition: is_silent(class, silence),
         summary: format!(
-            "{CLASS} has a request that has been silent for over {}. \
+            "{CLASS} has a request on {REPLICA} that has been silent for over {}. \
              Failing: max_gap, or ttft if it has no token yet.",
             duration(silence)
         ),
@@ -285,9 +300,18 @@ fn stream_silent(class: &Subject<'_>, silence: Duration) -> Alert {
     }
 }
 
-/// Whether more than `share` of the last hour's requests have this verdict.
-fn is_frequent(tier: &Subject<'_>, slo: &Slo, verdict: &str, share: f64) -> String {
-    let (some, all) = (tier.requests(HOUR, &[verdict]), tier.requests(HOUR, &[]));
+/// Whether more than `share` of the requests of `window` have this verdict.
+fn is_frequent(
+    tier: &Subject<'_>,
+    slo: &Slo,
+    window: Duration,
+    verdict: &str,
+    share: f64,
+) -> String {
+    let (some, all) = (
+        tier.requests(window, &[verdict]),
+        tier.requests(window, &[]),
+    );
     let (enough, limit) = (min_samples(slo), number(share, 8));
     format!("{some}\n/ ({all} >= {enough}) > {limit}")
 }
@@ -296,7 +320,7 @@ fn many_unjudged(tier: &Subject<'_>, slo: &Slo) -> Alert {
     Alert {
         name: "GoodputManyUnjudged",
         severity: TICKET,
-        condition: is_frequent(tier, slo, UNJUDGED, MAX_UNJUDGED),
+        condition: is_frequent(tier, slo, HOUR, UNJUDGED, MAX_UNJUDGED),
         held_for: Some(15 * MINUTE),
         summary: format!(
             "{CLASS_AND_TIER} cannot judge over {} of its requests, so its attainment leaves them out.",
@@ -313,7 +337,7 @@ fn many_excluded(main: &Subject<'_>, slo: &Slo, share: f64) -> Alert {
     Alert {
         name: "GoodputManyExcluded",
         severity: TICKET,
-        condition: is_frequent(main, slo, EXCLUDED, share),
+        condition: is_frequent(main, slo, HOUR, EXCLUDED, share),
         held_for: Some(15 * MINUTE),
         summary: format!(
             "{CLASS} excludes over {} of its requests, so no objective is judged on them.",
@@ -321,6 +345,21 @@ fn many_excluded(main: &Subject<'_>, slo: &Slo, share: f64) -> Alert {
         ),
         description: "{{ $value | humanizePercentage }} of the last hour's requests were invalid, \
                       unreadable or cancelled in time."
+            .to_owned(),
+        ..Alert::default()
+    }
+}
+
+/// A service that refuses everything as the caller's mistake spends no budget, and serves nobody.
+fn all_excluded(main: &Subject<'_>, slo: &Slo, share: f64) -> Alert {
+    Alert {
+        name: "GoodputAllExcluded",
+        severity: PAGE,
+        condition: is_frequent(main, slo, 30 * MINUTE, EXCLUDED, share),
+        held_for: Some(15 * MINUTE),
+        summary: format!("{CLASS} excludes nearly every request, so it may be serving nobody."),
+        description: "{{ $value | humanizePercentage }} of the last half hour's requests were \
+                      invalid, unreadable or cancelled in time."
             .to_owned(),
         ..Alert::default()
     }
