@@ -20,6 +20,9 @@ use file::LogFile;
 use writer::{Output, Plain, Writer};
 
 const QUEUE_LENGTH: usize = 16_384;
+/// How often a log repeats its note of a miss that is still open. So a reader can tell a request
+/// that still hangs from one whose writer has died, and finds it in a log that was rotated.
+pub const NOTE_INTERVAL: Duration = Duration::from_secs(10);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The label set that a record was counted in, where it is also counted if it is dropped.

@@ -173,10 +173,17 @@ fn an_open_miss_is_noted_at_once_and_still_has_one_record() {
     assert_eq!(log().len(), 0);
     rig.wait(1);
     assert_eq!(log().len(), 1);
-    rig.wait(1000);
+    rig.wait(9999);
+    assert_eq!(log().len(), 1);
+    rig.wait(1);
+    assert_eq!(log().len(), 2);
     tracker.finish(Outcome::TimedOut);
 
-    let [note, record] = log().try_into().unwrap();
+    let [note, repeated, record] = log().try_into().unwrap();
+    assert_eq!(
+        repeated["log_note"]["open_miss"]["so_far"]["e2e_ms"],
+        11_001.0
+    );
     let open = &note["log_note"]["open_miss"];
     assert!(open["key"].is_u64() && open["key"] == record["log_note"]["settles"]);
     assert_eq!(open["so_far"]["e2e_ms"], 1001.0);

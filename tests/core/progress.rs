@@ -116,6 +116,28 @@ fn only_five_failures_with_no_output_meanwhile_are_failing() {
 }
 
 #[test]
+fn timeouts_with_no_answer_are_failures_and_a_try_after_them_is_not_held_up() {
+    let rig = Rig::toml(CHAT);
+    rig.fail(5, Outcome::TimedOut);
+    assert_eq!([rig.after(14), rig.after(1)], [Failing, Idle]);
+    let mut trial = rig.monitor.start();
+    assert_eq!(rig.after(1), Flowing);
+    trial.end(Outcome::Failed);
+    assert_eq!(rig.after(0), Failing);
+}
+
+#[test]
+fn an_embedding_or_an_empty_answer_does_not_hide_streams_that_hang() {
+    let rig = Rig::toml(CHAT);
+    let _streams = [rig.streaming(), rig.streaming()];
+    for outcome in [Outcome::Completed, Outcome::Unreadable].repeat(3) {
+        rig.after(1);
+        rig.monitor.start().end(outcome);
+    }
+    assert_eq!(rig.after(0), Stalled);
+}
+
+#[test]
 fn a_server_that_refuses_connections_is_failing_while_its_old_streams_go_on() {
     let rig = Rig::toml(CHAT);
     let mut old = rig.streaming();

@@ -52,13 +52,6 @@ impl Replicas {
         (*first, *last) = (end.min(*first), end.max(*last));
     }
 
-    /// The last moment that a file tells of, in microseconds since 1970.
-    pub fn last_end_in(&self, file: &str) -> Option<u64> {
-        let spans = self.spans.iter();
-        let own = spans.filter(|((id, _), _)| self.names.name(*id) == file);
-        own.map(|(_, [_, last])| *last).max()
-    }
-
     /// How many serve at a moment of the run, on average.
     pub fn side_by_side(&self) -> u32 {
         let spans = || self.spans.values().copied();

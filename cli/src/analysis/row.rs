@@ -217,6 +217,12 @@ impl Row {
         self.output_tokens.map(u64::from)
     }
 
+    /// Its tokens, or else its chunks if it was streamed.
+    pub fn answer_length(&self) -> Option<u64> {
+        let chunks = self.chunks.filter(|_| self.kind.streamed != Some(false));
+        self.output_tokens.or(chunks).map(u64::from)
+    }
+
     pub fn time(&self, objective: Objective) -> Option<u64> {
         self.times[place_of(objective)?].map(u64::from)
     }

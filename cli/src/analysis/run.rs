@@ -79,6 +79,8 @@ pub(super) struct Source {
 pub(super) struct Counts {
     pub measured: u64,
     pub not_selected: u64,
+    /// Those of them that have no start, and so may belong in the window that was chosen.
+    pub unplaced: u64,
     pub warm_up: u64,
     pub outcome_assumed: u64,
     pub unknown_class: u64,
@@ -151,7 +153,9 @@ impl Run {
 
     pub fn add_from(&mut self, record: &Record, origin: Origin<'_>) {
         let (name, _) = self.config.class_of(record);
-        if !self.selection.keeps(record, name, origin) {
+        let is_kept = self.selection.keeps(record, name, origin);
+        if is_kept != Some(true) {
+            self.counts.unplaced += u64::from(is_kept.is_none());
             self.counts.not_selected += 1;
             return;
         }
@@ -293,7 +297,7 @@ impl Run {
         self.served_by.join_files();
         for class in self.classes.values_mut() {
             for tier in &mut class.tiers {
-                tier.lost = self.input.lost_requests();
+                tier.lost = self.input.lost_requests() + self.counts.unplaced;
             }
             class
                 .rows

@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 
 use goodput::Record;
+use goodput::log::NOTE_INTERVAL;
 
 use super::clock::{DAY, WallTime};
 use super::names::UNKNOWN;
 use super::replicas::{self, REPLICA};
-use super::row::{attribute, entry, start_of};
+use super::row::{attribute, entry, micros, start_of};
 use super::run::Origin;
 
 /// How many names `--by` takes.
@@ -38,8 +39,9 @@ pub struct Condition {
 }
 
 impl Selection {
-    /// `class` is the class that the request is judged in.
-    pub fn keeps(&self, record: &Record, class: &str, origin: Origin<'_>) -> bool {
+    /// `class` is the class that the request is judged in. It is `None` if that depends on a start
+    /// which the record lacks.
+    pub fn keeps(&self, record: &Record, class: &str, origin: Origin<'_>) -> Option<bool> {
         let has = |condition: &Condition| {
             let value = value_of(record, class, origin.file, &condition.key);
             value.as_deref().unwrap_or(UNKNOWN) == condition.value
@@ -52,30 +54,36 @@ impl Selection {
                 .iter()
                 .any(|other| other.key == condition.key && !other.is_negated && has(other)),
         };
-        self.conditions.iter().all(holds) && self.is_in_window(record, origin.is_open)
+        match self.conditions.iter().all(holds) {
+            true => self.is_in_window(record, origin.is_open),
+            false => Some(false),
+        }
     }
 
-    /// A request that still hangs belongs to the present, however long ago it arrived.
-    fn is_in_window(&self, record: &Record, is_open: bool) -> bool {
+    fn is_in_window(&self, record: &Record, is_open: bool) -> Option<bool> {
         if self.since.or(self.until).is_none() {
-            return true;
+            return Some(true);
         }
-        let Some(start) = start_of(record) else {
-            return false;
+        let start = start_of(record)?;
+        let is_from = |at: u64, bound| match bound {
+            Bound::At(moment) => at >= moment.0,
+            Bound::TimeOfDay(time) => at % DAY >= time,
         };
-        let is_from = |bound| match bound {
-            Bound::At(moment) => start >= moment.0,
-            Bound::TimeOfDay(time) => start % DAY >= time,
-        };
-        let after = self.since.is_none_or(is_from) || (is_open && self.until.is_none());
-        let before = !self.until.is_some_and(is_from);
-        match (self.since, self.until) {
+        // A request that has missed and still hangs counts for as long as its log says so.
+        let hangs_for = record
+            .e2e
+            .filter(|_| is_open)
+            .map(|age| age + NOTE_INTERVAL);
+        let last = start.saturating_add(hangs_for.map_or(0, micros));
+        let after = (self.since).is_none_or(|since| is_from(start, since) || is_from(last, since));
+        let before = !self.until.is_some_and(|until| is_from(start, until));
+        Some(match (self.since, self.until) {
             // The window spans midnight.
             (Some(Bound::TimeOfDay(since)), Some(Bound::TimeOfDay(until))) if until < since => {
                 after || before
             }
             _ => after && before,
-        }
+        })
     }
 
     /// Whether it picks requests by how they fared. What is left then looks like an outage.

@@ -2,7 +2,6 @@
 //! of a run that has not ended.
 
 use std::collections::{BTreeMap, HashSet};
-use std::time::{Duration, UNIX_EPOCH};
 
 use goodput::{Outcome, Record};
 use serde::Deserialize;
@@ -87,22 +86,7 @@ impl LogNotes {
 
     /// Adds the requests whose records never came.
     pub fn close(self, run: &mut Run) {
-        let mut last_moments = BTreeMap::new();
-        for (record, file, _) in self.open.values() {
-            let of_records =
-                || Some(UNIX_EPOCH + Duration::from_micros(run.served_by.last_end_in(file)?));
-            let last = last_moments.entry(file.clone()).or_insert_with(of_records);
-            let noted = record.started_at.zip(record.e2e);
-            *last = noted
-                .and_then(|(start, age)| start.checked_add(age))
-                .max(*last);
-        }
         for (mut record, file, line) in self.open.into_values() {
-            // It was still open when the last line of its file was written.
-            let span = last_moments[&file].zip(record.started_at);
-            record.e2e = span
-                .and_then(|(last, start)| last.duration_since(start).ok())
-                .max(record.e2e);
             (record.outcome, record.outcome_assumed) = (Outcome::CutOff, false);
             let origin = Origin {
                 file: &file,

@@ -299,5 +299,7 @@ fn a_run_that_has_ended_passes_until_records_are_taken_out_of_it() {
     let log = folder.read("run.jsonl");
     let kept: String = log.split_inclusive('\n').take(10).collect();
     folder.write("run.jsonl", kept);
-    assert!(reasons_against(&folder, "run.jsonl").contains("(20 on a bad line or dropped"));
+    assert!(
+        reasons_against(&folder, "run.jsonl").contains("(20 on a bad line, undated or dropped")
+    );
 }

@@ -231,7 +231,10 @@ fn an_open_request_misses_only_the_tiers_whose_limits_it_has_passed() {
 #[test]
 fn records_that_were_dropped_before_a_window_do_not_count_against_it() {
     let log = dropped(500) + &healthy(1000);
-    assert_has(gate(log.clone(), SLO), "(500 on a bad line or dropped");
+    assert_has(
+        gate(log.clone(), SLO),
+        "(500 on a bad line, undated or dropped",
+    );
     let since = format!("{SLO} --since 2026-01-05T09:30:01Z");
     assert_has(gate(log, &since), "PASS");
 }
@@ -263,6 +266,26 @@ fn a_run_that_is_unlike_its_baseline_neither_passes_nor_fails_on_the_comparison(
     assert_has(
         first_line(&folder, &format!("{SLO} --baseline old")),
         "FAIL",
+    );
+}
+
+#[test]
+fn a_request_with_no_start_is_unknown_to_a_window() {
+    let log = every(4, json!({"started_at": null, "ttft_ms": 5000}));
+    assert_has(
+        gate(log, &format!("{SLO} --since 2020-01-01T00:00:00Z")),
+        "INCONCLUSIVE",
+    );
+}
+
+#[test]
+fn answers_that_shrank_show_in_their_chunks_where_nobody_counted_tokens() {
+    let [before, now] =
+        [100, 20].map(|chunks| every(1, json!({"output_tokens": null, "chunks": chunks})));
+    let folder = Folder::with("log", now).and("before", before);
+    assert_has(
+        first_line(&folder, &format!("{SLO} --baseline before")),
+        "20.0 against 100",
     );
 }
 

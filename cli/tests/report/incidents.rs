@@ -284,8 +284,23 @@ fn a_freeze_of_all_replicas_is_one_incident_and_blames_none() {
     assert_eq!(kinds(&report), ["freeze"]);
     assert_eq!(report["incidents"][0]["replica"], Value::Null);
     assert_eq!(
-        report["classes"]["default"]["diagnosis"]["replica"],
-        Value::Null
+        report["classes"]["default"]["diagnosis"]["replicas"],
+        json!([])
+    );
+}
+
+#[test]
+fn two_bad_replicas_of_four_are_both_named() {
+    let of = |name: &str| {
+        served(NEVER, |_, record| {
+            record["replica"] = json!(name);
+            record["tpot_ms"] = json!(if name > "b" { 90 } else { 20 });
+        })
+    };
+    let report = report(["a", "b", "c", "d"].map(of).concat(), SLO);
+    assert_has(
+        summary_of(&report),
+        "Replicas c, d have 960 of the 960 misses.",
     );
 }
 
@@ -312,12 +327,16 @@ fn a_file_is_a_replica_unless_it_goes_on_from_another() {
 fn a_request_that_still_hangs_is_in_a_window_that_began_after_it() {
     let note = |key: u64, second: u64| {
         let started_at = format!("2026-01-05T09:32:{second:02}.000Z");
-        let so_far = json!({"started_at": started_at, "e2e_ms": 1100, "chunks": 0});
+        let so_far =
+            json!({"started_at": started_at, "e2e_ms": 46_000 - 1000 * second, "chunks": 0});
         json!({"v": 1, "log_note": {"open_miss": {"key": key, "so_far": so_far}}})
     };
     let log = served(NEVER, |_, _| {}) + &lines((0..9).map(|it| note(it, 3 + it * 5)));
     let whole = report(&log, SLO);
     assert_eq!(kinds(&whole), ["freeze"]);
-    assert_near(&whole["incidents"][0]["to_s"], 164.1, 0.1);
-    assert_eq!(class(&log, &format!("{SLO} --since 09:35"))["miss"], 9);
+    assert_near(&whole["incidents"][0]["to_s"], 166.0, 0.1);
+    assert_eq!(class(&log, &format!("{SLO} --since 09:32:50"))["miss"], 9);
+    // Its writer would have repeated the notes by then, had it lived.
+    let later = log + &lines([json!({"started_at": START + 600_000, "ttft_ms": 9, "chunks": 1})]);
+    assert_eq!(class(&later, &format!("{SLO} --since 09:35"))["miss"], 0);
 }

@@ -164,7 +164,7 @@ impl Monitor {
     ///
     /// A monitor that is stalled or failing stays so until there is output. But a service that is
     /// out of rotation gets no requests. So 15 s after the last sign of trouble it is idle again,
-    /// and the first request that it then gets decides: it is not ready until that has output.
+    /// and the first request that it then gets decides.
     ///
     /// ```
     /// # let monitor = goodput::Monitor::new(goodput::Slo::preset(goodput::Preset::Chat).build()?)?;

@@ -64,6 +64,8 @@ pub(super) struct Look {
     /// The latest chunk, with the latest arrival that has had one.
     pub(super) output: Option<Output>,
     pub(super) waiting: u64,
+    /// Whether one of those is a stream.
+    pub(super) has_stream: bool,
     /// The two longest silences of those that wait.
     pub(super) silences: [u64; 2],
     /// The longest wait for a whole answer.
@@ -85,6 +87,7 @@ impl Look {
             return;
         };
         self.waiting += 1;
+        self.has_stream |= !matches!(waiter.awaits, Awaited::WholeAnswer { .. });
         let [longest, second] = self.silences;
         self.silences = [
             longest.max(waiter.silence),

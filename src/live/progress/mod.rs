@@ -92,14 +92,22 @@ impl Watches {
         let arrival = now.saturating_sub(record.e2e.map_or(0, micros::round));
         let output = |at| Output { at, arrival };
         let last_chunk = record.ttlt.map(|it| now.min(arrival + micros::round(it)));
-        lock(&self.0).visit(&record.labels, |watch| match record.outcome {
-            // An answer that could not be read is an answer all the same.
-            Outcome::Completed | Outcome::Unreadable => watch.note_output(output(now)),
-            outcome => {
-                watch.note_if_new(last_chunk.map(output));
-                if matches!(outcome, Outcome::Failed | Outcome::CutOff) {
-                    watch.note_failure(now);
+        let has_failed = match record.outcome {
+            Outcome::Failed | Outcome::CutOff => true,
+            // With 408, or after output, it may be the client that was too slow.
+            Outcome::TimedOut => last_chunk.is_none() && record.status != Some(408),
+            _ => false,
+        };
+        lock(&self.0).visit(&record.labels, |watch| {
+            match (record.outcome, last_chunk) {
+                (Outcome::Completed, Some(_)) => watch.note_output(output(now)),
+                (Outcome::Completed | Outcome::Unreadable, None) => {
+                    watch.note_bare_answer(output(now))
                 }
+                _ => watch.note_if_new(last_chunk.map(output)),
+            }
+            if has_failed {
+                watch.note_failure(now);
             }
         });
     }

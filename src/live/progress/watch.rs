@@ -25,6 +25,7 @@ pub(super) struct Watch {
     /// When a request last waited or failed.
     troubled_at: u64,
     is_awaited: bool,
+    has_waiting_stream: bool,
     outage: Option<Outage>,
 }
 
@@ -36,6 +37,15 @@ struct Outage {
     retry_at: u64,
     /// A server that takes no connections may still finish the streams that it has.
     needs_new_request: bool,
+}
+
+impl Outage {
+    /// While one request finds out whether a stall goes on, no other need be risked. A failure
+    /// shows at once, so there is no such wait after those.
+    fn is_being_tried(&self, look: &Look) -> bool {
+        self.state == Progress::Stalled
+            && (look.waiting >= 2 || look.latest_arrival > Some(self.since))
+    }
 }
 
 impl Watch {
@@ -57,6 +67,14 @@ impl Watch {
         (self.waited, self.failures, self.has_new_failure) = ([0; 2], 0, false);
         let ends = |it: &mut Outage| !it.needs_new_request || output.arrival >= it.since;
         self.outage.take_if(ends);
+    }
+
+    /// For an answer with no chunk, such as an embedding, which a server may give while its
+    /// generation is stuck.
+    pub(super) fn note_bare_answer(&mut self, output: Output) {
+        if !self.has_waiting_stream {
+            self.note_output(output);
+        }
     }
 
     /// For a chunk that may have been noted before.
@@ -84,7 +102,7 @@ impl Watch {
         if now.saturating_sub(self.troubled_at) > MEMORY {
             (self.waited, self.failures, self.outage) = ([0; 2], 0, None);
         }
-        self.is_awaited = look.waiting > 0;
+        (self.is_awaited, self.has_waiting_stream) = (look.waiting > 0, look.has_stream);
         if self.is_awaited {
             self.troubled_at = now;
         }
@@ -105,9 +123,8 @@ impl Watch {
         } else if is_stalled {
             self.go_out(Progress::Stalled, now);
         } else if let Some(outage) = &self.outage
-            && (has_failed || look.waiting >= 2 || look.latest_arrival > Some(outage.since))
+            && (has_failed || outage.is_being_tried(look))
         {
-            // While one request finds out whether the trouble goes on, no other need be risked.
             self.go_out(outage.state, now);
         }
     }

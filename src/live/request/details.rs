@@ -52,6 +52,8 @@ pub(super) struct Extras {
     /// The key under which the log has noted its miss.
     #[cfg(feature = "log")]
     pub(super) log_key: Option<u64>,
+    #[cfg(feature = "log")]
+    pub(super) noted_at_age: u64,
 }
 
 impl Details {

@@ -9,6 +9,8 @@ use super::details::Details;
 use super::handoff::{Observation, Open};
 use super::state::Request;
 use crate::live::progress::{Looks, Waiter};
+#[cfg(feature = "log")]
+use crate::log::NOTE_INTERVAL;
 use crate::model::snapshot::OpenRequest;
 use crate::model::verdict::Expected;
 use crate::series::{Count, Entry, Load, at_or_added};
@@ -30,6 +32,8 @@ impl OpenRequests {
                     load.longest_silence = load.longest_silence.max(observed.silence);
                     request.make_series(&mut open.details, &observed);
                     let missed = request.count_misses(open, &observed, now);
+                    #[cfg(feature = "log")]
+                    request.note_in_log(open, &observed, now, missed.is_some());
                     request.show_progress(open, &observed, looks);
                     missed
                 });
@@ -89,8 +93,6 @@ impl Request {
         let count = shared
             .store
             .count_misses(class, set, shared.age(now), &entries);
-        #[cfg(feature = "log")]
-        self.note_in_log(open, observed, now);
         let is_new_miss = before[0].is_empty() && !after[0].is_empty();
         let is_wanted = is_new_miss && !shared.listeners.on_miss.is_empty();
         Some((count, is_wanted.then(|| self.describe(open, observed))))
@@ -111,10 +113,22 @@ impl Request {
 
     /// Under the request's lock, so that the note comes before the record.
     #[cfg(feature = "log")]
-    fn note_in_log(&self, open: &mut Open<Details>, observed: &Observation, now: Tick) {
-        let Some(log) = &self.plan.shared.listeners.log else {
+    fn note_in_log(
+        &self,
+        open: &mut Open<Details>,
+        observed: &Observation,
+        now: Tick,
+        is_news: bool,
+    ) {
+        let log = self.plan.shared.listeners.log.as_ref();
+        let Some(log) = log.filter(|_| open.has_missed()) else {
             return;
         };
+        let (age, noted_at) = (observed.seen.e2e, &mut open.details.extras().noted_at_age);
+        if !is_news && Duration::from_micros(age.saturating_sub(*noted_at)) < NOTE_INTERVAL {
+            return;
+        }
+        *noted_at = age;
         let mut so_far = crate::Record {
             class: Some(Arc::clone(&self.class().name)),
             replica: self.plan.shared.replica.clone(),
@@ -124,7 +138,8 @@ impl Request {
         details.move_to(&mut so_far, now, self.plan.clock.scale());
         let reports = details.reports;
         reports.count(observed.chunks, observed.tokens, &mut so_far);
-        open.marks.write_to(&mut so_far, &open.claimed().1);
+        open.marks
+            .write_to(&mut so_far, &observed.seen.max(&open.claimed().1));
         // That leaves the outcome out of the line.
         (so_far.outcome, so_far.outcome_assumed) = (crate::Outcome::Completed, true);
         log.note_open_miss(&mut open.details.extras().log_key, so_far);

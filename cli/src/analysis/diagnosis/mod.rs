@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use self::typical::Typical;
 use super::incidents::{Incident, IncidentKind, list_counts};
+use super::names::NameId;
 use super::replicas::Replicas;
 use super::row::Row;
 use super::run::ClassRun;
@@ -78,8 +79,8 @@ pub struct Diagnosis {
     pub summary: String,
     /// What most of the misses come from.
     pub main_driver: Option<Driver>,
-    /// The replica that has most of the misses, and far more than its share.
-    pub replica: Option<String>,
+    /// The replicas that have most of the misses, and far more than their share.
+    pub replicas: Vec<String>,
     /// Each miss, under the one driver that weighed most in it.
     pub misses: BTreeMap<Driver, u64>,
     /// The misses that pauses drove, under the pause that did, such as an agent's tool.
@@ -131,18 +132,22 @@ impl Diagnosis {
         let is_staged = |row: &Row| row.queue.or(row.prefill).is_some();
         let queueing_estimated = !rows.iter().any(is_staged);
         let all = [misses.values().sum(), good];
-        let culprit = by_replica
-            .iter()
-            .find_map(|(&id, rows)| Some((replicas.name(id), misses_if_most(rows, all)?)));
-        let blame = culprit.map(|(name, own)| {
-            format!(
-                "Replica {name} has {} of the {} misses. ",
-                count(own),
-                count(all[0])
-            )
-        });
+        let (ids, theirs) = culprits(&by_replica, all).unwrap_or_default();
+        let names: Vec<_> = ids.iter().map(|&id| replicas.name(id).to_owned()).collect();
+        let whose = match names.as_slice() {
+            [] => None,
+            [name] => Some(format!("Replica {name} has")),
+            few @ ([_, _] | [_, _, _]) => Some(format!("Replicas {} have", few.join(", "))),
+            many => Some(format!(
+                "{} replicas, such as {}, have",
+                many.len(),
+                many[0]
+            )),
+        };
+        let blame =
+            whose.map(|it| format!("{it} {} of the {} misses. ", count(theirs), count(all[0])));
         Self {
-            replica: culprit.map(|(name, _)| name.to_owned()),
+            replicas: names,
             summary: if good == 0 && misses.is_empty() {
                 "No request was judged.".to_owned()
             } else {
@@ -158,22 +163,29 @@ impl Diagnosis {
     }
 }
 
-/// A replica's misses, if they are most of all, and neither its share of the traffic nor chance
-/// explains that.
-fn misses_if_most(rows: &[&Row], [misses, good]: [u64; 2]) -> Option<u64> {
+/// The replicas that have more misses than their shares of the traffic and chance explain, with the
+/// sum of those misses. They must be most of all, and twice as frequent as on the other replicas.
+fn culprits(
+    by_replica: &BTreeMap<NameId, Vec<&Row>>,
+    [misses, good]: [u64; 2],
+) -> Option<(Vec<NameId>, u64)> {
     const STANDARD_ERRORS: f64 = 3.0;
-    let own = |is_good| {
-        rows.iter()
-            .filter(|row| row.is_good() == Some(is_good))
-            .count() as u64
-    };
-    let (own_misses, all) = (own(false), misses as f64);
-    let share = (own_misses + own(true)) as f64 / (misses + good) as f64;
-    let by_chance = all * share + STANDARD_ERRORS * (all * share * (1.0 - share)).sqrt();
-    let (others, others_share) = ((misses - own_misses) as f64, 1.0 - share);
-    let is_twice_as_bad = own_misses as f64 * others_share >= 2.0 * others * share;
-    (2 * own_misses > misses && own_misses as f64 > by_chance && is_twice_as_bad)
-        .then_some(own_misses)
+    let (all, judged) = (misses as f64, (misses + good) as f64);
+    let (mut ids, mut theirs, mut their_share) = (Vec::new(), 0.0, 0.0);
+    for (&id, rows) in by_replica {
+        let own = |is_good| {
+            rows.iter()
+                .filter(|row| row.is_good() == Some(is_good))
+                .count() as f64
+        };
+        let share = (own(false) + own(true)) / judged;
+        if own(false) > all * share + STANDARD_ERRORS * (all * share * (1.0 - share)).sqrt() {
+            ids.push(id);
+            (theirs, their_share) = (theirs + own(false), their_share + share);
+        }
+    }
+    let is_twice_as_bad = theirs * (1.0 - their_share) >= 2.0 * (all - theirs) * their_share;
+    (2.0 * theirs > all && is_twice_as_bad).then_some((ids, theirs as u64))
 }
 
 /// The times in which incidents made requests miss, in order.

@@ -90,7 +90,7 @@ fn against_target(tier: &TierCounts) -> Option<Finding> {
     let kinds = [
         (tier.unjudged, "with no data for a limit"),
         (tier.unreadable, "unreadable"),
-        (tier.lost, "on a bad line or dropped from the log"),
+        (tier.lost, "on a bad line, undated or dropped from the log"),
     ];
     let kinds = kinds.iter().filter(|(requests, _)| *requests > 0);
     let kinds: Vec<_> = kinds

@@ -71,7 +71,7 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
         classes.map(|class| Mean::of(class.rows.iter().filter_map(value)))
     };
     let shares = |is: &dyn Fn(&Row) -> Option<bool>| means(&|row| is(row).map(u64::from));
-    let answer = |row: &Row| row.output_tokens().filter(|_| row.is_completed());
+    let answer = |row: &Row| row.answer_length().filter(|_| row.is_completed());
     let finish_reasons = Finish::ALL.iter().rev().find_map(|&finish| {
         let shares = shares(&|row| Some(row.kind.finish? == finish));
         differing_shares(shares, &format!("finishing with `{finish}`"))
