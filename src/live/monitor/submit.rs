@@ -62,6 +62,7 @@ fn keep_within_limits(record: &mut Record, plan: &Plan) {
         &mut record.model,
         &mut record.route,
         &mut record.replica,
+        &mut record.trace_id,
         &mut record.finish_word,
     ];
     let pairs = record.labels.iter_mut().chain(&mut record.attributes);

@@ -92,6 +92,9 @@ define_line! {
     text_bytes: u64 = text_bytes,
     choice_count: u64 = choices,
     replica: Text = replica,
+    trace_id: Text = trace_id,
+    shared_stall_ms: Millis = shared_stall,
+    nearby_prompt_tokens: u64 = nearby_prompt_tokens,
 }
 
 impl Line {

@@ -119,6 +119,13 @@ pub struct Record {
     pub choices: Option<u64>,
     /// The replica that served it.
     pub replica: Option<Arc<str>>,
+    /// The W3C id of its trace: 32 hexadecimal digits in lower case.
+    pub trace_id: Option<Arc<str>>,
+    /// The longest time for which this and the other open streams of its replica were all silent
+    /// together.
+    pub shared_stall: Option<Duration>,
+    /// The length of the long prompt that was being read during that stall.
+    pub nearby_prompt_tokens: Option<u64>,
 }
 
 /// Ties each timed objective to its field.

@@ -49,6 +49,7 @@ impl Draft {
             &record.model,
             &record.route,
             &record.replica,
+            &record.trace_id,
             &record.finish_word,
         ];
         let is_short = |text: &Arc<str>| bounded(text).len() == text.len();

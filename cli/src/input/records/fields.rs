@@ -97,6 +97,7 @@ impl Field {
             "class" => Self::Name(|record| &mut record.class),
             "model" => Self::Name(|record| &mut record.model),
             "replica" => Self::Name(|record| &mut record.replica),
+            "trace_id" => Self::Name(|record| &mut record.trace_id),
             "route" => Self::Name(|record| &mut record.route),
             "ttft_ms" => Self::Time(|record| &mut record.ttft),
             "ttfa_ms" => Self::Time(|record| &mut record.ttfa),
@@ -108,10 +109,14 @@ impl Field {
             "reader_wait_ms" => Self::Time(|record| &mut record.reader_wait),
             "reading_pace_ms" => Self::OtherTime(|record| &mut record.reading_pace),
             "consumer_wait_ms" => Self::OtherTime(|record| &mut record.consumer_wait),
+            "shared_stall_ms" => Self::OtherTime(|record| &mut record.shared_stall),
             "input_tokens" => Self::Count(|record, count| record.input_tokens = Some(count)),
             "cached_tokens" => Self::Count(|record, count| record.cached_tokens = Some(count)),
             "output_tokens" => Self::Count(|record, count| record.output_tokens = Some(count)),
             "target_tokens" => Self::Count(|record, count| record.target_tokens = Some(count)),
+            "nearby_prompt_tokens" => {
+                Self::Count(|record, count| record.nearby_prompt_tokens = Some(count))
+            }
             "chunks" => Self::Count(|record, count| record.chunks = Some(count)),
             "answer_chunks" => Self::Count(|record, count| record.answer_chunks = Some(count)),
             "choice_count" => Self::Count(|record, count| record.choices = Some(count)),
