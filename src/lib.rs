@@ -113,6 +113,8 @@ pub use model::settled::Settled;
 pub use model::slo::{Cancelled, Growing, MissOn, Preset, Slo, SloBuilder};
 #[doc(inline)]
 pub use model::snapshot;
+#[doc(inline)]
+pub use model::stage;
 pub use model::think::ThinkSplitter;
 pub use model::usage::Usage;
 pub use model::verdict::{Cause, Diagnosis, Grade, Overrun, Verdict, Violation};

@@ -282,6 +282,9 @@ impl Meter {
         if let Some(usage) = reading.usage {
             self.tracker.handle().set_usage(usage);
         }
+        for &(stage, took) in &reading.stages {
+            self.tracker.handle().add_stage(stage, took);
+        }
         if let Some(word) = &reading.finish_word
             && self.tracker.handle().config().vocabulary().knows(word)
             && self.may_record(word)

@@ -13,6 +13,7 @@ pub(crate) mod record;
 pub(crate) mod settled;
 pub(crate) mod slo;
 pub mod snapshot;
+pub mod stage;
 pub(crate) mod think;
 mod units;
 pub(crate) mod usage;

@@ -209,6 +209,7 @@ impl Interpreter {
             Chosen::Builtin(builtin) => {
                 read_error(event, json, answer);
                 builtin.read(event, json, answer);
+                answer.take_timings(json, reading);
                 if json.kind().is_none() && event.data.trim_ascii().starts_with(b"{") {
                     answer.fail("an event is broken JSON".to_owned());
                 }

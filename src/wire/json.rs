@@ -320,6 +320,10 @@ impl<'a> Json<'a> {
         })
     }
 
+    pub(super) fn number(self) -> Option<f64> {
+        text_of(self.content(Kind::Number)?).parse().ok()
+    }
+
     #[inline]
     fn content(self, kind: Kind) -> Option<&'a [u8]> {
         let node = self.nodes.first().filter(|node| node.kind == kind)?;

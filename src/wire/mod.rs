@@ -23,8 +23,10 @@ mod lex;
 mod output;
 mod reader;
 pub(crate) mod request;
+mod timings;
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 pub use self::budget::{Buffer, MemoryBudget};
 use self::custom::AnyDialect;
@@ -74,6 +76,8 @@ pub struct Reading {
     pub content: Content,
     /// The server's totals so far. They overwrite earlier ones field by field.
     pub usage: Option<Usage>,
+    /// The engine's own timings, as [stages](crate::stage) to add to the request.
+    pub stages: Vec<(&'static str, Duration)>,
     /// The model, on the first event that names it.
     pub model: Option<String>,
     /// Set once every choice has a finish reason. The answer is then whole, though usage or an

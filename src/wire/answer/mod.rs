@@ -12,7 +12,7 @@ use super::choices::Choices;
 use super::framing::Syntax;
 use super::json::Json;
 use super::output::{Counts, Output, Tally};
-use super::{ReadOptions, Reading};
+use super::{ReadOptions, Reading, timings};
 use crate::{Finish, Outcome, Usage, Vocabulary};
 
 #[derive(Debug, Default)]
@@ -27,6 +27,7 @@ pub(super) struct Answer {
     told_streamed: Option<bool>,
     has_model: bool,
     has_usage: bool,
+    has_timings: bool,
     has_reasoning_field: bool,
     /// The answer itself has an opening tag, so it only speaks of tags.
     has_opened_tag: bool,
@@ -97,6 +98,16 @@ impl Answer {
             (self.event.counts, self.has_usage) = (Some(counts), true);
         }
         has_counted
+    }
+
+    /// An engine may repeat its timings, or give them for each choice. The first are those of the
+    /// first token.
+    #[inline]
+    pub(super) fn take_timings(&mut self, json: Json<'_>, reading: &mut Reading) {
+        if !self.has_timings && (self.event.counts.is_some() || self.event.is_end) {
+            reading.stages = timings::stages_in(json);
+            self.has_timings = !reading.stages.is_empty();
+        }
     }
 
     pub(super) fn has_usage(&self) -> bool {
