@@ -4,15 +4,12 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use goodput::stage::{DECODE, PREFILL, QUEUE, UPSTREAM, UPSTREAM_QUEUE};
 use goodput::{Cause, Finish, Grade, Objective, Outcome, Record, Slo, Verdict};
 
 use super::names::NameId;
 use super::packed::Packed;
 use super::selection::MAX_BREAKDOWNS;
-
-const QUEUE: &str = "queue";
-const PREFILL: &str = "prefill";
-const DECODE: &str = "decode";
 
 /// The attribute that numbers the turns of a conversation.
 const TURN: &str = "turn";
@@ -38,6 +35,7 @@ pub struct Row {
     /// The order of reading, which stands in for time where there is none.
     pub sequence: u32,
     times: PerTime<Option<Packed>>,
+    /// In the service's queue and the engine's together.
     pub queue: Option<Packed>,
     pub prefill: Option<Packed>,
     /// The longest of the stages with other names, pauses aside.
@@ -74,6 +72,8 @@ pub struct Kind {
     reading_pace: Option<Duration>,
     pub generates: Option<bool>,
     pub has_pauses: bool,
+    pub has_engine_queue: bool,
+    pub came_at_once: bool,
     /// It had missed, but not ended.
     pub is_open: bool,
     pub model: NameId,
@@ -120,6 +120,8 @@ impl Kind {
             reading_pace: record.reading_pace,
             generates: record.generates,
             has_pauses: !record.pauses.is_empty(),
+            has_engine_queue: record.stage(UPSTREAM_QUEUE).is_some(),
+            came_at_once: record.came_at_once(),
             is_open: false,
             model,
             replica: NameId::UNKNOWN,
@@ -172,22 +174,21 @@ impl Kind {
 impl Row {
     pub fn new(record: &Record, sequence: u32, kind: Arc<Kind>) -> Self {
         let time = |time: Option<Duration>| time.map(|time| micros(time).into());
-        let stage = |is_wanted: &dyn Fn(&str) -> bool| {
-            let stages = record.stages.iter().filter(|(name, _)| is_wanted(name));
-            time(stages.map(|&(_, time)| time).max())
+        let stages = |names: &'static [&str], is_among: bool| {
+            let stages = record.stages.iter().filter(move |(name, _)| {
+                names.iter().any(|it| name.eq_ignore_ascii_case(it)) == is_among
+                    && !is_pause(record, name)
+            });
+            stages.map(|&(_, time)| time)
         };
+        let known = &[QUEUE, UPSTREAM_QUEUE, PREFILL, DECODE, UPSTREAM];
         Self {
             start: start_of(record).map(|start| NonZeroU64::MIN.saturating_add(start)),
             sequence,
             times: per_time(|objective| time(record.time(objective))),
-            queue: stage(&|name| name.eq_ignore_ascii_case(QUEUE)),
-            prefill: stage(&|name| name.eq_ignore_ascii_case(PREFILL)),
-            other_stage: stage(&|name| {
-                ![QUEUE, PREFILL, DECODE]
-                    .iter()
-                    .any(|known| name.eq_ignore_ascii_case(known))
-                    && !is_pause(record, name)
-            }),
+            queue: time(stages(&[QUEUE, UPSTREAM_QUEUE], true).reduce(Duration::saturating_add)),
+            prefill: time(stages(&[PREFILL], true).max()),
+            other_stage: time(stages(known, false).max()),
             input_tokens: record.input_tokens.map(Packed::from),
             output_tokens: record.output_tokens.map(Packed::from),
             chunks: record.chunks.map(Packed::from),

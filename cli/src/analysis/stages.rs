@@ -11,6 +11,8 @@ use super::row::{Row, is_pause, micros, millis};
 use super::stats::Spread;
 
 const MAX_STAGES: usize = 32;
+/// Shown among the stages, where the records have the engine's own timings.
+const OUTSIDE_ENGINE: &str = "outside_engine";
 
 #[derive(Debug, Default)]
 pub struct Stages {
@@ -44,17 +46,19 @@ pub struct StageReport {
 
 impl Stages {
     pub fn add(&mut self, record: &Record, row: &Row) {
-        for (name, time) in &record.stages {
-            let time = micros(*time).into();
+        let stages = record.stages.iter().map(|(name, time)| (&**name, *time));
+        let outside = record.time_outside_engine().map(|it| (OUTSIDE_ENGINE, it));
+        for (name, time) in stages.chain(outside) {
+            let time = micros(time).into();
             if let Some(times) = self.times.get_mut(name) {
                 times.push(time);
             } else if self.times.len() < MAX_STAGES {
-                self.times.insert(name.clone(), vec![time]);
+                self.times.insert(name.into(), vec![time]);
             } else {
                 continue;
             }
             if is_pause(record, name) {
-                let pause = self.pauses.entry(name.clone()).or_default();
+                let pause = self.pauses.entry(name.into()).or_default();
                 match row.is_good() {
                     Some(true) => pause.time_in_good_requests += u64::from(time) as f64,
                     Some(false) => pause.in_misses.push((row.sequence, time)),

@@ -259,7 +259,7 @@ impl Run {
         let stride = run.rows.len().div_ceil(MAX_SCATTER_POINTS).max(1);
         let (slices, diagnosis, suggestion) = std::thread::scope(|scope| {
             let slices = scope.spawn(|| Slices::of(self, run, &figures, context.seconds));
-            let diagnosis = Diagnosis::of(run, figures.good, context.incidents, &self.served_by);
+            let diagnosis = Diagnosis::of(self, run, figures.good, context.incidents);
             let target = context.suggest_for.unwrap_or(slo.target());
             let suggestion = match (context.incidents, context.queue) {
                 ([_, ..], _) => {

@@ -1,41 +1,25 @@
-//! From the objectives that a request failed to the place to look.
+//! A miss's cause, together with where its time went.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Verdict, Violation};
-use crate::model::objective::Part;
+use super::{Cause, Verdict};
 use crate::support::micros::Over;
-use crate::{Class, Objective, Record};
-
-/// The likely cause of a miss, going by the objectives that failed. It prints as a phrase for
-/// people.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Cause {
-    /// Only the first token was late: queueing or prefill.
-    Waiting,
-    /// Only TPOT or the gaps were over: the batch size or the prefill chunk size.
-    Decoding,
-    /// The first token was late, and TPOT or the gaps were over too: overload.
-    Overload,
-    /// Only the total time was over: a long answer, or slowness that no other limit covers.
-    Length,
-    /// It was in time but ended badly: an error, a cut, a hang-up, a fallback or an empty answer.
-    Ending,
-    /// The consumer was slow to take the output, by enough to account for the miss.
-    SlowConsumer,
-}
+use crate::{Class, Record};
 
 /// Why a request probably missed. It prints as one line.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Diagnosis {
-    /// Where the failed objectives point.
+    /// The likely cause.
     pub cause: Cause,
     /// The stages that went over their budgets.
     pub overruns: Vec<Overrun>,
+    /// The tokens of the prompt that was being read, if that is the [cause](Cause::LongPromptNearby).
+    pub nearby_prompt_tokens: Option<u64>,
+    /// The [time outside the engine](Record::time_outside_engine), if it was most of a late start.
+    pub outside_engine: Option<Duration>,
 }
 
 /// A stage that took longer than its budget.
@@ -48,53 +32,6 @@ pub struct Overrun {
     pub measured: Duration,
     /// How long it should have.
     pub budget: Duration,
-}
-
-impl Verdict {
-    /// Where the failed objectives point. `None` unless it is a miss.
-    pub fn cause(&self) -> Option<Cause> {
-        // An empty answer fails `ttft` however soon it comes, and then nobody waited.
-        let was_over = |objective: Objective| {
-            self.measured.get(objective.place()) > self.limits.get(objective.place())
-        };
-        let any_over = |part| {
-            let mut times = Objective::TIMED.iter().copied();
-            times.any(|time| time.part() == Some(part) && was_over(time))
-        };
-        self.is_miss()
-            .then(|| match (any_over(Part::Start), any_over(Part::Pace)) {
-                _ if self.waited_for_consumer => Cause::SlowConsumer,
-                (true, true) => Cause::Overload,
-                (true, false) => Cause::Waiting,
-                (false, true) => Cause::Decoding,
-                _ if any_over(Part::Total) => Cause::Length,
-                _ => Cause::Ending,
-            })
-    }
-
-    /// Whether each broken limit would have held without the consumer's wait, and that wait was
-    /// most of the time in question. Many short waits must not take the blame for one stall.
-    pub(super) fn is_explained_by_consumer(&self, record: &Record) -> bool {
-        let Some(wait) = record.consumer_wait.map(|wait| wait.as_secs_f64()) else {
-            return false;
-        };
-        let streaming =
-            (record.ttlt.unwrap_or_default()).saturating_sub(record.ttft.unwrap_or_default());
-        let explains = |violation: Violation| {
-            let Some(measured) = violation.measured else {
-                return false;
-            };
-            let span = match violation.objective {
-                // Nothing has been handed over before the first chunk.
-                Objective::Ttft => return false,
-                Objective::Tpot => streaming,
-                _ => measured,
-            };
-            let share_over = 1.0 - violation.limit.div_duration_f64(measured);
-            wait >= span.as_secs_f64() * share_over.max(0.5)
-        };
-        self.violations().next().is_some() && self.violations().all(explains)
-    }
 }
 
 impl Class {
@@ -112,20 +49,15 @@ impl Class {
                 measured: *measured,
             })
         });
-        let overruns = overruns.collect();
-        Some(Diagnosis { cause, overruns })
-    }
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Waiting => "late first token: look at queueing or prefill",
-            Self::Decoding => "slow decode: look at batch size or prefill chunk size",
-            Self::Overload => "late first token and slow decode: look for overload",
-            Self::Length => "too long in all: look at output length",
-            Self::Ending => "ended badly: look at the outcome and finish reason",
-            Self::SlowConsumer => "slow consumer: look at the client and its network",
+        let is_most_of_wait = |&time: &Duration| {
+            cause == Cause::Waiting && record.ttft.is_some_and(|wait| time > wait / 2)
+        };
+        Some(Diagnosis {
+            cause,
+            overruns: overruns.collect(),
+            nearby_prompt_tokens: (record.nearby_prompt_tokens)
+                .filter(|_| cause == Cause::LongPromptNearby),
+            outside_engine: record.time_outside_engine().filter(is_most_of_wait),
         })
     }
 }
@@ -133,6 +65,15 @@ impl fmt::Display for Cause {
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.cause)?;
+        if let Some(tokens) = self.nearby_prompt_tokens {
+            write!(f, "; that prompt had about {tokens} tokens")?;
+        }
+        if let Some(time) = self.outside_engine {
+            write!(
+                f,
+                "; {time:.1?} of the wait is in none of the engine's timings"
+            )?;
+        }
         self.overruns
             .iter()
             .try_for_each(|overrun| write!(f, "; {overrun}"))

@@ -55,7 +55,7 @@ impl Slo {
         failed.insert_if(Objective::Fallback, bad_fallback);
         if !failed.is_empty() {
             verdict.grade = Grade::Miss;
-            verdict.waited_for_consumer = verdict.is_explained_by_consumer(record);
+            verdict.cause = Some(verdict.find_cause(record));
         } else if !verdict.unjudged.is_empty() {
             verdict.grade = Grade::Unjudged;
         }
@@ -83,7 +83,7 @@ impl Verdict {
         limits: [0; TIMES],
         outcome: Outcome::Dropped,
         finish: None,
-        waited_for_consumer: false,
+        cause: None,
     };
 
     #[inline]

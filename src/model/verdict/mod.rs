@@ -1,5 +1,6 @@
 //! What the judge says of one request.
 
+mod cause;
 mod diagnosis;
 mod judge;
 mod seen;
@@ -7,7 +8,8 @@ mod seen;
 use std::fmt;
 use std::time::Duration;
 
-pub use diagnosis::{Cause, Diagnosis, Overrun};
+pub use cause::Cause;
+pub use diagnosis::{Diagnosis, Overrun};
 pub(crate) use seen::{Expected, Seen};
 
 use crate::model::objective::{ObjectiveSet, TIMES};
@@ -43,8 +45,7 @@ pub struct Verdict {
     limits: [u64; TIMES],
     outcome: Outcome,
     finish: Option<Finish>,
-    /// Whether the time in which the consumer did not ask accounts for every broken limit.
-    waited_for_consumer: bool,
+    cause: Option<Cause>,
 }
 
 /// One limit that a request broke.

@@ -98,10 +98,12 @@ impl Metric {
 }
 
 /// A request that broke off has a short total time, which must not count as speed. One that timed
-/// out would have taken even longer, so its time still counts.
+/// out would have taken even longer, so its time still counts. An answer that came at once has no pace.
 fn comparable_time(row: &Row, objective: Objective) -> Option<u64> {
     let is_total = matches!(objective, Objective::E2e | Objective::Ttlt);
+    let is_start = matches!(objective, Objective::Ttft | Objective::Ttfa);
     let counts = match row.kind.outcome {
+        _ if row.kind.came_at_once => is_start || is_total,
         Outcome::Completed => true,
         Outcome::TimedOut => objective != Objective::Ttlt,
         _ => !is_total && row.output_tokens() != Some(0),

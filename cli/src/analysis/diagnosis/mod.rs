@@ -1,80 +1,33 @@
 //! Where the time went, in the misses and in the slowest requests.
 
+mod driver;
+mod miss;
+mod reaches;
+mod spans;
+mod surroundings;
 mod typical;
+mod unloaded;
 
-use std::borrow::Borrow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use goodput::Grade;
+use goodput::Objective;
 use serde::Serialize;
 
-use self::typical::Typical;
-use super::incidents::{Incident, IncidentKind, list_counts};
+pub use self::driver::Driver;
+use self::miss::Miss;
+use self::reaches::Reaches;
+use self::surroundings::{Surroundings, phases};
+use self::typical::{Typical, unaccounted};
+use super::incidents::{Incident, list_counts};
 use super::names::NameId;
-use super::replicas::Replicas;
 use super::row::Row;
-use super::run::ClassRun;
+use super::run::{ClassRun, Run};
 use crate::render::format::{count, percent};
 
-/// A freeze leaves a backlog, which is taken to last at most this many times as long.
-const BACKLOG_LASTS: u64 = 10;
+/// A load is put down to answers that are this many times as long as those of good requests.
+const LONGER_ANSWERS: f64 = 4.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Driver {
-    Queueing,
-    Prefill,
-    OtherStages,
-    OutputLength,
-    SlowDecode,
-    Errors,
-    Unexplained,
-    Reasoning,
-    Pauses,
-    SlowConsumer,
-    Freeze,
-    Outage,
-}
-
-impl Driver {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Queueing => "queueing",
-            Self::Prefill => "prefill",
-            Self::OtherStages => "other stages",
-            Self::OutputLength => "output length",
-            Self::SlowDecode => "slow decode",
-            Self::Errors => "errors and other endings",
-            Self::Unexplained => "time that the records do not explain",
-            Self::Reasoning => "reasoning",
-            Self::Pauses => "pauses",
-            Self::SlowConsumer => "a slow consumer",
-            Self::Freeze => "a freeze",
-            Self::Outage => "an outage",
-        }
-    }
-
-    fn advice(self) -> &'static str {
-        match self {
-            Self::Queueing => "Add replicas, admit more requests at once, or shed load.",
-            Self::Prefill => "Shorten the prompts or cache their prefixes.",
-            Self::OtherStages => "See the table of stages.",
-            Self::OutputLength => "Cap the answers, or judge long ones by TPOT.",
-            Self::SlowDecode => "Admit fewer requests at once, or prefill in smaller chunks.",
-            Self::Errors => "See the outcomes.",
-            Self::Unexplained => "Log TTFT and token counts too.",
-            Self::Reasoning => "Lower the reasoning effort, or show the reasoning to the user.",
-            Self::Pauses => "Speed those tools up, or give them timeouts.",
-            Self::SlowConsumer => {
-                "Output was ready before the client asked for it: look at the client and its network."
-            }
-            Self::Freeze => "More replicas would not cure it: find out what stopped the server.",
-            Self::Outage => "See the statuses, and the server's own log from that time.",
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Diagnosis {
     pub summary: String,
     /// What most of the misses come from.
@@ -92,74 +45,128 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub(super) fn of(
-        class: &ClassRun,
-        good: u64,
-        incidents: &[Incident],
-        replicas: &Replicas,
-    ) -> Self {
-        let rows = &class.rows;
+    pub(super) fn of(run: &Run, class: &ClassRun, good: u64, incidents: &[Incident]) -> Self {
+        let (rows, replicas) = (&class.rows, &run.served_by);
         let typical = Typical::of(rows);
+        let surroundings = Surroundings::by_replica(run, &typical.unloaded);
+        let unstaged = |row: &Row, is_overtaken: bool| {
+            let varying = typical.unloaded.wait(row).varying;
+            let busy = &surroundings[&replicas.of(row)].busy;
+            let had_others_ahead = phases(row).is_some_and(|[it, _]| busy.account_for(it, varying));
+            match had_others_ahead && !is_overtaken && !row.kind.has_engine_queue {
+                true => Driver::Queueing,
+                false => unaccounted(row),
+            }
+        };
         let long_pauses = class.stages.long_pauses(good);
-        let reaches = Reaches::of(incidents, None, rows);
+        let of_all = Reaches::of(incidents, None, rows.iter());
         let by_replica = replicas.split(rows.iter());
-        let own_reaches: BTreeMap<_, _> = by_replica
-            .iter()
-            .map(|(&id, rows)| (id, Reaches::of(incidents, Some(replicas.name(id)), rows)))
-            .collect();
-        let (mut misses, mut pauses) = (BTreeMap::new(), BTreeMap::new());
-        for row in rows.iter().filter(|row| row.is_good() == Some(false)) {
+        let own_reaches = by_replica.iter().map(|(&id, rows)| {
+            let name = Some(replicas.name(id));
+            (id, Reaches::of(incidents, name, rows.iter().copied()))
+        });
+        let own_reaches: HashMap<_, _> = own_reaches.collect();
+
+        let mut found = Self::default();
+        let (mut earliest_later_start, mut answers_under_load) = (HashMap::new(), [0.0; 2]);
+        for row in rows.iter().rev() {
+            let replica = replicas.of(row);
+            let later = earliest_later_start.entry(replica).or_insert(u64::MAX);
+            let [start, first] = phases(row).map_or([0; 2], |[waiting, _]| waiting);
+            // A queue serves in order, so a request that later ones passed was waiting elsewhere.
+            let is_overtaken = *later < start.midpoint(first);
+            if row.sample(Objective::Ttft).is_some() && row.is_completed() {
+                *later = first.min(*later);
+            }
+            if row.is_good() != Some(false) {
+                continue;
+            }
             let pause = long_pauses.get(&row.sequence);
-            let driver = reaches
-                .driver(row)
-                .or_else(|| own_reaches.get(&replicas.of(row))?.driver(row))
-                .unwrap_or_else(|| typical.driver_of_miss(row, pause));
-            *misses.entry(driver).or_default() += 1;
+            let miss = Miss {
+                row,
+                slo: class.class.slo(),
+                typical: &typical,
+                around: &surroundings[&replica],
+                pause,
+                unstaged: unstaged(row, is_overtaken),
+            };
+            let in_incident =
+                (of_all.driver(row)).or_else(|| own_reaches.get(&replica)?.driver(row));
+            let driver = in_incident.unwrap_or_else(|| miss.driver());
+            *found.misses.entry(driver).or_default() += 1;
             if let (Driver::Pauses, Some(pause)) = (driver, pause) {
-                *pauses.entry(pause.name.to_owned()).or_default() += 1;
+                *found.pauses.entry(pause.name.to_owned()).or_default() += 1;
+            }
+            if let Some(tokens) = row.output_tokens().filter(|_| driver.is_load()) {
+                answers_under_load[0] += f64::ln(tokens.max(1) as f64);
+                answers_under_load[1] += 1.0;
             }
         }
+        let usual_under_load = f64::exp(answers_under_load[0] / answers_under_load[1]);
+        found.blame_longer_answers(usual_under_load / typical.output_tokens);
         // The slowest requests of an incident only waited it out.
-        let tail = if incidents.is_empty() {
-            typical.tail_shares(rows)
-        } else {
-            BTreeMap::new()
-        };
-        let main_driver = misses
-            .iter()
-            .max_by_key(|&(_, count)| count)
-            .map(|(&driver, _)| driver);
-        let is_staged = |row: &Row| row.queue.or(row.prefill).is_some();
-        let queueing_estimated = !rows.iter().any(is_staged);
-        let all = [misses.values().sum(), good];
-        let (ids, theirs) = culprits(&by_replica, all).unwrap_or_default();
-        let names: Vec<_> = ids.iter().map(|&id| replicas.name(id).to_owned()).collect();
-        let whose = match names.as_slice() {
-            [] => None,
-            [name] => Some(format!("Replica {name} has")),
-            few @ ([_, _] | [_, _, _]) => Some(format!("Replicas {} have", few.join(", "))),
-            many => Some(format!(
-                "{} replicas, such as {}, have",
-                many.len(),
-                many[0]
-            )),
-        };
-        let blame =
-            whose.map(|it| format!("{it} {} of the {} misses. ", count(theirs), count(all[0])));
-        Self {
-            replicas: names,
-            summary: if good == 0 && misses.is_empty() {
-                "No request was judged.".to_owned()
-            } else {
-                blame.unwrap_or_default()
-                    + &summary(main_driver, queueing_estimated, &misses, &pauses, &tail)
-            },
-            main_driver,
-            misses,
-            pauses,
-            tail,
-            queueing_estimated,
+        if incidents.is_empty() {
+            found.tail = typical.tail_shares(rows, |row| unstaged(row, false));
         }
+        let commonest = found.misses.iter().max_by_key(|&(_, count)| count);
+        found.main_driver = commonest.map(|(&driver, _)| driver);
+        found.queueing_estimated = rows.iter().all(|row| row.queue.or(row.prefill).is_none());
+        let all = [found.misses.values().sum(), good];
+        let (ids, theirs) = culprits(&by_replica, all).unwrap_or_default();
+        found.replicas = ids.iter().map(|&id| replicas.name(id).to_owned()).collect();
+        found.summary = match all {
+            [0, 0] => "No request was judged.".to_owned(),
+            [misses, _] => found.whose(theirs, misses) + &found.why(),
+        };
+        found
+    }
+
+    /// The same traffic with far longer answers is a far greater load.
+    fn blame_longer_answers(&mut self, times_as_long: f64) {
+        if times_as_long.is_finite() && times_as_long >= LONGER_ANSWERS {
+            let under_load = self.misses.iter().filter(|(driver, _)| driver.is_load());
+            let under_load: u64 = under_load.map(|(_, misses)| misses).sum();
+            *self.misses.entry(Driver::OutputLength).or_default() += under_load;
+            self.misses.retain(|driver, _| !driver.is_load());
+        }
+    }
+
+    fn whose(&self, theirs: u64, all: u64) -> String {
+        let who = match self.replicas.as_slice() {
+            [] => return String::new(),
+            [name] => format!("Replica {name} has"),
+            few @ ([_, _] | [_, _, _]) => format!("Replicas {} have", few.join(", ")),
+            many => format!("{} replicas, such as {}, have", many.len(), many[0]),
+        };
+        format!("{who} {} of the {} misses. ", count(theirs), count(all))
+    }
+
+    fn why(&self) -> String {
+        let Some(driver) = self.main_driver else {
+            return match self.tail.iter().max_by(|a, b| a.1.total_cmp(b.1)) {
+                Some((driver, &share)) => format!(
+                    "No request missed. The slowest owe {} of their extra time to {}.",
+                    percent(share),
+                    driver.name()
+                ),
+                None => "No request missed.".to_owned(),
+            };
+        };
+        let all = self.misses.values().sum();
+        let share = format!("{} of {}", count(self.misses[&driver]), count(all));
+        let (doubt, which) = match driver {
+            Driver::Unexplained => {
+                return format!("The records cannot tell what caused {share} misses.");
+            }
+            Driver::Queueing | Driver::Prefill if self.queueing_estimated => {
+                ("probably ", String::new())
+            }
+            Driver::LongPromptNearby => ("probably ", String::new()),
+            Driver::Pauses => ("", format!(": {}", list_counts(&self.pauses))),
+            _ => ("", String::new()),
+        };
+        let (name, advice) = (driver.name(), driver.advice());
+        format!("The main cause of misses is {doubt}{name} ({share}{which}). {advice}")
     }
 }
 
@@ -186,91 +193,4 @@ fn culprits(
     }
     let is_twice_as_bad = theirs * (1.0 - their_share) >= 2.0 * (all - theirs) * their_share;
     (2.0 * theirs > all && is_twice_as_bad).then_some((ids, theirs as u64))
-}
-
-/// The times in which incidents made requests miss, in order.
-struct Reaches {
-    freezes: Vec<[u64; 2]>,
-    outages: Vec<[u64; 2]>,
-}
-
-impl Reaches {
-    /// Of the incidents of one replica and its rows, or of those that struck all.
-    fn of<R: Borrow<Row>>(incidents: &[Incident], replica: Option<&str>, rows: &[R]) -> Self {
-        let spans = |kind| {
-            let incidents = incidents
-                .iter()
-                .filter(move |it| it.kind == kind && it.replica.as_deref() == replica);
-            incidents.map(|incident| incident.span.micros)
-        };
-        // The backlog is gone once a request that arrives breaks no limit.
-        let mut rest = rows;
-        let with_backlog = |[from, to]: [u64; 2]| {
-            let latest = to.saturating_add((to - from).saturating_mul(BACKLOG_LASTS));
-            rest = &rest[rest.partition_point(|row| row.borrow().start() < Some(to))..];
-            let is_over = |row: &R| {
-                let row = row.borrow();
-                matches!(row.kind.grade, Grade::Good | Grade::Unjudged)
-                    || row.start() >= Some(latest)
-            };
-            rest = &rest[rest.iter().position(is_over).unwrap_or(rest.len())..];
-            [
-                from,
-                rest.first()
-                    .and_then(|row| row.borrow().start())
-                    .unwrap_or(latest)
-                    .min(latest),
-            ]
-        };
-        Self {
-            freezes: spans(IncidentKind::Freeze).map(with_backlog).collect(),
-            outages: spans(IncidentKind::Outage).collect(),
-        }
-    }
-
-    fn driver(&self, row: &Row) -> Option<Driver> {
-        let (start, end) = (row.start()?, row.end()?);
-        let touches = |spans: &[[u64; 2]], start: u64| {
-            let begun = &spans[..spans.partition_point(|&[from, _]| from <= end)];
-            begun.last().is_some_and(|&[_, to]| start <= to)
-        };
-        if row.kind.is_error() && touches(&self.outages, end) {
-            return Some(Driver::Outage);
-        }
-        touches(&self.freezes, start).then_some(Driver::Freeze)
-    }
-}
-
-fn summary(
-    main: Option<Driver>,
-    queueing_estimated: bool,
-    misses: &BTreeMap<Driver, u64>,
-    pauses: &BTreeMap<String, u64>,
-    tail: &BTreeMap<Driver, f64>,
-) -> String {
-    if let Some(driver) = main {
-        let is_estimate =
-            queueing_estimated && matches!(driver, Driver::Queueing | Driver::Prefill);
-        return format!(
-            "The main cause of misses is {}{} ({} of {}{}). {}",
-            if is_estimate { "probably " } else { "" },
-            driver.name(),
-            count(misses[&driver]),
-            count(misses.values().sum()),
-            if driver == Driver::Pauses {
-                format!(": {}", list_counts(pauses))
-            } else {
-                String::new()
-            },
-            driver.advice()
-        );
-    }
-    match tail.iter().max_by(|a, b| a.1.total_cmp(b.1)) {
-        Some((driver, &share)) => format!(
-            "No request missed. The slowest owe {} of their extra time to {}.",
-            percent(share),
-            driver.name()
-        ),
-        None => "No request missed.".to_owned(),
-    }
 }

@@ -1,0 +1,90 @@
+//! What else was going on at each replica, in all classes.
+
+use std::collections::HashMap;
+
+use goodput::{Cause, Objective};
+
+use super::spans::Spans;
+use super::unloaded::Unloaded;
+use crate::analysis::names::NameId;
+use crate::analysis::row::Row;
+use crate::analysis::run::Run;
+
+/// A prompt can hold others up if it takes this many steps of decode to read.
+const STEPS_TO_HOLD_UP: f64 = 5.0;
+/// A prompt is long if it has this many times the tokens of the class's usual one.
+const LONG_TO_USUAL: u64 = 4;
+/// By how much a prompt may be slower to read than on an idle server. Any more is a stall.
+const SLOWER_UNDER_LOAD: f64 = 3.0;
+
+#[derive(Debug, Default)]
+pub struct Surroundings {
+    /// Some request was getting output.
+    pub busy: Spans,
+    /// A prompt that can hold others up was being read.
+    pub reading: Spans,
+    /// One of those that is long as well.
+    pub reading_long: Spans,
+    /// A request was waiting for a start that was late.
+    pub late_starts: Spans,
+    /// A stream was running too slowly.
+    pub slow_pace: Spans,
+}
+
+/// From a request's arrival to its first output, and from that to its end.
+pub fn phases(row: &Row) -> Option<[[u64; 2]; 2]> {
+    let (start, end) = (row.start()?, row.end()?);
+    let first = start.saturating_add(row.wait()?);
+    Some([[start, first], [first, end]])
+}
+
+impl Surroundings {
+    /// As they matter to the class whose requests are `usual`.
+    pub fn by_replica(run: &Run, usual: &Unloaded) -> HashMap<NameId, Self> {
+        let mut all = HashMap::<_, Self>::new();
+        for class in run.classes().values() {
+            let unloaded = Unloaded::of(&class.rows);
+            for row in &class.rows {
+                let replica = all.entry(run.served_by.of(row)).or_default();
+                replica.add(row, &unloaded, usual);
+            }
+        }
+        for it in all.values_mut() {
+            let (reading, misses) = (
+                [&mut it.reading, &mut it.reading_long],
+                [&mut it.late_starts, &mut it.slow_pace],
+            );
+            let spans = reading.into_iter().chain(misses).chain([&mut it.busy]);
+            spans.for_each(Spans::sort);
+        }
+        all
+    }
+
+    fn add(&mut self, row: &Row, unloaded: &Unloaded, usual: &Unloaded) {
+        let Some([waiting @ [start, first], streaming @ [_, end]]) = phases(row) else {
+            return;
+        };
+        if matches!(row.kind.cause, Some(Cause::Waiting | Cause::Overload)) {
+            self.late_starts.add(waiting);
+        }
+        if matches!(row.kind.cause, Some(Cause::Decoding | Cause::Overload)) {
+            self.slow_pace.add(streaming);
+        }
+        if row.sample(Objective::Ttft).is_none() {
+            if row.is_completed() {
+                self.busy.add([start, end]);
+            }
+            return;
+        }
+        self.busy.add(streaming);
+        let at_most = SLOWER_UNDER_LOAD * unloaded.prefill(row);
+        let took = unloaded.wait(row).prefill.min(at_most);
+        if took > STEPS_TO_HOLD_UP * usual.tpot {
+            let reading = [first.saturating_sub(took as u64), first];
+            self.reading.add(reading);
+            if row.input_tokens() >= Some(usual.median_prompt.saturating_mul(LONG_TO_USUAL)) {
+                self.reading_long.add(reading);
+            }
+        }
+    }
+}

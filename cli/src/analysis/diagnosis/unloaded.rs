@@ -1,0 +1,126 @@
+//! What a request takes when nothing holds it up, going by the quickest of the run. A median would
+//! show nothing where every request is slow in the same way. Times are in microseconds.
+
+use goodput::Objective;
+
+use crate::analysis::row::Row;
+use crate::analysis::stats::quantile;
+
+/// The requests up to this quantile are taken to have had the server to themselves.
+const QUICKEST: f64 = 0.01;
+const MAX_SAMPLE: usize = 50_000;
+/// Where all prompts are alike, a wait of more than this for each token is not put down to them.
+const SLOWEST_PREFILL: f64 = 1000.0;
+/// The pace of a shorter answer is mostly chance.
+const FEWEST_TOKENS: u64 = 8;
+
+#[derive(Debug, Default)]
+pub struct Unloaded {
+    per_prompt_token: f64,
+    /// The part of every request's wait that neither its prompt nor a stage explains.
+    fixed_wait: f64,
+    pub tpot: f64,
+    pub median_prompt: u64,
+}
+
+/// The parts of the wait for the first token.
+#[derive(Debug, Default)]
+pub struct Wait {
+    pub all: f64,
+    pub queue: f64,
+    pub prefill: f64,
+    pub other_stage: f64,
+    /// What those leave: as much as the quickest requests had, and the rest.
+    pub fixed: f64,
+    pub varying: f64,
+}
+
+impl Unloaded {
+    pub fn of(rows: &[Row]) -> Self {
+        let sample = rows.iter().step_by(rows.len().div_ceil(MAX_SAMPLE).max(1));
+        let sample = sample.filter(|row| row.is_completed() && !row.kind.came_at_once);
+        let pace = |row: &Row| {
+            let tokens = row.answer_length().filter(|&it| it >= FEWEST_TOKENS)?;
+            match row.kind.streamed {
+                Some(false) => Some(row.length()? / tokens),
+                _ => row.sample(Objective::Tpot),
+            }
+        };
+        let cold = sample.clone().filter(|row| row.kind.is_warm != Some(true));
+        let prompt = |row: &Row| {
+            let staged = [row.queue, row.other_stage].into_iter().flatten();
+            let rest = (row.sample(Objective::Ttft)?).saturating_sub(staged.map(u64::from).sum());
+            let tokens = row.input_tokens().filter(|&tokens| tokens > 0)?;
+            Some((tokens, row.prefill.map_or(rest, u64::from)))
+        };
+        let mut prompts: Vec<_> = cold.filter_map(prompt).collect();
+        prompts.sort_unstable();
+        let mut unloaded = Self {
+            per_prompt_token: per_prompt_token(&prompts).unwrap_or(0.0),
+            fixed_wait: 0.0,
+            tpot: quickest(sample.clone().filter_map(pace)),
+            median_prompt: prompts.get(prompts.len() / 2).map_or(0, |it| it.0),
+        };
+        let streams = sample.filter(|row| row.sample(Objective::Ttft).is_some());
+        unloaded.fixed_wait = quickest(streams.map(|row| unloaded.wait(row).varying as u64));
+        unloaded
+    }
+
+    /// The time that its prompt alone takes to read.
+    pub fn prefill(&self, row: &Row) -> f64 {
+        let is_cold = row.kind.is_warm != Some(true);
+        self.per_prompt_token * row.input_tokens().filter(|_| is_cold).unwrap_or(0) as f64
+    }
+
+    /// Of an answer that was not streamed, it has only the parts that stages show.
+    pub fn wait(&self, row: &Row) -> Wait {
+        let has_no_token =
+            row.output_tokens() == Some(0) || !row.is_completed() || row.kind.is_open;
+        let first_token = (row.time(Objective::Ttft)).or(row.length().filter(|_| has_no_token));
+        let all = first_token.unwrap_or(0) as f64;
+        let is_streamed = row.kind.streamed != Some(false);
+        let mut left = all;
+        let mut take = |time: f64| {
+            let part = time.min(left);
+            left -= part;
+            part
+        };
+        let [queue, other_stage, prefill] = [row.queue, row.other_stage, row.prefill]
+            .map(|stage| stage.map(|time| take(u64::from(time) as f64)));
+        let prefill = prefill.unwrap_or_else(|| take(self.prefill(row)));
+        let mut take_unstaged = |time| if is_streamed { take(time) } else { 0.0 };
+        Wait {
+            all,
+            queue: queue.unwrap_or(0.0),
+            prefill,
+            other_stage: other_stage.unwrap_or(0.0),
+            fixed: take_unstaged(self.fixed_wait),
+            varying: take_unstaged(all),
+        }
+    }
+}
+
+/// How the quickest wait grows from short prompts to long ones, given tokens and waits in order.
+fn per_prompt_token(prompts: &[(u64, u64)]) -> Option<f64> {
+    let (short, _) = *prompts.get(prompts.len() / 4)?;
+    let short_ones = prompts.iter().take_while(|it| it.0 <= short);
+    let short_wait = quickest(short_ones.map(|it| it.1));
+    // Half of all tokens are in the long prompts, however few those are.
+    let mut later: f64 = prompts.iter().map(|it| it.0 as f64).sum::<f64>() / 2.0;
+    let long_ones = prompts.iter().rev().take_while(|it| {
+        let is_long = later > 0.0 && it.0 / 2 >= short;
+        later -= it.0 as f64;
+        is_long
+    });
+    let nanos = |&(tokens, wait): &(u64, u64)| {
+        (1e3 * (wait as f64 - short_wait) / (tokens - short) as f64) as u64
+    };
+    match quantile(&mut Vec::from_iter(long_ones.map(nanos)), QUICKEST) {
+        Some(nanos) => Some(nanos / 1e3),
+        None => Some(short_wait / short as f64).filter(|&pace| pace <= SLOWEST_PREFILL),
+    }
+}
+
+fn quickest(times: impl Iterator<Item = u64>) -> f64 {
+    quantile(&mut Vec::from_iter(times), QUICKEST).unwrap_or(0.0)
+}
