@@ -102,7 +102,11 @@ fn add_up<V>(families: &mut BTreeMap<String, Family<V>>, add: impl Fn(&str, &mut
             labels.sort_unstable();
             let place = *places.entry(labels).or_insert(family.series.len());
             match family.series.get_mut(place) {
-                Some(known) => add(name, &mut known.value, series.value),
+                Some(known) => {
+                    add(name, &mut known.value, series.value);
+                    let both = known.exemplar.take().into_iter().chain(series.exemplar);
+                    known.exemplar = both.max_by_key(|exemplar| exemplar.at);
+                }
                 None => family.series.push(series),
             }
         }

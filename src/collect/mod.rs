@@ -16,11 +16,14 @@
 //! # Ok::<(), goodput::Error>(())
 //! ```
 
+mod format;
 mod merge;
 mod page;
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
+pub use format::Format;
 pub(crate) use merge::Combine;
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +60,19 @@ pub struct Series<V> {
     pub labels: Vec<(String, String)>,
     /// The count, level or histogram.
     pub value: V,
+    /// On a counter of tier `main`'s misses or failed objectives: the latest miss that had a trace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exemplar: Option<Exemplar>,
+}
+
+/// One request that a counter has counted, by which a dashboard links to a trace.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Exemplar {
+    /// The W3C id of its trace.
+    pub trace_id: String,
+    /// When it was counted.
+    pub at: SystemTime,
 }
 
 impl<V> Series<V> {
@@ -98,18 +114,23 @@ impl Histogram {
 }
 
 /// Adds a series, whose labels must be new to its metric.
-pub(crate) fn push<V>(
-    families: &mut BTreeMap<String, Family<V>>,
+pub(crate) fn push<'a, V>(
+    families: &'a mut BTreeMap<String, Family<V>>,
     (name, help): (&str, &str),
     labels: &[(&str, &str)],
     value: V,
-) {
+) -> Option<&'a mut Series<V>> {
     let labels = owned(labels);
     let family = families.entry(name.to_owned()).or_insert_with(|| Family {
         help: help.to_owned(),
         series: Vec::new(),
     });
-    family.series.push(Series { labels, value });
+    family.series.push(Series {
+        labels,
+        value,
+        exemplar: None,
+    });
+    family.series.last_mut()
 }
 
 pub(crate) fn owned(labels: &[(&str, &str)]) -> Vec<(String, String)> {

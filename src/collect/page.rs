@@ -2,32 +2,51 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter, Write};
+use std::time::UNIX_EPOCH;
 
-use super::{Family, Histogram, Metrics};
+use super::{Exemplar, Family, Histogram, Metrics, Series};
 
 impl Display for Metrics {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write_all(f, "counter", &self.counters, |f, name, labels, count| {
-            writeln!(f, "{name}{{{labels}}} {count}")
-        })?;
-        write_all(f, "gauge", &self.gauges, |f, name, labels, level| {
-            writeln!(f, "{name}{{{labels}}} {}", level.unwrap_or(f64::NAN))
-        })?;
-        let mut edges = Edges::default();
-        write_all(
-            f,
-            "histogram",
-            &self.histograms,
-            |f, name, labels, histogram| write_histogram(f, name, labels, histogram, &mut edges),
-        )
+        write_page(f, self, false)
     }
+}
+
+/// Metrics that print with their exemplars, which only OpenMetrics allows.
+pub(super) struct WithExemplars<'a>(pub(super) &'a Metrics);
+
+impl Display for WithExemplars<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write_page(f, self.0, true)
+    }
+}
+
+fn write_page(f: &mut Formatter<'_>, of: &Metrics, has_exemplars: bool) -> fmt::Result {
+    write_all(f, "counter", &of.counters, |f, name, labels, series| {
+        write!(f, "{name}{{{labels}}} {}", series.value)?;
+        match series.exemplar.as_ref().filter(|_| has_exemplars) {
+            Some(Exemplar { trace_id, at }) => {
+                let (id, at) = (Value(trace_id), at.duration_since(UNIX_EPOCH));
+                let seconds = at.unwrap_or_default().as_secs_f64();
+                writeln!(f, " # {{trace_id=\"{id}\"}} 1 {seconds:.3}")
+            }
+            None => writeln!(f),
+        }
+    })?;
+    write_all(f, "gauge", &of.gauges, |f, name, labels, series| {
+        writeln!(f, "{name}{{{labels}}} {}", series.value.unwrap_or(f64::NAN))
+    })?;
+    let mut edges = Edges::default();
+    write_all(f, "histogram", &of.histograms, |f, name, labels, series| {
+        write_histogram(f, name, labels, &series.value, &mut edges)
+    })
 }
 
 fn write_all<V>(
     f: &mut Formatter<'_>,
     kind: &str,
     families: &BTreeMap<String, Family<V>>,
-    mut write_one: impl FnMut(&mut Formatter<'_>, &str, &str, &V) -> fmt::Result,
+    mut write_one: impl FnMut(&mut Formatter<'_>, &str, &str, &Series<V>) -> fmt::Result,
 ) -> fmt::Result {
     let mut labels = String::new();
     for (name, family) in families {
@@ -40,7 +59,7 @@ fn write_all<V>(
                 let comma = if labels.is_empty() { "" } else { "," };
                 write!(labels, "{comma}{}=\"{}\"", Name(label), Value(value))?;
             }
-            write_one(f, &name, &labels, &series.value)?;
+            write_one(f, &name, &labels, series)?;
         }
     }
     Ok(())

@@ -29,8 +29,10 @@ pub struct Call {
 }
 
 impl Call {
-    /// Takes over `tracker`, and reads the deadline that `request` carries, if any.
+    /// Takes over `tracker`, and reads the deadline and the `traceparent` that `request` carries.
     pub fn new<T>(tracker: Tracker, request: &Request<T>) -> Self {
+        let traceparents = request.metadata().get_all("traceparent");
+        tracker.handle().suggest_trace(traceparents);
         Self {
             tracker,
             timeout: timeout(request.metadata()),

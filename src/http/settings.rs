@@ -50,6 +50,7 @@ impl Settings {
         if let Some(id) = id.filter(|id| !id.is_empty() && !keys.are_in(id)) {
             request.set_id(&id);
         }
+        request.suggest_trace(head.headers.get_all("traceparent"));
         if let Some(class) = &measure.class {
             request.set_class(class);
         }

@@ -41,6 +41,7 @@ macro_rules! version {
             fn encode(&self, mut to: $client::encoding::DescriptorEncoder<'_>) -> fmt::Result {
                 use $client::encoding::NoLabelSet;
                 use $client::metrics::MetricType::{Counter, Gauge, Histogram};
+                use $client::metrics::exemplar::CounterWithExemplar;
 
                 let metrics = self.0.collect();
                 for (name, family) in &metrics.counters {
@@ -48,8 +49,17 @@ macro_rules! version {
                     let name = name.strip_suffix("_total").unwrap_or(name);
                     let mut to = to.encode_descriptor(name, &family.help, None, Counter)?;
                     for series in &family.series {
+                        // Only a counter can make an exemplar.
+                        let maker = series.exemplar.as_ref().map(|exemplar| {
+                            let maker = CounterWithExemplar::<_, u64>::default();
+                            let labels = [("trace_id", &*exemplar.trace_id)];
+                            maker.inc_by(1, Some(labels), Some(exemplar.at));
+                            maker
+                        });
+                        let made = maker.as_ref().map(|maker| maker.get().1);
+                        let exemplar = made.as_deref().and_then(Option::as_ref);
                         let mut to = to.encode_family(&series.labels)?;
-                        to.encode_counter::<NoLabelSet, _, u64>(&series.value, None)?;
+                        to.encode_counter(&series.value, exemplar)?;
                     }
                 }
                 for (name, family) in &metrics.gauges {

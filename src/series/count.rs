@@ -1,9 +1,11 @@
 //! What one request adds to the store, worked out once for the store and for every sink.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::histograms::GAPS;
 use super::{ClassStore, Entry, LabelSet, Store, at_or_added};
+use crate::collect::Exemplar;
 use crate::support::lock::lock;
 use crate::support::micros;
 use crate::{Objective, Record, Settled};
@@ -70,7 +72,7 @@ impl Store {
         count.samples = self.samples_of(class, record);
         count.gaps = if record.is_streamed() { gaps } else { &[] };
         lock(&class.totals).add(entries, &count, wait_for_output(settled));
-        self.add(count)
+        self.add(count, record.recorded_trace())
     }
 
     /// Counts the misses of a request that is still open.
@@ -80,10 +82,11 @@ impl Store {
         set: Arc<LabelSet>,
         at: u64,
         entries: &[Entry],
+        trace_id: Option<&str>,
     ) -> Count<'a> {
         let count = Count::new(class, set, at, entries);
         lock(&class.totals).add(entries, &count, None);
-        self.add(count)
+        self.add(count, trace_id)
     }
 
     /// Counts gaps that an open request has no room to keep.
@@ -99,7 +102,7 @@ impl Store {
             ..Count::new(class, set, at, &[])
         };
         lock(&class.totals).latencies.add(&count);
-        self.add(count)
+        self.add(count, None)
     }
 
     /// Counts records that the log could not write, by their set's id, and tells the sinks.
@@ -114,7 +117,7 @@ impl Store {
         if let Some((class, set)) = class.as_ref().zip(set) {
             let mut count = Count::new(class, set, at, &[]);
             count.amounts.push((super::counters::LOG_DROPPED, records));
-            self.push(self.add(count));
+            self.push(self.add(count, None));
         }
     }
 
@@ -128,11 +131,15 @@ impl Store {
         samples
     }
 
-    fn add<'a>(&self, count: Count<'a>) -> Count<'a> {
+    fn add<'a>(&self, count: Count<'a>, trace_id: Option<&str>) -> Count<'a> {
         let mut cells = lock(&count.set.cells);
         for &(place, amount) in &count.amounts {
             let counter = at_or_added(&mut cells.counters, place);
             *counter = counter.saturating_add(amount);
+            if let Some(id) = trace_id.filter(|_| count.class.counters.counts_misses(place)) {
+                let (trace_id, at) = (id.to_owned(), SystemTime::now());
+                cells.exemplars.insert(place, Exemplar { trace_id, at });
+            }
         }
         if let Some(fewer) = &count.set.fewer {
             drop(cells);

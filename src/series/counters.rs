@@ -1,5 +1,6 @@
 //! The counters of a class, each at a place that no reload moves.
 
+use super::label_set::Cells;
 use super::values::UNKNOWN;
 use crate::collect::{self, Metrics};
 use crate::metric::{self, label};
@@ -168,6 +169,15 @@ impl Counters {
         tier + Grade::ALL.len() + objective as usize
     }
 
+    /// Whether this is the counter of tier `main`'s misses, or of one of its failed objectives. The
+    /// miss of another tier may be a request whose span says `good`.
+    pub(super) fn counts_misses(&self, place: usize) -> bool {
+        self.tiers.first().is_some_and(|&main| {
+            let mut failures = Objective::ALL.iter().map(|&it| Self::of_failure(main, it));
+            place == Self::of_grade(main, Grade::Miss) || failures.any(|it| it == place)
+        })
+    }
+
     /// Adds the place and the amount of each counter that a verdict adds to.
     pub(super) fn add_verdict(&self, entry: &Entry, amounts: &mut Vec<(usize, u64)>) {
         let Some(&tier) = self.tiers.get(entry.tier) else {
@@ -205,12 +215,15 @@ impl Counters {
     }
 
     /// Adds the counters of one label set to a page.
-    pub(super) fn collect(&self, labels: &Labels<'_>, counts: &[u64], metrics: &mut Metrics) {
-        let counts = counts.iter().copied().chain(std::iter::repeat(0));
-        for (name, count) in self.names.iter().zip(counts) {
+    pub(super) fn collect(&self, labels: &Labels<'_>, cells: &Cells, metrics: &mut Metrics) {
+        for (place, name) in self.names.iter().enumerate() {
+            let count = cells.count(place);
             if name.is_shown_at_zero || count > 0 {
                 let labels = name.labels(labels);
-                collect::push(&mut metrics.counters, name.title(), &labels, count);
+                let series = collect::push(&mut metrics.counters, name.title(), &labels, count);
+                if let Some(series) = series {
+                    series.exemplar = cells.exemplars.get(&place).cloned();
+                }
             }
         }
     }

@@ -1,10 +1,11 @@
 //! The series that share a class, a model and the values of the service's own labels.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use super::at_or_added;
 use super::pushing::Handles;
-use crate::collect::borrowed;
+use crate::collect::{Exemplar, borrowed};
 use crate::support::lock::lock;
 
 pub(crate) struct LabelSet {
@@ -27,6 +28,7 @@ pub(crate) struct LabelSet {
 #[derive(Clone, Default)]
 pub(super) struct Cells {
     pub(super) counters: Vec<u64>,
+    pub(super) exemplars: BTreeMap<usize, Exemplar>,
     /// Each histogram's buckets and then its sum; empty until it has a sample.
     pub(super) histograms: Vec<Vec<u64>>,
 }

@@ -112,9 +112,7 @@ impl Store {
         for (set, cells) in sets.iter().zip(cells) {
             let labels = set.labels();
             if let Some(class) = classes.get(set.class).filter(|_| set.has_counters) {
-                class
-                    .counters
-                    .collect(&labels, &cells.counters, &mut metrics);
+                class.counters.collect(&labels, &cells, &mut metrics);
             }
             self.histograms
                 .collect(&labels, &stages, &cells.histograms, &mut metrics);

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use goodput::Monitor;
-use http::header::{ALLOW, CONTENT_TYPE};
+use goodput::collect::Format;
+use http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
@@ -54,21 +55,23 @@ impl Handler for Admin {
             "/health" => return page(StatusCode::OK, TEXT, "ok\n"),
             _ => {}
         }
+        let accept = request.headers().get(ACCEPT);
+        let format = Format::for_accept(accept.and_then(|it| it.to_str().ok()).unwrap_or_default());
         // The others visit every open request, which must not delay the streams.
         let turn = RENDERING.acquire().await;
         let rendered =
-            tokio::task::spawn_blocking(move || (self.render(&uri, client.address), turn));
+            tokio::task::spawn_blocking(move || (self.render(&uri, format, client.address), turn));
         let rendered = rendered.await.map(|(page, _turn)| page);
         rendered.unwrap_or_else(|_| page(StatusCode::INTERNAL_SERVER_ERROR, TEXT, ""))
     }
 }
 
 impl Admin {
-    fn render(&self, uri: &Uri, peer: IpAddr) -> Page {
+    fn render(&self, uri: &Uri, format: Format, peer: IpAddr) -> Page {
         match uri.path() {
             "/metrics" => {
-                let metrics = self.monitor.collect().to_string();
-                page(StatusCode::OK, goodput::collect::CONTENT_TYPE, metrics)
+                let metrics = self.monitor.collect().render(format);
+                page(StatusCode::OK, format.content_type(), metrics)
             }
             "/ready" => {
                 // So that the answer is of this moment.
@@ -143,7 +146,8 @@ mod tests {
                 draining: watch::channel(false).1,
                 shares_ids,
             };
-            let page = admin.render(&Uri::from_static("/open-requests"), peer.parse().unwrap());
+            let uri = Uri::from_static("/open-requests");
+            let page = admin.render(&uri, Format::Text, peer.parse().unwrap());
             let body = page.into_body().collect().await.unwrap().to_bytes();
             let open: Vec<serde_json::Value> = serde_json::from_slice(&body).unwrap();
             assert_eq!(open[0]["id"] == "r-17", is_shown, "{peer}");

@@ -76,6 +76,26 @@ impl MonitorBuilder {
         self
     }
 
+    /// Takes each request's trace id from its `tracing` span, when the request starts. The id goes in
+    /// the record and in the exemplar of a miss, and wins over a `traceparent` header.
+    ///
+    /// `id_of` gives 32 hexadecimal digits in lower case, or `None` if the trace is not recorded.
+    /// With tracing-opentelemetry, it is:
+    ///
+    /// ```text
+    /// |span| {
+    ///     let context = span.context().span().span_context().clone();
+    ///     context.is_sampled().then(|| context.trace_id().to_string())
+    /// }
+    /// ```
+    pub fn trace_id_from(
+        mut self,
+        id_of: impl Fn(&tracing::Span) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.listeners.trace_id_from = Some(Box::new(id_of));
+        self
+    }
+
     /// Records how long the consumer of a stream takes to ask for the next item. The diagnosis of a
     /// miss can then name a [slow consumer](crate::Cause::SlowConsumer). This works with the stream
     /// adapters and the HTTP layer.

@@ -36,8 +36,7 @@ impl Plan {
             EarlyMisses::default(),
             &[],
         );
-        let listeners = &self.shared.listeners;
-        listeners.tell_of_record(&settled, &tracing::Span::current());
+        self.shared.listeners.tell_of_submitted(&settled);
         Ok(settled)
     }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::stages::Stages;
+use crate::live::trace::Trace;
+use crate::model::record::TraceId;
 use crate::model::verdict::Expected;
 use crate::series::{LabelSet, Names};
 use crate::support::clock::{Scale, Tick};
@@ -17,6 +19,9 @@ pub(in crate::live) const MAX_ATTRIBUTES: usize = 16;
 pub(super) struct Details {
     pub(super) started_unix_millis: u64,
     pub(super) id: Option<Arc<str>>,
+    pub(super) trace_id: Option<TraceId>,
+    /// Whoever ends the request takes it, to drop it under no lock.
+    pub(super) trace: Option<Arc<Trace>>,
     pub(super) model: Option<Arc<str>>,
     /// In the order of their names.
     pub(super) labels: Vec<(Arc<str>, Arc<str>)>,
@@ -57,13 +62,6 @@ pub(super) struct Extras {
 }
 
 impl Details {
-    pub(super) fn new(started_unix_millis: u64) -> Self {
-        Self {
-            started_unix_millis,
-            ..Self::default()
-        }
-    }
-
     pub(super) fn extras(&mut self) -> &mut Extras {
         self.extras.get_or_insert_default()
     }
@@ -122,6 +120,10 @@ impl Details {
     pub(super) fn move_to(&mut self, record: &mut Record, end: Tick, scale: Scale) {
         let started = Duration::from_millis(self.started_unix_millis);
         record.id = self.id.take();
+        if let Some(id) = self.trace_id.take() {
+            record.trace_id = Some(id.digits);
+            record.trace_sampled = (!id.is_sampled).then_some(false);
+        }
         record.started_at = SystemTime::UNIX_EPOCH.checked_add(started);
         record.model = self.model.take();
         record.route = self.route.take();

@@ -6,6 +6,7 @@ use super::details::Details;
 use super::handoff::Open;
 use super::state::Request;
 use crate::live::plan::Warning;
+use crate::model::record::TraceId;
 use crate::support::text::bounded;
 use crate::{Config, Outcome, Record, Settled, Slo, Usage};
 
@@ -108,6 +109,28 @@ impl RequestHandle {
     /// Gives the record the application's id for the request.
     pub fn set_id(&self, id: &str) -> &Self {
         self.update(|details| details.id = Some(bounded(id).into()))
+    }
+
+    /// Names the request's trace: in its record, and in the exemplar of a miss.
+    ///
+    /// It takes a W3C trace id, which is 32 hexadecimal digits in lower case, or the whole value of
+    /// a `traceparent` header. Anything else is ignored, as is an id of all zeros.
+    pub fn set_trace_id(&self, id: &str) -> &Self {
+        match TraceId::new(id).or_else(|| TraceId::of_traceparent(id)) {
+            Some(id) => self.update(|details| details.trace_id = Some(id)),
+            None => self,
+        }
+    }
+
+    /// Takes the trace from a request's `traceparent` headers, unless it is known or they are several.
+    #[cfg(any(feature = "http", feature = "tonic-0_14"))]
+    pub(crate) fn suggest_trace(&self, headers: impl IntoIterator<Item: AsRef<[u8]>>) {
+        let mut headers = headers.into_iter();
+        let only = headers.next().filter(|_| headers.next().is_none());
+        let read = |value: &[u8]| TraceId::of_traceparent(str::from_utf8(value).ok()?);
+        if let Some(id) = only.and_then(|value| read(value.as_ref())) {
+            self.update(|details| _ = details.trace_id.get_or_insert(id));
+        }
     }
 
     /// Gives the record the path that was called. It never becomes a label.
@@ -231,9 +254,14 @@ impl RequestHandle {
 
     /// Adds time that was measured elsewhere to a [stage](Self::stage).
     pub fn add_stage(&self, name: &str, took: Duration) -> &Self {
-        self.update(|details| {
-            details.extras().stages.add(name, took);
-        })
+        let trace = self.0.handoff.with_open(|open| {
+            open.details.extras().stages.add(name, took);
+            open.details.trace.clone()
+        });
+        if let Some(trace) = trace.flatten() {
+            trace.report_stage(name, took);
+        }
+        self
     }
 
     /// The name of the request's class.
@@ -332,13 +360,15 @@ pub struct StageGuard {
     request: RequestHandle,
     index: Option<usize>,
     is_pause: bool,
+    span: Option<tracing::Id>,
 }
 
 impl StageGuard {
     fn enter(request: &RequestHandle, name: &str, is_pause: bool) -> Self {
-        let (now, mut index) = (request.0.plan.clock.now(), None);
+        let (now, mut index, mut trace) = (request.0.plan.clock.now(), None, None);
         request.update(|details| {
             index = details.extras().stages.enter(name, is_pause, now);
+            trace = details.trace.clone();
             if is_pause {
                 request.0.handoff.set_needs_lock(true);
                 details.chunks_at_word = None;
@@ -348,6 +378,7 @@ impl StageGuard {
             request: request.clone(),
             index,
             is_pause,
+            span: trace.and_then(|trace| trace.enter_stage(name, is_pause)),
         }
     }
 }
@@ -355,14 +386,18 @@ impl StageGuard {
 impl Drop for StageGuard {
     fn drop(&mut self) {
         let now = self.request.0.plan.clock.now();
-        self.request.0.handoff.with_open(|open| {
+        let trace = self.request.0.handoff.with_open(|open| {
             let stages = &mut open.details.extras().stages;
             stages.leave(self.index, self.is_pause, now);
             if self.is_pause {
                 // A turn that is dropped in a tool drops this guard just before its tracker.
                 open.marks.chunks_when_whole = None;
             }
+            open.details.trace.clone()
         });
+        if let Some((trace, span)) = trace.flatten().zip(self.span.as_ref()) {
+            trace.leave_stage(span);
+        }
     }
 }
 

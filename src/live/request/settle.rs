@@ -11,6 +11,7 @@ use super::handoff::Open;
 use super::open::Slot;
 use super::state::Request;
 use crate::live::plan::EarlyMisses;
+use crate::live::trace::Trace;
 use crate::support::clock::Tick;
 use crate::timeline::{Span, Timeline};
 use crate::{Outcome, Record, Settled};
@@ -26,10 +27,10 @@ impl Request {
         outcome: Outcome,
         timeline: &mut Timeline,
         consumer: Option<&Consumer>,
-    ) -> Option<Settled> {
+    ) -> Option<(Settled, Option<Arc<Trace>>)> {
         let (end, scale) = (self.plan.clock.now(), self.plan.clock.scale());
         let mut record = Record::default();
-        let early = self.handoff.close(|open| {
+        let (early, trace) = self.handoff.close(|open| {
             timeline.skip(open.details.paused_since_chunk(end));
             if open.marks.chunks_when_whole.is_none() {
                 timeline.reopen();
@@ -47,20 +48,20 @@ impl Request {
                 scale,
             };
             timeline.measure(span, &open.claimed().1, &open.details.reports, &mut record);
-            early
+            (early, open.details.trace.take())
         })?;
         let class = self.class();
         let settled = Settled::new(record, &class.class);
         self.plan
             .count(class, &settled, end, early, timeline.gaps());
-        Some(settled)
+        Some((settled, trace))
     }
 
     /// Ends and counts the request without its tracker, from what upkeep can see. That leaves out
     /// its pace, so a whole answer is unjudged on a limit such as `tpot`.
-    fn shut_down(&self) -> Option<&Settled> {
+    fn shut_down(&self) -> Option<(&Settled, Option<Arc<Trace>>)> {
         let end = self.plan.clock.now();
-        let (settled, early) = self.handoff.close(|open| {
+        let (settled, early, trace) = self.handoff.close(|open| {
             self.handoff.set_needs_lock(true);
             let (observed, marks) = (self.observe(open, end), open.marks);
             let outcome = match observed.is_whole && !open.details.is_paused() {
@@ -75,10 +76,11 @@ impl Request {
             marks.write_to(&mut record, &observed.seen.max(&open.claimed().1));
             // Under the lock, so that a tracker that finds the request closed finds its result.
             let judged = || Box::new(Settled::new(record, &self.class().class));
-            (self.settled.get_or_init(judged), early)
+            let settled = self.settled.get_or_init(judged);
+            (settled, early, open.details.trace.take())
         })?;
         self.plan.count(self.class(), settled, end, early, &[]);
-        Some(settled)
+        Some((settled, trace))
     }
 
     /// Gives a record all but its times and its output.
@@ -113,13 +115,13 @@ impl OpenRequests {
         let mut settling = Vec::<(Slot, _)>::new();
         for (slot, request) in self.blocks().flatten() {
             before_each();
-            let Some(settled) = request.shut_down() else {
+            let Some((settled, trace)) = request.shut_down() else {
                 settling.push((slot, request));
                 continue;
             };
             self.remove(slot);
             let listeners = &request.plan.shared.listeners;
-            listeners.tell_of_record(settled, &tracing::Span::none());
+            listeners.tell_of_record(settled, trace);
         }
         let started = Instant::now();
         for (slot, request) in settling {

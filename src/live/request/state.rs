@@ -30,9 +30,16 @@ impl Request {
         arrival: Tick,
         started_unix_millis: u64,
     ) -> Self {
+        let (trace, trace_id) = plan.shared.listeners.tell_of_start();
+        let details = Details {
+            started_unix_millis,
+            trace,
+            trace_id,
+            ..Details::default()
+        };
         Self {
             plan,
-            handoff: Handoff::new(arrival, Details::new(started_unix_millis)),
+            handoff: Handoff::new(arrival, details),
             class: AtomicU16::new(class.0),
             settled: OnceLock::new(),
         }

@@ -8,6 +8,7 @@ use super::OpenRequests;
 use super::details::Details;
 use super::handoff::{Observation, Open};
 use super::state::Request;
+use crate::live::listeners::NewMiss;
 use crate::live::progress::{Looks, Waiter};
 #[cfg(feature = "log")]
 use crate::log::NOTE_INTERVAL;
@@ -40,7 +41,9 @@ impl OpenRequests {
                 if let Some((count, new_miss)) = looked.flatten() {
                     let shared = &request.plan.shared;
                     shared.store.push(count);
-                    new_miss.inspect(|miss| shared.listeners.tell_of_miss(miss));
+                    if let Some(miss) = new_miss {
+                        shared.listeners.tell_of_miss(miss);
+                    }
                 }
             }
         }
@@ -74,13 +77,13 @@ impl Request {
     }
 
     /// Counts under the request's lock, so that its end finds the miss in the store. If it has just
-    /// missed tier `main`, and anybody listens for that, it is described too.
+    /// missed tier `main`, it is described too.
     fn count_misses(
         &self,
         open: &mut Open<Details>,
         observed: &Observation,
         now: Tick,
-    ) -> Option<(Count<'_>, Option<OpenRequest>)> {
+    ) -> Option<(Count<'_>, Option<NewMiss>)> {
         let (class, shared) = (self.class(), &self.plan.shared);
         let (before, after) = open.claim(&class.class, &observed.seen, open.details.expected())?;
         let tiers = before.into_iter().zip(after).enumerate();
@@ -90,12 +93,18 @@ impl Request {
             .collect();
         let set = self.label_set(&open.details);
         open.details.counted_in = Some(Arc::clone(&set));
+        let trace_id = open.details.trace_id.clone();
+        let recorded = trace_id.as_ref().filter(|id| id.is_sampled);
+        let (at, recorded) = (shared.age(now), recorded.map(|id| &*id.digits));
         let count = shared
             .store
-            .count_misses(class, set, shared.age(now), &entries);
-        let is_new_miss = before[0].is_empty() && !after[0].is_empty();
-        let is_wanted = is_new_miss && !shared.listeners.on_miss.is_empty();
-        Some((count, is_wanted.then(|| self.describe(open, observed))))
+            .count_misses(class, set, at, &entries, recorded);
+        let new_miss = (before[0].is_empty() && !after[0].is_empty()).then(|| NewMiss {
+            request: self.describe(open, observed),
+            trace: open.details.trace.clone(),
+            trace_id,
+        });
+        Some((count, new_miss))
     }
 
     fn show_progress(&self, open: &Open<Details>, observed: &Observation, looks: &mut Looks) {

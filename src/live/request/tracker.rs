@@ -12,7 +12,6 @@ use crate::live::plan::Plan;
 use crate::model::config::ClassId;
 use crate::model::content::Content;
 use crate::support::clock::Tick;
-use crate::support::users_code::contained;
 use crate::timeline::Timeline;
 use crate::{Finish, Moment, Objective, Outcome, Record, Settled};
 
@@ -49,7 +48,6 @@ pub struct Tracker {
     slot: Option<Slot>,
     timeline: Timeline,
     dropped_as: Outcome,
-    span: tracing::Span,
     open_requests: Arc<OpenRequests>,
 }
 
@@ -70,7 +68,6 @@ impl Tracker {
             consumer,
             dropped_as: Outcome::Dropped,
             timeline: Timeline::new(arrival),
-            span: tracing::Span::current(),
             open_requests: Arc::clone(open),
         }
     }
@@ -218,7 +215,6 @@ impl Tracker {
             slot: self.slot.take(),
             timeline: mem::replace(&mut self.timeline, empty),
             dropped_as: self.dropped_as,
-            span: mem::replace(&mut self.span, tracing::Span::none()),
             open_requests: Arc::clone(&self.open_requests),
         }
     }
@@ -372,21 +368,17 @@ impl Tracker {
     fn settle(&mut self, outcome: Outcome, keeps_handle: bool) -> Option<Settled> {
         let (slot, request) = (self.slot.take()?, &self.handle.0);
         let consumer = self.consumer.take();
-        let settled = request.settle(outcome, &mut self.timeline, consumer.as_deref());
+        let ended = request.settle(outcome, &mut self.timeline, consumer.as_deref());
         self.timeline.release();
-        let span = mem::replace(&mut self.span, tracing::Span::none());
-        if let Some(settled) = &settled {
-            // Only now that it is counted and logged, since a shutdown waits for this.
-            self.open_requests.remove(slot);
-            if keeps_handle || Arc::strong_count(request) > 1 {
-                request.settled.get_or_init(|| Box::new(settled.clone()));
-            }
-            let listeners = &request.plan.shared.listeners;
-            listeners.tell_of_record(settled, &span);
+        let (settled, trace) = ended?;
+        // Only now that it is counted and logged, since a shutdown waits for this.
+        self.open_requests.remove(slot);
+        if keeps_handle || Arc::strong_count(request) > 1 {
+            request.settled.get_or_init(|| Box::new(settled.clone()));
         }
-        // That may close it, and so call the subscriber.
-        contained(|| drop(span));
-        settled
+        let listeners = &request.plan.shared.listeners;
+        listeners.tell_of_record(&settled, trace);
+        Some(settled)
     }
 
     #[cold]

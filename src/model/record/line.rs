@@ -93,6 +93,7 @@ define_line! {
     choice_count: u64 = choices,
     replica: Text = replica,
     trace_id: Text = trace_id,
+    trace_sampled: bool = trace_sampled,
     shared_stall_ms: Millis = shared_stall,
     nearby_prompt_tokens: u64 = nearby_prompt_tokens,
 }

@@ -2,11 +2,13 @@
 
 mod line;
 mod timestamp;
+mod trace_id;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub(crate) use line::Line;
+pub(crate) use trace_id::TraceId;
 
 use super::objective::Part;
 use crate::{Finish, Objective, Outcome};
@@ -126,6 +128,8 @@ pub struct Record {
     pub shared_stall: Option<Duration>,
     /// The length of the long prompt that was being read during that stall.
     pub nearby_prompt_tokens: Option<u64>,
+    /// `Some(false)` if the caller said that it does not record the trace. A miss then has no exemplar.
+    pub trace_sampled: Option<bool>,
 }
 
 /// Ties each timed objective to its field.
@@ -224,6 +228,12 @@ impl Record {
         let later_chunks = self.chunks?.checked_sub(1).filter(|&chunks| chunks > 0)?;
         let length = self.text_bytes? as f64 / later_chunks as f64;
         (length > LONGEST_MEAN_TOKEN).then_some(length / SHORTEST_MEAN_TOKEN)
+    }
+
+    /// Its trace id, if that can lead to a trace. Another program's log may have any text there.
+    pub(crate) fn recorded_trace(&self) -> Option<&str> {
+        let is_usable = |id: &&str| trace_id::is_id(id, 32) && self.trace_sampled != Some(false);
+        self.trace_id.as_deref().filter(is_usable)
     }
 
     pub(crate) fn is_unstreamed_answer(&self) -> bool {

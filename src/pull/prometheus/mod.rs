@@ -14,6 +14,7 @@ use std::{fmt, thread};
 
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
+use crate::collect::Format;
 use crate::live::monitor::registry;
 use crate::push::{IS_PULLED, facade};
 use crate::support::error::Kind;
@@ -91,10 +92,16 @@ pub struct Exporter {
 impl Exporter {
     /// The page, in Prometheus's text format, with each monitor's gauges as of now.
     pub fn render(&self) -> String {
-        format!("{}{}", self.handle.render(), registry::collect_all())
+        self.render_as(Format::Text)
+    }
+
+    /// The page in the format that [a scraper asks for](Format::for_accept).
+    pub fn render_as(&self, format: Format) -> String {
+        registry::collect_all().render_after(&self.handle.render(), format)
     }
 
     /// Serves the page at `/metrics` from a thread of its own, and gives the address that it bound.
+    /// A scraper that asks for OpenMetrics gets that, with the exemplars.
     ///
     /// There is no default address: `"127.0.0.1:9464"` keeps the page to this host, and
     /// `"0.0.0.0:9464"` shows it to anyone who can reach the port. A connection is closed after one

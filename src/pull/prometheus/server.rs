@@ -8,12 +8,13 @@ use std::{future, io, net, thread};
 use hyper::header::{self, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Response, StatusCode};
+use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
-use super::{CONTENT_TYPE, Exporter};
+use super::Exporter;
+use crate::collect::Format;
 
 /// The pause after a failed accept, which is mostly for want of file descriptors.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
@@ -49,10 +50,7 @@ async fn accept(listener: TcpListener, exporter: Exporter) {
         let _ = socket.set_nodelay(true);
         let exporter = exporter.clone();
         let service = service_fn(move |request| {
-            future::ready(Ok::<_, Infallible>(respond(
-                request.uri().path(),
-                &exporter,
-            )))
+            future::ready(Ok::<_, Infallible>(respond(&request, &exporter)))
         });
         connections.retain(|connection| !connection.is_finished());
         // The oldest goes, and not the newest, so that stuck clients cannot keep a scrape out.
@@ -72,17 +70,20 @@ async fn accept(listener: TcpListener, exporter: Exporter) {
     }
 }
 
-fn respond(path: &str, exporter: &Exporter) -> Response<String> {
-    let (status, body) = match path {
-        "/" | "/metrics" => (StatusCode::OK, exporter.render()),
+fn respond<B>(request: &Request<B>, exporter: &Exporter) -> Response<String> {
+    let accept = request.headers().get(header::ACCEPT);
+    let format = Format::for_accept(accept.and_then(|it| it.to_str().ok()).unwrap_or_default());
+    let (status, format, body) = match request.uri().path() {
+        "/" | "/metrics" => (StatusCode::OK, format, exporter.render_as(format)),
         _ => (
             StatusCode::NOT_FOUND,
+            Format::Text,
             "the metrics are at /metrics\n".to_owned(),
         ),
     };
     let mut response = Response::new(body);
     *response.status_mut() = status;
-    let content_type = HeaderValue::from_static(CONTENT_TYPE);
+    let content_type = HeaderValue::from_static(format.content_type());
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, content_type);

@@ -125,6 +125,7 @@ impl Field {
             "hedges" => Self::Count(|record, count| record.hedges = small(count)),
             "hedge_won" => Self::Flag(|record, flag| record.hedge_won = flag),
             "tokens_reported" => Self::Flag(|record, flag| record.tokens_reported = Some(flag)),
+            "trace_sampled" => Self::Flag(|record, flag| record.trace_sampled = Some(flag)),
             "streamed" => Self::Flag(|record, flag| record.streamed = Some(flag)),
             "fallback" => Self::Flag(|record, flag| record.fallback = flag),
             "generates" => Self::Flag(|record, flag| record.generates = Some(flag)),

@@ -34,6 +34,7 @@ pub struct Panel {
     title: String,
     description: String,
     queries: Vec<Query>,
+    shows_exemplars: bool,
     /// Grafana's `fieldConfig.defaults`.
     field: Value,
     /// Grafana's `fieldConfig.overrides`.
@@ -50,6 +51,7 @@ impl Panel {
             title: title.to_owned(),
             description: description.to_owned(),
             queries: Vec::new(),
+            shows_exemplars: false,
             overrides: Vec::new(),
             field: json!({ "unit": unit, "color": color, "custom": custom }),
         }
@@ -131,6 +133,11 @@ impl Panel {
         self
     }
 
+    pub fn with_exemplars(mut self) -> Self {
+        self.shows_exemplars = true;
+        self
+    }
+
     pub fn stacked(mut self) -> Self {
         self.field["custom"]["stacking"] = json!({ "mode": "normal", "group": "A" });
         self.field["custom"]["fillOpacity"] = json!(30);
@@ -174,6 +181,7 @@ impl Panel {
                 "expr": query.expression,
                 "legendFormat": query.legend,
                 "format": format,
+                "exemplar": self.shows_exemplars,
                 "instant": self.kind != Kind::Graph,
                 "range": self.kind == Kind::Graph,
             })

@@ -135,8 +135,9 @@ fn attainment(q: &Queries<'_>) -> Vec<Panel> {
         Panel::graph(
             "Misses by objective",
             unit::PER_SECOND,
-            "A request that fails two objectives counts under both.",
+            "A request that fails two objectives counts under both. Each dot is a miss with a trace.",
         )
+        .with_exemplars()
         .query(
             "{{objective}} ({{tier}})",
             q.rate(metric::SLO_VIOLATIONS_TOTAL, &by_objective, &[]),
