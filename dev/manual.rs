@@ -22,6 +22,7 @@ pages! {
     objectives: "../docs/objectives.md",
     services: "../docs/services.md",
     top: "../docs/top.md",
+    tracing: "../docs/tracing.md",
 
     grpc_call: "../src/grpc/samples/call.md",
     http_client: "../src/http/samples/client.md",

@@ -137,6 +137,12 @@ macro_rules! client {
             traffic(&rig);
             $client::encoding::text::encode(&mut page, &registry).unwrap();
             assert_is_collected(&samples(&page), &rig);
+
+            let (miss, id) = (rig.monitor.start(), "4bf92f3577b34da6a3ce929d0e0e4736");
+            miss.handle().set_trace_id(id);
+            miss.finish(Outcome::Failed);
+            $client::encoding::text::encode(&mut page, &registry).unwrap();
+            assert!(page.contains(&format!(r#"verdict="miss"}} 1 # {{trace_id="{id}"}} 1"#)));
         }
     };
 }

@@ -334,3 +334,16 @@ fn a_deadline_is_read_in_every_unit_and_a_malformed_one_is_none() {
         assert_eq!(outcome_after(header, 10_000), Cancelled, "{header}");
     }
 }
+
+#[test]
+fn a_call_takes_the_trace_of_its_one_traceparent() {
+    const TRACEPARENT: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
+    let mut request = Request::new(());
+    for expected in [None, Some(&TRACEPARENT[3..35]), None] {
+        let rig = Rig::new(Slo::builder().completion_only().build().unwrap());
+        drop(Call::new(rig.monitor.start(), &request));
+        assert_eq!(rig.only().record().trace_id.as_deref(), expected);
+        let metadata = request.metadata_mut();
+        metadata.append("traceparent", TRACEPARENT.parse().unwrap());
+    }
+}

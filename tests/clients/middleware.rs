@@ -321,3 +321,20 @@ async fn shedding_leaving_before_the_head_and_a_bodys_own_deadline() {
         [Outcome::Rejected, Outcome::Cancelled, Outcome::TimedOut]
     );
 }
+
+#[tokio::test]
+async fn a_call_has_the_trace_that_it_passes_on() {
+    const TRACEPARENT: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
+    let (rig, layer) = rig();
+    let request = reqwest_client().post("http://127.0.0.1/v1/chat/completions");
+    let request = request.header("TraceParent", TRACEPARENT).build().unwrap();
+    let client = layer.layer(service_fn(|request: reqwest::Request| {
+        assert_eq!(request.headers()["traceparent"], TRACEPARENT);
+        std::future::ready(Err::<reqwest::Response, _>(io::Error::other("not sent")))
+    }));
+    client.oneshot(request).await.unwrap_err();
+    assert_eq!(
+        rig.only().record().trace_id.as_deref(),
+        Some(&TRACEPARENT[3..35])
+    );
+}

@@ -5,4 +5,5 @@ mod install;
 mod page;
 #[path = "../support/rig.rs"]
 mod rig;
+mod spans;
 mod trace;

@@ -23,7 +23,7 @@ impl io::Write for ThisThread {
 }
 
 /// The lines that `work` traces on this thread.
-fn traced(work: impl FnOnce()) -> Vec<String> {
+pub fn traced(work: impl FnOnce()) -> Vec<String> {
     static SUBSCRIBE: Once = Once::new();
     SUBSCRIBE.call_once(|| {
         tracing_subscriber::fmt()

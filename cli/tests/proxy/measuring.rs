@@ -129,3 +129,17 @@ fn the_admin_address_shows_the_open_requests_oldest_first() {
     assert_eq!(proxy.admin("/open-requests?limit=x").status(), 400);
     assert_eq!(proxy.admin("/v1/models").status(), 404);
 }
+
+#[test]
+fn a_record_has_the_trace_of_a_valid_traceparent() {
+    const ID: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
+    let proxy = Proxy::start("");
+    for (value, expected) in [
+        (format!("00-{ID}-00f067aa0ba902b7-01"), Some(ID)),
+        (format!("00-{ID}-0000000000000000-01"), None),
+        (ID.to_owned(), None),
+    ] {
+        let record = proxy.complete(CHAT, &format!("traceparent: {value}\r\n"), STREAMED);
+        assert_eq!(record["trace_id"].as_str(), expected, "{value}");
+    }
+}
