@@ -28,4 +28,5 @@ pages! {
     http_client: "../src/http/samples/client.md",
     http_handle: "../src/http/samples/handle.md",
     http_layer: "../src/http/samples/layer.md",
+    trace_id: "../src/live/monitor/samples/trace_id.md",
 }

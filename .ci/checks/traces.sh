@@ -34,3 +34,11 @@ wait_for_url "http://$prometheus/-/ready"
 
 PYTHONPATH=.ci/checks/fleet "$PYTHON" -B .ci/checks/traces/follow.py "$SCRATCH" \
     "$prometheus" "$service" "$proxy" "$page" "$admin"
+
+# The runbook's own commands.
+need_program jq
+sed -n '/^curl.*query_exemplars/,/records.jsonl$/p' docs/runbook.md >"$SCRATCH/runbook.sh"
+found=$(cd "$SCRATCH" && NO_PROXY=127.0.0.1 PROMETHEUS_URL=http://$prometheus bash -e runbook.sh)
+# Five exemplars of the two late requests, and the proxy's four records.
+(($(grep -cxE '[0-9a-f]{32}' <<<"$found") == 9)) || fail "the runbook's commands gave: $found"
+echo "ok: the runbook's commands give the ids"

@@ -46,9 +46,11 @@ impl Listeners {
     pub(super) fn tell_of_start(&self) -> (Option<Arc<Trace>>, Option<TraceId>) {
         let (trace, mut id) = (Trace::start(), None);
         if let Some(id_of) = &self.trace_id_from {
-            contained(|| id = id_of(trace.as_deref().map_or(&Span::none(), Trace::span)));
+            // A filter may hide the request's own span from the layer that has the ids.
+            let mut spans = trace.iter().flat_map(|it| [&it.request, &it.parent]);
+            contained(|| id = spans.find_map(|span| TraceId::new(&id_of(span)?)));
         }
-        (trace, id.as_deref().and_then(TraceId::new))
+        (trace, id)
     }
 
     /// The spans close first, so that no callback's time is in them.

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tracing::field::Empty;
+use tracing::level_filters::LevelFilter;
 use tracing::{Dispatch, Id, Span, dispatcher};
 
 use crate::model::snapshot::OpenRequest;
@@ -23,8 +24,8 @@ pub(super) struct Trace {
     /// The subscriber that knows the spans. Upkeep's thread may have another.
     subscriber: Dispatch,
     /// The span that was current at the start.
-    parent: Span,
-    request: Span,
+    pub(super) parent: Span,
+    pub(super) request: Span,
     /// Here and not in their guards, which may outlive the request.
     running_stages: Mutex<Vec<Span>>,
 }
@@ -80,6 +81,10 @@ impl Trace {
     /// `None` if no subscriber wants the request's span, and no span is current.
     #[inline]
     pub(super) fn start() -> Option<Arc<Self>> {
+        // With no subscriber, `tracing` may write a line for each span to the `log` crate.
+        if LevelFilter::current() == LevelFilter::OFF {
+            return None;
+        }
         let mut trace = None;
         contained(|| {
             let (parent, request) = (Span::current(), request_span());

@@ -347,3 +347,16 @@ fn junk_model_names_do_not_take_the_place_of_one_that_was_served() {
     let class = class(lines(junk.chain([served])), "");
     assert_has(&class["by_model"], "\"real\"");
 }
+
+#[test]
+fn the_keys_that_lead_to_a_cause_are_read_from_a_table() {
+    let table = |stall: &str| {
+        "ttft_ms,trace_id,trace_sampled,shared_stall_ms,nearby_prompt_tokens\n\
+         182.4,4bf92f3577b34da6a3ce929d0e0e4736,false,0,8000\n182.5,,,,\n"
+            .to_owned()
+            + &format!("182.6,any text,,{stall},\n")
+    };
+    for (stall, bad_lines) in [("950.5", 0), ("long", 1)] {
+        assert_eq!(report(table(stall), SLO)["input"]["bad_lines"], bad_lines);
+    }
+}

@@ -80,14 +80,9 @@ impl MonitorBuilder {
     /// the record and in the exemplar of a miss, and wins over a `traceparent` header.
     ///
     /// `id_of` gives 32 hexadecimal digits in lower case, or `None` if the trace is not recorded.
-    /// With tracing-opentelemetry, it is:
+    /// It is then asked about the span's parent. With tracing-opentelemetry, it is:
     ///
-    /// ```text
-    /// |span| {
-    ///     let context = span.context().span().span_context().clone();
-    ///     context.is_sampled().then(|| context.trace_id().to_string())
-    /// }
-    /// ```
+    #[cfg_attr(not(doctest), doc = include_str!("samples/trace_id.md"))]
     pub fn trace_id_from(
         mut self,
         id_of: impl Fn(&tracing::Span) -> Option<String> + Send + Sync + 'static,
