@@ -38,7 +38,11 @@ PYTHONPATH=.ci/checks/fleet "$PYTHON" -B .ci/checks/traces/follow.py "$SCRATCH" 
 # The runbook's own commands.
 need_program jq
 sed -n '/^curl.*query_exemplars/,/records.jsonl$/p' docs/runbook.md >"$SCRATCH/runbook.sh"
-found=$(cd "$SCRATCH" && NO_PROXY=127.0.0.1 PROMETHEUS_URL=http://$prometheus bash -e runbook.sh)
-# Five exemplars of the two late requests, and the proxy's four records.
-(($(grep -cxE '[0-9a-f]{32}' <<<"$found") == 9)) || fail "the runbook's commands gave: $found"
+runbook_gives() {
+    local ids
+    ids=$(cd "$SCRATCH" && NO_PROXY=127.0.0.1 PROMETHEUS_URL=http://$prometheus bash -e runbook.sh)
+    (($(grep -cxE '[0-9a-f]{32}' <<<"$ids") == $1))
+}
+# Five exemplars of the two late requests, and the proxy's four records once it has written them.
+wait_until 20 runbook_gives 9
 echo "ok: the runbook's commands give the ids"
