@@ -22,9 +22,11 @@ pages! {
     objectives: "../docs/objectives.md",
     services: "../docs/services.md",
     top: "../docs/top.md",
+    tracing: "../docs/tracing.md",
 
     grpc_call: "../src/grpc/samples/call.md",
     http_client: "../src/http/samples/client.md",
     http_handle: "../src/http/samples/handle.md",
     http_layer: "../src/http/samples/layer.md",
+    trace_id: "../src/live/monitor/samples/trace_id.md",
 }
