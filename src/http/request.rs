@@ -67,6 +67,7 @@ pub(super) struct Watch {
     scanner: RequestScanner,
     compressed: Option<Compressed>,
     handle: HttpHandle,
+    length: usize,
 }
 
 impl Watch {
@@ -75,6 +76,7 @@ impl Watch {
             scanner: RequestScanner::default(),
             compressed,
             handle,
+            length: 0,
         }
     }
 
@@ -91,14 +93,19 @@ impl Watch {
     /// With no data, the body has ended.
     pub(super) fn read(&mut self, data: Option<&[u8]>, is_last: bool) {
         let mut apply = |setting| self.handle.apply(setting);
+        let mut scan = |text: &[u8]| {
+            self.length = self.length.saturating_add(text.len());
+            self.scanner.read(text, &mut apply);
+            self.handle.note_body(self.length);
+        };
         let Some(compressed) = &mut self.compressed else {
-            return self.scanner.read(data.unwrap_or_default(), &mut apply);
+            return scan(data.unwrap_or_default());
         };
         // Even a body that is never read must not leave its call to be judged as a stream.
-        apply(Setting::Start);
+        self.handle.apply(Setting::Start);
         let has_ended = data.is_none_or(|data| !compressed.keep(data)) || is_last;
         if let Some(whole) = self.compressed.take_if(|_| has_ended) {
-            whole.inflate(|text| self.scanner.read(text, &mut apply));
+            whole.inflate(scan);
             self.scanner.stop();
         }
     }

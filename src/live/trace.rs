@@ -57,7 +57,7 @@ request_span! {
     status = record.status.map(i64::from),
     verdict = settled.verdict().grade().as_str(),
     failed = settled.verdict().is_miss().then(|| listed(settled.verdict().failed())),
-    cause = settled.diagnosis().map(|diagnosis| diagnosis.cause.to_string()),
+    cause = settled.diagnosis().map(|diagnosis| diagnosis.cause.as_str()),
     diagnosis = settled.diagnosis().map(ToString::to_string),
     ttft_ms = record.ttft.map(to_millis),
     ttfa_ms = record.ttfa.map(to_millis),

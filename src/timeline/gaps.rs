@@ -83,6 +83,16 @@ impl Gaps {
         self.earlier = larger;
     }
 
+    /// In how many bursts the chunks came, if most came together with others.
+    pub(super) fn bursts(&mut self) -> Option<u64> {
+        const TOGETHER: u32 = 1000;
+        const CHUNKS_A_BURST: usize = 4;
+        let is_whole = self.spilled.is_none();
+        let gaps = self.kept();
+        let bursts = 1 + gaps.iter().filter(|&&gap| gap >= TOGETHER).count();
+        (is_whole && bursts > 1 && bursts * CHUNKS_A_BURST <= gaps.len()).then_some(bursts as u64)
+    }
+
     /// The 99th percentile by nearest rank, given the `longest` gap at its full width.
     pub(super) fn p99(&mut self, longest: u64) -> u64 {
         let spilled = self.spilled.clone();

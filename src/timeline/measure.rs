@@ -84,6 +84,7 @@ impl Timeline {
             return;
         }
         record.p99_gap = Some(Duration::from_micros(self.gaps.p99(self.longest_gap)));
+        record.bursts = self.gaps.bursts();
         let rest = self.uncommon.as_deref();
         let (ticks, resuming) =
             rest.map_or((0, 0), |it| it.interrupted.not_decode(self.chunks - 1));

@@ -2,9 +2,7 @@
 
 use super::Content;
 use crate::Usage;
-
-/// The usual length of a token of English, for text whose tokens no server counts.
-const BYTES_A_TOKEN: usize = 4;
+use crate::model::record::USUAL_TOKEN;
 
 /// An event that holds several kinds counts as the one that comes last here.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,7 +65,7 @@ impl Tally {
             // TPOT leaves the first chunk out, and takes it for one token.
             Output::Summary if self.chunks == 0 => self.summary_tokens += 1,
             Output::Summary => {
-                self.summary_tokens += summary_len.div_ceil(BYTES_A_TOKEN).max(1) as u64;
+                self.summary_tokens += summary_len.div_ceil(USUAL_TOKEN).max(1) as u64;
             }
             Output::Reasoning => self.has_reasoning = true,
             Output::Item | Output::Text => {

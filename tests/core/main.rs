@@ -1,6 +1,7 @@
 //! The core, through its public API and on the manual clock.
 
 mod batch;
+mod causes;
 mod collect;
 mod config;
 mod endings;

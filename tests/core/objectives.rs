@@ -222,7 +222,7 @@ fn a_slow_consumer_explains_a_miss_and_does_not_excuse_it() {
     assert_eq!(cause(false, [10; 4], [200; 4]), Some(Cause::Decoding));
     assert_eq!(
         cause(true, [10, 10, 6000, 10], [400; 4]),
-        Some(Cause::Decoding)
+        Some(Cause::Stall)
     );
     assert_eq!(
         cause(true, [2000, 1, 1, 1], [3000; 4]),

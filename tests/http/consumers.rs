@@ -121,7 +121,7 @@ async fn a_stalled_upstream_is_not() {
     let done = settled.recv().await.unwrap();
     assert_eq!(
         cause_and_wait(&done),
-        (Some(Cause::Decoding), Some(Duration::ZERO))
+        (Some(Cause::Stall), Some(Duration::ZERO))
     );
 }
 

@@ -21,4 +21,5 @@ mod reading;
 mod reasoning;
 mod rig;
 mod sockets;
+mod timings;
 mod words;

@@ -220,7 +220,8 @@ fn slices_add_up_and_warm_up_stays_apart() {
 #[test]
 fn the_diagnosis_names_what_was_made_slow() {
     let cases = [
-        ("queueing", json!({"ttft_ms": 6000})),
+        // The requests after it did not wait, so it was in no queue.
+        ("unexplained", json!({"ttft_ms": 6000})),
         (
             "queueing",
             json!({"ttft_ms": 6000, "input_tokens": 40_000, "stages_ms": {"queue": 5000}}),

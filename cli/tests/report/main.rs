@@ -1,6 +1,7 @@
 //! `report`, `compare` and `gate`, run as a user runs them.
 
 mod blind_spots;
+mod causes;
 mod compare;
 mod decisions;
 mod endings;

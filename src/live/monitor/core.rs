@@ -72,7 +72,7 @@ impl Core {
     }
 
     fn sweep(&self) -> Vec<Load> {
-        let Shared { store, clock, .. } = &*self.shared;
+        let store = &self.shared.store;
         #[cfg(feature = "log")]
         if let Some(log) = &self.shared.listeners.log {
             for (set, records) in log.take_dropped() {
@@ -80,7 +80,7 @@ impl Core {
             }
         }
         let mut looks = self.shared.watches.begin_look();
-        let loads = self.open.sweep(clock, &mut looks);
+        let loads = self.open.sweep(&self.shared, &mut looks);
         self.shared.watches.end_look(looks, self.shared.age_now());
         store.refresh_recents(self.shared.age_now());
         loads

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::shared_stall::SharedStall;
 use super::stages::Stages;
 use crate::live::trace::Trace;
 use crate::model::record::TraceId;
@@ -40,6 +41,8 @@ pub(super) struct Details {
     pub(super) streamed: Option<bool>,
     pub(super) target_tokens: Option<u32>,
     pub(super) reports: Reports,
+    /// By the size of its body, since a server counts them only at the end.
+    pub(super) guessed_input_tokens: Option<u32>,
     /// Apart, because most requests have none and every open one would pay for the room.
     pub(super) extras: Option<Box<Extras>>,
 }
@@ -54,6 +57,7 @@ pub(super) struct Extras {
     pub(super) hedge_won: bool,
     pub(super) fallback: bool,
     pub(super) has_ended_output: bool,
+    pub(super) shared_stall: SharedStall,
     /// The key under which the log has noted its miss.
     #[cfg(feature = "log")]
     pub(super) log_key: Option<u64>,
@@ -141,6 +145,9 @@ impl Details {
         if let Some(extras) = self.extras.take() {
             extras.stages.write_to(record, end, scale);
             record.replica = extras.replica.or(record.replica.take());
+            let stall = extras.shared_stall;
+            record.shared_stall = (stall.longest > 0).then(|| Duration::from_micros(stall.longest));
+            record.nearby_prompt_tokens = stall.nearby_prompt;
             record.retries = extras.retries;
             record.hedges = extras.hedges;
             record.hedge_won = extras.hedge_won;

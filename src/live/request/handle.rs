@@ -133,6 +133,13 @@ impl RequestHandle {
         }
     }
 
+    /// Notes how much of the request's body has come, which tells roughly how long its prompt is.
+    #[cfg(feature = "http")]
+    pub(crate) fn note_body(&self, bytes: usize) {
+        let tokens = bytes / crate::model::record::USUAL_TOKEN;
+        self.update(|details| details.guessed_input_tokens = tokens.try_into().ok());
+    }
+
     /// Gives the record the path that was called. It never becomes a label.
     pub fn set_route(&self, route: &str) -> &Self {
         self.update(|details| details.route = Some(bounded(route).into()))

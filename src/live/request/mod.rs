@@ -12,6 +12,7 @@ mod handoff_model;
 mod open;
 mod progress;
 mod settle;
+mod shared_stall;
 mod stages;
 mod state;
 mod sweep;

@@ -7,8 +7,10 @@ use std::time::Duration;
 use super::OpenRequests;
 use super::details::Details;
 use super::handoff::{Observation, Open};
+use super::shared_stall::Replicas;
 use super::state::Request;
 use crate::live::listeners::NewMiss;
+use crate::live::plan::Shared;
 use crate::live::progress::{Looks, Waiter};
 #[cfg(feature = "log")]
 use crate::log::NOTE_INTERVAL;
@@ -16,15 +18,15 @@ use crate::model::snapshot::OpenRequest;
 use crate::model::verdict::Expected;
 use crate::series::{Count, Entry, Load, at_or_added};
 use crate::support::clock::Tick;
-use crate::{Clock, Grade};
+use crate::{Clock, Grade, Progress};
 
 impl OpenRequests {
     /// Counts the misses that have become certain, adds each request to `looks`, and gives the load
     /// of each class by its key.
-    pub(in crate::live) fn sweep(&self, clock: &Clock, looks: &mut Looks) -> Vec<Load> {
-        let mut loads = Vec::<Load>::new();
+    pub(in crate::live) fn sweep(&self, shared: &Shared, looks: &mut Looks) -> Vec<Load> {
+        let (mut loads, mut replicas) = (Vec::<Load>::new(), Replicas::default());
         for block in self.blocks() {
-            let now = clock.now();
+            let now = shared.clock.now();
             for (_, request) in &block {
                 let looked = request.handoff.with_open(|open| {
                     let observed = request.observe(open, now);
@@ -35,11 +37,11 @@ impl OpenRequests {
                     let missed = request.count_misses(open, &observed, now);
                     #[cfg(feature = "log")]
                     request.note_in_log(open, &observed, now, missed.is_some());
-                    request.show_progress(open, &observed, looks);
+                    let is_waiting = request.show_progress(open, &observed, looks);
+                    replicas.add(request, &open.details, &observed, is_waiting);
                     missed
                 });
                 if let Some((count, new_miss)) = looked.flatten() {
-                    let shared = &request.plan.shared;
                     shared.store.push(count);
                     if let Some(miss) = new_miss {
                         shared.listeners.tell_of_miss(miss);
@@ -47,6 +49,8 @@ impl OpenRequests {
                 }
             }
         }
+        let is_stalled = shared.watches.of_monitor() == Progress::Stalled;
+        replicas.note(shared.age_now(), is_stalled);
         loads
     }
 
@@ -107,7 +111,13 @@ impl Request {
         Some((count, new_miss))
     }
 
-    fn show_progress(&self, open: &Open<Details>, observed: &Observation, looks: &mut Looks) {
+    /// Says whether its output is due.
+    fn show_progress(
+        &self,
+        open: &Open<Details>,
+        observed: &Observation,
+        looks: &mut Looks,
+    ) -> bool {
         let (details, slo) = (&open.details, self.class().class.slo());
         let expected = details.expected();
         // A call that is not streamed is silent by nature, until its miss is certain.
@@ -118,6 +128,7 @@ impl Request {
         let arrival = self.plan.shared.age(self.handoff.arrival);
         let last_chunk = open.marks.first.map(|_| arrival + observed.seen.ttlt);
         looks.add(&details.labels, arrival, last_chunk, waiter);
+        waiter.is_some()
     }
 
     /// Under the request's lock, so that the note comes before the record.

@@ -96,6 +96,7 @@ define_line! {
     trace_sampled: bool = trace_sampled,
     shared_stall_ms: Millis = shared_stall,
     nearby_prompt_tokens: u64 = nearby_prompt_tokens,
+    bursts: u64 = bursts,
 }
 
 impl Line {

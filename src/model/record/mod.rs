@@ -13,7 +13,9 @@ pub(crate) use trace_id::TraceId;
 use super::objective::Part;
 use crate::{Finish, Objective, Outcome};
 
-// In bytes. A token of English has about four.
+// In bytes.
+#[cfg(feature = "http")]
+pub(crate) const USUAL_TOKEN: usize = 4;
 const SHORTEST_MEAN_TOKEN: f64 = 2.0;
 pub(crate) const LONGEST_MEAN_TOKEN: f64 = 8.0;
 
@@ -126,10 +128,13 @@ pub struct Record {
     /// The longest time for which this and the other open streams of its replica were all silent
     /// together.
     pub shared_stall: Option<Duration>,
-    /// The length of the long prompt that was being read during that stall.
+    /// The length of a long prompt that was waiting for its first token all through that stall. Over
+    /// HTTP, it is a guess from the size of that request.
     pub nearby_prompt_tokens: Option<u64>,
     /// `Some(false)` if the caller said that it does not record the trace. A miss then has no exemplar.
     pub trace_sampled: Option<bool>,
+    /// In how many bursts its chunks came, if in several, of four or more chunks on average.
+    pub bursts: Option<u64>,
 }
 
 /// Ties each timed objective to its field.

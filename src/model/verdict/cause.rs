@@ -12,7 +12,7 @@ use crate::{Objective, Outcome, Record};
 const STALL_TO_GAP: f64 = 5.0;
 /// By how much a long prompt may be slower to read, for each token, than a short one was.
 const LONG_PROMPTS_SLOWER: f64 = 4.0;
-/// Seconds for each token of a prompt, where nothing shows the engine's own pace.
+/// The most seconds for each token that the reading of a prompt is taken to need.
 const SLOWEST_PREFILL: f64 = 0.01;
 
 /// The likely cause of a miss, as far as its own record shows. It prints as a phrase for people.
@@ -121,7 +121,7 @@ impl Record {
         let own_wait = self.ttft.filter(|&wait| wait < stall);
         let own_pace = own_wait.zip(self.input_tokens.filter(|&tokens| tokens > 0));
         let pace = own_pace.map_or(SLOWEST_PREFILL, |(wait, tokens)| {
-            LONG_PROMPTS_SLOWER * wait.as_secs_f64() / tokens as f64
+            SLOWEST_PREFILL.min(LONG_PROMPTS_SLOWER * wait.as_secs_f64() / tokens as f64)
         });
         (self.nearby_prompt_tokens)
             .is_some_and(|tokens| tokens as f64 * pace >= stall.as_secs_f64())
@@ -152,6 +152,7 @@ impl Verdict {
             (Outcome::Failed | Outcome::CutOff | Outcome::Dropped, _) => Cause::Ending,
             _ if !(start || pace || total) => Cause::Ending,
             _ if start && was_held_back(record) => Cause::Buffering,
+            _ if self.is_explained_by_bursts(record) => Cause::Buffering,
             (_, Some(stall)) if record.stalled_beside_long_prompt(stall) => Cause::LongPromptNearby,
             (_, Some(_)) => Cause::Freeze,
             _ if start && pace => Cause::Overload,
@@ -160,6 +161,22 @@ impl Verdict {
             _ if pace => Cause::Decoding,
             _ => Cause::Length,
         }
+    }
+
+    /// Whether each broken limit would have held without the wait for one burst to fill. A stream
+    /// that is quick but for one stall has two bursts too.
+    fn is_explained_by_bursts(&self, record: &Record) -> bool {
+        let waits = record
+            .bursts
+            .and_then(|it| u32::try_from(it).ok()?.checked_sub(1));
+        let Some(wait) = waits.and_then(|waits| record.streaming().checked_div(waits)) else {
+            return false;
+        };
+        let is_regular = record.max_gap <= wait.checked_mul(2)
+            && (waits > Some(1) || record.ttft >= Some(wait / 2));
+        let explains =
+            |it: Violation| it.objective != Objective::Tpot && it.is_due_to(wait, record);
+        is_regular && self.violations().all(explains)
     }
 
     /// Whether each broken limit would have held without the consumer's wait, and that wait was

@@ -10,13 +10,12 @@ mod unloaded;
 
 use std::collections::{BTreeMap, HashMap};
 
-use goodput::Objective;
 use serde::Serialize;
 
 pub use self::driver::Driver;
 use self::miss::Miss;
 use self::reaches::Reaches;
-use self::surroundings::{Surroundings, phases};
+use self::surroundings::{Surroundings, overtaken, phases};
 use self::typical::{Typical, unaccounted};
 use super::incidents::{Incident, list_counts};
 use super::names::NameId;
@@ -49,7 +48,9 @@ impl Diagnosis {
         let (rows, replicas) = (&class.rows, &run.served_by);
         let typical = Typical::of(rows);
         let surroundings = Surroundings::by_replica(run, &typical.unloaded);
-        let unstaged = |row: &Row, is_overtaken: bool| {
+        let overtaken = overtaken(rows, replicas);
+        let unstaged = |index: usize| {
+            let (row, is_overtaken) = (&rows[index], overtaken[index]);
             let varying = typical.unloaded.wait(row).varying;
             let busy = &surroundings[&replicas.of(row)].busy;
             let had_others_ahead = phases(row).is_some_and(|[it, _]| busy.account_for(it, varying));
@@ -68,19 +69,10 @@ impl Diagnosis {
         let own_reaches: HashMap<_, _> = own_reaches.collect();
 
         let mut found = Self::default();
-        let (mut earliest_later_start, mut answers_under_load) = (HashMap::new(), [0.0; 2]);
-        for row in rows.iter().rev() {
+        let mut answers_under_load = [0.0; 2];
+        let misses = rows.iter().enumerate();
+        for (index, row) in misses.filter(|(_, row)| row.is_good() == Some(false)) {
             let replica = replicas.of(row);
-            let later = earliest_later_start.entry(replica).or_insert(u64::MAX);
-            let [start, first] = phases(row).map_or([0; 2], |[waiting, _]| waiting);
-            // A queue serves in order, so a request that later ones passed was waiting elsewhere.
-            let is_overtaken = *later < start.midpoint(first);
-            if row.sample(Objective::Ttft).is_some() && row.is_completed() {
-                *later = first.min(*later);
-            }
-            if row.is_good() != Some(false) {
-                continue;
-            }
             let pause = long_pauses.get(&row.sequence);
             let miss = Miss {
                 row,
@@ -88,7 +80,7 @@ impl Diagnosis {
                 typical: &typical,
                 around: &surroundings[&replica],
                 pause,
-                unstaged: unstaged(row, is_overtaken),
+                unstaged: unstaged(index),
             };
             let in_incident =
                 (of_all.driver(row)).or_else(|| own_reaches.get(&replica)?.driver(row));
@@ -106,7 +98,7 @@ impl Diagnosis {
         found.blame_longer_answers(usual_under_load / typical.output_tokens);
         // The slowest requests of an incident only waited it out.
         if incidents.is_empty() {
-            found.tail = typical.tail_shares(rows, |row| unstaged(row, false));
+            found.tail = typical.tail_shares(rows, unstaged);
         }
         let commonest = found.misses.iter().max_by_key(|&(_, count)| count);
         found.main_driver = commonest.map(|(&driver, _)| driver);

@@ -7,6 +7,7 @@ use goodput::{Cause, Objective};
 use super::spans::Spans;
 use super::unloaded::Unloaded;
 use crate::analysis::names::NameId;
+use crate::analysis::replicas::Replicas;
 use crate::analysis::row::Row;
 use crate::analysis::run::Run;
 
@@ -36,6 +37,26 @@ pub fn phases(row: &Row) -> Option<[[u64; 2]; 2]> {
     let (start, end) = (row.start()?, row.end()?);
     let first = start.saturating_add(row.wait()?);
     Some([[start, first], [first, end]])
+}
+
+/// For each request, whether a later one began long before it. A queue serves in order, so such a
+/// request was waiting elsewhere.
+pub fn overtaken(rows: &[Row], replicas: &Replicas) -> Vec<bool> {
+    let mut overtaken = vec![false; rows.len()];
+    let mut earliest_of_later = HashMap::new();
+    for (row, is_overtaken) in rows.iter().zip(&mut overtaken).rev() {
+        let Some([[start, first], _]) = phases(row) else {
+            continue;
+        };
+        let earliest = earliest_of_later
+            .entry(replicas.of(row))
+            .or_insert(u64::MAX);
+        *is_overtaken = *earliest < start.midpoint(first);
+        if row.sample(Objective::Ttft).is_some() && row.is_completed() {
+            *earliest = first.min(*earliest);
+        }
+    }
+    overtaken
 }
 
 impl Surroundings {

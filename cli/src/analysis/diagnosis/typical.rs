@@ -73,17 +73,22 @@ impl Typical {
         ]
     }
 
+    /// `unstaged` is asked about a row by its index.
     pub fn tail_shares(
         &self,
         rows: &[Row],
-        unstaged: impl Fn(&Row) -> Driver,
+        unstaged: impl Fn(usize) -> Driver,
     ) -> BTreeMap<Driver, f64> {
-        let completed = || rows.iter().filter(|row| row.is_completed());
-        let lengths = completed().filter_map(Row::length).map(Packed::from);
+        let completed = || {
+            rows.iter()
+                .enumerate()
+                .filter(|(_, row)| row.is_completed())
+        };
+        let lengths = completed().filter_map(|(_, row)| row.length().map(Packed::from));
         let from = quantile(&mut Vec::from_iter(lengths), TAIL).map(|length| length as u64);
         let mut times = BTreeMap::<_, f64>::new();
-        for row in completed().filter(|row| row.length() >= from) {
-            let parts = self.extra_time(row, unstaged(row)).into_iter();
+        for (index, row) in completed().filter(|(_, row)| row.length() >= from) {
+            let parts = self.extra_time(row, unstaged(index)).into_iter();
             for (driver, time) in parts.filter(|&(_, time)| time >= 1.0) {
                 *times.entry(driver).or_default() += time;
             }

@@ -262,7 +262,7 @@ fn causes(mut section: Section, class: &ClassReport, clock: Option<Clock>) -> Se
         {
             section = section.text(
                 "The records have no queue or prefill stage, so the wait beyond that of the quickest \
-                 requests, for the prompt's length, is put down to queueing.",
+                 requests, for the prompt's length, is put down to queueing where others were ahead.",
             );
         }
     }

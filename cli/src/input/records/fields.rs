@@ -114,6 +114,7 @@ impl Field {
             "cached_tokens" => Self::Count(|record, count| record.cached_tokens = Some(count)),
             "output_tokens" => Self::Count(|record, count| record.output_tokens = Some(count)),
             "target_tokens" => Self::Count(|record, count| record.target_tokens = Some(count)),
+            "bursts" => Self::Count(|record, count| record.bursts = Some(count)),
             "nearby_prompt_tokens" => {
                 Self::Count(|record, count| record.nearby_prompt_tokens = Some(count))
             }
