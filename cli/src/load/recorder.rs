@@ -56,13 +56,12 @@ impl Recorder {
         }
     }
 
-    /// A monitor whose records come here. Only records matter, so it needs no upkeep.
+    /// A monitor whose records come here.
     ///
     /// `is_stopped` says whether the user has stopped the run.
     pub fn monitor(&self, is_stopped: impl Fn() -> bool + Send + Sync + 'static) -> MonitorBuilder {
         let recorder = self.clone();
         Monitor::builder(self.judging.config.clone())
-            .manual_upkeep()
             .on_record(move |settled| recorder.add(settled, is_stopped()))
     }
 

@@ -140,7 +140,7 @@ impl Miss<'_> {
             Driver::OutputLength => return None,
             _ => (waiting, wait.all - own_prefill, &around.slow_pace),
         };
-        if around.reading_long.account_for(time, lost) {
+        if around.reading_long.account_for(time, lost) && !self.typical.unloaded.is_long(row) {
             return Some(Driver::LongPromptNearby);
         }
         let is_together = other_half.account_for(time, (time[1] - time[0]) as f64);

@@ -13,8 +13,6 @@ use crate::analysis::run::Run;
 
 /// A prompt can hold others up if it takes this many steps of decode to read.
 const STEPS_TO_HOLD_UP: f64 = 5.0;
-/// A prompt is long if it has this many times the tokens of the class's usual one.
-const LONG_TO_USUAL: u64 = 4;
 /// By how much a prompt may be slower to read than on an idle server. Any more is a stall.
 const SLOWER_UNDER_LOAD: f64 = 3.0;
 
@@ -103,7 +101,7 @@ impl Surroundings {
         if took > STEPS_TO_HOLD_UP * usual.tpot {
             let reading = [first.saturating_sub(took as u64), first];
             self.reading.add(reading);
-            if row.input_tokens() >= Some(usual.median_prompt.saturating_mul(LONG_TO_USUAL)) {
+            if usual.is_long(row) {
                 self.reading_long.add(reading);
             }
         }

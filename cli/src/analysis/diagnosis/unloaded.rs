@@ -13,6 +13,8 @@ const MAX_SAMPLE: usize = 50_000;
 const SLOWEST_PREFILL: f64 = 1000.0;
 /// The pace of a shorter answer is mostly chance.
 const FEWEST_TOKENS: u64 = 8;
+/// A prompt is long if it has this many times the tokens of the usual one.
+const LONG_TO_USUAL: u64 = 4;
 
 #[derive(Debug, Default)]
 pub struct Unloaded {
@@ -20,7 +22,7 @@ pub struct Unloaded {
     /// The part of every request's wait that neither its prompt nor a stage explains.
     fixed_wait: f64,
     pub tpot: f64,
-    pub median_prompt: u64,
+    median_prompt: u64,
 }
 
 /// The parts of the wait for the first token.
@@ -64,6 +66,10 @@ impl Unloaded {
         let streams = sample.filter(|row| row.sample(Objective::Ttft).is_some());
         unloaded.fixed_wait = quickest(streams.map(|row| unloaded.wait(row).varying as u64));
         unloaded
+    }
+
+    pub fn is_long(&self, row: &Row) -> bool {
+        row.input_tokens() >= Some(self.median_prompt.saturating_mul(LONG_TO_USUAL))
     }
 
     /// The time that its prompt alone takes to read.
@@ -116,7 +122,11 @@ fn per_prompt_token(prompts: &[(u64, u64)]) -> Option<f64> {
         (1e3 * (wait as f64 - short_wait) / (tokens - short) as f64) as u64
     };
     match quantile(&mut Vec::from_iter(long_ones.map(nanos)), QUICKEST) {
-        Some(nanos) => Some(nanos / 1e3),
+        // The long ones may all have queued, but no prompt was read in less time than it takes.
+        Some(nanos) => {
+            let whole = |&(tokens, wait): &(u64, u64)| wait.saturating_mul(1000) / tokens;
+            Some(nanos.min(quickest(prompts.iter().map(whole))) / 1e3)
+        }
         None => Some(short_wait / short as f64).filter(|&pace| pace <= SLOWEST_PREFILL),
     }
 }

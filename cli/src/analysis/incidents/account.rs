@@ -8,6 +8,8 @@ use super::silence::{Request, Silence, Usual};
 use crate::analysis::clock::SECOND;
 
 const FEWEST_ERRORS: u64 = 5;
+/// In microseconds of work.
+const LONG_PROMPT: f64 = 500_000.0;
 
 /// What the requests say of one silence.
 #[derive(Default)]
@@ -19,6 +21,8 @@ pub struct Account {
     shortest_stall: Option<f64>,
     /// The longest wait that the size of a request explains, such as a huge prompt's.
     work: f64,
+    /// When the first of the long prompts arrived, and the wait that they explain together.
+    long_prompts: Option<(u64, f64)>,
     pub errors: Failures,
     pub errors_but_timeouts: Failures,
     pub someone_got_through: bool,
@@ -49,7 +53,12 @@ impl Account {
             let gap = request.longest_gap(usual);
             self.shortest_stall = Some(self.shortest_stall.map_or(gap, |known| known.min(gap)));
         } else if first >= silence.to {
-            self.work = self.work.max(usual.work_before_output(request.row));
+            let work = usual.work_before_output(request.row);
+            self.work = self.work.max(work);
+            if work >= LONG_PROMPT && request.row.kind.streamed != Some(false) {
+                let (first, all) = self.long_prompts.unwrap_or((request.start, 0.0));
+                self.long_prompts = Some((first.min(request.start), all + work));
+            }
         }
         self.someone_got_through |= request.start <= self.errors.first && request.end >= silence.to;
     }
@@ -60,8 +69,12 @@ impl Account {
         let stall = self.shortest_stall.unwrap_or(length).min(length);
         // One request that hangs says nothing about the server, and a stall says more than a wait.
         let has_witnesses = self.stalled + self.waiting >= if self.stalled > 0 { 2 } else { 3 };
-        let is_freeze =
-            has_witnesses && stall >= usual.stall().max(length / 2.0) && self.work < stall / 2.0;
+        // Prompts pile up in any freeze, so they must have begun it and must fill it.
+        let is_work = self.work >= stall / 2.0
+            || self.long_prompts.is_some_and(|(first, all)| {
+                all.min(to.saturating_sub(first) as f64) >= 0.9 * stall
+            });
+        let is_freeze = has_witnesses && stall >= usual.stall().max(length / 2.0) && !is_work;
         // Those who waited got their output as it ended, so its end is the better known.
         let from = if self.waiting > 0 {
             to - stall as u64
