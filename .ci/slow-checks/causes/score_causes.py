@@ -6,10 +6,14 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import blind_cases
 import known_cases
 from cause_case import Case
 
-GROUPS = {"made beside the rules": known_cases.CASES}
+GROUPS = {
+    "made beside the rules": known_cases.CASES,
+    "made without a look at the rules": blind_cases.CASES,
+}
 AT_ONCE = {True: 12, False: 1}
 FEWEST_MISSES = 3
 # Advice that costs money or answers, and so does harm unless it is right.
