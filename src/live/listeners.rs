@@ -30,7 +30,6 @@ pub(super) struct Listeners {
 pub(super) struct NewMiss {
     pub(super) request: OpenRequest,
     pub(super) trace: Option<Arc<Trace>>,
-    pub(super) trace_id: Option<TraceId>,
 }
 
 impl Listeners {
@@ -77,10 +76,10 @@ impl Listeners {
     }
 
     pub(super) fn tell_of_miss(&self, miss: NewMiss) {
-        let (request, id) = (&miss.request, miss.trace_id.as_ref().map(|it| &*it.digits));
+        let request = &miss.request;
         match miss.trace {
-            Some(trace) => trace.with_subscriber(|| emit_open_miss(request, id, trace.span())),
-            None => contained(|| emit_open_miss(request, id, &Span::none())),
+            Some(trace) => trace.with_subscriber(|| emit_open_miss(request, trace.span())),
+            None => contained(|| emit_open_miss(request, &Span::none())),
         }
         for callback in &self.on_miss {
             contained(|| callback(request));

@@ -208,12 +208,12 @@ pub(super) fn emit_settled(settled: &Settled, parent: &Span) {
 }
 
 /// It has a target of its own, so that `goodput` still has one event for each request.
-pub(super) fn emit_open_miss(miss: &OpenRequest, trace_id: Option<&str>, parent: &Span) {
+pub(super) fn emit_open_miss(miss: &OpenRequest, parent: &Span) {
     tracing::info!(
         target: "goodput::open",
         parent: parent,
         id = miss.id,
-        trace_id,
+        trace_id = miss.trace_id,
         class = miss.class,
         model = miss.model,
         failed = listed(miss.failed.iter().copied()),

@@ -157,7 +157,10 @@ fn leaving_while_a_second_choice_is_open_is_a_cancellation() {
 #[test]
 fn a_caught_panic_in_the_handler_or_the_body_is_dropped_not_cancelled() {
     let rig = Rig::new();
-    let handler = async |_| -> Result<Response<Empty<Bytes>>, Infallible> { panic!("on purpose") };
+    // Not an async closure, which crashes incremental builds of Rust 1.95 here.
+    async fn handler<R>(_: R) -> Result<Response<Empty<Bytes>>, Infallible> {
+        panic!("on purpose")
+    }
     let mut future = Box::pin(rig.layer.layer(service_fn(handler)).call(post("/", ())));
     assert!(catch_unwind(AssertUnwindSafe(|| future.as_mut().now_or_never())).is_err());
     drop(future);

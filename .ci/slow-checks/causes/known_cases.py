@@ -13,7 +13,10 @@ SEEDS = (1, 2)
 
 async def load(goodput: str, options: str, out: Path) -> Path:
     command = await asyncio.create_subprocess_exec(
-        *(goodput, *options.split(), "--out", out),
+        goodput,
+        *options.split(),
+        "--out",
+        out,
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.DEVNULL,
     )

@@ -35,7 +35,10 @@ async def named(case: Case, goodput: str, folder: Path) -> str | None:
     folder.mkdir(parents=True)
     files = await case.run(goodput, folder)
     report = await asyncio.create_subprocess_exec(
-        *(goodput, "report", *files, "--slo", case.slo, "--json"),
+        goodput,
+        "report",
+        *files,
+        *("--slo", case.slo, "--json"),
         stdout=asyncio.subprocess.PIPE,
     )
     default = json.loads((await report.communicate())[0])["classes"]["default"]

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use goodput::stage::{QUEUE, UPSTREAM, UPSTREAM_QUEUE};
 use goodput::{Class, Record};
 use serde::Serialize;
 
@@ -13,6 +14,7 @@ use super::stats::Spread;
 const MAX_STAGES: usize = 32;
 /// Shown among the stages, where the records have the engine's own timings.
 const OUTSIDE_ENGINE: &str = "outside_engine";
+const OUTSIDE_OR_QUEUED: &str = "outside_engine_or_in_its_queue";
 
 #[derive(Debug, Default)]
 pub struct Stages {
@@ -47,7 +49,16 @@ pub struct StageReport {
 impl Stages {
     pub fn add(&mut self, record: &Record, row: &Row) {
         let stages = record.stages.iter().map(|(name, time)| (&**name, *time));
-        let outside = record.time_outside_engine().map(|it| (OUTSIDE_ENGINE, it));
+        let has_queue = |name| record.stage(name).is_some();
+        let name = match [UPSTREAM_QUEUE, UPSTREAM].into_iter().any(has_queue) {
+            true => OUTSIDE_ENGINE,
+            false => OUTSIDE_OR_QUEUED,
+        };
+        // A service that times its own queue and prefill is the engine.
+        let outside = record
+            .time_outside_engine()
+            .filter(|_| !has_queue(QUEUE) || name == OUTSIDE_ENGINE);
+        let outside = outside.map(|time| (name, time));
         for (name, time) in stages.chain(outside) {
             let time = micros(time).into();
             if let Some(times) = self.times.get_mut(name) {

@@ -101,7 +101,7 @@ impl Admin {
         let shows_ids = self.shares_ids || peer.is_loopback();
         // An id may be enough to fetch or cancel another caller's answer, and a label may name them.
         for request in open.iter_mut().filter(|_| !shows_ids) {
-            request.id = None;
+            (request.id, request.trace_id) = (None, None);
             request.labels.clear();
         }
         json(&open)

@@ -13,10 +13,22 @@ fn all_with(change: Value) -> String {
 
 #[test]
 fn each_cause_in_the_simulator_is_named_with_or_without_its_stages() {
+    let by_token = "--slo e2e.base=1s,e2e.per_output_token=30ms,e2e.max=2m";
     let long_prompts = "--rate 4 --long-share 4% --long-tokens 24000";
     for (driver, slo, options) in [
         ("overload", SLO, "--rate 30 --cap 160 --duration 30s"),
+        (
+            "overload",
+            "--slo e2e=8s",
+            "--rate 25 --cap 512 --warmup 30s",
+        ),
         ("slow_decode", SLO, "--rate 1 --decode-base 60ms"),
+        (
+            "slow_decode",
+            "--slo ttfa=5s",
+            "--rate 7 --reasoning-tokens 300 --cap 512",
+        ),
+        ("slow_decode", by_token, "--rate 1 --decode-base 50ms"),
         ("shed", SLO, "--rate 30 --cap 64 --admit --duration 30s"),
         ("prefill", SLO, "--rate 0.2 --prompt-tokens 60000"),
         (
@@ -45,6 +57,10 @@ fn a_cause_that_slows_every_request_alike_is_found() {
     let engine = json!({"upstream_queue": 10, "prefill": 100});
     for (driver, change) in [
         ("output_length", json!({"output_tokens": 2000})),
+        (
+            "reasoning",
+            json!({"ttft_ms": 9000, "ttlt_ms": 11_000, "output_tokens": 500}),
+        ),
         (
             "other_stages",
             json!({"ttft_ms": 3000, "stages_ms": {"load": 2700}}),
@@ -75,7 +91,9 @@ fn what_the_records_cannot_tell_gets_no_advice() {
 
 #[test]
 fn the_time_outside_the_engine_is_shown_among_the_stages() {
-    let log = all_with(json!({"ttft_ms": 900, "stages_ms": {"load": 200, "prefill": 100}}));
+    let log = all_with(
+        json!({"ttft_ms": 900, "stages_ms": {"load": 150, "upstream_queue": 50, "prefill": 100}}),
+    );
     assert_eq!(
         class(log, SLO)["stages"]["outside_engine"]["time_ms"]["p50"],
         600.0

@@ -97,8 +97,7 @@ impl Request {
             .collect();
         let set = self.label_set(&open.details);
         open.details.counted_in = Some(Arc::clone(&set));
-        let trace_id = open.details.trace_id.clone();
-        let recorded = trace_id.as_ref().filter(|id| id.is_sampled);
+        let recorded = open.details.trace_id.as_ref().filter(|id| id.is_sampled);
         let (at, recorded) = (shared.age(now), recorded.map(|id| &*id.digits));
         let count = shared
             .store
@@ -106,7 +105,6 @@ impl Request {
         let new_miss = (before[0].is_empty() && !after[0].is_empty()).then(|| NewMiss {
             request: self.describe(open, observed),
             trace: open.details.trace.clone(),
-            trace_id,
         });
         Some((count, new_miss))
     }
@@ -172,6 +170,7 @@ impl Request {
         let labels = details.labels.iter();
         OpenRequest {
             id: details.id.as_deref().map(str::to_owned),
+            trace_id: details.trace_id.as_ref().map(|id| id.digits.to_string()),
             class: class.name.to_string(),
             model: details.model.as_deref().map(str::to_owned),
             age: Duration::from_micros(observed.seen.e2e),

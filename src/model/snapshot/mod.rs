@@ -198,6 +198,9 @@ pub struct Percentiles {
 pub struct OpenRequest {
     /// The id that it was given.
     pub id: Option<String>,
+    /// The id of its trace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
     /// Its class.
     pub class: String,
     /// The model that it was given.

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use super::{Verdict, Violation};
 use crate::model::objective::Part;
-use crate::model::stage::UPSTREAM;
+use crate::model::stage::{LOAD, UPSTREAM};
 use crate::{Objective, Outcome, Record};
 
 /// A gap is a stall if it is this many times as long as the stream's other gaps.
 const STALL_TO_GAP: f64 = 5.0;
 /// By how much a long prompt may be slower to read, for each token, than a short one was.
-const LONG_PROMPTS_SLOWER: f64 = 4.0;
+const LONG_PROMPTS_SLOWER: f64 = 2.0;
 /// The most seconds for each token that the reading of a prompt is taken to need.
 const SLOWEST_PREFILL: f64 = 0.01;
 
@@ -44,7 +44,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Its name in a span's field.
+    /// Its name in a span and in a report.
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::Waiting => "waiting",
@@ -144,7 +144,11 @@ impl Verdict {
             times.any(|time| time.part() == Some(part) && was_over(time))
         });
         let explains = |lost| self.violations().any(|it| it.is_due_to(lost, record));
-        let shared_stall = record.shared_stall.filter(|&stall| explains(stall));
+        // All requests wait together for a model that is being loaded, and their records say so.
+        let is_freeze = |&stall: &Duration| record.stage(LOAD) < Some(stall / 2);
+        let shared_stall = record
+            .shared_stall
+            .filter(|it| explains(*it) && is_freeze(it));
         match (record.outcome, shared_stall) {
             _ if self.is_explained_by_consumer(record) => Cause::SlowConsumer,
             (Outcome::Rejected, _) => Cause::Shed,

@@ -87,12 +87,13 @@ impl Driver {
             ),
             Self::LongPromptNearby => (
                 "a long prompt nearby",
-                "They were held up while one was being read: prefill in smaller chunks, or serve \
-                 long prompts apart.",
+                "They were held up while one was being read: serve long prompts apart, or prefill \
+                 in smaller chunks.",
             ),
             Self::Shed => (
                 "shed load",
-                "Admission control or a quota refused them: add replicas, or raise the quota.",
+                "They were refused: see the statuses. If admission control or a quota did that, add \
+                 replicas or raise the quota.",
             ),
             Self::Errors => ("errors and other endings", "See the outcomes."),
             Self::Freeze => (

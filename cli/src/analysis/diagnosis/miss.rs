@@ -5,7 +5,8 @@
 use goodput::{Cause, Objective, Slo};
 
 use super::Driver;
-use super::surroundings::{Surroundings, phases};
+use super::spans::phases;
+use super::surroundings::Surroundings;
 use super::typical::{Typical, unaccounted};
 use crate::analysis::row::{Row, micros};
 use crate::analysis::stages::LongPause;
@@ -41,11 +42,7 @@ impl Miss<'_> {
                 driver => driver,
             },
             Some(Cause::Decoding) => Driver::SlowDecode,
-            _ => {
-                let paused = self.pause.map(|it| (Driver::Pauses, it.extra_time));
-                let extra = self.typical.extra_time(self.row, self.unstaged);
-                greatest(extra.into_iter().chain(paused))
-            }
+            _ => self.of_total(),
         };
         match by_time {
             Driver::Pauses | Driver::Reasoning | Driver::OtherStages => by_time,
@@ -71,14 +68,40 @@ impl Miss<'_> {
     }
 
     /// Only a fixed limit can be too tight for an answer.
+    fn is_fixed(&self, total: Objective) -> bool {
+        self.slo.limit(total).is_some() && self.slo.growing(total).is_none()
+    }
+
     fn is_answer_too_long(&self) -> bool {
         let pace = self.typical.unloaded.tpot.min(READING_PACE);
         let pace = self.broken(Objective::Tpot).map_or(pace, |it| it.min(pace));
         let least = pace * self.row.answer_length().unwrap_or(0) as f64;
         [Objective::E2e, Objective::Ttlt].into_iter().any(|total| {
-            let is_fixed = self.slo.limit(total).is_some() && self.slo.growing(total).is_none();
-            is_fixed && self.broken(total).is_some_and(|it| least > TOO_LONG * it)
+            self.is_fixed(total) && self.broken(total).is_some_and(|it| least > TOO_LONG * it)
         })
+    }
+
+    /// Only the total time was over.
+    fn of_total(&self) -> Driver {
+        let extra = self.typical.extra_time(self.row, self.unstaged);
+        let of = |driver| {
+            extra
+                .iter()
+                .filter(|it| it.0 == driver)
+                .map(|it| it.1)
+                .sum()
+        };
+        let (queueing, decoding): (f64, f64) = (of(Driver::Queueing), of(Driver::SlowDecode));
+        let is_both = queueing.min(decoding) > queueing.max(decoding) / 4.0;
+        let is_fixed = self.row.kind.failed.iter().any(|&it| self.is_fixed(it));
+        let paused = self.pause.map(|it| (Driver::Pauses, it.extra_time));
+        match greatest(extra.into_iter().chain(paused)) {
+            Driver::Queueing | Driver::SlowDecode if is_both => Driver::Overload,
+            Driver::OutputLength if is_fixed => Driver::OutputLength,
+            Driver::OutputLength if self.row.kind.streamed == Some(false) => Driver::Unexplained,
+            Driver::OutputLength => Driver::SlowDecode,
+            driver => driver,
+        }
     }
 
     /// The first token was late, or the first answer was.
@@ -95,13 +118,25 @@ impl Miss<'_> {
             true => (after_first_token - paused, 0.0),
             false => (after_first_token, paused),
         };
+        // Thinking takes longer when every token does, but that is only to blame if it would fit otherwise.
+        let reasoning = reasoning + wait.hidden_reasoning;
+        let slowdown = row.time(Objective::Tpot).unwrap_or(0) as f64 / self.typical.unloaded.tpot;
+        let limit = self
+            .broken(Objective::Ttft)
+            .or(self.broken(Objective::Ttfa));
+        let is_slowed = slowdown > 2.0 && limit > Some(reasoning / slowdown / TOO_LONG);
+        let thinking = if is_slowed {
+            Driver::SlowDecode
+        } else {
+            Driver::Reasoning
+        };
         greatest([
             (Driver::Queueing, wait.queue),
             (self.unstaged, wait.varying - paused_before),
             (unaccounted(row), wait.fixed - paused_before),
             (Driver::Prefill, wait.prefill),
             (Driver::OtherStages, wait.other_stage),
-            (Driver::Reasoning, reasoning),
+            (thinking, reasoning),
             (Driver::Pauses, paused),
         ])
     }

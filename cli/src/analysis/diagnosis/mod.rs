@@ -15,7 +15,8 @@ use serde::Serialize;
 pub use self::driver::Driver;
 use self::miss::Miss;
 use self::reaches::Reaches;
-use self::surroundings::{Surroundings, overtaken, phases};
+use self::spans::phases;
+use self::surroundings::{Surroundings, overtaken};
 use self::typical::{Typical, unaccounted};
 use super::incidents::{Incident, list_counts};
 use super::names::NameId;
@@ -54,9 +55,11 @@ impl Diagnosis {
             let varying = typical.unloaded.wait(row).varying;
             let busy = &surroundings[&replicas.of(row)].busy;
             let had_others_ahead = phases(row).is_some_and(|[it, _]| busy.account_for(it, varying));
-            match had_others_ahead && !is_overtaken && !row.kind.has_engine_queue {
-                true => Driver::Queueing,
-                false => unaccounted(row),
+            match (had_others_ahead && !row.kind.has_engine_queue, is_overtaken) {
+                (true, false) => Driver::Queueing,
+                // It may have been in the queue of one engine among several.
+                (true, true) => Driver::Unexplained,
+                (false, _) => unaccounted(row),
             }
         };
         let long_pauses = class.stages.long_pauses(good);

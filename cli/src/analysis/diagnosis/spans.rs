@@ -1,5 +1,7 @@
 //! The times in which something was so, in microseconds.
 
+use crate::analysis::row::Row;
+
 /// Keeps the work linear where a request stays open through very many spans.
 const MAX_OVERLAPS: usize = 1000;
 
@@ -39,4 +41,11 @@ impl Spans {
         let overlap: f64 = self.overlaps(time).sum();
         overlap > 0.0 && overlap >= lost / 2.0
     }
+}
+
+/// From a request's arrival to its first output, and from that to its end.
+pub fn phases(row: &Row) -> Option<[[u64; 2]; 2]> {
+    let (start, end) = (row.start()?, row.end()?);
+    let first = start.saturating_add(row.wait()?);
+    Some([[start, first], [first, end]])
 }

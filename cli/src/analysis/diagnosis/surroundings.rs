@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use goodput::{Cause, Objective};
 
-use super::spans::Spans;
+use super::spans::{Spans, phases};
 use super::unloaded::Unloaded;
 use crate::analysis::names::NameId;
 use crate::analysis::replicas::Replicas;
@@ -28,13 +28,8 @@ pub struct Surroundings {
     pub late_starts: Spans,
     /// A stream was running too slowly.
     pub slow_pace: Spans,
-}
-
-/// From a request's arrival to its first output, and from that to its end.
-pub fn phases(row: &Row) -> Option<[[u64; 2]; 2]> {
-    let (start, end) = (row.start()?, row.end()?);
-    let first = start.saturating_add(row.wait()?);
-    Some([[start, first], [first, end]])
+    /// The first token, the arrival and the reading time of each long prompt.
+    long_prompts: Vec<[u64; 3]>,
 }
 
 /// For each request, whether a later one began long before it. A queue serves in order, so such a
@@ -68,14 +63,7 @@ impl Surroundings {
                 replica.add(row, &unloaded, usual);
             }
         }
-        for it in all.values_mut() {
-            let (reading, misses) = (
-                [&mut it.reading, &mut it.reading_long],
-                [&mut it.late_starts, &mut it.slow_pace],
-            );
-            let spans = reading.into_iter().chain(misses).chain([&mut it.busy]);
-            spans.for_each(Spans::sort);
-        }
+        all.values_mut().for_each(Self::finish);
         all
     }
 
@@ -99,11 +87,26 @@ impl Surroundings {
         let at_most = SLOWER_UNDER_LOAD * unloaded.prefill(row);
         let took = unloaded.wait(row).prefill.min(at_most);
         if took > STEPS_TO_HOLD_UP * usual.tpot {
-            let reading = [first.saturating_sub(took as u64), first];
-            self.reading.add(reading);
+            self.reading.add([first.saturating_sub(took as u64), first]);
             if usual.is_long(row) {
-                self.reading_long.add(reading);
+                self.long_prompts.push([first, start, took as u64]);
             }
         }
+    }
+
+    fn finish(&mut self) {
+        // Prompts that share a step get their first tokens together, but each takes its own time.
+        self.long_prompts.sort_unstable();
+        let mut next_began = u64::MAX;
+        for [first, arrival, took] in self.long_prompts.drain(..).rev() {
+            let end = first.min(next_began).max(arrival);
+            let began = end.saturating_sub(took).max(arrival);
+            self.reading.add([began, end]);
+            self.reading_long.add([began, end]);
+            next_began = began.min(next_began);
+        }
+        let reading = [&mut self.busy, &mut self.reading, &mut self.reading_long];
+        let misses = [&mut self.late_starts, &mut self.slow_pace];
+        reading.into_iter().chain(misses).for_each(Spans::sort);
     }
 }

@@ -27,8 +27,16 @@ pub struct Typical {
 impl Typical {
     pub fn of(rows: &[Row]) -> Self {
         let unloaded = Unloaded::of(rows);
+        // Where most requests take too long in all, the good ones are merely the short ones.
+        let is_total = |it: &Objective| matches!(it, Objective::E2e | Objective::Ttlt);
+        let too_long = rows
+            .iter()
+            .filter(|row| row.kind.failed.iter().any(is_total));
+        let are_typical = 2 * too_long.count() <= rows.len();
         let median = |value: &dyn Fn(&Row) -> Option<u64>| {
-            let good = rows.iter().filter(|row| row.is_good() == Some(true));
+            let good = rows
+                .iter()
+                .filter(|row| are_typical && row.is_good() == Some(true));
             let mut values: Vec<_> = good.filter_map(value).map(Packed::from).collect();
             quantile(&mut values, 0.5).unwrap_or(0.0)
         };
@@ -52,7 +60,7 @@ impl Typical {
         let tpot = row
             .sample(Objective::Tpot)
             .map_or(self.tpot, |it| it as f64);
-        let steps = (tokens - 1.0).max(0.0);
+        let steps = (tokens - 1.0 - wait.hidden_reasoning / tpot).max(0.0);
         let staged = wait.queue + wait.prefill + wait.other_stage;
         let unseen = match row.sample(Objective::Ttft) {
             Some(_) => 0.0,

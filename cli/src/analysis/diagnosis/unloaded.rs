@@ -2,15 +2,18 @@
 //! show nothing where every request is slow in the same way. Times are in microseconds.
 
 use goodput::Objective;
+use statrs::statistics::Statistics;
 
+use super::spans::phases;
 use crate::analysis::row::Row;
 use crate::analysis::stats::quantile;
 
 /// The requests up to this quantile are taken to have had the server to themselves.
 const QUICKEST: f64 = 0.01;
 const MAX_SAMPLE: usize = 50_000;
-/// Where all prompts are alike, a wait of more than this for each token is not put down to them.
+/// Where all lengths are alike, a wait of more than this for each token is not put down to them.
 const SLOWEST_PREFILL: f64 = 1000.0;
+const SLOWEST_DECODE: f64 = 50_000.0;
 /// The pace of a shorter answer is mostly chance.
 const FEWEST_TOKENS: u64 = 8;
 /// A prompt is long if it has this many times the tokens of the usual one.
@@ -32,6 +35,7 @@ pub struct Wait {
     pub queue: f64,
     pub prefill: f64,
     pub other_stage: f64,
+    pub hidden_reasoning: f64,
     /// What those leave: as much as the quickest requests had, and the rest.
     pub fixed: f64,
     pub varying: f64,
@@ -41,26 +45,26 @@ impl Unloaded {
     pub fn of(rows: &[Row]) -> Self {
         let sample = rows.iter().step_by(rows.len().div_ceil(MAX_SAMPLE).max(1));
         let sample = sample.filter(|row| row.is_completed() && !row.kind.came_at_once);
-        let pace = |row: &Row| {
-            let tokens = row.answer_length().filter(|&it| it >= FEWEST_TOKENS)?;
-            match row.kind.streamed {
-                Some(false) => Some(row.length()? / tokens),
-                _ => row.sample(Objective::Tpot),
-            }
-        };
+        let whole_answers = sample.clone().filter(|it| it.kind.streamed == Some(false));
+        let answer = |row: &Row| row.output_tokens().filter(|&it| it > 0).zip(row.length());
+        let mut answers: Vec<_> = whole_answers.filter_map(answer).collect();
+        answers.sort_unstable();
         let cold = sample.clone().filter(|row| row.kind.is_warm != Some(true));
         let prompt = |row: &Row| {
             let staged = [row.queue, row.other_stage].into_iter().flatten();
             let rest = (row.sample(Objective::Ttft)?).saturating_sub(staged.map(u64::from).sum());
+            let rest = rest.saturating_sub(hidden_reasoning(row) as u64);
             let tokens = row.input_tokens().filter(|&tokens| tokens > 0)?;
             Some((tokens, row.prefill.map_or(rest, u64::from)))
         };
         let mut prompts: Vec<_> = cold.filter_map(prompt).collect();
         prompts.sort_unstable();
         let mut unloaded = Self {
-            per_prompt_token: per_prompt_token(&prompts).unwrap_or(0.0),
+            per_prompt_token: per_token(&prompts, SLOWEST_PREFILL).unwrap_or(0.0),
             fixed_wait: 0.0,
-            tpot: quickest(sample.clone().filter_map(pace)),
+            tpot: (pace_alone(sample.clone()))
+                .or_else(|| per_token(&answers, SLOWEST_DECODE))
+                .unwrap_or(0.0),
             median_prompt: prompts.get(prompts.len() / 2).map_or(0, |it| it.0),
         };
         let streams = sample.filter(|row| row.sample(Objective::Ttft).is_some());
@@ -93,6 +97,7 @@ impl Unloaded {
         };
         let [queue, other_stage, prefill] = [row.queue, row.other_stage, row.prefill]
             .map(|stage| stage.map(|time| take(u64::from(time) as f64)));
+        let hidden_reasoning = take(hidden_reasoning(row));
         let prefill = prefill.unwrap_or_else(|| take(self.prefill(row)));
         let mut take_unstaged = |time| if is_streamed { take(time) } else { 0.0 };
         Wait {
@@ -100,20 +105,64 @@ impl Unloaded {
             queue: queue.unwrap_or(0.0),
             prefill,
             other_stage: other_stage.unwrap_or(0.0),
+            hidden_reasoning,
             fixed: take_unstaged(self.fixed_wait),
             varying: take_unstaged(all),
         }
     }
 }
 
-/// How the quickest wait grows from short prompts to long ones, given tokens and waits in order.
-fn per_prompt_token(prompts: &[(u64, u64)]) -> Option<f64> {
-    let (short, _) = *prompts.get(prompts.len() / 4)?;
-    let short_ones = prompts.iter().take_while(|it| it.0 <= short);
+/// The time that the tokens took which were counted, but never streamed.
+fn hidden_reasoning(row: &Row) -> f64 {
+    let time = || {
+        let steps = row.output_tokens()?.checked_sub(1)?;
+        let (tpot, last) = (row.time(Objective::Tpot)?, row.time(Objective::Ttlt)?);
+        let streaming = last.checked_sub(row.time(Objective::Ttft)?)?;
+        let hidden = tpot.checked_mul(steps)?.checked_sub(streaming)?;
+        Some(hidden).filter(|&it| it / FEWEST_TOKENS > tpot)
+    };
+    time().unwrap_or(0) as f64
+}
+
+/// The best pace of the streams. All may have run under load, so it also follows the line of their
+/// pace against the streams beside them down to none.
+fn pace_alone<'a>(rows: impl Iterator<Item = &'a Row>) -> Option<f64> {
+    let rows = rows.filter(|row| row.answer_length() >= Some(FEWEST_TOKENS));
+    let streams = rows.filter_map(|row| Some((row.sample(Objective::Tpot)?, phases(row))));
+    let streams: Vec<_> = streams.collect();
+    let best = quantile(&mut Vec::from_iter(streams.iter().map(|it| it.0)), QUICKEST)?;
+    let timed = || {
+        streams
+            .iter()
+            .filter_map(|&(tpot, it)| Some((tpot, it?[1])))
+    };
+    let [mut firsts, mut ends] = [0, 1].map(|at| Vec::from_iter(timed().map(|it| it.1[at])));
+    firsts.sort_unstable();
+    ends.sort_unstable();
+    // At first, streams from before the records began were running too.
+    let longest = timed().map(|(_, [first, end])| end.saturating_sub(first));
+    let lasting = quantile(&mut Vec::from_iter(longest), 0.9).unwrap_or(0.0) as u64;
+    let known_from = firsts.first().map_or(0, |it| it.saturating_add(lasting));
+    let middles = timed().map(|(tpot, [first, end])| (first.midpoint(end), tpot as f64));
+    let point = |(at, tpot): (u64, f64)| {
+        let passed = |times: &[u64]| times.partition_point(|&it| it < at) as f64;
+        (at >= known_from).then(|| (passed(&firsts) - passed(&ends), tpot))
+    };
+    let (open, paces): (Vec<_>, Vec<_>) = middles.filter_map(point).unzip();
+    let slope = (&open).covariance(&paces) / (&open).variance();
+    let alone = paces.mean() - slope * (open.mean() - 1.0);
+    // A steep line overshoots. With no line, `alone` is NaN, which `min` passes over.
+    Some(alone.min(best).max(best / 10.0))
+}
+
+/// How the quickest time grows from few tokens to many, given tokens and times in order.
+fn per_token(lengths: &[(u64, u64)], slowest: f64) -> Option<f64> {
+    let (short, _) = *lengths.get(lengths.len() / 4)?;
+    let short_ones = lengths.iter().take_while(|it| it.0 <= short);
     let short_wait = quickest(short_ones.map(|it| it.1));
-    // Half of all tokens are in the long prompts, however few those are.
-    let mut later: f64 = prompts.iter().map(|it| it.0 as f64).sum::<f64>() / 2.0;
-    let long_ones = prompts.iter().rev().take_while(|it| {
+    // Half of all tokens are in the long ones, however few those are.
+    let mut later: f64 = lengths.iter().map(|it| it.0 as f64).sum::<f64>() / 2.0;
+    let long_ones = lengths.iter().rev().take_while(|it| {
         let is_long = later > 0.0 && it.0 / 2 >= short;
         later -= it.0 as f64;
         is_long
@@ -122,12 +171,12 @@ fn per_prompt_token(prompts: &[(u64, u64)]) -> Option<f64> {
         (1e3 * (wait as f64 - short_wait) / (tokens - short) as f64) as u64
     };
     match quantile(&mut Vec::from_iter(long_ones.map(nanos)), QUICKEST) {
-        // The long ones may all have queued, but no prompt was read in less time than it takes.
+        // The long ones may all have queued, but none was done in less time than it takes.
         Some(nanos) => {
             let whole = |&(tokens, wait): &(u64, u64)| wait.saturating_mul(1000) / tokens;
-            Some(nanos.min(quickest(prompts.iter().map(whole))) / 1e3)
+            Some(nanos.min(quickest(lengths.iter().map(whole))) / 1e3)
         }
-        None => Some(short_wait / short as f64).filter(|&pace| pace <= SLOWEST_PREFILL),
+        None => Some(short_wait / short as f64).filter(|&pace| pace <= slowest),
     }
 }
 

@@ -168,14 +168,15 @@ impl Usual {
         SHORTEST_FREEZE.max(GAPS_TO_BE_STUCK * self.max_gap)
     }
 
-    /// The wait that its size alone explains.
+    /// The wait that its size explains, with a stage such as the loading of a model.
     pub fn work_before_output(&self, row: &Row) -> f64 {
         let rate = if is_streamed(row) {
             self.per_prompt_token
         } else {
             self.per_output_token
         };
-        rate * tokens_before_output(row).unwrap_or(0) as f64
+        let staged = row.other_stage.map_or(0, u64::from);
+        rate * tokens_before_output(row).unwrap_or(0) as f64 + staged as f64
     }
 }
 

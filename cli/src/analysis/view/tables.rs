@@ -173,7 +173,7 @@ pub fn stages(class: &ClassReport) -> Table {
 pub fn worst(requests: &[Worst], clock: Option<Clock>) -> Table {
     let mut table = Table::new([
         "request", "line", "arrived", "outcome", "failed", "× limit", "ttft", "tpot", "e2e",
-        "prompt", "output",
+        "prompt", "output", "trace",
     ]);
     let sources = || {
         requests
@@ -213,6 +213,7 @@ pub fn worst(requests: &[Worst], clock: Option<Clock>) -> Table {
             time(E2e),
             count_or_dash(record.input_tokens),
             count_or_dash(record.output_tokens),
+            record.trace_id.as_deref().unwrap_or(DASH).to_owned(),
         ]);
     }
     table.without_empty_columns()
