@@ -61,7 +61,8 @@ impl Format {
 }
 
 impl Metrics {
-    /// A whole page in this format.
+    /// A whole page in this format. To keep its name in OpenMetrics, a counter has the type `unknown`
+    /// if its name does not end in `_total`, or if another metric has the rest of that name.
     pub fn render(&self, format: Format) -> String {
         self.render_after("", format)
     }

@@ -11,6 +11,10 @@ use crate::wire::request::{RequestScanner, Setting};
 pin_project! {
     /// The body of a request inside a [`MonitorService`](super::MonitorService): the outer one's
     /// frames, unchanged. The model, `stream` and the token cap are read as the handler polls it.
+    ///
+    /// The cap is `max_tokens`, `max_completion_tokens`, `max_output_tokens` or `n_predict`, or its like
+    /// in the options of Gemini, Ollama, TGI, Bedrock or SGLang. `n` or `candidateCount` says how many
+    /// choices to wait for. If neither the body nor the path names a model, the response does.
     #[derive(Debug)]
     pub struct RequestBody<B> {
         watch: Option<Box<Watch>>,

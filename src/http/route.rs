@@ -16,9 +16,16 @@ use std::borrow::Cow;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Route {
-    /// A call that generates an answer, streamed or not.
+    /// A call that generates an answer: `completions`, `completion`, `responses`, `messages`, `chat`,
+    /// `generate`, `infill`, `interactions`, `generateContent`, `rawPredict`, `converse`, `invoke` or
+    /// `invocations`.
+    ///
+    /// These stream with no `stream` key: `/api/chat`, `/api/generate`, `generate_stream`,
+    /// `streamGenerateContent`, `streamRawPredict`, `converse-stream` and `invoke-with-response-stream`.
     Generation,
-    /// An embedding or a reranking, which generates nothing.
+    /// An embedding or a reranking, which generates nothing: `embeddings`, `embedding`, `embed`,
+    /// `embed_all`, `embed_sparse`, `pooling`, `rerank`, `reranking`, `embedContent` or
+    /// `batchEmbedContents`. So is `invoke` or `predict` on a model with `embed` or `rerank` in its name.
     Embedding,
     /// A path that is not known.
     Other,
