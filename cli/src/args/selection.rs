@@ -25,14 +25,16 @@ pub struct SelectionArgs {
     until: Option<Bound>,
 
     /// Keep requests with this class, model, replica, route, outcome, status, label or attribute; KEY!=VALUE
-    /// leaves them out. Repeat a key to allow several values
+    /// leaves them out. Repeat a key to allow several values. A request without the key has the value
+    /// unknown, and labels.NAME or attributes.NAME says which of the two is meant
     #[arg(long = "where", value_name = "KEY=VALUE", value_parser = condition)]
     conditions: Vec<Condition>,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct BreakdownArgs {
-    /// Also give the figures for each value of this label or attribute, or of replica, route or status
+    /// Also give the figures for each value of this label or attribute, or of replica, route or status;
+    /// up to four names
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub by: Vec<String>,
 }

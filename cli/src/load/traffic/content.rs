@@ -23,7 +23,7 @@ pub struct Content {
     #[arg(long, value_name = "LENGTHS", default_value = "300..1700")]
     pub prompt_tokens: Lengths,
 
-    /// Answer lengths, written the same way [default: mean=220]
+    /// Answer lengths, written the same way and sent as max_tokens [default: mean=220]
     #[arg(long, value_name = "LENGTHS")]
     pub output_tokens: Option<Lengths>,
 
@@ -58,7 +58,8 @@ pub struct Content {
     #[arg(long, value_name = "N", help_heading = CONVERSATIONS, value_parser = parse::count)]
     system_prompts: Option<u32>,
 
-    /// The length of a shared system prompt [default: 1000]
+    /// The length of a shared system prompt, on top of --prompt-tokens; without
+    /// --system-prompts there is one [default: 1000]
     #[arg(long, value_name = "N", help_heading = CONVERSATIONS, value_parser = parse_tokens)]
     system_tokens: Option<u32>,
 

@@ -27,7 +27,8 @@ pub struct Timing {
     #[arg(long, value_name = "TIME", value_parser = parse::positive_time)]
     pub duration: Option<Duration>,
 
-    /// Send this many requests after the warm-up, however long that takes
+    /// Send this many requests after the warm-up, however long that takes; with --duration too,
+    /// the first to be reached ends the run
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_REQUESTS))]
     pub requests: Option<u64>,
 
@@ -44,7 +45,7 @@ pub struct Timing {
     )]
     arrivals: Spacing,
 
-    /// The shape of gamma arrivals: 1 is Poisson, and less is burstier [default: 0.25]
+    /// Use gamma arrivals of this shape: 1 is Poisson, and less is burstier [default: 0.25]
     #[arg(long, value_name = "SHAPE", value_parser = burstiness)]
     burstiness: Option<f64>,
 
