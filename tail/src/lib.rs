@@ -70,7 +70,9 @@ pub mod stated;
 mod timeouts;
 
 #[cfg(feature = "http")]
-pub use admission::layer::{AdmissionBody, AdmissionFuture, AdmissionLayer, AdmissionService};
+pub use admission::layer::{
+    AdmissionBody, AdmissionFuture, AdmissionLayer, AdmissionService, note_retries,
+};
 pub use admission::{Admission, Admit, Held, Permit, Refused};
 pub use breaker::{Breaker, BreakerState};
 pub use call::Call;

@@ -82,8 +82,8 @@ impl Download {
     }
 
     /// Keeps the request's place on the upstream for as long as its connection.
-    pub fn hold(&mut self, permit: Option<Permit>) {
-        self.permit = permit;
+    pub fn hold(&mut self, permit: Permit) {
+        self.permit = Some(permit);
     }
 
     fn next_piece(&mut self) -> Frame<Bytes> {

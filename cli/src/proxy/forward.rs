@@ -6,7 +6,7 @@ use bytes::Bytes;
 use goodput::RequestHandle;
 use goodput::http::{HttpHandle, RequestBody};
 use goodput::wire::MemoryBudget;
-use goodput_tail::Admission;
+use goodput_tail::note_retries;
 use http::header::{
     ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, EXPECT, HOST, LOCATION, TE, TRANSFER_ENCODING,
     UPGRADE,
@@ -22,14 +22,18 @@ use hyper_util::rt::TokioIo;
 use super::client::Client;
 use super::download::Download;
 use super::failure::Failure;
+use super::gate::{self, Gate};
 use super::headers::{self, REQUEST_ID};
 use super::journal::Journal;
 use super::link::Link;
 use super::server::REFUSAL_TIMEOUT;
 use super::upload::Upload;
-use super::upstream::{Answered, Upstream};
+use super::upstream::{Answered, Upstream, may_repeat};
 use super::usage::{self, Asker};
 use super::usage_filter::Unasked;
+
+/// How often a request is sent again after the upstream was too busy for it.
+const MOST_RESENDS: usize = 2;
 
 /// The proxy's own answer, or the upstream's.
 pub type Reply = Either<Full<Bytes>, Download>;
@@ -38,7 +42,7 @@ pub struct Forwarder {
     upstream: Arc<Upstream>,
     journal: Arc<Journal>,
     asker: Option<Asker>,
-    admission: Option<Admission>,
+    gate: Option<Gate>,
     budget: MemoryBudget,
 }
 
@@ -47,7 +51,7 @@ impl Forwarder {
         upstream: Upstream,
         journal: Arc<Journal>,
         asks_for_usage: bool,
-        admission: Option<Admission>,
+        gate: Option<Gate>,
         budget: MemoryBudget,
     ) -> Self {
         let upstream = Arc::new(upstream);
@@ -56,7 +60,7 @@ impl Forwarder {
             upstream,
             journal,
             asker: asks_for_usage.then(Asker::default),
-            admission,
+            gate,
             budget,
         }
     }
@@ -119,6 +123,7 @@ impl Forwarder {
         client: &Client,
         request: &RequestHandle,
     ) -> Result<Response<Reply>, Failure> {
+        let is_retry = note_retries(request, &head.headers);
         if client.is_over_cap {
             // So that the refusal is counted in the right class.
             let _ = tokio::time::timeout(REFUSAL_TIMEOUT, upload.hold(&self.budget)).await;
@@ -133,24 +138,44 @@ impl Forwarder {
         let body = upload.hold(&self.budget).await?;
         let asker = self.asker.as_ref().filter(|asker| asker.may_ask(&head));
         let asking = body.and_then(|body| asker.and_then(|_| usage::asking(&body)));
-        let permit = match &self.admission {
-            Some(admission) => match admission.admit(request).await {
-                Ok(permit) => Some(permit),
-                Err(refused) => return Ok(refused.response().map(Either::Left)),
-            },
-            None => None,
-        };
-        let mut response = match asker.zip(asking) {
+        let send = async |head, upload| match asker.zip(asking.clone()) {
             Some((asker, asking)) => {
-                self.forward_asking(head, upload, client, asker, Upload::of(asking))
-                    .await?
+                (self.forward_asking(head, upload, client, asker, Upload::of(asking))).await
             }
-            None => self.forward(head, upload, client).await?,
+            None => self.forward(head, upload, client).await,
         };
-        if let Either::Right(download) = response.body_mut() {
-            download.hold(permit);
+        let Some(gate) = &self.gate else {
+            return send(head, upload).await;
+        };
+        let mut permit = match gate.ask(request, &head.headers, is_retry).await {
+            Ok(permit) => permit,
+            Err(refused) => return Ok(refused.response().map(Either::Left)),
+        };
+        let mut resends = if may_repeat(&head, client) {
+            MOST_RESENDS
+        } else {
+            0
+        };
+        loop {
+            let spare = upload.copy().filter(|_| resends > 0);
+            let mut response = send(head.clone(), upload).await?;
+            if !gate::is_busy(&response) {
+                if let Either::Right(download) = response.body_mut() {
+                    download.hold(permit);
+                }
+                return Ok(response);
+            }
+            let place = permit.turned_away();
+            // If there is no next try, the client gets the upstream's own words.
+            let Some(spare) = spare else {
+                return Ok(response);
+            };
+            let Ok(next) = place.await else {
+                return Ok(response);
+            };
+            request.add_retry();
+            (permit, upload, resends) = (next, spare, resends - 1);
         }
-        Ok(response)
     }
 
     /// Sends `asking`, and if the upstream may have refused that for the change, the `original`.

@@ -120,7 +120,7 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
         _in_use = Some(crate::load::mark_in_use(path)?);
     }
     let monitor = monitor.build()?;
-    let admission = options.admission(&monitor)?;
+    let gate = options.gate(&monitor)?;
 
     let (ours, admins) = (front.address()?, back.address()?);
     // A supervisor may have closed standard output, which is no reason to stop.
@@ -148,7 +148,7 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
             upstream,
             Arc::clone(journal),
             options.include_usage,
-            admission,
+            gate,
             budget,
         ),
     };

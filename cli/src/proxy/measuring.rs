@@ -85,6 +85,12 @@ impl Measuring {
         Ok(())
     }
 
+    /// The header from which `--label` takes this label.
+    pub fn header_of(&self, label: &str) -> Option<&HeaderName> {
+        let named = self.labels.iter().rev().find(|(name, _)| name == label);
+        named.map(|(_, header)| header)
+    }
+
     pub fn layer(self, monitor: &Monitor, budget: MemoryBudget) -> MonitorLayer {
         let options = ReadOptions::new()
             .memory_budget(budget)

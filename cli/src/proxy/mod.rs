@@ -10,6 +10,7 @@ mod client;
 mod download;
 mod failure;
 mod forward;
+mod gate;
 mod headers;
 mod journal;
 mod lanes;

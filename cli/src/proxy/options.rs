@@ -7,6 +7,7 @@ use anyhow::Context;
 use goodput::{Config, Monitor};
 use goodput_tail::Admission;
 
+use super::gate::Gate;
 use super::limits::Limits;
 use super::measuring::{Measuring, require_class};
 use crate::args::{SloArgs, parse};
@@ -65,6 +66,10 @@ pub struct Options {
     )]
     priority: Vec<String>,
 
+    /// With --admit, equal shares among the values of a label that --label takes from a header
+    #[arg(long, value_name = "LABEL", requires = "admit")]
+    fair_by: Option<String>,
+
     /// Record how long each stream waited for its client to read
     #[arg(long)]
     pub(super) time_consumers: bool,
@@ -81,10 +86,22 @@ pub struct Options {
 }
 
 impl Options {
-    pub(super) fn admission(&self, monitor: &Monitor) -> anyhow::Result<Option<Admission>> {
+    pub(super) fn gate(&self, monitor: &Monitor) -> anyhow::Result<Option<Gate>> {
+        if !self.admit {
+            return Ok(None);
+        }
         let order = self.priority.iter().map(|class| class.trim());
-        let admission = (self.admit).then(|| Admission::new(monitor).priority(order));
-        admission.transpose().context("--priority")
+        let header_of = |label: &str| {
+            self.measuring.header_of(label).cloned().with_context(|| {
+                format!("--fair-by names {label:?}, but no --label {label}=HEADER gives its values")
+            })
+        };
+        Ok(Some(Gate {
+            admission: Admission::new(monitor)
+                .priority(order)
+                .context("--priority")?,
+            tenant_header: self.fair_by.as_deref().map(header_of).transpose()?,
+        }))
     }
 
     /// The config as its file now is, if it fits the other options.

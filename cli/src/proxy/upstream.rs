@@ -172,7 +172,7 @@ impl Upstream {
 }
 
 /// To generate twice costs only time, but any other POST may change something.
-fn may_repeat(head: &Parts, client: &Client) -> bool {
+pub fn may_repeat(head: &Parts, client: &Client) -> bool {
     // Anthropic's route is measured under any prefix, and many other APIs post messages too.
     let path = head.uri.path().trim_end_matches('/');
     let may_post_message = path.ends_with("/messages") && !path.ends_with("/v1/messages");

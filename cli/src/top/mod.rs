@@ -1,5 +1,6 @@
-//! A live view of one or several monitors, made of their snapshots and open requests alone.
+//! A live view of one or several monitors, made of what their admin addresses serve.
 
+mod admission;
 mod charts;
 mod fleet;
 mod replicas;

@@ -39,7 +39,7 @@ pub fn table(fleet: &Fleet) -> Table<'static> {
             present.map_or(DASH.into(), |it| count(it.in_flight())),
             or_dash(present.map(Replica::goodput), number),
             or_dash(attainment, percent),
-            trouble(replica),
+            remarks(replica),
         ]);
         match (state.is_out(), replica.is_burning()) {
             (true, _) => row.red().bold(),
@@ -47,7 +47,7 @@ pub fn table(fleet: &Fleet) -> Table<'static> {
             (false, false) => row,
         }
     });
-    let header = ["replica", "state", "open", "good/s", "attain 5m", "trouble"];
+    let header = ["replica", "state", "open", "good/s", "attain 5m", "remarks"];
     let widths = [name_width(fleet), 7, 5, 6, 9].map(Length);
     Table::new(rows, widths.into_iter().chain([Fill(1)]))
         .header(row(header.map(String::from)).bold())
@@ -64,6 +64,29 @@ fn row([name, state, open, goodput, attainment, trouble]: [String; 6]) -> Row<'s
         text(attainment).right_aligned(),
         text(format!(" {trouble}")),
     ])
+}
+
+/// What is wrong, and then the state of admission control.
+fn remarks(replica: &Replica) -> String {
+    let admission = replica.admission.filter(|_| replica.problem.is_none());
+    let admission = admission.map(|it| {
+        let state = if it.is_refusing {
+            "refusing"
+        } else {
+            "admitting"
+        };
+        match it.limit {
+            Some(limit) => format!(
+                "{state}: limit {}, {} queued",
+                count(limit),
+                count(it.queued)
+            ),
+            None => format!("{state}: no limit"),
+        }
+    });
+    let trouble = Some(trouble(replica)).filter(|trouble| !trouble.is_empty());
+    let remarks: Vec<_> = trouble.into_iter().chain(admission).collect();
+    remarks.join("; ")
 }
 
 fn trouble(replica: &Replica) -> String {

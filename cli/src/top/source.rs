@@ -8,6 +8,8 @@ use goodput::snapshot::{OpenRequest, Snapshot};
 use reqwest::{Client, Url};
 use serde::de::DeserializeOwned;
 
+use super::admission::Admission;
+
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_BYTES: usize = 64 << 20;
 /// More than a replica streams at once, so that those behind its streams are seen too. A service
@@ -46,6 +48,7 @@ impl Source {
 pub struct Reading {
     pub snapshot: Snapshot,
     pub open: Vec<OpenRequest>,
+    pub admission: Option<Admission>,
 }
 
 /// What each source gave at one time, in their order.
@@ -77,7 +80,13 @@ impl Reader {
             let snapshot = self.get(source, "snapshot").await?;
             let open = format!("open-requests?limit={OLDEST_REQUESTS}");
             let open = self.get(source, &open).await?;
-            Ok(Reading { snapshot, open })
+            // A service need not serve its metrics here.
+            let metrics = self.bytes(source, "metrics").await.unwrap_or_default();
+            Ok(Reading {
+                snapshot,
+                open,
+                admission: Admission::read(&String::from_utf8_lossy(&metrics)),
+            })
         };
         Round {
             at: Instant::now(),
@@ -86,6 +95,11 @@ impl Reader {
     }
 
     async fn get<T: DeserializeOwned>(&self, source: &Source, page: &str) -> anyhow::Result<T> {
+        let body = self.bytes(source, page).await?;
+        serde_json::from_slice(&body).with_context(|| format!("/{page} is not a monitor's JSON"))
+    }
+
+    async fn bytes(&self, source: &Source, page: &str) -> anyhow::Result<Vec<u8>> {
         let plain = |error: reqwest::Error| anyhow!("{}", anyhow!(error).root_cause());
         let sent = self.client.get(source.0.join(page)?).send().await;
         let mut response = sent.map_err(plain)?;
@@ -99,7 +113,7 @@ impl Reader {
             body.extend_from_slice(&bytes);
             ensure!(body.len() <= MOST_BYTES, "/{page} is larger than 64 MiB");
         }
-        serde_json::from_slice(&body).with_context(|| format!("/{page} is not a monitor's JSON"))
+        Ok(body)
     }
 }
 

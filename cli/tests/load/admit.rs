@@ -33,10 +33,10 @@ fn an_overload_is_refused_in_part_and_the_rest_is_good() {
 }
 
 #[test]
-fn a_server_that_is_far_too_slow_answers_with_429s() {
+fn a_server_with_a_growing_queue_answers_with_429s() {
     let folder = Folder::new();
-    let (_server, url) = folder.listen("--admit --slo ttft=50ms --decode-base 200ms --cap 1");
-    let traffic = "--rate 40 --duration 1s --output-tokens 1";
+    let (_server, url) = folder.listen("--admit --slo ttft=500ms --decode-base 100ms --cap 1");
+    let traffic = "--rate 40 --duration 3s --output-tokens 1";
     let records = folder.run(&format!("bench --url {url} {traffic}"));
     assert!(records.iter().any(|record| record["status"] == 429));
 }

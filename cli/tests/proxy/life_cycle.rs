@@ -157,6 +157,10 @@ fn bad_options_name_their_cause() {
         (format!("{up} --label tenant=Authorization"), "holds keys"),
         (format!("{up} --path-class v1=default"), "starts with /"),
         (format!("{up} --admit --priority gold"), "gold"),
+        (
+            format!("{up} --admit --fair-by team"),
+            "--label team=HEADER",
+        ),
         (format!("{up} --silence-timeout 0s"), "zero"),
     ] {
         let output = goodput(&format!("proxy {options}")).output().unwrap();

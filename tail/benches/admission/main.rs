@@ -6,6 +6,9 @@
 #[path = "../../../cli/src/load/sim/engine/mod.rs"]
 #[allow(dead_code, unused_imports)]
 mod engine;
+#[path = "../../tests/tail/mock.rs"]
+#[allow(dead_code)]
+mod mock;
 mod peer;
 mod plot;
 mod rig;
@@ -13,8 +16,9 @@ mod search;
 
 use goodput_tail::Admission;
 
+use mock::{Mock, SLOW_BY_ITSELF};
 use plot::Curve;
-use rig::{Change, Fixed, Odd, Played, Scenario, Tally, args, play};
+use rig::{Change, FLOOD_AT, Fixed, Odd, Played, Scenario, Tally, args, play};
 use search::{best_fixed, best_peer};
 
 const SEEDS: u64 = 20;
@@ -66,6 +70,8 @@ fn main() -> std::io::Result<()> {
     let servers = SERVERS.map(Server::measure);
     overload(&servers);
     low_load(&servers);
+    slow_by_itself();
+    floods(&servers);
     troubles(&servers[..3]);
     priorities(&servers[1]);
     match std::env::args().find(|arg| arg.ends_with(".svg")) {
@@ -137,6 +143,49 @@ fn low_load(servers: &[Server]) {
         println!(
             "| {name} | {capacity:.1} | {} | {late} |",
             refused.join(" | ")
+        );
+    }
+}
+
+fn slow_by_itself() {
+    heading("A request that | Refused | Runs with 1% or more refused");
+    for (name, kind) in SLOW_BY_ITSELF {
+        let mut runs = Vec::new();
+        for share in [0.02, 0.2, 0.5, 0.8, 0.95, 1.0] {
+            for rate in [2.0, 10.0, 30.0] {
+                let mut mock = Mock::new(rate, 60.0);
+                mock.odd = (share, kind);
+                runs.extend((1..=SEEDS).map(|seed| mock.play(seed)));
+            }
+        }
+        let refused: usize = runs.iter().map(|run| run.refused.len()).sum();
+        let sent: usize = runs.iter().map(|run| run.users).sum();
+        let bad = runs.iter().filter(|it| 100 * it.refused.len() >= it.users);
+        let (bad, all) = (bad.count(), runs.len());
+        println!("| {name} | {refused} of {sent} | {bad} of {all} |");
+    }
+}
+
+fn floods(servers: &[Server]) {
+    const QUIET: f64 = 0.2;
+    heading("Server | Quiet tenant good | With fair shares | Goodput | With fair shares");
+    for server in servers {
+        let mut scenario = server.at(4.0 + QUIET);
+        scenario.counted_from = FLOOD_AT;
+        let [plain, fair] = [false, true].map(|is_named| {
+            let share = 4.0 / (4.0 + QUIET);
+            scenario.odd = Odd::Flood { share, is_named };
+            admitted(&scenario)
+        });
+        let quiet = |it: Played| percent(it.chat.good, it.chat.sent);
+        let all = |it: Played| per_second(it.chat.good + it.odd.good, &scenario);
+        println!(
+            "| {} | {} | {} | {:.1} | {:.1} |",
+            server.name,
+            quiet(plain),
+            quiet(fair),
+            all(plain),
+            all(fair),
         );
     }
 }

@@ -76,7 +76,7 @@ impl Gate for Peer {
     type Place = Duration;
     type Pass = Token;
 
-    fn ask(&mut self, _: &RequestHandle, now: Duration) -> Duration {
+    fn ask(&mut self, _: &RequestHandle, _: &str, now: Duration) -> Duration {
         now + self.wait
     }
 

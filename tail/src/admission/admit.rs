@@ -7,7 +7,7 @@ use std::{fmt, thread};
 use goodput::{Outcome, RequestHandle, StageGuard};
 use tokio::time::Instant;
 
-use super::control::Ticket;
+use super::control::{Reason, Ticket};
 use super::shared_controller::SharedController;
 use super::{Permit, Refused};
 use crate::alarm::Alarm;
@@ -30,15 +30,18 @@ pub struct Admit {
     controller: Arc<SharedController>,
     request: RequestHandle,
     /// Gone once the answer has been given.
-    place: Option<(Result<Ticket, Refused>, StageGuard)>,
+    place: Option<(Ticket, StageGuard)>,
     alarm: Alarm,
 }
 
 impl Admit {
-    pub(super) fn new(controller: Arc<SharedController>, request: &RequestHandle) -> Self {
-        let stage = request.stage(STAGE);
+    pub(super) fn new(
+        controller: Arc<SharedController>,
+        request: &RequestHandle,
+        ticket: Option<Ticket>,
+    ) -> Self {
         Self {
-            place: Some((controller.arrive(request), stage)),
+            place: ticket.map(|ticket| (ticket, request.stage(STAGE))),
             controller,
             request: request.clone(),
             alarm: Alarm::default(),
@@ -67,20 +70,20 @@ impl Admit {
             }
             thread::park_timeout(LOOK_EVERY);
         }
-        Err(Refused::new(super::refused::Cause::Expired, None))
+        Err(Refused::new(Reason::Expired, None))
     }
 
     fn answer(&mut self, waker: Option<&Waker>) -> Poll<Result<Permit, Refused>> {
-        let answer = match &self.place {
-            None => return Poll::Pending,
-            Some((Ok(ticket), _)) => ready!(self.controller.poll(*ticket, waker)),
-            Some((Err(refused), _)) => Err(refused.clone()),
+        let Some((ticket, _)) = self.place else {
+            return Poll::Pending;
         };
+        let answer = ready!(self.controller.poll(ticket, waker));
         self.place = None;
         if answer.is_err() {
             self.request.set_outcome(Outcome::Rejected);
         }
-        Poll::Ready(answer.map(|stream| Permit::new(Arc::clone(&self.controller), stream)))
+        let permit = |stream| Permit::new(Arc::clone(&self.controller), &self.request, stream);
+        Poll::Ready(answer.map(permit))
     }
 }
 
@@ -98,7 +101,7 @@ impl Future for Admit {
 
 impl Drop for Admit {
     fn drop(&mut self) {
-        if let Some((Ok(ticket), _)) = self.place.take() {
+        if let Some((ticket, _)) = self.place.take() {
             self.controller.leave(ticket);
         }
     }

@@ -4,14 +4,30 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use goodput::RequestHandle;
 use goodput::http::HttpHandle;
-use http::{Request, Response};
+use http::{HeaderMap, HeaderName, Request, Response};
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{Admission, Admit, Permit};
+
+/// A peer chooses the count, and each retry is a call.
+const MAX_RETRIES: u64 = 10;
+
+/// Gives the record the earlier tries that the SDKs of OpenAI and Anthropic declare in the header
+/// `x-stainless-retry-count`, and says whether there were any. [`AdmissionLayer`] calls this itself.
+pub fn note_retries(request: &RequestHandle, headers: &HeaderMap) -> bool {
+    let count = headers.get("x-stainless-retry-count");
+    let count = count.and_then(|count| count.to_str().ok()?.parse::<u64>().ok());
+    let count = count.unwrap_or(0).min(MAX_RETRIES);
+    for _ in 0..count {
+        request.add_retry();
+    }
+    count > 0
+}
 
 /// Puts an axum, hyper or tower service behind an [`Admission`].
 ///
@@ -36,12 +52,30 @@ use super::{Admission, Admit, Permit};
 #[must_use]
 pub struct AdmissionLayer {
     admission: Admission,
+    tenant_header: Option<HeaderName>,
 }
 
 impl AdmissionLayer {
     /// A layer whose services all share `admission`.
     pub fn new(admission: Admission) -> Self {
-        Self { admission }
+        Self {
+            admission,
+            tenant_header: None,
+        }
+    }
+
+    /// Gives [equal shares](Admission::for_tenant) to the values of this request header. Only a
+    /// gateway that you trust may set it.
+    pub fn fair_by(mut self, header: HeaderName) -> Self {
+        self.tenant_header = Some(header);
+        self
+    }
+
+    fn admit(&self, request: &RequestHandle, headers: &HeaderMap) -> Admit {
+        let name = (self.tenant_header.as_ref()).and_then(|header| headers.get(header));
+        let of_tenant = name.map(|name| self.admission.for_tenant(name));
+        let admission = of_tenant.as_ref().unwrap_or(&self.admission);
+        admission.ask(request, note_retries(request, headers))
     }
 }
 
@@ -51,7 +85,7 @@ impl<S> Layer<S> for AdmissionLayer {
     fn layer(&self, inner: S) -> Self::Service {
         AdmissionService {
             inner,
-            admission: self.admission.clone(),
+            layer: self.clone(),
         }
     }
 }
@@ -62,7 +96,7 @@ impl<S> Layer<S> for AdmissionLayer {
 #[derive(Clone, Debug)]
 pub struct AdmissionService<S> {
     inner: S,
-    admission: Admission,
+    layer: AdmissionLayer,
 }
 
 impl<S, In, Out> Service<Request<In>> for AdmissionService<S>
@@ -80,7 +114,7 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let handle = request.extensions().get::<HttpHandle>();
         AdmissionFuture {
-            admit: handle.map(|handle| self.admission.admit(handle)),
+            admit: handle.map(|handle| self.layer.admit(handle, request.headers())),
             queued: Some((self.inner.clone(), request)),
             called: None,
             permit: None,
@@ -132,10 +166,12 @@ where
             return Poll::Pending;
         };
         let response = ready!(called.poll(cx));
-        let permit = this.permit.take();
-        Poll::Ready(Ok(
-            response?.map(|inner| AdmissionBody::answer(inner, permit))
-        ))
+        let (mut permit, response) = (this.permit.take(), response?);
+        if matches!(response.status().as_u16(), 429 | 503) {
+            // Its body has been used, so it cannot be sent again.
+            drop(permit.take().map(Permit::turned_away));
+        }
+        Poll::Ready(Ok(response.map(|it| AdmissionBody::answer(it, permit))))
     }
 }
 

@@ -10,13 +10,16 @@ mod permit;
 mod refused;
 mod request;
 mod shared_controller;
+mod spell;
 
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use goodput::{Monitor, RequestHandle};
 
 pub use admit::Admit;
+use control::Tenant;
 pub use permit::{Held, Permit};
 pub use refused::Refused;
 use shared_controller::SharedController;
@@ -26,8 +29,9 @@ use crate::ConfigError;
 /// Keeps a server's goodput up under overload, by refusing the requests that it cannot serve in time.
 ///
 /// It learns how many streams the server can carry within the limits of their classes, holds a short
-/// queue, and refuses the rest. There is nothing to tune. No request is held back until the limit
-/// has been learnt. It runs on the monitor's clock, and follows the config in force.
+/// queue, and refuses the rest. There is nothing to tune. No request is held back without
+/// evidence that fewer open streams would help. It runs on the monitor's clock, and follows the
+/// config in force.
 ///
 /// Make one for each server, or for each pool behind a balancer. Clones share their state.
 ///
@@ -53,6 +57,9 @@ use crate::ConfigError;
 #[must_use]
 pub struct Admission {
     controller: Arc<SharedController>,
+    /// Only the hash of a tenant's name is kept, since a peer may choose the name.
+    hasher: RandomState,
+    tenant: Tenant,
 }
 
 impl Admission {
@@ -95,6 +102,21 @@ impl Admission {
     fn with_order(monitor: &Monitor, order: Vec<String>) -> Self {
         Self {
             controller: Arc::new(SharedController::new(monitor, order)),
+            hasher: RandomState::new(),
+            tenant: Tenant::default(),
+        }
+    }
+
+    /// The same admission, for the requests of one tenant. Give it the value of a label, such as a
+    /// customer's name.
+    ///
+    /// Under overload, tenants get equal shares of the open streams, so a flood from one of them is
+    /// refused first. Requests with no tenant count as one more tenant. Nothing is kept of a tenant
+    /// that has no request open.
+    pub fn for_tenant(&self, name: impl AsRef<[u8]>) -> Self {
+        Self {
+            tenant: Tenant(self.hasher.hash_one(name.as_ref())),
+            ..self.clone()
         }
     }
 
@@ -103,7 +125,18 @@ impl Admission {
     /// The request joins the queue now, and its wait is the stage `queue`. If it is refused, its
     /// outcome is set to `rejected`, so its tracker only has to be dropped.
     pub fn admit(&self, request: &RequestHandle) -> Admit {
-        Admit::new(Arc::clone(&self.controller), request)
+        self.ask(request, false)
+    }
+
+    /// Asks for a place for a client's further try of a request. Its user has already waited, so in
+    /// an overload it gets only room that no first try wants.
+    pub fn admit_retry(&self, request: &RequestHandle) -> Admit {
+        self.ask(request, true)
+    }
+
+    fn ask(&self, request: &RequestHandle, is_retry: bool) -> Admit {
+        let ticket = self.controller.arrive(request, self.tenant, is_retry);
+        Admit::new(Arc::clone(&self.controller), request, Some(ticket))
     }
 
     /// The most streams that may be open now, or `None` if no limit has been learnt yet.

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
+use goodput::RequestHandle;
 use pin_project_lite::pin_project;
 
+use super::Admit;
 use super::control::StreamId;
 use super::shared_controller::SharedController;
 
@@ -14,12 +16,31 @@ use super::shared_controller::SharedController;
 #[must_use = "dropping it gives the place back, while the answer may still be running"]
 pub struct Permit {
     controller: Arc<SharedController>,
+    request: RequestHandle,
     stream: StreamId,
 }
 
 impl Permit {
-    pub(super) fn new(controller: Arc<SharedController>, stream: StreamId) -> Self {
-        Self { controller, stream }
+    pub(super) fn new(
+        controller: Arc<SharedController>,
+        request: &RequestHandle,
+        stream: StreamId,
+    ) -> Self {
+        Self {
+            controller,
+            request: request.clone(),
+            stream,
+        }
+    }
+
+    /// Says that the server was too busy to take the request, as with a 429 or a 503. Admission
+    /// learns the server's own limit from that.
+    ///
+    /// The result gives a new permit once fewer streams are open, if the request can then still be on
+    /// time. Drop it if you cannot send the request again.
+    pub fn turned_away(self) -> Admit {
+        let ticket = self.controller.turn_away(&self.request, self.stream);
+        Admit::new(Arc::clone(&self.controller), &self.request, ticket)
     }
 
     /// Keeps the permit until `stream` ends or is dropped. Its items pass unchanged.

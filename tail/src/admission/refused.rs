@@ -5,23 +5,13 @@ use super::control::Reason;
 /// The error for a request that admission refused, because it could not be served in time. Answer
 /// the request with a 429 and `Retry-After`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the server is overloaded: {cause}")]
+#[error("the server is overloaded: {}", reason.explanation())]
 pub struct Refused {
-    cause: Cause,
+    reason: Reason,
     retry_after: Duration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Cause {
-    #[error("its queue is too long for the request to be on time")]
-    Full,
-    #[error("the request waited as long as it could")]
-    Expired,
-    #[error("the request was already late when it asked for admission")]
-    Late,
-}
-
-impl Cause {
+impl Reason {
     pub(super) const ALL: [Self; 3] = [Self::Full, Self::Expired, Self::Late];
 
     pub(super) fn label(self) -> &'static str {
@@ -31,29 +21,28 @@ impl Cause {
             Self::Late => "late",
         }
     }
-}
 
-impl From<Reason> for Cause {
-    fn from(reason: Reason) -> Self {
-        match reason {
-            Reason::Full => Self::Full,
-            Reason::Expired => Self::Expired,
+    fn explanation(self) -> &'static str {
+        match self {
+            Self::Full => "its queue is too long for the request to be on time",
+            Self::Expired => "the request waited as long as it could",
+            Self::Late => "the request was already late when it asked for admission",
         }
     }
 }
 
 impl Refused {
     /// Everyone who is in the queue now will have left it within one `first_token` limit.
-    pub(super) fn new(cause: Cause, first_token: Option<f64>) -> Self {
+    pub(super) fn new(reason: Reason, first_token: Option<f64>) -> Self {
         let seconds = first_token.unwrap_or(f64::INFINITY).ceil().clamp(1.0, 10.0);
         Self {
-            cause,
+            reason,
             retry_after: Duration::from_secs(seconds as u64),
         }
     }
 
-    pub(super) fn cause(&self) -> Cause {
-        self.cause
+    pub(super) fn reason(&self) -> Reason {
+        self.reason
     }
 
     /// How long the client should wait before it tries again: whole seconds, from 1 to 10.

@@ -1,10 +1,8 @@
 //! Turns a request's limits and progress into the controller's terms.
 
-use std::time::Duration;
+use goodput::{Objective, Outcome, Record, RequestHandle, RequestProgress, Slo};
 
-use goodput::{Objective, Outcome, Record, RequestHandle, Slo};
-
-use super::control::{Average, Progress, Terms, Watched};
+use super::control::{Average, Progress, Tenant, Terms, Watched};
 
 /// The objectives that a request fails if its first chunk comes after their limit.
 const FIRST: [Objective; 4] = [
@@ -72,15 +70,11 @@ pub(super) struct Typical {
 pub(super) struct Request {
     pub(super) handle: RequestHandle,
     pub(super) typical: Typical,
+    pub(super) tenant: Tenant,
+    pub(super) is_retry: bool,
 }
 
 impl Request {
-    /// Whether it would miss even if the whole answer came now.
-    pub(super) fn is_late(&self, age: Duration) -> bool {
-        let passed = |slo: &Slo, objective| slo.limit(objective).is_some_and(|limit| age > limit);
-        (self.slo()).is_some_and(|slo| FIRST.into_iter().any(|objective| passed(slo, objective)))
-    }
-
     fn slo(&self) -> Option<&Slo> {
         Some(self.handle.config().class(self.handle.class())?.slo())
     }
@@ -106,6 +100,17 @@ impl Request {
         Some(least.as_secs_f64())
     }
 
+    /// The limit on its end. An answer that is not streamed gets the time that a stream would get.
+    fn whole(&self, progress: &RequestProgress, output: Option<u64>) -> Option<f64> {
+        let limit = |objectives| self.least_limit(objectives, progress.input_tokens, output);
+        let stated = limit(&WHOLE);
+        if stated.is_some() || progress.streamed {
+            return stated;
+        }
+        let later_tokens = output?.saturating_sub(1) as f64;
+        Some(limit(&FIRST)? + token_pace(self.slo()?)? * later_tokens)
+    }
+
     fn pace(&self, slo: &Slo) -> Option<f64> {
         let limit = |objective| slo.limit(objective).map(|limit| limit.as_secs_f64());
         let growth = |objective| {
@@ -113,9 +118,7 @@ impl Request {
             let growth = with(1)?.checked_sub(with(0)?)?;
             (!growth.is_zero()).then_some(growth.as_secs_f64())
         };
-        let reading = limit(Objective::ReaderWait).map(|_| slo.reading_pace().as_secs_f64());
-        let per_token = [limit(Objective::Tpot), reading].into_iter();
-        let per_token = least(per_token.chain(WHOLE.map(growth)));
+        let per_token = least(WHOLE.map(growth).into_iter().chain([token_pace(slo)]));
         // Gaps vary, and so does the length of reasoning. Half leaves room for the longer ones.
         let reasoning = self.typical.reasoning_chunks.max(1.0);
         let per_chunk = least([
@@ -136,25 +139,26 @@ impl Watched for Request {
             return Terms::default();
         };
         let progress = self.handle.progress();
-        let limit = |objectives| {
-            self.least_limit(
-                objectives,
-                progress.input_tokens,
-                self.typical.output_tokens,
-            )
-        };
+        let output = self.typical.output_tokens;
         Terms {
-            first: limit(&FIRST),
+            first: self.least_limit(&FIRST, progress.input_tokens, output),
             pace: self.pace(slo).filter(|_| progress.streamed),
-            whole: limit(on_the_end(progress.streamed)),
+            whole: self.whole(&progress, output),
         }
     }
 
     fn final_whole(&self) -> Option<f64> {
-        let progress = self.handle.progress();
         // One that has not settled yet may have been long, and must not be taken for late.
         let output = (self.handle.settled()).and_then(|settled| settled.record().output_tokens);
-        self.least_limit(on_the_end(progress.streamed), progress.input_tokens, output)
+        self.whole(&self.handle.progress(), output)
+    }
+
+    fn tenant(&self) -> Tenant {
+        self.tenant
+    }
+
+    fn is_retry(&self) -> bool {
+        self.is_retry
     }
 
     fn progress(&self) -> Progress {
@@ -167,15 +171,15 @@ impl Watched for Request {
             first: progress.first.as_secs_f64(),
             last: progress.last.as_secs_f64(),
             // While a tool runs, the wait for a first chunk says nothing about the server.
-            is_opaque: progress.chunks == 0
-                && (!progress.streamed || progress.is_paused || is_unreadable),
+            is_opaque: !progress.streamed
+                || (progress.chunks == 0 && (progress.is_paused || is_unreadable)),
         }
     }
 }
 
-/// The objectives that limit a request's end. An answer that is not streamed has its one chunk there.
-fn on_the_end(is_streamed: bool) -> &'static [Objective] {
-    if is_streamed { &WHOLE } else { &FIRST }
+fn token_pace(slo: &Slo) -> Option<f64> {
+    let reading = slo.limit(Objective::ReaderWait).map(|_| slo.reading_pace());
+    least([slo.limit(Objective::Tpot), reading].map(|pace| pace.map(|it| it.as_secs_f64())))
 }
 
 fn sized(input_tokens: Option<u64>, output_tokens: u64) -> Record {
@@ -191,6 +195,8 @@ fn least(limits: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use goodput::{Config, ManualClock, Monitor, Tracker, Usage};
 
     use super::*;
@@ -221,6 +227,8 @@ mod tests {
             let request = Request {
                 handle: tracker.handle().clone(),
                 typical: self.experience.typical(),
+                tenant: Tenant::default(),
+                is_retry: false,
             };
             (tracker, request)
         }
@@ -282,14 +290,17 @@ mod tests {
     }
 
     #[test]
-    fn every_limit_is_on_the_end_of_an_answer_that_is_not_streamed() {
-        let service = Service::new("ttft = '1s'\ntpot = '500ms'\ne2e = '9s'");
-        let (tracker, request) = service.start();
-        for (streamed, pace, whole) in [(true, Some(0.5), Some(9.0)), (false, None, Some(1.0))] {
-            tracker.handle().set_streamed(streamed);
-            let first = Some(1.0);
-            assert_eq!(request.terms(), Terms { first, pace, whole });
-            assert_eq!(request.final_whole(), whole);
+    fn an_answer_that_is_not_streamed_has_its_stated_limit_or_the_time_of_a_stream() {
+        for (e2e, at_first, later) in [("e2e = '9s'", Some(9.0), 9.0), ("", None, 20.5)] {
+            let mut service = Service::new(&format!("ttft = '1s'\ntpot = '500ms'\n{e2e}"));
+            let terms = |service: &Service| {
+                let (tracker, request) = service.start();
+                tracker.handle().set_streamed(false);
+                (request.terms().pace, request.terms().whole)
+            };
+            assert_eq!(terms(&service), (None, at_first));
+            service.serve(Outcome::Completed, None);
+            assert_eq!(terms(&service), (None, Some(later)));
         }
     }
 
@@ -310,13 +321,6 @@ mod tests {
         assert_eq!(request.final_whole(), Some(60.0));
         tracker.end(Outcome::Completed);
         assert_eq!(request.final_whole(), Some(2.0 + 10.0 + 10.0));
-    }
-
-    #[test]
-    fn a_request_is_late_only_past_the_most_that_its_limit_can_be() {
-        let (_tracker, request) = Service::new(&format!("ttft = {GROWING}")).start();
-        let is_late = |millis| request.is_late(Duration::from_millis(millis));
-        assert_eq!([60_000, 60_001].map(is_late), [false, true]);
     }
 
     #[test]

@@ -7,10 +7,10 @@ use std::task::{Poll, Waker};
 use goodput::{Monitor, RequestHandle};
 
 use super::Refused;
-use super::control::{Controller, Decision, LineId, StreamId, Ticket, Watched};
+use super::control::{Controller, Decision, LineId, StreamId, Tenant, Ticket, Watched};
 use super::metrics::{ClassMetrics, ServerMetrics};
-use super::refused::Cause;
 use super::request::{Experience, Request};
+use super::spell::{News, Spells};
 
 /// However many requests wait, they make the controller look at most this often, in seconds.
 const LOOK_AT_MOST_EVERY: f64 = 0.002;
@@ -31,6 +31,7 @@ struct Live {
     waiting: HashMap<Ticket, Waiter>,
     unsettled: VecDeque<RequestHandle>,
     metrics: ServerMetrics,
+    spells: Spells,
     looked_at: f64,
 }
 
@@ -45,6 +46,8 @@ struct Waiter {
     /// Its place in `Live::classes`, from which nothing is removed.
     class: usize,
     first_token: Option<f64>,
+    /// If it is refused now, that is the server's doing.
+    was_turned_away: bool,
     waker: Option<Waker>,
     answer: Option<Result<StreamId, Refused>>,
 }
@@ -60,6 +63,7 @@ impl SharedController {
                 waiting: HashMap::new(),
                 unsettled: VecDeque::new(),
                 metrics: ServerMetrics::new(monitor),
+                spells: Spells::default(),
                 looked_at: 0.0,
             }),
         };
@@ -75,36 +79,40 @@ impl SharedController {
     }
 
     pub(super) fn limit(&self) -> Option<usize> {
-        self.lock().controller.limit()
+        self.lock().limit()
     }
 
     pub(super) fn open(&self) -> usize {
         self.lock().controller.open()
     }
 
-    pub(super) fn arrive(&self, handle: &RequestHandle) -> Result<Ticket, Refused> {
+    pub(super) fn arrive(&self, handle: &RequestHandle, tenant: Tenant, is_retry: bool) -> Ticket {
         self.update(|live, now| {
             live.learn();
-            let index = self.class(live, handle.class());
-            let class = &live.classes[index];
+            let class = self.class(live, handle.class());
             let request = Request {
                 handle: handle.clone(),
-                typical: class.experience.typical(),
+                typical: live.classes[class].experience.typical(),
+                tenant,
+                is_retry,
             };
-            let (age, first_token) = (handle.elapsed(), request.terms().first);
-            if request.is_late(age) {
-                class.metrics.count(Cause::Late);
-                return Err(Refused::new(Cause::Late, first_token));
-            }
-            let ticket = (live.controller).arrive(class.line, request, age.as_secs_f64(), now);
-            let waiter = Waiter {
-                class: index,
-                first_token,
-                waker: None,
-                answer: None,
-            };
+            let waiter = Waiter::new(class, request.terms().first, false);
+            let (line, age) = (live.classes[class].line, handle.elapsed().as_secs_f64());
+            let ticket = live.controller.arrive(line, request, age, now);
             live.waiting.insert(ticket, waiter);
-            Ok(ticket)
+            ticket
+        })
+    }
+
+    /// Exchanges a stream that the server has turned away for a new ticket.
+    pub(super) fn turn_away(&self, handle: &RequestHandle, stream: StreamId) -> Option<Ticket> {
+        self.update(|live, now| {
+            let class = self.class(live, handle.class());
+            let (line, age) = (live.classes[class].line, handle.elapsed().as_secs_f64());
+            let (ticket, terms) = live.controller.turn_away(line, stream, age, now)?;
+            let waiter = Waiter::new(class, terms.first, true);
+            live.waiting.insert(ticket, waiter);
+            Some(ticket)
         })
     }
 
@@ -166,11 +174,15 @@ impl SharedController {
     /// Makes a change, and then passes on whatever the controller decided because of it.
     fn update<R>(&self, change: impl FnOnce(&mut Live, f64) -> R) -> R {
         let mut live = self.lock();
-        let result = change(&mut live, self.monitor.uptime().as_secs_f64());
-        let wakers = live.hand_out_answers();
+        let now = self.monitor.uptime().as_secs_f64();
+        live.spells.advance(now);
+        let result = change(&mut live, now);
+        let wakers = live.hand_out_answers(now);
         live.show();
+        let news = live.spells.take_news();
         drop(live);
         wakers.into_iter().for_each(Waker::wake);
+        news.into_iter().for_each(News::tell);
         result
     }
 
@@ -179,17 +191,36 @@ impl SharedController {
     }
 }
 
+impl Waiter {
+    fn new(class: usize, first_token: Option<f64>, was_turned_away: bool) -> Self {
+        Self {
+            class,
+            first_token,
+            was_turned_away,
+            waker: None,
+            answer: None,
+        }
+    }
+}
+
 impl Live {
-    fn hand_out_answers(&mut self) -> Vec<Waker> {
-        let mut wakers = Vec::new();
+    fn limit(&self) -> Option<usize> {
+        self.controller.limit().map(|(limit, _)| limit)
+    }
+
+    fn hand_out_answers(&mut self, now: f64) -> Vec<Waker> {
+        let (mut wakers, limit) = (Vec::new(), self.controller.limit());
         for (ticket, decision) in self.controller.decisions() {
             let Some(waiter) = self.waiting.get_mut(&ticket) else {
                 continue;
             };
             waiter.answer = Some(match decision {
                 Decision::Admitted(stream) => Ok(stream),
-                Decision::Refused(reason) => Err(Refused::new(reason.into(), waiter.first_token)),
+                Decision::Refused(reason) => Err(Refused::new(reason, waiter.first_token)),
             });
+            if matches!(decision, Decision::Refused(_)) && !waiter.was_turned_away {
+                self.spells.refused(limit, now);
+            }
             wakers.extend(waiter.waker.take());
         }
         wakers
@@ -208,8 +239,10 @@ impl Live {
             waiter.waker = waker.cloned();
             return Poll::Pending;
         };
-        if let Err(refused) = &answer {
-            self.classes[waiter.class].metrics.count(refused.cause());
+        if let Err(refused) = &answer
+            && !waiter.was_turned_away
+        {
+            self.classes[waiter.class].metrics.count(refused.reason());
         }
         self.waiting.remove(&ticket);
         Poll::Ready(answer)
@@ -230,7 +263,9 @@ impl Live {
     }
 
     fn show(&self) {
-        (self.metrics).show(self.controller.limit(), self.controller.open());
+        let open = self.controller.open();
+        // An idle service makes no call that could end the spell.
+        (self.metrics).show(self.limit(), open, self.spells.is_refusing() && open > 0);
         for class in &self.classes {
             class.metrics.show(self.controller.queued(class.line));
         }

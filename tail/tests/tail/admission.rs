@@ -1,13 +1,13 @@
 //! Permits, the queue and the layer, one request at a time.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody, to_bytes};
-use axum::http::{Request, StatusCode};
+use axum::http::{HeaderName, Request, StatusCode};
 use axum::routing::{get, post};
 use axum::{Router, response::Response};
 use futures_util::{Stream as _, StreamExt, stream};
@@ -37,16 +37,25 @@ fn open(monitor: &Monitor, admission: &Admission) -> Stream {
     }
 }
 
+/// Shows `admission` that a lone request is fast.
+async fn warm_up(monitor: &Monitor, admission: &Admission) {
+    for _ in 0..20 {
+        let mut lone = open(monitor, admission);
+        sleep(ms(50)).await;
+        lone.tracker.tokens(1);
+        sleep(ms(500)).await;
+    }
+}
+
 /// Shows `admission` a server with two slots, and leaves both taken.
 async fn fill(monitor: &Monitor, admission: &Admission) -> Vec<Stream> {
+    warm_up(monitor, admission).await;
     let mut running = vec![open(monitor, admission), open(monitor, admission)];
     sleep(ms(50)).await;
     running.iter_mut().for_each(|it| it.tracker.tokens(1));
-    let stuck = open(monitor, admission);
+    let stuck = [(); 4].map(|()| open(monitor, admission));
     sleep(ms(400)).await;
     drop(stuck);
-    // The limit is tested once, as soon as it is found.
-    drop(open(monitor, admission));
     assert_eq!((admission.limit(), admission.open_streams()), (Some(2), 2));
     running
 }
@@ -132,11 +141,13 @@ async fn once_the_queues_speed_is_known_a_hopeless_request_is_refused_at_once() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_request_that_is_already_late_is_refused_by_an_idle_server() {
+async fn a_request_that_is_already_late_is_refused_only_by_a_full_server() {
     let monitor = monitor();
-    let tracker = monitor.start();
+    let (admission, tracker) = (Admission::new(&monitor), monitor.start());
     sleep(ms(1001)).await;
-    let refused = Admission::new(&monitor).admit(tracker.handle()).await;
+    assert!(admission.admit(tracker.handle()).await.is_ok());
+    let _running = fill(&monitor, &admission).await;
+    let refused = admission.admit(tracker.handle()).await;
     assert!(refused.unwrap_err().to_string().contains("already late"));
     let series = r#"llm_admission_refused_total{class="default",reason="late"}"#;
     assert_eq!(line(&monitor, series), "1");
@@ -226,17 +237,14 @@ async fn a_held_stream_gives_its_permit_back_at_its_end() {
 fn a_thread_can_wait_without_a_runtime() {
     let clock = ManualClock::new();
     let slo = Slo::builder().ttft(ms(1000)).build().unwrap();
-    let monitor = Monitor::builder(slo).clock(clock.clone()).build().unwrap();
+    let monitor = Monitor::builder(slo).clock(clock).build().unwrap();
     let admission = Admission::new(&monitor);
-    let hung = open(&monitor, &admission);
-    clock.advance(ms(1100));
-    let probe = open(&monitor, &admission);
-
-    let tracker = monitor.start();
-    let mut place = admission.admit(tracker.handle());
+    let (tracker, running) = (monitor.start(), open(&monitor, &admission));
+    let permit = admission.admit(tracker.handle()).wait().unwrap();
+    let mut place = permit.turned_away();
     assert!(place.check().is_pending());
     let waiting = std::thread::spawn(|| place.wait());
-    drop((hung, probe));
+    drop(running);
     assert!(waiting.join().unwrap().is_ok());
 }
 
@@ -244,6 +252,7 @@ fn a_thread_can_wait_without_a_runtime() {
 async fn streams_that_hang_for_good_do_not_keep_a_recovered_server_idle() {
     let monitor = monitor();
     let admission = Admission::new(&monitor);
+    warm_up(&monitor, &admission).await;
     let mut hung = Vec::new();
     for _ in 0..600 {
         if let Poll::Ready(Ok(stream)) = try_open(&monitor, &admission) {
@@ -251,7 +260,7 @@ async fn streams_that_hang_for_good_do_not_keep_a_recovered_server_idle() {
         }
         sleep(ms(100)).await;
     }
-    assert!(hung.len() < 25, "{} were sent to a dead server", hung.len());
+    assert!(hung.len() < 30, "{} were sent to a dead server", hung.len());
 
     let mut running = std::collections::VecDeque::new();
     let mut admitted = Vec::new();
@@ -367,6 +376,7 @@ fn an_order_of_priority_names_real_classes_once() {
     assert!(error(&["chat", "chat"]).contains("named twice"));
 }
 
+const TENANT: HeaderName = HeaderName::from_static("x-tenant");
 const EVENT: &str = "data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n";
 
 fn app(monitor: &Monitor, admission: &Admission) -> Router {
@@ -384,13 +394,14 @@ fn app(monitor: &Monitor, admission: &Admission) -> Router {
     Router::new()
         .route("/whole", post(async move || events(Ok("data: [DONE]\n\n"))))
         .route("/broken", post(async move || events(Err("reset"))))
+        .route("/busy", post(StatusCode::SERVICE_UNAVAILABLE))
         .route("/hangs", post(async || sleep(Duration::MAX).await))
         .route(
             "/panics",
             post(async || -> () { std::panic::resume_unwind(Box::new(())) }),
         )
         .route("/health", get("ok"))
-        .layer(AdmissionLayer::new(admission.clone()))
+        .layer(AdmissionLayer::new(admission.clone()).fair_by(TENANT))
         .layer(measured)
 }
 
@@ -446,6 +457,83 @@ async fn the_layer_refuses_with_a_429_and_lets_unmeasured_requests_pass() {
     let page = monitor.collect().to_string();
     let counted = |line: &str| line.contains(r#"outcome="rejected""#) && line.ends_with(" 1");
     assert!(page.lines().any(counted), "{page}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_layer_learns_from_the_services_own_refusals() {
+    let monitor = monitor();
+    let admission = Admission::new(&monitor);
+    warm_up(&monitor, &admission).await;
+    let _running = open(&monitor, &admission);
+    for _ in 0..2 {
+        let response = send(app(&monitor, &admission), "/busy").await;
+        assert_eq!(response.status(), StatusCode::SERVICE_UNAVAILABLE);
+    }
+    assert_eq!((admission.limit(), admission.open_streams()), (Some(1), 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_layer_serves_another_tenant_first_and_counts_declared_retries() {
+    let monitor = monitor();
+    let admission = Admission::new(&monitor);
+    let mut running = fill(&monitor, &admission).await;
+    let mut app = app(&monitor, &admission);
+    let earlier = tokio::spawn(send(app.clone(), "/whole"));
+    sleep(ms(10)).await;
+    let request = Request::post("/whole").header(TENANT, "quiet");
+    let request = request.header("x-stainless-retry-count", "2");
+    let quiet = tokio::spawn(app.call(request.body(Body::empty()).unwrap()));
+    sleep(ms(10)).await;
+    running.pop();
+    let response = quiet.await.unwrap().unwrap();
+    assert_eq!(response.status(), StatusCode::OK);
+    assert!(!earlier.is_finished());
+    drop(response);
+    let page = monitor.collect().to_string();
+    let counted = |line: &str| line.starts_with("llm_retries_total") && line.ends_with(" 2");
+    assert!(page.lines().any(counted), "{page}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_log_says_once_that_refusals_have_started_and_why_and_then_that_they_have_stopped() {
+    let log = Log::default();
+    let writer = log.clone();
+    let subscriber = tracing_subscriber::fmt().with_writer(move || writer.clone());
+    let _default = tracing::subscriber::set_default(subscriber.with_ansi(false).finish());
+    let monitor = monitor();
+    let admission = Admission::new(&monitor);
+    let late = monitor.start();
+    let mut running = fill(&monitor, &admission).await;
+    for _ in 0..3 {
+        assert!(admission.admit(late.handle()).await.is_err());
+    }
+    assert_eq!(line(&monitor, "llm_admission_refusing"), "1");
+    sleep(ms(10_001)).await;
+    running.pop();
+    assert_eq!(line(&monitor, "llm_admission_refusing"), "0");
+
+    let text = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
+    let lines = text
+        .lines()
+        .filter_map(|it| it.split_once("admission has "));
+    let expected = [
+        "started to refuse requests: with more open streams, requests wait for a slot in the server limit=2",
+        "stopped refusing requests: there has been room for 10 s refused=3 seconds=0",
+    ];
+    assert_eq!(lines.map(|(_, it)| it).collect::<Vec<_>>(), expected);
+}
+
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl std::io::Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 #[test]

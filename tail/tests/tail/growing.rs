@@ -71,9 +71,7 @@ fn serve(per_second: u32, is_streamed: bool) -> Ended {
 #[test]
 fn at_twice_the_capacity_what_is_admitted_is_on_time() {
     let capacity = 60 * 15 / 2;
-    // Answers that are not streamed show the overload only once they are late, and that makes
-    // admission careful for a long time.
-    for (is_streamed, percent_used) in [(true, 85), (false, 20)] {
+    for (is_streamed, percent_used) in [(true, 85), (false, 60)] {
         let ended = serve(15, is_streamed);
         assert!(ended.good > capacity * percent_used / 100, "{ended:?}");
         assert!(ended.late < ended.good / 20, "{ended:?}");

@@ -3,9 +3,11 @@
 mod admission;
 mod breaker;
 mod cases;
+mod evidence;
 mod gauge;
 mod growing;
 mod hedge;
+mod mock;
 mod objectives;
 mod overload;
 mod properties;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use goodput_tail::Admission;
 
-use crate::rig::{Change, Fixed, Odd, Played, Scenario, Tally, play};
+use crate::rig::{Change, FLOOD_AT, Fixed, Odd, Played, Scenario, Tally, play};
 
 const SEEDS: u64 = 2;
 
@@ -100,6 +100,23 @@ fn one_tenant_does_not_drive_the_limit_to_nothing() {
         let (ours, best) = (admitted(&scenario), limited_to(best_limit, &scenario));
         assert_share(ours.chat.good, best.good, 0.9, &scenario);
         assert!(ours.lowest_limit > Some(30), "{ours:?}");
+    }
+}
+
+#[test]
+fn beside_a_flood_a_quiet_tenant_stays_good_and_the_server_stays_busy() {
+    for (flags, capacity, _) in SERVERS {
+        let mut scenario = Scenario::new(flags, 4.2 * capacity, FLOOD_AT + 30.0);
+        scenario.counted_from = FLOOD_AT;
+        let [plain, fair] = [false, true].map(|is_named| {
+            let share = 4.0 / 4.2;
+            scenario.odd = Odd::Flood { share, is_named };
+            admitted(&scenario)
+        });
+        assert!(plain.chat.good < plain.chat.sent / 2, "{plain:?}");
+        assert_share(fair.chat.good, fair.chat.sent, 0.95, &scenario);
+        let all = |played: Played| played.chat.good + played.odd.good;
+        assert_share(all(fair), all(plain), 0.95, &scenario);
     }
 }
 

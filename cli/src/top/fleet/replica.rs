@@ -9,6 +9,7 @@ use goodput::{Outcome, Progress};
 
 use super::failures::{Failing, Failures};
 use super::{HISTORY, RECENT};
+use crate::top::admission::Admission;
 use crate::top::source::Reading;
 
 /// From the best to the worst.
@@ -43,6 +44,7 @@ pub struct Replica {
     pub problem: Option<String>,
     pub snapshot: Snapshot,
     pub open: Vec<OpenRequest>,
+    pub admission: Option<Admission>,
     answered_at: Option<Instant>,
     /// What each round of the last minute added to the failures of each class.
     new_failures: VecDeque<(Instant, String, Failures)>,
@@ -71,7 +73,8 @@ impl Replica {
         }
     }
 
-    fn take_in(&mut self, at: Instant, Reading { mut snapshot, open }: Reading) {
+    fn take_in(&mut self, at: Instant, reading: Reading) {
+        let mut snapshot = reading.snapshot;
         // A process that has restarted counts from zero.
         let before = Some(&self.snapshot).filter(|it| it.uptime <= snapshot.uptime);
         if self.answered_at.is_some() && self.problem.is_none() {
@@ -89,7 +92,7 @@ impl Replica {
         {
             snapshot.progress = before.progress;
         }
-        (self.snapshot, self.open) = (snapshot, open);
+        (self.snapshot, self.open, self.admission) = (snapshot, reading.open, reading.admission);
         (self.answered_at, self.problem) = (Some(at), None);
     }
 

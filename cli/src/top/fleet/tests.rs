@@ -43,6 +43,7 @@ impl Service {
         Ok(Reading {
             snapshot: self.0.snapshot(),
             open: self.0.open_requests(),
+            admission: None,
         })
     }
 }

@@ -9,7 +9,7 @@ pub trait Gate {
     type Place;
     type Pass;
 
-    fn ask(&mut self, request: &RequestHandle, now: Duration) -> Self::Place;
+    fn ask(&mut self, request: &RequestHandle, tenant: &str, now: Duration) -> Self::Place;
 
     /// Ready with no pass is a refusal.
     fn check(&mut self, place: &mut Self::Place, now: Duration) -> Poll<Option<Self::Pass>>;
@@ -26,8 +26,8 @@ impl Gate for Admission {
     type Place = Admit;
     type Pass = Permit;
 
-    fn ask(&mut self, request: &RequestHandle, _: Duration) -> Admit {
-        self.admit(request)
+    fn ask(&mut self, request: &RequestHandle, tenant: &str, _: Duration) -> Admit {
+        self.for_tenant(tenant).admit(request)
     }
 
     fn check(&mut self, place: &mut Admit, _: Duration) -> Poll<Option<Permit>> {
@@ -65,7 +65,7 @@ impl Gate for Fixed {
     type Place = Duration;
     type Pass = ();
 
-    fn ask(&mut self, _: &RequestHandle, now: Duration) -> Duration {
+    fn ask(&mut self, _: &RequestHandle, _: &str, now: Duration) -> Duration {
         now + self.wait
     }
 

@@ -12,7 +12,7 @@ use goodput::{Config, ManualClock, Monitor, Outcome, Preset, Slo, Tracker};
 
 pub use gate::{Fixed, Gate};
 use scenario::Arrival;
-pub use scenario::{Change, Odd, Scenario};
+pub use scenario::{Change, FLOOD_AT, Odd, Scenario};
 
 use crate::engine::{Fleet, Job, Listener, Prefill};
 
@@ -34,6 +34,7 @@ pub struct Played {
     /// Of the class `chat`, without the odd tenant's.
     pub chat: Tally,
     pub batch: Tally,
+    pub odd: Tally,
     pub lowest_limit: Option<usize>,
 }
 
@@ -139,7 +140,13 @@ impl<G: Gate> Run<'_, G> {
             tracker.handle().set_class("batch");
         }
         self.count(&arrival, |tally| tally.sent += 1);
-        let place = self.gate.ask(tracker.handle(), self.now);
+        let is_named = matches!(self.scenario.odd, Odd::Flood { is_named: true, .. });
+        let tenant = if is_named && arrival.is_odd {
+            "flood"
+        } else {
+            ""
+        };
+        let place = self.gate.ask(tracker.handle(), tenant, self.now);
         self.waiting.push((place, Some(tracker), arrival));
         if self.now.as_secs_f64() >= self.scenario.counted_from {
             let limits = [self.played.lowest_limit, self.gate.limit()];
@@ -195,10 +202,12 @@ impl<G: Gate> Run<'_, G> {
     }
 
     fn count(&mut self, arrival: &Arrival, change: impl FnOnce(&mut Tally)) {
-        if arrival.is_odd || arrival.at.as_secs_f64() < self.scenario.counted_from {
+        if arrival.at.as_secs_f64() < self.scenario.counted_from {
             return;
         }
-        change(if arrival.is_batch {
+        change(if arrival.is_odd {
+            &mut self.played.odd
+        } else if arrival.is_batch {
             &mut self.played.batch
         } else {
             &mut self.played.chat

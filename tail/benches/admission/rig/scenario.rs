@@ -7,6 +7,8 @@ use rand_distr::{Exp, LogNormal};
 
 use crate::engine::Model;
 
+pub const FLOOD_AT: f64 = 20.0;
+
 /// A server and its traffic. Lengths and arrivals are distributed as `goodput sim`'s defaults.
 #[derive(Clone, Debug)]
 pub struct Scenario {
@@ -21,7 +23,7 @@ pub struct Scenario {
     pub batch_share: f64,
 }
 
-/// One tenant's requests, which are not counted.
+/// One tenant's requests, which are counted apart.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Odd {
     None,
@@ -29,6 +31,11 @@ pub enum Odd {
     HugePrompts(f64, u32),
     /// One request in five is read at five tokens a second.
     SlowReaders,
+    /// This share of the rate is a flood that starts at [`FLOOD_AT`], and perhaps has its own name.
+    Flood {
+        share: f64,
+        is_named: bool,
+    },
 }
 
 /// What happens to the server's speed. The model keeps a time of its own, which runs faster or slower.
@@ -77,11 +84,12 @@ impl Scenario {
         let gaps = Exp::new(self.rate).unwrap();
         let (odd, batch_share, seconds) = (self.odd, self.batch_share, self.seconds);
         let (mut random, mut at) = (ChaCha8Rng::seed_from_u64(seed), 0.0);
-        std::iter::from_fn(move || {
+        let all = std::iter::from_fn(move || {
             at += random.sample(gaps);
             let (usual, draw) = (random.random_range(300..=1700), random.random::<f64>());
             let (is_odd, prompt) = match odd {
                 Odd::HugePrompts(share, tokens) if draw < share => (true, tokens),
+                Odd::Flood { share, .. } => (draw < share, usual),
                 _ => (odd == Odd::SlowReaders && draw < 0.2, usual),
             };
             (at < seconds).then(|| Arrival {
@@ -92,7 +100,9 @@ impl Scenario {
                 is_odd,
                 reads_slowly: is_odd && odd == Odd::SlowReaders,
             })
-        })
+        });
+        let is_flood = matches!(odd, Odd::Flood { .. });
+        all.filter(move |it| !(is_flood && it.is_odd && it.at.as_secs_f64() < FLOOD_AT))
     }
 }
 

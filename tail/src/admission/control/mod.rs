@@ -1,27 +1,30 @@
 //! The admission controller. It is pure: time is passed in, as seconds from any fixed start.
 //!
-//! `server` learns how many streams may be open, as the least of what `pace`, `slots` and `window`
-//! allow. `queue` holds the requests that wait, and this file decides who waits and for how long.
+//! `server` learns how many streams may be open. `slowdown` and `starts` estimate that, and each may
+//! set a limit only on `evidence` that fewer streams would help. `queue` holds the requests that
+//! wait, and this file decides who waits and for how long.
 //!
 //! Nothing here looks at attainment. A refused request is a miss, so a controller that shed load
 //! while attainment was low would never stop.
 
 mod average;
-mod pace;
+mod evidence;
+mod line;
 mod queue;
 mod server;
 mod slots;
+mod slowdown;
+mod starts;
 mod terms;
 #[cfg(test)]
 mod tests;
-mod window;
 
 pub(crate) use average::Average;
 pub(crate) use queue::{LineId, Ticket};
 use queue::{Queue, Waiter};
 use server::Server;
-pub(crate) use server::StreamId;
-pub(crate) use terms::{Progress, Terms, Watched};
+pub(crate) use server::{Harm, StreamId};
+pub(crate) use terms::{Progress, Tenant, Terms, Watched};
 
 /// No request waits longer, whatever its limits, in seconds.
 const MAX_WAIT: f64 = 10.0;
@@ -67,6 +70,8 @@ pub(crate) enum Reason {
     Full,
     /// It waited as long as it could.
     Expired,
+    /// It found no room, and had no time left to wait.
+    Late,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +84,8 @@ pub(crate) enum Decision {
 pub(crate) struct Controller<W> {
     server: Server<W>,
     queue: Queue<W>,
+    /// The requests that the server turned away, each with the number of streams that it had open.
+    turned_away: Vec<(LineId, Waiter<W>, usize)>,
     decided: Vec<(Ticket, Decision)>,
     tickets: u64,
     now: f64,
@@ -89,6 +96,7 @@ impl<W: Watched> Controller<W> {
         Self {
             server: Server::new(),
             queue: Queue::new(),
+            turned_away: Vec::new(),
             decided: Vec::new(),
             tickets: 0,
             now: 0.0,
@@ -100,8 +108,8 @@ impl<W: Watched> Controller<W> {
         self.queue.add_line(rank)
     }
 
-    /// The most streams that may be open, once the server has shown a limit.
-    pub(crate) fn limit(&self) -> Option<usize> {
+    /// The most streams that may be open, and why, once the server has shown a limit.
+    pub(crate) fn limit(&self) -> Option<(usize, Harm)> {
         self.server.limit()
     }
 
@@ -121,25 +129,22 @@ impl<W: Watched> Controller<W> {
     /// Takes a request that arrived at the service `age` ago.
     pub(crate) fn arrive(&mut self, line: LineId, request: W, age: f64, now: f64) -> Ticket {
         self.advance(now);
-        self.tickets += 1;
-        let ticket = Ticket(self.tickets);
-        let waiter = Waiter {
-            ticket,
-            terms: request.terms(),
-            request,
-            arrived: self.now - age,
-            joined: self.now,
-        };
+        let waiter = self.waiter(line, request, age);
+        let ticket = waiter.ticket;
         self.server.expect(line.0, waiter.terms);
         self.queue.arrived(line, self.now);
         // Whoever is still waiting had no room a moment ago. A probe is a new request, which has
         // all of its time left.
-        if (self.queued(line) == 0 && self.has_room(line)) || self.server.take_probe() {
+        let yields = self.yields(line, &waiter);
+        let has_room = self.queued(line) == 0 && self.has_room_leaving(line, yields);
+        if has_room || (!yields && self.server.take_probe()) {
             self.admit(line, waiter);
             return ticket;
         }
-        self.server.held_back(self.reserve(line));
-        if self.can_wait(line, &waiter) {
+        self.server.held_back();
+        if waiter.terms.first.is_some_and(|limit| age > limit) {
+            self.refuse(line, ticket, Reason::Late);
+        } else if !yields && self.can_wait(line, &waiter) {
             self.queue.line_mut(line).waiters.push_back(waiter);
         } else {
             self.refuse(line, ticket, Reason::Full);
@@ -147,8 +152,27 @@ impl<W: Watched> Controller<W> {
         ticket
     }
 
+    /// Ends a stream that the server has turned away. Its request waits until fewer streams are open.
+    pub(crate) fn turn_away(
+        &mut self,
+        line: LineId,
+        stream: StreamId,
+        age: f64,
+        now: f64,
+    ) -> Option<(Ticket, Terms)> {
+        self.pass_time(now);
+        self.server.turned_away(stream);
+        let request = self.close(stream)?;
+        let waiter = self.waiter(line, request, age);
+        let place = (waiter.ticket, waiter.terms);
+        self.turned_away.push((line, waiter, self.open()));
+        self.serve();
+        Some(place)
+    }
+
     /// Takes a request out of its line, if it is still there.
     pub(crate) fn leave(&mut self, line: LineId, ticket: Ticket) {
+        (self.turned_away).retain(|(_, waiter, _)| waiter.ticket != ticket);
         let waiters = &mut self.queue.line_mut(line).waiters;
         if let Ok(place) = waiters.binary_search_by_key(&ticket, |waiter| waiter.ticket) {
             waiters.remove(place);
@@ -158,7 +182,7 @@ impl<W: Watched> Controller<W> {
     /// Ends an admitted stream, and gives its request back.
     pub(crate) fn release(&mut self, stream: StreamId, now: f64) -> Option<W> {
         self.pass_time(now);
-        let request = self.server.release(stream);
+        let request = self.close(stream);
         self.serve();
         request
     }
@@ -167,6 +191,26 @@ impl<W: Watched> Controller<W> {
     pub(crate) fn advance(&mut self, now: f64) {
         self.pass_time(now);
         self.serve();
+    }
+
+    fn waiter(&mut self, line: LineId, request: W, age: f64) -> Waiter<W> {
+        self.tickets += 1;
+        let tenant = request.tenant();
+        Waiter {
+            ticket: Ticket(self.tickets),
+            terms: request.terms(),
+            request,
+            tenant,
+            is_light: self.limit().is_some() && self.queue.is_light(line, tenant),
+            arrived: self.now - age,
+            joined: self.now,
+        }
+    }
+
+    fn close(&mut self, stream: StreamId) -> Option<W> {
+        let request = self.server.release(stream)?;
+        self.queue.closed(request.tenant());
+        Some(request)
     }
 
     fn pass_time(&mut self, now: f64) {
@@ -182,6 +226,15 @@ impl<W: Watched> Controller<W> {
     }
 
     fn serve(&mut self) {
+        for (line, waiter, too_many) in std::mem::take(&mut self.turned_away) {
+            if too_many == 0 || self.patience(line, &waiter) < 0.0 {
+                self.refuse(line, waiter.ticket, Reason::Expired);
+            } else if self.open() < too_many && self.has_room(line) {
+                self.admit(line, waiter);
+            } else {
+                self.turned_away.push((line, waiter, too_many));
+            }
+        }
         for line in self.queue.ids() {
             while let Some(first) = self.queue.line(line).waiters.front()
                 && self.patience(line, first) < 0.0
@@ -192,8 +245,7 @@ impl<W: Watched> Controller<W> {
             }
         }
         while let Some(id) = self.queue.next(|line| self.has_room(line)) {
-            let line = self.queue.line_mut(id);
-            let Some(waiter) = line.waiters.pop_front() else {
+            let Some(waiter) = self.queue.pop(id) else {
                 return;
             };
             if self.patience(id, &waiter) < 0.0 {
@@ -207,23 +259,29 @@ impl<W: Watched> Controller<W> {
     }
 
     fn has_room(&self, line: LineId) -> bool {
-        let taken = self.open() + self.reserve(line);
-        self.limit().is_none_or(|limit| taken < limit)
+        self.has_room_leaving(line, false)
     }
 
-    /// The room that a line leaves free for those above it. Their demand varies by about its square
-    /// root, as chance arrivals do.
-    fn reserve(&self, line: LineId) -> usize {
-        match self.limit() {
-            Some(limit) if self.queue.gives_way(line, self.now) => limit.isqrt().min(limit / 4),
-            _ => 0,
-        }
+    /// A request that `yields`, or whose line gives way, leaves room free for the others. Their
+    /// demand varies by about its square root, as chance arrivals do.
+    fn has_room_leaving(&self, line: LineId, yields: bool) -> bool {
+        self.limit().is_none_or(|(limit, _)| {
+            let leaves_room = yields || self.queue.gives_way(line, self.now);
+            let reserve = usize::from(leaves_room) * limit.isqrt().min(limit / 4);
+            self.open() + reserve < limit
+        })
+    }
+
+    /// A retry's user is late already, and must not take the place of one who can be on time.
+    fn yields(&self, line: LineId, waiter: &Waiter<W>) -> bool {
+        waiter.request.is_retry() && self.pressure(line, waiter) != Pressure::Burst
     }
 
     fn pressure(&self, line: LineId, waiter: &Waiter<W>) -> Pressure {
         let line = self.queue.line(line);
         let longest = LONGEST_BURST * waiter.terms.first.unwrap_or(MAX_WAIT);
         match line.refused {
+            _ if waiter.is_light => Pressure::Burst,
             ..BUSY if self.now - line.empty_at < longest => Pressure::Burst,
             ..OVERLOADED => Pressure::Busy,
             _ if line.walked_in > UNDERFED => Pressure::Busy,
@@ -252,14 +310,19 @@ impl<W: Watched> Controller<W> {
     /// Whether those ahead will have gone before the request's patience runs out.
     fn can_wait(&self, id: LineId, waiter: &Waiter<W>) -> bool {
         let line = self.queue.line(id);
-        let (ahead, patience) = (line.waiters.len(), self.patience(id, waiter));
+        let (ahead, patience) = (
+            self.queue.ahead_of(id, waiter.tenant),
+            self.patience(id, waiter),
+        );
         let share = match self.pressure(id, waiter) {
             Pressure::Burst => 2.0,
             Pressure::Busy => 1.0,
             Pressure::Overloaded => 0.25,
         };
         let moves = |rate: f64| ahead as f64 <= rate * patience * share;
-        patience > 0.0 && ahead < MAX_WAITERS && line.served.get().is_none_or(moves)
+        // Half of the line is kept for tenants that would go before those who fill it.
+        let fits = ahead < MAX_WAITERS / 2 && line.waiters.len() < MAX_WAITERS;
+        patience > 0.0 && fits && line.served.get().is_none_or(moves)
     }
 
     fn admit(&mut self, line: LineId, waiter: Waiter<W>) {
@@ -268,6 +331,7 @@ impl<W: Watched> Controller<W> {
         let walked_in = f64::from(u8::from(waiter.joined == self.now));
         let share = &mut self.queue.line_mut(line).walked_in;
         *share += (walked_in - *share) / SHARE_SAMPLES;
+        self.queue.opened(waiter.tenant);
         let stream = (self.server).admit(waiter.request, waiter.terms, waiter.arrived);
         self.decide(line, waiter.ticket, Decision::Admitted(stream));
     }

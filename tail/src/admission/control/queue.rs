@@ -1,9 +1,10 @@
-//! The requests that wait for room: one line for each class, served in turns.
+//! The requests that wait for room: one line for each class, served in turns. Within a line, the
+//! tenant with the fewest open streams goes first.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::average::Rate;
-use super::terms::Terms;
+use super::terms::{Tenant, Terms};
 
 /// A class gets this many turns for each turn of the class that is next below it in priority.
 const TURNS_PER_RANK: f64 = 16.0;
@@ -13,6 +14,9 @@ const LAST_RANK: usize = 2;
 
 /// A class counts as present for this long after one of its requests arrived, in seconds.
 const PRESENT_FOR: f64 = 10.0;
+
+/// A tenant is light if another holds this share of the open streams more than it asks for.
+const LIGHTER_BY: f64 = 0.125;
 
 /// Names a waiting request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -27,6 +31,9 @@ pub(super) struct Waiter<W> {
     pub(super) ticket: Ticket,
     pub(super) request: W,
     pub(super) terms: Terms,
+    pub(super) tenant: Tenant,
+    /// The overload is another tenant's doing.
+    pub(super) is_light: bool,
     pub(super) arrived: f64,
     pub(super) joined: f64,
 }
@@ -53,6 +60,8 @@ pub(super) struct Queue<W> {
     lines: Vec<Line<W>>,
     /// The turn that was taken last.
     turn: f64,
+    /// The open streams of each tenant that has some.
+    held: BTreeMap<Tenant, usize>,
 }
 
 impl<W> Queue<W> {
@@ -60,6 +69,7 @@ impl<W> Queue<W> {
         Self {
             lines: Vec::new(),
             turn: 0.0,
+            held: BTreeMap::new(),
         }
     }
 
@@ -117,6 +127,45 @@ impl<W> Queue<W> {
             let (a, b) = (self.line(a), self.line(b));
             a.turn.total_cmp(&b.turn).then(a.rank.cmp(&b.rank))
         })
+    }
+
+    /// Takes out the request that is next in the line.
+    pub(super) fn pop(&mut self, id: LineId) -> Option<Waiter<W>> {
+        let waiters = self.line(id).waiters.iter().enumerate();
+        let (place, _) = waiters.min_by_key(|(_, waiter)| self.held_by(waiter.tenant))?;
+        self.line_mut(id).waiters.remove(place)
+    }
+
+    /// How many in the line would go before a new request of this tenant.
+    pub(super) fn ahead_of(&self, id: LineId, tenant: Tenant) -> usize {
+        let (demand, waiters) = (self.demand(id, tenant), self.line(id).waiters.iter());
+        let ahead = waiters.filter(|waiter| self.held_by(waiter.tenant) <= demand);
+        ahead.count()
+    }
+
+    pub(super) fn is_light(&self, id: LineId, tenant: Tenant) -> bool {
+        let margin = LIGHTER_BY * self.held.values().sum::<usize>() as f64;
+        let heavy = self.demand(id, tenant) + margin as usize;
+        self.held.values().any(|&held| held > heavy)
+    }
+
+    pub(super) fn opened(&mut self, tenant: Tenant) {
+        *self.held.entry(tenant).or_default() += 1;
+    }
+
+    pub(super) fn closed(&mut self, tenant: Tenant) {
+        if let Some(held @ 2..) = self.held.remove(&tenant) {
+            self.held.insert(tenant, held - 1);
+        }
+    }
+
+    fn held_by(&self, tenant: Tenant) -> usize {
+        self.held.get(&tenant).copied().unwrap_or(0)
+    }
+
+    fn demand(&self, id: LineId, tenant: Tenant) -> usize {
+        let waiters = self.line(id).waiters.iter();
+        self.held_by(tenant) + waiters.filter(|waiter| waiter.tenant == tenant).count()
     }
 
     /// Counts an admission from the line. Room that nobody else wanted `is_spare`, and costs no turn

@@ -2,20 +2,37 @@
 
 use std::collections::BTreeMap;
 
-use super::average::Average;
-use super::pace::{Gaps, Pace};
-use super::slots::{Line, Slots};
+use super::evidence::{Evidence, LIKELY, SURE, SampleId, have_slowed_together};
+use super::line::Line;
+use super::slowdown::{FOR_ENDS, FOR_GAPS, Look, Slowdown};
+use super::starts::{Start, Starts};
 use super::terms::{Progress, Strictest, Terms, Watched};
-use super::window::{Passage, Window};
 
 /// Every open stream is looked at this often, in seconds.
 const LOOK_EVERY: f64 = 0.2;
 
-/// A request with no chunk after this many first-token limits, which later ones have overtaken, is lost.
-const LOST_AFTER: f64 = 3.0;
+/// The share of chunks whose gap is taken as the server's. Longer gaps may be slow readers'.
+const QUANTILE: f64 = 1.0 / 3.0;
+
+/// The ends of all open streams together tell as much as this many gaps, within bounds for each.
+const WEIGHT_OF_ROUND: f64 = 16.0;
+const WEIGHT_OF_END: [f64; 2] = [2.0, 6.0];
+
+/// The server's own limit is tested again this long after it last turned a request away, in seconds.
+const RETEST_AFTER: f64 = 5.0;
 
 /// The longest pause between requests that test a server that shows no sign of health.
-const MAX_PROBE_PAUSE: f64 = 8.0;
+const MAX_PROBE_PAUSE: f64 = 4.0;
+
+/// What more streams have been seen to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Harm {
+    SlowPace,
+    FullBatch,
+    LateStart,
+    LateEnd,
+    TurnedAway,
+}
 
 /// Names an open stream. Later admissions have larger numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,11 +45,17 @@ struct Stream<W> {
     arrived: f64,
     admitted: f64,
     seen: Progress,
+    /// Its mean gap at the first look that showed one.
+    first_gap: Option<f64>,
     /// What it found when it was admitted.
+    open_before: usize,
+    ended_before: u64,
     was_sure_of_slot: bool,
     none_starting: bool,
-    none_open: bool,
-    ended_before: u64,
+    /// Its places in the evidence.
+    start: Option<SampleId>,
+    end: SampleId,
+    welcome: SampleId,
 }
 
 #[derive(Debug)]
@@ -45,16 +68,17 @@ pub(super) struct Server<W> {
     ended: u64,
 
     strictest: Strictest,
-    pace: Pace,
-    slots: Slots,
-    to_first: Window,
-    to_end: Window,
-    /// The open streams whose end has a limit.
-    with_end_limit: usize,
-    first_chunk: Average,
+    gaps: Slowdown,
+    ends: Slowdown,
+    starts: Starts,
+    /// A request that the server turned away has the time 1 here, and any other 0.
+    welcomes: Evidence,
+    /// The open streams at which the server turns requests away, and when it last did.
+    own_limit: Option<(usize, f64)>,
 
     now: f64,
     looked_at: f64,
+    any_healthy: bool,
     /// The last admission or healthy stream, and how many probes have been sent since the latter.
     alive_at: f64,
     probes: i32,
@@ -69,14 +93,14 @@ impl<W: Watched> Server<W> {
             newest_started: StreamId::default(),
             ended: 0,
             strictest: Strictest::default(),
-            pace: Pace::default(),
-            slots: Slots::default(),
-            to_first: Window::default(),
-            to_end: Window::default(),
-            with_end_limit: 0,
-            first_chunk: Average::default(),
+            gaps: Slowdown::new(FOR_GAPS),
+            ends: Slowdown::new(FOR_ENDS),
+            starts: Starts::default(),
+            welcomes: Evidence::default(),
+            own_limit: None,
             now: 0.0,
             looked_at: 0.0,
+            any_healthy: false,
             alive_at: 0.0,
             probes: 0,
         }
@@ -86,19 +110,19 @@ impl<W: Watched> Server<W> {
         self.streams.len()
     }
 
-    /// The most streams that may be open now, if the server has shown any limit.
-    pub(super) fn limit(&self) -> Option<usize> {
-        self.limits().into_iter().flatten().min()
+    /// The most streams that may be open now, and what more would do, if the server has shown that.
+    pub(super) fn limit(&self) -> Option<(usize, Harm)> {
+        self.limits().min_by_key(|&(limit, _)| limit)
     }
 
     /// A time within which nearly every admitted request has its first chunk.
     pub(super) fn first_chunk_within(&self) -> f64 {
-        self.first_chunk.high()
+        self.starts.waits.high()
     }
 
     /// The time to the first chunk of a request that finds a free slot.
     pub(super) fn first_chunk_usually(&self) -> f64 {
-        self.slots.usual_wait()
+        self.starts.slots.usual_wait()
     }
 
     /// Notes the limits of a request that wants the server.
@@ -106,19 +130,12 @@ impl<W: Watched> Server<W> {
         self.strictest.see(class, terms, self.now);
     }
 
-    /// Notes that a request found no room, so that the limits at work stay in force.
-    pub(super) fn held_back(&mut self, reserve: usize) {
-        let binds =
-            |limit: Option<usize>| limit.is_some_and(|limit| limit <= self.open() + reserve);
-        let [_, slots, to_first, to_end] = self.limits().map(binds);
-        if slots {
-            self.slots.needed(self.now);
-        }
-        if to_first {
-            self.to_first.needed(self.now);
-        }
-        if to_end {
-            self.to_end.needed(self.now);
+    /// Notes that a request found no room, so that the limit that is at work stays in force.
+    pub(super) fn held_back(&mut self) {
+        match self.limit() {
+            Some((_, Harm::FullBatch)) => self.starts.slots.needed(self.now),
+            Some((_, Harm::LateStart)) => self.starts.line.needed(self.now),
+            _ => {}
         }
     }
 
@@ -133,31 +150,43 @@ impl<W: Watched> Server<W> {
             return true;
         }
         let open = self.open();
-        let [pace, slots, to_first, to_end] = self.limits();
-        let mut others = [pace, to_first, to_end].into_iter().flatten();
-        slots == Some(open)
-            && others.all(|limit| open < limit)
-            && deadline.is_some_and(|deadline| self.slots.take_probe(deadline))
+        let reached = self.limits().filter(|&(limit, _)| limit <= open);
+        reached.eq([(open, Harm::FullBatch)])
+            && deadline.is_some_and(|deadline| self.starts.slots.take_probe(deadline))
     }
 
     pub(super) fn admit(&mut self, request: W, terms: Terms, arrived: f64) -> StreamId {
+        let (open, now) = (self.open(), self.now);
+        let can_start = !request.progress().is_opaque;
         self.admitted.0 += 1;
         let stream = Stream {
             request,
             terms,
             arrived,
-            admitted: self.now,
+            admitted: now,
             seen: Progress::default(),
-            was_sure_of_slot: self.slots.is_sure(self.open()),
-            none_starting: self.starting.is_empty(),
-            none_open: self.streams.is_empty(),
+            first_gap: None,
+            open_before: open,
             ended_before: self.ended,
+            was_sure_of_slot: self.starts.slots.is_sure(open),
+            none_starting: self.starting.is_empty(),
+            start: can_start.then(|| self.starts.admitted(open, self.starting.len(), now)),
+            end: self.ends.evidence.begin(open, open, now),
+            welcome: self.welcomes.add(open, 0.0),
         };
-        self.with_end_limit += usize::from(terms.whole.is_some());
         self.streams.insert(self.admitted, stream);
         self.starting.push(self.admitted);
-        self.alive_at = self.now;
+        self.alive_at = now;
         self.admitted
+    }
+
+    /// Notes that the server has said that it is too busy for this stream.
+    pub(super) fn turned_away(&mut self, id: StreamId) {
+        if let Some(stream) = self.streams.get(&id) {
+            self.welcomes.end(stream.welcome, 1.0);
+            let limit = self.welcomes.harmful_crowd(0.9, LIKELY, self.now);
+            self.own_limit = limit.map(|limit| (limit, self.now));
+        }
     }
 
     /// Call [`Self::advance`] first, so that the stream's first chunk has been seen.
@@ -165,52 +194,31 @@ impl<W: Watched> Server<W> {
         let stream = self.streams.remove(&id)?;
         self.starting.retain(|&other| other != id);
         self.ended += 1;
-        let Progress {
-            chunks,
-            first,
-            last,
-            ..
-        } = stream.request.progress();
-        if let Some(allowed) = stream.terms.pace.filter(|_| chunks > 1) {
-            let gap = (last - first) / (chunks - 1) as f64;
-            self.pace.ended(gap / allowed, stream.admitted);
+        self.starts.stream_ended();
+        let seen = stream.request.progress();
+        if let Some(start) = stream.start {
+            self.starts.waited(start, self.now - stream.admitted);
         }
-        if let Some(limit) = stream.terms.whole {
-            self.with_end_limit -= 1;
-            let limit = stream.request.final_whole().unwrap_or(limit);
-            let was_late = self.now - stream.arrived > limit;
-            // One that failed at once says nothing about how fast the server is.
-            if was_late || stream.seen.is_opaque || stream.seen.chunks > 0 {
-                let passage = Passage {
-                    share: (self.now - stream.admitted) / limit,
-                    limit,
-                    was_late,
-                    was_alone: stream.none_open,
-                };
-                self.to_end.passed(&passage, self.now);
-            }
+        if let Some(allowed) = stream.terms.pace.filter(|_| seen.chunks > 1) {
+            let gap = (seen.last - seen.first) / (seen.chunks - 1) as f64;
+            self.gaps.ended(gap / allowed, stream.admitted, self.now);
         }
+        self.learn_from_end(&stream, seen);
         Some(stream.request)
     }
 
     pub(super) fn advance(&mut self, now: f64) {
         let dt = (now - self.now).max(0.0);
         self.now += dt;
-        self.slots.pass(dt);
-        if !self.starting.is_empty() {
-            self.to_first.busy_for(dt);
-        }
-        if self.with_end_limit > 0 {
-            self.to_end.busy_for(dt);
-        }
+        self.starts.pass(dt, self.line());
+        (self.own_limit).take_if(|(_, at)| self.now - *at > RETEST_AFTER);
         let mut starting = std::mem::take(&mut self.starting);
         starting.retain(|&id| !self.has_started(id));
         self.starting = starting;
 
         if let Some(deadline) = self.strictest.first {
-            let line = self.line();
-            self.slots.look(self.running(), line, deadline, self.now);
-            (self.to_first).look(line.wait / deadline, self.starting.len(), self.now);
+            let (running, line) = (self.running(), self.line());
+            (self.starts).look(running, line, self.any_healthy, deadline, self.now);
         }
         if self.now - self.looked_at >= LOOK_EVERY {
             self.looked_at = self.now;
@@ -218,33 +226,64 @@ impl<W: Watched> Server<W> {
         }
     }
 
+    fn learn_from_end(&mut self, stream: &Stream<W>, seen: Progress) {
+        let (took, now) = (self.now - stream.admitted, self.now);
+        let allowed = stream.request.final_whole().or(stream.terms.whole);
+        // One that failed at once says nothing about how fast the server is.
+        let has_answer = took > 0.0 && (seen.chunks > 0 || seen.is_opaque);
+        let limited_since = self.ends.limited_since();
+        self.ends.evidence.end(stream.end, took);
+        if has_answer && limited_since.is_none() && allowed.is_none_or(|it| took < it / 2.0) {
+            self.ends.evidence.was_fast(stream.end, 2.0 * took, now);
+        }
+        // Ends come long after their cause, so a limit is judged only by those that it let in.
+        let is_current = limited_since.is_none_or(|since| stream.admitted >= since);
+        let Some(allowed) = allowed.filter(|&it| is_current && (has_answer || took > it)) else {
+            return;
+        };
+        (self.ends).ended((now - stream.arrived) / allowed, stream.admitted, now);
+        let open = stream.open_before + 1;
+        let [least, most] = WEIGHT_OF_END;
+        let look = Look {
+            time: took / allowed,
+            count: (WEIGHT_OF_ROUND / open as f64).clamp(least, most),
+            allowed,
+            open,
+            running: open,
+        };
+        // Ends are too rare in an overload to wait until they show a gradient too.
+        let would_help = |it: &Evidence, harmless| it.harmful_crowd(harmless, SURE, now).is_some();
+        self.ends.look(look, would_help, now);
+        if self.ends.limited_since() > limited_since {
+            self.ends.forget();
+        }
+    }
+
     fn running(&self) -> usize {
         self.open() - self.starting.len()
     }
 
-    fn limits(&self) -> [Option<usize>; 4] {
-        let deadline = self.strictest.first;
-        let without_end_limit = self.open() - self.with_end_limit;
-        let to_end = self.to_end.size().filter(|_| self.with_end_limit > 0);
-        [
-            self.pace.limit(),
-            deadline.and_then(|deadline| self.slots.limit(deadline)),
-            (deadline.and(self.to_first.size())).map(|size| size.saturating_add(self.running())),
-            to_end.map(|size| size.saturating_add(without_end_limit)),
-        ]
+    fn limits(&self) -> impl Iterator<Item = (usize, Harm)> {
+        let slots = (self.strictest.first).and_then(|deadline| self.starts.slots.limit(deadline));
+        let line = (self.strictest.first).and_then(|deadline| self.starts.line.longest(deadline));
+        let line = line.map(|longest| longest.saturating_add(self.open() - self.line().length));
+        let limits = [
+            (self.gaps.limit(), Harm::SlowPace),
+            (slots, Harm::FullBatch),
+            (line, Harm::LateStart),
+            (self.ends.limit(), Harm::LateEnd),
+            (self.own_limit.map(|(limit, _)| limit), Harm::TurnedAway),
+        ];
+        (limits.into_iter()).filter_map(|(limit, harm)| Some((limit?, harm)))
     }
 
     fn line(&self) -> Line {
-        let overtaken = self
-            .starting
-            .partition_point(|&id| id < self.newest_started);
-        let first = self
-            .starting
-            .get(overtaken)
-            .and_then(|id| self.streams.get(id));
+        let overtaken = (self.starting).partition_point(|&id| id < self.newest_started);
+        let first = (self.starting.get(overtaken)).and_then(|id| self.streams.get(id));
         Line {
             length: self.starting.len() - overtaken,
             wait: first.map_or(0.0, |stream| self.now - stream.admitted),
+            overtaken,
         }
     }
 
@@ -253,67 +292,120 @@ impl<W: Watched> Server<W> {
             return true;
         };
         stream.seen = stream.request.progress();
-        let too_long = |deadline| self.now - stream.admitted > LOST_AFTER * deadline;
-        stream.seen.is_opaque |= stream.seen.chunks == 0
-            && id < self.newest_started
-            && self.strictest.first.is_some_and(too_long);
-        if stream.seen.is_opaque {
+        let Some(sample) = stream.start else {
             return true;
+        };
+        let has_chunk = stream.seen.chunks > 0;
+        let wait = match (stream.seen.is_opaque, has_chunk) {
+            (true, _) => 0.0,
+            (false, true) => (stream.arrived + stream.seen.first - stream.admitted).max(0.0),
+            (false, false) => self.now - stream.admitted,
+        };
+        if has_chunk || stream.seen.is_opaque {
+            stream.start = None;
+            self.starts.waited(sample, wait);
         }
-        let Some(deadline) = self.strictest.first.filter(|_| stream.seen.chunks > 0) else {
-            return stream.seen.chunks > 0;
+        let Some(deadline) = self.strictest.first.filter(|_| !stream.seen.is_opaque) else {
+            return stream.start.is_none();
+        };
+        // One that is late while later ones have started is slow by itself, and is taken to be running.
+        let is_overtaken = id < self.newest_started;
+        if !(has_chunk || (is_overtaken && wait > deadline)) {
+            return false;
+        }
+        let none_ended = stream.ended_before == self.ended;
+        let start = Start {
+            sample,
+            wait,
+            is_overtaken,
+            had_room: has_chunk && none_ended,
+            had_slot: stream.was_sure_of_slot || none_ended,
+            found_no_line: stream.none_starting,
         };
         self.newest_started = self.newest_started.max(id);
-        let wait = (stream.arrived + stream.seen.first - stream.admitted).max(0.0);
-        let had_slot = stream.was_sure_of_slot || stream.ended_before == self.ended;
-        self.slots.started(wait, had_slot, deadline, self.now);
-        self.first_chunk.add(wait.min(deadline));
-        let passage = Passage {
-            share: wait / deadline,
-            limit: deadline,
-            was_late: stream
-                .terms
-                .first
-                .is_some_and(|limit| stream.seen.first > limit),
-            was_alone: stream.none_starting,
-        };
-        self.to_first.passed(&passage, self.now);
+        self.starts.started(start, deadline, self.now);
         true
     }
 
     fn look_at_all(&mut self) {
-        let mut gaps = Vec::with_capacity(self.streams.len());
-        // A stream with a limit on its end, or none at all, may be healthy in silence.
-        let mut any_healthy = false;
-        for stream in self.streams.values_mut() {
+        let open = self.open();
+        let (mut gaps, mut changes) = (Vec::with_capacity(open), Vec::with_capacity(open));
+        let (mut any_healthy, mut any_whole) = (false, false);
+        for (id, stream) in &mut self.streams {
             if stream.seen.is_opaque {
                 // Its class may have been settled only when its body was read.
-                let terms = stream.request.terms();
-                self.with_end_limit -= usize::from(stream.terms.whole.is_some());
-                self.with_end_limit += usize::from(terms.whole.is_some());
-                stream.terms = terms;
-                any_healthy |= terms
-                    .whole
-                    .is_some_and(|limit| self.now - stream.admitted < limit);
-            } else if stream.seen.chunks > 0 {
+                stream.terms = stream.request.terms();
+                // It may be healthy in silence.
+                let age = self.now - stream.admitted;
+                any_healthy |= stream.terms.whole.is_some_and(|limit| age < limit);
+            } else if self.starting.binary_search(id).is_err() {
                 let before = std::mem::replace(&mut stream.seen, stream.request.progress());
                 let count = stream.seen.chunks.saturating_sub(before.chunks);
-                if count > 0 {
+                if count > 0 && before.chunks > 0 {
                     let mean = (stream.seen.last - before.last) / count as f64;
                     any_healthy |= stream.terms.pace.is_none_or(|allowed| mean <= allowed);
-                    gaps.push(Gaps { mean, count });
+                    gaps.push((mean, count as f64));
+                    match stream.first_gap {
+                        Some(first) => changes.push((first, mean)),
+                        // Only once, or one slow stream would pass for many.
+                        None => _ = self.gaps.evidence.add(open, mean),
+                    }
+                    stream.first_gap.get_or_insert(mean);
+                }
+                // One that was taken to be running may have started since.
+                if let Some(sample) = stream.start.take_if(|_| stream.seen.chunks > 0) {
+                    let wait = stream.arrived + stream.seen.first - stream.admitted;
+                    self.starts.waited(sample, wait);
                 }
             }
+            any_whole |= stream.terms.whole.is_some();
         }
-        let mut oldest_first = self.streams.values();
-        let oldest = oldest_first.find_map(|it| Some((self.now - it.admitted) / it.terms.whole?));
-        // The oldest is likely to be the longest answer, and lateness of its own proves nothing.
-        let share = oldest.unwrap_or(0.0).min(1.0);
-        self.to_end.look(share, self.with_end_limit, self.now);
+        self.any_healthy = any_healthy;
         if any_healthy {
             (self.alive_at, self.probes) = (self.now, 0);
         }
-        let (open, allowed) = (self.open(), self.strictest.pace);
-        self.pace.look(&mut gaps, open, allowed, self.now);
+        if !any_whole {
+            self.ends.lift();
+        }
+        self.learn_from_gaps(&mut gaps, &changes);
     }
+
+    fn learn_from_gaps(&mut self, gaps: &mut [(f64, f64)], changes: &[(f64, f64)]) {
+        let Some(allowed) = self.strictest.pace else {
+            return self.gaps.lift();
+        };
+        let Some((gap, count)) = servers_gap(gaps) else {
+            return;
+        };
+        let (open, line, now) = (self.open(), self.line(), self.now);
+        let look = Look {
+            time: gap / allowed,
+            count,
+            allowed,
+            open,
+            running: self.running(),
+        };
+        // Any sign will do that this server suffers from a crowd.
+        let is_full = self.limit().is_some_and(|(limit, _)| open >= limit);
+        let has_queue = |deadline| self.starts.crowds_wait_longer(line, deadline, now);
+        let would_help = |evidence: &Evidence, harmless| {
+            is_full
+                || have_slowed_together(changes, allowed)
+                || self.strictest.first.is_some_and(has_queue)
+                || evidence.grows_with_crowd(harmless, now)
+        };
+        self.gaps.look(look, would_help, now);
+    }
+}
+
+/// Picks from each stream's mean gap and number of gaps. It is weighted by chunks: a slow reader
+/// stays long, but counts for no more than any other request.
+pub(super) fn servers_gap(gaps: &mut [(f64, f64)]) -> Option<(f64, f64)> {
+    gaps.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let mut left = QUANTILE * gaps.iter().map(|(_, count)| count).sum::<f64>();
+    let found = gaps.iter().find(|(_, count)| {
+        left -= count;
+        left <= 0.0
+    });
+    found.copied().filter(|&(mean, _)| mean > 0.0)
 }

@@ -5,6 +5,7 @@
 //! cannot refuse anyone in time, so only what it clears in a moment is sent beyond it.
 
 use super::average::{Average, Rate};
+use super::line::Line;
 
 /// A wait is unusual once it has used this much of what the usual wait leaves of the limit.
 const UNUSUAL: f64 = 0.25;
@@ -17,7 +18,8 @@ const UNUSUAL_IN_A_CROWD: f64 = 0.1;
 /// full, and shows at once when the batch has grown.
 const SERVERS_QUEUE: f64 = 0.1;
 
-/// Where the server is too slow for any such queue, one request in this many tests for more room.
+/// Where the server is too slow for any such queue, a request tests for more room. It does so once in
+/// this many starts, and more often after the cap has fallen, since the server may soon recover.
 const STARTS_PER_PROBE: u32 = 24;
 
 /// The peak of running streams is remembered for at least this many starts.
@@ -25,15 +27,6 @@ const STARTS_PER_PEAK: u32 = 8;
 
 /// A cap that has held nobody back for this many first-token limits is forgotten.
 const FORGET_AFTER: f64 = 20.0;
-
-/// The admitted requests that have no chunk yet, and that no later one has overtaken. One that has
-/// been overtaken is slow for reasons of its own.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Line {
-    pub(super) length: usize,
-    /// How long the first of them has waited.
-    pub(super) wait: f64,
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Slots {
@@ -55,7 +48,8 @@ struct Cap {
     refuted_above: usize,
     /// The server's queue is being emptied, to measure the usual wait again.
     is_draining: bool,
-    starts_until_probe: u32,
+    starts_per_probe: u32,
+    starts_since_probe: u32,
 }
 
 impl Slots {
@@ -66,7 +60,7 @@ impl Slots {
         } else {
             self.beyond(deadline)
         };
-        Some(self.most + beyond)
+        Some((self.most + beyond).max(1))
     }
 
     pub(super) fn usual_wait(&self) -> f64 {
@@ -78,16 +72,16 @@ impl Slots {
         open < self.most
     }
 
-    /// A request's first chunk came after `wait`.
+    /// A request has begun to run after `wait`.
     pub(super) fn started(&mut self, wait: f64, had_slot: bool, deadline: f64, now: f64) {
         self.starts.add(1.0, 2.0 * deadline);
         self.peak.started(deadline / 2.0, now);
         if had_slot {
-            self.usual.add(wait.min(deadline));
+            self.usual.add(wait.min(self.longest_usual(deadline)));
         }
         if let Some(cap) = &mut self.cap {
             cap.is_draining &= !had_slot;
-            cap.starts_until_probe = cap.starts_until_probe.saturating_sub(1);
+            cap.starts_since_probe = cap.starts_since_probe.saturating_add(1);
         }
     }
 
@@ -95,8 +89,8 @@ impl Slots {
         self.starts.pass(time);
     }
 
-    /// Learns from the streams that are `running`, and from those in the server's line.
-    pub(super) fn look(&mut self, running: usize, line: Line, deadline: f64, now: f64) {
+    /// Learns from the streams that are `running`, and says whether the batch seems to be full.
+    pub(super) fn look(&mut self, running: usize, line: Line, deadline: f64, now: f64) -> bool {
         self.peak.see(running);
         if running > self.most {
             (self.most, self.rose_at) = (running, now);
@@ -108,17 +102,34 @@ impl Slots {
         // Only what was waited since the last change says something new.
         let found_at = self.cap.as_ref().map_or(f64::MIN, |cap| cap.found_at);
         let wait = line.wait.min(now - self.rose_at.max(found_at));
-        if wait > self.unusual(line, deadline) && self.peak.get() > 0 {
-            self.most = self.peak.get();
-            let starts_until_probe = self.cap.as_ref().map_or(0, |cap| cap.starts_until_probe);
-            self.cap = Some(Cap {
-                found_at: now,
-                needed_at: now,
-                refuted_above: self.most + self.beyond(deadline),
-                is_draining: true,
-                starts_until_probe,
-            });
-        }
+        wait > self.unusual(line, deadline) && self.peak.get() > 0
+    }
+
+    /// Takes the streams that have been running lately as the cap.
+    pub(super) fn set_cap(&mut self, deadline: f64, now: f64) {
+        let most = self.peak.get();
+        let starts_per_probe = match &self.cap {
+            _ if most < self.most => 1,
+            Some(cap) => STARTS_PER_PROBE.min(2 * cap.starts_per_probe),
+            None => STARTS_PER_PROBE,
+        };
+        self.most = most;
+        self.cap = Some(Cap {
+            found_at: now,
+            needed_at: now,
+            refuted_above: most + self.beyond(deadline),
+            is_draining: true,
+            starts_per_probe,
+            starts_since_probe: 0,
+        });
+    }
+
+    pub(super) fn has_cap(&self) -> bool {
+        self.cap.is_some()
+    }
+
+    pub(super) fn lift(&mut self) {
+        self.cap = None;
     }
 
     /// Notes that the limit is holding requests back.
@@ -132,8 +143,8 @@ impl Slots {
     pub(super) fn take_probe(&mut self, deadline: f64) -> bool {
         let has_no_queue = self.beyond(deadline) == 0;
         let cap = self.cap.as_mut();
-        cap.filter(|cap| has_no_queue && cap.starts_until_probe == 0)
-            .map(|cap| cap.starts_until_probe = STARTS_PER_PROBE)
+        cap.filter(|cap| has_no_queue && cap.starts_since_probe >= cap.starts_per_probe)
+            .map(|cap| cap.starts_since_probe = 0)
             .is_some()
     }
 
@@ -141,6 +152,11 @@ impl Slots {
     fn beyond(&self, deadline: f64) -> usize {
         let wait = self.usual_wait() + SERVERS_QUEUE * deadline;
         (self.starts.get().unwrap_or(0.0) * wait) as usize
+    }
+
+    /// An outlier counts as this, so that it does not set the standard for the rest.
+    fn longest_usual(&self, deadline: f64) -> f64 {
+        deadline.max(2.0 * self.usual_wait())
     }
 
     fn unusual(&self, line: Line, deadline: f64) -> f64 {
@@ -155,7 +171,7 @@ impl Slots {
         };
         (usual + share * (deadline - usual))
             .max(self.usual.high())
-            .min(deadline)
+            .min(self.longest_usual(deadline))
     }
 }
 

@@ -26,11 +26,19 @@ pub(crate) struct Progress {
     pub(crate) is_opaque: bool,
 }
 
+/// Stands for those whose requests have one share of the server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Tenant(pub(crate) u64);
+
 /// A request, as the controller reads it. The controller looks when it needs to, so a token costs
 /// it nothing.
 pub(crate) trait Watched {
     fn terms(&self) -> Terms;
     fn progress(&self) -> Progress;
+    fn tenant(&self) -> Tenant;
+
+    /// Whether its user has already waited for an earlier try.
+    fn is_retry(&self) -> bool;
 
     /// The limit on its end, once it has ended. Its terms had to guess a limit that grows.
     fn final_whole(&self) -> Option<f64>;

@@ -2,30 +2,33 @@
 //! The module `overload` of the crate's tests shows how well the rules work together.
 
 mod estimates;
-mod pace;
+mod evidence;
+mod line;
 mod queue;
 mod server;
 mod slots;
+mod slowdown;
 mod waiting;
-mod window;
 
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::{Progress, Terms, Watched};
+use super::{Progress, Tenant, Terms, Watched};
 
 /// A request whose progress the test sets.
 #[derive(Clone, Debug, Default)]
 struct Scripted {
     terms: Rc<Cell<Terms>>,
     progress: Rc<Cell<Progress>>,
+    tenant: Tenant,
+    is_retry: bool,
 }
 
 impl Scripted {
     fn new(terms: Terms) -> Self {
         Self {
             terms: Rc::new(Cell::new(terms)),
-            progress: Rc::default(),
+            ..Self::default()
         }
     }
 
@@ -61,6 +64,14 @@ impl Watched for Scripted {
 
     fn progress(&self) -> Progress {
         self.progress.get()
+    }
+
+    fn tenant(&self) -> Tenant {
+        self.tenant
+    }
+
+    fn is_retry(&self) -> bool {
+        self.is_retry
     }
 
     fn final_whole(&self) -> Option<f64> {

@@ -1,5 +1,5 @@
 use super::super::queue::{LineId, Queue, Ticket, Waiter};
-use super::super::terms::Terms;
+use super::super::terms::{Tenant, Terms};
 
 fn lines<const N: usize>(ranks: [usize; N]) -> (Queue<()>, [LineId; N]) {
     let mut queue = Queue::new();
@@ -8,11 +8,17 @@ fn lines<const N: usize>(ranks: [usize; N]) -> (Queue<()>, [LineId; N]) {
 }
 
 fn join(queue: &mut Queue<()>, line: LineId, now: f64) {
+    join_as(queue, line, Tenant(0), now);
+}
+
+fn join_as(queue: &mut Queue<()>, line: LineId, tenant: Tenant, now: f64) {
     queue.arrived(line, now);
     queue.line_mut(line).waiters.push_back(Waiter {
         ticket: Ticket(0),
         request: (),
         terms: Terms::default(),
+        tenant,
+        is_light: false,
         arrived: now,
         joined: now,
     });
@@ -67,4 +73,30 @@ fn a_class_gives_way_to_a_higher_one_that_is_present_unless_its_own_turn_is_due(
     assert!(!queue.gives_way(batch, 110.0));
     queue.take_turn(chat, false);
     assert!(!queue.gives_way(chat, 110.0));
+}
+
+#[test]
+fn the_tenant_with_the_fewest_open_streams_goes_first_and_counts_only_those_before_it() {
+    let (mut queue, [line]) = lines([0]);
+    let [flood, quiet, new] = [1, 2, 3].map(Tenant);
+    (0..14).for_each(|_| queue.opened(flood));
+    (0..2).for_each(|_| queue.opened(quiet));
+    for (now, tenant) in [(1.0, flood), (2.0, flood), (3.0, quiet)] {
+        join_as(&mut queue, line, tenant, now);
+    }
+    let all = [flood, quiet, new];
+    assert_eq!(all.map(|it| queue.ahead_of(line, it)), [3, 1, 0]);
+    assert_eq!(all.map(|it| queue.is_light(line, it)), [false, true, true]);
+    let order = std::iter::from_fn(|| Some(queue.pop(line)?.joined));
+    assert_eq!(order.collect::<Vec<_>>(), [3.0, 1.0, 2.0]);
+}
+
+#[test]
+fn nothing_is_kept_of_a_tenant_with_no_open_stream() {
+    let (mut queue, _) = lines([0]);
+    let empty = format!("{queue:?}");
+    for change in [Queue::opened, Queue::closed] {
+        (0..1000).for_each(|number| change(&mut queue, Tenant(number / 2)));
+    }
+    assert_eq!(format!("{queue:?}"), empty);
 }

@@ -1,7 +1,7 @@
 //! What the open streams are taken to say about the server.
 
-use super::super::server::Server;
-use super::super::{StreamId, Terms};
+use super::super::server::{Server, servers_gap};
+use super::super::{Harm, StreamId, Terms};
 use super::{Scripted, assert_near, first_within, whole_within};
 
 /// Nothing may depend on the clock's starting at zero.
@@ -34,7 +34,7 @@ impl Watching {
     fn pass(&mut self, time: f64) -> Option<usize> {
         self.now += time;
         self.server.advance(self.now);
-        self.server.limit()
+        self.server.limit().map(|(limit, _)| limit)
     }
 
     /// Opens a stream whose first chunk comes after `wait`.
@@ -45,13 +45,20 @@ impl Watching {
         (request, stream)
     }
 
-    /// Admits ten requests, and ends them all `time` later.
-    fn serve_ten(&mut self, request: &Scripted, queued: f64, time: f64) {
-        let streams = [(); 10].map(|()| self.admit(request, queued));
-        self.pass(time);
-        for stream in streams {
-            self.server.release(stream);
+    /// After 32 lone requests, two streams are running.
+    fn healthy() -> (Self, [(Scripted, StreamId); 2]) {
+        let mut watching = Self::new();
+        for _ in 0..32 {
+            let (_, stream) = watching.start(first_within(2.0), 0.1);
+            watching.pass(1.0);
+            watching.server.release(stream);
         }
+        let running = [(); 2].map(|()| watching.start(first_within(2.0), 0.1));
+        (watching, running)
+    }
+
+    fn crowd(&mut self, count: usize) -> Vec<Scripted> {
+        (0..count).map(|_| self.open(first_within(2.0)).0).collect()
     }
 
     /// The whole seconds at which a probe is sent, if one is asked for each second.
@@ -105,116 +112,69 @@ fn a_request_that_a_later_one_overtook_is_slow_for_reasons_of_its_own() {
 }
 
 #[test]
-fn an_overtaken_request_is_taken_to_be_running_after_three_limits() {
-    for (waited, cap) in [(5.0, 1), (6.0, 2)] {
-        let mut watching = Watching::new();
-        watching.open(first_within(2.0));
-        watching.start(first_within(2.0), 0.2);
-        watching.pass(waited);
-        watching.open(first_within(2.0));
-        assert_eq!(watching.pass(0.7), Some(cap));
-    }
-}
-
-#[test]
-fn a_crowd_behind_an_overtaken_request_is_counted_without_it() {
-    for (crowd, limit) in [(3, None), (4, Some(1))] {
-        let mut watching = Watching::new();
-        watching.open(first_within(2.0));
-        watching.start(first_within(2.0), 0.2);
-        (0..crowd).for_each(|_| drop(watching.open(first_within(2.0))));
-        assert_eq!(watching.pass(0.5), limit);
-    }
-}
-
-#[test]
-fn a_server_that_starts_nothing_is_sent_no_more_once_a_request_is_late() {
-    let mut watching = Watching::new();
-    watching.open(first_within(2.0));
-    assert_eq!(watching.pass(2.0), None);
-    assert_eq!(watching.pass(0.1), Some(1));
-    assert_eq!(watching.pass(60.0), Some(1));
-}
-
-#[test]
-fn late_first_chunks_limit_the_streams_to_those_running_and_those_that_can_start_in_time() {
-    // Forty start together after 0.5 s, so 160 could start within the limit. A lone request takes
-    // a quarter of the limit, and the late ones bring the aim down to 0.25 + 0.2 × 0.75.
-    for (queued, limit) in [(1.5, None), (1.6, Some(40 + 64))] {
-        let mut watching = Watching::new();
-        let request = Scripted::new(first_within(2.0));
-        (0..40).for_each(|_| _ = watching.admit(&request, queued));
-        request.chunk(queued + 0.5);
-        assert_eq!(watching.pass(0.5), limit);
-    }
-}
-
-#[test]
-fn late_ends_limit_the_streams_that_have_such_a_limit_and_no_others() {
-    let request = Scripted::unstreamed(whole_within(4.0));
-    // Ten end in 1 s, so 40 could end within the limit. The aim is 0.25 + 0.33 × 0.75 of that.
-    for (queued, limit) in [(3.0, None), (3.1, Some(20 + 3))] {
-        let mut watching = Watching::new();
-        watching.pass(50.0);
-        watching.serve_ten(&request, queued, 1.0);
-        (0..3).for_each(|_| drop(watching.open(Terms::default())));
-        assert_eq!(watching.server.limit(), None);
-        watching.admit(&request, 0.0);
+fn a_line_shows_a_full_batch_only_if_it_is_too_long_for_chance() {
+    for (line, limit) in [(1, None), (3, Some((2, Harm::FullBatch)))] {
+        let (mut watching, _) = Watching::healthy();
+        watching.crowd(line);
+        watching.pass(0.7);
         assert_eq!(watching.server.limit(), limit);
     }
 }
 
 #[test]
-fn requests_that_fail_at_once_do_not_pass_for_a_fast_server() {
-    let terms = whole_within(4.0);
-    let answered = Scripted::new(terms);
-    answered.chunk(0.0);
-    let limit_after = |requests: &[&Scripted]| {
-        let mut watching = Watching::new();
-        watching.serve_ten(&Scripted::new(terms), 3.1, 1.0);
-        watching.open(terms);
-        for request in requests {
-            watching.serve_ten(request, 0.0, 0.0);
-        }
-        watching.server.limit()
-    };
-    assert_eq!(limit_after(&[]), Some(20));
-    assert_eq!(limit_after(&[&Scripted::new(terms)]), Some(20));
-    assert_eq!(limit_after(&[&answered]), Some(40));
-    assert_eq!(limit_after(&[&Scripted::unstreamed(terms)]), Some(40));
+fn a_line_beside_a_free_slot_and_healthy_streams_is_not_waiting_for_them() {
+    let (mut watching, [(running, _), (_, ending)]) = Watching::healthy();
+    watching.crowd(3);
+    watching.server.release(ending);
+    running.chunk(0.9);
+    assert_eq!(watching.pass(0.3), None);
+    running.chunk(1.2);
+    assert_eq!(watching.pass(0.5), None);
+    // Now it looks like a hang.
+    watching.pass(0.3);
+    assert_eq!(watching.pass(0.3), Some(2));
 }
 
 #[test]
-fn a_slow_crowd_that_cannot_end_in_time_is_limited_before_any_is_late() {
-    for (waited, limit) in [(1.9, None), (2.1, Some(7))] {
-        let mut watching = Watching::new();
-        let request = Scripted::unstreamed(whole_within(4.0));
-        watching.serve_ten(&request, 0.0, 1.0);
-        (0..30).for_each(|_| _ = watching.admit(&request, 0.0));
-        assert_eq!(watching.pass(waited), limit);
+fn a_server_that_has_never_started_anything_gives_no_evidence() {
+    let mut watching = Watching::new();
+    for _ in 0..100 {
+        watching.crowd(1);
+        assert_eq!(watching.pass(0.1), None);
     }
 }
 
 #[test]
-fn a_limit_on_the_end_that_is_known_only_after_admission_counts() {
-    let mut watching = Watching::new();
-    let request = Scripted::unstreamed(Terms::default());
-    let streams = [(); 4].map(|()| watching.admit(&request, 0.0));
-    request.terms.set(whole_within(1.0));
-    watching.pass(1.0);
-    watching.pass(1.0);
-    (0..3).for_each(|index| drop(watching.server.release(streams[index])));
-    // Three could end within the limit, and the aim is a little above a lone answer's two limits.
-    assert_eq!(watching.server.limit(), Some(7));
-    watching.server.release(streams[3]);
-    assert_eq!(watching.server.limit(), None);
+fn the_limit_is_lifted_if_a_request_that_it_let_in_is_as_late_as_the_crowd_was() {
+    let (mut watching, _) = Watching::healthy();
+    let crowd = watching.crowd(3);
+    assert!(watching.pass(3.0).is_some());
+    crowd[0].chunk(3.0);
+    watching.pass(0.0);
+    crowd[1..].iter().for_each(|request| request.chunk(3.0));
+    watching.pass(0.0);
+    watching.crowd(1);
+    assert!(watching.pass(1.9).is_some());
+    assert_eq!(watching.pass(0.2), None);
 }
 
 #[test]
-fn the_pause_between_probes_doubles_from_the_first_token_limit_up_to_eight_seconds() {
+fn the_servers_own_limit_is_learnt_from_its_refusals_and_is_tested_after_five_seconds() {
+    let (mut watching, _) = Watching::healthy();
+    for limit in [None, Some((2, Harm::TurnedAway))] {
+        let (_, stream) = watching.open(first_within(2.0));
+        watching.server.turned_away(stream);
+        watching.server.release(stream);
+        assert_eq!(watching.server.limit(), limit);
+    }
+    assert_eq!([5.0, 0.1].map(|time| watching.pass(time)), [Some(2), None]);
+}
+
+#[test]
+fn the_pause_between_probes_doubles_from_the_first_token_limit_up_to_four_seconds() {
     let mut watching = Watching::new();
     watching.open(first_within(1.5));
-    assert_eq!(watching.probes(31, |_| {}), [2, 6, 13, 22, 31]);
+    assert_eq!(watching.probes(21, |_| {}), [2, 6, 11, 16, 21]);
 }
 
 #[test]
@@ -241,35 +201,9 @@ fn no_probe_is_sent_while_a_stream_is_healthy() {
 }
 
 #[test]
-fn a_stream_that_ends_lowers_the_target_gap_only_if_its_mean_gap_was_over_the_limit() {
-    let terms = Terms {
-        pace: Some(0.25),
-        ..Terms::default()
-    };
-    let limit_after = |gap: f64| {
-        let mut watching = Watching::new();
-        let crowd = Scripted::new(terms);
-        (0..1000).for_each(|_| _ = watching.admit(&crowd, 0.0));
-        // At first the streams are too slow, and then they are at the target of 0.22 s.
-        let mut age = 0.0;
-        let mut run = |watching: &mut Watching, looks, gap| {
-            for _ in 0..looks {
-                age += gap;
-                crowd.chunk(age);
-                watching.pass(gap);
-            }
-            watching.server.limit().unwrap()
-        };
-        run(&mut watching, 2, 0.26);
-        run(&mut watching, 60, 0.22);
-        let ended = Scripted::new(terms);
-        (0..3).for_each(|chunk| ended.chunk(3.0 + gap * f64::from(chunk)));
-        watching.serve_ten(&ended, 0.0, 0.0);
-        run(&mut watching, 60, 0.22)
-    };
-    let (in_time, slow, far_off) = (limit_after(0.24), limit_after(0.26), limit_after(0.38));
-    assert!(
-        slow < far_off && far_off < in_time,
-        "{slow} {far_off} {in_time}"
-    );
+fn the_pace_is_that_of_the_fastest_third_of_the_chunks() {
+    let mut gaps = [(0.5, 5.0), (0.02, 2.0), (0.07, 2.0)];
+    assert_eq!(servers_gap(&mut gaps), Some((0.07, 2.0)));
+    // Chunks that came all at once say nothing.
+    assert_eq!(servers_gap(&mut [(0.0, 50.0)]), None);
 }

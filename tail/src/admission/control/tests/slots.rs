@@ -1,6 +1,7 @@
 //! The first token's limit is 2 s, and a request with a slot has its first chunk after 0.2 s.
 
-use super::super::slots::{Line, Slots};
+use super::super::line::Line;
+use super::super::slots::Slots;
 
 const DEADLINE: f64 = 2.0;
 
@@ -35,8 +36,14 @@ impl Batch {
     }
 
     fn look(&mut self, running: usize, length: usize, wait: f64) -> Option<usize> {
-        let line = Line { length, wait };
-        self.slots.look(running, line, DEADLINE, self.now);
+        let line = Line {
+            length,
+            wait,
+            overtaken: 0,
+        };
+        if self.slots.look(running, line, DEADLINE, self.now) {
+            self.slots.set_cap(DEADLINE, self.now);
+        }
         self.slots.limit(DEADLINE)
     }
 }
@@ -121,10 +128,18 @@ fn only_a_server_too_slow_for_a_queue_is_tested_and_once_in_24_starts() {
     let mut batch = Batch::default();
     batch.run(2, 5, 1.0);
     assert_eq!(batch.look(2, 1, 0.7), Some(2));
-    let probed = (0..30).filter(|_| {
-        let is_due = batch.slots.take_probe(DEADLINE);
-        batch.run(2, 1, 1.0);
-        is_due
-    });
-    assert_eq!(Vec::from_iter(probed), [0, 24]);
+    let probed = |batch: &mut Batch, running| {
+        let probed = (0..50).filter(|_| {
+            let is_due = batch.slots.take_probe(DEADLINE);
+            batch.run(running, 1, 1.0);
+            is_due
+        });
+        probed.take(2).collect::<Vec<_>>()
+    };
+    assert_eq!(probed(&mut batch, 2), [24, 48]);
+
+    // A cap that has fallen is tested sooner.
+    batch.run(1, 20, 1.0);
+    assert_eq!(batch.look(1, 1, 0.7), Some(1));
+    assert_eq!(probed(&mut batch, 1), [1, 2]);
 }

@@ -33,17 +33,17 @@ impl Full {
         }
         full.now += 0.2;
         full.healthy.chunk(0.2);
-        full.arrive(CHAT, Scripted::new(first_within(2.0)), 0.0);
+        for _ in 0..4 {
+            full.arrive(CHAT, Scripted::new(first_within(2.0)), 0.0);
+        }
         full.pass(0.75);
-        full.end_newest();
-        // The limit is tested once, as soon as it is found.
-        full.arrive(CHAT, Scripted::new(first_within(2.0)), 0.0);
-        full.end_newest();
-        assert_eq!(
-            (full.controller.limit(), full.open.len()),
-            (Some(slots), slots)
-        );
+        (0..4).for_each(|_| full.end_newest());
+        assert_eq!((full.limit(), full.open.len()), (Some(slots), slots));
         full
+    }
+
+    fn limit(&self) -> Option<usize> {
+        self.controller.limit().map(|(limit, _)| limit)
     }
 
     /// The latest refusal, if any.
@@ -166,7 +166,7 @@ fn a_request_that_expired_behind_a_patient_one_is_not_admitted_with_it() {
     full.now += 3.0;
     assert_eq!(full.ask(CHAT), None);
     assert_eq!(full.pass(0.0), Some(Reason::Expired));
-    assert_eq!((full.controller.limit(), full.open.len()), (None, 4 + 2));
+    assert_eq!((full.limit(), full.open.len()), (None, 4 + 2));
 }
 
 #[test]
@@ -182,8 +182,8 @@ fn a_burst_is_over_when_the_line_has_not_emptied_for_four_limits() {
 }
 
 #[test]
-fn a_line_of_unknown_speed_holds_ten_thousand() {
-    assert_eq!(Full::new(4).longest_line(), 10_000);
+fn a_line_of_unknown_speed_holds_five_thousand_of_one_tenant() {
+    assert_eq!(Full::new(4).longest_line(), 5000);
 }
 
 #[test]
@@ -206,6 +206,17 @@ fn a_cap_stays_while_it_holds_requests_back() {
             full.refuse(usize::from(asks));
             full.pass(1.0);
         }
-        assert_eq!(full.controller.limit(), limit);
+        assert_eq!(full.limit(), limit);
+    }
+}
+
+#[test]
+fn a_retry_waits_in_a_burst_but_not_in_an_overload() {
+    for (refused, answer) in [(0, None), (5, Some(Reason::Full))] {
+        let mut full = Full::new(4);
+        full.refuse(refused);
+        let mut retry = Scripted::new(first_within(2.0));
+        retry.is_retry = true;
+        assert_eq!(full.arrive(CHAT, retry, 0.0), answer);
     }
 }

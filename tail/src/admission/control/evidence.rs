@@ -1,0 +1,191 @@
+//! The one test that every limit must pass: would fewer streams help?
+//!
+//! A request that is slow by itself is as likely to be slow among few others as among many. So
+//! slowness is evidence only if it comes with the **crowd** that a request met. The test looks for
+//! a crowd above which most requests are slow, and by far more than chance explains.
+
+use std::collections::VecDeque;
+
+/// Above the crowd, the share of slow requests must be larger by this much.
+const LEAST_EFFECT: f64 = 0.5;
+
+/// Enough for a limit that costs little if it is wrong, because the next request can refute it. Two
+/// slow requests above 32 fast ones reach it, and so do four above four.
+pub(super) const LIKELY: f64 = 3.0;
+
+/// Enough for a limit that can be refuted only by holding many requests back.
+pub(super) const SURE: f64 = 8.0;
+
+/// The samples that are kept: at least this many, and this many for each open stream.
+const SAMPLES: usize = 256;
+const SAMPLES_PER_STREAM: usize = 4;
+
+/// "Slow" is tried at this many times, each this much longer than the last.
+const THRESHOLDS: i32 = 16;
+const THRESHOLD_STEP: f64 = 1.4;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct SampleId(usize);
+
+#[derive(Clone, Copy, Debug)]
+struct Sample {
+    crowd: usize,
+    began: f64,
+    /// Infinite until it has ended.
+    time: f64,
+}
+
+/// The latest samples of one time, in the order in which they began.
+#[derive(Debug, Default)]
+pub(super) struct Evidence {
+    samples: VecDeque<Sample>,
+    forgotten: usize,
+}
+
+impl Evidence {
+    /// Starts timing a request. It counts as slow as soon as it has taken long enough.
+    pub(super) fn begin(&mut self, crowd: usize, open: usize, now: f64) -> SampleId {
+        let kept = SAMPLES.max(SAMPLES_PER_STREAM * open);
+        self.forget((self.samples.len() + 1).saturating_sub(kept));
+        self.samples.push_back(Sample {
+            crowd,
+            began: now,
+            time: f64::INFINITY,
+        });
+        SampleId(self.forgotten.wrapping_add(self.samples.len() - 1))
+    }
+
+    pub(super) fn end(&mut self, id: SampleId, time: f64) {
+        if let Some(sample) = self.samples.get_mut(id.0.wrapping_sub(self.forgotten)) {
+            sample.time = time;
+        }
+    }
+
+    /// Adds a time that is known at once.
+    pub(super) fn add(&mut self, open: usize, time: f64) -> SampleId {
+        let id = self.begin(open, open, f64::MIN);
+        self.end(id, time);
+        id
+    }
+
+    /// Learns from a request that was fast. If earlier ones are still on their way, and no slow one
+    /// met a larger crowd, then they are slow by themselves. The samples before them are of other
+    /// traffic, and are forgotten.
+    pub(super) fn was_fast(&mut self, id: SampleId, harmless: f64, now: f64) {
+        let place = id.0.wrapping_sub(self.forgotten);
+        let Some(fast) = self.samples.get(place) else {
+            return;
+        };
+        let mut earlier = self.samples.range(..place);
+        let is_milder = |other: &Sample| other.crowd <= fast.crowd || other.time <= harmless;
+        if earlier.clone().rev().all(is_milder)
+            && let Some(overtaken) =
+                earlier.position(|it| it.time.is_infinite() && now - it.began > harmless)
+        {
+            self.forget(overtaken);
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.forget(self.samples.len());
+    }
+
+    fn forget(&mut self, count: usize) {
+        self.samples.drain(..count);
+        self.forgotten = self.forgotten.wrapping_add(count);
+    }
+
+    /// The least crowd that makes requests slow, if there is one. No time up to `harmless` is slow.
+    ///
+    /// The log-likelihood ratio must pass `significant`, plus an allowance for the many crowds that
+    /// are tried.
+    pub(super) fn harmful_crowd(&self, harmless: f64, significant: f64, now: f64) -> Option<usize> {
+        let (crowd, _) = split(self.samples.iter(), harmless, significant, now)?;
+        Some(crowd)
+    }
+
+    /// Whether requests are slow in a crowd, and slower still in a larger one.
+    ///
+    /// If slow requests begin to come, the crowd grows because of them. So the samples since the
+    /// slowness began must show the same.
+    pub(super) fn grows_with_crowd(&self, harmless: f64, now: f64) -> bool {
+        split(self.samples.iter(), harmless, SURE, now).is_some_and(|(crowd, slow)| {
+            let is_before = |it: &&Sample| it.crowd < crowd || it.time <= slow;
+            split(self.samples.iter().skip_while(is_before), slow, LIKELY, now).is_some()
+        })
+    }
+}
+
+/// The crowd and the time that part the slow samples from the others most clearly.
+fn split<'a>(
+    samples: impl Iterator<Item = &'a Sample>,
+    harmless: f64,
+    significant: f64,
+    now: f64,
+) -> Option<(usize, f64)> {
+    let mut samples: Vec<_> = samples.copied().collect();
+    samples.sort_unstable_by_key(|sample| sample.crowd);
+    let mut best = (significant + (samples.len() as f64).ln(), None);
+    for step in 0..THRESHOLDS {
+        let slow = harmless * THRESHOLD_STEP.powi(step);
+        // Of the younger ones, only the fast are known yet.
+        samples.retain(|sample| now - sample.began > slow);
+        let (all, mut below) = (Count::of(&samples, slow), Count::default());
+        if all.slow == 0.0 {
+            break;
+        }
+        for alike in samples.chunk_by(|a, b| a.crowd == b.crowd) {
+            let above = all.plus(-1.0, below);
+            if above.share() > below.share() + LEAST_EFFECT {
+                let ratio = below.likelihood() + above.likelihood() - all.likelihood();
+                if ratio > best.0 {
+                    best = (ratio, alike.first().map(|sample| (sample.crowd, slow)));
+                }
+            }
+            below = below.plus(1.0, Count::of(alike, slow));
+        }
+    }
+    best.1
+}
+
+#[derive(Clone, Copy, Default)]
+struct Count {
+    slow: f64,
+    all: f64,
+}
+
+impl Count {
+    fn of(samples: &[Sample], slow: f64) -> Self {
+        Self {
+            slow: samples.iter().filter(|sample| sample.time > slow).count() as f64,
+            all: samples.len() as f64,
+        }
+    }
+
+    fn plus(self, times: f64, other: Self) -> Self {
+        Self {
+            slow: self.slow + times * other.slow,
+            all: self.all + times * other.all,
+        }
+    }
+
+    fn share(self) -> f64 {
+        self.slow / self.all.max(1.0)
+    }
+
+    /// The logarithm of the chance of these samples, if each is slow with the same chance.
+    fn likelihood(self) -> f64 {
+        let counts = [self.slow, self.all - self.slow].into_iter();
+        let seen = counts.filter(|&count| count > 0.0);
+        seen.map(|count| count * (count / self.all).ln()).sum()
+    }
+}
+
+/// Whether most streams began within the `allowed` gap and are slower now, given the first and the
+/// latest gap of each. A stream's own slowness cannot explain that, whatever the crowd.
+pub(super) fn have_slowed_together(gaps: &[(f64, f64)], allowed: f64) -> bool {
+    const FEWEST: usize = 4;
+    const SLOWER: f64 = 1.1;
+    let has_slowed = |&&(first, latest): &&(f64, f64)| first <= allowed && latest > SLOWER * first;
+    gaps.iter().filter(has_slowed).count() >= FEWEST.max(gaps.len().div_ceil(2))
+}

@@ -1,0 +1,100 @@
+//! The limit of a server that is slow to read prompts, or that hangs.
+//!
+//! By Little's law, the requests that wait for a first chunk are the rate at which they get it, times
+//! their wait. So the server's line may be as long as that rate times the wait that they can afford.
+
+use super::average::{Average, Rate};
+
+/// The share of the first-token limit that may be spent in the server's line.
+const AFFORDABLE: f64 = 0.4;
+
+/// Where a lone request takes longer, it may take this many times as long.
+const OF_LONE_WAIT: f64 = 1.25;
+
+/// The line is long enough that all in it are slow by themselves with no more than this chance.
+const CHANCE_OF_BLOCK: f64 = 0.01;
+
+/// A limit that has held nobody back for this many first-token limits is lifted.
+const LIFT_AFTER: f64 = 10.0;
+
+/// The admitted requests that have no chunk yet, and that no later one has overtaken. One that has
+/// been overtaken is slow for reasons of its own.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Line {
+    pub(super) length: usize,
+    /// How long the first of them has waited.
+    pub(super) wait: f64,
+    /// How many others have no chunk yet.
+    pub(super) overtaken: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct LineLimit {
+    /// The starts in each second in which there is a line.
+    starts: Rate,
+    /// The wait of a request that found no line. No limit can shorten that.
+    alone: Average,
+    /// The share of requests that are overtaken.
+    overtaken: Average,
+    /// While it is in force: when it last held someone back.
+    needed_at: Option<f64>,
+}
+
+impl LineLimit {
+    pub(super) fn longest(&self, deadline: f64) -> Option<usize> {
+        self.needed_at?;
+        let length = self.starts.get().unwrap_or(0.0) * self.affordable(deadline);
+        let overtaken = self.overtaken.mean().unwrap_or(0.0).min(0.9);
+        let least = CHANCE_OF_BLOCK.log(overtaken).max(1.0);
+        Some(length.max(least).round() as usize)
+    }
+
+    pub(super) fn busy_for(&mut self, time: f64) {
+        self.starts.pass(time);
+    }
+
+    pub(super) fn has_overtaking(&self) -> bool {
+        self.overtaken.mean() > Some(CHANCE_OF_BLOCK)
+    }
+
+    pub(super) fn overtaken(&mut self) {
+        self.overtaken.add(1.0);
+    }
+
+    pub(super) fn started(&mut self, wait: f64, was_alone: bool, deadline: f64, now: f64) {
+        self.starts.add(1.0, 2.0 * deadline);
+        self.overtaken.add(0.0);
+        if was_alone {
+            // One outlier must not set the standard for the rest.
+            self.alone.add(wait.min(2.0 * self.affordable(deadline)));
+        }
+        (self.needed_at).take_if(|at| now - *at > LIFT_AFTER * deadline);
+    }
+
+    /// Whether the limit is not in force, though the line is too slow.
+    pub(super) fn is_due(&self, line: Line, deadline: f64) -> bool {
+        self.needed_at.is_none() && line.wait > self.affordable(deadline)
+    }
+
+    /// Puts the limit in force, or keeps it so.
+    pub(super) fn needed(&mut self, now: f64) {
+        self.needed_at = Some(now);
+    }
+
+    pub(super) fn is_in_force(&self) -> bool {
+        self.needed_at.is_some()
+    }
+
+    pub(super) fn lift(&mut self) {
+        self.needed_at = None;
+    }
+
+    pub(super) fn lone_wait(&self) -> f64 {
+        self.alone.mean().unwrap_or(0.0)
+    }
+
+    fn affordable(&self, deadline: f64) -> f64 {
+        let alone = self.lone_wait();
+        (alone + AFFORDABLE * (deadline - alone)).max(OF_LONE_WAIT * alone)
+    }
+}

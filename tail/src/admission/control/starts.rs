@@ -1,0 +1,148 @@
+//! The waits for a first chunk: when they are evidence, and so when `slots` and `line` set limits.
+
+use super::average::Average;
+use super::evidence::{Evidence, LIKELY, SURE, SampleId};
+use super::line::{Line, LineLimit};
+use super::slots::Slots;
+
+/// A wait is harmless up to this share of its limit.
+const HARMLESS: f64 = 0.1;
+
+/// In a request's crowd, another that still waits counts as this many more that run.
+const WEIGHT_OF_WAITING: usize = 3;
+
+/// The evidence is weighed at most once in this share of the limit.
+const WEIGH_EVERY: f64 = 0.02;
+
+/// A new limit is lifted if its evidence does not last for this many admissions.
+const TRIAL: u32 = 64;
+
+/// A request that has begun to run.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Start {
+    pub(super) sample: SampleId,
+    pub(super) wait: f64,
+    pub(super) is_overtaken: bool,
+    /// It has a chunk, and no stream has ended since it was admitted.
+    pub(super) had_room: bool,
+    /// It cannot have waited for a slot.
+    pub(super) had_slot: bool,
+    pub(super) found_no_line: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Starts {
+    pub(super) slots: Slots,
+    pub(super) line: LineLimit,
+    /// Of the requests that were not overtaken.
+    pub(super) waits: Average,
+    evidence: Evidence,
+    weighed_at: f64,
+    trial_left: u32,
+    /// When a request started late under a limit, unless one has been on time since.
+    late_at: Option<f64>,
+    /// A stream has ended since the line last moved.
+    has_free_slot: bool,
+}
+
+impl Starts {
+    /// A request joins `open` others, of which some are `waiting` for a first chunk.
+    pub(super) fn admitted(&mut self, open: usize, waiting: usize, now: f64) -> SampleId {
+        self.trial_left = self.trial_left.saturating_sub(1);
+        (self.evidence).begin(open + WEIGHT_OF_WAITING * waiting, open, now)
+    }
+
+    /// A request's wait is over, though it may have had no chunk.
+    pub(super) fn waited(&mut self, sample: SampleId, wait: f64) {
+        self.evidence.end(sample, wait);
+    }
+
+    pub(super) fn started(&mut self, start: Start, deadline: f64, now: f64) {
+        let (wait, harmless) = (start.wait, HARMLESS * deadline);
+        let is_fast = wait <= harmless.max(2.0 * self.line.lone_wait());
+        if is_fast && start.had_room && !self.is_limited() {
+            (self.evidence).was_fast(start.sample, wait.max(harmless), now);
+        }
+        self.slots.started(wait, start.had_slot, deadline, now);
+        if start.is_overtaken {
+            return self.line.overtaken();
+        }
+        self.has_free_slot = false;
+        self.waits.add(wait.min(deadline));
+        let was_alone = start.had_slot && start.found_no_line;
+        self.line.started(wait, was_alone, deadline, now);
+        let is_late = self.is_limited() && wait > deadline;
+        self.late_at = is_late.then(|| self.late_at.unwrap_or(now));
+    }
+
+    pub(super) fn stream_ended(&mut self) {
+        self.has_free_slot = true;
+    }
+
+    pub(super) fn pass(&mut self, time: f64, line: Line) {
+        self.slots.pass(time);
+        if line.length > 0 {
+            self.line.busy_for(time);
+        }
+    }
+
+    /// Sets or lifts the limits. The server `is_healthy` if some stream is making good progress.
+    pub(super) fn look(
+        &mut self,
+        running: usize,
+        line: Line,
+        is_healthy: bool,
+        deadline: f64,
+        now: f64,
+    ) {
+        let is_full = self.slots.look(running, line, deadline, now);
+        let is_slow = self.line.is_due(line, deadline);
+        let is_limited = self.is_limited();
+        // The server does start requests, and one that the limits let in since is late as well.
+        if line.wait > deadline && self.late_at.is_some_and(|at| now - line.wait >= at) {
+            self.evidence.clear();
+            return self.lift();
+        }
+        // Those who wait while a healthy server has room are not waiting for the others.
+        let has_room = !is_limited && self.has_free_slot && is_healthy;
+        let is_on_trial = is_limited && self.trial_left > 0;
+        let is_in_question = (is_full || is_slow || is_on_trial) && !has_room;
+        if !is_in_question || now - self.weighed_at < WEIGH_EVERY * deadline {
+            return;
+        }
+        self.weighed_at = now;
+        if !self.crowds_wait_longer(line, deadline, now) {
+            if is_on_trial {
+                self.lift();
+            }
+            return;
+        }
+        if !is_limited {
+            self.trial_left = TRIAL;
+        }
+        if is_full {
+            self.slots.set_cap(deadline, now);
+        }
+        if is_slow {
+            self.line.needed(now);
+        }
+    }
+
+    pub(super) fn crowds_wait_longer(&self, line: Line, deadline: f64, now: f64) -> bool {
+        // Where some requests are slow by themselves, a few in a row prove little.
+        let is_mixed = line.overtaken > 0 || self.line.has_overtaking();
+        let significant = if is_mixed { SURE } else { LIKELY };
+        let crowd = (self.evidence).harmful_crowd(HARMLESS * deadline, significant, now);
+        crowd.is_some()
+    }
+
+    fn is_limited(&self) -> bool {
+        self.slots.has_cap() || self.line.is_in_force()
+    }
+
+    fn lift(&mut self) {
+        self.late_at = None;
+        self.slots.lift();
+        self.line.lift();
+    }
+}

@@ -1,0 +1,80 @@
+//! Admission refuses only on evidence that fewer open streams would help.
+
+use crate::mock::{Mock, SLOW_BY_ITSELF};
+
+#[test]
+fn a_server_that_never_slows_down_refuses_nobody_however_many_are_slow_by_themselves() {
+    for (seed, share) in (1..).zip([0.02, 0.2, 0.5, 0.8, 1.0]) {
+        for (name, kind) in SLOW_BY_ITSELF {
+            for limits in ["ttft = '1s'\ntpot = '40ms'", "e2e = '2s'"] {
+                let mut mock = Mock::new(10.0, 20.0);
+                (mock.odd, mock.limits) = ((share, kind), limits);
+                let refused = mock.play(seed).refused.len();
+                assert_eq!(refused, 0, "{share} of {name:?} under {limits}");
+            }
+        }
+    }
+}
+
+#[test]
+fn nobody_is_refused_when_half_of_the_traffic_turns_slow_by_itself() {
+    for (name, kind) in SLOW_BY_ITSELF {
+        let mut mock = Mock::new(10.0, 40.0);
+        (mock.odd, mock.odd_from) = ((0.5, kind), 20.0);
+        assert_eq!(mock.play(1).refused.len(), 0, "{name}");
+    }
+}
+
+#[test]
+fn an_overload_is_seen_through_requests_that_are_slow_by_themselves() {
+    let mut mock = Mock::new(40.0, 40.0);
+    (mock.slots, mock.odd) = (32, (0.2, SLOW_BY_ITSELF[1].1));
+    // A request holds its slot for 1.65 s on average, and four in five can be good.
+    let most = 40.0 * 32.0 / 1.65 * 0.8;
+    let seen = mock.play(1);
+    assert!(seen.good_first_tries as f64 > 0.9 * most, "{seen:?}");
+}
+
+#[test]
+fn a_server_that_turns_requests_away_serves_as_many_as_one_with_a_queue() {
+    for (rate, seed) in [(1.0, 1), (2.0, 2), (6.0, 3)] {
+        let mut mock = Mock::new(rate, 60.0);
+        mock.slots = 3;
+        let queued = mock.play(seed).good_first_tries;
+        mock.turns_away = true;
+        let seen = mock.play(seed);
+        assert!(seen.good_first_tries >= queued, "{queued}: {seen:?}");
+    }
+}
+
+#[test]
+fn retries_do_not_take_the_places_of_users_who_can_be_on_time() {
+    let mut mock = Mock::new(16.0, 40.0);
+    mock.slots = 8;
+    let on_time = mock.play(1).good_first_tries;
+    mock.retries = 2;
+    let seen = mock.play(1);
+    assert!(100 * seen.good_first_tries > 95 * on_time, "{seen:?}");
+    assert!(seen.good_retries < on_time / 10, "{seen:?}");
+}
+
+#[test]
+fn refusals_end_a_few_seconds_after_a_slow_spell() {
+    fn during(now: f64, slowness: [f64; 2]) -> [f64; 2] {
+        let is_in_spell = (10.0..25.0).contains(&now);
+        if is_in_spell { slowness } else { [1.0; 2] }
+    }
+    let spells: [fn(f64, usize) -> [f64; 2]; 5] = [
+        |now, _| during(now, [60.0, 1.0]),
+        |now, _| during(now, [1.0, 5.0]),
+        |now, streams| during(now, [1.0, 1.0 + streams as f64 / 3.0]),
+        |now, streams| during(now, [4.0 * streams as f64, 1.0 + streams as f64 / 3.0]),
+        |now, _| during(now, [f64::MAX; 2]),
+    ];
+    for (number, slowness) in spells.into_iter().enumerate() {
+        let mut mock = Mock::new(10.0, 50.0);
+        mock.slowness = slowness;
+        let last = mock.play(1).refused.last().copied();
+        assert!(last.is_some_and(|at| at < 25.0 + 6.0), "{number}: {last:?}");
+    }
+}

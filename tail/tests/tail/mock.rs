@@ -1,0 +1,252 @@
+//! Seeded users and a scripted server behind an `Admission`, in virtual time.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use goodput::{Config, ManualClock, Monitor, Outcome, Tracker, Usage};
+use goodput_tail::{Admission, Admit, Permit};
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use rand_distr::Exp;
+
+const TICK: f64 = 0.01;
+
+/// One request, with its times in seconds on a server that is at its usual speed.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub upload: f64,
+    pub first: f64,
+    pub gap: f64,
+    pub tokens: u64,
+    pub is_streamed: bool,
+}
+
+pub const QUICK: Call = Call {
+    upload: 0.0,
+    first: 0.05,
+    gap: 0.02,
+    tokens: 50,
+    is_streamed: true,
+};
+
+/// Makes an ordinary request into one of its kind, given a number from 0 to 1.
+pub type Kind = fn(Call, f64) -> Call;
+
+#[derive(Clone, Copy)]
+pub struct Mock {
+    pub limits: &'static str,
+    pub rate: f64,
+    pub seconds: f64,
+    pub usual: Call,
+    /// This share of the requests is of this kind.
+    pub odd: (f64, Kind),
+    /// Until this time, there are none of that kind.
+    pub odd_from: f64,
+    pub slots: usize,
+    /// Whether a request that finds no slot is turned away, or waits.
+    pub turns_away: bool,
+    /// How many times longer a first token and a gap take, given the time and the running streams.
+    pub slowness: fn(f64, usize) -> [f64; 2],
+    /// How often a user tries again after a refusal.
+    pub retries: u32,
+}
+
+/// Each list has the times at which those tries ended.
+#[derive(Debug, Default)]
+pub struct Seen {
+    pub users: usize,
+    pub refused: Vec<f64>,
+    pub good_first_tries: usize,
+    pub good_retries: usize,
+    pub late: usize,
+}
+
+struct User {
+    call: Call,
+    tracker: Tracker,
+    tries: u32,
+    state: State,
+}
+
+enum State {
+    Uploading { until: f64 },
+    Waiting(Admit),
+    Sent(Permit),
+    Running(Permit, Answer),
+}
+
+#[derive(Default)]
+struct Answer {
+    written: u64,
+    /// Towards the next token, which comes at 1.
+    progress: f64,
+}
+
+impl Mock {
+    /// A server that never slows down.
+    pub fn new(rate: f64, seconds: f64) -> Self {
+        Self {
+            limits: "ttft = '1s'\ntpot = '40ms'",
+            rate,
+            seconds,
+            usual: QUICK,
+            odd: (0.0, |call, _| call),
+            odd_from: 0.0,
+            slots: usize::MAX,
+            turns_away: false,
+            slowness: |_, _| [1.0; 2],
+            retries: 0,
+        }
+    }
+
+    pub fn play(&self, seed: u64) -> Seen {
+        let config = Config::from_toml(&format!("[class.chat]\n{}", self.limits)).unwrap();
+        let clock = ManualClock::new();
+        let monitor = Monitor::builder(config).clock(clock.clone());
+        let monitor = monitor.without_facade().build().unwrap();
+        let mut due = self.arrivals(seed);
+        let mut run = Run {
+            mock: self,
+            admission: Admission::new(&monitor),
+            running: 0,
+            now: 0.0,
+            seen: Seen::default(),
+        };
+        run.seen.users = due.len();
+        let mut users = Vec::new();
+        while !due.is_empty() || !users.is_empty() {
+            clock.advance(Duration::from_secs_f64(TICK));
+            run.now += TICK;
+            let arrived = due.extract_if(.., |(at, ..)| *at <= run.now);
+            users.extend(arrived.map(|(at, call, tries)| {
+                let (tracker, until) = (monitor.start(), at + call.upload);
+                tracker.handle().set_streamed(call.is_streamed);
+                User {
+                    call,
+                    tracker,
+                    tries,
+                    state: State::Uploading { until },
+                }
+            }));
+            let left = users.into_iter().map(|user| run.step(user, &mut due));
+            users = left.flatten().collect();
+        }
+        run.seen
+    }
+
+    fn arrivals(&self, seed: u64) -> Vec<(f64, Call, u32)> {
+        let (mut random, mut at) = (ChaCha8Rng::seed_from_u64(seed), 0.0);
+        let (gaps, (share, kind)) = (Exp::new(self.rate).unwrap(), self.odd);
+        let arrivals = std::iter::from_fn(|| {
+            at += random.sample(gaps);
+            let mut call = self.usual;
+            call.tokens = random.random_range(call.tokens / 2..=call.tokens * 3 / 2);
+            if random.random_bool(share) && at >= self.odd_from {
+                call = kind(call, random.random());
+            }
+            (at < self.seconds).then_some((at, call, 0))
+        });
+        arrivals.collect()
+    }
+}
+
+struct Run<'a> {
+    mock: &'a Mock,
+    admission: Admission,
+    running: usize,
+    now: f64,
+    seen: Seen,
+}
+
+impl Run<'_> {
+    /// Gives the user back, unless this try has ended.
+    fn step(&mut self, mut user: User, due: &mut Vec<(f64, Call, u32)>) -> Option<User> {
+        let request = user.tracker.handle();
+        user.state = match user.state {
+            State::Uploading { until } if until <= self.now => State::Waiting(match user.tries {
+                0 => self.admission.admit(request),
+                _ => self.admission.admit_retry(request),
+            }),
+            State::Waiting(mut place) => match place.check() {
+                Poll::Pending => State::Waiting(place),
+                Poll::Ready(Ok(permit)) => State::Sent(permit),
+                Poll::Ready(Err(refused)) => {
+                    self.seen.refused.push(self.now);
+                    if user.tries < self.mock.retries {
+                        let at = self.now + refused.retry_after().as_secs_f64();
+                        due.push((at, user.call, user.tries + 1));
+                    }
+                    return None;
+                }
+            },
+            State::Sent(permit) if self.running < self.mock.slots => {
+                self.running += 1;
+                State::Running(permit, Answer::default())
+            }
+            State::Sent(permit) if self.mock.turns_away => State::Waiting(permit.turned_away()),
+            State::Running(permit, mut answer) => {
+                self.write(user.call, &mut answer, &mut user.tracker);
+                if answer.written == user.call.tokens {
+                    self.finish(user.tracker, answer.written, user.tries);
+                    return None;
+                }
+                State::Running(permit, answer)
+            }
+            unchanged => unchanged,
+        };
+        Some(user)
+    }
+
+    fn write(&self, call: Call, answer: &mut Answer, tracker: &mut Tracker) {
+        let [first, gap] = (self.mock.slowness)(self.now, self.running);
+        answer.progress += match answer.written {
+            0 => TICK / (call.first * first),
+            _ => TICK / (call.gap * gap),
+        };
+        if answer.progress >= 1.0 {
+            answer.progress -= 1.0;
+            answer.written += 1;
+            if call.is_streamed || answer.written == call.tokens {
+                tracker.tokens(1);
+            }
+        }
+    }
+
+    fn finish(&mut self, tracker: Tracker, tokens: u64, tries: u32) {
+        self.running -= 1;
+        tracker.handle().set_usage(Usage::new().output(tokens));
+        let is_good = tracker.finish(Outcome::Completed).verdict().is_good();
+        *match (is_good, tries) {
+            (false, _) => &mut self.seen.late,
+            (true, 0) => &mut self.seen.good_first_tries,
+            (true, _) => &mut self.seen.good_retries,
+        } += 1;
+    }
+}
+
+/// The ways in which a request is slow by itself.
+pub const SLOW_BY_ITSELF: [(&str, Kind); 6] = [
+    ("is not streamed, and takes 1 to 5 s", |call, draw| Call {
+        first: 1.0 + 4.0 * draw,
+        tokens: 1,
+        is_streamed: false,
+        ..call
+    }),
+    ("starts after 1 to 5 s", |call, draw| Call {
+        first: 1.0 + 4.0 * draw,
+        ..call
+    }),
+    ("starts after 3 s", |call, _| Call { first: 3.0, ..call }),
+    ("starts after 0.1 to 1 s", |call, draw| Call {
+        first: 0.1 + 0.9 * draw,
+        ..call
+    }),
+    ("has gaps of 50 to 150 ms", |call, draw| Call {
+        gap: 0.05 + 0.1 * draw,
+        ..call
+    }),
+    ("takes 1.5 s to upload", |call, _| Call {
+        upload: 1.5,
+        ..call
+    }),
+];
