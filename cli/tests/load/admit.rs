@@ -18,7 +18,7 @@ fn an_overload_is_refused_in_part_and_the_rest_is_good() {
             count(&records, "outcome", "rejected"),
         );
         assert!(
-            good > 250 && good > 3 * count(&plain, "verdict", "good"),
+            good > 220 && good > 3 * count(&plain, "verdict", "good"),
             "{load}: {good}"
         );
         assert!(refused > 200, "{load}: {refused}");

@@ -75,6 +75,6 @@ fn refusals_end_a_few_seconds_after_a_slow_spell() {
         let mut mock = Mock::new(10.0, 50.0);
         mock.slowness = slowness;
         let last = mock.play(1).refused.last().copied();
-        assert!(last.is_some_and(|at| at < 25.0 + 6.0), "{number}: {last:?}");
+        assert!(last.is_some_and(|at| at < 25.0 + 4.0), "{number}: {last:?}");
     }
 }

@@ -44,6 +44,11 @@ impl Rate {
         self.since_last += time;
     }
 
+    /// Counts the time since the last event as no more than `longest`.
+    pub(super) fn shorten_silence(&mut self, longest: f64) {
+        self.since_last = self.since_last.min(longest);
+    }
+
     pub(super) fn add(&mut self, amount: f64, horizon: f64) {
         let kept = 1.0 - (self.since_last / horizon).min(1.0 / Average::SAMPLES);
         self.amount = self.amount * kept + amount;

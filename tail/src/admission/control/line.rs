@@ -62,6 +62,8 @@ impl LineLimit {
     }
 
     pub(super) fn started(&mut self, wait: f64, was_alone: bool, deadline: f64, now: f64) {
+        // A hang that is over says little of how fast requests start now.
+        self.starts.shorten_silence(self.affordable(deadline));
         self.starts.add(1.0, 2.0 * deadline);
         self.overtaken.add(0.0);
         if was_alone {

@@ -253,7 +253,9 @@ impl<W: Watched> Controller<W> {
                 continue;
             }
             let horizon = 2.0 * waiter.terms.first.unwrap_or(MAX_WAIT).min(MAX_WAIT);
-            self.queue.line_mut(id).served.add(1.0, horizon);
+            let served = &mut self.queue.line_mut(id).served;
+            served.shorten_silence(horizon);
+            served.add(1.0, horizon);
             self.admit(id, waiter);
         }
     }

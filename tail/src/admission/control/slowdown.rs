@@ -110,8 +110,8 @@ pub(super) struct Slowdown {
     recent: Recent,
     /// The shortest time since fewer streams last failed to help.
     best: Option<f64>,
-    /// The first end after this time makes a best time doubtful that is too near the limit. Until an
-    /// answer has ended, slow chunks may only be large ones.
+    /// The best time is doubted at the first end after this. Until an answer has ended, chunks that
+    /// seem slow may only be large.
     doubt_at: Option<f64>,
     /// While the time is over its target: the running streams and the time, when either last rose.
     worst: Option<(f64, f64)>,
@@ -165,13 +165,7 @@ impl Slowdown {
     /// Learns from the whole `time` of one request.
     pub(super) fn ended(&mut self, time: f64, admitted: f64, now: f64) {
         if self.doubt_at.take_if(|at| now > *at).is_some() {
-            self.best = (self.best).map(|best| {
-                if best < NEAR_THE_LIMIT {
-                    best
-                } else {
-                    PRESUMED_BEST
-                }
-            });
+            self.best = self.best.map(doubted);
         }
         if self.limit.is_some() && time < FAR_OFF && admitted > self.upset_at {
             let error = SLOW_TO_AIM_FOR - f64::from(u8::from(time > 1.0));
@@ -190,16 +184,8 @@ impl Slowdown {
         look.time = look.time.min(SLOWEST_LOOK);
         let (time, streams, running) = self.recent.add(look);
         // A first look at a crowd shows the crowd, not the server.
-        let at_first = if look.open > FEW && time > NEAR_THE_LIMIT {
-            PRESUMED_BEST
-        } else {
-            time
-        };
-        let best = self
-            .best
-            .unwrap_or(at_first)
-            .min(time)
-            .min(JITTER * look.time);
+        let at_first = if look.open > FEW { doubted(time) } else { time };
+        let best = (self.best.unwrap_or(at_first)).min(time.min(JITTER * look.time));
         self.best = Some(best);
         let target = if best < 1.0 {
             best + self.tuning.fill[1] * (1.0 - best)
@@ -212,29 +198,25 @@ impl Slowdown {
             self.upset_at = now;
         }
 
-        let Some(mut limit) = self.limit else {
+        let Some(limit) = self.limit else {
             // The averages lag, so a fast rise is over the target before they are.
             let is_rising = look.open as f64 > estimate && time > (best + target) / 2.0;
-            let harmless = look.allowed * target / 2.0;
-            if !(time > target || is_rising) || now - self.weighed_at < WEIGH_EVERY {
-                return;
-            }
-            self.weighed_at = now;
-            if would_help(&self.evidence, harmless) {
-                (self.limit, self.limited_at) = (Some(estimate), now);
-                (self.at_ease, self.with_room) = (0.0, 0.0);
+            if (time > target || is_rising) && now - self.weighed_at >= WEIGH_EVERY {
+                self.weighed_at = now;
+                if would_help(&self.evidence, look.allowed * target / 2.0) {
+                    (self.limit, self.limited_at) = (Some(estimate), now);
+                    (self.at_ease, self.with_room) = (0.0, 0.0);
+                }
             }
             return;
         };
         let lasted = |so_far: f64, goes_on| if goes_on { so_far + look.weight() } else { 0.0 };
         // So few streams would take long to move the averages.
         let is_few = limit < FEW as f64;
-        let latest = if is_few { look.time } else { time };
-        self.at_ease = lasted(
-            self.at_ease,
-            latest < best + self.tuning.ease * (target - best),
-        );
+        let easy = best + self.tuning.ease * (target - best);
+        self.at_ease = lasted(self.at_ease, if is_few { look.time } else { time } < easy);
         self.with_room = lasted(self.with_room, time <= target && (look.open as f64) < limit);
+        let mut leap = 0.0;
         if self.at_ease > LEAP_AFTER {
             self.at_ease = 0.0;
             if is_few {
@@ -242,10 +224,9 @@ impl Slowdown {
                 return self.forget();
             }
             // No further than the open streams at first, since a server that gets no prompts is fast.
-            limit = (OF_ESTIMATE * estimate)
-                .min((OF_LIMIT * limit).max(streams))
-                .max(limit);
+            leap = (OF_ESTIMATE * estimate).min(streams.max(OF_LIMIT * limit));
         }
+        let limit = limit.max(leap);
         let gain = (look.time * look.count / SETTLING).min(MAX_GAIN);
         self.limit = Some((limit * (estimate / limit).clamp(0.5, 4.0).powf(gain)).max(1.0));
         if time <= target {
@@ -265,6 +246,14 @@ impl Slowdown {
             *worst = (running, time);
         }
         running > (FEWER * worst.0).max(1.1) || time < no_faster * worst.1
+    }
+}
+
+fn doubted(best: f64) -> f64 {
+    if best < NEAR_THE_LIMIT {
+        best
+    } else {
+        PRESUMED_BEST
     }
 }
 

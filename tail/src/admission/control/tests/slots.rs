@@ -129,9 +129,10 @@ fn only_a_server_too_slow_for_a_queue_is_tested_and_once_in_24_starts() {
     batch.run(2, 5, 1.0);
     assert_eq!(batch.look(2, 1, 0.7), Some(2));
     let probed = |batch: &mut Batch, running| {
-        let probed = (0..50).filter(|_| {
+        let probed = (0..49).filter(|_| {
             let is_due = batch.slots.take_probe(DEADLINE);
             batch.run(running, 1, 1.0);
+            batch.slots.needed(batch.now);
             is_due
         });
         probed.take(2).collect::<Vec<_>>()

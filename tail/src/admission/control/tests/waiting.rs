@@ -28,16 +28,16 @@ impl Full {
             [0, 1].map(|rank| full.controller.add_line(rank)),
             [CHAT, BATCH]
         );
+        full.healthy.chunk(0.2);
         for _ in 0..slots {
             full.arrive(CHAT, full.healthy.clone(), 0.0);
         }
         full.now += 0.2;
-        full.healthy.chunk(0.2);
-        for _ in 0..4 {
+        for _ in 0..12 {
             full.arrive(CHAT, Scripted::new(first_within(2.0)), 0.0);
         }
         full.pass(0.75);
-        (0..4).for_each(|_| full.end_newest());
+        (0..12).for_each(|_| full.end_newest());
         assert_eq!((full.limit(), full.open.len()), (Some(slots), slots));
         full
     }
@@ -112,7 +112,7 @@ fn a_request_waits_only_while_it_can_be_on_time_and_never_over_ten_seconds() {
         (Terms::default(), 0.0, 10.0),
     ] {
         let mut full = Full::new(4);
-        assert_eq!(full.arrive(CHAT, Scripted::new(terms), age), None);
+        assert_eq!(full.arrive(BATCH, Scripted::new(terms), age), None);
         let ticks = (1..2000).find(|_| full.pass(TICK) == Some(Reason::Expired));
         assert_near(f64::from(ticks.unwrap()) * TICK, wait, 1.5 * TICK);
     }
@@ -131,7 +131,7 @@ fn the_more_are_refused_the_shorter_the_line_is_kept() {
 
 #[test]
 fn the_line_is_not_cut_short_while_the_server_often_has_room() {
-    for (served_from_the_line, length) in [(1, 15), (40, 4)] {
+    for (served_from_the_line, length) in [(1, 15), (50, 4)] {
         let mut full = Full::new(32);
         (0..served_from_the_line).for_each(|_| full.serve_one());
         full.refuse(50);
