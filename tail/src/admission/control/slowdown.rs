@@ -15,20 +15,24 @@ pub(super) struct Tuning {
     fill: [f64; 3],
     /// The server is at ease within this share of the way from the best time to the target.
     ease: f64,
-    /// Fewer streams do not help if they still take this share of the time.
+    /// Fewer streams do not help if they still take this share of the time, at this many looks in a
+    /// row. A few prompts slow the gaps down for a moment.
     no_faster: f64,
+    looks: u32,
 }
 
 pub(super) const FOR_GAPS: Tuning = Tuning {
     fill: [0.55, 0.88, 0.93],
     ease: 0.25,
     no_faster: 0.95,
+    looks: 5,
 };
 
 pub(super) const FOR_ENDS: Tuning = Tuning {
     fill: [0.2, 0.45, 0.93],
     ease: 0.5,
     no_faster: 0.85,
+    looks: 1,
 };
 
 const FILL_STEP: f64 = 0.012;
@@ -115,6 +119,7 @@ pub(super) struct Slowdown {
     doubt_at: Option<f64>,
     /// While the time is over its target: the running streams and the time, when either last rose.
     worst: Option<(f64, f64)>,
+    looks_no_faster: u32,
     /// For how many limits the time has been near the best.
     at_ease: f64,
     /// For how many limits there has been room.
@@ -135,6 +140,7 @@ impl Slowdown {
             best: None,
             doubt_at: Some(f64::MIN),
             worst: None,
+            looks_no_faster: 0,
             at_ease: 0.0,
             with_room: 0.0,
             limit: None,
@@ -245,7 +251,9 @@ impl Slowdown {
         if running > worst.0 || no_faster * time > worst.1 {
             *worst = (running, time);
         }
-        running > (FEWER * worst.0).max(1.1) || time < no_faster * worst.1
+        let is_no_faster = running <= (FEWER * worst.0).max(1.1) && time >= no_faster * worst.1;
+        self.looks_no_faster = u32::from(is_no_faster) * (self.looks_no_faster + 1);
+        self.looks_no_faster < self.tuning.looks
     }
 }
 

@@ -87,6 +87,14 @@ fn the_limit_is_lifted_if_fewer_streams_are_no_faster() {
 }
 
 #[test]
+fn a_brief_slowness_does_not_show_that_fewer_streams_are_no_faster() {
+    let mut pace = limited_to_500();
+    settle(&mut pace, 600, 0.9 * 2.0 * TARGET);
+    (0..3).for_each(|_| _ = look(&mut pace, 600, 2.1 * TARGET));
+    assert_eq!(settle(&mut pace, 600, 0.9 * 2.0 * TARGET), Some(333));
+}
+
+#[test]
 fn one_stall_takes_at_most_a_tenth_off_the_limit() {
     assert!(look(&mut limited_to_500(), 1000, 30_000.0) >= Some(450));
 }
