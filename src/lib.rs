@@ -43,6 +43,7 @@
 //! | see one request's result | [`Settled`]: its [`Record`] and [`Verdict`] |
 //! | see them all | [`Monitor::snapshot`], or the [metrics](metric) |
 //! | tell a hung service from a busy one | [`Monitor::progress`] |
+//! | tell how near an overload is | [`headroom`] |
 //! | put them on a page of your own | [`Monitor::collect`] |
 //! | split them by tenant or backend | [`Label`]; to route by them, [`Recent`] |
 //! | change the limits, or stop | [`Monitor::reload`], [`Monitor::shutdown`] |
@@ -104,6 +105,8 @@ pub use live::monitor::{Monitor, MonitorBuilder};
 pub use live::request::{RequestHandle, RequestProgress, StageGuard, Tracker};
 pub use model::class::Class;
 pub use model::config::{Config, ConfigBuilder};
+#[doc(inline)]
+pub use model::headroom;
 pub use model::label::Label;
 pub use model::objective::Objective;
 pub use model::outcome::{Finish, Outcome};

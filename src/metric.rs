@@ -59,6 +59,10 @@ metrics! {
         "Whether output is coming: 0 idle, 1 flowing, 2 stalled, 3 failing.";
     LABEL_PROGRESS_STATE = "label_progress_state",
         "Whether output is coming for one value of a label: 0 idle, 1 flowing, 2 stalled, 3 failing.";
+    DEMAND_RATIO = "demand_ratio",
+        "Arrivals, refused ones included, over the estimated capacity; NaN when unknown.";
+    CAUTIOUS_DEMAND_RATIO = "cautious_demand_ratio",
+        "Arrivals over the part of that capacity that is near what has held; NaN when unknown.";
     SLO_TARGET_RATIO = "slo_target_ratio", "Share of requests that must be good.";
     SLO_BUDGET_REMAINING_RATIO = "slo_budget_remaining_ratio",
         "Share of the error budget that is left; NaN when unknown.";

@@ -1,6 +1,7 @@
 //! Requests in flight, and the monitor that watches them. Each module uses only those before it:
-//! `trace`, `listeners`, `progress`, `plan`, `request`, `monitor`.
+//! `trace`, `listeners`, `progress`, `demand`, `plan`, `request`, `monitor`.
 
+mod demand;
 mod listeners;
 pub(crate) mod monitor;
 mod plan;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::demand::Demand;
 use super::listeners::Listeners;
 use super::progress::Watches;
 use crate::model::class::MAX_TIERS;
@@ -44,6 +45,8 @@ pub(super) struct Plan {
     pub(super) clock: Clock,
     pub(super) shared: Arc<Shared>,
     pub(super) config: Arc<Config>,
+    /// The same in every plan of a monitor.
+    demand: Arc<Demand>,
     default_class: Arc<ClassStore>,
     classes: Vec<Arc<ClassStore>>,
     label_names: Vec<Arc<str>>,
@@ -78,12 +81,18 @@ impl Shared {
 
 impl Plan {
     /// `now` is the monitor's age.
-    pub(super) fn new(config: Config, shared: Arc<Shared>, now: u64) -> Result<Self, Error> {
+    pub(super) fn new(
+        config: Config,
+        shared: Arc<Shared>,
+        demand: Arc<Demand>,
+        now: u64,
+    ) -> Result<Self, Error> {
         let classes = shared.store.adopt(&config, now)?;
         let default_class = classes.first().ok_or(Kind::NoClass)?;
         Ok(Self {
             clock: shared.clock.clone(),
             shared,
+            demand,
             label_names: config.labels().map(|(name, _)| name.into()).collect(),
             config: Arc::new(config),
             default_class: Arc::clone(default_class),
@@ -125,7 +134,9 @@ impl Plan {
         gaps: &[u32],
     ) {
         let (record, store) = (settled.record(), &self.shared.store);
-        self.shared.watches.note_end(record, self.shared.age(at));
+        let now = self.shared.age(at);
+        self.shared.watches.note_end(record, now);
+        self.demand.note_end(settled, class.class.slo(), now);
         let (mut entries, mut tiers) = ([Entry::default(); MAX_TIERS], 0);
         let tiers_so_far = class.class.tiers().zip(early.by_tier);
         for (entry, ((_, slo), counted)) in entries.iter_mut().zip(tiers_so_far) {
@@ -155,7 +166,7 @@ impl Plan {
             contained(|| log.send(set.id, settled, early.log_key));
         }
         let entries = entries.get(..tiers).unwrap_or_default();
-        let count = store.count_end(class, set, self.shared.age(at), entries, settled, gaps);
+        let count = store.count_end(class, set, now, entries, settled, gaps);
         if !store.push(count) && !push::is_pulled() {
             self.warn::<()>(Warning::NoRecorder, "");
         }

@@ -4,6 +4,7 @@
 pub(crate) mod class;
 pub(crate) mod config;
 pub(crate) mod content;
+pub mod headroom;
 mod known;
 pub(crate) mod label;
 pub(crate) mod objective;

@@ -22,6 +22,12 @@ impl Store {
         };
         let code = |progress: Progress| f64::from(progress as u8);
         set(metric::PROGRESS_STATE, &[], figures.progress.map(code));
+        set(metric::DEMAND_RATIO, &[], figures.demand_ratio);
+        set(
+            metric::CAUTIOUS_DEMAND_RATIO,
+            &[],
+            figures.cautious_demand_ratio,
+        );
         for (name, values) in &figures.progress_by {
             for (value, &progress) in values {
                 let labels = [(label::LABEL, &**name), (label::VALUE, &**value)];

@@ -11,6 +11,7 @@ use super::endings::Ending;
 use super::evidence::{self, Findings};
 use super::facts::Facts;
 use super::figures::Figures;
+use super::headroom::Headroom;
 use super::incidents::{self, Incident};
 use super::input_summary::Input;
 use super::limits;
@@ -51,6 +52,7 @@ pub struct Report {
     /// The time over which requests arrived, if the queue was steady.
     pub steady_duration_s: Option<f64>,
     pub queue: Queue,
+    pub headroom: Headroom,
     /// Freezes and outages.
     pub incidents: Vec<Incident>,
     #[serde(skip)]
@@ -217,6 +219,7 @@ impl Run {
             duration_s: self.timing.seconds(),
             steady_duration_s: context.seconds.steady,
             queue,
+            headroom: Headroom::of(self, &findings),
             findings,
             incidents,
             clock: self.timing.clock(),

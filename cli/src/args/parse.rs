@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use goodput::parse::{share as parse_share, time as parse_time};
 
+use crate::analysis::Peak;
+
 /// Keeps every sum of times far from overflow.
 const LONGEST_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -56,6 +58,15 @@ pub fn count(text: &str) -> Result<u32, String> {
 /// `3x` or `3`.
 pub fn factor(text: &str) -> Result<f64, String> {
     positive(text.trim_end_matches(['x', 'X']))
+}
+
+/// `3x`, or a rate such as `200`.
+pub fn peak(text: &str) -> Result<Peak, String> {
+    match text.trim().strip_suffix(['x', 'X']) {
+        Some(times) => positive(times).map(Peak::Times),
+        None => positive(text).map(Peak::Rate),
+    }
+    .map_err(|_| "expected a multiple such as 3x, or requests a second such as 200".into())
 }
 
 /// `5%`, `0.05` or `150%`.

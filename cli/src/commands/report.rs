@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 
+use crate::analysis::Peak;
 use crate::args::{
     BreakdownArgs, NO_LIMITS, PriceArgs, ReportOutputArgs, SelectionArgs, SloArgs, parse,
 };
@@ -15,6 +16,7 @@ const EXAMPLES: &str = "Examples:
   goodput report requests.jsonl --slo ttft=1s,tpot=40ms
   goodput report replica-*.jsonl.gz --config slo.toml --html report.html
   goodput report requests.jsonl --config slo.toml --since 09:30 --where route=/chat --by tenant
+  goodput report requests.jsonl --config slo.toml --peak 3x --price-per-hour 4
   goodput report profile_export.jsonl --suggest-for 95%";
 
 /// Judges saved requests, explains the misses and suggests limits
@@ -35,6 +37,10 @@ pub struct Args {
     /// The target to suggest limits for, such as 95% [default: each class's own]
     #[arg(long, value_name = "TARGET", value_parser = parse::proper_share)]
     suggest_for: Option<f64>,
+
+    /// Also say how many replicas a peak would need: 3x the log's busiest traffic, or 200 requests a second
+    #[arg(long, value_name = "LOAD", value_parser = parse::peak)]
+    peak: Option<Peak>,
 
     #[command(flatten)]
     output: ReportOutputArgs,
@@ -66,13 +72,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         bail!(why);
     }
 
-    let prices = args
-        .prices
-        .prices(args.replicas.unwrap_or(run.replicas()))?;
+    let replicas = args.replicas.unwrap_or(run.replicas());
+    let prices = args.prices.prices(replicas)?;
     let mut report = {
         let _progress = progress::spinner("Analysing");
         run.report_suggesting_for(args.suggest_for, &prices)
     };
+    if let Some(peak) = args.peak {
+        report.headroom.plan_for(peak, replicas, &prices);
+    }
     report.warnings.extend(args.slo.absence_warning());
     args.output.emit(
         &report,

@@ -9,6 +9,7 @@ use super::plan::HOUR;
 use super::point::Point;
 use super::search::Search;
 use super::traffic::Content;
+use crate::analysis::replicas_for;
 use crate::render::Section;
 use crate::render::format::{counted, exact_percent, number};
 
@@ -73,8 +74,7 @@ impl Capacity {
             Axis::Rate if !goal.content.has_conversations() => Some(point.value),
             _ => point.offered_rps,
         });
-        let replicas = f64::from(goal.replicas);
-        let needed = |(peak, rate): (f64, f64)| (peak * replicas / rate - 1e-9).ceil().max(1.0);
+        let needed = |(peak, rate)| replicas_for(peak, rate, goal.replicas);
         Self {
             over: curve.over,
             value: held.map(|point| point.value),
@@ -85,7 +85,7 @@ impl Capacity {
             rate_rps,
             in_flight: rate_rps.zip(open_seconds).map(|(rate, open)| rate * open),
             peak_rps: goal.peak_rps,
-            replicas_for_peak: goal.peak_rps.zip(rate_rps).map(needed).map(|n| n as u64),
+            replicas_for_peak: goal.peak_rps.zip(rate_rps).map(needed),
             replicas: goal.replicas,
             minutes_needed: seconds_needed.map(|seconds| (seconds / 60.0).ceil()),
         }

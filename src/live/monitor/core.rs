@@ -3,27 +3,31 @@
 use std::sync::{Arc, Mutex};
 
 use crate::collect::Metrics;
+use crate::live::demand::Demand;
 use crate::live::plan::{Plan, Shared};
 use crate::live::request::OpenRequests;
 use crate::model::snapshot::Snapshot;
 use crate::series::Load;
 use crate::support::lock::lock;
-use crate::{Config, Error};
+use crate::{Config, Error, Progress};
 
 pub(crate) struct Core {
     pub(super) shared: Arc<Shared>,
     pub(super) open: Arc<OpenRequests>,
+    demand: Arc<Demand>,
     /// The one in force.
     plan: Mutex<Arc<Plan>>,
 }
 
 impl Core {
     pub(super) fn new(config: Config, shared: Shared) -> Result<Self, Error> {
-        let shared = Arc::new(shared);
+        let (shared, demand) = (Arc::new(shared), Arc::new(Demand::new()));
+        let plan = Plan::new(config, Arc::clone(&shared), Arc::clone(&demand), 0)?;
         Ok(Self {
-            plan: Mutex::new(Arc::new(Plan::new(config, Arc::clone(&shared), 0)?)),
+            plan: Mutex::new(Arc::new(plan)),
             open: Arc::default(),
             shared,
+            demand,
         })
     }
 
@@ -38,7 +42,8 @@ impl Core {
         let now = self.shared.age_now();
         let mut plan = lock(&self.plan);
         plan.config.check_reload(&config)?;
-        *plan = Arc::new(Plan::new(config, Arc::clone(&self.shared), now)?);
+        let (shared, demand) = (Arc::clone(&self.shared), Arc::clone(&self.demand));
+        *plan = Arc::new(Plan::new(config, shared, demand, now)?);
         Ok(())
     }
 
@@ -82,6 +87,8 @@ impl Core {
         let mut looks = self.shared.watches.begin_look();
         let loads = self.open.sweep(clock, &mut looks);
         self.shared.watches.end_look(looks, self.shared.age_now());
+        let open = loads.iter().map(|load| load.in_flight).sum();
+        self.demand.look(open, self.shared.age_now());
         store.refresh_recents(self.shared.age_now());
         loads
     }
@@ -92,6 +99,10 @@ impl Core {
         let mut snapshot = store.levels(&plan.config, loads, now);
         snapshot.replica = self.shared.replica.as_deref().map(str::to_owned);
         snapshot.progress = Some(watches.of_monitor());
+        // What a replica could take before it broke says nothing now.
+        if matches!(snapshot.progress, Some(Progress::Idle | Progress::Flowing)) {
+            [snapshot.demand_ratio, snapshot.cautious_demand_ratio] = self.demand.ratios();
+        }
         for (label, _) in plan.config.labels().filter(|(_, it)| it.has_windows()) {
             let of_value = |value: String| Some((watches.of_value(label, &value)?, value));
             let values = store.values_of(label).into_iter().filter_map(of_value);

@@ -12,7 +12,8 @@ impl Snapshot {
     ///
     /// Counts and rates add up, and attainment, burn rate and the budget are worked out again.
     /// Percentiles cannot be added up, so each is the worse of the two, which the true one does not
-    /// exceed. Where targets or limits differ, the stricter is kept. Progress is the worse of the two.
+    /// exceed. Where targets or limits differ, the stricter is kept. Progress and the ratios of demand
+    /// are the worse of the two.
     pub fn merge(&mut self, other: &Self) {
         self.uptime = self.uptime.max(other.uptime);
         self.log_dropped.add(&other.log_dropped);
@@ -21,6 +22,10 @@ impl Snapshot {
             .take_if(|own| other.replica.as_ref() != Some(own));
         self.progress = self.progress.max(other.progress);
         self.progress_by.add(&other.progress_by);
+        let higher = |own: Option<f64>, theirs| own.into_iter().chain(theirs).reduce(f64::max);
+        self.demand_ratio = higher(self.demand_ratio, other.demand_ratio);
+        self.cautious_demand_ratio =
+            higher(self.cautious_demand_ratio, other.cautious_demand_ratio);
     }
 }
 

@@ -35,6 +35,15 @@ pub struct Snapshot {
     /// The same for each label that has [windows](crate::Label::windows), by its name and then by value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub progress_by: BTreeMap<String, BTreeMap<String, Progress>>,
+    /// The last minute's arrivals, refused ones included, as a share of the
+    /// [estimated capacity](crate::headroom). It is `None` while the traffic cannot tell, and while
+    /// the monitor is stalled or failing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub demand_ratio: Option<f64>,
+    /// The same, but while the capacity is unknown or only a ceiling, it is taken to be little more
+    /// than has been seen to hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cautious_demand_ratio: Option<f64>,
 }
 
 /// The figures of one class.

@@ -27,8 +27,11 @@ impl Report {
 
         let mut document = Document::new(title);
         let sections = &mut document.sections;
+        // A sweep or a search has measured what the headroom only estimates.
+        let headroom = self.headroom.sentences().filter(|_| lead.is_empty());
+        let verdict = headroom.fold(self.verdict(&classes), Section::text);
         sections.extend(lead);
-        sections.push(self.verdict(&classes));
+        sections.push(verdict);
         if let Some(warnings) = Section::of_warnings(&self.warnings) {
             sections.insert(1, warnings);
         }

@@ -67,7 +67,10 @@ pub fn file(config: &Config, scope: &Scope, args: &RuleArgs) -> anyhow::Result<S
 /// reads, and one for each class; then the same for each label. None has more than 20 rules, at
 /// which some hosted rulers stop.
 fn groups(config: &Config, scope: &Scope, args: &RuleArgs) -> Vec<Group> {
-    let of_replicas = vec![alerts::of_replicas(scope, args)];
+    let of_replicas = vec![
+        recording::replicas_needed(scope),
+        alerts::of_replicas(scope, args),
+    ];
     let mut groups = vec![Group::new(
         format!("goodput/{}", scope.prefix()),
         of_replicas,

@@ -12,13 +12,16 @@ use goodput::metric::{self, label};
 
 use super::counting::{PREVIOUS, mark, rate, step};
 use super::yaml::Rule;
-use crate::promql::burn;
 use crate::promql::literal::{duration, number};
-use crate::promql::scope::Recorded;
+use crate::promql::scope::{Recorded, Scope};
 use crate::promql::subject::{GOOD, JUDGED, MISS, Subject, min_samples};
+use crate::promql::{INSTANCE, burn};
 
 /// History of this length has seen every day's traffic.
 const WEEK: Duration = Duration::from_secs(7 * 86_400);
+/// The share of its estimated capacity that a replica is asked to serve. The rest is for the
+/// estimate's error, and for the time that a new replica takes to start.
+const USED: f64 = 0.9;
 
 pub fn of_tier(tier: &Subject<'_>, slo: &Slo, interval: Duration) -> Vec<Rule> {
     let (requests, violations) = (metric::SLO_REQUESTS_TOTAL, metric::SLO_VIOLATIONS_TOTAL);
@@ -74,6 +77,33 @@ pub fn of_class(class: &Subject<'_>) -> Vec<Rule> {
         record(class, Recorded::GoodputRequests, requests),
         record(class, Recorded::GoodputTokens, tokens),
     ]
+}
+
+/// The sum of what each replica calls for.
+pub fn replicas_needed(scope: &Scope) -> Rule {
+    let estimated = scope.raw(metric::DEMAND_RATIO, &[]);
+    let cautious = scope.raw(metric::CAUTIOUS_DEMAND_RATIO, &[]);
+    let fleet: Vec<_> = scope.kept().collect();
+    let (fleet, replica) = (
+        fleet.join(", "),
+        [&fleet[..], &[INSTANCE]].concat().join(", "),
+    );
+    let least = format!("clamp_max({cautious} >= 0, 2)\n    or {cautious} != bool {cautious}");
+    let expression = format!(
+        "\
+sum by ({fleet}) (
+  {estimated} / {USED} > ({least})
+  or {least}
+  or on ({replica}) (1 - up == 1 and on ({replica}) last_over_time({cautious}[1h])))"
+    );
+    Rule::record(
+        format!("fleet:{}_replicas:needed", scope.prefix()),
+        expression,
+    )
+    .with_comment(
+        "Caution alone at most doubles a fleet. A replica whose demand is unknown counts as one,\n\
+         and so does a replica that can no longer be scraped.",
+    )
 }
 
 fn record(subject: &Subject<'_>, series: Recorded, expression: String) -> Rule {

@@ -1,0 +1,154 @@
+//! How much more traffic would hold the target, by the library's estimate.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use goodput::Outcome;
+use goodput::headroom::Estimator;
+use serde::Serialize;
+
+use super::evidence::{Findings, Ruling};
+use super::peak::{Peak, replicas_for};
+use super::replicas::REPLICA;
+use super::row::{Row, timed};
+use super::run::Run;
+use super::summary::Prices;
+use crate::render::format::{counted, dollars, number};
+
+/// Under this share of the capacity, load does not explain a missed target.
+const LIGHT_LOAD: f64 = 0.7;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Headroom {
+    /// For all replicas together.
+    capacity_rps: Option<f64>,
+    is_ceiling: Option<bool>,
+    /// In the busiest stretch of the run, from which the estimate is made.
+    demand_rps: Option<f64>,
+    unknown_because: Option<&'static str>,
+    peak_rps: Option<f64>,
+    replicas_for_peak: Option<u64>,
+    /// Of those replicas, in dollars.
+    peak_cost_per_hour: Option<f64>,
+    #[serde(skip)]
+    has_peak: bool,
+}
+
+impl Headroom {
+    /// The run must be in order.
+    pub(super) fn of(run: &Run, findings: &Findings) -> Self {
+        Self::estimate(run, findings).unwrap_or_else(|why| Self {
+            unknown_because: Some(why),
+            ..Self::default()
+        })
+    }
+
+    fn estimate(run: &Run, findings: &Findings) -> Result<Self, &'static str> {
+        let mut limits = run.classes.values().flat_map(|it| it.class.slo().limits());
+        if limits.next().is_none() {
+            return Err("there are no limits to hold");
+        }
+        if run.selection.conditions.iter().any(|it| it.key != REPLICA) {
+            return Err("--where leaves out a part of the load");
+        }
+        // Several clients of one server write several logs too.
+        let logs = Some(run.served_by.side_by_side()).filter(|&logs| logs <= run.replicas());
+        let servers = logs.unwrap_or(1).max(1);
+        let [from, to] = busiest_stretch(run, servers).ok_or("the requests lack start times")?;
+
+        let mut ended = Vec::new();
+        for (name, class) in &run.classes {
+            let rows = class.rows.iter().filter(|row| !row.kind.is_open);
+            let rows = rows.filter(|row| row.end().is_some_and(|end| (from..=to).contains(&end)));
+            ended.extend(rows.map(|row| (row, name.as_str(), class.class.slo())));
+        }
+        ended.sort_by_key(|(row, ..)| row.end());
+        let mut estimators = BTreeMap::<_, Estimator>::new();
+        for (row, class, slo) in ended {
+            let mut record = row.to_record();
+            record.class = Some(class.into());
+            let arrival = Duration::from_micros(row.start().unwrap_or(from));
+            let server = estimators.entry(logs.map(|_| run.served_by.of(row)));
+            server.or_default().add(&record, slo, arrival);
+        }
+        let found: Vec<_> = (estimators.values_mut().filter_map(Estimator::capacity)).collect();
+        if 2 * found.len() < servers as usize {
+            return Err("this traffic does not show how load slows the server");
+        }
+
+        let each = found.iter().map(|it| it.rps).sum::<f64>() / found.len() as f64;
+        let capacity = each * f64::from(servers);
+        let is_demand = |row: &&Row| run.shows_health(row) && row.kind.outcome != Outcome::Invalid;
+        let arrivals = run.arrived_between(from, to).filter(is_demand).count();
+        let demand = arrivals as f64 / ((to - from) as f64 / 1e6);
+        if findings.ruling() == Ruling::Fail && demand < LIGHT_LOAD * capacity {
+            return Err("the target is missed for reasons other than a steady load");
+        }
+        Ok(Self {
+            capacity_rps: Some(capacity),
+            is_ceiling: Some(found.iter().all(|it| it.is_ceiling)),
+            demand_rps: Some(demand),
+            ..Self::default()
+        })
+    }
+
+    /// `replicas` served the run, and `prices` are theirs.
+    pub fn plan_for(&mut self, peak: Peak, replicas: u32, prices: &Prices) {
+        self.has_peak = true;
+        self.peak_rps = match peak {
+            Peak::Rate(rate) => Some(rate),
+            Peak::Times(times) => self.demand_rps.map(|demand| demand * times),
+        };
+        let needed = |(peak, capacity)| replicas_for(peak, capacity, replicas);
+        self.replicas_for_peak = self.peak_rps.zip(self.capacity_rps).map(needed);
+        let hourly = prices
+            .per_second
+            .map(|all| 3600.0 * all / f64::from(replicas));
+        let cost = |(needed, each)| needed as f64 * each;
+        self.peak_cost_per_hour = self.replicas_for_peak.zip(hourly).map(cost);
+    }
+
+    /// There are none if there is no figure, and no peak was asked for.
+    pub(super) fn sentences(&self) -> impl Iterator<Item = String> {
+        let is_ceiling = self.is_ceiling == Some(true);
+        let figure = self.capacity_rps.zip(self.demand_rps).map(|(capacity, demand)| {
+            let (times, capacity) = (number(capacity / demand), number(capacity));
+            let caveat = match is_ceiling {
+                true => " That is a ceiling: a cap that was never reached may make it lower.",
+                false => "",
+            };
+            format!(
+                "Headroom: about {capacity} requests a second would hold the target, {times} times \
+                 the busiest traffic here.{caveat}"
+            )
+        });
+        let unknown = self.unknown_because.filter(|_| self.has_peak);
+        let unknown = unknown.map(|why| format!("Headroom is unknown, because {why}."));
+        let peak = self
+            .peak_rps
+            .zip(self.replicas_for_peak)
+            .map(|(peak, needed)| {
+                let cost = self.peak_cost_per_hour.map(dollars);
+                format!(
+                    "A peak of {} requests a second needs {}{}{}, with none to spare.",
+                    number(peak),
+                    if is_ceiling { "at least " } else { "" },
+                    counted(needed, "replica"),
+                    cost.map_or_else(String::new, |cost| format!(" at {cost} an hour")),
+                )
+            });
+        [figure, unknown, peak].into_iter().flatten()
+    }
+}
+
+/// The shortest time in which enough requests arrived to fill each server's estimator.
+fn busiest_stretch(run: &Run, servers: u32) -> Option<[u64; 2]> {
+    run.timing.on_one_clock()?;
+    let classes = run.classes.values().map(|class| timed(&class.rows));
+    let largest = classes.max_by_key(|rows| rows.len())?;
+    let share = largest.len() as f64 / run.counts.measured as f64;
+    let requests = share * f64::from(servers) * Estimator::WINDOW as f64;
+    let stretches = largest.windows((requests as usize).min(largest.len()).max(1));
+    let bounds = stretches.filter_map(|rows| Some([rows.first()?.start()?, rows.last()?.start()?]));
+    bounds.min_by_key(|[from, to]| to - from)
+}

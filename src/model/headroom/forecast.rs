@@ -1,0 +1,135 @@
+//! How many of the same requests would miss at another rate.
+
+use super::pace::Pace;
+use super::stream::Stream;
+use super::window::{Window, quantile};
+
+/// With more streams than this, the server is taken to be overloaded.
+const MOST_STREAMS: f64 = 20_000.0;
+/// A chance that no target can tell from zero.
+const NEGLIGIBLE: f64 = 1e-9;
+/// A wait of more than this many times the median has a cause of its own, which load does not grow.
+const UNUSUAL_WAIT: f64 = 4.0;
+/// Prompts also queue behind each other, so their waits grow faster than the time for a token.
+const WAITS_OUTGROW_PACE: f64 = 1.5;
+/// Answers differ in length, so only this share of a burst of arrivals shows in the open streams.
+const BURSTS_THAT_LAST: f64 = 0.7;
+const SMALLEST_GROUP: f64 = 0.5;
+
+pub(super) struct Forecast {
+    pace: Pace,
+    cap: f64,
+    /// For how many tokens' time a mean request stays.
+    tokens: f64,
+    /// For how long a mean prompt holds up all streams.
+    prompt_time: f64,
+    /// Bursty traffic is modelled as groups of this many requests that come at random.
+    group: f64,
+    classes: Vec<Tolerance>,
+}
+
+/// What the requests of one class can bear.
+struct Tolerance {
+    budget: f64,
+    /// The time for a token at which each would miss, rising.
+    paces: Vec<f64>,
+    /// How long a usual one may queue.
+    wait: f64,
+}
+
+impl Forecast {
+    pub(super) fn new(window: &Window, pace: Pace, cap: Option<f64>) -> Self {
+        let prompt_time = pace.per_prompt_token * window.mean(|it| it.prompt.into());
+        let decoding_share = (1.0 - window.rate() * prompt_time).max(0.05);
+        let pace_of = |stream: &Stream| {
+            let [first, last] = stream.span();
+            pace.among(window.open.mean([first, last + 1e-3])) / decoding_share
+        };
+        let [quickest, usual] = [0.0, 0.5].map(|at| window.quantile(|it| it.wait.into(), at));
+        let bearable = |stream: &Stream| {
+            // What even the quickest waited, as for the network, does not grow with load.
+            let delay = f64::from(stream.wait).min(UNUSUAL_WAIT * usual) - quickest;
+            // The queue behind a cap is forecast apart.
+            let is_queued = cap.is_some_and(|cap| window.open.level(stream.arrival) >= 0.75 * cap);
+            let by_wait = 1.0 + f64::from(stream.spare_wait) / (WAITS_OUTGROW_PACE * delay);
+            let by_wait = if is_queued { f64::INFINITY } else { by_wait };
+            pace_of(stream) * by_wait.min(stream.spare_pace.into())
+        };
+        let tolerance = |streams: &[Stream]| {
+            // A request that would miss on an idle server says nothing about load.
+            let paces = streams.iter().map(bearable).filter(|&it| it > pace.alone);
+            let mut paces: Vec<_> = paces.collect();
+            paces.sort_unstable_by(f64::total_cmp);
+            let waits = streams.iter().map(|it| f64::from(it.wait + it.spare_wait));
+            Some(Tolerance {
+                budget: streams.first()?.budget.into(),
+                wait: (quantile(waits, 0.5)? - quickest).max(0.0),
+                paces,
+            })
+        };
+        let mut streams = window.streams.clone();
+        streams.sort_unstable_by_key(|it| it.class);
+        let classes = streams.chunk_by(|one, other| one.class == other.class);
+        Self {
+            pace,
+            cap: cap.unwrap_or(f64::INFINITY),
+            tokens: window.mean(|it| f64::from(it.length) / pace_of(it)),
+            prompt_time,
+            group: (1.0 + BURSTS_THAT_LAST * (window.burstiness() - 1.0)).max(SMALLEST_GROUP),
+            classes: classes.filter_map(tolerance).collect(),
+        }
+    }
+
+    /// The highest rate at which every class keeps its target.
+    pub(super) fn capacity(&self) -> Option<f64> {
+        let (mut held, mut broke) = (0.0, self.throughput(MOST_STREAMS, 0.0));
+        for _ in 0..16 {
+            let rate = (held + broke) / 2.0;
+            match self.classes.iter().all(|class| self.holds(class, rate)) {
+                true => held = rate,
+                false => broke = rate,
+            }
+        }
+        (held > 0.0 && held.is_finite()).then_some(held)
+    }
+
+    fn token_time(&self, streams: f64, rate: f64) -> f64 {
+        self.pace.among(streams.min(self.cap)) / (1.0 - rate * self.prompt_time).max(0.0)
+    }
+
+    /// The requests that end in a second while this many are open.
+    fn throughput(&self, streams: f64, rate: f64) -> f64 {
+        streams.min(self.cap) / (self.tokens * self.token_time(streams, rate))
+    }
+
+    /// The open requests are a birth-death process. In its steady state, each number of them is
+    /// `rate ÷ throughput` times as likely as the one before.
+    fn holds(&self, class: &Tolerance, rate: f64) -> bool {
+        let (mut streams, mut chance, mut missed) = (0.0, 1.0, 0.0);
+        while streams < MOST_STREAMS {
+            // The state that an arrival makes, and in which it is served.
+            streams += self.group;
+            let (pace, served) = (
+                self.token_time(streams, rate),
+                self.throughput(streams, rate),
+            );
+            let too_slow = class.paces.partition_point(|&it| it < pace) as f64;
+            let too_slow = too_slow / class.paces.len().max(1) as f64;
+            if streams > self.cap {
+                // From here on the chances fall by one ratio, and the wait is exponential.
+                let queued = chance / (1.0 - rate / served);
+                let too_late = ((rate - served) * class.wait / self.group).exp();
+                let missed = missed + queued * too_slow.max(too_late);
+                return rate < served && missed <= class.budget * (1.0 - chance + queued);
+            }
+            missed += chance * too_slow;
+            // Both are kept as shares of all the states so far.
+            let next = chance * rate / served;
+            (chance, missed) = (next / (1.0 + next), missed / (1.0 + next));
+            if chance < NEGLIGIBLE {
+                return missed <= class.budget;
+            }
+        }
+        false
+    }
+}

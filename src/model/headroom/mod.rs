@@ -1,0 +1,121 @@
+//! The rate that a server could take, estimated from its ordinary traffic.
+//!
+//! Requests come at random, so a server has more streams open at some moments than at others. An
+//! [`Estimator`] learns from those moments how load slows a token, and whether requests queue
+//! behind a cap on the batch. It then works out the highest rate of the same requests at which
+//! every class would keep the target of its tier `main`.
+//!
+//! A [`Monitor`](crate::Monitor) has an estimator of its own, behind
+//! [`Snapshot::demand_ratio`](crate::snapshot::Snapshot::demand_ratio). Make another only to read
+//! saved records.
+
+mod cap;
+mod forecast;
+mod pace;
+mod served;
+mod staircase;
+mod stream;
+mod window;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use cap::Cap;
+use forecast::Forecast;
+use pace::Pace;
+use served::Served;
+pub(crate) use stream::Sample;
+use stream::Stream;
+use window::Window;
+
+use crate::{Record, Slo};
+
+/// Estimates the capacity of one server, or of one pool, from the requests that it has ended.
+///
+/// ```
+/// use goodput::headroom::Estimator;
+/// use goodput::{Preset, Record, Slo};
+/// use std::time::Duration;
+///
+/// let slo = Slo::preset(Preset::Chat).build()?;
+/// let record: Record = serde_json::from_str(r#"{"ttft_ms":90,"tpot_ms":20,"output_tokens":50}"#)?;
+///
+/// let mut estimator = Estimator::default();
+/// for minute in 0..100 {
+///     estimator.add(&record, &slo, Duration::from_secs(60 * minute));
+/// }
+/// // No two requests were open at once, so they cannot tell what load would do.
+/// assert_eq!(estimator.capacity(), None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct Estimator {
+    streams: VecDeque<Stream>,
+    /// The arrivals of unserved requests: at most one for each stream, so that a flood of them
+    /// does not push out the earlier ones.
+    unserved: VecDeque<f64>,
+    follows_unserved: bool,
+    cap: Option<Cap>,
+    served: Served,
+}
+
+/// What an [`Estimator`] has found.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct Capacity {
+    /// The requests a second that would hold the target. It allows for no miss that an idle server
+    /// would have too.
+    pub rps: f64,
+    /// Whether a cap that the traffic never reached may make it lower.
+    pub is_ceiling: bool,
+}
+
+impl Estimator {
+    /// An estimate rests on this many of the latest requests.
+    pub const WINDOW: usize = 4096;
+
+    /// Adds a request, with the SLO of its class and its arrival on any one clock.
+    ///
+    /// Add all of the server's requests, in the order in which they ended.
+    pub fn add(&mut self, record: &Record, slo: &Slo, arrival: Duration) {
+        if let Some(sample) = Sample::new(record, slo, &slo.judge(record), arrival.as_secs_f64()) {
+            self.add_sample(sample);
+        }
+    }
+
+    /// The estimate, or `None` if the latest requests cannot tell. It takes about a millisecond.
+    ///
+    /// A cap that it finds is remembered, until more streams are seen open at once.
+    pub fn capacity(&mut self) -> Option<Capacity> {
+        let window = Window::new(self.streams.make_contiguous())?;
+        let found = Cap::find(&window, self.unserved.make_contiguous());
+        self.cap = found.or(self.cap.filter(|cap| !cap.is_passed_in(&window)));
+        // A server that is always at its cap shows no other pace, and needs no other.
+        let pace = Pace::fit(&window).or(found.and(Some(Pace::STEADY)))?;
+        let rps = Forecast::new(&window, pace, self.cap.map(|cap| cap.streams)).capacity()?;
+        let is_ceiling = self.cap.is_none() && rps > window.rate();
+        Some(Capacity { rps, is_ceiling })
+    }
+
+    pub(crate) fn add_sample(&mut self, sample: Sample) {
+        self.served.add(&sample);
+        match sample {
+            Sample::Served { stream, .. } => keep_latest(&mut self.streams, stream),
+            Sample::Unserved { .. } if self.follows_unserved => {}
+            Sample::Unserved { arrival } => keep_latest(&mut self.unserved, arrival),
+        }
+        self.follows_unserved = matches!(sample, Sample::Unserved { .. });
+    }
+
+    /// What may be asked of a server whose capacity is unknown, or only a ceiling.
+    pub(crate) fn cautious_rps(&self) -> Option<f64> {
+        self.served.cautious_rate()
+    }
+}
+
+pub(crate) fn keep_latest<T>(items: &mut VecDeque<T>, item: T) {
+    if items.len() == Estimator::WINDOW {
+        items.pop_front();
+    }
+    items.push_back(item);
+}

@@ -1,0 +1,86 @@
+//! The latest requests, laid side by side in time.
+
+use super::staircase::Staircase;
+use super::stream::Stream;
+use crate::support::rank::nearest_rank;
+
+const FEWEST_STREAMS: usize = 30;
+/// Enough for a mean, and few enough to follow a change in the traffic.
+const LATEST_STREAMS: usize = 1000;
+
+pub(super) struct Window<'a> {
+    pub(super) all: &'a [Stream],
+    /// The time in which the other streams are known. Before it, some have been forgotten, and
+    /// after it, some have not ended yet.
+    pub(super) known: [f64; 2],
+    /// The streams that began in that time, in order of arrival.
+    pub(super) streams: Vec<Stream>,
+    pub(super) open: Staircase,
+}
+
+impl<'a> Window<'a> {
+    /// From streams in the order of their ends. It is `None` if they are too few, or so long that
+    /// they hardly show each other.
+    pub(super) fn new(all: &'a [Stream]) -> Option<Self> {
+        let long = quantile(all.iter().map(|it| it.length.into()), 0.99)?;
+        let (from, to) = (all.first()?.span()[1], all.last()?.span()[1] - long);
+        let began_then = |stream: &Stream| (from..to).contains(&stream.span()[0]);
+        let mut streams: Vec<_> = all.iter().copied().filter(began_then).collect();
+        streams.sort_unstable_by(|one, other| one.arrival.total_cmp(&other.arrival));
+        (streams.len() >= FEWEST_STREAMS && to - from > 2.0 * long).then(|| Self {
+            open: Staircase::of_spans(all.iter().map(Stream::span)),
+            known: [from, to],
+            streams,
+            all,
+        })
+    }
+
+    /// Streams begun in a second.
+    pub(super) fn rate(&self) -> f64 {
+        self.streams.len() as f64 / (self.known[1] - self.known[0])
+    }
+
+    /// The most streams that were open at once.
+    pub(super) fn peak(&self) -> f64 {
+        self.quantile(|it| self.open.level(it.span()[0]), 1.0)
+    }
+
+    /// Over the latest streams.
+    pub(super) fn mean(&self, value: impl Fn(&Stream) -> f64) -> f64 {
+        let latest = self.streams.iter().rev().take(LATEST_STREAMS);
+        let count = latest.len() as f64;
+        latest.map(value).sum::<f64>() / count
+    }
+
+    pub(super) fn quantile(&self, value: impl Fn(&Stream) -> f64, share: f64) -> f64 {
+        quantile(self.streams.iter().map(value), share).unwrap_or_default()
+    }
+
+    /// The variance of the arrivals in a stream's time, over their mean. It is 1 if they come at
+    /// random. Each arrival's near neighbours are set against its farther ones, so that a slow
+    /// trend does not count.
+    pub(super) fn burstiness(&self) -> f64 {
+        let arrivals = Staircase::new(self.all.iter().map(|it| (it.arrival, 1.0)));
+        let reach = 2.0 * self.mean(|it| it.length.into());
+        let arrival = |share| self.quantile(|it| it.arrival, share);
+        let inner = arrival(0.0) + reach..arrival(1.0) - reach;
+        let (mut excess, mut count) = (0.0, 0.0);
+        for stream in self.streams.iter().filter(|it| inner.contains(&it.arrival)) {
+            let within = |reach| arrivals.rise([stream.arrival - reach, stream.arrival + reach]);
+            excess += 2.0 * within(reach / 2.0) - within(reach);
+            count += 1.0;
+        }
+        // A window holds few such times, so what chance explains is left out.
+        let chance = 4.0 * reach / (inner.end - inner.start);
+        match excess / count - 1.0 {
+            beyond if beyond.powi(2) > chance => 1.0 + beyond - chance / beyond,
+            _ => 1.0,
+        }
+    }
+}
+
+pub(super) fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    let rank = nearest_rank(values.len(), share);
+    (rank < values.len()).then(|| *values.select_nth_unstable_by(rank, f64::total_cmp).1)
+}
