@@ -52,7 +52,7 @@ impl Demand {
 
     pub(super) fn note_end(&self, settled: &Settled, slo: &Slo, now: u64) {
         let record = settled.record();
-        if !record.does_generate() || record.outcome == Outcome::Invalid {
+        if record.outcome == Outcome::Invalid {
             return;
         }
         let took = record.e2e.or(record.ttlt).unwrap_or_default();

@@ -4,6 +4,7 @@ mod batch;
 mod collect;
 mod config;
 mod endings;
+mod headroom;
 mod implied;
 mod judge;
 mod labels;

@@ -13,6 +13,8 @@ use crate::server::{Model, straight_step};
 const DAY: f64 = 86_400.0;
 const LEAST_RATE: f64 = 25.0;
 const FIRST_REPLICAS: usize = 4;
+/// As in `examples/fleet/keda.yaml`.
+const MOST_REPLICAS: usize = 20;
 /// The streams at which a step takes as long as TPOT may.
 const STREAMS_AT_LIMIT: usize = 136;
 
@@ -100,7 +102,7 @@ fn autoscaled(model: Model, has_monitors: bool, mut metric: impl FnMut(&Fleet) -
             let (needed, size) = (std::mem::replace(&mut scraped, metric(fleet)), fleet.size());
             let wish = match (needed / size as f64 - 1.0).abs() <= TOLERANCE {
                 true => size,
-                false => (needed.ceil() as usize).max(1),
+                false => (needed.ceil() as usize).clamp(1, MOST_REPLICAS),
             };
             wishes.push_front(wish);
             wishes.truncate(SYNCS_BEFORE_SCALING_DOWN);

@@ -78,7 +78,7 @@ impl Headroom {
 
         let each = found.iter().map(|it| it.rps).sum::<f64>() / found.len() as f64;
         let capacity = each * f64::from(servers);
-        let is_demand = |row: &&Row| run.shows_health(row) && row.kind.outcome != Outcome::Invalid;
+        let is_demand = |row: &&Row| row.kind.outcome != Outcome::Invalid;
         let arrivals = run.arrived_between(from, to).filter(is_demand).count();
         let demand = arrivals as f64 / ((to - from) as f64 / 1e6);
         if findings.ruling() == Ruling::Fail && demand < LIGHT_LOAD * capacity {

@@ -43,7 +43,7 @@ fn every_alert_has_a_severity_and_an_entry_in_the_runbook() {
 fn the_manual_lists_every_recorded_series() {
     let (rules, manual) = (printed("rules", CONFIG, &[]), document("alerts.md"));
     let names = BTreeSet::from_iter(values(&rules, "- record: "));
-    assert_eq!(names.len(), 12);
+    assert_eq!(names.len(), 13);
     for name in names {
         assert!(manual.contains(&format!("`{name}`")), "{name}");
     }

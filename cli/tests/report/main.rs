@@ -9,6 +9,7 @@ mod figures;
 mod files;
 mod gate;
 mod gateways;
+mod headroom;
 mod implied;
 mod incidents;
 mod objectives;

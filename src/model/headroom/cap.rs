@@ -24,7 +24,7 @@ impl Cap {
         let usual_prompt = window.quantile(|it| it.prompt.into(), 0.5);
         let wait =
             |it: &Stream| f64::from(it.wait) / (f64::from(it.prompt) / usual_prompt).max(1.0);
-        let long_wait = LONG_WAIT * window.quantile(wait, 0.1);
+        let long_wait = LONG_WAIT * window.wait_quantile(wait, 0.1);
         let was_held = |it: &Stream| {
             let in_tokens = f64::from(it.wait * it.tokens.max(1.0) / it.length);
             in_tokens > LONG_WAIT && (wait(it) > long_wait || it.spare_wait < 0.0)

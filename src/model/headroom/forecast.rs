@@ -45,7 +45,7 @@ impl Forecast {
             let [first, last] = stream.span();
             pace.among(window.open.mean([first, last + 1e-3])) / decoding_share
         };
-        let [quickest, usual] = [0.0, 0.5].map(|at| window.quantile(|it| it.wait.into(), at));
+        let [quickest, usual] = [0.0, 0.5].map(|at| window.wait_quantile(|it| it.wait.into(), at));
         let bearable = |stream: &Stream| {
             // What even the quickest waited, as for the network, does not grow with load.
             let delay = f64::from(stream.wait).min(UNUSUAL_WAIT * usual) - quickest;
@@ -61,9 +61,11 @@ impl Forecast {
             let mut paces: Vec<_> = paces.collect();
             paces.sort_unstable_by(f64::total_cmp);
             let waits = streams.iter().map(|it| f64::from(it.wait + it.spare_wait));
+            let wait = quantile(waits, 0.5)?;
             Some(Tolerance {
                 budget: streams.first()?.budget.into(),
-                wait: (quantile(waits, 0.5)? - quickest).max(0.0),
+                // In a long overload even the quickest has queued.
+                wait: (wait - quickest).max(wait / 2.0).max(0.0),
                 paces,
             })
         };

@@ -18,7 +18,8 @@ pub(crate) enum Sample {
     },
 }
 
-/// A request that had output. An answer in one piece counts as a stream that began on arrival.
+/// A request that was served. An answer in one piece, or an embedding, counts as a stream that
+/// began on arrival.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Stream {
     pub(super) arrival: f64,
@@ -44,9 +45,7 @@ impl Sample {
     pub(crate) fn new(record: &Record, slo: &Slo, verdict: &Verdict, arrival: f64) -> Option<Self> {
         let is_late = verdict.violations().next().is_some();
         let has_output = record.outcome == Outcome::Completed || record.chunks > Some(0);
-        if !record.does_generate() {
-            None
-        } else if has_output {
+        if has_output {
             let stream = Stream::new(record, slo, verdict, arrival)?;
             Some(Self::Served { stream, is_late })
         } else {
@@ -69,7 +68,9 @@ impl Stream {
         let length = by_pace.map(|it| it * tokens).or_else(by_end)?.max(0.0);
 
         let (mut spare_wait, mut spare_pace) = (f32::INFINITY, f32::INFINITY);
-        for &objective in Objective::TIMED {
+        let mut limited = slo.limited();
+        limited.insert(Objective::E2e);
+        for objective in limited.iter() {
             let limit = slo
                 .limit_for(objective, record)
                 .as_ref()

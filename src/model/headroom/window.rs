@@ -19,15 +19,16 @@ pub(super) struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    /// From streams in the order of their ends. It is `None` if they are too few, or so long that
-    /// they hardly show each other.
+    /// From the streams that ended last. It is `None` if too few began in the known time.
     pub(super) fn new(all: &'a [Stream]) -> Option<Self> {
         let long = quantile(all.iter().map(|it| it.length.into()), 0.99)?;
-        let (from, to) = (all.first()?.span()[1], all.last()?.span()[1] - long);
+        // Not the very first, which may have hung for long between its last token and its end.
+        let end = |share| quantile(all.iter().map(|it| it.span()[1]), share);
+        let (from, to) = (end(0.01)?, end(1.0)? - long);
         let began_then = |stream: &Stream| (from..to).contains(&stream.span()[0]);
         let mut streams: Vec<_> = all.iter().copied().filter(began_then).collect();
         streams.sort_unstable_by(|one, other| one.arrival.total_cmp(&other.arrival));
-        (streams.len() >= FEWEST_STREAMS && to - from > 2.0 * long).then(|| Self {
+        (streams.len() >= FEWEST_STREAMS).then(|| Self {
             open: Staircase::of_spans(all.iter().map(Stream::span)),
             known: [from, to],
             streams,
@@ -54,6 +55,12 @@ impl<'a> Window<'a> {
 
     pub(super) fn quantile(&self, value: impl Fn(&Stream) -> f64, share: f64) -> f64 {
         quantile(self.streams.iter().map(value), share).unwrap_or_default()
+    }
+
+    /// Of a measure of the wait, among the requests that have one apart from their answer.
+    pub(super) fn wait_quantile(&self, wait: impl Fn(&Stream) -> f64, share: f64) -> f64 {
+        let streamed = self.streams.iter().filter(|it| it.wait > 0.0);
+        quantile(streamed.map(wait), share).unwrap_or_default()
     }
 
     /// The variance of the arrivals in a stream's time, over their mean. It is 1 if they come at

@@ -1,0 +1,87 @@
+//! The capacity that a log of ordinary traffic implies.
+
+use serde_json::{Value, json};
+
+use crate::support::{Folder, assert_has, assert_near, report, traffic};
+
+const SLO: &str = "--slo ttft=1s,tpot=40ms";
+/// What `sim --capacity` finds with those limits, and with `--cap 32`.
+const CAPACITY: f64 = 12.8;
+const CAPPED: f64 = 7.34;
+
+fn logged(options: &str) -> Folder {
+    let folder = Folder::new();
+    folder.json(&format!("sim {SLO} --duration 5m --out log {options}"));
+    folder
+}
+
+fn headroom(folder: &Folder, options: &str) -> Value {
+    folder.json(&format!("report {SLO} {options}"))["headroom"].take()
+}
+
+#[test]
+fn half_of_the_capacity_gives_a_ceiling_and_the_replicas_and_cost_of_a_peak() {
+    let (folder, options) = (logged("--rate 6.4"), "log --peak 3x --price-per-hour 4");
+    let found = headroom(&folder, options);
+    assert_near(&found["capacity_rps"], CAPACITY, 0.2 * CAPACITY);
+    assert_near(&found["peak_rps"], 19.2, 1.0);
+    assert_eq!(found["is_ceiling"], true);
+    assert_eq!(found["replicas_for_peak"], 2);
+    assert_near(&found["peak_cost_per_hour"], 8.0, 1e-9);
+    let text = folder.run(&format!("report {SLO} {options}")).stdout;
+    assert_has(&text, "That is a ceiling");
+    assert_has(&text, "at least 2 replicas at $8.00 an hour");
+
+    assert_eq!(headroom(&folder, "log --peak 30")["replicas_for_peak"], 3);
+    assert_has(folder.error("report log --peak 0x"), "such as 3x");
+}
+
+#[test]
+fn a_cap_counts_once_requests_have_met_it() {
+    let unmet = headroom(&logged("--cap 32 --rate 3.7"), "log");
+    assert_eq!(unmet["is_ceiling"], true);
+    for options in ["--rate 7", "--rate 15", "--rate 15 --admit"] {
+        let met = headroom(&logged(&format!("--cap 32 {options}")), "log");
+        assert_eq!(met["is_ceiling"], false, "{options}");
+        assert_near(&met["capacity_rps"], CAPPED, 0.2 * CAPPED);
+    }
+}
+
+#[test]
+fn the_capacities_of_replicas_add_up() {
+    let folder = logged("--rate 6.4");
+    let one = headroom(&folder, "log")["capacity_rps"].as_f64().unwrap();
+    let named = |name| {
+        let keys = format!(r#""replica":"{name}","id":"{name}"#);
+        folder.read("log").replace(r#""id":""#, &keys)
+    };
+    let fleet = Folder::with("all", ["a", "b", "c"].map(named).concat());
+    let all = headroom(&fleet, "all --peak 3x");
+    assert_near(&all["capacity_rps"], 3.0 * one, 0.05 * one);
+    assert_eq!(all["replicas_for_peak"], 5);
+    let chosen = headroom(&fleet, "all --where replica=b");
+    assert_near(&chosen["capacity_rps"], one, 0.01);
+}
+
+#[test]
+fn there_is_no_figure_when_the_traffic_cannot_tell() {
+    let why = |mut report: Value| {
+        assert_eq!(report["headroom"]["capacity_rps"], Value::Null);
+        report["headroom"]["unknown_because"].take()
+    };
+    let no_sign = "does not show how load slows";
+    assert_has(why(report(traffic(3000, |_, _| {}), SLO)), no_sign);
+    for load in ["--concurrency 16", "--rate 5 --duration 5s"] {
+        assert_has(why(Folder::new().json(&format!("sim {load}"))), no_sign);
+    }
+    let untimed = traffic(100, |_, record| record["started_at"] = json!(null));
+    assert_has(why(report(untimed, SLO)), "start times");
+
+    let folder = logged("--rate 4");
+    assert_has(why(folder.json("report log")), "no limits");
+    let part = format!("report log {SLO} --where model=sim --peak 3x");
+    assert_has(why(folder.json(&part)), "part of the load");
+    assert_has(folder.run(&part).stdout, "Headroom is unknown");
+    let failing = folder.read("log").replacen("completed", "failed", 100);
+    assert_has(why(report(failing, SLO)), "target is missed");
+}
