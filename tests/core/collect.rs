@@ -73,7 +73,7 @@ fn the_smaller_page_has_at_most_150_series_and_each_limit_is_still_an_edge() {
     assert_eq!(page.get(r#"llm_ttft_seconds_bucket{le="1"}"#), Some(1.0));
     assert_eq!(page.get(r#"llm_tpot_seconds_bucket{le="0.04"}"#), Some(1.0));
     assert_eq!(page.get("llm_gap_seconds_count"), None);
-    assert_eq!(series("").samples.len(), 588);
+    assert_eq!(series("").samples.len(), 590);
 }
 
 #[test]

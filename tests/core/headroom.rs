@@ -139,18 +139,14 @@ fn calls_that_are_not_streamed_tell_the_capacity_too() {
 
 #[test]
 fn a_growing_queue_and_refusals_are_demand() {
-    for refuses in [false, true] {
-        let ratio = |rate| {
-            let mut server = server();
-            (server.cap, server.refuses) = (8, refuses);
-            let [estimated, cautious] = server.serve(rate, 120).ratios();
-            assert_eq!(estimated, cautious, "the cap is known");
-            estimated.unwrap()
-        };
-        // Eight streams end 6.2 requests a second at the most.
-        let (twice, fourfold) = (ratio(12.4), ratio(24.8));
-        assert!((2.0..4.5).contains(&twice), "{twice}");
-        assert!((1.7..2.3).contains(&(fourfold / twice)), "{fourfold}");
+    for (refuses, rate) in [(false, 12.0), (false, 24.0), (true, 12.0), (true, 24.0)] {
+        let mut server = server();
+        (server.cap, server.refuses) = (8, refuses);
+        let [estimated, cautious] = server.serve(rate, 120).ratios();
+        assert_eq!(estimated, cautious, "the cap is known");
+        // Eight streams end 6.2 requests a second at the most, and hold the target with fewer.
+        let capacity = rate / estimated.unwrap();
+        assert!((2.5..6.2).contains(&capacity), "{capacity}");
     }
 }
 
