@@ -78,9 +78,7 @@ impl Headroom {
 
         let each = found.iter().map(|it| it.rps).sum::<f64>() / found.len() as f64;
         let capacity = each * f64::from(servers);
-        let is_demand = |row: &&Row| row.kind.outcome != Outcome::Invalid;
-        let arrivals = run.arrived_between(from, to).filter(is_demand).count();
-        let demand = arrivals as f64 / ((to - from) as f64 / 1e6);
+        let demand = demand(run, from, to);
         if findings.ruling() == Ruling::Fail && demand < LIGHT_LOAD * capacity {
             return Err("the target is missed for reasons other than a steady load");
         }
@@ -139,6 +137,21 @@ impl Headroom {
             });
         [figure, unknown, peak].into_iter().flatten()
     }
+}
+
+/// The mean rate, or that of the busiest minute as far as chance does not explain it.
+fn demand(run: &Run, from: u64, to: u64) -> f64 {
+    let arrived = run.arrived_between(from, to);
+    let valid = arrived.filter(|row| row.kind.outcome != Outcome::Invalid);
+    let mut starts: Vec<_> = valid.filter_map(Row::start).collect();
+    starts.sort_unstable();
+    let in_a_minute = |(earlier, &start): (usize, &u64)| {
+        starts.partition_point(|it| it.saturating_sub(start) < 60_000_000) - earlier
+    };
+    let most = starts.iter().enumerate().map(in_a_minute).max();
+    let most = most.unwrap_or(0) as f64;
+    let mean = starts.len() as f64 / ((to - from) as f64 / 1e6);
+    mean.max((most - 4.0 * most.sqrt()) / 60.0)
 }
 
 /// The shortest time in which enough requests arrived to fill each server's estimator.

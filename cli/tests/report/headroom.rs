@@ -48,6 +48,19 @@ fn a_cap_counts_once_requests_have_met_it() {
 }
 
 #[test]
+fn a_burst_is_the_traffic_that_must_hold() {
+    let times = |length| {
+        let folder = logged(&format!("--rate 1 --burst 10x --burst-for {length}"));
+        let found = headroom(&folder, "log");
+        found["capacity_rps"].as_f64().unwrap() / found["demand_rps"].as_f64().unwrap()
+    };
+    // By the mean rate there would be room for four to eight times as much.
+    for length in ["20s", "60s"] {
+        assert!((0.9..2.6).contains(&times(length)), "{}", times(length));
+    }
+}
+
+#[test]
 fn the_capacities_of_replicas_add_up() {
     let folder = logged("--rate 6.4");
     let one = headroom(&folder, "log")["capacity_rps"].as_f64().unwrap();

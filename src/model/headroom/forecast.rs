@@ -1,5 +1,6 @@
 //! How many of the same requests would miss at another rate.
 
+use super::bursts::Bursts;
 use super::pace::Pace;
 use super::stream::Stream;
 use super::window::{Window, quantile};
@@ -25,6 +26,7 @@ pub(super) struct Forecast {
     prompt_time: f64,
     /// Bursty traffic is modelled as groups of this many requests that come at random.
     group: f64,
+    surge: f64,
     classes: Vec<Tolerance>,
 }
 
@@ -72,12 +74,14 @@ impl Forecast {
         let mut streams = window.streams.clone();
         streams.sort_unstable_by_key(|it| it.class);
         let classes = streams.chunk_by(|one, other| one.class == other.class);
+        let Bursts { dispersion, surge } = Bursts::of(window);
         Self {
             pace,
             cap: cap.unwrap_or(f64::INFINITY),
             tokens: window.mean(|it| f64::from(it.length) / pace_of(it)),
             prompt_time,
-            group: (1.0 + BURSTS_THAT_LAST * (window.burstiness() - 1.0)).max(SMALLEST_GROUP),
+            group: (1.0 + BURSTS_THAT_LAST * (dispersion - 1.0)).max(SMALLEST_GROUP),
+            surge,
             classes: classes.filter_map(tolerance).collect(),
         }
     }
@@ -92,7 +96,7 @@ impl Forecast {
                 false => broke = rate,
             }
         }
-        (held > 0.0 && held.is_finite()).then_some(held)
+        (held > 0.0 && held.is_finite()).then_some(held / self.surge)
     }
 
     fn token_time(&self, streams: f64, rate: f64) -> f64 {

@@ -9,6 +9,7 @@
 //! [`Snapshot::demand_ratio`](crate::snapshot::Snapshot::demand_ratio). Make another only to read
 //! saved records.
 
+mod bursts;
 mod cap;
 mod forecast;
 mod pace;
@@ -63,8 +64,8 @@ pub struct Estimator {
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Capacity {
-    /// The requests a second that would hold the target. It allows for no miss that an idle server
-    /// would have too.
+    /// The requests a second, over a minute, that would hold the target. Misses that an idle server
+    /// would have too are left out.
     pub rps: f64,
     /// Whether a cap that the traffic never reached may make it lower.
     pub is_ceiling: bool,

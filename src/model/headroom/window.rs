@@ -62,28 +62,6 @@ impl<'a> Window<'a> {
         let streamed = self.streams.iter().filter(|it| it.wait > 0.0);
         quantile(streamed.map(wait), share).unwrap_or_default()
     }
-
-    /// The variance of the arrivals in a stream's time, over their mean. It is 1 if they come at
-    /// random. Each arrival's near neighbours are set against its farther ones, so that a slow
-    /// trend does not count.
-    pub(super) fn burstiness(&self) -> f64 {
-        let arrivals = Staircase::new(self.all.iter().map(|it| (it.arrival, 1.0)));
-        let reach = 2.0 * self.mean(|it| it.length.into());
-        let arrival = |share| self.quantile(|it| it.arrival, share);
-        let inner = arrival(0.0) + reach..arrival(1.0) - reach;
-        let (mut excess, mut count) = (0.0, 0.0);
-        for stream in self.streams.iter().filter(|it| inner.contains(&it.arrival)) {
-            let within = |reach| arrivals.rise([stream.arrival - reach, stream.arrival + reach]);
-            excess += 2.0 * within(reach / 2.0) - within(reach);
-            count += 1.0;
-        }
-        // A window holds few such times, so what chance explains is left out.
-        let chance = 4.0 * reach / (inner.end - inner.start);
-        match excess / count - 1.0 {
-            beyond if beyond.powi(2) > chance => 1.0 + beyond - chance / beyond,
-            _ => 1.0,
-        }
-    }
 }
 
 pub(super) fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
