@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use crate::model::headroom::{Capacity, Estimator, Sample, keep_latest};
+use crate::model::headroom::{Estimator, Sample, keep_latest};
 use crate::support::lock::lock;
 use crate::support::micros::{self, MINUTE, SECOND};
 use crate::{Outcome, Settled, Slo};
@@ -30,7 +30,7 @@ struct Reckoning {
     estimator: Estimator,
     has_news: bool,
     estimated_at: u64,
-    capacity: Option<Capacity>,
+    capacity_rps: Option<f64>,
     /// Times, and how many requests had arrived by each.
     marks: VecDeque<(u64, u64)>,
     rps: f64,
@@ -79,18 +79,16 @@ impl Demand {
         reckoning.mark(arrived, now);
         if reckoning.has_news && now >= reckoning.estimated_at + BETWEEN_ESTIMATES {
             (reckoning.has_news, reckoning.estimated_at) = (false, now);
-            reckoning.capacity = reckoning.estimator.capacity();
+            reckoning.capacity_rps = reckoning.estimator.capacity().map(|it| it.rps);
         }
     }
 
     /// Demand over the estimated capacity, and over the cautious one.
     pub(super) fn ratios(&self) -> [Option<f64>; 2] {
         let reckoning = lock(&self.reckoning);
-        let estimated = reckoning.capacity.map(|it| it.rps);
-        let cautious = match reckoning.capacity {
-            Some(capacity) if !capacity.is_ceiling => estimated,
-            _ => (reckoning.estimator.cautious_rps()).map(|it| it.min(estimated.unwrap_or(it))),
-        };
+        let estimated = reckoning.capacity_rps;
+        let cautious = reckoning.estimator.cautious_rps();
+        let cautious = cautious.map(|it| it.min(estimated.unwrap_or(it)));
         // No demand is no share of whatever the capacity is.
         let idle = (reckoning.rps == 0.0).then_some(0.0);
         [estimated, cautious].map(|capacity| idle.or(capacity.map(|it| reckoning.rps / it)))

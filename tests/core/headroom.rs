@@ -142,8 +142,7 @@ fn a_growing_queue_and_refusals_are_demand() {
     for (refuses, rate) in [(false, 12.0), (false, 24.0), (true, 12.0), (true, 24.0)] {
         let mut server = server();
         (server.cap, server.refuses) = (8, refuses);
-        let [estimated, cautious] = server.serve(rate, 120).ratios();
-        assert_eq!(estimated, cautious, "the cap is known");
+        let [estimated, _] = server.serve(rate, 120).ratios();
         // Eight streams end 6.2 requests a second at the most, and hold the target with fewer.
         let capacity = rate / estimated.unwrap();
         assert!((2.5..6.2).contains(&capacity), "{capacity}");
@@ -160,9 +159,27 @@ fn an_overload_from_the_first_request_shows_without_a_cap() {
 fn a_cap_is_remembered_when_the_load_falls() {
     let mut server = server();
     server.cap = 8;
-    let [estimated, cautious] = server.serve(6.0, 200).serve(2.0, 2400).ratios();
-    assert!(estimated > Some(0.35), "{estimated:?}");
-    assert_eq!(estimated, cautious);
+    let [capped, _] = server.serve(6.0, 200).serve(2.0, 2400).ratios();
+    let [free, _] = self::server().serve(6.0, 200).serve(2.0, 2400).ratios();
+    assert!(
+        capped.unwrap() > 1.2 * free.unwrap(),
+        "{capped:?}, {free:?}"
+    );
+}
+
+#[test]
+fn less_is_asked_once_the_load_that_held_has_failed_badly() {
+    let mut server = server();
+    server.step = |_, second| {
+        if (300..360).contains(&second) {
+            120
+        } else {
+            40
+        }
+    };
+    server.serve(5.0, 290).assert_ratios([None, Some(0.85)]);
+    let [_, cautious] = server.serve(5.0, 460).ratios();
+    assert!(cautious > Some(1.05), "{cautious:?}");
 }
 
 #[test]

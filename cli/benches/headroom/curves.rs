@@ -6,7 +6,7 @@ use anyhow::Result;
 use goodput::headroom::Estimator;
 
 use crate::fleet::{Fleet, slo};
-use crate::server::Model;
+use crate::server::{Model, knee_step};
 
 type Step = fn(f64, f64) -> f64;
 
@@ -20,9 +20,7 @@ const STEPS: [(&str, Step); 5] = [
     ("a parabola", |n, p| {
         6.0 + 0.15 * n + 0.004 * n * n + 0.02 * p
     }),
-    ("a knee at 32", |n, p| {
-        (9.0 + 0.05 * n).max(n / 3.0) + 0.02 * p
-    }),
+    ("a knee at 32", knee_step),
 ];
 
 pub fn run() -> Result<()> {

@@ -8,7 +8,7 @@ use goodput::snapshot::Snapshot;
 
 use crate::fleet::{Fleet, TIME_TO_START, slo};
 use crate::highest;
-use crate::server::{Model, straight_step};
+use crate::server::{Model, knee_step, straight_step};
 
 const DAY: f64 = 86_400.0;
 const LEAST_RATE: f64 = 25.0;
@@ -43,7 +43,7 @@ pub fn run() -> Result<()> {
             let setting = highest(range, 5, |setting| day(setting).attainment >= target);
             (setting, day(setting))
         };
-        let gauge = autoscaled(model, true, |fleet| fleet.snapshots().map(called_for).sum());
+        let gauge = on_the_rule(model);
         let capacities = capacities(model);
         let (_, best) = cheapest([0.95, 1.1], &|it| scheduled(model, &capacities, it));
         let show = |name: &str, day: Day| {
@@ -67,6 +67,12 @@ pub fn run() -> Result<()> {
         wrong += u32::from(gauge.attainment < target);
         wrong += u32::from(gauge.replica_hours > 1.4 * best.replica_hours);
     }
+    let day = on_the_rule(Model {
+        cap: 4096,
+        step: knee_step,
+    });
+    let (good, hours) = (100.0 * day.attainment, day.replica_hours);
+    println!("  a knee at 32, the rule: {good:.2}% good on {hours:.0} replica-hours");
     ensure!(wrong == 0, "the rule missed the target, or cost too much");
     Ok(())
 }
@@ -110,6 +116,10 @@ fn autoscaled(model: Model, has_monitors: bool, mut metric: impl FnMut(&Fleet) -
             wish.clamp(least, size + size.max(4))
         },
     )
+}
+
+fn on_the_rule(model: Model) -> Day {
+    autoscaled(model, true, |fleet| fleet.snapshots().map(called_for).sum())
 }
 
 /// On the mean of the last minute.

@@ -16,6 +16,11 @@ pub fn straight_step(sequences: f64, prompt: f64) -> f64 {
     (6.0 + 0.25 * sequences).max(2.0 + 0.02 * prompt)
 }
 
+/// Nearly flat up to 32 sequences, where arithmetic takes over from memory.
+pub fn knee_step(sequences: f64, prompt: f64) -> f64 {
+    (9.0 + 0.05 * sequences).max(sequences / 3.0) + 0.02 * prompt
+}
+
 pub struct Job<T> {
     pub unread: u32,
     pub output: u32,

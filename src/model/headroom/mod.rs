@@ -108,7 +108,7 @@ impl Estimator {
         self.follows_unserved = matches!(sample, Sample::Unserved { .. });
     }
 
-    /// What may be asked of a server whose capacity is unknown, or only a ceiling.
+    /// What may be asked of a server without trust in the estimate, which may be only a ceiling.
     pub(crate) fn cautious_rps(&self) -> Option<f64> {
         self.served.cautious_rate()
     }

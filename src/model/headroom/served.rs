@@ -7,15 +7,21 @@ const SHORTEST_SPELL: f64 = 120.0;
 const FEWEST_REQUESTS: f64 = 20.0;
 /// So much more than has held may be asked of a server.
 const LITTLE_MORE: f64 = 1.15;
+/// If this share of a spell misses at about the load that had held, that load is near an edge.
+const COLLAPSE: f64 = 0.1;
+/// For a day after that, only this share of it is asked.
+const WELL_SHORT: f64 = 0.8;
+const DAY: f64 = 86_400.0;
 
 /// Loads are in tokens a second, so that they still compare when answers get longer.
 #[derive(Debug, Default)]
 pub(super) struct Served {
     spell: Spell,
-    /// The load of the last whole spell, and the tokens of its mean request.
-    latest: Option<(f64, f64)>,
+    /// As of the last whole spell.
+    cautious_rate: Option<f64>,
     /// The highest load of a spell that kept the target.
     held: f64,
+    collapsed_at: Option<f64>,
 }
 
 #[derive(Debug, Default)]
@@ -42,22 +48,29 @@ impl Served {
         spell.overspent += f64::from(is_late) - f64::from(stream.budget);
         let seconds = end - *spell.since.get_or_insert(end);
         if seconds >= SHORTEST_SPELL && spell.requests >= FEWEST_REQUESTS {
-            let load = spell.tokens / seconds;
-            self.latest = Some((load, spell.tokens / spell.requests));
-            if spell.overspent <= 0.0 {
-                self.held = self.held.max(load);
-            }
-            *spell = Spell {
-                since: Some(end),
-                ..Spell::default()
-            };
+            let spell = std::mem::take(spell);
+            self.spell.since = Some(end);
+            self.conclude(&spell, spell.tokens / seconds, end);
         }
     }
 
-    /// A little more than the highest rate that has held. It is never less than the server now
-    /// serves, or misses that no load causes would call for replicas without end.
+    fn conclude(&mut self, spell: &Spell, load: f64, now: f64) {
+        let has_held = spell.overspent <= 0.0;
+        let is_near_held = (WELL_SHORT * self.held..=self.held / WELL_SHORT).contains(&load);
+        if has_held {
+            self.held = self.held.max(load);
+        } else if is_near_held && spell.overspent > COLLAPSE * spell.requests {
+            self.collapsed_at = Some(now);
+        }
+        let is_wary = self.collapsed_at.is_some_and(|at| now - at < DAY);
+        let asked = self.held * if is_wary { WELL_SHORT } else { LITTLE_MORE };
+        // Otherwise misses that no load causes would call for replicas without end.
+        let asked = if has_held { asked } else { asked.max(load) };
+        self.cautious_rate = Some(asked * spell.requests / spell.tokens);
+    }
+
+    /// A little more than the highest rate that has held, unless that rate has also failed badly.
     pub(super) fn cautious_rate(&self) -> Option<f64> {
-        let (load, tokens) = self.latest?;
-        Some(load.max(LITTLE_MORE * self.held) / tokens)
+        self.cautious_rate
     }
 }

@@ -40,8 +40,8 @@ pub struct Snapshot {
     /// the monitor is stalled or failing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub demand_ratio: Option<f64>,
-    /// The same, but while the capacity is unknown or only a ceiling, it is taken to be little more
-    /// than has been seen to hold.
+    /// The same, but the capacity is taken to be at most a little more than has been seen to hold.
+    /// It needs no estimate, and is the safer figure while the estimate is only a ceiling.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cautious_demand_ratio: Option<f64>,
 }
