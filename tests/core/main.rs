@@ -6,6 +6,7 @@ mod collect;
 mod config;
 mod endings;
 mod exemplars;
+mod headroom;
 mod implied;
 mod judge;
 mod labels;

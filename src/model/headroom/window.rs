@@ -1,0 +1,71 @@
+//! The latest requests, laid side by side in time.
+
+use super::staircase::Staircase;
+use super::stream::Stream;
+use crate::support::rank::nearest_rank;
+
+const FEWEST_STREAMS: usize = 30;
+/// Enough for a mean, and few enough to follow a change in the traffic.
+const LATEST_STREAMS: usize = 1000;
+
+pub(super) struct Window<'a> {
+    pub(super) all: &'a [Stream],
+    /// The time in which the other streams are known. Before it, some have been forgotten, and
+    /// after it, some have not ended yet.
+    pub(super) known: [f64; 2],
+    /// The streams that began in that time, in order of arrival.
+    pub(super) streams: Vec<Stream>,
+    pub(super) open: Staircase,
+}
+
+impl<'a> Window<'a> {
+    /// From the streams that ended last. It is `None` if too few began in the known time.
+    pub(super) fn new(all: &'a [Stream]) -> Option<Self> {
+        let long = quantile(all.iter().map(|it| it.length.into()), 0.99)?;
+        // Not the very first, which may have hung for long between its last token and its end.
+        let end = |share| quantile(all.iter().map(|it| it.span()[1]), share);
+        let (from, to) = (end(0.01)?, end(1.0)? - long);
+        let began_then = |stream: &Stream| (from..to).contains(&stream.span()[0]);
+        let mut streams: Vec<_> = all.iter().copied().filter(began_then).collect();
+        streams.sort_unstable_by(|one, other| one.arrival.total_cmp(&other.arrival));
+        (streams.len() >= FEWEST_STREAMS).then(|| Self {
+            open: Staircase::of_spans(all.iter().map(Stream::span)),
+            known: [from, to],
+            streams,
+            all,
+        })
+    }
+
+    /// Streams begun in a second.
+    pub(super) fn rate(&self) -> f64 {
+        self.streams.len() as f64 / (self.known[1] - self.known[0])
+    }
+
+    /// The most streams that were open at once.
+    pub(super) fn peak(&self) -> f64 {
+        self.quantile(|it| self.open.level(it.span()[0]), 1.0)
+    }
+
+    /// Over the latest streams.
+    pub(super) fn mean(&self, value: impl Fn(&Stream) -> f64) -> f64 {
+        let latest = self.streams.iter().rev().take(LATEST_STREAMS);
+        let count = latest.len() as f64;
+        latest.map(value).sum::<f64>() / count
+    }
+
+    pub(super) fn quantile(&self, value: impl Fn(&Stream) -> f64, share: f64) -> f64 {
+        quantile(self.streams.iter().map(value), share).unwrap_or_default()
+    }
+
+    /// Of a measure of the wait, among the requests that have one apart from their answer.
+    pub(super) fn wait_quantile(&self, wait: impl Fn(&Stream) -> f64, share: f64) -> f64 {
+        let streamed = self.streams.iter().filter(|it| it.wait > 0.0);
+        quantile(streamed.map(wait), share).unwrap_or_default()
+    }
+}
+
+pub(super) fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    let rank = nearest_rank(values.len(), share);
+    (rank < values.len()).then(|| *values.select_nth_unstable_by(rank, f64::total_cmp).1)
+}
