@@ -91,6 +91,8 @@ pub const ADMISSION_OPEN_STREAMS: &str = "admission_open_streams";
 pub const ADMISSION_QUEUED_REQUESTS: &str = "admission_queued_requests";
 /// The requests of a class that admission refused, by [reason](label::REASON).
 pub const ADMISSION_REFUSED_TOTAL: &str = "admission_refused_total";
+/// Whether admission is refusing requests: 1 or 0.
+pub const ADMISSION_REFUSING: &str = "admission_refusing";
 
 /// The names of the labels.
 pub mod label {

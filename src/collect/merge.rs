@@ -22,6 +22,9 @@ impl Combine {
         let rules = [
             (metric::LONGEST_SILENCE_SECONDS, Self::Largest),
             (metric::BREAKER_STATE, Self::Largest),
+            (metric::ADMISSION_REFUSING, Self::Largest),
+            // The cautious ratio's name ends so too.
+            (metric::DEMAND_RATIO, Self::Largest),
             // The name of a label's progress ends so too.
             (metric::PROGRESS_STATE, Self::Largest),
             (metric::SLO_TARGET_RATIO, Self::Same),
@@ -49,8 +52,8 @@ impl Combine {
 impl Metrics {
     /// Adds another replica's metrics to these.
     ///
-    /// Counters, open requests and goodput add up. The longest silence, progress and a breaker's
-    /// state take the larger value. Histograms keep the bucket edges that both have. A target or a limit
+    /// Counters, open requests and goodput add up. The longest silence, progress, demand and a
+    /// breaker's state take the larger value. Histograms keep the bucket edges that both have. A target or a limit
     /// becomes unknown if the two replicas differ on it. Attainment, burn rate and the budget are
     /// left out, so work them out from the counters.
     pub fn merge(&mut self, other: &Self) {

@@ -24,6 +24,7 @@ pub(super) struct Shared {
     pub(super) store: Arc<Store>,
     pub(super) listeners: Listeners,
     pub(super) watches: Watches,
+    pub(super) demand: Demand,
     pub(super) replica: Option<Arc<str>>,
     pub(super) times_consumers: bool,
     pub(super) warned: [AtomicBool; 5],
@@ -45,8 +46,6 @@ pub(super) struct Plan {
     pub(super) clock: Clock,
     pub(super) shared: Arc<Shared>,
     pub(super) config: Arc<Config>,
-    /// The same in every plan of a monitor.
-    demand: Arc<Demand>,
     default_class: Arc<ClassStore>,
     classes: Vec<Arc<ClassStore>>,
     label_names: Vec<Arc<str>>,
@@ -84,7 +83,6 @@ impl Plan {
     pub(super) fn new(
         config: Config,
         shared: Arc<Shared>,
-        demand: Arc<Demand>,
         now: u64,
     ) -> Result<Self, Error> {
         let classes = shared.store.adopt(&config, now)?;
@@ -92,7 +90,6 @@ impl Plan {
         Ok(Self {
             clock: shared.clock.clone(),
             shared,
-            demand,
             label_names: config.labels().map(|(name, _)| name.into()).collect(),
             config: Arc::new(config),
             default_class: Arc::clone(default_class),
@@ -136,7 +133,7 @@ impl Plan {
         let (record, store) = (settled.record(), &self.shared.store);
         let now = self.shared.age(at);
         self.shared.watches.note_end(record, now);
-        self.demand.note_end(settled, class.class.slo(), now);
+        self.shared.demand.note_end(settled, class.class.slo(), now);
         let (mut entries, mut tiers) = ([Entry::default(); MAX_TIERS], 0);
         let tiers_so_far = class.class.tiers().zip(early.by_tier);
         for (entry, ((_, slo), counted)) in entries.iter_mut().zip(tiers_so_far) {

@@ -1,6 +1,6 @@
 //! The state of a replica's admission control, which only its metrics page has.
 
-use goodput::metric::{ADMISSION_LIMIT, ADMISSION_QUEUED_REQUESTS};
+use goodput::metric::{ADMISSION_LIMIT, ADMISSION_QUEUED_REQUESTS, ADMISSION_REFUSING};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Admission {
@@ -23,7 +23,7 @@ impl Admission {
         Some(Self {
             limit: limit.is_finite().then_some(limit as u64),
             queued: values(ADMISSION_QUEUED_REQUESTS).sum::<f64>() as u64,
-            is_refusing: values("admission_refusing").any(|value| value > 0.0),
+            is_refusing: values(ADMISSION_REFUSING).any(|value| value > 0.0),
         })
     }
 }

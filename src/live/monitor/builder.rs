@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Core, Lifetime, Monitor, upkeep};
+use crate::live::demand::Demand;
 use crate::live::listeners::Listeners;
 use crate::live::plan::{Shared, Warning};
 use crate::live::progress::Watches;
@@ -161,6 +162,7 @@ impl MonitorBuilder {
             store: Arc::new(Store::new(&self.config, self.gen_ai, has_log, self.sinks)),
             listeners: self.listeners,
             watches: Watches::new(&self.config),
+            demand: Demand::new(),
             replica: self
                 .replica
                 .filter(|it| !it.is_empty())

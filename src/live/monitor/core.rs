@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex};
 
 use crate::collect::Metrics;
-use crate::live::demand::Demand;
 use crate::live::plan::{Plan, Shared};
 use crate::live::request::OpenRequests;
 use crate::model::snapshot::Snapshot;
@@ -14,20 +13,18 @@ use crate::{Config, Error, Progress};
 pub(crate) struct Core {
     pub(super) shared: Arc<Shared>,
     pub(super) open: Arc<OpenRequests>,
-    demand: Arc<Demand>,
     /// The one in force.
     plan: Mutex<Arc<Plan>>,
 }
 
 impl Core {
     pub(super) fn new(config: Config, shared: Shared) -> Result<Self, Error> {
-        let (shared, demand) = (Arc::new(shared), Arc::new(Demand::new()));
-        let plan = Plan::new(config, Arc::clone(&shared), Arc::clone(&demand), 0)?;
+        let shared = Arc::new(shared);
+        let plan = Plan::new(config, Arc::clone(&shared), 0)?;
         Ok(Self {
             plan: Mutex::new(Arc::new(plan)),
             open: Arc::default(),
             shared,
-            demand,
         })
     }
 
@@ -42,8 +39,7 @@ impl Core {
         let now = self.shared.age_now();
         let mut plan = lock(&self.plan);
         plan.config.check_reload(&config)?;
-        let (shared, demand) = (Arc::clone(&self.shared), Arc::clone(&self.demand));
-        *plan = Arc::new(Plan::new(config, shared, demand, now)?);
+        *plan = Arc::new(Plan::new(config, Arc::clone(&self.shared), now)?);
         Ok(())
     }
 
@@ -88,7 +84,7 @@ impl Core {
         let loads = self.open.sweep(&self.shared, &mut looks);
         self.shared.watches.end_look(looks, self.shared.age_now());
         let open = loads.iter().map(|load| load.in_flight).sum();
-        self.demand.look(open, self.shared.age_now());
+        self.shared.demand.look(open, self.shared.age_now());
         store.refresh_recents(self.shared.age_now());
         loads
     }
@@ -101,7 +97,7 @@ impl Core {
         snapshot.progress = Some(watches.of_monitor());
         // What a replica could take before it broke says nothing now.
         if matches!(snapshot.progress, Some(Progress::Idle | Progress::Flowing)) {
-            [snapshot.demand_ratio, snapshot.cautious_demand_ratio] = self.demand.ratios();
+            [snapshot.demand_ratio, snapshot.cautious_demand_ratio] = self.shared.demand.ratios();
         }
         for (label, _) in plan.config.labels().filter(|(_, it)| it.has_windows()) {
             let of_value = |value: String| Some((watches.of_value(label, &value)?, value));

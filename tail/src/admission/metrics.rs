@@ -7,8 +7,6 @@ use goodput::{Counter, Gauge};
 
 use super::control::Reason;
 
-const REFUSING: &str = "admission_refusing";
-
 pub(super) struct ServerMetrics {
     limit: Gauge,
     open: Gauge,
@@ -24,7 +22,7 @@ impl ServerMetrics {
         let metrics = Self {
             limit: monitor.gauge(metric::ADMISSION_LIMIT, limit, &[]),
             open: monitor.gauge(metric::ADMISSION_OPEN_STREAMS, open, &[]),
-            refusing: monitor.gauge(REFUSING, refusing, &[]),
+            refusing: monitor.gauge(metric::ADMISSION_REFUSING, refusing, &[]),
         };
         metrics.show(None, 0, false);
         metrics
