@@ -80,11 +80,7 @@ impl Shared {
 
 impl Plan {
     /// `now` is the monitor's age.
-    pub(super) fn new(
-        config: Config,
-        shared: Arc<Shared>,
-        now: u64,
-    ) -> Result<Self, Error> {
+    pub(super) fn new(config: Config, shared: Arc<Shared>, now: u64) -> Result<Self, Error> {
         let classes = shared.store.adopt(&config, now)?;
         let default_class = classes.first().ok_or(Kind::NoClass)?;
         Ok(Self {
