@@ -2,7 +2,7 @@
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess};
 
-use super::table::{FromTable, Keys, Table, checked, read_named};
+use super::table::{FromTable, Keys, Table, checked, next_named};
 use super::{Config, ConfigBuilder, check_combinations, check_models, check_prefix, histograms};
 use crate::model::label::check_label_name;
 use crate::model::vocabulary::check_status;
@@ -56,45 +56,31 @@ impl FromTable for ConfigBuilder {
                 }
                 "histograms" => Table(config.naming.histograms) = map.next_value()?,
                 "label" => {
-                    for (name, label) in map.next_value::<Table<Labels>>()?.0.0 {
+                    let check = |name: &str, Table(label)| check_label_name(name).map(|()| label);
+                    for (name, label) in next_named(&mut map, "label", check)? {
                         config = config.label(name, label);
                     }
                 }
                 "statuses" => {
-                    for (_, (status, outcome)) in map.next_value::<Table<Statuses>>()?.0.0 {
+                    for (_, (status, outcome)) in next_named(&mut map, "status", status)? {
                         config.vocabulary = config.vocabulary.status(status, outcome);
                     }
                 }
                 "finish_words" => {
-                    for (word, ending) in map.next_value::<Table<FinishWords>>()?.0.0 {
+                    let ending = |_: &str, meaning: String| Ending::named(&meaning);
+                    for (word, ending) in next_named(&mut map, "finish word", ending)? {
                         config.vocabulary = config.vocabulary.finish_word(&word, ending);
                     }
                 }
                 _ => {
-                    for (name, class) in map.next_value::<Table<Classes>>()?.0.0 {
+                    let class = |_: &str, Table::<Class>(class)| Ok(class);
+                    for (name, class) in next_named(&mut map, "class", class)? {
                         config = config.class(name, class);
                     }
                 }
             }
         }
         Ok(config)
-    }
-}
-
-struct Classes(Vec<(String, Class)>);
-
-impl FromTable for Classes {
-    fn read<'de, M: MapAccess<'de>>(map: M) -> Result<Self, M::Error> {
-        read_named(map, "class", |_, Table(class)| Ok(class)).map(Self)
-    }
-}
-
-struct Labels(Vec<(String, Label)>);
-
-impl FromTable for Labels {
-    fn read<'de, M: MapAccess<'de>>(map: M) -> Result<Self, M::Error> {
-        let label = |name: &str, Table(label)| check_label_name(name).map(|()| label);
-        read_named(map, "label", label).map(Self)
     }
 }
 
@@ -144,26 +130,8 @@ impl FromTable for histograms::Histograms {
     }
 }
 
-struct Statuses(Vec<(String, (u16, Outcome))>);
-
-impl FromTable for Statuses {
-    fn read<'de, M: MapAccess<'de>>(map: M) -> Result<Self, M::Error> {
-        let status = |key: &str, outcome| {
-            let status = key.trim().parse();
-            let status = status.map_err(|_| Error::from(Kind::Status(key.to_owned())))?;
-            check_status(status, outcome).map(|()| (status, outcome))
-        };
-        read_named(map, "status", status).map(Self)
-    }
-}
-
-struct FinishWords(Vec<(String, Ending)>);
-
-impl FromTable for FinishWords {
-    fn read<'de, M: MapAccess<'de>>(map: M) -> Result<Self, M::Error> {
-        read_named(map, "finish word", |_, meaning: String| {
-            Ending::named(&meaning)
-        })
-        .map(Self)
-    }
+fn status(key: &str, outcome: Outcome) -> Result<(u16, Outcome), Error> {
+    let status = key.trim().parse();
+    let status = status.map_err(|_| Error::from(Kind::Status(key.to_owned())))?;
+    check_status(status, outcome).map(|()| (status, outcome))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::de::{self, MapAccess};
 
-use super::table::{FromTable, Keys, Table, checked, read_named};
+use super::table::{FromTable, Keys, Table, checked, next_named};
 use super::values::{Limit, Target, Time};
 use crate::model::slo::{check_limit, check_pace, check_window};
 use crate::support::error::{Error, Kind};
@@ -38,8 +38,8 @@ impl FromTable for Class {
         );
         while let Some(key) = keys.next(&mut map)? {
             match key {
-                "tier" => Table(Tiers(tiers)) = map.next_value()?,
-                "stages" => Table(Budgets(budgets)) = map.next_value()?,
+                "tier" => tiers = next_named(&mut map, "tier", tier)?,
+                "stages" => budgets = next_named(&mut map, "stage", budget)?,
                 _ => fields.read(key, &mut map)?,
             }
         }
@@ -139,26 +139,16 @@ impl SloFields {
     }
 }
 
-struct Tiers(Vec<(String, Slo)>);
-
-impl FromTable for Tiers {
-    fn read<'de, M: MapAccess<'de>>(map: M) -> Result<Self, M::Error> {
-        let tier = |name: &str, Table(slo)| match name {
-            crate::model::class::MAIN_TIER => Err(Kind::MainTier.into()),
-            _ => Ok(slo),
-        };
-        read_named(map, "tier", tier).map(Self)
+fn tier(name: &str, Table(slo): Table<Slo>) -> Result<Slo, Error> {
+    match name {
+        crate::model::class::MAIN_TIER => Err(Kind::MainTier.into()),
+        _ => Ok(slo),
     }
 }
 
-struct Budgets(Vec<(String, Duration)>);
-
-impl FromTable for Budgets {
-    fn read<'de, M: MapAccess<'de>>(map: M) -> Result<Self, M::Error> {
-        let budget = |name: &str, Time(budget)| match budget.as_micros() {
-            0 => Err(Kind::ZeroBudget(name.to_owned()).into()),
-            _ => Ok(budget),
-        };
-        read_named(map, "stage", budget).map(Self)
+fn budget(name: &str, Time(budget): Time) -> Result<Duration, Error> {
+    match budget.as_micros() {
+        0 => Err(Kind::ZeroBudget(name.to_owned()).into()),
+        _ => Ok(budget),
     }
 }

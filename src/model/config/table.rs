@@ -37,19 +37,42 @@ impl<'de, T: FromTable> Deserialize<'de> for Table<T> {
     }
 }
 
-/// Reads a table whose keys are the user's own names.
-pub(super) fn read_named<'de, M: MapAccess<'de>, V: Deserialize<'de>, T>(
-    mut map: M,
+/// Reads the next value: a table whose keys are the user's own names.
+pub(super) fn next_named<'de, M: MapAccess<'de>, V: Deserialize<'de>, T>(
+    map: &mut M,
     what: &'static str,
     check: impl Fn(&str, V) -> Result<T, Error>,
 ) -> Result<Vec<(String, T)>, M::Error> {
-    let name = |name: String| text::check_name(what, &name).map(|()| name);
-    let mut entries = Vec::new();
-    while let Some(name) = map.next_key_seed(checked(name))? {
-        let value = map.next_value_seed(checked(|value| check(&name, value)))?;
-        entries.push((name, value));
+    map.next_value_seed(Named(what, &check))
+}
+
+struct Named<'a, V, T>(&'static str, &'a dyn Fn(&str, V) -> Result<T, Error>);
+
+impl<'de, V: Deserialize<'de>, T> DeserializeSeed<'de> for Named<'_, V, T> {
+    type Value = Vec<(String, T)>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_map(self)
     }
-    Ok(entries)
+}
+
+impl<'de, V: Deserialize<'de>, T> Visitor<'de> for Named<'_, V, T> {
+    type Value = Vec<(String, T)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a table")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        let Self(what, check) = self;
+        let name = |name: String| text::check_name(what, &name).map(|()| name);
+        let mut entries = Vec::new();
+        while let Some(name) = map.next_key_seed(checked(name))? {
+            let value = map.next_value_seed(checked(|value| check(&name, value)))?;
+            entries.push((name, value));
+        }
+        Ok(entries)
+    }
 }
 
 /// The fixed keys of one table, each allowed once.
