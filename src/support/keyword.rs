@@ -61,30 +61,39 @@ macro_rules! keyword_enum {
 pub(crate) use keyword_enum;
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::str::FromStr;
 
-/// Deserialises a string through `FromStr`, without allocating it.
-pub(crate) struct Parsed<T> {
-    expected: &'static str,
-    parsed: PhantomData<T>,
-}
+use serde::de;
 
-impl<T> Parsed<T> {
+/// What is expected, in words, and the parser that gets a string, or a number as text.
+pub(crate) struct Parsed<T, P>(pub(crate) &'static str, pub(crate) fn(&str) -> Result<T, P>);
+
+impl<T: FromStr> Parsed<T, T::Err> {
     pub(crate) fn new(expected: &'static str) -> Self {
-        let parsed = PhantomData;
-        Self { expected, parsed }
+        Self(expected, T::from_str)
     }
 }
 
-impl<T: FromStr<Err: fmt::Display>> serde::de::Visitor<'_> for Parsed<T> {
+impl<T, P: fmt::Display> de::Visitor<'_> for Parsed<T, P> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.expected)
+        f.write_str(self.0)
     }
 
-    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
-        text.parse().map_err(E::custom)
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        (self.1)(text).map_err(E::custom)
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
     }
 }

@@ -9,6 +9,7 @@ use super::table::Keys;
 use crate::Growing;
 use crate::model::slo::check_target;
 use crate::parse;
+use crate::support::keyword::Parsed;
 use crate::support::text::{bounded, is_keyword};
 
 /// A time with its unit: `1.5s`, `1500 ms`, `1h 30m`.
@@ -20,7 +21,7 @@ impl<'de> Deserialize<'de> for Time {
     }
 }
 
-const TIME: Scalar<Duration> = Scalar("a time with a unit, such as \"1.5s\"", parse::time);
+const TIME: Parsed<Duration, String> = Parsed("a time with a unit, such as \"1.5s\"", parse::time);
 
 /// A time, a table that says how it grows, or `none`.
 #[derive(Clone, Copy)]
@@ -90,7 +91,7 @@ impl<'de> Deserialize<'de> for Target {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let expected = "a target, such as \"99%\" or 0.99";
         deserializer
-            .deserialize_any(Scalar(expected, target))
+            .deserialize_any(Parsed(expected, target))
             .map(Self)
     }
 }
@@ -100,31 +101,4 @@ fn target(given: &str) -> Result<f64, String> {
     let share = parse::share(given)
         .map_err(|_| format!("{shown:?} is not a target: write \"99%\" or 0.99"))?;
     check_target(share).map_err(|error| error.to_string())
-}
-
-/// Hands a string, or a number as text, to a parser.
-struct Scalar<T>(&'static str, fn(&str) -> Result<T, String>);
-
-impl<T> Visitor<'_> for Scalar<T> {
-    type Value = T;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
-        (self.1)(text).map_err(E::custom)
-    }
-
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<T, E> {
-        self.visit_str(&number.to_string())
-    }
-
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<T, E> {
-        self.visit_str(&number.to_string())
-    }
-
-    fn visit_f64<E: de::Error>(self, number: f64) -> Result<T, E> {
-        self.visit_str(&number.to_string())
-    }
 }
