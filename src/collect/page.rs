@@ -36,9 +36,8 @@ fn write_page(f: &mut Formatter<'_>, of: &Metrics, has_exemplars: bool) -> fmt::
     write_all(f, "gauge", &of.gauges, |f, name, labels, series| {
         writeln!(f, "{name}{{{labels}}} {}", series.value.unwrap_or(f64::NAN))
     })?;
-    let mut edges = Edges::default();
     write_all(f, "histogram", &of.histograms, |f, name, labels, series| {
-        write_histogram(f, name, labels, &series.value, &mut edges)
+        write_histogram(f, name, labels, &series.value)
     })
 }
 
@@ -65,31 +64,11 @@ fn write_all<V>(
     Ok(())
 }
 
-/// The edges of the last histogram as text. Most of a page is buckets, with the same few edges.
-#[derive(Default)]
-struct Edges(Vec<(f64, String)>);
-
-impl Edges {
-    fn text(&mut self, place: usize, edge: f64) -> &str {
-        if self.0.get(place).is_none_or(|(known, _)| *known != edge) {
-            self.0.truncate(place);
-            self.0.push((edge, edge.to_string()));
-        }
-        self.0.get(place).map_or("", |(_, text)| text)
-    }
-}
-
-fn write_histogram(
-    f: &mut Formatter<'_>,
-    name: &str,
-    labels: &str,
-    of: &Histogram,
-    edges: &mut Edges,
-) -> fmt::Result {
+fn write_histogram(f: &mut Formatter<'_>, name: &str, labels: &str, of: &Histogram) -> fmt::Result {
     let comma = if labels.is_empty() { "" } else { "," };
     let opening = format!("{name}_bucket{{{labels}{comma}le=\"");
-    for (place, (edge, count)) in of.buckets.iter().enumerate() {
-        writeln!(f, "{opening}{}\"}} {count}", edges.text(place, *edge))?;
+    for (edge, count) in &of.buckets {
+        writeln!(f, "{opening}{edge}\"}} {count}")?;
     }
     writeln!(f, "{opening}+Inf\"}} {}", of.count)?;
     writeln!(f, "{name}_sum{{{labels}}} {}", of.sum)?;
