@@ -46,10 +46,8 @@ impl MemoryBudget {
     pub fn buffer(&self) -> Buffer {
         Buffer {
             bytes: Vec::new(),
-            taken: Taken {
-                bytes: 0,
-                from: Some(self.clone()),
-            },
+            taken: 0,
+            budget: self.clone(),
         }
     }
 
@@ -63,18 +61,12 @@ impl MemoryBudget {
     }
 }
 
-/// Bytes that count against a [`MemoryBudget`] until they are cleared or dropped. The default
-/// buffer has no budget.
-#[derive(Default)]
+/// Bytes that count against a [`MemoryBudget`] until they are cleared or dropped.
 pub struct Buffer {
     bytes: Vec<u8>,
-    taken: Taken,
-}
-
-#[derive(Default)]
-struct Taken {
-    bytes: usize,
-    from: Option<MemoryBudget>,
+    /// How much of the budget it holds.
+    taken: usize,
+    budget: MemoryBudget,
 }
 
 impl Buffer {
@@ -95,38 +87,28 @@ impl Buffer {
         if self.bytes.capacity() > FREE_BYTES {
             self.bytes = Vec::new();
         }
-        self.taken.give_back();
+        if self.taken > 0 {
+            self.budget.0.used.fetch_sub(self.taken, Relaxed);
+            self.taken = 0;
+        }
     }
 
     fn try_grow(&mut self, needed: usize) -> bool {
         // Growing by a share keeps the copying linear, and a small share wastes little of the budget.
         let capacity = needed.max(self.bytes.capacity() + self.bytes.capacity() / 4);
-        let more = capacity.saturating_sub(FREE_BYTES + self.taken.bytes);
-        if let Some(budget) = self.taken.from.as_ref().filter(|_| more > 0) {
-            if !budget.try_take(more, needed > SMALL_BYTES) {
-                return false;
-            }
-            self.taken.bytes += more;
+        let more = capacity.saturating_sub(FREE_BYTES + self.taken);
+        if more > 0 && !self.budget.try_take(more, needed > SMALL_BYTES) {
+            return false;
         }
+        self.taken += more;
         let reserved = self.bytes.try_reserve_exact(capacity - self.bytes.len());
         reserved.is_ok()
     }
 }
 
-impl Taken {
-    fn give_back(&mut self) {
-        if let Some(budget) = self.from.as_ref().filter(|_| self.bytes > 0) {
-            budget
-                .0
-                .used
-                .fetch_sub(std::mem::take(&mut self.bytes), Relaxed);
-        }
-    }
-}
-
-impl Drop for Taken {
+impl Drop for Buffer {
     fn drop(&mut self) {
-        self.give_back();
+        self.clear();
     }
 }
 
