@@ -3,7 +3,7 @@
 use super::Ending::{self, Broken, Finished};
 use crate::Finish::{Filtered, Length, Other, Stop};
 use crate::Outcome::{CutOff, Failed, Rejected, TimedOut};
-use crate::support::text::{MAX_BYTES, bounded};
+use crate::support::text::bounded;
 
 /// What an unlisted word means if it contains one of these. The first match decides.
 #[rustfmt::skip]
@@ -58,19 +58,9 @@ fn split_at_capitals(word: &str) -> String {
 }
 
 fn ending_in_any_spelling(word: &str) -> Ending {
-    let word = bounded(word.trim());
-    let mut plain = [0; MAX_BYTES];
-    for (plain, byte) in plain.iter_mut().zip(word.bytes()) {
-        *plain = match byte {
-            b'-' | b' ' => b'_',
-            other => other.to_ascii_lowercase(),
-        };
-    }
-    let plain = plain
-        .get(..word.len())
-        .and_then(|plain| str::from_utf8(plain).ok());
-    let word = plain.unwrap_or(word);
-    listed(word).unwrap_or_else(|| {
+    let word = bounded(word.trim()).to_ascii_lowercase();
+    let word = word.replace(['-', ' '], "_");
+    listed(&word).unwrap_or_else(|| {
         STEMS
             .iter()
             .find(|(stems, _)| stems.iter().any(|stem| word.contains(stem)))
