@@ -88,7 +88,7 @@ impl Meaning for Field {
 }
 
 /// A row as its file has it.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     /// Microseconds from the zero of the file's clock.
     pub time: u64,

@@ -1,6 +1,6 @@
 //! Puts rows that are roughly in order into order, in bounded memory.
 
-use std::cmp::Ordering;
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::fields::Entry;
@@ -10,15 +10,18 @@ use super::fields::Entry;
 pub const MAX_ROWS: usize = 250_000;
 const MAX_PREFIX_IDS: usize = 4_000_000;
 
+/// The fields are in the order in which rows are compared.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Waiting {
-    pub entry: Entry,
-    pub line: u64,
+    time: u64,
     /// Rows of the same time keep the order of the file.
     sequence: u64,
+    pub line: u64,
+    pub entry: Entry,
 }
 
 pub struct Window {
-    rows: BinaryHeap<Waiting>,
+    rows: BinaryHeap<Reverse<Waiting>>,
     max_rows: usize,
     prefix_ids: usize,
     pushed: u64,
@@ -45,37 +48,17 @@ impl Window {
     pub fn push(&mut self, entry: Entry, line: u64) {
         self.prefix_ids += entry.prefix_ids.len();
         self.pushed += 1;
-        self.rows.push(Waiting {
-            entry,
-            line,
+        self.rows.push(Reverse(Waiting {
+            time: entry.time,
             sequence: self.pushed,
-        });
+            line,
+            entry,
+        }));
     }
 
     pub fn pop_earliest(&mut self) -> Option<Waiting> {
-        let earliest = self.rows.pop()?;
+        let Reverse(earliest) = self.rows.pop()?;
         self.prefix_ids -= earliest.entry.prefix_ids.len();
         Some(earliest)
     }
 }
-
-/// The earlier row is the greater, since a heap gives its greatest first.
-impl Ord for Waiting {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (other.entry.time, other.sequence).cmp(&(self.entry.time, self.sequence))
-    }
-}
-
-impl PartialOrd for Waiting {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Waiting {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Waiting {}
