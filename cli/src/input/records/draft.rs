@@ -83,7 +83,7 @@ impl Draft {
         text: &str,
         notation: Notation,
     ) -> Result<(), String> {
-        let text = values::trim(text);
+        let text = text.trim();
         let is_text = matches!(
             field,
             Field::Id | Field::Name(_) | Field::Member(Group::Attributes | Group::Labels, _)

@@ -71,14 +71,6 @@ pub fn is_number(text: &str) -> bool {
         && (Decimal::Point.parse(text).is_some() || Decimal::Comma.parse(text).is_some())
 }
 
-/// As `str::trim`, which is slow to find that there is nothing to do.
-pub fn trim(text: &str) -> &str {
-    match text.as_bytes() {
-        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
-        _ => text.trim(),
-    }
-}
-
 pub fn is_missing(text: &str) -> bool {
     let words = [
         "", "-", "–", "—", "null", "none", "nan", "na", "n/a", "#n/a", "\\N",

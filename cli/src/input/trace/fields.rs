@@ -142,7 +142,7 @@ impl Draft {
         text: &str,
         notation: Notation,
     ) -> Result<(), String> {
-        let text = values::trim(text);
+        let text = text.trim();
         self.names_a_length |= matches!(field, Field::Input(_) | Field::Output);
         if let Field::Input(unit) = field {
             self.unit_of_format = unit;
