@@ -1,7 +1,6 @@
 //! A list in another tool's result. Two bytes of JSON can make an entry, so its length is limited.
 
 use std::fmt;
-use std::marker::PhantomData;
 
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -14,27 +13,24 @@ pub struct List<T>(pub Vec<T>);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Entries(PhantomData))
+        deserializer.deserialize_seq(Self(Vec::new()))
     }
 }
 
-struct Entries<T>(PhantomData<T>);
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for Entries<T> {
+impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
     type Value = List<T>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("a list")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut given: A) -> Result<List<T>, A::Error> {
-        let mut entries = Vec::new();
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut given: A) -> Result<List<T>, A::Error> {
         while let Some(entry) = given.next_element()? {
-            if entries.len() == MAX_ENTRIES {
+            if self.0.len() == MAX_ENTRIES {
                 return Err(A::Error::custom(TOO_MANY));
             }
-            entries.push(entry);
+            self.0.push(entry);
         }
-        Ok(List(entries))
+        Ok(self)
     }
 }
