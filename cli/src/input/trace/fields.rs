@@ -88,7 +88,7 @@ impl Meaning for Field {
 }
 
 /// A row as its file has it.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     /// Microseconds from the zero of the file's clock.
     pub time: u64,
@@ -142,7 +142,7 @@ impl Draft {
         text: &str,
         notation: Notation,
     ) -> Result<(), String> {
-        let text = values::trim(text);
+        let text = text.trim();
         self.names_a_length |= matches!(field, Field::Input(_) | Field::Output);
         if let Field::Input(unit) = field {
             self.unit_of_format = unit;
