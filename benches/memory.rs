@@ -31,7 +31,7 @@ fn main() {
 
     let settle = measure(|| drop(request(&monitor, &clock, 1).finish(Outcome::Completed)));
     println!(
-        "\nAllocations to start and settle a one-token request with a model: {} (<= 3)",
+        "\nAllocations to start and settle a one-token request with a model: {}",
         settle.count_total
     );
 
@@ -44,8 +44,8 @@ fn main() {
                 .map(|_| request(&monitor, &clock, chunks))
                 .collect()
         });
-        let (bytes, target) = (held.bytes_current / OPEN as i64, 512 + 8 * chunks);
-        println!("{chunks:>10} chunks  {bytes:>6} (<= {target})");
+        let bytes = held.bytes_current / OPEN as i64;
+        println!("{chunks:>10} chunks  {bytes:>6}");
     }
 }
 

@@ -108,7 +108,7 @@ for package in goodput goodput-tail goodput-cli; do
     tar --extract --touch --strip-components 1 --directory "$outside/$package" \
         --file "$CARGO_TARGET_DIR/package/$package-$version.crate"
 done
-check_package_files goodput 'src/.*\.(rs|md)|docs/[^/]*\.md|examples/quickstart\.rs'
+check_package_files goodput 'src/.*\.(rs|md)|docs/.*|examples/([a-z]*\.rs|fleet/.*)|[A-Z]*\.md'
 check_package_files goodput-tail 'src/.*\.rs'
 check_package_files goodput-cli 'src/.*\.(rs|css)'
 for library in goodput goodput-tail; do

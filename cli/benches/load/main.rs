@@ -60,11 +60,11 @@ fn streams() -> Result<()> {
     let schedule = &report["schedule"];
     let tokens = 250.0 * figure(&report, "requests")?;
     println!(
-        "  most streams open: {} (goal: 1,000)",
+        "  most streams open: {}",
         schedule["most_open"]
     );
     println!(
-        "  lateness: p50 {} ms, p99 {} ms (goal: under 5), max {} ms",
+        "  lateness: p50 {} ms, p99 {} ms, max {} ms",
         schedule["lateness_p50_ms"], schedule["lateness_p99_ms"], schedule["lateness_max_ms"]
     );
     println!(
@@ -85,7 +85,7 @@ fn ttft() -> Result<()> {
     differences.sort_by(f64::total_cmp);
     let count = differences.len();
     println!(
-        "  client against server, {count} requests: median {:.2} ms (goal: under 5), p99 {:.2} ms",
+        "  client against server, {count} requests: median {:.2} ms, p99 {:.2} ms",
         differences[count / 2],
         differences[count * 99 / 100]
     );
@@ -125,7 +125,7 @@ fn capacity() -> Result<()> {
     let simulated = found(&simulate(&format!("{model} {search}"))?)?;
     let measured = found(&Server::start(model)?.bench(search)?.0)?;
     println!(
-        "  {measured} requests a second measured, {simulated} in virtual time: {:+.1}% (goal: within 15)",
+        "  {measured} requests a second measured, {simulated} in virtual time: {:+.1}%",
         (measured / simulated - 1.0) * 100.0
     );
     Ok(())
@@ -140,7 +140,7 @@ fn trace() -> Result<()> {
     let (report, cpu) = Server::start("")?.bench(&format!("--trace {trace} --duration 5m"))?;
     let schedule = &report["schedule"];
     println!(
-        "  {} requests, {cpu:.1} s of CPU; lateness: p50 {} ms, p99 {} ms (goal: under 5), max {} ms",
+        "  {} requests, {cpu:.1} s of CPU; lateness: p50 {} ms, p99 {} ms, max {} ms",
         figure(&report, "requests")?,
         schedule["lateness_p50_ms"],
         schedule["lateness_p99_ms"],
@@ -167,7 +167,7 @@ fn client() -> Result<()> {
         ratios.push(ours / bare);
     }
     ratios.sort_by(f64::total_cmp);
-    println!("  median ratio: {:.2} (goal: at most 1.4)", ratios[1]);
+    println!("  median ratio: {:.2}", ratios[1]);
     Ok(())
 }
 
@@ -212,7 +212,7 @@ fn aiperf() -> Result<()> {
     println!("  goodput: {our_total:.2} s of CPU, of which {our_start:.2} s to start");
     println!("  AIPerf: {their_total:.2} s of CPU, of which {their_start:.2} s to start");
     println!(
-        "  share: {:.1}% in all, {:.1}% without starting (goal: under 10)",
+        "  share: {:.1}% in all, {:.1}% without starting",
         our_total / their_total * 100.0,
         (our_total - our_start) / (their_total - their_start) * 100.0
     );
