@@ -11,7 +11,7 @@ SIGHUP reloads --config. SIGTERM lets open streams finish, and writes out the re
 Examples:
   goodput proxy --upstream http://127.0.0.1:8000 --slo ttft=1s,tpot=40ms
   goodput proxy --upstream http://127.0.0.1:8000 --listen 0.0.0.0:3000 --config slo.toml \\
-      --records requests.jsonl --include-usage";
+      --records requests.jsonl";
 
 /// Measures any LLM server, as a proxy in front of it
 #[derive(Debug, clap::Args)]
