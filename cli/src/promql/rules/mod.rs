@@ -21,7 +21,7 @@ use crate::args::parse;
 
 #[derive(Debug, clap::Args)]
 pub struct RuleArgs {
-    /// How often Prometheus evaluates the rules
+    /// How often Prometheus evaluates the rules, from 1s to 2m
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_interval)]
     interval: Duration,
 
