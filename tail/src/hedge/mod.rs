@@ -20,6 +20,9 @@ const DEFAULT_BUDGET: f64 = 0.1;
 /// Make one for each pool of upstreams, and pass it to [`Call::hedge`](crate::Call::hedge) for each
 /// request that is safe to run twice. Clones share the budget.
 ///
+/// The delay runs from the request's arrival, but not in a [pause](RequestHandle::pause). A request
+/// that reaches the call late still gives its first attempt half of the delay.
+///
 /// ```
 /// use goodput::{Monitor, Slo};
 /// use goodput_tail::Hedge;
