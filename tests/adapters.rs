@@ -235,5 +235,8 @@ async fn through_opentelemetry_and_a_real_otlp_export() {
     for metric in receiver.0.lock().unwrap().clone() {
         add_samples(&mut samples, metric);
     }
+    // It was known at first, and must not keep that value.
+    let unknown = samples.insert(("llm_demand_ratio".into(), Labels::new()), f64::NAN);
+    assert_eq!(unknown, None);
     assert_is_collected(&samples, &rig);
 }

@@ -59,10 +59,7 @@ fn streams() -> Result<()> {
     let (report, cpu) = server.bench("--rate 110 --duration 40s --output-tokens 250")?;
     let schedule = &report["schedule"];
     let tokens = 250.0 * figure(&report, "requests")?;
-    println!(
-        "  most streams open: {}",
-        schedule["most_open"]
-    );
+    println!("  most streams open: {}", schedule["most_open"]);
     println!(
         "  lateness: p50 {} ms, p99 {} ms, max {} ms",
         schedule["lateness_p50_ms"], schedule["lateness_p99_ms"], schedule["lateness_max_ms"]

@@ -118,7 +118,8 @@ impl MonitorBuilder {
     /// Also exports every metric to an OpenTelemetry meter, the histograms with our buckets.
     #[cfg(feature = "opentelemetry-0_33")]
     pub fn opentelemetry_0_33(mut self, meter: opentelemetry_0_33::metrics::Meter) -> Self {
-        self.sinks.push(Box::new(meter));
+        let sink = push::opentelemetry::MeterSink::new(meter);
+        self.sinks.push(Box::new(sink));
         self
     }
 
