@@ -65,6 +65,13 @@ impl Demand {
         }
     }
 
+    /// What was learnt under other limits says nothing of these.
+    pub(super) fn forget_capacity(&self) {
+        let reckoning = &mut *lock(&self.reckoning);
+        (reckoning.estimator, reckoning.capacity_rps) = (Estimator::default(), None);
+        lock(&self.ended).samples.clear();
+    }
+
     /// Open requests have arrived too. Without them, a growing queue would hide its own demand.
     pub(super) fn look(&self, open: u64, now: u64) {
         let reckoning = &mut *lock(&self.reckoning);

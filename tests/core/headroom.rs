@@ -228,10 +228,18 @@ fn a_replica_that_serves_only_embeddings_is_not_idle() {
 }
 
 #[test]
-fn a_reload_keeps_the_estimate() {
+fn a_reload_keeps_the_estimate_unless_it_changes_the_limits() {
     let mut server = server();
     let before = server.serve(3.0, 300).ratios();
-    server.rig.monitor.reload(limits(90)).unwrap();
+    server.rig.monitor.reload(limits(100)).unwrap();
     assert!(before[0].is_some());
     assert_eq!(server.ratios(), before);
+
+    server.rig.monitor.reload(limits(400)).unwrap();
+    assert_eq!(server.ratios(), [None; 2]);
+    let after = server.serve(3.0, 300).ratios();
+    assert!(
+        after[0].is_some() && after[0] < before[0].map(|it| 0.9 * it),
+        "{after:?}"
+    );
 }

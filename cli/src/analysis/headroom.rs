@@ -6,6 +6,7 @@ use std::time::Duration;
 use goodput::Outcome;
 use goodput::headroom::Estimator;
 use serde::Serialize;
+use statrs::statistics::Statistics;
 
 use super::evidence::{Findings, Ruling};
 use super::peak::{Peak, replicas_for};
@@ -80,11 +81,11 @@ impl Headroom {
         let capacity = each * f64::from(servers);
         let demand = demand(run, from, to);
         if findings.ruling() == Ruling::Fail && demand < LIGHT_LOAD * capacity {
-            return Err("the target is missed for reasons other than a steady load");
+            return Err("the target is missed for reasons other than a steady and even load");
         }
         Ok(Self {
             capacity_rps: Some(capacity),
-            is_ceiling: Some(found.iter().all(|it| it.is_ceiling)),
+            is_ceiling: Some(found.iter().any(|it| it.is_ceiling)),
             demand_rps: Some(demand),
             ..Self::default()
         })
@@ -139,29 +140,51 @@ impl Headroom {
     }
 }
 
-/// The mean rate, or that of the busiest minute as far as chance does not explain it.
+fn tokens(row: &Row) -> Option<f64> {
+    let tokens = row.output_tokens().filter(|_| row.is_completed());
+    tokens.filter(|&it| it > 0).map(|it| it as f64)
+}
+
+/// The stretch's mean rate, or that of the log's busiest minute as far as chance does not explain
+/// it. That minute is counted in requests of the stretch's mean length, as the capacity is.
 fn demand(run: &Run, from: u64, to: u64) -> f64 {
-    let arrived = run.arrived_between(from, to);
-    let valid = arrived.filter(|row| row.kind.outcome != Outcome::Invalid);
-    let mut starts: Vec<_> = valid.filter_map(Row::start).collect();
-    starts.sort_unstable();
-    let in_a_minute = |(earlier, &start): (usize, &u64)| {
-        starts.partition_point(|it| it.saturating_sub(start) < 60_000_000) - earlier
+    const STEP: u64 = 5_000_000;
+    const STEPS_A_MINUTE: u64 = 12;
+    let is_valid = |row: &&Row| row.kind.outcome != Outcome::Invalid;
+    let stretch = || run.arrived_between(from, to).filter(is_valid);
+    let usual = stretch().filter_map(tokens).mean();
+    let mut by_step = BTreeMap::<u64, f64>::new();
+    for row in run.arrived_between(0, u64::MAX).filter(is_valid) {
+        let step = by_step.entry(row.start().unwrap_or(0) / STEP).or_default();
+        *step += tokens(row).map_or(1.0, |it| it / usual);
+    }
+    let minute = |&step: &u64| {
+        by_step
+            .range(step..step + STEPS_A_MINUTE)
+            .map(|it| it.1)
+            .sum()
     };
-    let most = starts.iter().enumerate().map(in_a_minute).max();
-    let most = most.unwrap_or(0) as f64;
-    let mean = starts.len() as f64 / ((to - from) as f64 / 1e6);
+    let most = by_step.keys().map(minute).fold(0.0, f64::max);
+    let mean = stretch().count() as f64 / ((to - from) as f64 / 1e6);
     mean.max((most - 4.0 * most.sqrt()) / 60.0)
 }
 
-/// The shortest time in which enough requests arrived to fill each server's estimator.
+/// Of the times in which enough requests arrived to fill each server's estimator, the one with the
+/// most tokens a second.
 fn busiest_stretch(run: &Run, servers: u32) -> Option<[u64; 2]> {
     run.timing.on_one_clock()?;
     let classes = run.classes.values().map(|class| timed(&class.rows));
     let largest = classes.max_by_key(|rows| rows.len())?;
     let share = largest.len() as f64 / run.counts.measured as f64;
     let requests = share * f64::from(servers) * Estimator::WINDOW as f64;
-    let stretches = largest.windows((requests as usize).min(largest.len()).max(1));
-    let bounds = stretches.filter_map(|rows| Some([rows.first()?.start()?, rows.last()?.start()?]));
-    bounds.min_by_key(|[from, to]| to - from)
+    let length = (requests as usize).min(largest.len()).max(1);
+    let weight = |row: &Row| tokens(row).unwrap_or(1.0);
+    let mut work: f64 = largest.iter().take(length - 1).map(weight).sum();
+    let stretches = largest.windows(length).filter_map(|rows| {
+        let (first, last) = (rows.first()?, rows.last()?);
+        let (all, bounds) = (work + weight(last), [first.start()?, last.start()?]);
+        work = all - weight(first);
+        Some((all / (bounds[1] - bounds[0]) as f64, bounds))
+    });
+    Some(stretches.max_by(|one, other| one.0.total_cmp(&other.0))?.1)
 }

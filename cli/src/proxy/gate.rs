@@ -32,5 +32,6 @@ pub fn is_busy<B>(response: &Response<B>) -> bool {
     let pause = response.headers().get(RETRY_AFTER);
     let seconds = pause.map(|pause| pause.to_str().ok()?.parse::<f64>().ok());
     let is_brief = seconds.is_none_or(|seconds| seconds.is_some_and(|it| it <= LONGEST_PAUSE));
-    matches!(response.status().as_u16(), 429 | 503) && is_brief
+    let is_hopeless = (response.headers().get("x-should-retry")).is_some_and(|it| it == "false");
+    matches!(response.status().as_u16(), 429 | 503) && is_brief && !is_hopeless
 }

@@ -52,7 +52,7 @@ pub struct Measuring {
     #[arg(long, value_name = "NAME")]
     embedding_class: Option<String>,
 
-    /// Take a label that the config declares from a request header; may be repeated
+    /// Take a label that the config or --fair-by declares from a request header; may be repeated
     #[arg(long = "label", value_name = "NAME=HEADER", value_parser = label_and_header)]
     labels: Vec<(String, HeaderName)>,
 

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use goodput::{Config, Monitor};
+use goodput::{Class, Config, ConfigBuilder, Label, Monitor};
 use goodput_tail::Admission;
 
 use super::gate::Gate;
@@ -106,7 +106,17 @@ impl Options {
 
     /// The config as its file now is, if it fits the other options.
     pub(super) fn read_config(&self) -> anyhow::Result<Config> {
-        let config = self.slo.or("preset=chat")?;
+        let mut config = self.slo.or("preset=chat")?;
+        if let Some(label) = self.fair_by.as_ref().filter(|_| self.slo.file().is_none()) {
+            let builder = Config::builder().label(label, Label::new());
+            let with_class =
+                |it: ConfigBuilder, (name, class): (&str, &Class)| it.class(name, class.clone());
+            config = config
+                .classes()
+                .fold(builder, with_class)
+                .build()
+                .context("--fair-by")?;
+        }
         let file = || match self.slo.file() {
             Some(path) => path.display().to_string(),
             None => "no --config is given".to_owned(),

@@ -39,7 +39,13 @@ impl Core {
         let now = self.shared.age_now();
         let mut plan = lock(&self.plan);
         plan.config.check_reload(&config)?;
+        let has_same_limits = plan.config.classes().eq(config.classes());
         *plan = Arc::new(Plan::new(config, Arc::clone(&self.shared), now)?);
+        // A request must not wait for the plan while an estimate is being made.
+        drop(plan);
+        if !has_same_limits {
+            self.shared.demand.forget_capacity();
+        }
         Ok(())
     }
 

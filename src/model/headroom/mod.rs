@@ -31,6 +31,10 @@ use window::Window;
 
 use crate::{Record, Slo};
 
+/// Even in an overload, a server that holds its target only up to some rate is not on time for
+/// more than twice that.
+const LEAST_OF_SERVED: f64 = 0.5;
+
 /// Estimates the capacity of one server, or of one pool, from the requests that it has ended.
 ///
 /// ```
@@ -94,6 +98,11 @@ impl Estimator {
         // A server that is always at its cap shows no other pace, and needs no other.
         let pace = Pace::fit(&window).or(found.and(Some(Pace::STEADY)))?;
         let rps = Forecast::new(&window, pace, self.cap.map(|cap| cap.streams)).capacity()?;
+        // What the server has been seen to do outranks the model.
+        let late_share = window.mean(|it| f64::from(it.is_late()));
+        if rps < LEAST_OF_SERVED * (1.0 - late_share) * window.rate() {
+            return None;
+        }
         let is_ceiling = self.cap.is_none() && rps > window.rate();
         Some(Capacity { rps, is_ceiling })
     }

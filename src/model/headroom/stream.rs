@@ -87,6 +87,10 @@ impl Stream {
                 (Objective::ReaderWait, _) => {
                     (limit + tokens * slo.reading_pace().as_secs_f32()) / length
                 }
+                // A long gap is a stall on top of a step, and load lengthens only the step.
+                (Objective::MaxGap | Objective::P99Gap, _) if tokens > 0.0 => {
+                    1.0 + (limit - time) * tokens / length
+                }
                 (_, Some(Part::Pace)) => limit / time,
                 _ if time > wait => (limit - wait) / (time - wait),
                 _ => f32::INFINITY,
@@ -107,6 +111,10 @@ impl Stream {
             class: rapidhash::v3::rapidhash_v3(class.as_bytes()) as u32,
             budget: slo.error_budget() as f32,
         })
+    }
+
+    pub(super) fn is_late(&self) -> bool {
+        self.spare_wait < 0.0 || self.spare_pace < 1.0
     }
 
     /// When it had output.

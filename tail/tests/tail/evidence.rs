@@ -1,6 +1,6 @@
 //! Admission refuses only on evidence that fewer open streams would help.
 
-use crate::mock::{Mock, SLOW_BY_ITSELF};
+use crate::mock::{Call, Mock, SLOW_BY_ITSELF};
 
 #[test]
 fn a_server_that_never_slows_down_refuses_nobody_however_many_are_slow_by_themselves() {
@@ -22,6 +22,27 @@ fn nobody_is_refused_when_half_of_the_traffic_turns_slow_by_itself() {
         let mut mock = Mock::new(10.0, 40.0);
         (mock.odd, mock.odd_from) = ((0.5, kind), 20.0);
         assert_eq!(mock.play(1).refused.len(), 0, "{name}");
+    }
+}
+
+#[test]
+fn a_burst_of_slow_streams_is_no_crowd_while_the_others_keep_their_pace() {
+    for seed in 1..=5 {
+        let mut mock = Mock::new(4.0, 80.0);
+        mock.limits = "ttft = '1s'\ntpot = '100ms'";
+        mock.odd = (0.0, |call, _| Call { gap: 0.15, ..call });
+        mock.odd_bursts = 15;
+        assert_eq!(mock.play(seed).refused.len(), 0, "{seed}");
+    }
+}
+
+#[test]
+fn one_callers_quota_gets_hardly_anyone_refused() {
+    for seed in 1..=5 {
+        let mut mock = Mock::new(16.0, 60.0);
+        (mock.odd.0, mock.odd_from, mock.odd_quota) = (0.75, 20.0, 6);
+        let seen = mock.play(seed);
+        assert!(100 * seen.refused.len() < seen.users, "{seed}: {seen:?}");
     }
 }
 

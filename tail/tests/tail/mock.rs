@@ -19,6 +19,7 @@ pub struct Call {
     pub gap: f64,
     pub tokens: u64,
     pub is_streamed: bool,
+    pub is_odd: bool,
 }
 
 pub const QUICK: Call = Call {
@@ -27,6 +28,7 @@ pub const QUICK: Call = Call {
     gap: 0.02,
     tokens: 50,
     is_streamed: true,
+    is_odd: false,
 };
 
 /// Makes an ordinary request into one of its kind, given a number from 0 to 1.
@@ -42,6 +44,10 @@ pub struct Mock {
     pub odd: (f64, Kind),
     /// Until this time, there are none of that kind.
     pub odd_from: f64,
+    /// Every 12 seconds, this many more of that kind come together.
+    pub odd_bursts: usize,
+    /// How many of that kind the server runs at once, before it turns that kind away.
+    pub odd_quota: usize,
     pub slots: usize,
     /// Whether a request that finds no slot is turned away, or waits.
     pub turns_away: bool,
@@ -92,6 +98,8 @@ impl Mock {
             usual: QUICK,
             odd: (0.0, |call, _| call),
             odd_from: 0.0,
+            odd_bursts: 0,
+            odd_quota: usize::MAX,
             slots: usize::MAX,
             turns_away: false,
             slowness: |_, _| [1.0; 2],
@@ -109,6 +117,7 @@ impl Mock {
             mock: self,
             admission: Admission::new(&monitor),
             running: 0,
+            running_odd: 0,
             now: 0.0,
             seen: Seen::default(),
         };
@@ -137,16 +146,24 @@ impl Mock {
     fn arrivals(&self, seed: u64) -> Vec<(f64, Call, u32)> {
         let (mut random, mut at) = (ChaCha8Rng::seed_from_u64(seed), 0.0);
         let (gaps, (share, kind)) = (Exp::new(self.rate).unwrap(), self.odd);
+        let odd = |call| Call {
+            is_odd: true,
+            ..call
+        };
+        let bursts = (1..(self.seconds / 12.0) as u32).flat_map(|burst| {
+            let at = move |place| 12.0 * f64::from(burst) + 0.02 * place as f64;
+            (0..self.odd_bursts).map(move |place| (at(place), kind(odd(self.usual), 0.5), 0))
+        });
         let arrivals = std::iter::from_fn(|| {
             at += random.sample(gaps);
             let mut call = self.usual;
             call.tokens = random.random_range(call.tokens / 2..=call.tokens * 3 / 2);
             if random.random_bool(share) && at >= self.odd_from {
-                call = kind(call, random.random());
+                call = kind(odd(call), random.random());
             }
             (at < self.seconds).then_some((at, call, 0))
         });
-        arrivals.collect()
+        arrivals.chain(bursts).collect()
     }
 }
 
@@ -154,6 +171,7 @@ struct Run<'a> {
     mock: &'a Mock,
     admission: Admission,
     running: usize,
+    running_odd: usize,
     now: f64,
     seen: Seen,
 }
@@ -179,7 +197,12 @@ impl Run<'_> {
                     return None;
                 }
             },
+            State::Sent(permit) if user.call.is_odd && self.running_odd >= self.mock.odd_quota => {
+                drop(permit.turned_away());
+                return None;
+            }
             State::Sent(permit) if self.running < self.mock.slots => {
+                self.running_odd += usize::from(user.call.is_odd);
                 self.running += 1;
                 State::Running(permit, Answer::default())
             }
@@ -187,6 +210,7 @@ impl Run<'_> {
             State::Running(permit, mut answer) => {
                 self.write(user.call, &mut answer, &mut user.tracker);
                 if answer.written == user.call.tokens {
+                    self.running_odd -= usize::from(user.call.is_odd);
                     self.finish(user.tracker, answer.written, user.tries);
                     return None;
                 }

@@ -14,6 +14,9 @@ const LOOK_EVERY: f64 = 0.2;
 /// The share of chunks whose gap is taken as the server's. Longer gaps may be slow readers'.
 const QUANTILE: f64 = 1.0 / 3.0;
 
+/// Fewer quick streams than this may only be catching up after a stall.
+const QUICK_SHARE: f64 = 0.03;
+
 /// The ends of all open streams together tell as much as this many gaps, within bounds for each.
 const WEIGHT_OF_ROUND: f64 = 16.0;
 const WEIGHT_OF_END: [f64; 2] = [2.0, 6.0];
@@ -75,6 +78,8 @@ pub(super) struct Server<W> {
     welcomes: Evidence,
     /// The open streams at which the server turns requests away, and when it last did.
     own_limit: Option<(usize, f64)>,
+    /// The most streams that have lately been getting chunks at once, and when.
+    most_running: (usize, f64),
 
     now: f64,
     looked_at: f64,
@@ -98,6 +103,7 @@ impl<W: Watched> Server<W> {
             starts: Starts::default(),
             welcomes: Evidence::default(),
             own_limit: None,
+            most_running: (0, 0.0),
             now: 0.0,
             looked_at: 0.0,
             any_healthy: false,
@@ -184,6 +190,10 @@ impl<W: Watched> Server<W> {
     pub(super) fn turned_away(&mut self, id: StreamId) {
         if let Some(stream) = self.streams.get(&id) {
             self.welcomes.end(stream.welcome, 1.0);
+            // The server has lately run more than that, so this is one caller's quota.
+            if stream.open_before < self.most_running.0 {
+                self.welcomes.clear();
+            }
             let limit = self.welcomes.harmful_crowd(0.9, LIKELY, self.now);
             self.own_limit = limit.map(|limit| (limit, self.now));
         }
@@ -360,6 +370,9 @@ impl<W: Watched> Server<W> {
             }
             any_whole |= stream.terms.whole.is_some();
         }
+        if gaps.len() >= self.most_running.0 || self.now - self.most_running.1 > RETEST_AFTER {
+            self.most_running = (gaps.len(), self.now);
+        }
         self.any_healthy = any_healthy;
         if any_healthy {
             (self.alive_at, self.probes) = (self.now, 0);
@@ -389,10 +402,13 @@ impl<W: Watched> Server<W> {
         let is_full = self.limit().is_some_and(|(limit, _)| open >= limit);
         let has_queue = |deadline| self.starts.crowds_wait_longer(line, deadline, now);
         let would_help = |evidence: &Evidence, harmless| {
+            // Streams share their steps, so a crowd in which some are quick slows nobody down.
+            let quick = gaps.iter().filter(|&&(gap, _)| gap <= harmless).count();
+            let are_all_slow = (quick as f64) < QUICK_SHARE * gaps.len() as f64;
             is_full
                 || have_slowed_together(changes, allowed)
                 || self.strictest.first.is_some_and(has_queue)
-                || evidence.grows_with_crowd(harmless, now)
+                || (are_all_slow && evidence.grows_with_crowd(harmless, now))
         };
         self.gaps.look(look, would_help, now);
     }
