@@ -39,8 +39,8 @@ fn main() -> Result<()> {
             streams().await?;
         }
         if is_asked("memory") {
-            // Each stream takes two files, here and in the proxy.
-            let count = (files.saturating_sub(100) / 2).min(10_000) as u32;
+            // Each stream takes two files, here and in the proxy, which keeps some for itself.
+            let count = (files.saturating_sub(200) / 2).min(10_000) as u32;
             memory(count, PROMPT_BYTES).await?;
             memory(count, 100_000).await?;
         }

@@ -146,17 +146,24 @@ fn tokens(row: &Row) -> Option<f64> {
 }
 
 /// The stretch's mean rate, or that of the log's busiest minute as far as chance does not explain
-/// it. That minute is counted in requests of the stretch's mean length, as the capacity is.
+/// it. Both are counted in requests as long as the stretch's last ones, as the capacity is.
 fn demand(run: &Run, from: u64, to: u64) -> f64 {
     const STEP: u64 = 5_000_000;
     const STEPS_A_MINUTE: u64 = 12;
     let is_valid = |row: &&Row| row.kind.outcome != Outcome::Invalid;
     let stretch = || run.arrived_between(from, to).filter(is_valid);
-    let usual = stretch().filter_map(tokens).mean();
+    let last_ones = run.arrived_between(to - (to - from) / 4, to);
+    let (last, all) = (
+        last_ones.filter_map(tokens).mean(),
+        stretch().filter_map(tokens).mean(),
+    );
+    let has_changed = !(0.8..1.25).contains(&(last / all));
+    let usual = if has_changed { last } else { all };
+    let weight = |row| tokens(row).map(|it| it / usual).filter(|it| it.is_finite());
     let mut by_step = BTreeMap::<u64, f64>::new();
     for row in run.arrived_between(0, u64::MAX).filter(is_valid) {
         let step = by_step.entry(row.start().unwrap_or(0) / STEP).or_default();
-        *step += tokens(row).map_or(1.0, |it| it / usual);
+        *step += weight(row).unwrap_or(1.0);
     }
     let minute = |&step: &u64| {
         by_step
@@ -165,7 +172,8 @@ fn demand(run: &Run, from: u64, to: u64) -> f64 {
             .sum()
     };
     let most = by_step.keys().map(minute).fold(0.0, f64::max);
-    let mean = stretch().count() as f64 / ((to - from) as f64 / 1e6);
+    let all: f64 = stretch().map(|row| weight(row).unwrap_or(1.0)).sum();
+    let mean = all / ((to - from) as f64 / 1e6);
     mean.max((most - 4.0 * most.sqrt()) / 60.0)
 }
 

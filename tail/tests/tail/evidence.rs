@@ -31,7 +31,7 @@ fn a_burst_of_slow_streams_is_no_crowd_while_the_others_keep_their_pace() {
         let mut mock = Mock::new(4.0, 80.0);
         mock.limits = "ttft = '1s'\ntpot = '100ms'";
         mock.odd = (0.0, |call, _| Call { gap: 0.15, ..call });
-        mock.odd_bursts = 15;
+        (mock.odd_bursts, mock.usual.gap) = (15, 0.06);
         assert_eq!(mock.play(seed).refused.len(), 0, "{seed}");
     }
 }

@@ -152,7 +152,7 @@ fn pace_alone<'a>(rows: impl Iterator<Item = &'a Row>) -> Option<f64> {
     let slope = (&open).covariance(&paces) / (&open).variance();
     let alone = paces.mean() - slope * (open.mean() - 1.0);
     // A steep line overshoots. With no line, `alone` is NaN, which `min` passes over.
-    Some(alone.min(best).max(best / 10.0))
+    Some(alone.min(best).max(best / 2.5))
 }
 
 /// How the quickest time grows from few tokens to many, given tokens and times in order.

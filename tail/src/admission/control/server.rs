@@ -14,6 +14,8 @@ const LOOK_EVERY: f64 = 0.2;
 /// The share of chunks whose gap is taken as the server's. Longer gaps may be slow readers'.
 const QUANTILE: f64 = 1.0 / 3.0;
 
+/// A stream is quick if its gaps are under this share of the median.
+const QUICK: f64 = 0.7;
 /// Fewer quick streams than this may only be catching up after a stall.
 const QUICK_SHARE: f64 = 0.03;
 
@@ -403,7 +405,8 @@ impl<W: Watched> Server<W> {
         let has_queue = |deadline| self.starts.crowds_wait_longer(line, deadline, now);
         let would_help = |evidence: &Evidence, harmless| {
             // Streams share their steps, so a crowd in which some are quick slows nobody down.
-            let quick = gaps.iter().filter(|&&(gap, _)| gap <= harmless).count();
+            let median = gaps.get(gaps.len() / 2).map_or(0.0, |&(gap, _)| gap);
+            let quick = gaps.partition_point(|&(gap, _)| gap < QUICK * median);
             let are_all_slow = (quick as f64) < QUICK_SHARE * gaps.len() as f64;
             is_full
                 || have_slowed_together(changes, allowed)
