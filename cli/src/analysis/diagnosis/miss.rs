@@ -15,6 +15,8 @@ use crate::analysis::stages::LongPause;
 const TOO_LONG: f64 = 0.8;
 /// A pace is slow, whatever the limits, if it is slower than people read.
 const READING_PACE: f64 = 200_000.0;
+/// As a multiple of the half that is enough otherwise.
+const NEARLY_ALL: f64 = 1.6;
 
 pub struct Miss<'a> {
     pub row: &'a Row,
@@ -175,10 +177,12 @@ impl Miss<'_> {
             Driver::OutputLength => return None,
             _ => (waiting, wait.all - own_prefill, &around.slow_pace),
         };
+        let is_together = other_half.account_for(time, (time[1] - time[0]) as f64);
+        // In an overload a long prompt is always near, so there it must account for nearly all.
+        let lost = if is_together { NEARLY_ALL * lost } else { lost };
         if around.reading_long.account_for(time, lost) && !self.typical.unloaded.is_long(row) {
             return Some(Driver::LongPromptNearby);
         }
-        let is_together = other_half.account_for(time, (time[1] - time[0]) as f64);
         (driver.is_load() && is_together).then_some(Driver::Overload)
     }
 }
