@@ -33,6 +33,9 @@ pub struct Headroom {
     peak_cost_per_hour: Option<f64>,
     #[serde(skip)]
     has_peak: bool,
+    /// The target was missed, so there was no room to spare, whatever the rate over a minute.
+    #[serde(skip)]
+    has_missed: bool,
 }
 
 impl Headroom {
@@ -87,6 +90,7 @@ impl Headroom {
             capacity_rps: Some(capacity),
             is_ceiling: Some(found.iter().any(|it| it.is_ceiling)),
             demand_rps: Some(demand),
+            has_missed: findings.ruling() == Ruling::Fail,
             ..Self::default()
         })
     }
@@ -111,14 +115,17 @@ impl Headroom {
     pub(super) fn sentences(&self) -> impl Iterator<Item = String> {
         let is_ceiling = self.is_ceiling == Some(true);
         let figure = self.capacity_rps.zip(self.demand_rps).map(|(capacity, demand)| {
-            let (times, capacity) = (number(capacity / demand), number(capacity));
+            let room = match self.has_missed && capacity > demand {
+                true => "if they came steadily".to_owned(),
+                false => format!("{} times the busiest traffic here", number(capacity / demand)),
+            };
+            let capacity = number(capacity);
             let caveat = match is_ceiling {
                 true => " That is a ceiling: a cap that was never reached may make it lower.",
                 false => "",
             };
             format!(
-                "Headroom: about {capacity} requests a second would hold the target, {times} times \
-                 the busiest traffic here.{caveat}"
+                "Headroom: about {capacity} requests a second would hold the target, {room}.{caveat}"
             )
         });
         let unknown = self.unknown_because.filter(|_| self.has_peak);

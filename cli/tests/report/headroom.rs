@@ -117,3 +117,10 @@ fn a_limit_on_gaps_that_load_does_not_break_leaves_room() {
     let found = folder.json("report log --slo max_gap=60ms")["headroom"].take();
     assert!(found["capacity_rps"].as_f64() > Some(10.0), "{found}");
 }
+
+#[test]
+fn a_run_that_missed_its_target_is_not_said_to_have_room() {
+    let folder = logged("--rate 8 --burst 2x --burst-for 30s --long-share 4% --cap 128 --seed 1");
+    let text = folder.run(&format!("report log {SLO}")).stdout;
+    assert_has(text, "would hold the target, if they came steadily.");
+}
