@@ -43,6 +43,6 @@ runbook_gives() {
     ids=$(cd "$SCRATCH" && NO_PROXY=127.0.0.1 PROMETHEUS_URL=http://$prometheus bash -e runbook.sh)
     (($(grep -cxE '[0-9a-f]{32}' <<<"$ids") == $1))
 }
-# Five exemplars of the two late requests, and the proxy's four records once it has written them.
-wait_until 20 runbook_gives 9
+# Five exemplars of the two late requests, and the proxy's three sampled records once it has written them.
+wait_until 20 runbook_gives 8
 echo "ok: the runbook's commands give the ids"
