@@ -96,11 +96,7 @@ impl Timeline {
             output.believe_chunks();
         }
         let undecoded = self.first_chunk_tokens.saturating_add(resuming);
-        // The length of a tool call or an image says little of its tokens.
-        let is_all_text = rest.is_none_or(|it| it.item_chunks == 0);
-        let text = self
-            .text
-            .filter(|_| is_all_text && self.first_chunk_tokens == 1);
+        let text = self.text.filter(|_| self.first_chunk_tokens == 1);
         if let Some(decoded) = output.decoded(undecoded, text) {
             let decoding = scale.exact_micros(Tick(self.first.0 + ticks), self.last);
             record.tpot = Some(Duration::from_micros((decoding / decoded + 0.5) as u64));

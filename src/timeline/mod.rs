@@ -141,10 +141,15 @@ impl Timeline {
         self.uncommon().reading_pace = Some(pace);
     }
 
-    /// Notes the length of the chunk that comes next.
+    /// Notes the length of the chunk that comes next. Beside a chunk with none, such as an image,
+    /// the first chunk's length no longer tells its share of the tokens.
     #[inline]
     pub(crate) fn note_text(&mut self, bytes: usize) {
-        let sum = &mut self.text.get_or_insert_default()[usize::from(self.chunks > 0)];
+        let text = self.text.get_or_insert_default();
+        if bytes == 0 {
+            text[0] = 0;
+        }
+        let sum = &mut text[usize::from(self.chunks > 0)];
         *sum = sum.saturating_add(u32::try_from(bytes).unwrap_or(u32::MAX));
     }
 

@@ -31,15 +31,16 @@ impl Output {
 
     /// TPOT's divisor: the tokens that one reader saw, less those `first` that began a call.
     ///
-    /// The tokens that only the engine's count shows are shared out by the `text` of the first
-    /// chunk and of the rest.
+    /// The engine's count is shared out by the `text` of the first chunk and of the rest, as far as
+    /// that leaves each chunk the tokens that were counted in it.
     #[inline]
     pub(super) fn decoded(&self, first: u32, text: Option<[u32; 2]>) -> Option<f64> {
         let after_first = |tokens: u64| tokens as f64 / f64::from(self.choices) - f64::from(first);
         let uncounted = self.streamed.saturating_sub(self.summed);
         let [first_text, later_text] = text.unwrap_or_default().map(u64::from);
-        let in_first = (uncounted * first_text).checked_div(first_text + later_text);
-        let by_count = after_first(self.streamed - in_first.unwrap_or(0));
+        let in_first = (self.streamed * first_text).checked_div(first_text + later_text);
+        let uncounted_in_first = in_first.unwrap_or(0).saturating_sub(1).min(uncounted);
+        let by_count = after_first(self.streamed - uncounted_in_first);
         if by_count >= 1.0 {
             return Some(by_count);
         }

@@ -293,6 +293,11 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// What stands between its quotes or brackets.
+    pub(super) fn written(self) -> &'a [u8] {
+        self.text.get(self.range()).unwrap_or_default()
+    }
+
     /// A string as it is written, with its escapes. Empty for anything else.
     #[inline]
     pub(super) fn word(self) -> &'a [u8] {

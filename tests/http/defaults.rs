@@ -132,6 +132,35 @@ fn the_servers_count_is_shared_out_by_the_length_of_the_chunks() {
 }
 
 #[test]
+fn a_tool_call_has_the_pace_at_which_it_was_generated() {
+    let call = |function: &str| {
+        let delta = format!(r#"{{"tool_calls":[{{"index":0,"function":{{{function}}}}}]}}"#);
+        format!("data: {{\"choices\":[{{\"index\":0,\"delta\":{delta}}}]}}\n\n")
+    };
+    let tpot = |mut pieces: Vec<(u64, String)>, tokens: u64| {
+        let usage = format!(r#"{{"choices":[],"usage":{{"completion_tokens":{tokens}}}}}"#);
+        let (end, _) = pieces[pieces.len() - 1];
+        pieces.push((end, format!("{STOP}data: {usage}\n\n")));
+        rig().play(&pieces).tpot
+    };
+    let ten_tokens = call(&format!(r#""arguments":"{}""#, "word".repeat(10)));
+    let in_two = vec![(0, ten_tokens.clone()), (200, ten_tokens.clone())];
+    assert_eq!(tpot(in_two, 20), ms(20));
+
+    // Fifteen tokens of the name and the framing come before the first chunk or after the last.
+    let name = (0, call(r#""name":"get_weather","arguments":"""#));
+    let singly = (1..=10).map(|index| (20 * index, call(r#""arguments":"abc""#)));
+    let short = std::iter::once(name.clone()).chain(singly).collect();
+    assert_eq!(tpot(short, 25), ms(20));
+    assert_eq!(tpot(vec![name, (200, ten_tokens)], 24), ms(20));
+
+    // An image has no length, so the text before it must not be given its tokens.
+    let image = r#"data: {"choices":[{"index":0,"delta":{"images":[{"type":"image_url"}]}}]}"#;
+    let with_image = vec![(0, chunk("Here")), (2000, format!("{image}\n\n"))];
+    assert_eq!(tpot(with_image, 101), ms(20));
+}
+
+#[test]
 fn a_page_or_a_redirect_in_the_place_of_an_answer_has_failed() {
     let html = ("content-type", "text/html; charset=utf-8");
     let quota = (

@@ -6,6 +6,10 @@ use crate::wire::json::Json;
 use crate::wire::lex::{ascii_of, unescaped_len};
 use crate::wire::output::Output;
 
+/// About how many bytes a model writes around a call's name and arguments, such as `<tool_call>` and
+/// the keys of its JSON. An engine counts their tokens, but never streams them.
+const CALL_FRAMING: usize = 48;
+
 impl Answer {
     /// Text of a choice, in which think tags may mark reasoning.
     #[inline]
@@ -72,12 +76,21 @@ impl Answer {
         }
     }
 
-    /// A piece of a tool call's arguments.
-    pub(in crate::wire) fn arguments(&mut self, text: Json<'_>) {
-        self.found_text(Output::Item, text);
+    /// The name that begins a tool call. It stands for the call's framing too.
+    pub(in crate::wire) fn call_name(&mut self, name: Json<'_>) {
+        self.event.text_len += CALL_FRAMING * usize::from(name.has_text());
+        self.found_text(Output::Item, name);
     }
 
-    /// A tool call, an image, or a piece of one.
+    /// A piece of a tool call's arguments as text, or whole calls or arguments as JSON.
+    pub(in crate::wire) fn arguments(&mut self, arguments: Json<'_>) {
+        if arguments.is_filled() {
+            self.event.text_len += unescaped_len(arguments.written());
+            self.item(true);
+        }
+    }
+
+    /// Output whose length says nothing of its tokens, such as an image.
     pub(in crate::wire) fn item(&mut self, is_there: bool) {
         self.found(Output::Item, is_there);
     }

@@ -77,7 +77,8 @@ fn read_block(block: Json<'_>, answer: &mut Answer) {
     for (key, value) in block.members() {
         match key {
             b"text" => answer.text(0, value),
-            b"partial_json" | b"name" => answer.item(value.has_text()),
+            b"name" => answer.call_name(value),
+            b"partial_json" => answer.arguments(value),
             // `thinking_tokens` counts the raw reasoning, of which this may be a summary.
             b"thinking" => answer.packed_summary(value),
             _ => {}

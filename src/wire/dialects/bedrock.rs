@@ -55,7 +55,7 @@ pub(super) fn read_converse(event: Event<'_>, json: Json<'_>, answer: &mut Answe
 fn read_converse_event(name: &[u8], json: Json<'_>, answer: &mut Answer) -> bool {
     match name {
         b"contentBlockStart" => {
-            answer.item(json.get("start").get("toolUse").get("name").has_text());
+            answer.call_name(json.get("start").get("toolUse").get("name"));
         }
         b"contentBlockDelta" => read_block(json.get("delta"), answer),
         b"messageStop" => answer.finish_anyway(0, json.get("stopReason")),
@@ -78,7 +78,8 @@ fn read_block(block: Json<'_>, answer: &mut Answer) {
                 answer.reasoning(value.get("reasoningText").get("text"));
             }
             b"toolUse" => {
-                answer.item(value.get("input").is_filled() || value.get("name").has_text())
+                answer.call_name(value.get("name"));
+                answer.arguments(value.get("input"));
             }
             b"image" | b"video" | b"audio" => answer.item(value.get("source").is_filled()),
             b"citationsContent" => {

@@ -40,7 +40,8 @@ fn read_message(message: Json<'_>, answer: &mut Answer) {
     }
     for call in one_or_many(message.get("tool_calls")) {
         let function = call.get("function");
-        answer.item(function.get("name").has_text() || function.get("arguments").has_text());
+        answer.call_name(function.get("name"));
+        answer.arguments(function.get("arguments"));
     }
 }
 

@@ -53,14 +53,15 @@ fn read_step(step: Json<'_>, answer: &mut Answer) {
                 read_summary(content, answer);
             }
         }
-        _ => answer.item(step.get("name").has_text() && !step.get("result").is_set()),
+        _ if step.get("result").is_set() => {}
+        _ => answer.call_name(step.get("name")),
     }
 }
 
 fn read_content(content: Json<'_>, answer: &mut Answer) {
     match content.get("type").word() {
         b"text" => answer.text(0, content.get("text")),
-        b"arguments_delta" => answer.item(content.get("arguments").has_text()),
+        b"arguments_delta" => answer.arguments(content.get("arguments")),
         b"image" | b"audio" | b"video" | b"document" => answer.item(has_media(content)),
         b"thought_summary" => read_summary(content.get("content"), answer),
         _ => {}

@@ -16,11 +16,8 @@ pub(super) fn read_ollama(json: Json<'_>, answer: &mut Answer) {
     answer.reasoning(json.get("thinking"));
     answer.text(0, message.get("content"));
     answer.text(0, json.get("response"));
-    answer.item(
-        message.get("tool_calls").has_children()
-            || message.get("images").has_children()
-            || json.get("image").has_text(),
-    );
+    (message.get("tool_calls").items()).for_each(|call| answer.arguments(call));
+    answer.item(message.get("images").has_children() || json.get("image").has_text());
     if json.get("done").bool() == Some(true) {
         answer.report(Counts {
             input: json.get("prompt_eval_count").count(),

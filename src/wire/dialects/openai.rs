@@ -202,9 +202,10 @@ fn read_part(index: u64, part: Json<'_>, answer: &mut Answer) {
 
 fn read_call(call: Json<'_>, answer: &mut Answer) {
     for (key, value) in call.members() {
-        if matches!(key, b"name" | b"arguments" | b"input") {
-            answer.item(value.is_filled());
-            answer.arguments(value);
+        match key {
+            b"name" => answer.call_name(value),
+            b"arguments" | b"input" => answer.arguments(value),
+            _ => {}
         }
     }
 }

@@ -49,7 +49,7 @@ impl Responses {
             | b"mcp_call_arguments.delta"
             | b"code_interpreter_call_code.delta"
             | b"shell_call_command.delta"
-            | b"apply_patch_call_operation_diff.delta" => answer.item(json.get("delta").has_text()),
+            | b"apply_patch_call_operation_diff.delta" => answer.arguments(json.get("delta")),
             b"reasoning_text.delta" | b"reasoning.delta" => answer.reasoning(json.get("delta")),
             b"reasoning_summary_text.delta" => answer.summary(json.get("delta")),
             b"audio.delta" => answer.silent_item(json.get("delta").has_text()),
@@ -58,7 +58,7 @@ impl Responses {
             }
             b"output_item.added" => {
                 self.chunks_before_item = answer.tally.chunks();
-                answer.item(json.get("item").get("name").has_text());
+                answer.call_name(json.get("item").get("name"));
             }
             b"output_item.done" => {
                 // An item that was streamed is only repeated here, except for a finished image.
