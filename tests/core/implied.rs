@@ -38,6 +38,28 @@ fn a_stream_that_falls_silent_misses_at_thirty_seconds() {
 }
 
 #[test]
+fn a_hang_before_the_first_token_misses_at_ten_minutes_where_no_limit_sees_it() {
+    for (limits, is_miss) in [
+        ("tpot = '40ms'", true),
+        ("max_gap = '5s'", true),
+        ("max_gap = '20m'", false),
+        ("tpot = '40ms', max_gap = 'none'", false),
+        ("tpot = '40ms', e2e = '1h'", false),
+        ("completion_only = true", false),
+    ] {
+        let rig = rig(limits);
+        let mut hung = rig.monitor.start();
+        rig.wait(600_000);
+        assert_eq!(rig.figures().main.miss, 0, "{limits}");
+        rig.wait(1000);
+        assert_eq!(rig.figures().main.miss, u64::from(is_miss), "{limits}");
+        hung.tokens(1);
+        let verdict = verdict(&rig, &hung.finish(Outcome::Completed));
+        assert_eq!(verdict.starts_with("miss: ttft"), is_miss, "{verdict}");
+    }
+}
+
+#[test]
 fn the_implied_silence_yields_to_what_the_class_says() {
     for (limits, of_main, of_tier) in [
         ("ttft = '1s'", Some(30), Some(30)),

@@ -20,7 +20,11 @@ pub fn describe(slo: &Slo) -> String {
 pub fn describe_one(slo: &Slo, objective: Objective) -> Option<String> {
     let show = |time| exact_millis(millis(time));
     let Some(limit) = slo.limit(objective).map(show) else {
-        return is_implied(slo, objective).then(|| "a stream's time (implied)".to_owned());
+        return match objective {
+            Objective::E2e => Some("a stream's time (implied)".to_owned()),
+            Objective::Ttft => Some("no hang (implied)".to_owned()),
+            _ => None,
+        };
     };
     Some(match (slo.growing(objective), objective) {
         (Some(growth), _) => {
@@ -40,10 +44,11 @@ pub fn describe_one(slo: &Slo, objective: Objective) -> Option<String> {
     })
 }
 
-/// Whether one of the SLO's objectives only follows from the others: the `max_gap` that catches a
-/// hang, or the `e2e` of a call that asks for no stream.
+/// Whether one of the SLO's objectives only follows from the others: the `max_gap` or `ttft` that
+/// catches a hang, or the `e2e` of a call that asks for no stream.
 pub fn is_implied(slo: &Slo, objective: Objective) -> bool {
-    slo.is_implied(objective) || (objective == Objective::E2e && slo.limit(objective).is_none())
+    let is_unstated = Objective::TIMED.contains(&objective) && slo.limit(objective).is_none();
+    slo.is_implied(objective) || is_unstated
 }
 
 /// The limits that were written down.

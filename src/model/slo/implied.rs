@@ -8,8 +8,8 @@ use crate::{Objective, Record};
 
 /// No mean sees a hang, so a stream may be silent for only this long unless its SLO says otherwise.
 const SILENCE: u64 = 30 * SECOND;
-/// When a call that asks for no stream is given up on, if nothing shows how long it may take.
-const LONGEST_UNSTREAMED: u64 = 10 * MINUTE;
+/// When a call with no output yet is given up on, if nothing shows how long it may take.
+const LONGEST_START: u64 = 10 * MINUTE;
 
 impl Slo {
     /// Whether this [limit](Self::limit) was not given, but follows from the others. Only a
@@ -48,6 +48,24 @@ impl Slo {
         self.limited = self.limits.that_are_set();
     }
 
+    /// The wait for a first token that is a hang, in a class that minds a silence but has no limit
+    /// which would see that one.
+    #[inline]
+    pub(crate) fn implied_ttft(&self) -> Option<u64> {
+        use Objective::{E2e, MaxGap, Ttfa, Ttft, Ttlt};
+        let sees_the_start = [Ttft, Ttfa, Ttlt, E2e].map(|it| self.limited.contains(it));
+        let gap = self.limit_micros(MaxGap)?;
+        (sees_the_start == [false; 4]).then_some(gap.max(LONGEST_START))
+    }
+
+    /// That limit, for a stream that has broken it. It asks nothing of any other record.
+    pub(super) fn broken_start(&self, record: &Record) -> Option<Bounds> {
+        let most = self.implied_ttft()?;
+        let silent_to_the_end = record.e2e.filter(|_| record.chunks == Some(0));
+        let waited = micros::round(record.ttft.or(silent_to_the_end)?);
+        (waited > most).then_some(Bounds { least: most, most })
+    }
+
     /// Whether a call that asks for no stream gets the time that a stream would get.
     pub(crate) fn implies_e2e(&self) -> bool {
         let totals = [Objective::E2e, Objective::Ttlt].map(|it| self.limited.contains(it));
@@ -58,7 +76,7 @@ impl Slo {
     pub(crate) fn unstreamed_deadline(&self, target_tokens: Option<u64>) -> u64 {
         let most = |objective| self.limit_micros(objective);
         let (first, pace) = self.first_and_pace(most);
-        let unknown = || first.unwrap_or(0).max(LONGEST_UNSTREAMED);
+        let unknown = || first.unwrap_or(0).max(LONGEST_START);
         stream_time(first, pace, target_tokens).unwrap_or_else(unknown)
     }
 

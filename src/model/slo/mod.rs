@@ -169,6 +169,7 @@ impl Slo {
             }
             Objective::Fallback => self.misses_on(MissOn::Fallback),
             Objective::E2e if self.implies_e2e() => true,
+            Objective::Ttft if self.implied_ttft().is_some() => true,
             timed => self.limit_micros(timed).is_some(),
         })
     }
@@ -225,7 +226,8 @@ impl Slo {
             _ if record.is_streamed() => record.does_generate(),
             _ => record.does_generate() && objective.part() == Some(Part::Total),
         };
-        self.stated_bounds(objective, record).filter(|_| applies)
+        let implied = || (objective == Objective::Ttft).then(|| self.broken_start(record))?;
+        (self.stated_bounds(objective, record).or_else(implied)).filter(|_| applies)
     }
 
     #[inline]

@@ -31,6 +31,7 @@ impl Slo {
         };
         let mut times = self.limited();
         times.insert(Objective::E2e);
+        times.insert(Objective::Ttft);
         for objective in times.iter() {
             match self.bounds(objective, record) {
                 Some(limit) => verdict.judge_time(self, record, objective, limit),

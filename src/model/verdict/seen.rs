@@ -49,6 +49,8 @@ impl Slo {
                 check(Objective::Ttfa, seen.ttfa);
                 check(Objective::Ttlt, seen.ttlt);
                 check(Objective::MaxGap, seen.max_gap);
+                let hangs = self.implied_ttft().is_some_and(|limit| seen.ttft > limit);
+                broken.insert_if(Objective::Ttft, hangs);
             }
             Expected::OnePiece { target_tokens } if self.implies_e2e() => {
                 let is_late = seen.e2e > self.unstreamed_deadline(target_tokens);
