@@ -30,7 +30,7 @@ impl MonitorLayer {
     /// other paths, give it a closure with [`classify`](Self::classify).
     pub fn new(monitor: Monitor) -> Self {
         let settings = Arc::new(Settings::new(monitor));
-        Self { settings }.classify(Measure::by_route)
+        Self { settings }
     }
 
     /// Does not wrap the request's body, so its type stays the same. Use this for a service that
@@ -53,7 +53,7 @@ impl<const READS_REQUEST_BODY: bool> MonitorLayer<READS_REQUEST_BODY> {
         mut self,
         classify: impl Fn(&Parts) -> Measure + Send + Sync + 'static,
     ) -> Self {
-        Arc::make_mut(&mut self.settings).classify = Some(Arc::new(classify));
+        Arc::make_mut(&mut self.settings).classify = Arc::new(classify);
         self
     }
 

@@ -50,7 +50,7 @@ impl Measure {
     }
 
     /// Measures a POST to a [known route](Route) in the default class, and skips every other
-    /// request, such as a health check. That is what [`MonitorLayer::new`](super::MonitorLayer::new) does.
+    /// request, such as a health check. That is what a layer does without `classify`.
     pub fn by_route(request: &Parts) -> Self {
         Self {
             skip: request.method != Method::POST || Route::of(request.uri.path()) == Route::Other,

@@ -100,17 +100,21 @@ impl Watch {
         let mut scan = |text: &[u8]| {
             self.length = self.length.saturating_add(text.len());
             self.scanner.read(text, &mut apply);
+        };
+        let mut has_ended = data.is_none() || is_last;
+        if let Some(compressed) = &mut self.compressed {
+            // Even a body that is never read must not leave its call to be judged as a stream.
+            self.handle.apply(Setting::Start);
+            has_ended |= data.is_some_and(|data| !compressed.keep(data));
+            if let Some(whole) = self.compressed.take_if(|_| has_ended) {
+                whole.inflate(scan);
+                self.scanner.stop();
+            }
+        } else {
+            scan(data.unwrap_or_default());
+        }
+        if has_ended {
             self.handle.note_body(self.length);
-        };
-        let Some(compressed) = &mut self.compressed else {
-            return scan(data.unwrap_or_default());
-        };
-        // Even a body that is never read must not leave its call to be judged as a stream.
-        self.handle.apply(Setting::Start);
-        let has_ended = data.is_none_or(|data| !compressed.keep(data)) || is_last;
-        if let Some(whole) = self.compressed.take_if(|_| has_ended) {
-            whole.inflate(scan);
-            self.scanner.stop();
         }
     }
 }

@@ -17,7 +17,7 @@ type Classify = dyn Fn(&Parts) -> Measure + Send + Sync;
 #[derive(Clone)]
 pub(super) struct Settings {
     monitor: Monitor,
-    pub(super) classify: Option<Arc<Classify>>,
+    pub(super) classify: Arc<Classify>,
     pub(super) read_options: ReadOptions,
     pub(super) warnings: Arc<Warnings>,
 }
@@ -26,7 +26,7 @@ impl Settings {
     pub(super) fn new(monitor: Monitor) -> Self {
         Self {
             monitor,
-            classify: None,
+            classify: Arc::new(Measure::by_route),
             read_options: ReadOptions::new(),
             warnings: Arc::default(),
         }
@@ -34,10 +34,7 @@ impl Settings {
 
     /// Opens a request with all that its head tells, unless it is skipped.
     pub(super) fn open(&self, head: &Parts) -> Option<HttpHandle> {
-        let measure = match &self.classify {
-            Some(classify) => classify(head),
-            None => Measure::default(),
-        };
+        let measure = (self.classify)(head);
         if measure.skip {
             return None;
         }

@@ -252,6 +252,23 @@ fn post<B>(body: B) -> http::Request<B> {
 }
 
 #[tokio::test]
+async fn by_default_only_calls_to_a_model_are_measured() {
+    let (rig, _) = rig();
+    let fails = service_fn(async |_: http::Request<ClientRequestBody<Full<Bytes>>>| {
+        http::Response::builder()
+            .status(500)
+            .body(Full::<Bytes>::default())
+    });
+    let mut client = tower::Layer::layer(&ClientLayer::new(rig.monitor.clone()), fails);
+    for path in ["/v1/files", "/v1/messages/count_tokens", "/v1/messages"] {
+        let request = http::Request::post(path).body(Full::default()).unwrap();
+        tower::Service::call(&mut client, request).await.unwrap();
+    }
+    let record = only_record(&rig).await;
+    assert_eq!(record.route.as_deref(), Some("/v1/messages"));
+}
+
+#[tokio::test]
 async fn a_requests_body_reaches_the_client_unchanged_with_its_length() {
     async fn check<B>(body: B, text: &'static str, length: Option<u64>) -> Record
     where

@@ -19,7 +19,7 @@ use crate::wire::ReadOptions;
 
 pub(super) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
-/// Measures every POST of an HTTP client as its caller sees it, whichever LLM format it speaks.
+/// Measures an HTTP client's calls to a model as its caller sees them, whichever format they speak.
 ///
 /// | Client | Feature | Use the layer as |
 /// |---|---|---|
@@ -38,7 +38,7 @@ pub(super) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 ///
 /// let monitor = Monitor::new(Slo::preset(Preset::Chat).build()?)?;
 /// let layer = ClientLayer::new(monitor).classify(|request| match request.uri.host() {
-///     Some("llm.example") => Measure::default(),
+///     Some("llm.example") => Measure::by_route(request),
 ///     _ => Measure::skip(),
 /// });
 /// # Ok::<(), goodput::Error>(())
@@ -50,7 +50,8 @@ pub struct ClientLayer {
 }
 
 impl ClientLayer {
-    /// A layer that measures every POST in the monitor's default class.
+    /// A layer that measures each POST to a [known route](crate::http::Route), and nothing else. For
+    /// other paths, give it a closure with [`classify`](Self::classify).
     pub fn new(monitor: Monitor) -> Self {
         Self {
             settings: Arc::new(Settings::new(monitor)),
@@ -63,7 +64,7 @@ impl ClientLayer {
         mut self,
         classify: impl Fn(&Parts) -> Measure + Send + Sync + 'static,
     ) -> Self {
-        Arc::make_mut(&mut self.settings).classify = Some(Arc::new(classify));
+        Arc::make_mut(&mut self.settings).classify = Arc::new(classify);
         self
     }
 

@@ -133,7 +133,7 @@ impl RequestHandle {
         }
     }
 
-    /// Notes how much of the request's body has come, which tells roughly how long its prompt is.
+    /// Notes the length of the request's body, which tells roughly how long its prompt is.
     #[cfg(feature = "http")]
     pub(crate) fn note_body(&self, bytes: usize) {
         let tokens = bytes / crate::model::record::USUAL_TOKEN;
