@@ -71,7 +71,7 @@ mod timeouts;
 
 #[cfg(feature = "http")]
 pub use admission::layer::{
-    AdmissionBody, AdmissionFuture, AdmissionLayer, AdmissionService, note_retries,
+    AdmissionBody, AdmissionFuture, AdmissionLayer, AdmissionService, is_busy, note_retries,
 };
 pub use admission::{Admission, Admit, Held, Permit, Refused};
 pub use breaker::{Breaker, BreakerState};

@@ -86,6 +86,17 @@ impl Download {
         self.permit = Some(permit);
     }
 
+    /// Waits for the body's first bytes, and leaves them to be passed on.
+    pub async fn peek(&mut self) -> &[u8] {
+        let request = self.request.as_ref();
+        match std::future::poll_fn(|cx| self.source.poll(cx, request)).await {
+            Some(Ok(frame)) => self.rest = frame.into_data().unwrap_or_default(),
+            Some(Err(failure)) => self.failure = Some(failure),
+            None => {}
+        }
+        &self.rest
+    }
+
     fn next_piece(&mut self) -> Frame<Bytes> {
         self.is_gzip = self.is_gzip.or(self.rest.first().map(|&it| it == GZIP));
         if self.is_gzip == Some(true) && !self.workload.is_in_slow_lane() {

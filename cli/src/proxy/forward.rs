@@ -6,7 +6,7 @@ use bytes::Bytes;
 use goodput::RequestHandle;
 use goodput::http::{HttpHandle, RequestBody};
 use goodput::wire::MemoryBudget;
-use goodput_tail::note_retries;
+use goodput_tail::{AdmissionLayer, is_busy, note_retries};
 use http::header::{
     ACCEPT_ENCODING, CONNECTION, CONTENT_LENGTH, EXPECT, HOST, LOCATION, TE, TRANSFER_ENCODING,
     UPGRADE,
@@ -22,7 +22,6 @@ use hyper_util::rt::TokioIo;
 use super::client::Client;
 use super::download::Download;
 use super::failure::Failure;
-use super::gate::{self, Gate};
 use super::headers::{self, REQUEST_ID};
 use super::journal::Journal;
 use super::link::Link;
@@ -41,8 +40,8 @@ pub type Reply = Either<Full<Bytes>, Download>;
 pub struct Forwarder {
     upstream: Arc<Upstream>,
     journal: Arc<Journal>,
-    asker: Option<Asker>,
-    gate: Option<Gate>,
+    asker: Option<Arc<Asker>>,
+    gate: Option<AdmissionLayer>,
     budget: MemoryBudget,
 }
 
@@ -51,7 +50,7 @@ impl Forwarder {
         upstream: Upstream,
         journal: Arc<Journal>,
         asks_for_usage: bool,
-        gate: Option<Gate>,
+        gate: Option<AdmissionLayer>,
         budget: MemoryBudget,
     ) -> Self {
         let upstream = Arc::new(upstream);
@@ -59,7 +58,7 @@ impl Forwarder {
         Self {
             upstream,
             journal,
-            asker: asks_for_usage.then(Asker::default),
+            asker: asks_for_usage.then(Arc::default),
             gate,
             budget,
         }
@@ -123,7 +122,7 @@ impl Forwarder {
         client: &Client,
         request: &RequestHandle,
     ) -> Result<Response<Reply>, Failure> {
-        let is_retry = note_retries(request, &head.headers);
+        note_retries(request, &head.headers);
         if client.is_over_cap {
             // So that the refusal is counted in the right class.
             let _ = tokio::time::timeout(REFUSAL_TIMEOUT, upload.hold(&self.budget)).await;
@@ -147,7 +146,7 @@ impl Forwarder {
         let Some(gate) = &self.gate else {
             return send(head, upload).await;
         };
-        let mut permit = match gate.ask(request, &head.headers, is_retry).await {
+        let mut permit = match gate.admit(request, &head.headers).await {
             Ok(permit) => permit,
             Err(refused) => return Ok(refused.response().map(Either::Left)),
         };
@@ -159,7 +158,7 @@ impl Forwarder {
         loop {
             let spare = upload.copy().filter(|_| resends > 0);
             let mut response = send(head.clone(), upload).await?;
-            if !gate::is_busy(&response) {
+            if !is_busy(&response) {
                 if let Either::Right(download) = response.body_mut() {
                     download.hold(permit);
                 }
@@ -184,15 +183,23 @@ impl Forwarder {
         head: Parts,
         original: Upload,
         client: &Client,
-        asker: &Asker,
+        asker: &Arc<Asker>,
         asking: Upload,
     ) -> Result<Response<Reply>, Failure> {
         let mut changed = head.clone();
         changed.headers.remove(CONTENT_LENGTH);
         changed.headers.insert(ACCEPT_ENCODING, headers::IDENTITY);
         let mut response = self.forward(changed, asking, client).await?;
-        if !matches!(response.status().as_u16(), 400 | 413 | 422) {
-            response.extensions_mut().insert(Unasked);
+        // Any other error is not worth a second generation, or the prompt that caused it.
+        let may_be_refusal = match (response.status().as_u16(), response.body_mut()) {
+            (400 | 413 | 422, _) => true,
+            (400.., Either::Right(error)) => usage::names_the_option(error.peek().await),
+            _ => false,
+        };
+        if !may_be_refusal {
+            let trial = client.request().and_then(|request| asker.trial(&request));
+            let _trial = trial.map(Arc::new);
+            response.extensions_mut().insert(Unasked { _trial });
             return Ok(response);
         }
         // A body that was just under the server's limit says nothing of the option.

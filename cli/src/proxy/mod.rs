@@ -10,7 +10,6 @@ mod client;
 mod download;
 mod failure;
 mod forward;
-mod gate;
 mod headers;
 mod journal;
 mod lanes;

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use goodput::{Class, Config, ConfigBuilder, Label, Monitor};
-use goodput_tail::Admission;
+use goodput_tail::{Admission, AdmissionLayer};
 
-use super::gate::Gate;
 use super::limits::Limits;
 use super::measuring::{Measuring, require_class};
 use crate::args::{SloArgs, parse};
@@ -86,7 +85,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub(super) fn gate(&self, monitor: &Monitor) -> anyhow::Result<Option<Gate>> {
+    pub(super) fn gate(&self, monitor: &Monitor) -> anyhow::Result<Option<AdmissionLayer>> {
         if !self.admit {
             return Ok(None);
         }
@@ -96,11 +95,11 @@ impl Options {
                 format!("--fair-by names {label:?}, but no --label {label}=HEADER gives its values")
             })
         };
-        Ok(Some(Gate {
-            admission: Admission::new(monitor)
-                .priority(order)
-                .context("--priority")?,
-            tenant_header: self.fair_by.as_deref().map(header_of).transpose()?,
+        let admission = Admission::new(monitor).priority(order);
+        let layer = AdmissionLayer::new(admission.context("--priority")?);
+        Ok(Some(match &self.fair_by {
+            Some(label) => layer.fair_by(header_of(label)?),
+            None => layer,
         }))
     }
 

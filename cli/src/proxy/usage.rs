@@ -1,10 +1,14 @@
 //! Asks an OpenAI stream for its token counts.
 
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use goodput::{Outcome, RequestHandle, Settled};
+use http::HeaderName;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use serde::{Deserialize, Deserializer};
@@ -14,12 +18,41 @@ use tokio::time::Instant;
 /// How long an upstream that refused is not asked. It may be replaced meanwhile, and one caller's
 /// odd model must not cost all the others their counts for good.
 const PAUSE: Duration = Duration::from_secs(600);
-/// These vouch for a body's bytes.
-const DIGESTS: [&str; 4] = ["content-digest", "content-md5", "digest", "repr-digest"];
+/// A header with one of these in its name, or in its scheme of authorization, vouches for the body's
+/// bytes.
+const SEALS: [&str; 5] = ["digest", "hmac", "md5", "sha256", "signature"];
+/// An upstream may fail on the option without saying so. It is taken to, if this many calls with the
+/// option have failed before any output and none has ever had output.
+const SILENT_REFUSALS: u32 = 3;
 
 #[derive(Debug, Default)]
 pub struct Asker {
     refused_at: Mutex<Option<Instant>>,
+    is_taken: AtomicBool,
+    failures: AtomicU32,
+}
+
+/// A call that was sent with the option to an upstream that is not known to take it. When it is
+/// dropped, its ending is noted.
+#[derive(Debug)]
+pub struct Trial {
+    asker: Arc<Asker>,
+    request: RequestHandle,
+}
+
+impl Drop for Trial {
+    fn drop(&mut self) {
+        let Some(record) = self.request.settled().map(Settled::record) else {
+            return;
+        };
+        // A 502 or a 503 comes from a server that is not up yet.
+        let is_suspect = record.outcome == Outcome::Failed && record.status < Some(502);
+        if record.chunks > Some(0) {
+            self.asker.is_taken.store(true, Relaxed);
+        } else if is_suspect && self.asker.failures.fetch_add(1, Relaxed) >= SILENT_REFUSALS - 1 {
+            self.asker.stop();
+        }
+    }
 }
 
 impl Asker {
@@ -31,20 +64,33 @@ impl Asker {
             .trim_end_matches('/')
             .ends_with("/completions");
         let key = head.headers.get(AUTHORIZATION);
-        let is_signed = key.is_some_and(|key| key.as_bytes().starts_with(b"AWS4-"))
-            || DIGESTS.iter().any(|&name| head.headers.contains_key(name));
+        let scheme = key.and_then(|key| Some(key.to_str().ok()?.split_once(' ')?.0));
+        let scheme = scheme.unwrap_or_default().to_ascii_lowercase();
+        let mut names = head
+            .headers
+            .keys()
+            .map(HeaderName::as_str)
+            .chain([&*scheme]);
+        let is_signed = names.any(|name| SEALS.iter().any(|seal| name.contains(seal)));
         has_option && !is_signed && !self.is_paused()
     }
 
-    /// Notes that the upstream took a request only without the option.
+    pub fn trial(self: &Arc<Self>, request: &RequestHandle) -> Option<Trial> {
+        (!self.is_taken.load(Relaxed)).then(|| Trial {
+            asker: Arc::clone(self),
+            request: request.clone(),
+        })
+    }
+
+    /// Notes that the upstream does not take the option.
     pub fn stop(&self) {
         if !self.is_paused()
             && let Ok(mut refused_at) = self.refused_at.lock()
         {
             *refused_at = Some(Instant::now());
             tracing::warn!(
-                "the upstream refuses `stream_options`, so for ten minutes it is not asked for token \
-                 counts; --include-usage=false never asks"
+                "the upstream fails calls that have `stream_options`, so for ten minutes it is not \
+                 asked for token counts; --include-usage=false never asks"
             );
         }
     }
@@ -53,6 +99,12 @@ impl Asker {
         let refused_at = self.refused_at.lock().ok().and_then(|at| *at);
         refused_at.is_some_and(|at| at.elapsed() < PAUSE)
     }
+}
+
+/// Whether the start of an error's body speaks of the option.
+pub fn names_the_option(error: &[u8]) -> bool {
+    let names: [&[u8]; 2] = [b"stream_options", b"include_usage"];
+    (names.iter()).any(|name| memchr::memmem::find(error, name).is_some())
 }
 
 /// All that is read of a request. Everything else is skipped, which takes no memory.

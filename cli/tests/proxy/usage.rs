@@ -4,9 +4,10 @@ use crate::rig::{CHAT, ENDING, End, Proxy, STREAM_HEAD, STREAMED, TOKEN};
 
 const ASKING: &str = r#"{"model":"m","stream":true,"stream_options":{"include_usage":true}}"#;
 
-fn refuse(server: &mut End, status: u16) {
+fn refuse(server: &mut End, status: u16, why: &str) {
+    let length = why.len();
     server.write(&format!(
-        "HTTP/1.1 {status} No\r\nconnection: close\r\ncontent-length: 2\r\n\r\nno"
+        "HTTP/1.1 {status} No\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{why}"
     ));
 }
 
@@ -43,6 +44,9 @@ fn a_body_is_left_alone_on_request_or_if_it_is_signed() {
             "authorization: AWS4-HMAC-SHA256 Credential=a\r\n",
             STREAMED,
         ),
+        ("", "authorization: HMAC-SHA256 id=a\r\n", STREAMED),
+        ("", "authorization: Bearer hmac-md5\r\n", ASKING),
+        ("", "x-hub-signature-256: a\r\n", STREAMED),
         ("", "content-digest: sha-256=:YQ==:\r\n", STREAMED),
     ] {
         let proxy = Proxy::start(options);
@@ -53,10 +57,16 @@ fn a_body_is_left_alone_on_request_or_if_it_is_signed() {
 
 #[test]
 fn a_refused_change_is_taken_back_and_not_made_again() {
-    for (status, afterwards) in [(400, STREAMED), (422, STREAMED), (413, ASKING)] {
+    for (status, why, afterwards) in [
+        (400, "no", STREAMED),
+        (422, "no", STREAMED),
+        (413, "no", ASKING),
+        (500, "unexpected keyword 'stream_options'", STREAMED),
+        (403, "include_usage is not allowed", STREAMED),
+    ] {
         let proxy = Proxy::start("");
         let mut client = proxy.post(CHAT, "x-request-id: r\r\n", STREAMED);
-        refuse(&mut next(&proxy).1, status);
+        refuse(&mut next(&proxy).1, status, why);
         let (sent, mut server) = next(&proxy);
         assert_eq!(sent, STREAMED);
         server.write(STREAM_HEAD).chunk(TOKEN).finish();
@@ -76,10 +86,43 @@ fn a_callers_own_mistake_does_not_stop_the_asking() {
         for (wanted, status) in [(ASKING, 422), (STREAMED, 400)] {
             let (sent, mut server) = next(&proxy);
             assert_eq!(sent, wanted);
-            refuse(&mut server, status);
+            refuse(&mut server, status, "no");
         }
         assert_eq!(client.message().status(), 400);
         assert_eq!(proxy.record(id)["outcome"], "invalid");
     }
     assert_eq!(proxy.records().len(), 2);
+}
+
+/// Plays a call that the upstream fails with no word of why, and gives the body that it was sent.
+fn fail(proxy: &Proxy, status: u16, error: &str) -> String {
+    let mut client = proxy.post(CHAT, "connection: close\r\n", STREAMED);
+    let (sent, mut server) = next(proxy);
+    refuse(&mut server, status, error);
+    let answer = client.message();
+    assert_eq!((answer.status(), &*answer.body), (status, error));
+    proxy.record(answer.header("x-request-id").unwrap());
+    sent
+}
+
+#[test]
+fn an_upstream_that_has_only_ever_failed_the_question_is_spared_it() {
+    let in_stream = "data: {\"error\":{\"message\":\"no\"}}\n\n";
+    for (status, error) in [(500, "no"), (200, in_stream)] {
+        let proxy = Proxy::start("");
+        let sent = [(); 4].map(|()| fail(&proxy, status, error));
+        assert_eq!(sent, [ASKING, ASKING, ASKING, STREAMED], "{status}");
+    }
+}
+
+#[test]
+fn other_failures_are_neither_sent_again_nor_blamed_on_the_question() {
+    let proxy = Proxy::start("");
+    assert_eq!([(); 4].map(|()| fail(&proxy, 503, "loading")), [ASKING; 4]);
+    let answer = format!("{TOKEN}{ENDING}");
+    let mut client = proxy.post(CHAT, "x-request-id: good\r\n", STREAMED);
+    refuse(&mut next(&proxy).1, 200, &answer);
+    assert_eq!(client.message().body, answer);
+    proxy.record("good");
+    assert_eq!([(); 4].map(|()| fail(&proxy, 500, "no")), [ASKING; 4]);
 }

@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use goodput::RequestHandle;
 use goodput::http::HttpHandle;
+use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, Request, Response};
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
@@ -17,16 +18,32 @@ use super::{Admission, Admit, Permit};
 /// A peer chooses the count, and each retry is a call.
 const MAX_RETRIES: u64 = 10;
 
+/// A server that asks for a longer pause than this, in seconds, has a quota and not a full batch.
+const LONGEST_PAUSE: f64 = 5.0;
+
 /// Gives the record the earlier tries that the SDKs of OpenAI and Anthropic declare in the header
-/// `x-stainless-retry-count`, and says whether there were any. [`AdmissionLayer`] calls this itself.
-pub fn note_retries(request: &RequestHandle, headers: &HeaderMap) -> bool {
-    let count = headers.get("x-stainless-retry-count");
-    let count = count.and_then(|count| count.to_str().ok()?.parse::<u64>().ok());
-    let count = count.unwrap_or(0).min(MAX_RETRIES);
-    for _ in 0..count {
+/// `x-stainless-retry-count`. An [`AdmissionService`] calls this itself.
+pub fn note_retries(request: &RequestHandle, headers: &HeaderMap) {
+    for _ in 0..declared_retries(headers) {
         request.add_retry();
     }
-    count > 0
+}
+
+fn declared_retries(headers: &HeaderMap) -> u64 {
+    let count = headers.get("x-stainless-retry-count");
+    let count = count.and_then(|count| count.to_str().ok()?.parse::<u64>().ok());
+    count.unwrap_or(0).min(MAX_RETRIES)
+}
+
+/// Whether a server says that it is too busy just now, which calls for [`Permit::turned_away`].
+///
+/// That is a 429 or a 503, unless it asks for a pause of over five seconds or for no retry at all.
+pub fn is_busy<B>(response: &Response<B>) -> bool {
+    let pause = response.headers().get(RETRY_AFTER);
+    let seconds = pause.map(|pause| pause.to_str().ok()?.parse::<f64>().ok());
+    let is_brief = seconds.is_none_or(|seconds| seconds.is_some_and(|it| it <= LONGEST_PAUSE));
+    let is_hopeless = (response.headers().get("x-should-retry")).is_some_and(|it| it == "false");
+    matches!(response.status().as_u16(), 429 | 503) && is_brief && !is_hopeless
 }
 
 /// Puts an axum, hyper or tower service behind an [`Admission`].
@@ -71,11 +88,12 @@ impl AdmissionLayer {
         self
     }
 
-    fn admit(&self, request: &RequestHandle, headers: &HeaderMap) -> Admit {
+    /// Asks for a place as the layer would, for a gateway that forwards the request itself.
+    pub fn admit(&self, request: &RequestHandle, headers: &HeaderMap) -> Admit {
         let name = (self.tenant_header.as_ref()).and_then(|header| headers.get(header));
         let of_tenant = name.map(|name| self.admission.for_tenant(name));
         let admission = of_tenant.as_ref().unwrap_or(&self.admission);
-        admission.ask(request, note_retries(request, headers))
+        admission.ask(request, declared_retries(headers) > 0)
     }
 }
 
@@ -113,6 +131,7 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let handle = request.extensions().get::<HttpHandle>();
+        let handle = handle.inspect(|handle| note_retries(handle, request.headers()));
         AdmissionFuture {
             admit: handle.map(|handle| self.layer.admit(handle, request.headers())),
             queued: Some((self.inner.clone(), request)),
@@ -167,7 +186,7 @@ where
         };
         let response = ready!(called.poll(cx));
         let (mut permit, response) = (this.permit.take(), response?);
-        if matches!(response.status().as_u16(), 429 | 503) {
+        if is_busy(&response) {
             // Its body has been used, so it cannot be sent again.
             drop(permit.take().map(Permit::turned_away));
         }
@@ -255,5 +274,26 @@ where
     fn size_hint(&self) -> SizeHint {
         let refusal = || SizeHint::with_exact(self.refusal.map_or(0, str::len) as u64);
         self.inner.as_ref().map_or_else(refusal, Body::size_hint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quota_is_not_a_busy_server() {
+        for (status, (name, value), wanted) in [
+            (429, ("server", "any"), true),
+            (503, ("retry-after", "5"), true),
+            (429, ("retry-after", "60"), false),
+            (429, ("retry-after", "Fri, 01 Jan 2027 00:00:00 GMT"), false),
+            (429, ("x-should-retry", "false"), false),
+            (500, ("x-should-retry", "true"), false),
+        ] {
+            let response = Response::builder().status(status).header(name, value);
+            let is_busy = is_busy(&response.body(()).unwrap());
+            assert_eq!(is_busy, wanted, "{status} {name}: {value}");
+        }
     }
 }
