@@ -105,6 +105,7 @@ impl Totals {
             let windows: Vec<_> = windows.flat_map(|(_, it)| it.figures(slo, now)).collect();
             let mut figures = TierSnapshot {
                 target: slo.target(),
+                min_samples: Some(slo.min_samples().max(1)),
                 slo_window: Duration::from_micros(micros::round(slo.window())),
                 windows,
                 limits: slo.limits().collect(),

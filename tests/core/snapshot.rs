@@ -109,6 +109,17 @@ fn merged_snapshots_have_the_counts_and_ratios_of_one_monitor_that_saw_it_all() 
 }
 
 #[test]
+fn replicas_with_too_few_requests_each_have_an_attainment_together() {
+    let replica = Rig::new(chat());
+    replica.instant(0, 15);
+    let (mut merged, other) = (replica.monitor.snapshot(), replica.monitor.snapshot());
+    let recent = |it: &Snapshot| it.classes["default"].main.window("5m").unwrap().attainment;
+    assert_eq!(recent(&merged), None);
+    merged.merge(&other);
+    assert_eq!(recent(&merged), Some(0.0));
+}
+
+#[test]
 fn a_snapshot_of_a_later_release_loads() {
     let rig = Rig::new(chat());
     rig.instant(2, 1);

@@ -97,7 +97,12 @@ impl Add for TierSnapshot {
             let theirs = other.window(&own.name);
             theirs.inspect(|theirs| own.add(theirs)).is_some()
         });
+        self.min_samples = self.min_samples.max(other.min_samples);
         for window in &mut self.windows {
+            let judged = window.good.saturating_add(window.miss);
+            if self.min_samples.is_some_and(|least| judged >= least) {
+                window.attainment = Some(window.good as f64 / judged as f64);
+            }
             window.burn_rate = window
                 .attainment
                 .map(|good| (1.0 - good) / (1.0 - self.target));
@@ -113,7 +118,7 @@ impl Add for WindowSnapshot {
         self.miss.add(&other.miss);
         self.goodput_rps += other.goodput_rps;
         self.goodput_tps += other.goodput_tps;
-        // Either has the samples that its SLO asks for, or it is not known whether both together do.
+        // Either has the samples that its SLO asks for, or only a tier knows whether both together do.
         let attainment = self.good as f64 / (self.good as f64 + self.miss as f64);
         self.attainment = self.attainment.or(other.attainment).and(Some(attainment));
         // It needs the target, which only a tier has.

@@ -131,6 +131,9 @@ pub struct TierSnapshot {
     /// Misses by objective. One request can fail several.
     #[serde(deserialize_with = "known::keys")]
     pub failed: BTreeMap<Objective, u64>,
+    /// The judged requests that a window needs before its attainment is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_samples: Option<u64>,
     /// The SLO's window, which is the length of one of the `windows`.
     #[serde(default, rename = "slo_window_s", with = "units::seconds")]
     pub slo_window: Duration,
