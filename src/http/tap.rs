@@ -8,6 +8,8 @@ use http::{HeaderMap, HeaderName, StatusCode};
 use super::HttpHandle;
 use super::handle::is_one_word;
 use super::warnings::Warnings;
+use crate::model::content::Content;
+use crate::model::record::CALL_FRAMING;
 use crate::support::clock::Tick;
 use crate::wire::{ReadOptions, Reader, Reading};
 use crate::{Outcome, RequestHandle, Tracker};
@@ -176,7 +178,7 @@ impl Tap {
                 let reason = self.reader.error().unwrap_or_default().to_owned();
                 self.give_up(&reason);
             }
-            outcome => self.meter.tracker.end(outcome),
+            outcome => self.meter.tracker.end_as_read(outcome),
         }
     }
 
@@ -219,7 +221,7 @@ impl Drop for Tap {
         // The reader, not the tracker, knows if the answer is whole: another choice may have begun.
         match self.last_event() {
             Outcome::CutOff | Outcome::Unreadable => self.meter.tracker.end(Outcome::Cancelled),
-            outcome => self.meter.tracker.end(outcome),
+            outcome => self.meter.tracker.end_as_read(outcome),
         }
     }
 }
@@ -276,6 +278,9 @@ impl Meter {
             self.has_chunk = true;
             if let Some(bytes) = reading.text_len {
                 self.tracker.note_text(bytes);
+                if reading.content == Content::Item && bytes >= CALL_FRAMING {
+                    self.tracker.note_call(now);
+                }
             }
             self.tracker.chunk_at(now, tokens, reading.content);
         }

@@ -86,16 +86,19 @@ impl Timeline {
         record.p99_gap = Some(Duration::from_micros(self.gaps.p99(self.longest_gap)));
         record.bursts = self.gaps.bursts();
         let rest = self.uncommon.as_deref();
-        let (ticks, resuming) =
+        let (mut ticks, mut left_out) =
             rest.map_or((0, 0), |it| it.interrupted.not_decode(self.chunks - 1));
-        // An engine counts the framing of a tool call, which it never streams. So a turn whose chunks
-        // are as short as tokens has the pace of its chunks.
-        let later_bytes = self.text.map(|[_, later]| f64::from(later));
+        // An engine generates the framing of a tool call, but never streams it. Where the chunks are
+        // as short as tokens, a turn has their pace, and so has an answer that nobody counted.
         let most_bytes = LONGEST_MEAN_TOKEN * (self.chunks - 1) as f64;
-        if resuming > 0 && later_bytes.is_some_and(|bytes| bytes <= most_bytes) {
-            output.believe_chunks();
+        if (self.text).is_some_and(|[_, later]| f64::from(later) <= most_bytes) {
+            if left_out > 0 {
+                output.believe_chunks();
+            } else if let Some(rest) = rest.filter(|_| uncounted.is_some() && ticks == 0) {
+                (left_out, ticks) = rest.before_calls;
+            }
         }
-        let undecoded = self.first_chunk_tokens.saturating_add(resuming);
+        let undecoded = self.first_chunk_tokens.saturating_add(left_out);
         let text = self.text.filter(|_| self.first_chunk_tokens == 1);
         if let Some(decoded) = output.decoded(undecoded, text) {
             let decoding = scale.exact_micros(Tick(self.first.0 + ticks), self.last);

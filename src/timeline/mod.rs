@@ -78,6 +78,8 @@ struct Uncommon {
     /// Ticks spent in pauses since the last chunk.
     paused_since_last: u64,
     interrupted: Interrupted,
+    /// How many gaps ended with the start of a tool call, and their ticks.
+    before_calls: (u32, u64),
     reading_pace: Option<Duration>,
     reader: Option<Reader>,
 }
@@ -151,6 +153,16 @@ impl Timeline {
         }
         let sum = &mut text[usize::from(self.chunks > 0)];
         *sum = sum.saturating_add(u32::try_from(bytes).unwrap_or(u32::MAX));
+    }
+
+    /// Notes that the chunk which comes next begins a tool call, whose framing came in the gap.
+    #[cfg(feature = "http")]
+    pub(crate) fn note_call(&mut self, now: Tick) {
+        if self.chunks > 0 {
+            let gap = now.0.saturating_sub(self.last.0);
+            let (calls, ticks) = &mut self.uncommon().before_calls;
+            (*calls, *ticks) = (calls.saturating_add(1), *ticks + gap);
+        }
     }
 
     /// Takes an ordinary chunk of text: not the answer's first, not after the longest gap yet, and

@@ -7,7 +7,7 @@ use crate::{Record, Usage};
 pub(crate) struct Reports {
     pub(crate) input: Option<u32>,
     pub(crate) cached: Option<u32>,
-    output: Option<u32>,
+    pub(crate) output: Option<u32>,
     unstreamed: u32,
     reasoning: u32,
     pub(crate) choices: u32,

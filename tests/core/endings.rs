@@ -445,3 +445,24 @@ fn a_consumer_that_leaves_after_the_producer_has_died_was_cut_off() {
     });
     assert_eq!(ended, (Outcome::CutOff, 1));
 }
+
+#[test]
+fn only_a_real_finish_word_shows_that_the_answer_is_whole() {
+    use Outcome::{Completed, CutOff, Dropped};
+    for (word, of_adapter, of_tracker) in [
+        ("stop", Completed, Completed),
+        ("", CutOff, Dropped),
+        ("None", CutOff, Dropped),
+    ] {
+        let rig = Rig::new(chat());
+        let observe = |text: &&str, tracker: &mut goodput::Tracker| {
+            tracker.text(text);
+            tracker.handle().set_finish_word(word);
+        };
+        let events = ["a"].into_iter();
+        (events.track_with(rig.monitor.start(), observe)).for_each(drop);
+        observe(&"a", &mut rig.monitor.start());
+        let outcomes = Vec::from_iter(rig.settled().iter().map(|it| it.record().outcome));
+        assert_eq!(outcomes, [of_adapter, of_tracker], "{word:?}");
+    }
+}

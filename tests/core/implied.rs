@@ -282,3 +282,16 @@ fn a_call_that_generates_nothing_stays_in_a_class_that_was_chosen_and_suits_it()
         );
     }
 }
+
+#[test]
+fn a_whole_answer_with_a_count_needs_no_chunk() {
+    let rig = rig(USUAL);
+    for (tokens, is_good) in [(100, true), (0, false)] {
+        let tracker = unstreamed(&rig);
+        rig.wait(900);
+        tracker.handle().set_usage(Usage::new().output(tokens));
+        let done = tracker.finish(Outcome::Completed);
+        assert_eq!(verdict(&rig, &done) == "good", is_good, "{tokens}");
+        assert_eq!(done.record().output_tokens, Some(tokens));
+    }
+}

@@ -154,6 +154,28 @@ fn a_tool_call_has_the_pace_at_which_it_was_generated() {
     assert_eq!(tpot(short, 25), ms(20));
     assert_eq!(tpot(vec![name, (200, ten_tokens)], 24), ms(20));
 
+    // With no count, the framing before a second call must not pass for one slow token.
+    let piece = |at, text| (at, call(text));
+    let (name, argument) = (r#""name":"f""#, r#""arguments":"abc""#);
+    let mut two_calls = Vec::new();
+    for start in [0, 500] {
+        two_calls.push(piece(start, name));
+        two_calls.extend((1..=10).map(|index| piece(start + 20 * index, argument)));
+    }
+    two_calls.push((700, STOP.to_owned()));
+    assert_eq!(rig().play(&two_calls).tpot, ms(20));
+
+    // In Responses, the arguments may come whole with the name.
+    let added = |bytes: usize| {
+        let arguments = "a".repeat(bytes);
+        let item = format!(r#"{{"type":"function_call","name":"fn","arguments":"{arguments}"}}"#);
+        format!("data: {{\"type\":\"response.output_item.added\",\"item\":{item}}}\n\n")
+    };
+    let completed = r#"{"type":"response.completed","response":{"usage":{"output_tokens":275}}}"#;
+    let end = format!("data: {completed}\n\n");
+    let pieces = [(0, added(950)), (1500, added(50)), (1500, end)];
+    assert_eq!(rig().play(&pieces).tpot, ms(60));
+
     // An image has no length, so the text before it must not be given its tokens.
     let image = r#"data: {"choices":[{"index":0,"delta":{"images":[{"type":"image_url"}]}}]}"#;
     let with_image = vec![(0, chunk("Here")), (2000, format!("{image}\n\n"))];

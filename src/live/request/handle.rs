@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::details::Details;
 use super::handoff::Open;
 use super::state::Request;
+use crate::model::vocabulary::is_no_reason;
 use crate::live::plan::Warning;
 use crate::model::record::TraceId;
 use crate::support::text::bounded;
@@ -174,7 +175,11 @@ impl RequestHandle {
 
     /// Gives the record the server's own word for why it stopped. At the end, the word
     /// [decides](crate::Vocabulary::decide) the finish reason, or the outcome if it is one such as `abort`.
+    /// An empty word, `null` or `none` is no word.
     pub fn set_finish_word(&self, word: &str) -> &Self {
+        if is_no_reason(word.as_bytes()) {
+            return self;
+        }
         self.update(|details| {
             details.finish_word = Some(bounded(word).into());
             details.chunks_at_word = Some(self.0.handoff.chunks());

@@ -140,8 +140,29 @@ impl Tracker {
     }
 
     /// Settles the request. The first call wins, and later tokens are ignored.
+    ///
+    /// An answer that is [not streamed](RequestHandle::set_streamed) needs no call of `tokens` if its
+    /// usage has been given.
     pub fn end(&mut self, outcome: Outcome) {
+        self.take_counted_answer(outcome);
+        self.end_as_read(outcome);
+    }
+
+    /// For a reader of the answer's bytes, which has seen every chunk that there was.
+    pub(crate) fn end_as_read(&mut self, outcome: Outcome) {
         self.settle(outcome, true);
+    }
+
+    /// Takes the engine's count of a whole answer for its one chunk.
+    fn take_counted_answer(&mut self, outcome: Outcome) {
+        if outcome == Outcome::Completed && self.timeline.chunks() == 0 {
+            let counted = |open: &mut Open<Details>| {
+                let is_one_piece = open.details.streamed == Some(false);
+                open.details.reports.output.filter(|_| is_one_piece)
+            };
+            let tokens = self.handle.0.handoff.with_open(counted).flatten();
+            self.tokens(tokens.unwrap_or(0).into());
+        }
     }
 
     /// Settles the request as one whose consumer has left.
@@ -154,6 +175,7 @@ impl Tracker {
 
     /// [Ends](Self::end) the request, and gives its record and verdict.
     pub fn finish(mut self, outcome: Outcome) -> Settled {
+        self.take_counted_answer(outcome);
         let settled = self.settle(outcome, false);
         settled.unwrap_or_else(|| self.earlier_result())
     }
@@ -204,6 +226,12 @@ impl Tracker {
     #[inline]
     pub(crate) fn note_text(&mut self, bytes: usize) {
         self.timeline.note_text(bytes);
+    }
+
+    /// Notes that the chunk which comes next, at `now`, begins a tool call.
+    #[cfg(feature = "http")]
+    pub(crate) fn note_call(&mut self, now: Tick) {
+        self.timeline.note_call(now);
     }
 
     /// Moves the open request to a new tracker, and leaves this one with nothing to settle.
@@ -326,7 +354,7 @@ impl Tracker {
     fn left_as(&self, unfinished: Outcome) -> Outcome {
         if thread::panicking() {
             Outcome::Dropped
-        } else if self.is_whole() {
+        } else if self.is_whole() || self.handle.told_outcome() == Some(Outcome::Completed) {
             Outcome::Completed
         } else {
             unfinished

@@ -11,6 +11,12 @@ use crate::{Finish, Outcome, Record};
 
 const MAX_WORDS: usize = 256;
 
+/// Whether it is what servers write as a finish reason while there is none.
+pub(crate) fn is_no_reason(word: &[u8]) -> bool {
+    let words: [&[u8]; 4] = [b"", b"null", b"none", b"finish_reason_unspecified"];
+    (words.iter()).any(|none| word.trim_ascii().eq_ignore_ascii_case(none))
+}
+
 /// What a finish word means: that the answer is whole, or that it was broken off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -127,7 +133,8 @@ impl Vocabulary {
         if !matches!(record.outcome, Outcome::Completed | Outcome::Dropped) {
             return;
         }
-        let by_word = match record.finish_word.as_deref().map(|it| self.ending_of(it)) {
+        let word = (record.finish_word.as_deref()).filter(|it| !is_no_reason(it.as_bytes()));
+        let by_word = match word.map(|it| self.ending_of(it)) {
             Some(Ending::Broken(outcome)) => Some(outcome),
             Some(Ending::Finished(finish)) => {
                 let stated = record.finish.filter(|&stated| stated != Finish::Other);

@@ -1,14 +1,11 @@
 //! How a dialect tells of an event's output.
 
 use super::Answer;
+use crate::model::record::CALL_FRAMING;
 use crate::model::think::{Place, THINK_TAGS};
 use crate::wire::json::Json;
 use crate::wire::lex::{ascii_of, unescaped_len};
 use crate::wire::output::Output;
-
-/// About how many bytes a model writes around a call's name and arguments, such as `<tool_call>` and
-/// the keys of its JSON. An engine counts their tokens, but never streams them.
-const CALL_FRAMING: usize = 48;
 
 impl Answer {
     /// Text of a choice, in which think tags may mark reasoning.
@@ -82,7 +79,7 @@ impl Answer {
         self.found_text(Output::Item, name);
     }
 
-    /// A piece of a tool call's arguments as text, or whole calls or arguments as JSON.
+    /// A piece of a tool call's arguments as text, or all of them as JSON.
     pub(in crate::wire) fn arguments(&mut self, arguments: Json<'_>) {
         if arguments.is_filled() {
             self.event.text_len += unescaped_len(arguments.written());

@@ -1,14 +1,12 @@
 //! How a dialect tells of finish reasons and errors, and when an answer is whole.
 
 use super::Answer;
+use crate::model::vocabulary::is_no_reason;
 use crate::support::text::bounded;
 use crate::wire::choices::severity;
 use crate::wire::framing::Syntax;
 use crate::wire::json::{Json, text_of};
 use crate::{Ending, Finish, Outcome};
-
-/// What servers write as a finish reason while there is none.
-const NO_REASON: [&[u8]; 4] = [b"", b"null", b"none", b"finish_reason_unspecified"];
 
 impl Answer {
     /// Notes a choice with its finish reason, and says whether it has one.
@@ -24,7 +22,7 @@ impl Answer {
             b"" => reason.get("type").word(),
             word => word,
         };
-        let is_given = !NO_REASON.iter().any(|none| word.eq_ignore_ascii_case(none));
+        let is_given = !is_no_reason(word);
         if is_given {
             self.finish_with(index, word, None);
         }

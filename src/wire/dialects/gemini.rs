@@ -70,10 +70,10 @@ fn read_part(index: u64, part: Json<'_>, answer: &mut Answer) {
             b"inlineData" | b"fileData" if is_thought => {
                 answer.found(Output::Summary, value.is_set());
             }
-            b"inlineData" | b"fileData" => answer.item(value.is_set()),
-            b"functionCall" | b"executableCode" => {
+            b"inlineData" | b"fileData" | b"functionCall" | b"executableCode" => {
                 answer.item(value.is_set());
-                answer.arguments(value);
+                answer.call_name(value.get("name"));
+                answer.arguments(value.get("args"));
             }
             _ => {}
         }

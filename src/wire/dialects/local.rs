@@ -16,7 +16,11 @@ pub(super) fn read_ollama(json: Json<'_>, answer: &mut Answer) {
     answer.reasoning(json.get("thinking"));
     answer.text(0, message.get("content"));
     answer.text(0, json.get("response"));
-    (message.get("tool_calls").items()).for_each(|call| answer.arguments(call));
+    for call in message.get("tool_calls").items() {
+        answer.item(true);
+        answer.call_name(call.get("function").get("name"));
+        answer.arguments(call.get("function").get("arguments"));
+    }
     answer.item(message.get("images").has_children() || json.get("image").has_text());
     if json.get("done").bool() == Some(true) {
         answer.report(Counts {

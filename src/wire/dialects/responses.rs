@@ -58,7 +58,7 @@ impl Responses {
             }
             b"output_item.added" => {
                 self.chunks_before_item = answer.tally.chunks();
-                answer.call_name(json.get("item").get("name"));
+                read_call(json.get("item"), answer);
             }
             b"output_item.done" => {
                 // An item that was streamed is only repeated here, except for a finished image.
@@ -97,9 +97,18 @@ fn read_item(item: Json<'_>, answer: &mut Answer) {
     let is_for_the_client = match kind {
         b"shell_call" | b"local_shell_call" | b"apply_patch_call" | b"computer_call" => true,
         b"tool_search_call" => item.get("execution").word() == b"client",
-        _ => item.get("name").has_text() || item.get("code").has_text(),
+        _ => item.get("code").has_text(),
     };
     answer.item(is_for_the_client || is_image(item));
+    read_call(item, answer);
+}
+
+fn read_call(item: Json<'_>, answer: &mut Answer) {
+    if item.get("name").has_text() {
+        answer.call_name(item.get("name"));
+        answer.arguments(item.get("arguments"));
+        answer.arguments(item.get("input"));
+    }
 }
 
 fn is_image(item: Json<'_>) -> bool {
