@@ -31,8 +31,9 @@ pub(super) struct Tap {
     is_empty: bool,
     /// Whether an empty body would be an answer that never came, rather than no answer at all.
     promises_answer: bool,
-    /// Whether a body that cannot be read is a web page in the place of a model's answer.
-    is_page_for_answer: bool,
+    /// Whether a model was called, and the status says that it has answered.
+    is_for_answer: bool,
+    is_page: bool,
     pub(super) meter: Meter,
     warnings: Arc<Warnings>,
     pub(super) reader: Reader,
@@ -95,9 +96,8 @@ impl Tap {
             reader: meter.reader(options),
             meter,
             promises_answer,
-            is_page_for_answer: calls_model
-                && status.is_success()
-                && is_one_of(media_type, &["text/html"]),
+            is_for_answer: calls_model && status.is_success(),
+            is_page: is_one_of(media_type, &["text/html"]),
             is_empty: true,
             is_polling: false,
             warnings,
@@ -158,6 +158,7 @@ impl Tap {
     /// All events in `bytes` get the same time, taken before any is parsed.
     pub(super) fn read(&mut self, bytes: &[u8]) {
         let now = self.meter.tracker.now();
+        self.is_page |= self.is_empty && begins_a_page(bytes);
         self.is_empty &= bytes.is_empty();
         self.reader
             .read(bytes, |_, reading| self.meter.apply(now, reading));
@@ -188,7 +189,7 @@ impl Tap {
     }
 
     pub(super) fn give_up(&mut self, reason: &str) {
-        if self.is_page_for_answer {
+        if self.is_page && self.is_for_answer {
             self.meter.tracker.end(Outcome::Failed);
         } else if !self.is_settled() {
             self.warnings
@@ -319,6 +320,12 @@ fn tokens_of_first_chunk(reading: &Reading) -> u64 {
         .unwrap_or(0)
         .saturating_sub(usage.unstreamed_tokens.unwrap_or(0));
     (streamed / usage.choices.unwrap_or(1).max(1)).max(reading.tokens)
+}
+
+fn begins_a_page(body: &[u8]) -> bool {
+    const DOCTYPE: &[u8] = b"<!doctype html";
+    let start = body.trim_ascii_start().get(..DOCTYPE.len());
+    start.is_some_and(|start| start.eq_ignore_ascii_case(DOCTYPE))
 }
 
 fn is_one_of(value: &str, names: &[&str]) -> bool {

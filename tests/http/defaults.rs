@@ -192,6 +192,8 @@ fn a_page_or_a_redirect_in_the_place_of_an_answer_has_failed() {
     let stream = chunk("Hi") + STOP;
     for (status, header, body, outcome) in [
         (200, html, "<html>Back soon</html>", Outcome::Failed),
+        (200, ("server", "any"), "\n<!DOCTYPE html>", Outcome::Failed),
+        (200, ("server", "any"), "Plain text", Outcome::Unreadable),
         (200, html, &stream, Outcome::Completed),
         (302, html, "", Outcome::Failed),
         (307, html, "", Outcome::Unreadable),

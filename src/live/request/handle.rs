@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::details::Details;
 use super::handoff::Open;
 use super::state::Request;
-use crate::model::vocabulary::is_no_reason;
 use crate::live::plan::Warning;
 use crate::model::record::TraceId;
+use crate::model::vocabulary::is_no_reason;
 use crate::support::text::bounded;
 use crate::{Config, Outcome, Record, Settled, Slo, Usage};
 
