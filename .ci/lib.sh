@@ -11,6 +11,8 @@
 
 set -euo pipefail
 
+# The cache outlives commits, and rustc can crash on the incremental state of another one.
+export CARGO_INCREMENTAL=0
 export CACHE=${CACHE:-$HOME/.cache/goodput}
 mkdir -p "$CACHE/tools"
 SCRATCH=$(mktemp -d)
@@ -263,7 +265,6 @@ need_oldest_rust() {
 # build_in NAME: keeps this script's builds apart from the workspace's, whose settings differ.
 build_in() {
     export CARGO_TARGET_DIR=$CACHE/target-$1 CARGO_BUILD_BUILD_DIR=$CACHE/target-$1
-    export CARGO_INCREMENTAL=0
     claim_builds "$CARGO_TARGET_DIR"
 }
 
