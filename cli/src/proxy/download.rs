@@ -3,6 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use goodput::RequestHandle;
@@ -23,6 +24,7 @@ const GZIP: u8 = 0x1f;
 /// A byte of gzip can inflate to a thousand. So until the client is in the slow lane, the layer
 /// gets gzip in pieces of this size, and the work that one of them gives is small.
 const GZIP_PIECE_BYTES: usize = 16;
+const PEEK: Duration = Duration::from_millis(100);
 
 /// It owns the upstream's connection, so a client that leaves closes that at once. Nothing is read
 /// from the upstream while the client's buffer is full.
@@ -34,6 +36,7 @@ pub struct Download {
     is_gzip: Option<bool>,
     /// What is left of the last frame.
     rest: Bytes,
+    peeked: Option<Result<Frame<Bytes>, Failure>>,
     /// Kept for the next poll.
     failure: Option<Failure>,
     request: Option<RequestHandle>,
@@ -74,6 +77,7 @@ impl Download {
             workload,
             is_gzip: None,
             rest: Bytes::new(),
+            peeked: None,
             failure: None,
             request,
             journal,
@@ -86,15 +90,12 @@ impl Download {
         self.permit = Some(permit);
     }
 
-    /// Waits for the body's first bytes, and leaves them to be passed on.
+    /// Waits a moment for the body's first bytes, and leaves them to be passed on.
     pub async fn peek(&mut self) -> &[u8] {
-        let request = self.request.as_ref();
-        match std::future::poll_fn(|cx| self.source.poll(cx, request)).await {
-            Some(Ok(frame)) => self.rest = frame.into_data().unwrap_or_default(),
-            Some(Err(failure)) => self.failure = Some(failure),
-            None => {}
-        }
-        &self.rest
+        let first = std::future::poll_fn(|cx| self.source.poll(cx, self.request.as_ref()));
+        self.peeked = tokio::time::timeout(PEEK, first).await.ok().flatten();
+        let frame = self.peeked.as_ref().and_then(|item| item.as_ref().ok());
+        frame.and_then(Frame::data_ref).map_or(&[], |data| data)
     }
 
     fn next_piece(&mut self) -> Frame<Bytes> {
@@ -157,7 +158,11 @@ impl Body for Download {
             return Poll::Ready(Some(Ok(this.next_piece())));
         }
         let request = this.request.as_ref();
-        match ready!(this.filter.poll(cx, |cx| this.source.poll(cx, request))) {
+        let item = match this.peeked.take() {
+            None => ready!(this.filter.poll(cx, |cx| this.source.poll(cx, request))),
+            peeked => peeked,
+        };
+        match item {
             Some(Err(failure)) => {
                 this.journal.note(&failure, this.request.as_ref());
                 // At an error hyper drops what it has buffered. This lets it write that first.
@@ -177,11 +182,12 @@ impl Body for Download {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.rest.is_empty() && self.source.body.is_end_stream()
+        self.rest.is_empty() && self.peeked.is_none() && self.source.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
         let unread = self.source.body.size_hint().exact();
+        let unread = unread.filter(|_| self.peeked.is_none());
         let length = unread.map(|unread| unread + self.rest.len() as u64);
         length.map_or_else(SizeHint::default, SizeHint::with_exact)
     }

@@ -19,6 +19,7 @@ use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 
+use super::asker::{self, Asker, Trial};
 use super::client::Client;
 use super::download::Download;
 use super::failure::Failure;
@@ -28,8 +29,7 @@ use super::link::Link;
 use super::server::REFUSAL_TIMEOUT;
 use super::upload::Upload;
 use super::upstream::{Answered, Upstream, may_repeat};
-use super::usage::{self, Asker};
-use super::usage_filter::Unasked;
+use super::usage;
 
 /// How often a request is sent again after the upstream was too busy for it.
 const MOST_RESENDS: usize = 2;
@@ -136,10 +136,12 @@ impl Forwarder {
         // notices that a client has left a queue only once its body is read.
         let body = upload.hold(&self.budget).await?;
         let asker = self.asker.as_ref().filter(|asker| asker.may_ask(&head));
-        let asking = body.and_then(|body| asker.and_then(|_| usage::asking(&body)));
-        let send = async |head, upload| match asker.zip(asking.clone()) {
+        let asking = asker.and(body.as_ref()).and_then(usage::asking);
+        let send = async |head, upload| match asker.zip(asking.as_ref()) {
             Some((asker, asking)) => {
-                (self.forward_asking(head, upload, client, asker, Upload::of(asking))).await
+                let trial = asker.trial(&head, asking.model, request);
+                let asking = Upload::of(asking.pieces.clone());
+                (self.forward_asking(head, upload, asking, trial, client)).await
             }
             None => self.forward(head, upload, client).await,
         };
@@ -182,32 +184,48 @@ impl Forwarder {
         &self,
         head: Parts,
         original: Upload,
-        client: &Client,
-        asker: &Arc<Asker>,
         asking: Upload,
+        trial: Trial,
+        client: &Client,
     ) -> Result<Response<Reply>, Failure> {
+        let with_trial = |mut response: Response<Reply>, trial| {
+            response.extensions_mut().insert(Arc::new(trial));
+            response
+        };
+        if !trial.asks() {
+            let response = self.forward(head, original, client).await?;
+            return Ok(with_trial(response, trial));
+        }
         let mut changed = head.clone();
         changed.headers.remove(CONTENT_LENGTH);
         changed.headers.insert(ACCEPT_ENCODING, headers::IDENTITY);
-        let mut response = self.forward(changed, asking, client).await?;
+        let mut response = match self.forward(changed, asking, client).await {
+            Err(failure @ Failure::UpstreamBroke(_)) => {
+                trial.has_failed();
+                return Err(failure);
+            }
+            sent => sent?,
+        };
         // Any other error is not worth a second generation, or the prompt that caused it.
-        let may_be_refusal = match (response.status().as_u16(), response.body_mut()) {
+        let first_status = response.status();
+        let may_be_refusal = match (first_status.as_u16(), response.body_mut()) {
             (400 | 413 | 422, _) => true,
-            (400.., Either::Right(error)) => usage::names_the_option(error.peek().await),
+            (401..=428 | 500..=502, Either::Right(error)) if trial.is_unproven() => {
+                asker::names_the_option(error.peek().await)
+            }
             _ => false,
         };
         if !may_be_refusal {
-            let trial = client.request().and_then(|request| asker.trial(&request));
-            let _trial = trial.map(Arc::new);
-            response.extensions_mut().insert(Unasked { _trial });
-            return Ok(response);
+            return Ok(with_trial(response, trial));
         }
-        // A body that was just under the server's limit says nothing of the option.
-        let was_too_large = response.status() == StatusCode::PAYLOAD_TOO_LARGE;
         drop(response);
         let response = self.forward(head, original, client).await?;
-        if response.status().is_success() && !was_too_large {
-            asker.stop();
+        match response.status() {
+            // A body that was just under the server's limit says nothing of the option.
+            _ if first_status == StatusCode::PAYLOAD_TOO_LARGE => trial.shows_nothing(),
+            status if status.is_success() => trial.was_refused(),
+            status if status == first_status => trial.shows_nothing(),
+            _ => trial.has_failed(),
         }
         Ok(response)
     }

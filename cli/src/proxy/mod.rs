@@ -6,6 +6,7 @@
 
 mod admin;
 mod answer;
+mod asker;
 mod client;
 mod download;
 mod failure;

@@ -15,19 +15,13 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::usage::Trial;
+use super::asker::Trial;
 
 /// An unfinished event that is longer cannot be the usage, and is passed on.
 const LONGEST_USAGE_EVENT: usize = 8 << 10;
 const JSON: &[u8] = b"application/json";
 
 static COUNTS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("_tokens\""));
-
-/// In a response's extensions, says that its usage was asked for by the proxy.
-#[derive(Clone, Debug)]
-pub struct Unasked {
-    pub _trial: Option<Arc<Trial>>,
-}
 
 /// A body without the usage event that its client did not ask for. That event has no choices, and
 /// much code reads `choices[0]` of every event.
@@ -38,15 +32,15 @@ pub struct WithoutUsage<B> {
     /// Kept while the last bytes before them go out.
     trailers: Option<Frame<Bytes>>,
     /// Dropped after `inner`, by when the request is settled.
-    _unasked: Option<Unasked>,
+    _trial: Option<Arc<Trial>>,
 }
 
 impl<B> WithoutUsage<B> {
     pub fn wrap(mut response: Response<B>) -> Response<Self> {
-        let unasked = response.extensions_mut().remove::<Unasked>();
+        let trial = response.extensions_mut().remove::<Arc<Trial>>();
         let headers = response.headers();
-        let is_filtered = unasked.is_some()
-            && !headers.contains_key(CONTENT_ENCODING)
+        let is_filtered = trial.as_ref().is_some_and(|trial| trial.asks())
+            && (headers.get(CONTENT_ENCODING)).is_none_or(|coding| coding == "identity")
             && response.status().is_success()
             && (headers.get(CONTENT_TYPE)).is_none_or(|kind| !kind.as_bytes().starts_with(JSON));
         if is_filtered {
@@ -56,7 +50,7 @@ impl<B> WithoutUsage<B> {
             inner,
             filter: is_filtered.then(EventFilter::default),
             trailers: None,
-            _unasked: unasked,
+            _trial: trial,
         })
     }
 }

@@ -106,9 +106,9 @@ fn fail(proxy: &Proxy, status: u16, error: &str) -> String {
 }
 
 #[test]
-fn an_upstream_that_has_only_ever_failed_the_question_is_spared_it() {
+fn an_upstream_that_keeps_failing_the_question_is_spared_it() {
     let in_stream = "data: {\"error\":{\"message\":\"no\"}}\n\n";
-    for (status, error) in [(500, "no"), (200, in_stream)] {
+    for (status, error) in [(500, "no"), (403, "no"), (200, in_stream), (200, "")] {
         let proxy = Proxy::start("");
         let sent = [(); 4].map(|()| fail(&proxy, status, error));
         assert_eq!(sent, [ASKING, ASKING, ASKING, STREAMED], "{status}");
@@ -116,13 +116,8 @@ fn an_upstream_that_has_only_ever_failed_the_question_is_spared_it() {
 }
 
 #[test]
-fn other_failures_are_neither_sent_again_nor_blamed_on_the_question() {
+fn a_busy_upstream_is_neither_sent_a_call_again_nor_spared_the_question() {
     let proxy = Proxy::start("");
-    assert_eq!([(); 4].map(|()| fail(&proxy, 503, "loading")), [ASKING; 4]);
-    let answer = format!("{TOKEN}{ENDING}");
-    let mut client = proxy.post(CHAT, "x-request-id: good\r\n", STREAMED);
-    refuse(&mut next(&proxy).1, 200, &answer);
-    assert_eq!(client.message().body, answer);
-    proxy.record("good");
-    assert_eq!([(); 4].map(|()| fail(&proxy, 500, "no")), [ASKING; 4]);
+    let echo = "too busy for {\"stream_options\":{}}";
+    assert_eq!([(); 5].map(|()| fail(&proxy, 429, echo)), [ASKING; 5]);
 }
