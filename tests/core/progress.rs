@@ -100,6 +100,31 @@ fn a_call_that_is_not_streamed_waits_once_its_miss_is_certain() {
 }
 
 #[test]
+fn whole_calls_show_a_hang_though_their_clients_give_up_before_they_are_due() {
+    for (generates, minutes) in [(true, 10), (false, 2)] {
+        let rig = Rig::toml(CHAT);
+        let two_calls_for = |seconds| {
+            let calls = [(); 2].map(|()| rig.monitor.start());
+            for call in calls.iter().map(Tracker::handle) {
+                call.set_streamed(false);
+                if !generates {
+                    call.set_generates_nothing(None);
+                }
+            }
+            let progress = rig.after(seconds);
+            calls.into_iter().for_each(|mut call| call.abandon());
+            progress
+        };
+        for _ in 0..minutes {
+            assert_eq!(two_calls_for(60), Idle, "{generates}");
+        }
+        assert_eq!(two_calls_for(1), Stalled, "{generates}");
+        rig.complete(&[(1, 1)]);
+        assert_eq!(two_calls_for(60), Idle, "{generates}");
+    }
+}
+
+#[test]
 fn only_five_failures_with_no_output_meanwhile_are_failing() {
     let rig = Rig::toml(CHAT);
     for outcome in [Outcome::Rejected, Outcome::Cancelled, Outcome::Invalid] {

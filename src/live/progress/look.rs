@@ -12,7 +12,10 @@ pub(in crate::live) struct Output {
     pub(in crate::live) arrival: u64,
 }
 
-/// A request whose output is due.
+/// How long a call that generates nothing may take, if its class does not say.
+const LONGEST_EMBEDDING: u64 = 2 * micros::MINUTE;
+
+/// A request that could have output now.
 #[derive(Debug, Clone, Copy)]
 pub(in crate::live) struct Waiter {
     silence: u64,
@@ -27,33 +30,49 @@ enum Awaited {
     FirstToken {
         limit: u64,
     },
-    /// It is past its limit already, or it would not be waiting.
+    /// Such a call is silent by nature, so it waits only once its miss is certain.
     WholeAnswer {
         limit: u64,
+        is_due: bool,
     },
 }
 
 impl Waiter {
-    pub(in crate::live) fn new(slo: &Slo, expected: Expected, silence: u64, chunks: u64) -> Self {
+    pub(in crate::live) fn new(
+        slo: &Slo,
+        expected: Expected,
+        has_missed: bool,
+        silence: u64,
+        chunks: u64,
+    ) -> Self {
         let limit = |objective| slo.limit_micros(objective);
         let gap_limit = limit(Objective::MaxGap).unwrap_or_else(|| slo.implied_gap());
+        let whole = |limit| Awaited::WholeAnswer {
+            limit,
+            is_due: has_missed,
+        };
         let awaits = match expected {
             Expected::Stream if chunks > 0 => Awaited::NextToken,
             Expected::Stream => Awaited::FirstToken {
                 limit: (limit(Objective::Ttft).or(limit(Objective::Ttfa))).unwrap_or(gap_limit),
             },
-            Expected::OnePiece { target_tokens } if slo.implies_e2e() => Awaited::WholeAnswer {
-                limit: slo.unstreamed_deadline(target_tokens),
-            },
-            Expected::OnePiece { .. } | Expected::NoOutput => Awaited::WholeAnswer {
-                limit: slo.limit(Objective::E2e).map_or(gap_limit, micros::round),
-            },
+            Expected::OnePiece { target_tokens } if slo.implies_e2e() => {
+                whole(slo.unstreamed_deadline(target_tokens))
+            }
+            Expected::OnePiece { .. } => {
+                whole((limit(Objective::E2e).or(limit(Objective::Ttlt))).unwrap_or(u64::MAX))
+            }
+            Expected::NoOutput => whole(limit(Objective::E2e).unwrap_or(LONGEST_EMBEDDING)),
         };
         Self {
             silence,
             gap_limit,
             awaits,
         }
+    }
+
+    pub(in crate::live) fn is_due(&self) -> bool {
+        !matches!(self.awaits, Awaited::WholeAnswer { is_due: false, .. })
     }
 }
 
@@ -72,6 +91,9 @@ pub(super) struct Look {
     pub(super) overdue: u64,
     /// The longest first-token limit of the streams that have not begun.
     pub(super) first_token_limit: u64,
+    /// The two longest silences of the calls for a whole answer, due or not, and the longest that one may take.
+    pub(super) whole_silences: [u64; 2],
+    pub(super) whole_limit: u64,
     strictest_gap: Option<u64>,
     longest_start: u64,
 }
@@ -86,13 +108,16 @@ impl Look {
         let Some(waiter) = waiter else {
             return;
         };
+        if let Awaited::WholeAnswer { limit, .. } = waiter.awaits {
+            keep_longest(&mut self.whole_silences, waiter.silence);
+            self.whole_limit = self.whole_limit.max(limit).max(waiter.gap_limit);
+        }
+        if !waiter.is_due() {
+            return;
+        }
         self.waiting += 1;
         self.has_stream |= !matches!(waiter.awaits, Awaited::WholeAnswer { .. });
-        let [longest, second] = self.silences;
-        self.silences = [
-            longest.max(waiter.silence),
-            second.max(longest.min(waiter.silence)),
-        ];
+        keep_longest(&mut self.silences, waiter.silence);
         let start = match waiter.awaits {
             Awaited::NextToken => {
                 let strictest = self.strictest_gap.get_or_insert(waiter.gap_limit);
@@ -103,7 +128,7 @@ impl Look {
                 self.first_token_limit = self.first_token_limit.max(limit);
                 limit
             }
-            Awaited::WholeAnswer { limit } => {
+            Awaited::WholeAnswer { limit, .. } => {
                 self.overdue = self.overdue.max(waiter.silence);
                 limit
             }
@@ -115,4 +140,9 @@ impl Look {
     pub(super) fn allowed_silence(&self) -> u64 {
         self.strictest_gap.unwrap_or(self.longest_start)
     }
+}
+
+fn keep_longest(two: &mut [u64; 2], silence: u64) {
+    let [longest, second] = *two;
+    *two = [longest.max(silence), second.max(longest.min(silence))];
 }

@@ -20,6 +20,9 @@ pub(super) struct Watch {
     /// Since that output, the time in which a request waited, and in which two did. They add up
     /// over requests, so that neither an arrival nor a client that gives up restarts them.
     waited: [u64; 2],
+    /// Likewise, the time in which two calls for a whole answer were open. Their clients may all
+    /// give up before any is due.
+    unanswered: u64,
     failures: u32,
     has_new_failure: bool,
     /// When a request last waited or failed.
@@ -59,12 +62,14 @@ impl Watch {
 
     /// Whether a new watch would do as well.
     pub(super) fn is_blank(&self) -> bool {
-        !self.is_awaited && self.outage.is_none() && self.failures == 0 && self.waited == [0; 2]
+        let has_waited = self.waited != [0; 2] || self.unanswered > 0;
+        !self.is_awaited && self.outage.is_none() && self.failures == 0 && !has_waited
     }
 
     pub(super) fn note_output(&mut self, output: Output) {
         self.last_output = self.last_output.max(Some(output.at));
-        (self.waited, self.failures, self.has_new_failure) = ([0; 2], 0, false);
+        (self.waited, self.unanswered) = ([0; 2], 0);
+        (self.failures, self.has_new_failure) = (0, false);
         let ends = |it: &mut Outage| !it.needs_new_request || output.arrival >= it.since;
         self.outage.take_if(ends);
     }
@@ -100,10 +105,11 @@ impl Watch {
         let step = now - std::mem::replace(&mut self.looked_at, now);
         self.note_if_new(look.output);
         if now.saturating_sub(self.troubled_at) > MEMORY {
-            (self.waited, self.failures, self.outage) = ([0; 2], 0, None);
+            (self.waited, self.unanswered, self.failures, self.outage) = ([0; 2], 0, 0, None);
         }
         (self.is_awaited, self.has_waiting_stream) = (look.waiting > 0, look.has_stream);
-        if self.is_awaited {
+        let has_whole_calls = look.whole_silences[1] > 0;
+        if self.is_awaited || has_whole_calls {
             self.troubled_at = now;
         }
 
@@ -111,6 +117,9 @@ impl Watch {
         for (waited, silence) in self.waited.iter_mut().zip(look.silences) {
             *waited = (*waited + silence.min(step)).min(quiet);
         }
+        self.unanswered = (self.unanswered + step.min(look.whole_silences[1])).min(quiet);
+        let is_unanswered =
+            has_whole_calls && self.unanswered > look.whole_limit.max(look.first_token_limit);
         let [by_one, by_two] = self.waited;
         let allowed = look.allowed_silence();
         // Beside one stuck stream, a newcomer gets the time for its first token.
@@ -120,7 +129,7 @@ impl Watch {
         let has_failed = std::mem::take(&mut self.has_new_failure);
         if has_failed && self.failures >= FAILURES_IN_A_ROW {
             self.go_out(Progress::Failing, now);
-        } else if is_stalled {
+        } else if is_stalled || is_unanswered {
             self.go_out(Progress::Stalled, now);
         } else if let Some(outage) = &self.outage
             && (has_failed || outage.is_being_tried(look))
