@@ -29,9 +29,10 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 type SetId = usize;
 
 enum Queued {
-    /// With the key of its notes, if it was an open miss.
+    /// With the key of its notes, if it had any.
     Record(SetId, Box<Settled>, Option<u64>),
-    OpenMiss(u64, Box<Record>),
+    /// With whether it has missed.
+    Open(u64, Box<Record>, bool),
 }
 
 /// Where a monitor writes one JSON line for each settled request. See
@@ -96,7 +97,7 @@ impl Queued {
     fn series(&self) -> Option<SetId> {
         match self {
             Self::Record(series, ..) => Some(*series),
-            Self::OpenMiss(..) => None,
+            Self::Open(..) => None,
         }
     }
 }
@@ -145,7 +146,7 @@ impl RecordLog {
         }
     }
 
-    /// `key` is that of the request's notes, if it was an open miss.
+    /// `key` is that of the request's notes, if it had any.
     pub(crate) fn send(&self, series: SetId, settled: &Settled, key: Option<u64>) {
         let is_queued = self.enqueue(Queued::Record(series, Box::new(settled.clone()), key));
         if !is_queued && !self.warned_of_queue.swap(true, Ordering::Relaxed) {
@@ -153,10 +154,10 @@ impl RecordLog {
         }
     }
 
-    /// Notes a request that has missed and is still open. It runs no code of the user's.
-    pub(crate) fn note_open_miss(&self, key: &mut Option<u64>, so_far: Record) {
+    /// Notes a request that is still open. It runs no code of the user's.
+    pub(crate) fn note_open(&self, key: &mut Option<u64>, so_far: Record, has_missed: bool) {
         let key = key.get_or_insert_with(|| self.next_key.fetch_add(1, Ordering::Relaxed));
-        self.enqueue(Queued::OpenMiss(*key, Box::new(so_far)));
+        self.enqueue(Queued::Open(*key, Box::new(so_far), has_missed));
     }
 
     fn enqueue(&self, line: Queued) -> bool {

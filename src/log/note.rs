@@ -31,7 +31,11 @@ pub(super) enum Note<'a> {
         key: u64,
         so_far: &'a Record,
     },
-    /// On the record of a request that was noted as an open miss, with that note's key.
+    OpenSilent {
+        key: u64,
+        so_far: &'a Record,
+    },
+    /// On the record of a request that was noted while it was open, with that note's key.
     Settles(u64),
     /// Since the last such note.
     Dropped {
@@ -46,8 +50,11 @@ impl<'a> Line<'a> {
         Self::Record { settled, log_note }
     }
 
-    pub(super) fn open_miss(key: u64, so_far: &'a Record) -> Self {
-        Self::note(Note::OpenMiss { key, so_far })
+    pub(super) fn open(key: u64, so_far: &'a Record, has_missed: bool) -> Self {
+        Self::note(match has_missed {
+            true => Note::OpenMiss { key, so_far },
+            false => Note::OpenSilent { key, so_far },
+        })
     }
 
     pub(super) fn dropped(records: u64) -> Self {

@@ -99,7 +99,7 @@ impl<W: Output> Writer<W> {
         for queued in batch {
             let end = self.add(&match &queued {
                 Queued::Record(_, settled, key) => Line::record(settled, *key),
-                Queued::OpenMiss(key, so_far) => Line::open_miss(*key, so_far),
+                Queued::Open(key, so_far, has_missed) => Line::open(*key, so_far, *has_missed),
             });
             self.lines
                 .push((queued.series(), end.unwrap_or(usize::MAX)));

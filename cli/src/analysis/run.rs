@@ -146,6 +146,12 @@ impl Run {
         self
     }
 
+    /// Whether one of its times is over a limit of any tier.
+    pub fn breaks_a_limit(&self, record: &Record) -> bool {
+        let mut tiers = self.config.class_of(record).1.tiers();
+        tiers.any(|(_, slo)| slo.judge(record).violations().next().is_some())
+    }
+
     /// Judges one request. A warm-up request is kept apart from all figures.
     pub fn add(&mut self, record: &Record) {
         self.add_from(record, Origin::default());

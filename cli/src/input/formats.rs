@@ -76,6 +76,9 @@ fn start_of_late_document(head: &[u8]) -> Option<usize> {
 
 fn read_table(mut table: Table<Field>, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
     while let Some((line, row)) = table.next(&mut sink.remarks)? {
+        if let Some(note) = row.as_ref().ok().and_then(Note::in_row) {
+            sink.note(&note, line);
+        }
         match row.and_then(|row| records::of_row(&row, sink.vocabulary)) {
             Ok(parsed) => sink.request(&parsed, line, Format::Csv),
             Err(problem) => {

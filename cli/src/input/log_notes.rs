@@ -7,10 +7,15 @@ use goodput::{Outcome, Record};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::records::Field;
+use super::text::table::Row;
 use crate::analysis::{CUT_SHORT, Facts, Origin, Run, WallTime};
 
 /// The key under which a line has its note.
 pub const LOG_NOTE: &str = "log_note";
+/// The notes in the first and the last record of a run of `bench` or `sim`.
+pub const UNFINISHED: &str = "unfinished";
+pub const ENDED: &str = "ended";
 /// The fact that says how many records a run of `bench` or `sim` wrote.
 pub const RECORDS_WRITTEN: &str = "records_written";
 /// The value of the fact [`CUT_SHORT`] until such a run has ended.
@@ -23,12 +28,18 @@ pub enum Note {
         key: u64,
         so_far: Box<Record>,
     },
+    /// It has been silent for long, but has broken no limit of its own service.
+    OpenSilent {
+        key: u64,
+        so_far: Box<Record>,
+    },
     Settles(u64),
     Dropped {
         records: u32,
         at_unix_ms: u64,
     },
     Unfinished,
+    Ended,
     /// The line is the beginning of a JSON value.
     #[serde(skip)]
     BreaksOff,
@@ -49,27 +60,51 @@ impl Note {
         memchr::memmem::find(line, LOG_NOTE.as_bytes())?;
         Some(serde_json::from_slice::<Noted>(line).ok()?.log_note)
     }
+
+    pub fn in_row(row: &Row<'_, Field>) -> Option<Self> {
+        let (_, _, text) = row.cells().find(|cell| matches!(cell.1, Field::Note))?;
+        match text.trim() {
+            UNFINISHED => Some(Self::Unfinished),
+            ENDED => Some(Self::Ended),
+            _ => None,
+        }
+    }
 }
 
 /// The notes of all the files of a run, since a request may end in the next file.
 #[derive(Default)]
 pub struct LogNotes {
-    /// With the file and the line of each.
-    open: BTreeMap<u64, (Record, String, u64)>,
+    open: BTreeMap<u64, OpenRequest>,
     settled: HashSet<u64>,
+    unfinished_runs: u64,
+    ended_runs: u64,
     /// The latest line that breaks off.
     pub broken_off: Option<u64>,
+}
+
+struct OpenRequest {
+    so_far: Record,
+    has_missed: bool,
+    file: String,
+    line: u64,
 }
 
 impl LogNotes {
     /// Says whether the line holds nothing but the note.
     pub fn take(&mut self, note: &Note, file: &str, line: u64, run: &mut Run) -> bool {
         match *note {
-            Note::OpenMiss { key, ref so_far } if !self.settled.contains(&key) => {
-                let so_far = Record::clone(so_far);
-                self.open.insert(key, (so_far, file.to_owned(), line));
+            Note::OpenMiss { key, ref so_far } | Note::OpenSilent { key, ref so_far } => {
+                if !self.settled.contains(&key) {
+                    let request = OpenRequest {
+                        so_far: Record::clone(so_far),
+                        has_missed: matches!(note, Note::OpenMiss { .. }),
+                        file: file.to_owned(),
+                        line,
+                    };
+                    self.open.insert(key, request);
+                }
+                return true;
             }
-            Note::OpenMiss { .. } => {}
             Note::Settles(key) => {
                 self.open.remove(&key);
                 self.settled.insert(key);
@@ -77,24 +112,34 @@ impl LogNotes {
             Note::Dropped {
                 records,
                 at_unix_ms,
-            } => run.add_dropped(records.into(), WallTime(at_unix_ms.saturating_mul(1000))),
-            Note::Unfinished => drop(run.facts.set(CUT_SHORT, NOT_ENDED)),
+            } => {
+                run.add_dropped(records.into(), WallTime(at_unix_ms.saturating_mul(1000)));
+                return true;
+            }
+            Note::Unfinished => self.unfinished_runs += 1,
+            Note::Ended => self.ended_runs += 1,
             Note::BreaksOff => self.broken_off = Some(line),
         }
-        matches!(note, Note::OpenMiss { .. } | Note::Dropped { .. })
+        false
     }
 
     /// Adds the requests whose records never came.
     pub fn close(self, run: &mut Run) {
-        for (mut record, file, line) in self.open.into_values() {
+        if self.unfinished_runs > self.ended_runs && run.facts.get(CUT_SHORT).is_none() {
+            run.facts.set(CUT_SHORT, NOT_ENDED);
+        }
+        for request in self.open.into_values() {
+            let mut record = request.so_far;
             (record.outcome, record.outcome_assumed) = (Outcome::CutOff, false);
             let origin = Origin {
-                file: &file,
-                line: Some(line),
+                file: &request.file,
+                line: Some(request.line),
                 is_open: true,
                 ..Origin::default()
             };
-            run.add_from(&record, origin);
+            if request.has_missed || run.breaks_a_limit(&record) {
+                run.add_from(&record, origin);
+            }
         }
     }
 }

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use goodput::Config;
 
-pub use log_notes::{LOG_NOTE, NOT_ENDED, RECORDS_WRITTEN};
+pub use log_notes::{ENDED, LOG_NOTE, NOT_ENDED, RECORDS_WRITTEN, UNFINISHED};
 pub use small_files::load_config;
 pub use text::encoding::{decoded, read_text};
 pub use trace::{PREFIX_BLOCK_TOKENS, Trace, TraceSurvey, TracedRequest, is_trace};

@@ -6,6 +6,8 @@ use std::io;
 use goodput::Settled;
 use serde_json::Value;
 
+use crate::input::LOG_NOTE;
+
 /// Every key that a load test's record can have. A dot leads into an object.
 const COLUMNS: &str = "v id started_at class model route streamed outcome finish finish_word status \
     ttft_ms ttfa_ms ttlt_ms e2e_ms tpot_ms max_gap_ms p99_gap_ms reader_wait_ms reading_pace_ms \
@@ -20,14 +22,15 @@ pub fn start(file: File, separator: u8) -> io::Result<csv::Writer<File>> {
     let mut table = csv::WriterBuilder::new()
         .delimiter(separator)
         .from_writer(file);
-    table.write_record(COLUMNS.split(' '))?;
+    table.write_record(COLUMNS.split(' ').chain([LOG_NOTE]))?;
     Ok(table)
 }
 
-pub fn write_row(table: &mut csv::Writer<File>, settled: &Settled) -> io::Result<()> {
+pub fn write_row(table: &mut csv::Writer<File>, settled: &Settled, note: &str) -> io::Result<()> {
     let record = serde_json::to_value(settled)?;
     let value = |column: &str| column.split('.').fold(&record, |value, key| &value[key]);
-    Ok(table.write_record(COLUMNS.split(' ').map(value).map(cell))?)
+    let cells = COLUMNS.split(' ').map(value).map(cell);
+    Ok(table.write_record(cells.chain([note.to_owned()]))?)
 }
 
 fn cell(value: &Value) -> String {

@@ -1,7 +1,7 @@
 //! The `--out` file. Unlike a service's log it waits for the disk rather than drop a record.
 //!
-//! The process may be killed at any moment. So the file and its facts both say that the run has not
-//! ended, until it has.
+//! The process may be killed at any moment. So the first record and the facts both say that the run has
+//! not ended, until it has. A pipe cannot be amended, so there the last record takes that back.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
@@ -14,7 +14,7 @@ use goodput::Settled;
 use super::csv_log;
 use super::overwrite::open_for_new_run;
 use crate::analysis::{CUT_SHORT, Facts, INTERRUPTED};
-use crate::input::{LOG_NOTE, NOT_ENDED, RECORDS_WRITTEN};
+use crate::input::{ENDED, LOG_NOTE, NOT_ENDED, RECORDS_WRITTEN, UNFINISHED};
 
 #[derive(Debug)]
 pub struct LogFile {
@@ -25,6 +25,8 @@ pub struct LogFile {
     records: u64,
     /// The bytes of the first record that say that the run has not ended.
     mark: Option<Range<usize>>,
+    /// In a pipe, the latest record, until it is known whether it is the last.
+    held: Option<Settled>,
     /// The first failure, kept for [`Self::close`], since a record's callback cannot return one.
     written: io::Result<()>,
 }
@@ -74,6 +76,7 @@ impl LogFile {
             is_plain: path.symlink_metadata().is_ok_and(|found| found.is_file()),
             records: 0,
             mark: None,
+            held: None,
             written: Ok(()),
         };
         log.save(facts.clone().set(CUT_SHORT, NOT_ENDED))?;
@@ -88,19 +91,39 @@ impl LogFile {
     }
 
     pub fn write(&mut self, settled: &Settled) {
-        let is_marked = self.is_plain && self.records == 0;
+        if self.is_plain {
+            self.write_noted(settled, None);
+        } else if let Some(earlier) = self.held.replace(settled.clone()) {
+            self.write_noted(&earlier, None);
+        }
+    }
+
+    fn write_noted(&mut self, settled: &Settled, ending: Option<&str>) {
+        let note = match (self.records, ending) {
+            (0, None) => Some(UNFINISHED),
+            (0, Some(_)) => None,
+            _ => ending,
+        };
+        let (is_amended, mut mark) = (self.is_plain && note.is_some(), None);
         self.records += 1;
-        let mut mark = None;
-        self.attempt(|writer| match writer {
-            Writer::Table(table) => csv_log::write_row(table, settled),
-            Writer::JsonLines(lines) if is_marked => {
+        self.attempt(|writer| match (writer, note) {
+            (Writer::Table(table), _) => {
+                csv_log::write_row(table, settled, note.unwrap_or_default())?;
+                if is_amended {
+                    table.flush()?;
+                    let end = table.get_ref().stream_position()? as usize - "\n".len();
+                    mark = Some(end - UNFINISHED.len()..end);
+                }
+                Ok(())
+            }
+            (Writer::JsonLines(lines), Some(note)) => {
                 let record = serde_json::to_string(settled)?;
                 let keys = record.strip_suffix('}').unwrap_or(&record);
-                let note = format!(r#","{LOG_NOTE}":"unfinished""#);
-                mark = Some(keys.len()..keys.len() + note.len());
+                let note = format!(r#","{LOG_NOTE}":"{note}""#);
+                mark = is_amended.then(|| keys.len()..keys.len() + note.len());
                 writeln!(lines, "{keys}{note}}}")
             }
-            Writer::JsonLines(lines) => {
+            (Writer::JsonLines(lines), None) => {
                 serde_json::to_writer(&mut *lines, settled)?;
                 lines.write_all(b"\n")
             }
@@ -117,8 +140,11 @@ impl LogFile {
 
     /// Ends the run with its final facts.
     pub fn close(mut self, mut facts: Facts) -> anyhow::Result<()> {
-        self.flush();
         let is_whole = facts.get(CUT_SHORT).or(facts.get(INTERRUPTED)).is_none();
+        if let Some(last) = self.held.take() {
+            self.write_noted(&last, is_whole.then_some(ENDED));
+        }
+        self.flush();
         if let Some(mark) = self.mark.take().filter(|_| is_whole) {
             let path = self.path.clone();
             self.attempt(|_| blank(&path, mark));
@@ -135,7 +161,7 @@ impl LogFile {
     }
 }
 
-/// Writes spaces over some bytes of a file, which JSON passes over.
+/// Writes spaces over some bytes of a file, which JSON and a table pass over.
 fn blank(path: &Path, bytes: Range<usize>) -> io::Result<()> {
     let mut file = File::options().write(true).open(path)?;
     file.seek(SeekFrom::Start(bytes.start as u64))?;

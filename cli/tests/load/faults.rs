@@ -284,11 +284,27 @@ fn a_run_that_is_stopped_or_killed_does_not_pass() {
         eventually(|| log().matches("completed").count() == 5);
         end(run);
         assert!(reasons_against(&folder, file).contains("cut short"));
-        if file.ends_with("jsonl") {
-            folder.write("without-facts", log());
-            assert!(reasons_against(&folder, "without-facts").contains("cut short"));
-        }
+        folder.write("without-facts", log());
+        assert!(reasons_against(&folder, "without-facts").contains("cut short"));
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_table_or_a_piped_run_shows_by_itself_whether_it_has_ended() {
+    let folder = Folder::new();
+    folder.text("sim --requests 30 --out run.csv");
+    folder.write("copy", folder.read("run.csv"));
+    assert_eq!(reasons_against(&folder, "copy"), "[]");
+
+    let mut sim = folder.command("sim --requests 30 --out /dev/stderr");
+    let piped = String::from_utf8(sim.output().unwrap().stderr).unwrap();
+    let records: Vec<_> = piped.lines().filter(|it| it.starts_with('{')).collect();
+    assert_eq!(records.len(), 30);
+    folder.write("piped", records.join("\n"));
+    assert_eq!(reasons_against(&folder, "piped"), "[]");
+    folder.write("piped", records[..29].join("\n"));
+    assert!(reasons_against(&folder, "piped").contains("cut short"));
 }
 
 #[test]

@@ -329,3 +329,30 @@ fn the_tables_that_used_to_pass() {
     let report = Folder::with("log", read("empty-ttft.csv")).json(&format!("report log {SLO}"));
     assert_eq!(report["classes"]["default"]["unjudged_requests"], 1);
 }
+
+#[test]
+fn a_hang_that_the_canarys_own_limits_allow_counts_under_stricter_ones() {
+    let (log, clock) = (
+        tempfile::NamedTempFile::new().unwrap(),
+        goodput::ManualClock::new(),
+    );
+    let lax = goodput::Slo::builder().completion_only().build().unwrap();
+    let monitor = goodput::Monitor::builder(lax).clock(clock.clone());
+    let monitor = monitor.log(goodput::log::RecordLog::open(&log).unwrap());
+    let monitor = monitor.without_facade().build().unwrap();
+    for _ in 0..100 {
+        let mut tracker = monitor.start();
+        tracker.tokens(1);
+        tracker.end(goodput::Outcome::Completed);
+    }
+    let _hung = [(); 10].map(|()| monitor.start());
+    clock.advance(std::time::Duration::from_secs(31));
+    monitor.upkeep();
+    monitor.flush().unwrap();
+    let status = |limits| {
+        let mut gate = std::process::Command::new(env!("CARGO_BIN_EXE_goodput"));
+        let gate = gate.arg("gate").arg(log.path()).args(["--slo", limits]);
+        gate.output().unwrap().status.code()
+    };
+    assert_eq!([status("ttft=1s"), status("ttft=1m")], [Some(1), Some(0)]);
+}

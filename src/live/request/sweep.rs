@@ -12,13 +12,12 @@ use super::state::Request;
 use crate::live::listeners::NewMiss;
 use crate::live::plan::Shared;
 use crate::live::progress::{Looks, Waiter};
-#[cfg(feature = "log")]
-use crate::log::NOTE_INTERVAL;
 use crate::model::snapshot::OpenRequest;
-use crate::model::verdict::Expected;
 use crate::series::{Count, Entry, Load, at_or_added};
 use crate::support::clock::Tick;
 use crate::{Clock, Grade, Progress};
+#[cfg(feature = "log")]
+use crate::{log::NOTE_INTERVAL, model::slo::SILENCE};
 
 impl OpenRequests {
     /// Counts the misses that have become certain, adds each request to `looks`, and gives the load
@@ -117,19 +116,18 @@ impl Request {
         looks: &mut Looks,
     ) -> bool {
         let (details, slo) = (&open.details, self.class().class.slo());
-        let expected = details.expected();
-        // A call that is not streamed is silent by nature, until its miss is certain.
-        let is_due = matches!(expected, Expected::Stream) || !open.claimed().0[0].is_empty();
+        let (expected, has_missed) = (details.expected(), !open.claimed().0[0].is_empty());
         let is_excused = observed.is_whole || details.is_paused() || self.handoff.awaits_client();
-        let waiter = (is_due && !is_excused)
-            .then(|| Waiter::new(slo, expected, observed.silence, observed.chunks));
+        let waiter = (!is_excused)
+            .then(|| Waiter::new(slo, expected, has_missed, observed.silence, observed.chunks));
         let arrival = self.plan.shared.age(self.handoff.arrival);
         let last_chunk = open.marks.first.map(|_| arrival + observed.seen.ttlt);
         looks.add(&details.labels, arrival, last_chunk, waiter);
-        waiter.is_some()
+        waiter.is_some_and(|waiter| waiter.is_due())
     }
 
-    /// Under the request's lock, so that the note comes before the record.
+    /// Under the request's lock, so that the note comes before the record. A long silence is noted
+    /// too, for a reader whose limits are stricter.
     #[cfg(feature = "log")]
     fn note_in_log(
         &self,
@@ -138,8 +136,8 @@ impl Request {
         now: Tick,
         is_news: bool,
     ) {
-        let log = self.plan.shared.listeners.log.as_ref();
-        let Some(log) = log.filter(|_| open.has_missed()) else {
+        let (log, has_missed) = (self.plan.shared.listeners.log.as_ref(), open.has_missed());
+        let Some(log) = log.filter(|_| has_missed || observed.silence > SILENCE) else {
             return;
         };
         let (age, noted_at) = (observed.seen.e2e, &mut open.details.extras().noted_at_age);
@@ -160,7 +158,7 @@ impl Request {
             .write_to(&mut so_far, &observed.seen.max(&open.claimed().1));
         // That leaves the outcome out of the line.
         (so_far.outcome, so_far.outcome_assumed) = (crate::Outcome::Completed, true);
-        log.note_open_miss(&mut open.details.extras().log_key, so_far);
+        log.note_open(&mut open.details.extras().log_key, so_far, has_missed);
     }
 
     fn describe(&self, open: &Open<Details>, observed: &Observation) -> OpenRequest {

@@ -7,7 +7,7 @@ use crate::support::micros::{self, MINUTE, SECOND};
 use crate::{Objective, Record};
 
 /// No mean sees a hang, so a stream may be silent for only this long unless its SLO says otherwise.
-const SILENCE: u64 = 30 * SECOND;
+pub(crate) const SILENCE: u64 = 30 * SECOND;
 /// When a call with no output yet is given up on, if nothing shows how long it may take.
 const LONGEST_START: u64 = 10 * MINUTE;
 

@@ -11,6 +11,8 @@ use std::time::Duration;
 pub use builder::SloBuilder;
 pub(crate) use builder::{check_limit, check_pace, check_target, check_window};
 pub use growing::Growing;
+#[cfg(feature = "log")]
+pub(crate) use implied::SILENCE;
 pub use preset::Preset;
 
 use crate::model::objective::{ObjectiveSet, Part, PerTime};

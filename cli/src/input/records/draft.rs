@@ -189,6 +189,7 @@ impl Draft {
                 Err(expected) if *sign == Sign::Hint => self.bad_hint = Some(not(expected)),
                 read => read.map_err(not)?,
             },
+            Field::Note => {}
             Field::Verdict => self.has_verdict = text.parse::<Grade>().is_ok(),
             Field::Version
                 if notation

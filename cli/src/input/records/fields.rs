@@ -8,6 +8,7 @@ use goodput::parse::bounded;
 
 use super::aliases::{Alias, Moment};
 use super::signs::Sign;
+use crate::input::LOG_NOTE;
 use crate::input::text::header::{Content, Meaning};
 use crate::input::text::values::plain_name;
 
@@ -33,6 +34,8 @@ pub enum Field {
     Outcome,
     Sign(Sign),
     Verdict,
+    /// What our own table says of its run.
+    Note,
     Version,
 }
 
@@ -58,6 +61,7 @@ impl Field {
             .or_else(|| {
                 let name = plain_name(name);
                 match &*name {
+                    LOG_NOTE => Some(Self::Note),
                     "response" | "http" | "info" => Some(Self::Envelope),
                     name => Self::with_key(name)
                         .or_else(|| Alias::named(name).map(Self::Alias))
