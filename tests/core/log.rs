@@ -198,3 +198,19 @@ fn an_open_miss_is_noted_at_once_and_still_has_one_record() {
     assert!(!note.contains("verdict") && !note.contains("outcome"));
     assert_eq!(record["verdict"], "miss");
 }
+
+#[test]
+fn open_misses_are_noted_again_when_a_stall_begins() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let rig = logging_to(RecordLog::open(file.path()));
+    let _hung = [(); 2].map(|()| rig.monitor.start());
+    for _ in 0..36 {
+        rig.wait(250);
+        rig.monitor.upkeep();
+    }
+    rig.monitor.flush().unwrap();
+    let notes = json_lines(&fs::read(file.path()).unwrap());
+    let age = |note: &Value| note["log_note"]["open_miss"]["so_far"]["e2e_ms"].as_f64();
+    let ages = Vec::from_iter(notes.iter().filter_map(age));
+    assert_eq!(ages, [1250.0, 1250.0, 5500.0, 5500.0]);
+}

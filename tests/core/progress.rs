@@ -124,6 +124,42 @@ fn whole_calls_show_a_hang_though_their_clients_give_up_before_they_are_due() {
     }
 }
 
+impl Rig {
+    fn whole_call(&self, tokens: u64) -> Tracker {
+        let call = self.monitor.start();
+        call.handle().set_streamed(false).set_target_tokens(tokens);
+        call
+    }
+}
+
+#[test]
+fn each_whole_call_is_held_to_its_own_time() {
+    // These get 161 s and 9 s.
+    let (long, short) = (4001, 201);
+    let rig = Rig::toml(CHAT);
+    let two_for = |tokens, seconds| {
+        let _calls = [(); 2].map(|()| rig.whole_call(tokens));
+        rig.after(seconds)
+    };
+    assert_eq!([two_for(long, 10), two_for(short, 5)], [Idle; 2]);
+    let _beside = rig.whole_call(long);
+    assert_eq!(two_for(short, 5), Stalled);
+}
+
+#[test]
+fn embeddings_that_are_answered_beside_a_stuck_stream_are_no_stall() {
+    let rig = Rig::toml(CHAT);
+    let _stuck = rig.monitor.start();
+    for _ in 0..200 {
+        let calls = [(); 2].map(|()| rig.whole_call(0));
+        for call in &calls {
+            call.handle().set_generates_nothing(None);
+        }
+        assert_eq!(rig.after(1), Flowing);
+        drop(calls.map(|call| call.finish(Outcome::Completed)));
+    }
+}
+
 #[test]
 fn only_five_failures_with_no_output_meanwhile_are_failing() {
     let rig = Rig::toml(CHAT);

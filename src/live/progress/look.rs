@@ -1,5 +1,7 @@
 //! What upkeep finds among the open requests. Times are the monitor's age, in microseconds.
 
+use std::cmp::Reverse;
+
 use crate::model::verdict::Expected;
 use crate::support::micros;
 use crate::{Objective, Slo};
@@ -91,9 +93,10 @@ pub(super) struct Look {
     pub(super) overdue: u64,
     /// The longest first-token limit of the streams that have not begun.
     pub(super) first_token_limit: u64,
-    /// The two longest silences of the calls for a whole answer, due or not, and the longest that one may take.
+    /// The two longest silences of the calls for a whole answer, due or not, and the two shortest
+    /// times that they may take.
     pub(super) whole_silences: [u64; 2],
-    pub(super) whole_limit: u64,
+    whole_limits: [Option<Reverse<u64>>; 2],
     strictest_gap: Option<u64>,
     longest_start: u64,
 }
@@ -109,15 +112,16 @@ impl Look {
             return;
         };
         if let Awaited::WholeAnswer { limit, .. } = waiter.awaits {
-            keep_longest(&mut self.whole_silences, waiter.silence);
-            self.whole_limit = self.whole_limit.max(limit).max(waiter.gap_limit);
+            keep_greatest(&mut self.whole_silences, waiter.silence);
+            let limit = Reverse(limit.max(waiter.gap_limit));
+            keep_greatest(&mut self.whole_limits, Some(limit));
         }
         if !waiter.is_due() {
             return;
         }
         self.waiting += 1;
         self.has_stream |= !matches!(waiter.awaits, Awaited::WholeAnswer { .. });
-        keep_longest(&mut self.silences, waiter.silence);
+        keep_greatest(&mut self.silences, waiter.silence);
         let start = match waiter.awaits {
             Awaited::NextToken => {
                 let strictest = self.strictest_gap.get_or_insert(waiter.gap_limit);
@@ -136,13 +140,18 @@ impl Look {
         self.longest_start = self.longest_start.max(start).max(waiter.gap_limit);
     }
 
+    /// The time in which two of the calls for a whole answer are due, if there are two.
+    pub(super) fn time_of_two_whole(&self) -> Option<u64> {
+        Some(self.whole_limits[1]?.0.max(self.first_token_limit))
+    }
+
     /// How long these requests may all go without output.
     pub(super) fn allowed_silence(&self) -> u64 {
         self.strictest_gap.unwrap_or(self.longest_start)
     }
 }
 
-fn keep_longest(two: &mut [u64; 2], silence: u64) {
-    let [longest, second] = *two;
-    *two = [longest.max(silence), second.max(longest.min(silence))];
+fn keep_greatest<T: Ord + Copy>(two: &mut [T; 2], value: T) {
+    let [greatest, second] = *two;
+    *two = [greatest.max(value), second.max(greatest.min(value))];
 }

@@ -20,9 +20,7 @@ pub(super) struct Watch {
     /// Since that output, the time in which a request waited, and in which two did. They add up
     /// over requests, so that neither an arrival nor a client that gives up restarts them.
     waited: [u64; 2],
-    /// Likewise, the time in which two calls for a whole answer were open. Their clients may all
-    /// give up before any is due.
-    unanswered: u64,
+    unanswered: Unanswered,
     failures: u32,
     has_new_failure: bool,
     /// When a request last waited or failed.
@@ -30,6 +28,15 @@ pub(super) struct Watch {
     is_awaited: bool,
     has_waiting_stream: bool,
     outage: Option<Outage>,
+}
+
+/// How long calls for a whole answer have been open since the last answer. Their clients may all
+/// give up before any is due.
+#[derive(Debug, Default)]
+struct Unanswered {
+    by_one: u64,
+    /// As a share of the time that those two were allowed.
+    by_two: f64,
 }
 
 /// It lasts until there is output, so the first request of a new try shows whether it goes on.
@@ -62,13 +69,13 @@ impl Watch {
 
     /// Whether a new watch would do as well.
     pub(super) fn is_blank(&self) -> bool {
-        let has_waited = self.waited != [0; 2] || self.unanswered > 0;
+        let has_waited = self.waited != [0; 2] || self.unanswered.by_one > 0;
         !self.is_awaited && self.outage.is_none() && self.failures == 0 && !has_waited
     }
 
     pub(super) fn note_output(&mut self, output: Output) {
         self.last_output = self.last_output.max(Some(output.at));
-        (self.waited, self.unanswered) = ([0; 2], 0);
+        (self.waited, self.unanswered) = Default::default();
         (self.failures, self.has_new_failure) = (0, false);
         let ends = |it: &mut Outage| !it.needs_new_request || output.arrival >= it.since;
         self.outage.take_if(ends);
@@ -77,6 +84,7 @@ impl Watch {
     /// For an answer with no chunk, such as an embedding, which a server may give while its
     /// generation is stuck.
     pub(super) fn note_bare_answer(&mut self, output: Output) {
+        self.unanswered = Unanswered::default();
         if !self.has_waiting_stream {
             self.note_output(output);
         }
@@ -105,11 +113,11 @@ impl Watch {
         let step = now - std::mem::replace(&mut self.looked_at, now);
         self.note_if_new(look.output);
         if now.saturating_sub(self.troubled_at) > MEMORY {
-            (self.waited, self.unanswered, self.failures, self.outage) = ([0; 2], 0, 0, None);
+            (self.waited, self.unanswered, self.failures, self.outage) = Default::default();
         }
         (self.is_awaited, self.has_waiting_stream) = (look.waiting > 0, look.has_stream);
-        let has_whole_calls = look.whole_silences[1] > 0;
-        if self.is_awaited || has_whole_calls {
+        let time_of_two = look.time_of_two_whole();
+        if self.is_awaited || time_of_two.is_some() {
             self.troubled_at = now;
         }
 
@@ -117,14 +125,17 @@ impl Watch {
         for (waited, silence) in self.waited.iter_mut().zip(look.silences) {
             *waited = (*waited + silence.min(step)).min(quiet);
         }
-        self.unanswered = (self.unanswered + step.min(look.whole_silences[1])).min(quiet);
-        let is_unanswered =
-            has_whole_calls && self.unanswered > look.whole_limit.max(look.first_token_limit);
+        let [first, second] = look.whole_silences.map(|it| it.min(step).min(quiet));
+        self.unanswered.by_one += first;
+        self.unanswered.by_two += time_of_two.map_or(0.0, |time| second as f64 / time as f64);
+        let is_unanswered = time_of_two.is_some() && self.unanswered.by_two > 1.0 + 1e-9;
+        // The age of a call includes its upload, in which it did not wait.
+        let overdue = look.overdue.min(self.unanswered.by_one);
         let [by_one, by_two] = self.waited;
         let allowed = look.allowed_silence();
         // Beside one stuck stream, a newcomer gets the time for its first token.
         let is_stalled = look.waiting >= 2
-            && by_one.max(look.overdue.min(quiet)) > allowed
+            && by_one.max(overdue) > allowed
             && by_two >= look.first_token_limit.min(allowed);
         let has_failed = std::mem::take(&mut self.has_new_failure);
         if has_failed && self.failures >= FAILURES_IN_A_ROW {

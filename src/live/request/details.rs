@@ -63,6 +63,8 @@ pub(super) struct Extras {
     pub(super) log_key: Option<u64>,
     #[cfg(feature = "log")]
     pub(super) noted_at_age: u64,
+    #[cfg(feature = "log")]
+    pub(super) was_stalled: bool,
 }
 
 impl Details {

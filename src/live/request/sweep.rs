@@ -24,6 +24,7 @@ impl OpenRequests {
     /// of each class by its key.
     pub(in crate::live) fn sweep(&self, shared: &Shared, looks: &mut Looks) -> Vec<Load> {
         let (mut loads, mut replicas) = (Vec::<Load>::new(), Replicas::default());
+        let is_stalled = shared.watches.of_monitor() == Progress::Stalled;
         for block in self.blocks() {
             let now = shared.clock.now();
             for (_, request) in &block {
@@ -35,7 +36,7 @@ impl OpenRequests {
                     request.make_series(&mut open.details, &observed);
                     let missed = request.count_misses(open, &observed, now);
                     #[cfg(feature = "log")]
-                    request.note_in_log(open, &observed, now, missed.is_some());
+                    request.note_in_log(open, &observed, now, missed.is_some(), is_stalled);
                     let is_waiting = request.show_progress(open, &observed, looks);
                     replicas.add(request, &open.details, &observed, is_waiting);
                     missed
@@ -48,7 +49,6 @@ impl OpenRequests {
                 }
             }
         }
-        let is_stalled = shared.watches.of_monitor() == Progress::Stalled;
         replicas.note(shared.age_now(), is_stalled);
         loads
     }
@@ -134,17 +134,22 @@ impl Request {
         open: &mut Open<Details>,
         observed: &Observation,
         now: Tick,
-        is_news: bool,
+        is_new_miss: bool,
+        is_stalled: bool,
     ) {
         let (log, has_missed) = (self.plan.shared.listeners.log.as_ref(), open.has_missed());
         let Some(log) = log.filter(|_| has_missed || observed.silence > SILENCE) else {
             return;
         };
-        let (age, noted_at) = (observed.seen.e2e, &mut open.details.extras().noted_at_age);
-        if !is_news && Duration::from_micros(age.saturating_sub(*noted_at)) < NOTE_INTERVAL {
+        let (age, extras) = (observed.seen.e2e, open.details.extras());
+        // A reader sees a stall only in notes that were made during it.
+        let was_stalled = std::mem::replace(&mut extras.was_stalled, is_stalled);
+        let is_old =
+            Duration::from_micros(age.saturating_sub(extras.noted_at_age)) >= NOTE_INTERVAL;
+        if !(is_new_miss || is_old || (is_stalled && !was_stalled)) {
             return;
         }
-        *noted_at = age;
+        extras.noted_at_age = age;
         let mut so_far = crate::Record {
             class: Some(Arc::clone(&self.class().name)),
             replica: self.plan.shared.replica.clone(),

@@ -180,7 +180,7 @@ impl Incident {
         };
         let after = match (recovered, kind) {
             (false, IncidentKind::Outage) => " It lasts to the end of the records.",
-            (false, IncidentKind::Freeze) => " No request got output after it.",
+            (false, IncidentKind::Freeze) => " No request got output after it, so it may go on.",
             (true, _) => "",
         };
         Self {

@@ -110,6 +110,12 @@ impl Report {
     }
 }
 
+impl ClassReport {
+    fn has_limits(&self) -> bool {
+        self.objectives.values().any(|it| it.limit_ms.is_some())
+    }
+}
+
 fn class_sections(name: &str, class: &ClassReport, report: &Report) -> Vec<Section> {
     let section = |title: &str| match report.classes.len() > 1 {
         true => Section::new(format!("{title}: {name}")),
@@ -143,8 +149,7 @@ fn class_sections(name: &str, class: &ClassReport, report: &Report) -> Vec<Secti
     let by_keys = by_keys.map(|(key, slices)| (&**key, &**key, slices.iter().collect()));
     sections.push(breakdowns(section("Groups"), by_keys.collect(), class));
     let suggested = suggestion(section("Suggested limits"), class);
-    let has_limits = class.objectives.values().any(|it| it.limit_ms.is_some());
-    sections.push(match report.was_asked_for_limits || !has_limits {
+    sections.push(match report.was_asked_for_limits || !class.has_limits() {
         true => suggested,
         false => suggested.on_request(),
     });
@@ -186,7 +191,10 @@ fn tiles(class: &ClassReport) -> Vec<Tile> {
     let figures = &class.figures;
     let (remark, tone) = remark_on_target(&class.tier_counts[0], class);
     let attainment = or_dash(figures.attainment, percent);
-    let remark = remark.replace(&format!("attainment is {attainment}, "), "");
+    let mut remark = remark.replace(&format!("attainment is {attainment}, "), "");
+    if !class.has_limits() {
+        remark = format!("on completion alone, with no limits: {remark}");
+    }
     let interval = figures
         .attainment_ci
         .map(|interval| format!("; 95% interval {}", percent_range(interval)));
