@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use goodput::{Class, Config, Grade, Outcome, Record, Verdict};
+use goodput::{Class, Config, Grade, Objective, Outcome, Record, Verdict};
 
 use super::clock::{DAY, WallTime};
 use super::endings::Endings;
@@ -146,10 +146,13 @@ impl Run {
         self
     }
 
-    /// Whether one of its times is over a limit of any tier.
-    pub fn breaks_a_limit(&self, record: &Record) -> bool {
-        let mut tiers = self.config.class_of(record).1.tiers();
-        tiers.any(|(_, slo)| slo.judge(record).violations().next().is_some())
+    /// Whether an open request is over a limit of any tier, or over the time that it surely has.
+    pub fn may_be_late(&self, so_far: &Record) -> bool {
+        let tiers = self.config.class_of(so_far).1.tiers();
+        let mut verdicts = tiers.map(|(_, slo)| slo.judge(so_far));
+        verdicts.any(|it| {
+            it.violations().next().is_some() || it.unjudged().any(|it| it == Objective::E2e)
+        })
     }
 
     /// Judges one request. A warm-up request is kept apart from all figures.

@@ -63,7 +63,7 @@ impl Note {
 
     pub fn in_row(row: &Row<'_, Field>) -> Option<Self> {
         let (_, _, text) = row.cells().find(|cell| matches!(cell.1, Field::Note))?;
-        match text.trim() {
+        match &*text.trim().to_ascii_lowercase() {
             UNFINISHED => Some(Self::Unfinished),
             ENDED => Some(Self::Ended),
             _ => None,
@@ -77,7 +77,6 @@ pub struct LogNotes {
     open: BTreeMap<u64, OpenRequest>,
     settled: HashSet<u64>,
     unfinished_runs: u64,
-    ended_runs: u64,
     /// The latest line that breaks off.
     pub broken_off: Option<u64>,
 }
@@ -117,7 +116,7 @@ impl LogNotes {
                 return true;
             }
             Note::Unfinished => self.unfinished_runs += 1,
-            Note::Ended => self.ended_runs += 1,
+            Note::Ended => self.unfinished_runs = self.unfinished_runs.saturating_sub(1),
             Note::BreaksOff => self.broken_off = Some(line),
         }
         false
@@ -125,7 +124,7 @@ impl LogNotes {
 
     /// Adds the requests whose records never came.
     pub fn close(self, run: &mut Run) {
-        if self.unfinished_runs > self.ended_runs && run.facts.get(CUT_SHORT).is_none() {
+        if self.unfinished_runs > 0 && run.facts.get(CUT_SHORT).is_none() {
             run.facts.set(CUT_SHORT, NOT_ENDED);
         }
         for request in self.open.into_values() {
@@ -137,7 +136,7 @@ impl LogNotes {
                 is_open: true,
                 ..Origin::default()
             };
-            if request.has_missed || run.breaks_a_limit(&record) {
+            if request.has_missed || run.may_be_late(&record) {
                 run.add_from(&record, origin);
             }
         }

@@ -14,6 +14,10 @@ pub const COMMAND: &str = "command";
 /// Opens `path` for a new run. An earlier run of ours is moved aside with its facts, and any other
 /// file that holds something is refused.
 pub fn open_for_new_run(path: &Path) -> anyhow::Result<File> {
+    ensure!(
+        path != Path::new("-") && !is_standard_output(path),
+        "standard output is for the report; give a file, or a pipe of its own"
+    );
     let is_in_use = path.is_file() && !lock(&File::open(path)?);
     ensure!(!is_in_use, "another goodput command is writing to it");
 
@@ -61,6 +65,22 @@ fn lock(file: &File) -> bool {
 #[cfg(not(unix))]
 fn lock(_: &File) -> bool {
     true
+}
+
+#[cfg(unix)]
+fn is_standard_output(path: &Path) -> bool {
+    use std::os::unix::fs::{FileTypeExt, MetadataExt};
+    // `/dev/null` and a terminal can take both.
+    let identity = |path: &Path| {
+        let found = path.metadata().ok()?;
+        (!found.file_type().is_char_device()).then(|| (found.dev(), found.ino()))
+    };
+    identity(path).is_some_and(|it| Some(it) == identity(Path::new("/dev/stdout")))
+}
+
+#[cfg(not(unix))]
+fn is_standard_output(_: &Path) -> bool {
+    false
 }
 
 fn holds_data(path: &Path) -> bool {

@@ -1,5 +1,6 @@
 //! Makes the planned runs against a subject.
 
+use std::fs::File;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -31,6 +32,8 @@ pub struct Runs<'a, S> {
     is_long: bool,
     /// How long a search has found that its runs must be.
     duration: Option<Duration>,
+    /// Keeps a named pipe open between runs, or its reader would leave after the first.
+    pipe: Option<File>,
     pub measured: Vec<Measured>,
     pub warnings: Vec<String>,
     pub interrupted: bool,
@@ -52,6 +55,7 @@ impl<'a, S: Subject> Runs<'a, S> {
             subject,
             is_long: false,
             duration: None,
+            pipe: None,
             measured: Vec::new(),
             warnings: Vec::new(),
             interrupted: false,
@@ -182,13 +186,17 @@ impl<'a, S: Subject> Runs<'a, S> {
         Ok(holds)
     }
 
-    fn create_log(&self, name: Option<&str>, facts: &Facts) -> anyhow::Result<Option<LogFile>> {
+    fn create_log(&mut self, name: Option<&str>, facts: &Facts) -> anyhow::Result<Option<LogFile>> {
         let Some(out) = &self.args.out else {
             return Ok(None);
         };
         let path = file_of_run(out, name);
         (self.traffic.inputs()).try_for_each(|input| protect(input, &path))?;
-        LogFile::create(&path, facts).map(Some)
+        let log = LogFile::create(&path, facts)?;
+        if self.pipe.is_none() && !path.is_file() {
+            self.pipe = Some(File::options().append(true).open(&path)?);
+        }
+        Ok(Some(log))
     }
 
     /// The misses that a long run may have in all, at the most lenient target of any class.

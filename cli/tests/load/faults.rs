@@ -297,6 +297,10 @@ fn a_table_or_a_piped_run_shows_by_itself_whether_it_has_ended() {
     folder.write("copy", folder.read("run.csv"));
     assert_eq!(reasons_against(&folder, "copy"), "[]");
 
+    for out in ["-", "/dev/stdout"] {
+        let refusal = folder.refusal(&format!("sim --out {out}"));
+        assert!(refusal.contains("is for the report"), "{refusal}");
+    }
     let mut sim = folder.command("sim --requests 30 --out /dev/stderr");
     let piped = String::from_utf8(sim.output().unwrap().stderr).unwrap();
     let records: Vec<_> = piped.lines().filter(|it| it.starts_with('{')).collect();
@@ -318,4 +322,15 @@ fn a_run_that_has_ended_passes_until_records_are_taken_out_of_it() {
     assert!(
         reasons_against(&folder, "run.jsonl").contains("(20 on a bad line, undated or dropped")
     );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_named_pipe_gets_every_run_of_a_sweep() {
+    let folder = Folder::new();
+    let pipe = folder.path().join("pipe");
+    let made = std::process::Command::new("mkfifo").arg(&pipe).status();
+    assert!(made.unwrap().success());
+    let _sweep = Running::start(folder.command("sim --requests 30 --sweep rate=2,4 --out pipe"));
+    assert_eq!(std::fs::read_to_string(pipe).unwrap().lines().count(), 60);
 }

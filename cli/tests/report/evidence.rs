@@ -345,7 +345,7 @@ fn a_hang_that_the_canarys_own_limits_allow_counts_under_stricter_ones() {
         tracker.tokens(1);
         tracker.end(goodput::Outcome::Completed);
     }
-    let _hung = [(); 10].map(|()| monitor.start());
+    let hung = [(); 10].map(|()| monitor.start());
     clock.advance(std::time::Duration::from_secs(31));
     monitor.upkeep();
     monitor.flush().unwrap();
@@ -355,4 +355,13 @@ fn a_hang_that_the_canarys_own_limits_allow_counts_under_stricter_ones() {
         gate.output().unwrap().status.code()
     };
     assert_eq!([status("ttft=1s"), status("ttft=1m")], [Some(1), Some(0)]);
+
+    // Nothing shows how long a whole answer of unknown length may take, but for a limit on that.
+    for call in &hung {
+        call.handle().set_streamed(false);
+    }
+    clock.advance(goodput::log::NOTE_INTERVAL);
+    monitor.upkeep();
+    monitor.flush().unwrap();
+    assert_eq!([status("ttft=1s"), status("e2e=5m")], [Some(3), Some(0)]);
 }

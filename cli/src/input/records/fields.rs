@@ -84,10 +84,15 @@ impl Field {
     /// `labels.tenant`, say.
     fn member(name: &str) -> Option<Self> {
         let (group, key) = name.split_once('.')?;
-        let (_, group) = GROUPS
+        let &(known, kind) = GROUPS
             .iter()
             .find(|(known, _)| known.eq_ignore_ascii_case(group))?;
-        Some(Self::Member(*group, bounded(key).into()))
+        // Whatever changed the group's letter case changed the key's too.
+        let key = match group == known {
+            true => key.to_owned(),
+            false => key.to_lowercase(),
+        };
+        Some(Self::Member(kind, bounded(&key).into()))
     }
 
     /// A key of the record, spelled as the library writes it.
