@@ -20,6 +20,8 @@ class Fault:
     # A wait before the engine, for this share of the requests.
     delay: float = 0.0
     delay_share: float = 1.0
+    # Whether that wait lasts only from five to ten seconds after the first request.
+    is_spell: bool = False
     # Whether the last chunk has the engine's timings, as vLLM gives them.
     timings: bool = False
     # How many events a gateway collects before it sends them on.
@@ -39,7 +41,7 @@ class Server:
         self.streams = 0
         self.blocked_until = 0.0
         self.writers: set[asyncio.StreamWriter] = set()
-        self.has_begun = False
+        self.began_at: float | None = None
         self.loop = asyncio.get_running_loop()
 
     async def start(self) -> int:
@@ -87,10 +89,11 @@ class Server:
         self, prompt: int, tokens: int, writer: asyncio.StreamWriter
     ) -> None:
         fault = self.fault
-        if not self.has_begun:
-            self.has_begun = True
+        if self.began_at is None:
+            self.began_at = self.loop.time()
             self.loop.call_later(5, self.strike)
-        if self.random.random() < fault.delay_share:
+        is_delayed = not fault.is_spell or 5 < self.loop.time() - self.began_at < 10
+        if self.random.random() < fault.delay_share and is_delayed:
             await asyncio.sleep(fault.delay)
         stall = fault.own_stall * (self.random.random() < 1 / 6)
         arrived = self.loop.time()

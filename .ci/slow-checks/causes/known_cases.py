@@ -180,4 +180,10 @@ CASES = [
         "unexplained",
         [Fault(delay=1.2), Fault(delay=4), Fault(delay=3, delay_share=0.2)],
     ),
+    *mocked("unexplained", [Fault(delay=it, is_spell=True) for it in (1.2, 2, 4)]),
+    *mocked(
+        "unexplained",
+        [Fault(delay=it) for it in (1.2, 2, 3)],
+        "--prompt-tokens 3000..3300",
+    ),
 ]

@@ -6,7 +6,7 @@ use goodput::Objective;
 use serde::{Serialize, Serializer};
 
 use super::clock::{Clock, WallTime};
-use super::diagnosis::Diagnosis;
+use super::diagnosis::{Crowds, Diagnosis};
 use super::endings::Ending;
 use super::evidence::{self, Findings};
 use super::facts::Facts;
@@ -133,6 +133,7 @@ struct Context<'a> {
     incidents: &'a [Incident],
     findings: &'a Findings,
     queue: Queue,
+    crowds: Crowds,
 }
 
 impl Report {
@@ -198,6 +199,7 @@ impl Run {
             findings: &findings,
             incidents: &incidents,
             queue,
+            crowds: Crowds::of(self),
             seconds: Seconds {
                 whole: self.timing.seconds(),
                 steady: steady.and_then(|extent| extent.arrival_seconds()),
@@ -262,7 +264,8 @@ impl Run {
         let stride = run.rows.len().div_ceil(MAX_SCATTER_POINTS).max(1);
         let (slices, diagnosis, suggestion) = std::thread::scope(|scope| {
             let slices = scope.spawn(|| Slices::of(self, run, &figures, context.seconds));
-            let diagnosis = Diagnosis::of(self, run, figures.good, context.incidents);
+            let diagnosis =
+                Diagnosis::of(self, run, figures.good, context.incidents, &context.crowds);
             let target = context.suggest_for.unwrap_or(slo.target());
             let suggestion = match (context.incidents, context.queue) {
                 ([_, ..], _) => {

@@ -90,6 +90,20 @@ fn what_the_records_cannot_tell_gets_no_advice() {
 }
 
 #[test]
+fn a_slow_gateway_is_neither_a_queue_nor_a_long_prompt() {
+    let for_a_spell = traffic(600, |index, record| {
+        if (200..400).contains(&index) {
+            record["ttft_ms"] = json!(1700 + index * 37 % 100);
+        }
+    });
+    let before_alike_prompts = all_with(json!({"ttft_ms": 1500, "input_tokens": 4000}));
+    for log in [for_a_spell, before_alike_prompts] {
+        let of_200 = &class(log, SLO)["diagnosis"]["misses"];
+        assert!(of_200["unexplained"].as_u64() > Some(180), "{of_200}");
+    }
+}
+
+#[test]
 fn the_time_outside_the_engine_is_shown_among_the_stages() {
     let log = all_with(
         json!({"ttft_ms": 900, "stages_ms": {"load": 150, "upstream_queue": 50, "prefill": 100}}),

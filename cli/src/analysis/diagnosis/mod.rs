@@ -1,5 +1,6 @@
 //! Where the time went, in the misses and in the slowest requests.
 
+mod crowds;
 mod driver;
 mod miss;
 mod reaches;
@@ -8,14 +9,15 @@ mod surroundings;
 mod typical;
 mod unloaded;
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
+pub use self::crowds::Crowds;
 pub use self::driver::Driver;
 use self::miss::Miss;
 use self::reaches::Reaches;
-use self::spans::phases;
 use self::surroundings::{Surroundings, overtaken};
 use self::typical::{Typical, unaccounted};
 use super::incidents::{Incident, list_counts};
@@ -45,16 +47,22 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub(super) fn of(run: &Run, class: &ClassRun, good: u64, incidents: &[Incident]) -> Self {
+    pub(super) fn of(
+        run: &Run,
+        class: &ClassRun,
+        good: u64,
+        incidents: &[Incident],
+        crowds: &Crowds,
+    ) -> Self {
         let (rows, replicas) = (&class.rows, &run.served_by);
         let typical = Typical::of(rows);
-        let surroundings = Surroundings::by_replica(run, &typical.unloaded);
+        let surroundings =
+            LazyCell::new(|| Surroundings::by_replica(run, crowds, &typical.unloaded));
         let overtaken = overtaken(rows, replicas);
         let unstaged = |index: usize| {
             let (row, is_overtaken) = (&rows[index], overtaken[index]);
             let varying = typical.unloaded.wait(row).varying;
-            let busy = &surroundings[&replicas.of(row)].busy;
-            let had_others_ahead = phases(row).is_some_and(|[it, _]| busy.account_for(it, varying));
+            let had_others_ahead = crowds.were_ahead(replicas.of(row), row, varying);
             match (had_others_ahead && !row.kind.has_engine_queue, is_overtaken) {
                 (true, false) => Driver::Queueing,
                 // It may have been in the queue of one engine among several.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use goodput::{Cause, Objective};
 
+use super::Crowds;
 use super::spans::{Spans, phases};
 use super::unloaded::Unloaded;
 use crate::analysis::names::NameId;
@@ -18,8 +19,6 @@ const SLOWER_UNDER_LOAD: f64 = 3.0;
 
 #[derive(Debug, Default)]
 pub struct Surroundings {
-    /// Some request was getting output.
-    pub busy: Spans,
     /// A prompt that can hold others up was being read.
     pub reading: Spans,
     /// One of those that is long as well.
@@ -54,13 +53,12 @@ pub fn overtaken(rows: &[Row], replicas: &Replicas) -> Vec<bool> {
 
 impl Surroundings {
     /// As they matter to the class whose requests are `usual`.
-    pub fn by_replica(run: &Run, usual: &Unloaded) -> HashMap<NameId, Self> {
+    pub fn by_replica(run: &Run, crowds: &Crowds, usual: &Unloaded) -> HashMap<NameId, Self> {
         let mut all = HashMap::<_, Self>::new();
-        for class in run.classes().values() {
-            let unloaded = Unloaded::of(&class.rows);
+        for (class, unloaded) in run.classes().values().zip(&crowds.unloaded) {
             for row in &class.rows {
                 let replica = all.entry(run.served_by.of(row)).or_default();
-                replica.add(row, &unloaded, usual);
+                replica.add(row, unloaded, usual);
             }
         }
         all.values_mut().for_each(Self::finish);
@@ -68,7 +66,7 @@ impl Surroundings {
     }
 
     fn add(&mut self, row: &Row, unloaded: &Unloaded, usual: &Unloaded) {
-        let Some([waiting @ [start, first], streaming @ [_, end]]) = phases(row) else {
+        let Some([waiting @ [start, first], streaming]) = phases(row) else {
             return;
         };
         if matches!(row.kind.cause, Some(Cause::Waiting | Cause::Overload)) {
@@ -78,12 +76,8 @@ impl Surroundings {
             self.slow_pace.add(streaming);
         }
         if row.sample(Objective::Ttft).is_none() {
-            if row.is_completed() {
-                self.busy.add([start, end]);
-            }
             return;
         }
-        self.busy.add(streaming);
         let at_most = SLOWER_UNDER_LOAD * unloaded.prefill(row);
         let took = unloaded.wait(row).prefill.min(at_most);
         if took > STEPS_TO_HOLD_UP * usual.tpot {
@@ -105,7 +99,7 @@ impl Surroundings {
             self.reading_long.add([began, end]);
             next_began = began.min(next_began);
         }
-        let reading = [&mut self.busy, &mut self.reading, &mut self.reading_long];
+        let reading = [&mut self.reading, &mut self.reading_long];
         let misses = [&mut self.late_starts, &mut self.slow_pace];
         reading.into_iter().chain(misses).for_each(Spans::sort);
     }

@@ -11,9 +11,12 @@ use crate::analysis::stats::quantile;
 /// The requests up to this quantile are taken to have had the server to themselves.
 const QUICKEST: f64 = 0.01;
 const MAX_SAMPLE: usize = 50_000;
-/// Where all lengths are alike, a wait of more than this for each token is not put down to them.
-const SLOWEST_PREFILL: f64 = 1000.0;
+/// Where all lengths are alike, a time of more than this for each token is not put down to them. For
+/// a prompt it is about what a quick engine needs, since any fixed delay would look the same.
+const SLOWEST_PREFILL: f64 = 100.0;
 const SLOWEST_DECODE: f64 = 50_000.0;
+/// The long ones have this many times the tokens of the short ones, or else the second.
+const LONGER: [f64; 2] = [2.0, 1.15];
 /// The pace of a shorter answer is mostly chance.
 const FEWEST_TOKENS: u64 = 8;
 /// A prompt is long if it has this many times the tokens of the usual one.
@@ -160,17 +163,20 @@ fn per_token(lengths: &[(u64, u64)], slowest: f64) -> Option<f64> {
     let (short, _) = *lengths.get(lengths.len() / 4)?;
     let short_ones = lengths.iter().take_while(|it| it.0 <= short);
     let short_wait = quickest(short_ones.map(|it| it.1));
-    // Half of all tokens are in the long ones, however few those are.
-    let mut later: f64 = lengths.iter().map(|it| it.0 as f64).sum::<f64>() / 2.0;
-    let long_ones = lengths.iter().rev().take_while(|it| {
-        let is_long = later > 0.0 && it.0 / 2 >= short;
-        later -= it.0 as f64;
-        is_long
-    });
     let nanos = |&(tokens, wait): &(u64, u64)| {
         (1e3 * (wait as f64 - short_wait) / (tokens - short) as f64) as u64
     };
-    match quantile(&mut Vec::from_iter(long_ones.map(nanos)), QUICKEST) {
+    let of_long_ones = |longer: &f64| {
+        // Half of all tokens are in the long ones, however few those are.
+        let mut later: f64 = lengths.iter().map(|it| it.0 as f64).sum::<f64>() / 2.0;
+        let long_ones = lengths.iter().rev().take_while(|it| {
+            let is_long = later > 0.0 && it.0 as f64 >= longer * short as f64;
+            later -= it.0 as f64;
+            is_long
+        });
+        quantile(&mut Vec::from_iter(long_ones.map(nanos)), QUICKEST)
+    };
+    match LONGER.iter().find_map(of_long_ones) {
         // The long ones may all have queued, but none was done in less time than it takes.
         Some(nanos) => {
             let whole = |&(tokens, wait): &(u64, u64)| wait.saturating_mul(1000) / tokens;

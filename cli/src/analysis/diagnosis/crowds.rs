@@ -1,0 +1,106 @@
+//! How many requests each replica was running, in all classes. Times are in microseconds.
+//!
+//! A wait with no stage to show why may be a queue, or a gateway that is slow. Only a queue comes
+//! with more running streams than the requests found that began at once.
+
+use std::collections::HashMap;
+
+use goodput::Objective;
+
+use super::spans::phases;
+use super::unloaded::Unloaded;
+use crate::analysis::names::NameId;
+use crate::analysis::row::Row;
+use crate::analysis::run::Run;
+use crate::analysis::stats::quantile;
+
+/// A request began at once if it waited no longer than its prompt takes, or this many steps.
+const STEPS_TO_BEGIN: f64 = 3.0;
+/// The running streams up to this quantile of what those found are known to leave room.
+const LEAVES_ROOM: f64 = 0.8;
+
+#[derive(Debug, Default)]
+pub struct Crowds {
+    /// Of each class, in the run's order.
+    pub(super) unloaded: Vec<Unloaded>,
+    by_replica: HashMap<NameId, Crowd>,
+}
+
+#[derive(Debug, Default)]
+struct Crowd {
+    /// When each request began to run, and the time of all prompts up to it. Both ascend.
+    starts: Vec<[u64; 2]>,
+    ends: Vec<u64>,
+    with_room: f64,
+}
+
+impl Crowds {
+    pub fn of(run: &Run) -> Self {
+        let (mut crowds, mut began_at_once) = (Self::default(), HashMap::<_, Vec<_>>::new());
+        for class in run.classes().values() {
+            let unloaded = Unloaded::of(&class.rows);
+            for (row, [[arrival, first], [_, end]]) in
+                class.rows.iter().filter_map(|it| Some((it, phases(it)?)))
+            {
+                let (replica, wait) = (run.served_by.of(row), unloaded.wait(row));
+                let start = match row.sample(Objective::Ttft) {
+                    Some(_) => [first, unloaded.prefill(row).min(wait.prefill) as u64],
+                    None if row.is_completed() => [arrival, 0],
+                    None => continue,
+                };
+                let crowd = crowds.by_replica.entry(replica).or_default();
+                crowd.starts.push(start);
+                crowd.ends.push(end);
+                let at_once = wait.prefill.max(STEPS_TO_BEGIN * unloaded.tpot);
+                if start[0] > arrival && wait.queue + wait.varying <= at_once {
+                    began_at_once.entry(replica).or_default().push(first);
+                }
+            }
+            crowds.unloaded.push(unloaded);
+        }
+        for (replica, crowd) in &mut crowds.by_replica {
+            crowd.finish(began_at_once.remove(replica).unwrap_or_default());
+        }
+        crowds
+    }
+
+    /// Whether other requests can account for the time that this one `lost` before its first token.
+    pub(super) fn were_ahead(&self, replica: NameId, row: &Row, lost: f64) -> bool {
+        let Some((crowd, [[from, to], _])) = self.by_replica.get(&replica).zip(phases(row)) else {
+            return false;
+        };
+        let at = |quarter| crowd.running(from + (to - from) / 4 * quarter) as f64;
+        let reading = crowd
+            .read_before(to)
+            .saturating_sub(crowd.read_before(from));
+        (at(1) + at(2) + at(3)) / 3.0 > crowd.with_room + 0.5 || 2.0 * reading as f64 > lost
+    }
+}
+
+impl Crowd {
+    fn finish(&mut self, mut began_at_once: Vec<u64>) {
+        self.starts.sort_unstable();
+        self.ends.sort_unstable();
+        let mut sum = 0_u64;
+        for [_, prompt] in &mut self.starts {
+            sum = sum.saturating_add(*prompt);
+            *prompt = sum;
+        }
+        (began_at_once.iter_mut()).for_each(|it| *it = self.running(*it) as u64);
+        self.with_room = quantile(&mut began_at_once, LEAVES_ROOM).unwrap_or(0.0);
+    }
+
+    fn running(&self, at: u64) -> usize {
+        let ended = self.ends.partition_point(|&it| it < at);
+        self.started_before(at).saturating_sub(ended)
+    }
+
+    fn read_before(&self, at: u64) -> u64 {
+        let last = self.started_before(at).checked_sub(1);
+        last.map_or(0, |last| self.starts[last][1])
+    }
+
+    fn started_before(&self, at: u64) -> usize {
+        self.starts.partition_point(|it| it[0] < at)
+    }
+}
