@@ -119,6 +119,13 @@ fn the_retries_that_an_sdk_declares_are_recorded_with_or_without_admission() {
 }
 
 #[test]
+fn fair_shares_need_no_config() {
+    let proxy = Proxy::with_config("", "--admit --fair-by tenant --label tenant=x-tenant");
+    let record = proxy.complete(CHAT, "x-tenant: blue\r\n", STREAMED);
+    assert_eq!(record["labels"]["tenant"], "blue");
+}
+
+#[test]
 fn a_request_whose_upload_has_made_it_late_is_served() {
     let proxy = Proxy::with_config("class.chat.ttft = '10ms'", "--admit");
     let (mut client, length) = (proxy.connect(), STREAMED.len());

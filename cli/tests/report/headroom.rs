@@ -83,6 +83,20 @@ fn the_capacities_of_replicas_add_up() {
 }
 
 #[test]
+fn a_fleets_capacity_is_a_ceiling_if_that_of_any_replica_is() {
+    let named = |name: &str, rate| {
+        let log = logged(&format!("--cap 32 --rate {rate}")).read("log");
+        log.replace(r#""id":""#, &format!(r#""replica":"{name}","id":"{name}"#))
+    };
+    let fleet = Folder::with("all", named("full", 7.0) + &named("light", 3.7));
+    assert_eq!(
+        headroom(&fleet, "all --where replica=full")["is_ceiling"],
+        false
+    );
+    assert_eq!(headroom(&fleet, "all")["is_ceiling"], true);
+}
+
+#[test]
 fn there_is_no_figure_when_the_traffic_cannot_tell() {
     let why = |mut report: Value| {
         assert_eq!(report["headroom"]["capacity_rps"], Value::Null);

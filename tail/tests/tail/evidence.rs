@@ -37,6 +37,27 @@ fn a_burst_of_slow_streams_is_no_crowd_while_the_others_keep_their_pace() {
 }
 
 #[test]
+fn bursts_of_late_starters_get_hardly_anyone_refused() {
+    for (rate, burst) in [(4.0, 25), (10.0, 25), (10.0, 60)] {
+        for seed in 1..=3 {
+            let mut mock = Mock::new(rate, 80.0);
+            (mock.odd.1, mock.odd_bursts) = (SLOW_BY_ITSELF[2].1, burst);
+            let seen = mock.play(seed);
+            assert!(100 * seen.refused.len() < seen.users, "{rate}: {seen:?}");
+        }
+    }
+}
+
+#[test]
+fn nobody_is_refused_when_quick_streams_give_way_to_slow_whole_answers() {
+    for seed in 1..=3 {
+        let mut mock = Mock::new(10.0, 60.0);
+        (mock.odd, mock.odd_from) = ((1.0, SLOW_BY_ITSELF[0].1), 20.0);
+        assert_eq!(mock.play(seed).refused.len(), 0, "{seed}");
+    }
+}
+
+#[test]
 fn one_callers_quota_gets_hardly_anyone_refused() {
     for seed in 1..=5 {
         let mut mock = Mock::new(16.0, 60.0);

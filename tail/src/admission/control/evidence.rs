@@ -61,6 +61,13 @@ impl Evidence {
         }
     }
 
+    /// Makes it a sample that never grows old enough to count.
+    pub(super) fn leave_out(&mut self, id: SampleId) {
+        if let Some(sample) = self.samples.get_mut(id.0.wrapping_sub(self.forgotten)) {
+            (sample.began, sample.time) = (f64::INFINITY, 0.0);
+        }
+    }
+
     /// Adds a time that is known at once.
     pub(super) fn add(&mut self, open: usize, time: f64) -> SampleId {
         let id = self.begin(open, open, f64::MIN);

@@ -206,7 +206,7 @@ impl<W: Watched> Server<W> {
         let stream = self.streams.remove(&id)?;
         self.starting.retain(|&other| other != id);
         self.ended += 1;
-        self.starts.stream_ended();
+        self.starts.stream_ended(self.now);
         let seen = stream.request.progress();
         if let Some(start) = stream.start {
             self.starts.waited(start, self.now - stream.admitted);
@@ -244,8 +244,12 @@ impl<W: Watched> Server<W> {
         // One that failed at once says nothing about how fast the server is.
         let has_answer = took > 0.0 && (seen.chunks > 0 || seen.is_opaque);
         let limited_since = self.ends.limited_since();
+        // Or the quick ends of streams would make calls of another kind look slowed by the crowd.
+        if allowed.is_none() {
+            return self.ends.evidence.leave_out(stream.end);
+        }
         self.ends.evidence.end(stream.end, took);
-        if has_answer && limited_since.is_none() && allowed.is_none_or(|it| took < it / 2.0) {
+        if has_answer && limited_since.is_none() && allowed > Some(2.0 * took) {
             self.ends.evidence.was_fast(stream.end, 2.0 * took, now);
         }
         // Ends come long after their cause, so a limit is judged only by those that it let in.

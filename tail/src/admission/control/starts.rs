@@ -17,6 +17,10 @@ const WEIGH_EVERY: f64 = 0.02;
 /// A new limit is lifted if its evidence does not last for this many admissions.
 const TRIAL: u32 = 64;
 
+/// A request that waits for a slot starts within this share of its limit once one is free. A burst
+/// that starts late by itself does not, though it looks like a queue until then.
+const SLOT_IS_TAKEN: f64 = 0.15;
+
 /// A request that has begun to run.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Start {
@@ -41,8 +45,10 @@ pub(super) struct Starts {
     trial_left: u32,
     /// When a request started late under a limit, unless one has been on time since.
     late_at: Option<f64>,
-    /// A stream has ended since the line last moved.
-    has_free_slot: bool,
+    /// When a stream first ended since the line last moved.
+    slot_freed_at: Option<f64>,
+    /// The limit is new, and the line that it was set for has not moved.
+    is_unproven: bool,
 }
 
 impl Starts {
@@ -63,11 +69,16 @@ impl Starts {
         if is_fast && start.had_room && !self.is_limited() {
             (self.evidence).was_fast(start.sample, wait.max(harmless), now);
         }
+        // It has passed the whole line, so those in it are slow by themselves.
+        if self.is_unproven && is_fast && !start.is_overtaken {
+            self.evidence.clear();
+            self.lift();
+        }
         self.slots.started(wait, start.had_slot, deadline, now);
         if start.is_overtaken {
             return self.line.overtaken();
         }
-        self.has_free_slot = false;
+        (self.slot_freed_at, self.is_unproven) = (None, false);
         self.waits.add(wait.min(deadline));
         let was_alone = start.had_slot && start.found_no_line;
         self.line.started(wait, was_alone, deadline, now);
@@ -75,8 +86,8 @@ impl Starts {
         self.late_at = is_late.then(|| self.late_at.unwrap_or(now));
     }
 
-    pub(super) fn stream_ended(&mut self) {
-        self.has_free_slot = true;
+    pub(super) fn stream_ended(&mut self, now: f64) {
+        self.slot_freed_at.get_or_insert(now);
     }
 
     pub(super) fn pass(&mut self, time: f64, line: Line) {
@@ -104,7 +115,13 @@ impl Starts {
             return self.lift();
         }
         // Those who wait while a healthy server has room are not waiting for the others.
-        let has_room = !is_limited && self.has_free_slot && is_healthy;
+        let freed_at = self.slot_freed_at.filter(|_| is_healthy);
+        let taken_within = (SLOT_IS_TAKEN * deadline).max(2.0 * self.line.lone_wait());
+        self.is_unproven &= line.length > 0;
+        if self.is_unproven && freed_at.is_some_and(|at| now - at > taken_within) {
+            return self.lift();
+        }
+        let has_room = !is_limited && freed_at.is_some();
         let is_on_trial = is_limited && self.trial_left > 0;
         let is_in_question = (is_full || is_slow || is_on_trial) && !has_room;
         if !is_in_question || now - self.weighed_at < WEIGH_EVERY * deadline {
@@ -118,7 +135,7 @@ impl Starts {
             return;
         }
         if !is_limited {
-            self.trial_left = TRIAL;
+            (self.trial_left, self.is_unproven) = (TRIAL, true);
         }
         if is_full {
             self.slots.set_cap(deadline, now);
@@ -141,7 +158,7 @@ impl Starts {
     }
 
     fn lift(&mut self) {
-        self.late_at = None;
+        (self.late_at, self.is_unproven) = (None, false);
         self.slots.lift();
         self.line.lift();
     }
