@@ -26,6 +26,7 @@ mod properties;
 mod race;
 mod reader;
 mod record;
+mod recorders;
 #[path = "../support/rig.rs"]
 mod rig;
 mod snapshot;

@@ -1,6 +1,7 @@
 //! The crate through its public API, in virtual time unless a module says otherwise.
 
 mod admission;
+mod admission_layer;
 mod breaker;
 mod cases;
 mod evidence;
