@@ -1,7 +1,8 @@
 //! How many requests each replica was running, in all classes. Times are in microseconds.
 //!
-//! A wait with no stage to show why may be a queue, or a gateway that is slow. Only a queue comes
-//! with more running streams than the requests found that began at once.
+//! A wait with no stage to show why may be a queue, or a gateway that is slow. Behind a cap, the
+//! requests that waited all start beside about as many streams, and beside more than those did that
+//! began at once. Behind other prompts, the server was reading nearly throughout.
 
 use std::collections::HashMap;
 
@@ -18,6 +19,9 @@ use crate::analysis::stats::quantile;
 const STEPS_TO_BEGIN: f64 = 3.0;
 /// The running streams up to this quantile of what those found are known to leave room.
 const LEAVES_ROOM: f64 = 0.8;
+/// A count that chance decides has a variance as large as its mean. One at a cap has under this share.
+const AT_A_CAP: f64 = 0.35;
+const THROUGHOUT: f64 = 0.9;
 
 #[derive(Debug, Default)]
 pub struct Crowds {
@@ -31,12 +35,13 @@ struct Crowd {
     /// When each request began to run, and the time of all prompts up to it. Both ascend.
     starts: Vec<[u64; 2]>,
     ends: Vec<u64>,
-    with_room: f64,
+    /// If it has a cap: the streams that leave room under it.
+    with_room: Option<f64>,
 }
 
 impl Crowds {
     pub fn of(run: &Run) -> Self {
-        let (mut crowds, mut began_at_once) = (Self::default(), HashMap::<_, Vec<_>>::new());
+        let (mut crowds, mut firsts) = (Self::default(), HashMap::<_, [Vec<_>; 2]>::new());
         for class in run.classes().values() {
             let unloaded = Unloaded::of(&class.rows);
             for (row, [[arrival, first], [_, end]]) in
@@ -52,14 +57,15 @@ impl Crowds {
                 crowd.starts.push(start);
                 crowd.ends.push(end);
                 let at_once = wait.prefill.max(STEPS_TO_BEGIN * unloaded.tpot);
-                if start[0] > arrival && wait.queue + wait.varying <= at_once {
-                    began_at_once.entry(replica).or_default().push(first);
+                if start[0] > arrival {
+                    let has_waited = wait.queue + wait.varying > at_once;
+                    firsts.entry(replica).or_default()[usize::from(has_waited)].push(first);
                 }
             }
             crowds.unloaded.push(unloaded);
         }
         for (replica, crowd) in &mut crowds.by_replica {
-            crowd.finish(began_at_once.remove(replica).unwrap_or_default());
+            crowd.finish(firsts.remove(replica).unwrap_or_default());
         }
         crowds
     }
@@ -73,12 +79,14 @@ impl Crowds {
         let reading = crowd
             .read_before(to)
             .saturating_sub(crowd.read_before(from));
-        (at(1) + at(2) + at(3)) / 3.0 > crowd.with_room + 0.5 || 2.0 * reading as f64 > lost
+        let running = (at(1) + at(2) + at(3)) / 3.0;
+        crowd.with_room.is_some_and(|it| running > it + 0.5) || reading as f64 > THROUGHOUT * lost
     }
 }
 
 impl Crowd {
-    fn finish(&mut self, mut began_at_once: Vec<u64>) {
+    /// Takes the first tokens of the requests that began at once, and of those that waited.
+    fn finish(&mut self, mut firsts: [Vec<u64>; 2]) {
         self.starts.sort_unstable();
         self.ends.sort_unstable();
         let mut sum = 0_u64;
@@ -86,8 +94,13 @@ impl Crowd {
             sum = sum.saturating_add(*prompt);
             *prompt = sum;
         }
-        (began_at_once.iter_mut()).for_each(|it| *it = self.running(*it) as u64);
-        self.with_room = quantile(&mut began_at_once, LEAVES_ROOM).unwrap_or(0.0);
+        (firsts.iter_mut().flatten()).for_each(|it| *it = self.running(*it) as u64);
+        let [mut at_once, mut waited] = firsts;
+        // By quantiles, since a server that is filling or draining is far from its cap.
+        let [low, usual, high] =
+            [0.16, 0.5, 0.84].map(|it| quantile(&mut waited, it).unwrap_or(0.0));
+        let has_cap = ((high - low) / 2.0).powi(2) <= AT_A_CAP * (usual + 1.0);
+        self.with_room = has_cap.then(|| quantile(&mut at_once, LEAVES_ROOM).unwrap_or(0.0));
     }
 
     fn running(&self, at: u64) -> usize {

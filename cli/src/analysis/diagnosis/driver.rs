@@ -41,7 +41,7 @@ impl Driver {
 
     fn words(self) -> (&'static str, &'static str) {
         match self {
-            Self::Unexplained => ("time that the records do not explain", ""),
+            Self::Unexplained => ("what the records do not explain", ""),
             Self::Queueing => (
                 "queueing",
                 "Add replicas, or raise the batch cap if the pace has room.",
