@@ -1,6 +1,6 @@
 //! Admission refuses only on evidence that fewer open streams would help.
 
-use crate::mock::{Call, Mock, SLOW_BY_ITSELF};
+use crate::mock::{Call, Mock, QUICK, SLOW_BY_ITSELF};
 
 #[test]
 fn a_server_that_never_slows_down_refuses_nobody_however_many_are_slow_by_themselves() {
@@ -54,6 +54,40 @@ fn nobody_is_refused_when_quick_streams_give_way_to_slow_whole_answers() {
         let mut mock = Mock::new(10.0, 60.0);
         (mock.odd, mock.odd_from) = ((1.0, SLOW_BY_ITSELF[0].1), 20.0);
         assert_eq!(mock.play(seed).refused.len(), 0, "{seed}");
+    }
+}
+
+#[test]
+fn nobody_is_refused_when_whole_answers_grow_longer_and_stay_in_time() {
+    let whole = Call {
+        is_streamed: false,
+        ..QUICK
+    };
+    for seed in 1..=3 {
+        let mut mock = Mock::new(6.0, 60.0);
+        mock.usual = Call {
+            tokens: 20,
+            gap: 0.03,
+            ..whole
+        };
+        mock.odd = (1.0, |call, _| Call {
+            tokens: 12 * call.tokens,
+            ..call
+        });
+        mock.odd_from = 15.0;
+        assert_eq!(mock.play(seed).refused.len(), 0, "{seed}");
+    }
+}
+
+#[test]
+fn an_overload_is_seen_though_some_requests_skip_the_queue() {
+    for seed in 1..=3 {
+        let mut mock = Mock::new(70.0, 40.0);
+        (mock.slots, mock.odd_needs_no_slot) = (32, true);
+        mock.odd = (0.05, |call, _| Call { tokens: 3, ..call });
+        // A request holds its slot for 1.05 s on average.
+        let (seen, most) = (mock.play(seed), 40.0 * 32.0 / 1.05);
+        assert!(seen.good_first_tries as f64 > 0.9 * most, "{seen:?}");
     }
 }
 

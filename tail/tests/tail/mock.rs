@@ -49,6 +49,8 @@ pub struct Mock {
     /// How many of that kind the server runs at once, before it turns that kind away.
     pub odd_quota: usize,
     pub slots: usize,
+    /// Whether that kind needs no slot, as an answer from a cache.
+    pub odd_needs_no_slot: bool,
     /// Whether a request that finds no slot is turned away, or waits.
     pub turns_away: bool,
     /// How many times longer a first token and a gap take, given the time and the running streams.
@@ -101,6 +103,7 @@ impl Mock {
             odd_bursts: 0,
             odd_quota: usize::MAX,
             slots: usize::MAX,
+            odd_needs_no_slot: false,
             turns_away: false,
             slowness: |_, _| [1.0; 2],
             retries: 0,
@@ -201,7 +204,7 @@ impl Run<'_> {
                 drop(permit.turned_away());
                 return None;
             }
-            State::Sent(permit) if self.running < self.mock.slots => {
+            State::Sent(permit) if self.has_slot(user.call) => {
                 self.running_odd += usize::from(user.call.is_odd);
                 self.running += 1;
                 State::Running(permit, Answer::default())
@@ -219,6 +222,13 @@ impl Run<'_> {
             unchanged => unchanged,
         };
         Some(user)
+    }
+
+    fn has_slot(&self, call: Call) -> bool {
+        match self.mock.odd_needs_no_slot {
+            true => call.is_odd || self.running - self.running_odd < self.mock.slots,
+            false => self.running < self.mock.slots,
+        }
     }
 
     fn write(&self, call: Call, answer: &mut Answer, tracker: &mut Tracker) {

@@ -111,6 +111,12 @@ impl Evidence {
         Some(crowd)
     }
 
+    /// Whether the slow requests are slower in a larger crowd, however many others are fast.
+    pub(super) fn slow_ones_grow_with_crowd(&self, harmless: f64, now: f64) -> bool {
+        let slow = self.samples.iter().filter(|it| it.time > harmless);
+        split(slow, harmless, SURE, now).is_some()
+    }
+
     /// Whether requests are slow in a crowd, and slower still in a larger one.
     ///
     /// If slow requests begin to come, the crowd grows because of them. So the samples since the

@@ -75,6 +75,7 @@ pub(super) struct Server<W> {
     strictest: Strictest,
     gaps: Slowdown,
     ends: Slowdown,
+    late_end_at: f64,
     starts: Starts,
     /// A request that the server turned away has the time 1 here, and any other 0.
     welcomes: Evidence,
@@ -102,6 +103,7 @@ impl<W: Watched> Server<W> {
             strictest: Strictest::default(),
             gaps: Slowdown::new(FOR_GAPS),
             ends: Slowdown::new(FOR_ENDS),
+            late_end_at: f64::MIN,
             starts: Starts::default(),
             welcomes: Evidence::default(),
             own_limit: None,
@@ -224,11 +226,22 @@ impl<W: Watched> Server<W> {
         self.now += dt;
         self.starts.pass(dt, self.line());
         (self.own_limit).take_if(|(_, at)| self.now - *at > RETEST_AFTER);
+        let deadline = self.strictest.first;
+        if deadline.is_some_and(|it| self.starts.finds_bypass(it, self.now)) {
+            let unstarted = self.streams.iter().filter(|(_, it)| it.start.is_some());
+            self.starting = unstarted.map(|(&id, _)| id).collect();
+            self.newest_started = StreamId::default();
+        }
         let mut starting = std::mem::take(&mut self.starting);
-        starting.retain(|&id| !self.has_started(id));
+        let mut is_behind = false;
+        starting.retain(|&id| {
+            let waits = !self.has_started(id, is_behind);
+            is_behind |= waits && id > self.newest_started;
+            waits
+        });
         self.starting = starting;
 
-        if let Some(deadline) = self.strictest.first {
+        if let Some(deadline) = deadline {
             let (running, line) = (self.running(), self.line());
             (self.starts).look(running, line, self.any_healthy, deadline, self.now);
         }
@@ -267,8 +280,15 @@ impl<W: Watched> Server<W> {
             open,
             running: open,
         };
-        // Ends are too rare in an overload to wait until they show a gradient too.
-        let would_help = |it: &Evidence, harmless| it.harmful_crowd(harmless, SURE, now).is_some();
+        if took > allowed {
+            self.late_end_at = now;
+        }
+        // Longer answers make a larger crowd too, so where they get more time, some must be late. But
+        // ends are too rare in an overload to wait until they show a gradient.
+        let is_fixed = stream.terms.whole == Some(allowed);
+        let is_pressed = is_fixed || now - self.late_end_at < allowed;
+        let would_help =
+            |it: &Evidence, harmless| is_pressed && it.harmful_crowd(harmless, SURE, now).is_some();
         self.ends.look(look, would_help, now);
         if self.ends.limited_since() > limited_since {
             self.ends.forget();
@@ -303,7 +323,8 @@ impl<W: Watched> Server<W> {
         }
     }
 
-    fn has_started(&mut self, id: StreamId) -> bool {
+    /// It `is_behind` if an earlier request is still in the line.
+    fn has_started(&mut self, id: StreamId, is_behind: bool) -> bool {
         let Some(stream) = self.streams.get_mut(&id) else {
             return true;
         };
@@ -328,6 +349,9 @@ impl<W: Watched> Server<W> {
         let is_overtaken = id < self.newest_started;
         if !(has_chunk || (is_overtaken && wait > deadline)) {
             return false;
+        }
+        if is_behind && self.starts.is_bypass(wait, deadline, self.now) {
+            return true;
         }
         let none_ended = stream.ended_before == self.ended;
         let start = Start {

@@ -21,6 +21,11 @@ const TRIAL: u32 = 64;
 /// that starts late by itself does not, though it looks like a queue until then.
 const SLOT_IS_TAKEN: f64 = 0.15;
 
+/// Whether requests skip the queue is asked once in this many first-token limits, and believed for
+/// this many after one last did.
+const WEIGH_BYPASS_EVERY: f64 = 0.5;
+const BYPASS_LASTS: f64 = 60.0;
+
 /// A request that has begun to run.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Start {
@@ -49,6 +54,9 @@ pub(super) struct Starts {
     slot_freed_at: Option<f64>,
     /// The limit is new, and the line that it was set for has not moved.
     is_unproven: bool,
+    /// When it was last asked whether some requests skip the server's queue, and when they last did.
+    bypass_weighed_at: f64,
+    bypass_at: Option<f64>,
 }
 
 impl Starts {
@@ -84,6 +92,29 @@ impl Starts {
         self.line.started(wait, was_alone, deadline, now);
         let is_late = self.is_limited() && wait > deadline;
         self.late_at = is_late.then(|| self.late_at.unwrap_or(now));
+    }
+
+    /// Whether it has just become clear that the overtaken requests do stand in a queue, which others
+    /// skip, as for an answer from a cache. Their waits then grow with the crowd.
+    pub(super) fn finds_bypass(&mut self, deadline: f64, now: f64) -> bool {
+        (self.bypass_at).take_if(|at| now - *at > BYPASS_LASTS * deadline);
+        let is_due = now - self.bypass_weighed_at > WEIGH_BYPASS_EVERY * deadline;
+        if self.bypass_at.is_some() || !is_due || !self.line.has_overtaking() {
+            return false;
+        }
+        self.bypass_weighed_at = now;
+        let is_queue = (self.evidence).slow_ones_grow_with_crowd(HARMLESS * deadline, now);
+        self.bypass_at = is_queue.then_some(now);
+        is_queue
+    }
+
+    /// Whether a request that has passed the line after this `wait` has only skipped the queue.
+    pub(super) fn is_bypass(&mut self, wait: f64, deadline: f64, now: f64) -> bool {
+        let known = self
+            .bypass_at
+            .as_mut()
+            .filter(|_| wait <= HARMLESS * deadline);
+        known.map(|at| *at = now).is_some()
     }
 
     pub(super) fn stream_ended(&mut self, now: f64) {
