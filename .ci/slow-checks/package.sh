@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # What a user gets outside the checkout, from the packages and from a git URL: the packages' files,
-# new projects that depend on the library with no lock file of ours, and the command.
+# new projects that depend on the library with no lock file of ours, and the command, also as a static
+# binary.
 source .ci/lib.sh
 
 repository=$PWD
@@ -145,3 +146,11 @@ cargo build --quiet --manifest-path "$outside/goodput-cli/Cargo.toml" \
     --config "patch.crates-io.goodput.path='$outside/goodput'" \
     --config "patch.crates-io.goodput-tail.path='$outside/goodput-tail'"
 check_command "$CARGO_TARGET_DIR/debug/goodput" "its package"
+
+# As docs/proxy.md says, but without optimisation.
+host=$(rustc --print host-tuple)
+RUSTFLAGS='-C target-feature=+crt-static' cargo build --quiet --locked \
+    --manifest-path "$repository/cli/Cargo.toml" --target "$host"
+static=$CARGO_TARGET_DIR/$host/debug/goodput
+[[ $(ldd "$static" 2>&1) =~ statically|"not a dynamic" ]] || fail "the static binary needs libraries"
+check_command "$static" "a static build"
