@@ -294,4 +294,11 @@ fn a_whole_answer_with_a_count_needs_no_chunk() {
         assert_eq!(verdict(&rig, &done) == "good", is_good, "{tokens}");
         assert_eq!(done.record().output_tokens, Some(tokens));
     }
+    let dropped = unstreamed(&rig);
+    let request = dropped.handle().clone();
+    request
+        .set_usage(Usage::new().output(100))
+        .set_finish_word("stop");
+    drop(dropped);
+    assert_eq!(verdict(&rig, request.settled().unwrap()), "good");
 }

@@ -159,7 +159,7 @@ impl Trial {
 
     fn note_failure(&self) {
         let suspects = &mut self.asker.known().suspects;
-        if suspects.len() >= MAX_SUSPECTS {
+        if suspects.len() >= MAX_SUSPECTS && !suspects.contains_key(&self.key) {
             suspects.clear();
         }
         let suspect = suspects.entry(self.key).or_default();
@@ -187,7 +187,9 @@ impl Drop for Trial {
                     suspect.spared = suspect.spared.saturating_add(1);
                 }
             }
-            (Outcome::Failed | Outcome::CutOff | Outcome::Invalid, true) => self.note_failure(),
+            (Outcome::Failed | Outcome::CutOff | Outcome::TimedOut | Outcome::Invalid, true) => {
+                self.note_failure()
+            }
             _ => {}
         }
     }

@@ -200,7 +200,7 @@ impl Forwarder {
         changed.headers.remove(CONTENT_LENGTH);
         changed.headers.insert(ACCEPT_ENCODING, headers::IDENTITY);
         let mut response = match self.forward(changed, asking, client).await {
-            Err(failure @ Failure::UpstreamBroke(_)) => {
+            Err(failure @ (Failure::UpstreamBroke(_) | Failure::FirstByteTimeout)) => {
                 trial.has_failed();
                 return Err(failure);
             }

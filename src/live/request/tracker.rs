@@ -425,7 +425,9 @@ impl Tracker {
 impl Drop for Tracker {
     fn drop(&mut self) {
         if self.slot.is_some() {
-            self.close(self.left_as(self.dropped_as));
+            let outcome = self.left_as(self.dropped_as);
+            self.take_counted_answer(outcome);
+            self.close(outcome);
         }
     }
 }

@@ -13,7 +13,8 @@ const LONGEST_START: u64 = 10 * MINUTE;
 
 impl Slo {
     /// Whether this [limit](Self::limit) was not given, but follows from the others. Only a
-    /// `max_gap` can.
+    /// `max_gap` can: an implied `ttft` or `e2e` is among the [objectives](Self::objectives), but has no
+    /// limit of its own.
     pub fn is_implied(&self, objective: Objective) -> bool {
         objective == Objective::MaxGap && self.has_implied_gap
     }

@@ -88,7 +88,8 @@ impl AdmissionLayer {
         self
     }
 
-    /// Asks for a place as the layer would, for a gateway that forwards the request itself.
+    /// Asks for a place as the layer would, for a gateway that forwards the request itself. Call
+    /// [`note_retries`] first, for the record.
     pub fn admit(&self, request: &RequestHandle, headers: &HeaderMap) -> Admit {
         let name = (self.tenant_header.as_ref()).and_then(|header| headers.get(header));
         let of_tenant = name.map(|name| self.admission.for_tenant(name));
