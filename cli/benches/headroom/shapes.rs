@@ -7,8 +7,8 @@ use serde_json::Value;
 
 const CHAT: &str = "ttft=1s,tpot=40ms";
 
-/// The limits, the options of `sim`, and whether a cap decides the capacity.
-const SHAPES: [(&str, &str, bool); 10] = [
+/// The limits, the options of `sim`, and whether a queue that light traffic hides decides the capacity.
+const SHAPES: [(&str, &str, bool); 11] = [
     (CHAT, "", false),
     (CHAT, "--cap 256", false),
     (CHAT, "--cap 4096 --decode-per-sequence 1ms", false),
@@ -23,11 +23,16 @@ const SHAPES: [(&str, &str, bool); 10] = [
     (CHAT, "--cap 256 --replicas 2", false),
     (CHAT, "--cap 32", true),
     (CHAT, "--kv-tokens 40000", true),
+    (
+        "ttft=600ms,tpot=100ms",
+        "--cap 4096 --prompt-tokens 5000..7000 --output-tokens mean=20",
+        true,
+    ),
 ];
 
 pub fn run() -> Result<()> {
     let mut wrong = 0;
-    for (slo, options, is_capped) in SHAPES {
+    for (slo, options, is_hidden) in SHAPES {
         let sim = format!("sim --slo {slo} {options}");
         let capacity = goodput(&format!("{sim} --capacity"))?["capacity"]["value"].as_f64();
         let capacity = capacity.context("the search found no capacity")?;
@@ -45,7 +50,7 @@ pub fn run() -> Result<()> {
                 .collect()
         };
         let (half, near) = (estimates(0.5)?, estimates(0.9)?);
-        let is_right = |&(rps, is_ceiling): &(f64, bool)| match is_capped {
+        let is_right = |&(rps, is_ceiling): &(f64, bool)| match is_hidden {
             true => is_ceiling,
             false => (rps / capacity - 1.0).abs() <= 0.2,
         };

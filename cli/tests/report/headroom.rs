@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, assert_has, assert_near, report, traffic};
+use crate::support::{Folder, assert_has, assert_near, lines, report, traffic};
 
 const SLO: &str = "--slo ttft=1s,tpot=40ms";
 /// What `sim --capacity` finds with those limits, and with `--cap 32`.
@@ -137,4 +137,62 @@ fn a_run_that_missed_its_target_is_not_said_to_have_room() {
     let folder = logged("--rate 8 --burst 2x --burst-for 30s --long-share 4% --cap 128 --seed 1");
     let text = folder.run(&format!("report log {SLO}")).stdout;
     assert_has(text, "would hold the target, if they came steadily.");
+}
+
+/// The headroom of a log after `change` to each record, which it gets with its number.
+fn changed(log: &str, slo: &str, change: impl Fn(u32, &mut Value)) -> Value {
+    let records = log.lines().map(|line| serde_json::from_str(line).unwrap());
+    let records = records.filter(|record: &Value| record["ttft_ms"].is_number());
+    let records = records.zip(0..).map(|(mut record, number)| {
+        change(number, &mut record);
+        record
+    });
+    report(lines(records), slo)["headroom"].take()
+}
+
+/// `delay` gives the milliseconds before the engine, from a request's number and its TTFT.
+fn capacity_with_delays(log: &str, delay: impl Fn(u32, f64) -> f64) -> Value {
+    let mut found = changed(log, SLO, |number, record| {
+        let delay = delay(number, record["ttft_ms"].as_f64().unwrap());
+        for key in ["ttft_ms", "ttfa_ms", "ttlt_ms", "e2e_ms"] {
+            record[key] = json!(record[key].as_f64().unwrap() + delay);
+        }
+    });
+    found["capacity_rps"].take()
+}
+
+#[test]
+fn a_wait_before_the_engine_does_not_grow_with_load_however_many_have_it() {
+    let log = logged("--rate 6.4").read("log");
+    // The pace still decides: with `ttft=300ms`, `sim --capacity` finds 12.3.
+    for tenths in [2, 6, 9, 10] {
+        let fixed = |number, _| if number % 10 < tenths { 700.0 } else { 0.0 };
+        assert_near(&capacity_with_delays(&log, fixed), 12.3, 0.2 * 12.3);
+    }
+    let varying = |number, _| f64::from(100 + number * 37 % 600);
+    assert_near(&capacity_with_delays(&log, varying), 12.3, 0.2 * 12.3);
+}
+
+#[test]
+fn no_capacity_is_below_a_load_that_held() {
+    let log = logged("--rate 6.4").read("log");
+    // A gateway holds most first tokens until just before their limit, so they seem to have no room.
+    let held_until = |until: f64| {
+        let delay = |number, ttft| if number % 10 > 0 { until - ttft } else { 0.0 };
+        capacity_with_delays(&log, delay)
+    };
+    assert_near(&held_until(970.0), 6.4, 0.3);
+    // Here the model is so far off that it says nothing.
+    assert_eq!(held_until(999.9), Value::Null);
+}
+
+#[test]
+fn a_wait_behind_hidden_reasoning_does_grow_with_load() {
+    let log = logged("--rate 2 --reasoning-tokens mean=400").read("log");
+    let found = changed(&log, "--slo ttft=15s,tpot=40ms", |_, record| {
+        record["ttft_ms"] = record["ttfa_ms"].clone();
+        record["chunks"] = record["answer_chunks"].clone();
+    });
+    // What `sim --capacity` finds with `ttfa=15s`.
+    assert_near(&found["capacity_rps"], 2.49, 0.25 * 2.49);
 }

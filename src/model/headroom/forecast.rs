@@ -9,7 +9,7 @@ use super::window::{Window, quantile};
 const MOST_STREAMS: f64 = 20_000.0;
 /// A chance that no target can tell from zero.
 const NEGLIGIBLE: f64 = 1e-9;
-/// A wait of more than this many times the median has a cause of its own, which load does not grow.
+/// A wait of more than this many times the usual has a cause of its own, which load does not grow.
 const UNUSUAL_WAIT: f64 = 4.0;
 /// Prompts also queue behind each other, so their waits grow faster than the time for a token.
 const WAITS_OUTGROW_PACE: f64 = 1.5;
@@ -48,9 +48,14 @@ impl Forecast {
             pace.among(window.open.mean([first, last + 1e-3])) / decoding_share
         };
         let [quickest, usual] = [0.0, 0.5].map(|at| window.wait_quantile(|it| it.wait.into(), at));
+        let waits_are_their_own = window.waits_do_not_follow(pace_of);
         let bearable = |stream: &Stream| {
             // What even the quickest waited, as for the network, does not grow with load.
-            let delay = f64::from(stream.wait).min(UNUSUAL_WAIT * usual) - quickest;
+            let mut delay = f64::from(stream.wait).min(UNUSUAL_WAIT * usual) - quickest;
+            // Nor does a retrieval, however many have one. A late start may have queued, though.
+            if waits_are_their_own && stream.spare_wait >= 0.0 {
+                delay = delay.min(UNUSUAL_WAIT * (pace_of(stream) + prompt_time));
+            }
             // The queue behind a cap is forecast apart.
             let is_queued = cap.is_some_and(|cap| window.open.level(stream.arrival) >= 0.75 * cap);
             let by_wait = 1.0 + f64::from(stream.spare_wait) / (WAITS_OUTGROW_PACE * delay);

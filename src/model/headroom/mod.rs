@@ -97,13 +97,16 @@ impl Estimator {
         self.cap = found.or(self.cap.filter(|cap| !cap.is_passed_in(&window)));
         // A server that is always at its cap shows no other pace, and needs no other.
         let pace = Pace::fit(&window).or(found.and(Some(Pace::STEADY)))?;
-        let rps = Forecast::new(&window, pace, self.cap.map(|cap| cap.streams)).capacity()?;
+        let mut rps = Forecast::new(&window, pace, self.cap.map(|cap| cap.streams)).capacity()?;
         // What the server has been seen to do outranks the model.
         let late_share = window.mean(|it| f64::from(it.is_late()));
         if rps < LEAST_OF_SERVED * (1.0 - late_share) * window.rate() {
             return None;
         }
         let is_ceiling = self.cap.is_none() && rps > window.rate();
+        if window.has_held(self.unserved.make_contiguous()) {
+            rps = rps.max(window.rate());
+        }
         Some(Capacity { rps, is_ceiling })
     }
 

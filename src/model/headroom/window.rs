@@ -1,5 +1,7 @@
 //! The latest requests, laid side by side in time.
 
+use std::collections::BTreeMap;
+
 use super::staircase::Staircase;
 use super::stream::Stream;
 use crate::support::rank::nearest_rank;
@@ -7,6 +9,8 @@ use crate::support::rank::nearest_rank;
 const FEWEST_STREAMS: usize = 30;
 /// Enough for a mean, and few enough to follow a change in the traffic.
 const LATEST_STREAMS: usize = 1000;
+/// A target has held by more than luck if it allowed this many more misses than there were.
+const SPARE_MISSES: f32 = 3.0;
 
 pub(super) struct Window<'a> {
     pub(super) all: &'a [Stream],
@@ -61,6 +65,33 @@ impl<'a> Window<'a> {
     pub(super) fn wait_quantile(&self, wait: impl Fn(&Stream) -> f64, share: f64) -> f64 {
         let streamed = self.streams.iter().filter(|it| it.wait > 0.0);
         quantile(streamed.map(wait), share).unwrap_or_default()
+    }
+
+    /// Whether the waits clearly grow less than half as fast as the time for a token. A retrieval
+    /// does not grow with it at all, and hidden reasoning grows just as fast.
+    pub(super) fn waits_do_not_follow(&self, pace: impl Fn(&Stream) -> f64) -> bool {
+        let streamed = self.streams.iter().filter(|it| it.wait > 0.0);
+        let points: Vec<_> = streamed.map(|it| [pace(it), it.wait.into()]).collect();
+        let count = points.len() as f64;
+        let means = [0, 1].map(|k| points.iter().map(|it| it[k]).sum::<f64>() / count);
+        let product = |j: usize, k: usize| -> f64 {
+            let deviations = |it: &[f64; 2]| (it[j] / means[j] - 1.0) * (it[k] / means[k] - 1.0);
+            points.iter().map(deviations).sum()
+        };
+        let slope = product(0, 1) / product(0, 0);
+        let standard_error = (product(1, 1) / product(0, 0) / count).sqrt();
+        slope + standard_error < 0.5
+    }
+
+    /// Whether every class has kept its target, with the arrivals that got nothing as misses.
+    pub(super) fn has_held(&self, unserved: &[f64]) -> bool {
+        let mut spare = BTreeMap::<_, f32>::new();
+        for stream in &self.streams {
+            *spare.entry(stream.class).or_default() += stream.budget - f32::from(stream.is_late());
+        }
+        let unserved = unserved.iter().filter(|&&at| at >= self.known[0]).count();
+        spare.values().all(|&it| it >= 0.0)
+            && spare.values().sum::<f32>() >= SPARE_MISSES + unserved as f32
     }
 }
 
