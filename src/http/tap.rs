@@ -323,9 +323,10 @@ fn tokens_of_first_chunk(reading: &Reading) -> u64 {
 }
 
 fn begins_a_page(body: &[u8]) -> bool {
-    const DOCTYPE: &[u8] = b"<!doctype html";
-    let start = body.trim_ascii_start().get(..DOCTYPE.len());
-    start.is_some_and(|start| start.eq_ignore_ascii_case(DOCTYPE))
+    ["<!doctype html", "<html"].iter().any(|tag| {
+        let start = body.trim_ascii_start().get(..tag.len());
+        start.is_some_and(|start| start.eq_ignore_ascii_case(tag.as_bytes()))
+    })
 }
 
 fn is_one_of(value: &str, names: &[&str]) -> bool {

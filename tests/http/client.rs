@@ -58,7 +58,7 @@ fn items_pass_unchanged_and_the_servers_message_is_kept() {
         (502, vec![Ok("<html>".into())], Outcome::Failed, None),
         (
             200,
-            vec![Ok("<html>".into())],
+            vec![Ok("<answer>".into())],
             Outcome::Unreadable,
             Some("the body is neither server-sent events nor JSON objects"),
         ),

@@ -193,6 +193,7 @@ fn a_page_or_a_redirect_in_the_place_of_an_answer_has_failed() {
     for (status, header, body, outcome) in [
         (200, html, "<html>Back soon</html>", Outcome::Failed),
         (200, ("server", "any"), "\n<!DOCTYPE html>", Outcome::Failed),
+        (200, ("server", "any"), "<html lang=en>", Outcome::Failed),
         (200, ("server", "any"), "Plain text", Outcome::Unreadable),
         (200, html, &stream, Outcome::Completed),
         (302, html, "", Outcome::Failed),

@@ -216,9 +216,9 @@ fn unreadable_bodies_are_settled_at_once_and_flow_on_with_one_warning() {
         SSE,
     ]) {
         let mut response = rig.respond(200, headers);
-        response.pass("<html>");
+        response.pass("<answer>");
         assert_eq!(rig.settled().len(), settled);
-        response.pass("</html>");
+        response.pass("</answer>");
         response.close();
     }
     assert!(
