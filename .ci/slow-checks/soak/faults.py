@@ -28,7 +28,8 @@ OUTCOMES = {
     "hang up": "cancelled",
     "hang up before the head": "cancelled",
     "hang up in mid-upload": "cancelled",
-    "html": "unreadable",
+    "html": "failed",
+    "plain text": "unreadable",
     "400": "invalid",
     "429": "rejected",
     "500": "failed",
@@ -37,7 +38,8 @@ OUTCOMES = {
     "end in the drain": "completed",
     "outlast the drain": "cut_off",
 }
-WITHOUT_TOKENS = re.compile(r"head|upload|html|\d")
+HEADERS = {"gzip": "content-encoding: gzip\r\n", "html": "content-type: text/html\r\n"}
+WITHOUT_TOKENS = re.compile(r"head|upload|html|plain|\d")
 
 # A token, and the ending, in each of three formats.
 DIALECTS = [
@@ -47,7 +49,10 @@ DIALECTS = [
     ),
     (
         'event: x\ndata: {"type":"content_block_delta","delta":{"text":"TEXT"}}\n\n',
-        'data: {"type":"message_stop"}\n\n',
+        (
+            'data: {"type":"message_delta","delta":{"stop_reason":"end_turn"}}\n\n'
+            'data: {"type":"message_stop"}\n\n'
+        ),
     ),
     ('{"model":"m","response":"TEXT","done":false}\n', '{"model":"m","done":true}\n'),
 ]
@@ -81,12 +86,11 @@ async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
         name = re.search(rb"x-request-id: (\w+)", await reader.readuntil(b"\r\n\r\n"))
         assert name is not None
         plan = open_plans[name[1].decode()]
-        if plan.fault != "hang up in mid-upload":
-            await reader.readuntil(b"}")
+        await reader.readuntil(b"}")
         plan.has_arrived.set()
         if plan.fault == "reset before the head":
             reset(writer)
-        elif plan.fault in ("hang up before the head", "hang up in mid-upload"):
+        elif plan.fault == "hang up before the head":
             await reader.read()
         else:
             await answer(plan, reader, writer)
@@ -97,9 +101,8 @@ async def answer(
 ) -> None:
     status = plan.fault if plan.fault.isdigit() else "200"
     gzip = zlib.compressobj(wbits=31) if plan.fault == "gzip" else None
-    encoding = "content-encoding: gzip\r\n" if gzip else ""
-    head = f"HTTP/1.1 {status} X\r\nconnection: close\r\ntransfer-encoding: chunked\r\n{encoding}"
-    writer.write(f"{head}\r\n".encode())
+    head = f"HTTP/1.1 {status} X\r\nconnection: close\r\ntransfer-encoding: chunked\r\n"
+    writer.write(f"{head}{HEADERS.get(plan.fault, '')}\r\n".encode())
 
     async def send(text: str) -> None:
         data = text.encode()
@@ -132,7 +135,7 @@ async def answer(
         error = '{"error":"out of memory"}\n'
         await send((error if token.startswith("{") else f"data: {error}\n") + ending)
     elif plan.tokens == 0:
-        await send("<html>Sorry</html>")
+        await send("<html>Sorry</html>" if plan.fault == "html" else "Sorry, not now")
     elif plan.fault != "hang up":
         await send(ending)
     if plan.fault in ("hang up", "close on the end marker"):
@@ -147,10 +150,16 @@ async def call(port: int, name: str, plan: Plan) -> None:
     head += f"host: x\r\nconnection: close\r\nx-tenant: t{plan.rng.randrange(3)}\r\n"
     if plan.fault == "outlast the drain":
         head += "x-class: left\r\n"
-    sent = body[:9] if plan.fault == "hang up in mid-upload" else body
+    head += f"content-length: {len(body)}\r\n"
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     with contextlib.closing(writer):
-        writer.write(f"{head}content-length: {len(body)}\r\n\r\n{sent}".encode())
+        if plan.fault == "hang up in mid-upload":
+            # The proxy holds a body until it is whole, so the server never hears of this one.
+            writer.write(f"{head}expect: 100-continue\r\n\r\n".encode())
+            await reader.readuntil(b"100 Continue\r\n\r\n")
+            writer.write(body[:9].encode())
+            return
+        writer.write(f"{head}\r\n{body}".encode())
         await plan.has_arrived.wait()
         if plan.fault.startswith("hang up "):
             return
