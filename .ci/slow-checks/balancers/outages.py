@@ -73,6 +73,11 @@ def freeze() -> None:
 
 def kill() -> None:
     os.kill(SERVER_PID, signal.SIGKILL)
+    # A process that is dying still accepts a call, and one that was accepted is not sent again.
+    deadline = time.monotonic() + PATIENCE
+    while Path(f"/proc/{SERVER_PID}").exists():
+        assert time.monotonic() < deadline, "the server did not end"
+        time.sleep(0.01)
     losses = lost(["haproxy", "nginx", "nginx-stock"], 30, lambda _: None)
     print(f"killed: of 60 calls each, lost {dict(losses)}")
     # Unless it is told to send a POST again, nginx loses the one that it tries every ten seconds.
