@@ -5,20 +5,24 @@ use std::time::Duration;
 
 use goodput::{Config, Monitor};
 use metrics_0_25::{Key, KeyName, Metadata, Recorder, SharedString, Unit};
-use metrics_exporter_prometheus::PrometheusBuilder;
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 use metrics_util::MetricKindMask;
 
 use crate::metrics::{exporter, page, with_model};
 use crate::page::Page;
 use crate::rig::{Rig, chat, ms};
 
+/// The exporter reads its own clock, so the shortest idle timeout stands in for a long pause.
+fn forgetful_recorder(monitor: &Monitor) -> PrometheusRecorder {
+    exporter(monitor)
+        .idle_timeout(MetricKindMask::ALL, Some(Duration::from_nanos(1)))
+        .build_recorder()
+}
+
 #[test]
 fn series_come_back_after_an_exporters_idle_timeout() {
     let rig = Rig::new(chat());
-    // The exporter reads its own clock, so the shortest timeout stands in for a long pause.
-    let builder =
-        exporter(&rig.monitor).idle_timeout(MetricKindMask::ALL, Some(Duration::from_nanos(1)));
-    let recorder = builder.build_recorder();
+    let recorder = forgetful_recorder(&rig.monitor);
     let counts = || {
         let page = Page::parse(&recorder.handle().render());
         [
@@ -42,9 +46,7 @@ fn series_come_back_after_an_exporters_idle_timeout() {
 #[test]
 fn no_count_is_lost_to_an_idle_timeout_of_over_a_second() {
     let rig = Rig::new(chat());
-    let builder =
-        exporter(&rig.monitor).idle_timeout(MetricKindMask::ALL, Some(Duration::from_nanos(1)));
-    let recorder = builder.build_recorder();
+    let recorder = forgetful_recorder(&rig.monitor);
     let counts = || {
         let page = Page::parse(&recorder.handle().render());
         ["llm_requests_total", "llm_ttft_seconds_count"].map(|name| page.get(name))
