@@ -1,10 +1,11 @@
 //! Decides which calls may ask for token counts, so that the question fails none for long.
 //!
-//! A refusal that is plain is taken back at once, by `forward`. But an upstream may fail a changed
-//! request in any way, and for only one model or caller. So where calls with the question keep
-//! failing, the next go without it, and it is tried again ever more rarely while those succeed.
+//! An upstream may fail a changed request in any way, and for only one model or caller. So until a
+//! model has answered the question, `forward` takes it back after any failure that may be a refusal.
+//! Where calls with the question keep failing, the next go without it, which also keeps an outage
+//! from doubling the load. It is tried again ever more rarely while those succeed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -24,7 +25,7 @@ const SEALS: [&str; 5] = ["digest", "hmac", "md5", "sha256", "signature"];
 const FAILURES: usize = 3;
 /// How many calls must then succeed without it, before its first, second and each later try.
 const SPARED: [u32; 3] = [1, 32, 1024];
-const MAX_SUSPECTS: usize = 4096;
+const MOST_KNOWN: usize = 4096;
 
 #[derive(Debug, Default)]
 pub struct Asker {
@@ -35,7 +36,8 @@ pub struct Asker {
 #[derive(Debug, Default)]
 struct Known {
     refused_at: Option<Instant>,
-    has_answered: bool,
+    /// The hashes of the models that have answered the question.
+    proven: HashSet<u64>,
     /// By the hash of a model and a caller's key.
     suspects: HashMap<u64, Suspect>,
 }
@@ -57,6 +59,7 @@ enum Part {
 #[derive(Debug)]
 pub struct Trial {
     asker: Arc<Asker>,
+    model: u64,
     key: u64,
     part: Part,
     request: Option<RequestHandle>,
@@ -84,6 +87,7 @@ impl Asker {
         let part = (self.known().suspects.get_mut(&key)).map_or(Part::Asks, Suspect::next_part);
         Trial {
             asker: Arc::clone(self),
+            model: self.hasher.hash_one(model),
             key,
             part,
             request: Some(request.clone()),
@@ -125,16 +129,16 @@ impl Trial {
         self.part != Part::IsSpared
     }
 
-    /// Whether no call with the question has succeeded yet.
+    /// Whether nothing shows yet that this call's model takes the question.
     pub fn is_unproven(&self) -> bool {
-        !self.asker.known().has_answered
+        self.part == Part::AsksAgain || !self.asker.known().proven.contains(&self.model)
     }
 
     /// Notes that the upstream took the request only without the question. If it has ever answered
     /// that, one refusal may be chance, and must not cost all callers their counts.
     pub fn was_refused(self) {
         let mut known = self.asker.known();
-        let pauses = !known.has_answered && !known.is_paused();
+        let pauses = known.proven.is_empty() && !known.is_paused();
         if pauses {
             known.refused_at = Some(Instant::now());
         }
@@ -159,7 +163,7 @@ impl Trial {
 
     fn note_failure(&self) {
         let suspects = &mut self.asker.known().suspects;
-        if suspects.len() >= MAX_SUSPECTS && !suspects.contains_key(&self.key) {
+        if suspects.len() >= MOST_KNOWN && !suspects.contains_key(&self.key) {
             suspects.clear();
         }
         let suspect = suspects.entry(self.key).or_default();
@@ -179,7 +183,10 @@ impl Drop for Trial {
         match (record.outcome, self.asks()) {
             (Outcome::Completed, true) => {
                 let mut known = self.asker.known();
-                known.has_answered = true;
+                if known.proven.len() >= MOST_KNOWN {
+                    known.proven.clear();
+                }
+                known.proven.insert(self.model);
                 known.suspects.remove(&self.key);
             }
             (Outcome::Completed, false) => {
@@ -193,12 +200,6 @@ impl Drop for Trial {
             _ => {}
         }
     }
-}
-
-/// Whether the start of an error's body speaks of the question.
-pub fn names_the_option(error: &[u8]) -> bool {
-    let names: [&[u8]; 2] = [b"stream_options", b"include_usage"];
-    (names.iter()).any(|name| memchr::memmem::find(error, name).is_some())
 }
 
 #[cfg(test)]

@@ -90,12 +90,16 @@ impl Download {
         self.permit = Some(permit);
     }
 
-    /// Waits a moment for the body's first bytes, and leaves them to be passed on.
-    pub async fn peek(&mut self) -> &[u8] {
+    /// Waits a moment for the body's first bytes, and leaves them to be passed on. `None` if the
+    /// body has ended or broken without any.
+    pub async fn peek(&mut self) -> Option<&[u8]> {
         let first = std::future::poll_fn(|cx| self.source.poll(cx, self.request.as_ref()));
-        self.peeked = tokio::time::timeout(PEEK, first).await.ok().flatten();
-        let frame = self.peeked.as_ref().and_then(|item| item.as_ref().ok());
-        frame.and_then(Frame::data_ref).map_or(&[], |data| data)
+        let Ok(first) = tokio::time::timeout(PEEK, first).await else {
+            return Some(&[]);
+        };
+        self.peeked = first;
+        let frame = self.peeked.as_ref()?.as_ref().ok()?;
+        frame.data_ref().map(|data| &**data)
     }
 
     fn next_piece(&mut self) -> Frame<Bytes> {

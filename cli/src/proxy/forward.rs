@@ -19,13 +19,14 @@ use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 
-use super::asker::{self, Asker, Trial};
+use super::asker::{Asker, Trial};
 use super::client::Client;
 use super::download::Download;
 use super::failure::Failure;
 use super::headers::{self, REQUEST_ID};
 use super::journal::Journal;
 use super::link::Link;
+use super::refusal::Refusal;
 use super::server::REFUSAL_TIMEOUT;
 use super::upload::Upload;
 use super::upstream::{Answered, Upstream, may_repeat};
@@ -199,35 +200,23 @@ impl Forwarder {
         let mut changed = head.clone();
         changed.headers.remove(CONTENT_LENGTH);
         changed.headers.insert(ACCEPT_ENCODING, headers::IDENTITY);
-        let mut response = match self.forward(changed, asking, client).await {
-            Err(failure @ (Failure::UpstreamBroke(_) | Failure::FirstByteTimeout)) => {
+        let mut sent = self.forward(changed, asking, client).await;
+        let refusal = match &mut sent {
+            Ok(response) => Refusal::in_response(response, &trial).await,
+            Err(Failure::UpstreamBroke(_)) if trial.is_unproven() => Some(Refusal::Possible),
+            Err(_) => None,
+        };
+        let Some(refusal) = refusal else {
+            if let Err(Failure::UpstreamBroke(_) | Failure::FirstByteTimeout) = sent {
                 trial.has_failed();
-                return Err(failure);
+                return sent;
             }
-            sent => sent?,
+            return Ok(with_trial(sent?, trial));
         };
-        // Any other error is not worth a second generation, or the prompt that caused it.
-        let first_status = response.status();
-        let may_be_refusal = match (first_status.as_u16(), response.body_mut()) {
-            (400 | 413 | 422, _) => true,
-            (401..=428 | 500..=502, Either::Right(error)) if trial.is_unproven() => {
-                asker::names_the_option(error.peek().await)
-            }
-            _ => false,
-        };
-        if !may_be_refusal {
-            return Ok(with_trial(response, trial));
-        }
-        drop(response);
-        let response = self.forward(head, original, client).await?;
-        match response.status() {
-            // A body that was just under the server's limit says nothing of the option.
-            _ if first_status == StatusCode::PAYLOAD_TOO_LARGE => trial.shows_nothing(),
-            status if status.is_success() => trial.was_refused(),
-            status if status == first_status => trial.shows_nothing(),
-            _ => trial.has_failed(),
-        }
-        Ok(response)
+        drop(sent);
+        let resent = self.forward(head, original, client).await;
+        refusal.teach(trial, resent.as_ref().ok().map(Response::status));
+        resent
     }
 
     async fn forward(

@@ -20,6 +20,7 @@ mod link;
 mod measuring;
 mod options;
 mod origin;
+mod refusal;
 mod server;
 mod signals;
 mod stall_timer;

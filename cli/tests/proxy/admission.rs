@@ -74,7 +74,7 @@ fn busy(headers: &str) -> String {
 
 #[test]
 fn a_request_that_a_full_upstream_turned_away_is_sent_again_when_a_stream_has_ended() {
-    let proxy = Proxy::start("--admit");
+    let proxy = Proxy::start("--admit --include-usage=false");
     let (_client, mut running) = proxy.open_stream("first");
     let mut client = proxy.post(CHAT, "x-request-id: second\r\n", STREAMED);
     let mut server = proxy.accept();
@@ -93,7 +93,7 @@ fn a_request_that_a_full_upstream_turned_away_is_sent_again_when_a_stream_has_en
 
 #[test]
 fn an_upstreams_refusal_is_passed_on_if_fewer_streams_would_not_help() {
-    let proxy = Proxy::start("--admit");
+    let proxy = Proxy::start("--admit --include-usage=false");
     let assert_passed_on = |headers| {
         let mut client = proxy.post(CHAT, "", STREAMED);
         let mut server = proxy.accept();

@@ -66,7 +66,7 @@ fn an_upstream_that_breaks_off_loses_no_token_and_fakes_no_end() {
     assert_eq!(client.rest(), chunked(TOKEN).repeat(3));
     proxy.assert_ended("r", "failed", 200, "upstream_failed");
 
-    let mut client = proxy.post(CHAT, "x-request-id: headless\r\n", STREAMED);
+    let mut client = proxy.post(CHAT, "x-request-id: headless\r\n", "{}");
     proxy.accept().message();
     assert_eq!(client.message().status(), 502);
     proxy.assert_ended("headless", "failed", 502, "upstream_failed");

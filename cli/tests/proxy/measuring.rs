@@ -83,7 +83,7 @@ fn the_config_says_what_the_upstreams_words_mean_but_not_the_proxys() {
     let proxy = Proxy::with_config(&format!("{CONFIG}{words}"), "");
     assert_eq!(proxy.complete(CHAT, "", STREAMED)["outcome"], "failed");
     for (outcome, answer) in [("rejected", "HTTP/1.1 502 X\r\n\r\n"), ("failed", "")] {
-        let _client = proxy.post(CHAT, &format!("x-request-id: {outcome}\r\n"), STREAMED);
+        let _client = proxy.post(CHAT, &format!("x-request-id: {outcome}\r\n"), "{}");
         let mut server = proxy.accept();
         server.message();
         server.write(answer);

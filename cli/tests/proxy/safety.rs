@@ -125,7 +125,7 @@ fn a_blocked_standard_error_holds_up_neither_a_stream_nor_the_exit() {
     let (mut proxy, _unread) = Proxy::with_blocked_stderr();
     let (mut client, mut server) = proxy.open_stream("open");
     // An upstream that hangs up earns a warning.
-    let mut failed = proxy.post(CHAT, "", STREAMED);
+    let mut failed = proxy.post(CHAT, "", "{}");
     proxy.accept().message();
     assert_eq!(failed.message().status(), 502);
     server.finish();

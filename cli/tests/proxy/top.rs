@@ -1,12 +1,12 @@
 //! `goodput top` without a terminal.
 
-use crate::rig::{CHAT, Proxy, STREAMED, goodput};
+use crate::rig::{CHAT, Proxy, goodput};
 
 #[test]
 fn it_adds_up_several_proxies_and_names_a_source_that_fails() {
     let (first, second) = (Proxy::start(""), Proxy::start(""));
     let _open = [first.open_stream("one"), second.open_stream("two")];
-    let _client = first.post(CHAT, "x-request-id: r\r\n", STREAMED);
+    let _client = first.post(CHAT, "x-request-id: r\r\n", "{}");
     first.accept().message();
     first.record("r");
 

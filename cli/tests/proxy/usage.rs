@@ -105,14 +105,85 @@ fn fail(proxy: &Proxy, status: u16, error: &str) -> String {
     sent
 }
 
+const IN_STREAM: &str = "data: {\"error\":{\"message\":\"no\"}}\n\n";
+const FAILURES: [(u16, &str); 5] = [
+    (500, "no"),
+    (503, "no"),
+    (403, "no"),
+    (200, IN_STREAM),
+    (200, ""),
+];
+
 #[test]
-fn an_upstream_that_keeps_failing_the_question_is_spared_it() {
-    let in_stream = "data: {\"error\":{\"message\":\"no\"}}\n\n";
-    for (status, error) in [(500, "no"), (403, "no"), (200, in_stream), (200, "")] {
+fn no_call_is_lost_however_the_question_is_refused() {
+    for failure in FAILURES.map(Some).into_iter().chain([None]) {
         let proxy = Proxy::start("");
-        let sent = [(); 4].map(|()| fail(&proxy, status, error));
-        assert_eq!(sent, [ASKING, ASKING, ASKING, STREAMED], "{status}");
+        // That another model takes the question says nothing of this one.
+        let mut client = proxy.post(
+            CHAT,
+            "x-request-id: other\r\n",
+            &STREAMED.replace("\"m\"", "\"n\""),
+        );
+        answer_and_close(next(&proxy).1);
+        client.message();
+        proxy.record("other");
+
+        let asked = [0, 1, 2, 3, 4, 5].map(|id| {
+            let mut client = proxy.post(CHAT, &format!("x-request-id: {id}\r\n"), STREAMED);
+            let (sent, mut server) = next(&proxy);
+            if sent == ASKING {
+                if let Some((status, why)) = failure {
+                    refuse(&mut server, status, why);
+                }
+                drop(server);
+                let resent;
+                (resent, server) = next(&proxy);
+                assert_eq!(resent, STREAMED);
+            }
+            answer_and_close(server);
+            assert_eq!(client.message().body, format!("{TOKEN}{ENDING}"));
+            assert_eq!(proxy.record(&id.to_string())["verdict"], "good");
+            sent == ASKING
+        });
+        assert_eq!(asked, [true, true, true, false, true, false], "{failure:?}");
     }
+}
+
+fn answer_and_close(mut server: End) {
+    let head = STREAM_HEAD.replace("OK\r\n", "OK\r\nconnection: close\r\n");
+    server.write(&head).chunk(TOKEN).finish();
+}
+
+#[test]
+fn a_model_that_has_taken_the_question_gets_no_failed_call_twice() {
+    for (status, error) in FAILURES {
+        let proxy = Proxy::start("");
+        let mut client = proxy.post(CHAT, "x-request-id: first\r\n", STREAMED);
+        answer_and_close(next(&proxy).1);
+        client.message();
+        proxy.record("first");
+        let sent = [(); 3].map(|()| fail(&proxy, status, error));
+        assert_eq!(sent, [ASKING; 3], "{status}");
+        if status != 503 {
+            assert_eq!(fail(&proxy, status, error), STREAMED, "{status}");
+        }
+    }
+}
+
+#[test]
+fn in_an_outage_only_the_first_calls_are_sent_twice() {
+    let proxy = Proxy::start("");
+    for _ in 0..3 {
+        let mut client = proxy.post(CHAT, "", STREAMED);
+        for _ in 0..2 {
+            refuse(&mut next(&proxy).1, 503, "loading");
+        }
+        assert_eq!(client.message().status(), 503);
+    }
+    assert_eq!(
+        [(); 5].map(|()| fail(&proxy, 503, "loading")),
+        [STREAMED; 5]
+    );
 }
 
 #[test]
