@@ -33,7 +33,7 @@ pub(super) struct Tap {
     promises_answer: bool,
     /// Whether a model was called, and the status says that it has answered.
     is_for_answer: bool,
-    is_page: bool,
+    is_labelled_page: bool,
     pub(super) meter: Meter,
     warnings: Arc<Warnings>,
     pub(super) reader: Reader,
@@ -97,7 +97,7 @@ impl Tap {
             meter,
             promises_answer,
             is_for_answer: calls_model && status.is_success(),
-            is_page: is_one_of(media_type, &["text/html"]),
+            is_labelled_page: is_one_of(media_type, &["text/html"]),
             is_empty: true,
             is_polling: false,
             warnings,
@@ -158,7 +158,6 @@ impl Tap {
     /// All events in `bytes` get the same time, taken before any is parsed.
     pub(super) fn read(&mut self, bytes: &[u8]) {
         let now = self.meter.tracker.now();
-        self.is_page |= self.is_empty && begins_a_page(bytes);
         self.is_empty &= bytes.is_empty();
         self.reader
             .read(bytes, |_, reading| self.meter.apply(now, reading));
@@ -189,7 +188,7 @@ impl Tap {
     }
 
     pub(super) fn give_up(&mut self, reason: &str) {
-        if self.is_page && self.is_for_answer {
+        if (self.is_labelled_page || self.reader.is_page()) && self.is_for_answer {
             self.meter.tracker.end(Outcome::Failed);
         } else if !self.is_settled() {
             self.warnings
@@ -320,13 +319,6 @@ fn tokens_of_first_chunk(reading: &Reading) -> u64 {
         .unwrap_or(0)
         .saturating_sub(usage.unstreamed_tokens.unwrap_or(0));
     (streamed / usage.choices.unwrap_or(1).max(1)).max(reading.tokens)
-}
-
-fn begins_a_page(body: &[u8]) -> bool {
-    ["<!doctype html", "<html"].iter().any(|tag| {
-        let start = body.trim_ascii_start().get(..tag.len());
-        start.is_some_and(|start| start.eq_ignore_ascii_case(tag.as_bytes()))
-    })
 }
 
 fn is_one_of(value: &str, names: &[&str]) -> bool {

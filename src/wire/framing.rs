@@ -12,6 +12,9 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 /// Text that has no colon this early is not a server-sent event.
 const MAX_FIELD_NAME: usize = 32;
 
+/// How a web page may begin. A model's own text may begin with other tags.
+const PAGE_TAGS: [&str; 5] = ["<!", "<?xml", "<html", "<head", "<body"];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Syntax {
     #[default]
@@ -42,6 +45,18 @@ impl Syntax {
                 Some(true) => return Ok(Some(Self::EventStream)),
                 Some(false) => {}
             },
+            [b'<', ..] => {
+                let agrees = |tag: &&str| {
+                    tag.bytes()
+                        .zip(*opening)
+                        .all(|(a, b)| a.eq_ignore_ascii_case(b))
+                };
+                match PAGE_TAGS.into_iter().find(agrees) {
+                    Some(tag) if opening.len() < tag.len() => return Ok(None),
+                    Some(_) => return Err(ReadError::Page),
+                    None => {}
+                }
+            }
             _ if BOM.starts_with(opening) => return Ok(None),
             _ => {}
         }

@@ -236,6 +236,8 @@ impl Default for ReadOptions {
 enum ReadError {
     #[error("the body is neither server-sent events nor JSON objects")]
     UnknownSyntax,
+    #[error("the body is a web page")]
+    Page,
     #[error("the body is in no known dialect")]
     UnknownDialect,
     #[error("an event is larger than the limit of {0} bytes")]

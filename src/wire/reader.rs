@@ -33,6 +33,7 @@ use crate::Outcome;
 pub struct Reader {
     encoding: Encoding,
     text: TextReader,
+    is_page: bool,
 }
 
 #[derive(Debug)]
@@ -66,6 +67,7 @@ impl Reader {
         Self {
             encoding: Encoding::Undecided,
             text,
+            is_page: false,
         }
     }
 
@@ -74,6 +76,7 @@ impl Reader {
         if self.outcome().is_none()
             && let Err(why) = self.decode(bytes, &mut on_event)
         {
+            self.is_page = matches!(why, ReadError::Page);
             self.text.interpreter.give_up(why);
             // The bytes go on flowing, perhaps for long, and need no buffer any more.
             self.text.unfinished.clear();
@@ -110,6 +113,11 @@ impl Reader {
     /// Whether the body is a stream rather than one document, once its format is recognised.
     pub fn is_streamed(&self) -> Option<bool> {
         self.text.interpreter.is_streamed()
+    }
+
+    /// Whether the body is unreadable because it is a web page.
+    pub(crate) fn is_page(&self) -> bool {
+        self.is_page
     }
 
     /// How many bytes it has read, after decompression, and how many of them it still holds.

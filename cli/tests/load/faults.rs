@@ -30,7 +30,7 @@ fn a_refused_first_request_stops_the_run_with_the_servers_message() {
         (|_| document("308 x\r\nlocation: /new", ""), "moved to /new"),
         (
             |_| document("200 OK\r\ncontent-type: text/html", "<html>Hi</html>"),
-            "failed: the body is neither",
+            "failed: the body is a web page",
         ),
         (
             |_| Reply::Close(stream("data: {\"error\":{\"message\":\"No model m\"}}\n\n")),
