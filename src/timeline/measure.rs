@@ -76,6 +76,9 @@ impl Timeline {
             return;
         }
         record.max_gap = Some(Duration::from_micros(max_gap));
+        if let Some(text) = self.text_of_all() {
+            output.fit_into(text);
+        }
         if let Some(rest) = &self.uncommon {
             record.reading_pace = rest.reading_pace;
             record.reader_wait = self.reader_wait(&output, reports, trailing);
@@ -85,6 +88,16 @@ impl Timeline {
         }
         record.p99_gap = Some(Duration::from_micros(self.gaps.p99(self.longest_gap)));
         record.bursts = self.gaps.bursts();
+        self.measure_tpot(output, scale, record);
+    }
+
+    /// The bytes of the first chunk and of the rest, if each chunk had a length and no count.
+    fn text_of_all(&self) -> Option<[u32; 2]> {
+        (self.text).filter(|&[first, _]| first > 0 && self.first_chunk_tokens == 1)
+    }
+
+    #[inline]
+    fn measure_tpot(&self, mut output: Output, scale: Scale, record: &mut Record) {
         let rest = self.uncommon.as_deref();
         let (mut ticks, mut left_out) =
             rest.map_or((0, 0), |it| it.interrupted.not_decode(self.chunks - 1));
@@ -94,15 +107,30 @@ impl Timeline {
         if (self.text).is_some_and(|[_, later]| f64::from(later) <= most_bytes) {
             if left_out > 0 {
                 output.believe_chunks();
-            } else if let Some(rest) = rest.filter(|_| uncounted.is_some() && ticks == 0) {
+            } else if let Some(rest) = rest.filter(|_| record.text_bytes.is_some() && ticks == 0) {
                 (left_out, ticks) = rest.before_calls;
             }
         }
         let undecoded = self.first_chunk_tokens.saturating_add(left_out);
-        let text = self.text.filter(|_| self.first_chunk_tokens == 1);
-        if let Some(decoded) = output.decoded(undecoded, text) {
-            let decoding = scale.exact_micros(Tick(self.first.0 + ticks), self.last);
-            record.tpot = Some(Duration::from_micros((decoding / decoded + 0.5) as u64));
+        let text = self.text_of_all();
+        let Some(decoded) = output.decoded(undecoded, text) else {
+            return;
+        };
+        let decoding = scale.exact_micros(Tick(self.first.0 + ticks), self.last);
+        let time = |micros: f64| Some(Duration::from_micros((micros + 0.5) as u64));
+        record.tpot = time(decoding / decoded);
+
+        let has_call = rest.is_some_and(|rest| rest.item_chunks > 0);
+        if let Some([fewest, most]) = text.and_then(|it| output.doubt(undecoded, it, has_call)) {
+            // Nobody reads a call, so its pace is the engine's, which made every token by the end.
+            let slowest = (record.e2e.filter(|_| has_call)).map_or(f64::INFINITY, |e2e| {
+                micros::round(e2e) as f64 / (output.total_per_choice() - 1.0).max(1.0)
+            });
+            let least = time(decoding / most.max(decoded));
+            let most = time((decoding / fewest).min(slowest)).max(record.tpot);
+            if least != most {
+                (record.tpot_least, record.tpot_most) = (least, most);
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! Which count of output tokens to believe: the engine's, or the chunks'.
 
+use crate::model::record::{CALL_FRAMING, LONGEST_MEAN_TOKEN, SHORTEST_MEAN_TOKEN, USUAL_TOKEN};
 use crate::{Record, Usage};
 
 /// The engine's latest counts. They are narrow because every open request holds them.
@@ -18,6 +19,8 @@ pub(crate) struct Reports {
 pub(crate) struct Output {
     total: u64,
     is_reported: bool,
+    /// What the engine does not admit to be hidden.
+    claimed: u64,
     streamed: u64,
     summed: u64,
     choices: u32,
@@ -26,7 +29,52 @@ pub(crate) struct Output {
 impl Output {
     /// Takes the chunks' own count for what was streamed.
     pub(super) fn believe_chunks(&mut self) {
-        self.streamed = self.summed;
+        (self.claimed, self.streamed) = (self.summed, self.summed);
+    }
+
+    /// A token has at least one byte. If the count is larger than that allows, the engine has hidden
+    /// some without saying so, and the length of the text is the better guide.
+    pub(super) fn fit_into(&mut self, [first, later]: [u32; 2]) {
+        let bytes = u64::from(first) + u64::from(later);
+        if self.streamed > bytes.max(self.summed) {
+            self.streamed = self.summed.max(bytes / USUAL_TOKEN as u64);
+        }
+    }
+
+    pub(super) fn total_per_choice(&self) -> f64 {
+        self.per_choice(self.total as f64)
+    }
+
+    fn per_choice(&self, tokens: f64) -> f64 {
+        tokens / f64::from(self.choices)
+    }
+
+    /// The smallest and the largest that TPOT's divisor can be, if the count may hold tokens that
+    /// no chunk showed: a tool call's framing, or reasoning that is not told apart.
+    pub(super) fn doubt(&self, first: u32, text: [u32; 2], has_call: bool) -> Option<[f64; 2]> {
+        let [first_text, later_text] = text.map(f64::from);
+        let (claimed, later_chunks) = (self.claimed as f64, self.summed as f64 - 1.0);
+        let is_overfull = claimed > (first_text + later_text) / SHORTEST_MEAN_TOKEN;
+        let may_be_single = later_text <= later_chunks * LONGEST_MEAN_TOKEN;
+        // Most engines count the token that ends an answer.
+        let has_surplus = self.claimed > self.summed.saturating_add(self.choices.into());
+        if !has_surplus || !(has_call || is_overfull || may_be_single) {
+            return None;
+        }
+        let outside = match has_call {
+            true => (first_text + CALL_FRAMING as f64) / SHORTEST_MEAN_TOKEN,
+            false => 1.0,
+        };
+        let fewest = (claimed - outside).min(later_text / USUAL_TOKEN as f64);
+        let fewest = fewest.max(later_text / LONGEST_MEAN_TOKEN);
+        let most = match is_overfull {
+            true => claimed - 1.0,
+            false => later_text / SHORTEST_MEAN_TOKEN,
+        };
+        Some([fewest, most].map(|later| {
+            let later = later.min(claimed - 1.0).max(later_chunks);
+            (self.per_choice(later + 1.0) - f64::from(first)).max(1.0)
+        }))
     }
 
     /// TPOT's divisor: the tokens that one reader saw, less those `first` that began a call.
@@ -35,7 +83,7 @@ impl Output {
     /// that leaves each chunk the tokens that were counted in it.
     #[inline]
     pub(super) fn decoded(&self, first: u32, text: Option<[u32; 2]>) -> Option<f64> {
-        let after_first = |tokens: u64| tokens as f64 / f64::from(self.choices) - f64::from(first);
+        let after_first = |tokens: u64| self.per_choice(tokens as f64) - f64::from(first);
         let uncounted = self.streamed.saturating_sub(self.summed);
         let [first_text, later_text] = text.unwrap_or_default().map(u64::from);
         let in_first = (self.streamed * first_text).checked_div(first_text + later_text);
@@ -87,6 +135,7 @@ impl Reports {
         Output {
             total: reported.unwrap_or(summed),
             is_reported: reported.is_some(),
+            claimed: streamed,
             streamed,
             summed,
             choices: self.choices.max(1),
@@ -102,6 +151,6 @@ impl Reports {
         } else {
             output.streamed as f64 * answer as f64 / (answer as f64 + reasoning as f64)
         };
-        tokens / f64::from(output.choices)
+        output.per_choice(tokens)
     }
 }

@@ -6,7 +6,7 @@ use std::future::pending;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use goodput::http::{MonitorLayer, RequestBody};
-use goodput::{Config, Outcome};
+use goodput::{Config, Objective, Outcome, Settled};
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use tower::{Layer, Service, service_fn};
@@ -131,31 +131,75 @@ fn the_servers_count_is_shared_out_by_the_length_of_the_chunks() {
     assert_eq!(record.tpot, ms(70));
 }
 
+fn tool_call(function: &str) -> String {
+    let delta = format!(r#"{{"tool_calls":[{{"index":0,"function":{{{function}}}}}]}}"#);
+    format!("data: {{\"choices\":[{{\"index\":0,\"delta\":{delta}}}]}}\n\n")
+}
+
+/// Plays chunks that the server counts as this many tokens.
+fn counted(mut pieces: Vec<(u64, String)>, tokens: u64) -> Settled {
+    let usage = format!(r#"{{"choices":[],"usage":{{"completion_tokens":{tokens}}}}}"#);
+    let (end, _) = pieces[pieces.len() - 1];
+    pieces.push((end, format!("{STOP}data: {usage}\n\n")));
+    let rig = rig();
+    rig.play(&pieces);
+    rig.settled().remove(0)
+}
+
+#[test]
+fn tokens_that_no_chunk_showed_never_turn_a_verdict_round() {
+    let name = tool_call(r#""name":"get_weather","arguments":"""#);
+    let arguments = |tokens| tool_call(&format!(r#""arguments":"{}""#, "abc".repeat(tokens)));
+    // The first chunk, a later one, its tokens, and the tokens that are never streamed.
+    let shapes = [
+        (name.clone(), arguments(1), 1, [3, 8, 25, 70]),
+        (name, arguments(4), 4, [3, 8, 25, 70]),
+        (chunk("word"), chunk("word"), 1, [0, 3, 12, 500]),
+        (chunk("word"), chunk(&"word".repeat(5)), 5, [0, 0, 300, 900]),
+    ];
+    for (first, later, size, hidden) in shapes {
+        for (hidden, chunks) in hidden.into_iter().flat_map(|it| [(it, 2), (it, 12)]) {
+            let grade = |pace: u64| {
+                let later = (1..=chunks).map(|index| (pace * size * index, later.clone()));
+                let pieces = std::iter::once((0, first.clone())).chain(later);
+                let pieces = pieces.map(|(at, piece)| (at + pace * hidden, piece));
+                let settled = counted(pieces.collect(), 1 + hidden + size * chunks);
+                let verdict = settled.verdict();
+                let has = |tpot| tpot == Objective::Tpot;
+                (verdict.failed().any(has), verdict.unjudged().any(has))
+            };
+            let case = format!("{chunks} chunks of {size}, and {hidden} hidden: {first}");
+            assert_eq!(grade(20), (false, false), "{case}");
+            assert!(!grade(39).0, "{case}");
+            assert_ne!(grade(45), (false, false), "{case}");
+        }
+    }
+}
+
+#[test]
+fn a_count_that_the_text_cannot_hold_does_not_speed_up_its_pace() {
+    let words = (0..20).map(|index| (100 * index, chunk("word")));
+    let settled = counted(words.collect(), 520);
+    assert_eq!(settled.record().tpot, ms(100));
+    assert_eq!(settled.verdict().to_string(), "unjudged: tpot");
+}
+
 #[test]
 fn a_tool_call_has_the_pace_at_which_it_was_generated() {
-    let call = |function: &str| {
-        let delta = format!(r#"{{"tool_calls":[{{"index":0,"function":{{{function}}}}}]}}"#);
-        format!("data: {{\"choices\":[{{\"index\":0,\"delta\":{delta}}}]}}\n\n")
-    };
-    let tpot = |mut pieces: Vec<(u64, String)>, tokens: u64| {
-        let usage = format!(r#"{{"choices":[],"usage":{{"completion_tokens":{tokens}}}}}"#);
-        let (end, _) = pieces[pieces.len() - 1];
-        pieces.push((end, format!("{STOP}data: {usage}\n\n")));
-        rig().play(&pieces).tpot
-    };
-    let ten_tokens = call(&format!(r#""arguments":"{}""#, "word".repeat(10)));
+    let tpot = |pieces, tokens| counted(pieces, tokens).record().tpot;
+    let ten_tokens = tool_call(&format!(r#""arguments":"{}""#, "word".repeat(10)));
     let in_two = vec![(0, ten_tokens.clone()), (200, ten_tokens.clone())];
     assert_eq!(tpot(in_two, 20), ms(20));
 
     // Fifteen tokens of the name and the framing come before the first chunk or after the last.
-    let name = (0, call(r#""name":"get_weather","arguments":"""#));
-    let singly = (1..=10).map(|index| (20 * index, call(r#""arguments":"abc""#)));
+    let name = (0, tool_call(r#""name":"get_weather","arguments":"""#));
+    let singly = (1..=10).map(|index| (20 * index, tool_call(r#""arguments":"abc""#)));
     let short = std::iter::once(name.clone()).chain(singly).collect();
     assert_eq!(tpot(short, 25), ms(20));
     assert_eq!(tpot(vec![name, (200, ten_tokens)], 24), ms(20));
 
     // With no count, the framing before a second call must not pass for one slow token.
-    let piece = |at, text| (at, call(text));
+    let piece = |at, text| (at, tool_call(text));
     let (name, argument) = (r#""name":"f""#, r#""arguments":"abc""#);
     let mut two_calls = Vec::new();
     for start in [0, 500] {
@@ -180,6 +224,18 @@ fn a_tool_call_has_the_pace_at_which_it_was_generated() {
     let image = r#"data: {"choices":[{"index":0,"delta":{"images":[{"type":"image_url"}]}}]}"#;
     let with_image = vec![(0, chunk("Here")), (2000, format!("{image}\n\n"))];
     assert_eq!(tpot(with_image, 101), ms(20));
+}
+
+#[test]
+fn a_page_is_known_however_its_bytes_are_split() {
+    for (body, outcome) in [
+        ("\n\n<HTML>", Outcome::Failed),
+        ("<!-- Back soon -->", Outcome::Failed),
+        ("<hint>", Outcome::Unreadable),
+    ] {
+        let pieces = Vec::from_iter(body.bytes().map(|byte| (0, [byte])));
+        assert_eq!(rig().play(&pieces).outcome, outcome, "{body}");
+    }
 }
 
 #[test]

@@ -44,6 +44,7 @@ pub struct Row {
     output_tokens: Option<Packed>,
     chunks: Option<Packed>,
     text_bytes: Option<Packed>,
+    tpot_bounds: [Option<Packed>; 2],
     pub kind: Arc<Kind>,
 }
 
@@ -193,6 +194,7 @@ impl Row {
             output_tokens: record.output_tokens.map(Packed::from),
             chunks: record.chunks.map(Packed::from),
             text_bytes: record.text_bytes.map(Packed::from),
+            tpot_bounds: [record.tpot_least, record.tpot_most].map(time),
             kind,
         }
     }
@@ -282,6 +284,8 @@ impl Row {
         record.streamed = kind.streamed;
         record.chunks = self.chunks.map(u64::from);
         record.text_bytes = self.text_bytes.map(u64::from);
+        [record.tpot_least, record.tpot_most] =
+            (self.tpot_bounds).map(|bound| bound.map(|it| Duration::from_micros(it.into())));
         record.answer_chunks = kind.has_answer.map(u64::from);
         (record.target_tokens, record.choices) = (kind.target_tokens, kind.choices);
         record.tokens_reported = kind.tokens_reported;
@@ -336,6 +340,6 @@ mod tests {
     /// because a later library with one more time must not break the build.
     #[test]
     fn a_row_is_small() {
-        assert!(size_of::<super::Row>() <= 80);
+        assert!(size_of::<super::Row>() <= 88);
     }
 }

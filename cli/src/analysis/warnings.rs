@@ -78,7 +78,9 @@ fn why_unjudged(slo: &Slo, objective: Objective) -> &'static str {
         _ if limits::is_implied(slo, objective) => {
             " A call that asks for no stream needs an e2e limit, or else a token count and limits on ttft and tpot."
         }
-        Objective::Tpot => " If chunks are longer than a token, it needs the server's token count.",
+        Objective::Tpot => {
+            " It needs to know how many tokens the chunks held: a count from the server, with hidden ones told apart."
+        }
         Objective::Ttfa => " Older logs and most other tools do not record it.",
         Objective::ReaderWait => " It is known only if it was recorded at the same reading_pace.",
         _ => "",

@@ -97,6 +97,8 @@ define_line! {
     shared_stall_ms: Millis = shared_stall,
     nearby_prompt_tokens: u64 = nearby_prompt_tokens,
     bursts: u64 = bursts,
+    tpot_least_ms: Millis = tpot_least,
+    tpot_most_ms: Millis = tpot_most,
 }
 
 impl Line {

@@ -14,13 +14,11 @@ use super::objective::Part;
 use crate::{Finish, Objective, Outcome};
 
 // In bytes.
-#[cfg(feature = "http")]
 pub(crate) const USUAL_TOKEN: usize = 4;
 /// About how many bytes a model writes around a tool call's name and arguments, such as `<tool_call>`
 /// and the keys of its JSON. An engine counts their tokens, but never streams them.
-#[cfg(feature = "http")]
 pub(crate) const CALL_FRAMING: usize = 48;
-const SHORTEST_MEAN_TOKEN: f64 = 2.0;
+pub(crate) const SHORTEST_MEAN_TOKEN: f64 = 2.0;
 pub(crate) const LONGEST_MEAN_TOKEN: f64 = 8.0;
 
 /// The times, counts and outcome of one request: all that the judge reads.
@@ -139,6 +137,10 @@ pub struct Record {
     pub trace_sampled: Option<bool>,
     /// In how many bursts its chunks came, if in several, of four or more chunks on average.
     pub bursts: Option<u64>,
+    /// The least that `tpot` can be, if the engine's count may hold tokens that were never streamed.
+    pub tpot_least: Option<Duration>,
+    /// The most that it can then be. A limit between the two leaves the request unjudged.
+    pub tpot_most: Option<Duration>,
 }
 
 /// Ties each timed objective to its field.

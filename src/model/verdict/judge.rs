@@ -98,10 +98,10 @@ impl Verdict {
             },
         };
         let is_over =
-            measured > limit.most && !guess_may_explain(record, objective, measured, limit);
+            measured > limit.most && at_best(record, objective, measured) > limit.most as f64;
         if is_over || (is_empty && record.outcome == Outcome::Completed) {
             self.fail(objective, measured, limit.most, is_empty);
-        } else if measured > limit.least {
+        } else if at_worst(record, objective, measured) > limit.least {
             self.unjudged.insert(objective);
         }
     }
@@ -137,20 +137,23 @@ fn time_of(slo: &Slo, record: &Record, objective: Objective) -> Option<u64> {
     time.map(micros::round)
 }
 
-/// Whether a time that is over its limit may be so only because each chunk was taken for one token.
-fn guess_may_explain(record: &Record, objective: Objective, measured: u64, limit: Bounds) -> bool {
-    let Some(tokens_a_chunk) = record.most_tokens_a_chunk() else {
-        return false;
-    };
-    let at_best = match objective {
-        Objective::Tpot => measured as f64 / tokens_a_chunk,
-        Objective::ReaderWait => {
+/// The least that a measured time can be, where it rests on a guess at the tokens.
+fn at_best(record: &Record, objective: Objective, measured: u64) -> f64 {
+    match (objective, record.most_tokens_a_chunk()) {
+        (Objective::Tpot, Some(tokens_a_chunk)) => measured as f64 / tokens_a_chunk,
+        (Objective::Tpot, None) => record.tpot_least.map_or(measured, micros::round) as f64,
+        (Objective::ReaderWait, Some(tokens_a_chunk)) => {
             let more_tokens = (tokens_a_chunk - 1.0) * record.chunks.unwrap_or(0) as f64;
             measured as f64 - more_tokens * record.reading_pace.map_or(0, micros::round) as f64
         }
-        _ => return false,
-    };
-    at_best <= limit.most as f64
+        _ => measured as f64,
+    }
+}
+
+#[inline]
+fn at_worst(record: &Record, objective: Objective, measured: u64) -> u64 {
+    let most = record.tpot_most.filter(|_| objective == Objective::Tpot);
+    most.map_or(measured, |most| micros::round(most).max(measured))
 }
 
 /// Why a record has no time for an objective.

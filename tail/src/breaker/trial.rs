@@ -112,7 +112,7 @@ fn own_record(slo: &Slo, progress: &Progress, ended: bool, request: Option<&Reco
     own.ttft = progress.first_output.filter(|_| can_judge(Objective::Ttft));
     own.ttlt = progress.last_output.filter(|_| can_judge(Objective::Ttlt));
     if let Some(request) = request {
-        own.tpot = request.tpot.min(progress.mean_gap());
+        own.tpot = request.tpot_least.or(request.tpot).min(progress.mean_gap());
         own.p99_gap = request.p99_gap.min(progress.max_gap);
         own.reading_pace = request.reading_pace;
         own.reader_wait =

@@ -116,6 +116,8 @@ impl Field {
             "max_gap_ms" => Self::Time(|record| &mut record.max_gap),
             "p99_gap_ms" => Self::Time(|record| &mut record.p99_gap),
             "reader_wait_ms" => Self::Time(|record| &mut record.reader_wait),
+            "tpot_least_ms" => Self::OtherTime(|record| &mut record.tpot_least),
+            "tpot_most_ms" => Self::OtherTime(|record| &mut record.tpot_most),
             "reading_pace_ms" => Self::OtherTime(|record| &mut record.reading_pace),
             "consumer_wait_ms" => Self::OtherTime(|record| &mut record.consumer_wait),
             "shared_stall_ms" => Self::OtherTime(|record| &mut record.shared_stall),
