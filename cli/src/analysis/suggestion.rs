@@ -11,10 +11,11 @@ use std::time::Duration;
 use goodput::snapshot::nearest_rank;
 use goodput::{Cancelled, Growing, MissOn, Objective, Slo, SloBuilder};
 use serde::Serialize;
+use statrs::statistics::Statistics;
 
 use super::limits::{missed_on, stated};
 use super::packed::Packed;
-use super::row::{Row, micros, millis};
+use super::row::{Row, micros, millis, timed};
 use super::stats::{quantile, ratio};
 use crate::render::format::exact_percent;
 
@@ -135,6 +136,20 @@ fn with_room(objective: Objective, time: u64) -> u64 {
     }
 }
 
+/// How long a request may wait for a place in the batch, in microseconds, even if none did in this
+/// run: the server's cap may lie just above the most that were open.
+///
+/// With N requests open on average, another run has a few times √N more at its peak. Each of those
+/// waits for 1/N of a request's length.
+fn chance_queue(rows: &[Row]) -> Option<u64> {
+    const DEVIATIONS: f64 = 2.5;
+    let rows = timed(rows);
+    let span = rows.last()?.start()? - rows.first()?.start()?;
+    let lengths = || rows.iter().filter_map(|row| Some(row.length()? as f64));
+    let open = lengths().sum::<f64>() / span.max(1) as f64;
+    Some((DEVIATIONS * lengths().mean() / open.max(1.0).sqrt()) as u64)
+}
+
 /// For each objective that gets a limit, the slowest of the completed requests' times, ascending.
 struct Ladders(Vec<Ladder>);
 
@@ -145,6 +160,8 @@ struct Ladder {
     rungs: Vec<Packed>,
     /// How many quicker times were left out.
     below: usize,
+    /// The room that it gets for a queue. The longer times have that from being doubled.
+    queue: u64,
 }
 
 impl Ladder {
@@ -177,23 +194,31 @@ impl Ladder {
             growth,
             rungs,
             below,
+            queue: match objective {
+                Objective::Ttft | Objective::Ttfa => chance_queue(rows).unwrap_or(0),
+                _ => 0,
+            },
         })
     }
 
     fn limit(&self, slo: SloBuilder, share: f64, fit: Fit) -> SloBuilder {
         let rank = nearest_rank(self.below + self.rungs.len(), share);
-        let rung = self.rungs[rank.saturating_sub(self.below)].into();
-        let rung = match fit {
-            Fit::Tight => rung,
-            Fit::Roomy => round_up(with_room(self.objective, rung)),
-        }
-        .max(1000);
-        let Some(growth) = self.growth else {
-            return slo.limit(self.objective, Duration::from_micros(rung));
+        let rung = u64::from(self.rungs[rank.saturating_sub(self.below)]);
+        let (rung, queue) = match fit {
+            Fit::Tight => (rung.max(1000), None),
+            Fit::Roomy => (with_room(self.objective, rung), Some(self.queue)),
         };
-        let scaled =
-            |time| Duration::from_micros(micros(time).saturating_mul(rung).div_ceil(MILLION));
-        let growth = Growing::new(scaled(growth.base), scaled(growth.max))
+        let with_queue = |time: u64| {
+            Duration::from_micros(queue.map_or(time, |it| round_up(time.saturating_add(it))))
+        };
+        let Some(growth) = self.growth else {
+            return slo.limit(self.objective, with_queue(rung));
+        };
+        let rung = queue.map_or(rung, |_| round_up(rung));
+        let scale = |time| micros(time).saturating_mul(rung).div_ceil(MILLION);
+        let scaled = |time| Duration::from_micros(scale(time));
+        let [base, max] = [growth.base, growth.max].map(|time| with_queue(scale(time)));
+        let growth = Growing::new(base, max)
             .per_1k_input(scaled(growth.per_1k_input))
             .per_output_token(scaled(growth.per_output_token));
         slo.growing(self.objective, growth)

@@ -56,13 +56,47 @@ fn a_server_that_falls_behind_is_no_incident_and_does_not_pass() {
 
 #[test]
 fn limits_from_one_seed_meet_their_target_on_19_of_20_other_seeds() {
-    let sim = "sim --rate 6 --duration 60s --cap 96";
-    let mut first = Folder::new().json(&format!("{sim} --seed 0"));
-    let toml = first["classes"]["default"]["suggestion"]["toml"].take();
-    let folder = Folder::with("slo.toml", toml.as_str().unwrap());
-    let meets_target = |seed: &u32| {
-        let report = folder.json(&format!("{sim} --seed {seed} --config slo.toml"));
-        report["classes"]["default"]["attainment"].as_f64() >= Some(0.99)
+    // With the last two loads, some seeds reach the cap and others do not.
+    for (load, seed) in [("6", 0), ("6 --burst 3x", 2), ("7 --cap 32", 1)] {
+        let mut first = Folder::new().json(&format!("sim --rate {load} --seed {seed}"));
+        let toml = first["classes"]["default"]["suggestion"]["toml"].take();
+        let folder = Folder::with("slo.toml", toml.as_str().unwrap());
+        let meets_target = |seed: &u32| {
+            let report = folder.json(&format!(
+                "sim --rate {load} --seed {seed} --config slo.toml"
+            ));
+            report["classes"]["default"]["attainment"].as_f64() >= Some(0.99)
+        };
+        assert!((3..23).filter(meets_target).count() >= 19, "{toml}");
+    }
+}
+
+#[test]
+fn a_baseline_that_queued_by_chance_does_not_hide_a_slower_start() {
+    let folder = Folder::new();
+    let sim = |name: &str, options: &str| {
+        folder.json(&format!(
+            "sim --rate 13.5 --duration 300s --out {name} {options}"
+        ));
     };
-    assert!((1..=20).filter(meets_target).count() >= 19, "{toml}");
+    sim("queued", "--seed 10075");
+    sim("lucky", "--seed 10076");
+    let doubled = folder
+        .read("lucky")
+        .lines()
+        .map(|line| {
+            let mut record: serde_json::Value = serde_json::from_str(line).unwrap();
+            // A queue's share of a wait would not double.
+            let wait = record["ttft_ms"].as_f64().unwrap();
+            record["ttft_ms"] = (wait + wait.min(50.0)).into();
+            format!("{record}\n")
+        })
+        .collect::<String>();
+    std::fs::write(folder.path("doubled"), doubled).unwrap();
+    let result =
+        |run| folder.json(&format!("gate {run} --baseline queued --slo ttft=1s"))["result"].take();
+    assert_eq!(
+        [result("lucky"), result("doubled")],
+        ["pass", "inconclusive"]
+    );
 }

@@ -3,6 +3,7 @@
 use goodput::Class;
 use serde::Serialize;
 
+use super::bootstrap::Estimate;
 use super::metric::{Measurement, Metric};
 use crate::analysis::evidence::least_change_ms;
 use crate::analysis::stats::{BLOCKS, student};
@@ -21,6 +22,8 @@ pub struct Difference {
     pub interval: Option<[f64; 2]>,
     /// In how many of its stretches of time the run is worse than the baseline as a whole.
     pub worse_stretches: usize,
+    #[serde(skip)]
+    is_masked: bool,
 }
 
 impl Difference {
@@ -66,6 +69,10 @@ impl Difference {
             }
         };
         Self {
+            is_masked: matches!(
+                (baseline, other),
+                (Measurement::Positive(a), Measurement::Positive(b)) if queue_masks_change(a, b)
+            ),
             worse_stretches: by_block.iter().filter(is_worse).count(),
             metric,
             baseline: before,
@@ -113,7 +120,7 @@ impl Difference {
             };
             most < 1.0 || most <= tolerance
         };
-        self.metric.is_median() && !self.worsening().is_some_and(is_ruled_out)
+        self.metric.is_median() && (self.is_masked || !self.worsening().is_some_and(is_ruled_out))
     }
 
     /// By how much it is worse than the baseline as measured.
@@ -124,6 +131,13 @@ impl Difference {
             self.change
         }
     }
+}
+
+/// Near saturation, a baseline can spend most of its time in a queue that built up by chance, and
+/// then a slower build looks quick beside it. The requests that met no queue still tell them apart.
+fn queue_masks_change(baseline: &Estimate, other: &Estimate) -> bool {
+    let has_queued = baseline.by_block.iter().any(|it| baseline.value > 2.0 * it);
+    has_queued && other.floor > baseline.floor.map(|floor| 1.5 * floor)
 }
 
 /// Half the width of Welch's interval on a difference of two figures with these standard errors.
@@ -152,6 +166,7 @@ mod tests {
                 change: ratio - 1.0,
                 interval: Some([ratio / reach - 1.0, ratio * reach - 1.0]),
                 worse_stretches: 0,
+                is_masked: false,
             };
             difference.may_have_doubled(0.05)
         };

@@ -192,6 +192,7 @@ impl Measurement {
         Self::Positive(Estimate {
             value,
             log_error,
+            floor: None,
             by_block: counts.map(|count| value * count / counts.mean()),
         })
     }
