@@ -265,7 +265,7 @@ impl Run {
         let (slices, diagnosis, suggestion) = std::thread::scope(|scope| {
             let slices = scope.spawn(|| Slices::of(self, run, &figures, context.seconds));
             let diagnosis =
-                Diagnosis::of(self, run, figures.good, context.incidents, &context.crowds);
+                Diagnosis::of(self, name, figures.good, context.incidents, &context.crowds);
             let target = context.suggest_for.unwrap_or(slo.target());
             let suggestion = match (context.incidents, context.queue) {
                 ([_, ..], _) => {

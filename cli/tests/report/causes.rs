@@ -104,6 +104,25 @@ fn a_slow_gateway_is_neither_a_queue_nor_a_long_prompt() {
 }
 
 #[test]
+fn alike_prompts_are_blamed_only_if_requests_take_turns_at_them() {
+    // Each pair arrives 100 ms apart, or else each request comes alone.
+    for (apart, second_waits, driver) in [
+        (100, 2900, "prefill"),
+        (100, 1500, "unexplained"),
+        (5000, 1500, "unexplained"),
+    ] {
+        let log = traffic(200, |index, record| {
+            let start = 1_767_605_400_000 + index / 2 * 10_000 + index % 2 * apart;
+            record["started_at"] = start.into();
+            record["ttft_ms"] = [1500, second_waits][index as usize % 2].into();
+            record["input_tokens"] = 30_000.into();
+        });
+        let diagnosis = &class(log, SLO)["diagnosis"];
+        assert_eq!(diagnosis["misses"], json!({driver: 200}), "{apart}");
+    }
+}
+
+#[test]
 fn the_time_outside_the_engine_is_shown_among_the_stages() {
     let log = all_with(
         json!({"ttft_ms": 900, "stages_ms": {"load": 150, "upstream_queue": 50, "prefill": 100}}),

@@ -4,7 +4,7 @@
 //! requests that waited all start beside about as many streams, and beside more than those did that
 //! began at once. Behind other prompts, the server was reading nearly throughout.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use goodput::Objective;
 
@@ -25,8 +25,8 @@ const THROUGHOUT: f64 = 0.9;
 
 #[derive(Debug, Default)]
 pub struct Crowds {
-    /// Of each class, in the run's order.
-    pub(super) unloaded: Vec<Unloaded>,
+    /// By the name of each class.
+    pub(super) unloaded: BTreeMap<String, Unloaded>,
     by_replica: HashMap<NameId, Crowd>,
 }
 
@@ -42,7 +42,7 @@ struct Crowd {
 impl Crowds {
     pub fn of(run: &Run) -> Self {
         let (mut crowds, mut firsts) = (Self::default(), HashMap::<_, [Vec<_>; 2]>::new());
-        for class in run.classes().values() {
+        for (name, class) in run.classes() {
             let unloaded = Unloaded::of(&class.rows);
             for (row, [[arrival, first], [_, end]]) in
                 class.rows.iter().filter_map(|it| Some((it, phases(it)?)))
@@ -62,7 +62,7 @@ impl Crowds {
                     firsts.entry(replica).or_default()[usize::from(has_waited)].push(first);
                 }
             }
-            crowds.unloaded.push(unloaded);
+            crowds.unloaded.insert(name.clone(), unloaded);
         }
         for (replica, crowd) in &mut crowds.by_replica {
             crowd.finish(firsts.remove(replica).unwrap_or_default());

@@ -21,7 +21,7 @@ const NEARLY_ALL: f64 = 1.6;
 pub struct Miss<'a> {
     pub row: &'a Row,
     pub slo: &'a Slo,
-    pub typical: &'a Typical,
+    pub typical: &'a Typical<'a>,
     pub around: &'a Surroundings,
     pub pause: Option<&'a LongPause<'a>>,
     /// The driver of a wait that no stage shows.

@@ -23,7 +23,7 @@ use self::typical::{Typical, unaccounted};
 use super::incidents::{Incident, list_counts};
 use super::names::NameId;
 use super::row::Row;
-use super::run::{ClassRun, Run};
+use super::run::Run;
 use crate::render::format::{count, percent};
 
 /// A load is put down to answers that are this many times as long as those of good requests.
@@ -49,15 +49,16 @@ pub struct Diagnosis {
 impl Diagnosis {
     pub(super) fn of(
         run: &Run,
-        class: &ClassRun,
+        name: &str,
         good: u64,
         incidents: &[Incident],
         crowds: &Crowds,
     ) -> Self {
+        let class = &run.classes()[name];
         let (rows, replicas) = (&class.rows, &run.served_by);
-        let typical = Typical::of(rows);
+        let typical = Typical::of(rows, &crowds.unloaded[name]);
         let surroundings =
-            LazyCell::new(|| Surroundings::by_replica(run, crowds, &typical.unloaded));
+            LazyCell::new(|| Surroundings::by_replica(run, crowds, typical.unloaded));
         let overtaken = overtaken(rows, replicas);
         let unstaged = |index: usize| {
             let (row, is_overtaken) = (&rows[index], overtaken[index]);

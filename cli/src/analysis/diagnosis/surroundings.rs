@@ -55,7 +55,7 @@ impl Surroundings {
     /// As they matter to the class whose requests are `usual`.
     pub fn by_replica(run: &Run, crowds: &Crowds, usual: &Unloaded) -> HashMap<NameId, Self> {
         let mut all = HashMap::<_, Self>::new();
-        for (class, unloaded) in run.classes().values().zip(&crowds.unloaded) {
+        for (class, unloaded) in run.classes().values().zip(crowds.unloaded.values()) {
             for row in &class.rows {
                 let replica = all.entry(run.served_by.of(row)).or_default();
                 replica.add(row, unloaded, usual);

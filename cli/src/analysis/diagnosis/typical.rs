@@ -15,8 +15,8 @@ const TAIL: f64 = 0.95;
 
 /// With no good request, it takes no time, so that all of a miss's time counts.
 #[derive(Debug)]
-pub struct Typical {
-    pub unloaded: Unloaded,
+pub struct Typical<'a> {
+    pub unloaded: &'a Unloaded,
     fixed_wait: f64,
     prefill: f64,
     other_stage: f64,
@@ -24,9 +24,8 @@ pub struct Typical {
     pub output_tokens: f64,
 }
 
-impl Typical {
-    pub fn of(rows: &[Row]) -> Self {
-        let unloaded = Unloaded::of(rows);
+impl<'a> Typical<'a> {
+    pub fn of(rows: &[Row], unloaded: &'a Unloaded) -> Self {
         // Where most requests take too long in all, the good ones are merely the short ones.
         let is_total = |it: &Objective| matches!(it, Objective::E2e | Objective::Ttlt);
         let too_long = rows

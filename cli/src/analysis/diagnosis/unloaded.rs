@@ -12,9 +12,11 @@ use crate::analysis::stats::quantile;
 const QUICKEST: f64 = 0.01;
 const MAX_SAMPLE: usize = 50_000;
 /// Where all lengths are alike, a time of more than this for each token is not put down to them. For
-/// a prompt it is about what a quick engine needs, since any fixed delay would look the same.
+/// a prompt it is about what a quick engine needs.
 const SLOWEST_PREFILL: f64 = 100.0;
 const SLOWEST_DECODE: f64 = 50_000.0;
+/// Two waits that take turns last twice as long as one, less what they spend on the network.
+const IN_TURN: f64 = 1.6;
 /// The long ones have this many times the tokens of the short ones, or else the second.
 const LONGER: [f64; 2] = [2.0, 1.15];
 /// The pace of a shorter answer is mostly chance.
@@ -60,10 +62,12 @@ impl Unloaded {
             let tokens = row.input_tokens().filter(|&tokens| tokens > 0)?;
             Some((tokens, row.prefill.map_or(rest, u64::from)))
         };
-        let mut prompts: Vec<_> = cold.filter_map(prompt).collect();
+        let mut prompts: Vec<_> = cold.clone().filter_map(prompt).collect();
         prompts.sort_unstable();
+        let is_reading = cold.clone().any(|row| row.prefill.is_some()) || wait_in_turn(rows);
+        let slowest_prefill = if is_reading { SLOWEST_PREFILL } else { 0.0 };
         let mut unloaded = Self {
-            per_prompt_token: per_token(&prompts, SLOWEST_PREFILL).unwrap_or(0.0),
+            per_prompt_token: per_token(&prompts, slowest_prefill).unwrap_or(0.0),
             fixed_wait: 0.0,
             tpot: (pace_alone(sample.clone()))
                 .or_else(|| per_token(&answers, SLOWEST_DECODE))
@@ -113,6 +117,25 @@ impl Unloaded {
             varying: take_unstaged(all),
         }
     }
+}
+
+/// Whether requests that arrive together take turns at even the shortest wait. The reading of prompts
+/// does that, and a fixed delay or a standing queue does not. Nothing else tells them apart where
+/// all prompts are equally long.
+fn wait_in_turn(rows: &[Row]) -> bool {
+    let waits = rows.iter().filter(|row| {
+        row.is_completed() && row.kind.is_warm != Some(true) && row.kind.streamed != Some(false)
+    });
+    let waits = waits.filter_map(|row| Some((row.kind.replica, phases(row)?[0])));
+    let mut waits: Vec<_> = waits.take(MAX_SAMPLE).collect();
+    waits.sort_unstable();
+    let alone = quickest(waits.iter().map(|(_, [from, to])| to - from));
+    let together = waits.windows(2).filter_map(|pair| {
+        let [(replica, [from, first]), (other, [next, second])] = [pair[0], pair[1]];
+        let is_near = replica == other && ((next - from) as f64) < alone / 2.0;
+        is_near.then(|| first.max(second) - from)
+    });
+    quickest(together) > IN_TURN * alone
 }
 
 /// The time that the tokens took which were counted, but never streamed.
