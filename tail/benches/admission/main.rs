@@ -71,6 +71,7 @@ fn main() -> std::io::Result<()> {
     overload(&servers);
     low_load(&servers);
     slow_by_itself();
+    bursts_of_late_starters();
     floods(&servers);
     troubles(&servers[..3]);
     priorities(&servers[1]);
@@ -163,6 +164,22 @@ fn slow_by_itself() {
         let bad = runs.iter().filter(|it| 100 * it.refused.len() >= it.users);
         let (bad, all) = (bad.count(), runs.len());
         println!("| {name} | {refused} of {sent} | {bad} of {all} |");
+    }
+}
+
+fn bursts_of_late_starters() {
+    heading("Every 12 s, a burst that | Others a second | Refused with 10 in it | 25 | 60 | 200");
+    for (name, kind) in &SLOW_BY_ITSELF[1..4] {
+        for rate in [0.5, 2.0, 10.0] {
+            let refused = [10, 25, 60, 200].map(|burst| {
+                let mut mock = Mock::new(rate, 80.0);
+                (mock.odd.1, mock.odd_bursts) = (*kind, burst);
+                let runs: Vec<_> = (1..=SEEDS).map(|seed| mock.play(seed)).collect();
+                let refused = runs.iter().map(|run| run.refused.len() as u64);
+                percent(refused.sum(), runs.iter().map(|run| run.users as u64).sum())
+            });
+            println!("| {name} | {rate} | {} |", refused.join(" | "));
+        }
     }
 }
 

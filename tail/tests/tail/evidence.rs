@@ -38,12 +38,12 @@ fn a_burst_of_slow_streams_is_no_crowd_while_the_others_keep_their_pace() {
 
 #[test]
 fn bursts_of_late_starters_get_hardly_anyone_refused() {
-    for (rate, burst) in [(4.0, 25), (10.0, 25), (10.0, 60)] {
-        for seed in 1..=3 {
+    for (name, kind) in &SLOW_BY_ITSELF[1..4] {
+        for (seed, (rate, burst)) in (1..).zip([(0.5, 25), (2.0, 60), (4.0, 25), (10.0, 60)]) {
             let mut mock = Mock::new(rate, 80.0);
-            (mock.odd.1, mock.odd_bursts) = (SLOW_BY_ITSELF[2].1, burst);
+            (mock.odd.1, mock.odd_bursts) = (*kind, burst);
             let seen = mock.play(seed);
-            assert!(100 * seen.refused.len() < seen.users, "{rate}: {seen:?}");
+            assert!(100 * seen.refused.len() < seen.users, "{name}: {seen:?}");
         }
     }
 }
@@ -151,6 +151,8 @@ fn refusals_end_a_few_seconds_after_a_slow_spell() {
         let mut mock = Mock::new(10.0, 50.0);
         mock.slowness = slowness;
         let last = mock.play(1).refused.last().copied();
-        assert!(last.is_some_and(|at| at < 25.0 + 4.0), "{number}: {last:?}");
+        // In the first spell every start is equally late, so fewer streams would not help.
+        assert_eq!(last.is_some(), number > 0);
+        assert!(last < Some(25.0 + 4.0), "{number}: {last:?}");
     }
 }

@@ -153,10 +153,6 @@ impl Mock {
             is_odd: true,
             ..call
         };
-        let bursts = (1..(self.seconds / 12.0) as u32).flat_map(|burst| {
-            let at = move |place| 12.0 * f64::from(burst) + 0.02 * place as f64;
-            (0..self.odd_bursts).map(move |place| (at(place), kind(odd(self.usual), 0.5), 0))
-        });
         let arrivals = std::iter::from_fn(|| {
             at += random.sample(gaps);
             let mut call = self.usual;
@@ -166,7 +162,14 @@ impl Mock {
             }
             (at < self.seconds).then_some((at, call, 0))
         });
-        arrivals.chain(bursts).collect()
+        let mut arrivals: Vec<_> = arrivals.collect();
+        for burst in 1..(self.seconds / 12.0) as u32 {
+            arrivals.extend((0..self.odd_bursts).map(|place| {
+                let at = 12.0 * f64::from(burst) + 0.02 * place as f64;
+                (at, kind(odd(self.usual), random.random()), 0)
+            }));
+        }
+        arrivals
     }
 }
 

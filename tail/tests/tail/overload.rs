@@ -147,3 +147,17 @@ fn batch_work_is_not_starved_by_endless_chat() {
     let share = batch.good as f64 / (chat.good + batch.good) as f64;
     assert!((0.04..0.12).contains(&share), "{share}");
 }
+
+#[test]
+fn a_pool_that_slows_down_shows_its_queues_though_it_starts_requests_in_no_order() {
+    let mut scenario = Scenario::new("--cap 8 --replicas 4", 10.0, 80.0);
+    (scenario.change, scenario.counted_from) = (
+        Change::Speed {
+            at: 40.0,
+            factor: 0.5,
+        },
+        40.0,
+    );
+    let ours = play(&scenario, 4, Admission::new).chat;
+    assert!(100 * ours.good > 80 * ours.admitted, "{ours:?}");
+}

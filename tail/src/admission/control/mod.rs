@@ -18,6 +18,7 @@ mod starts;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 pub(crate) use average::Average;
 pub(crate) use queue::{LineId, Ticket};

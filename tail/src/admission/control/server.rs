@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::evidence::{Evidence, LIKELY, SURE, SampleId, have_slowed_together};
 use super::line::Line;
 use super::slowdown::{FOR_ENDS, FOR_GAPS, Look, Slowdown};
-use super::starts::{Start, Starts};
+use super::starts::{Flow, Start, Starts};
 use super::terms::{Progress, Strictest, Terms, Watched};
 
 /// Every open stream is looked at this often, in seconds.
@@ -86,7 +86,7 @@ pub(super) struct Server<W> {
 
     now: f64,
     looked_at: f64,
-    any_healthy: bool,
+    flow: Flow,
     /// The last admission or healthy stream, and how many probes have been sent since the latter.
     alive_at: f64,
     probes: i32,
@@ -110,7 +110,7 @@ impl<W: Watched> Server<W> {
             most_running: (0, 0.0),
             now: 0.0,
             looked_at: 0.0,
-            any_healthy: false,
+            flow: Flow::default(),
             alive_at: 0.0,
             probes: 0,
         }
@@ -232,10 +232,12 @@ impl<W: Watched> Server<W> {
             self.starting = unstarted.map(|(&id, _)| id).collect();
             self.newest_started = StreamId::default();
         }
+        let mut running = self.running();
         let mut starting = std::mem::take(&mut self.starting);
         let mut is_behind = false;
         starting.retain(|&id| {
-            let waits = !self.has_started(id, is_behind);
+            let waits = !self.has_started(id, is_behind, running);
+            running += usize::from(!waits);
             is_behind |= waits && id > self.newest_started;
             waits
         });
@@ -243,7 +245,7 @@ impl<W: Watched> Server<W> {
 
         if let Some(deadline) = deadline {
             let (running, line) = (self.running(), self.line());
-            (self.starts).look(running, line, self.any_healthy, deadline, self.now);
+            (self.starts).look(running, line, self.flow, deadline, self.now);
         }
         if self.now - self.looked_at >= LOOK_EVERY {
             self.looked_at = self.now;
@@ -324,7 +326,7 @@ impl<W: Watched> Server<W> {
     }
 
     /// It `is_behind` if an earlier request is still in the line.
-    fn has_started(&mut self, id: StreamId, is_behind: bool) -> bool {
+    fn has_started(&mut self, id: StreamId, is_behind: bool, running: usize) -> bool {
         let Some(stream) = self.streams.get_mut(&id) else {
             return true;
         };
@@ -356,8 +358,12 @@ impl<W: Watched> Server<W> {
         let none_ended = stream.ended_before == self.ended;
         let start = Start {
             sample,
+            admitted: stream.admitted,
             wait,
+            has_chunk,
             is_overtaken,
+            has_overtaken: is_behind,
+            running,
             had_room: has_chunk && none_ended,
             had_slot: stream.was_sure_of_slot || none_ended,
             found_no_line: stream.none_starting,
@@ -403,7 +409,12 @@ impl<W: Watched> Server<W> {
         if gaps.len() >= self.most_running.0 || self.now - self.most_running.1 > RETEST_AFTER {
             self.most_running = (gaps.len(), self.now);
         }
-        self.any_healthy = any_healthy;
+        let begun = (self.streams.values()).filter(|it| it.seen.chunks > 0 && !it.seen.is_opaque);
+        let silences = begun.map(|it| self.now - it.arrived - it.seen.last);
+        self.flow = Flow {
+            is_healthy: any_healthy,
+            silence: silences.reduce(f64::min).unwrap_or(0.0),
+        };
         if any_healthy {
             (self.alive_at, self.probes) = (self.now, 0);
         }

@@ -4,6 +4,7 @@ use super::average::Average;
 use super::evidence::{Evidence, LIKELY, SURE, SampleId};
 use super::line::{Line, LineLimit};
 use super::slots::Slots;
+use super::turns::Turns;
 
 /// A wait is harmless up to this share of its limit.
 const HARMLESS: f64 = 0.1;
@@ -26,12 +27,37 @@ const SLOT_IS_TAKEN: f64 = 0.15;
 const WEIGH_BYPASS_EVERY: f64 = 0.5;
 const BYPASS_LASTS: f64 = 60.0;
 
+/// A server hangs if all of its streams are silent for this share of the first-token limit, or if its
+/// line has not moved for this many of those limits.
+const SILENT: f64 = 0.4;
+const STUCK: f64 = 4.0;
+
+/// For this many first-token limits after a limit was in force, or a flood was filling the server,
+/// its queue need not be shown. Nor need it at the very start, which may be in the middle of a flood.
+const QUEUE_IS_KNOWN: f64 = 4.0;
+
+/// What the streams that have begun are doing.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Flow {
+    /// One of them is making good progress.
+    pub(super) is_healthy: bool,
+    /// For how long all of them have had no chunk.
+    pub(super) silence: f64,
+}
+
 /// A request that has begun to run.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Start {
     pub(super) sample: SampleId,
+    pub(super) admitted: f64,
     pub(super) wait: f64,
+    /// Otherwise it is only taken to be running, and its wait goes on.
+    pub(super) has_chunk: bool,
     pub(super) is_overtaken: bool,
+    /// An earlier request is still in the line.
+    pub(super) has_overtaken: bool,
+    /// The streams that run beside it.
+    pub(super) running: usize,
     /// It has a chunk, and no stream has ended since it was admitted.
     pub(super) had_room: bool,
     /// It cannot have waited for a slot.
@@ -46,6 +72,8 @@ pub(super) struct Starts {
     /// Of the requests that were not overtaken.
     pub(super) waits: Average,
     evidence: Evidence,
+    turns: Turns,
+    queue_known_at: Option<f64>,
     weighed_at: f64,
     trial_left: u32,
     /// When a request started late under a limit, unless one has been on time since.
@@ -63,6 +91,7 @@ impl Starts {
     /// A request joins `open` others, of which some are `waiting` for a first chunk.
     pub(super) fn admitted(&mut self, open: usize, waiting: usize, now: f64) -> SampleId {
         self.trial_left = self.trial_left.saturating_sub(1);
+        self.queue_known_at.get_or_insert(now);
         (self.evidence).begin(open + WEIGHT_OF_WAITING * waiting, open, now)
     }
 
@@ -81,6 +110,11 @@ impl Starts {
         if self.is_unproven && is_fast && !start.is_overtaken {
             self.evidence.clear();
             self.lift();
+        }
+        if wait <= harmless && self.turns.started_at_once(start, deadline, now) {
+            self.queue_known_at = Some(now);
+        } else if wait > harmless && start.has_chunk {
+            self.turns.started_slowly(start);
         }
         self.slots.started(wait, start.had_slot, deadline, now);
         if start.is_overtaken {
@@ -128,25 +162,19 @@ impl Starts {
         }
     }
 
-    /// Sets or lifts the limits. The server `is_healthy` if some stream is making good progress.
-    pub(super) fn look(
-        &mut self,
-        running: usize,
-        line: Line,
-        is_healthy: bool,
-        deadline: f64,
-        now: f64,
-    ) {
+    /// Sets or lifts the limits.
+    pub(super) fn look(&mut self, running: usize, line: Line, flow: Flow, deadline: f64, now: f64) {
         let is_full = self.slots.look(running, line, deadline, now);
         let is_slow = self.line.is_due(line, deadline);
         let is_limited = self.is_limited();
+        self.queue_known_at = is_limited.then_some(now).or(self.queue_known_at);
         // The server does start requests, and one that the limits let in since is late as well.
         if line.wait > deadline && self.late_at.is_some_and(|at| now - line.wait >= at) {
             self.evidence.clear();
             return self.lift();
         }
         // Those who wait while a healthy server has room are not waiting for the others.
-        let freed_at = self.slot_freed_at.filter(|_| is_healthy);
+        let freed_at = self.slot_freed_at.filter(|_| flow.is_healthy);
         let taken_within = (SLOT_IS_TAKEN * deadline).max(2.0 * self.line.lone_wait());
         self.is_unproven &= line.length > 0;
         if self.is_unproven && freed_at.is_some_and(|at| now - at > taken_within) {
@@ -163,6 +191,9 @@ impl Starts {
             if is_on_trial {
                 self.lift();
             }
+            return;
+        }
+        if !self.is_queue_or_hang(line, flow, deadline, now) {
             return;
         }
         if !is_limited {
@@ -182,6 +213,13 @@ impl Starts {
         let significant = if is_mixed { SURE } else { LIKELY };
         let crowd = (self.evidence).harmful_crowd(HARMLESS * deadline, significant, now);
         crowd.is_some()
+    }
+
+    fn is_queue_or_hang(&self, line: Line, flow: Flow, deadline: f64, now: f64) -> bool {
+        (self.queue_known_at).is_some_and(|at| now - at < QUEUE_IS_KNOWN * deadline)
+            || flow.silence > SILENT * deadline
+            || line.wait > STUCK * deadline
+            || self.turns.show_a_queue()
     }
 
     fn is_limited(&self) -> bool {

@@ -131,7 +131,7 @@ fn a_line_beside_a_free_slot_and_healthy_streams_is_not_waiting_for_them() {
     running.chunk(1.2);
     assert_eq!(watching.pass(0.5), None);
     // Now it looks like a hang.
-    watching.pass(0.3);
+    watching.pass(1.1);
     assert_eq!(watching.pass(0.3), Some(2));
 }
 
