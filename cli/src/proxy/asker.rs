@@ -5,7 +5,7 @@
 //! Where calls with the question keep failing, the next go without it, which also keeps an outage
 //! from doubling the load. It is tried again ever more rarely while those succeed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -16,7 +16,7 @@ use http::header::AUTHORIZATION;
 use http::request::Parts;
 use tokio::time::Instant;
 
-/// How long an upstream that refused is not asked. It may be replaced meanwhile.
+/// How long a model that refused is not asked. It may be replaced meanwhile.
 const PAUSE: Duration = Duration::from_secs(600);
 /// A header with one of these in its name, or in its scheme of authorization, vouches for the body's
 /// bytes.
@@ -35,11 +35,16 @@ pub struct Asker {
 
 #[derive(Debug, Default)]
 struct Known {
-    refused_at: Option<Instant>,
-    /// The hashes of the models that have answered the question.
-    proven: HashSet<u64>,
+    /// By the hash of its name.
+    models: HashMap<u64, Model>,
     /// By the hash of a model and a caller's key.
     suspects: HashMap<u64, Suspect>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Model {
+    HasAnswered,
+    RefusedAt(Instant),
 }
 
 #[derive(Debug, Default)]
@@ -66,7 +71,7 @@ pub struct Trial {
 }
 
 impl Asker {
-    pub fn may_ask(&self, head: &Parts) -> bool {
+    pub fn may_ask(head: &Parts) -> bool {
         // Only these routes have the option. The other formats always report counts.
         let path = head.uri.path().trim_end_matches('/');
         let scheme = authorization(head).0.to_ascii_lowercase();
@@ -76,7 +81,7 @@ impl Asker {
             .map(HeaderName::as_str)
             .chain([&*scheme]);
         let is_signed = names.any(|name| SEALS.iter().any(|seal| name.contains(seal)));
-        path.ends_with("/completions") && !is_signed && !self.known().is_paused()
+        path.ends_with("/completions") && !is_signed
     }
 
     pub fn trial(self: &Arc<Self>, head: &Parts, model: &str, request: &RequestHandle) -> Trial {
@@ -84,10 +89,14 @@ impl Asker {
         let (scheme, key) = authorization(head);
         let key = scheme.eq_ignore_ascii_case("bearer").then_some(key);
         let key = self.hasher.hash_one((model, scheme, key));
-        let part = (self.known().suspects.get_mut(&key)).map_or(Part::Asks, Suspect::next_part);
+        let (model, mut known) = (self.hasher.hash_one(model), self.known());
+        let part = match known.models.get(&model) {
+            Some(Model::RefusedAt(at)) if at.elapsed() < PAUSE => Part::IsSpared,
+            _ => (known.suspects.get_mut(&key)).map_or(Part::Asks, Suspect::next_part),
+        };
         Trial {
             asker: Arc::clone(self),
-            model: self.hasher.hash_one(model),
+            model,
             key,
             part,
             request: Some(request.clone()),
@@ -106,8 +115,15 @@ fn authorization(head: &Parts) -> (&str, &str) {
 }
 
 impl Known {
-    fn is_paused(&self) -> bool {
-        self.refused_at.is_some_and(|at| at.elapsed() < PAUSE)
+    fn has_answered(&self, model: u64) -> bool {
+        self.models.get(&model) == Some(&Model::HasAnswered)
+    }
+
+    fn note(&mut self, model: u64, state: Model) {
+        if self.models.len() >= MOST_KNOWN && !self.models.contains_key(&model) {
+            self.models.clear();
+        }
+        self.models.insert(model, state);
     }
 }
 
@@ -131,22 +147,23 @@ impl Trial {
 
     /// Whether nothing shows yet that this call's model takes the question.
     pub fn is_unproven(&self) -> bool {
-        self.part == Part::AsksAgain || !self.asker.known().proven.contains(&self.model)
+        self.part == Part::AsksAgain || !self.asker.known().has_answered(self.model)
     }
 
-    /// Notes that the upstream took the request only without the question. If it has ever answered
+    /// Notes that the upstream took the request only without the question. If the model has ever answered
     /// that, one refusal may be chance, and must not cost all callers their counts.
     pub fn was_refused(self) {
         let mut known = self.asker.known();
-        let pauses = known.proven.is_empty() && !known.is_paused();
+        let pauses = !known.has_answered(self.model);
+        let warns = pauses && known.models.values().all(|it| *it == Model::HasAnswered);
         if pauses {
-            known.refused_at = Some(Instant::now());
+            known.note(self.model, Model::RefusedAt(Instant::now()));
         }
         drop(known);
-        if pauses {
+        if warns {
             tracing::warn!(
-                "the upstream refuses `stream_options`, so for ten minutes it is not asked for token \
-                 counts; --include-usage=false never asks"
+                "a model of the upstream refuses `stream_options`, so it is asked for token counts \
+                 only every ten minutes; --include-usage=false never asks"
             );
         }
         self.has_failed();
@@ -183,10 +200,7 @@ impl Drop for Trial {
         match (record.outcome, self.asks()) {
             (Outcome::Completed, true) => {
                 let mut known = self.asker.known();
-                if known.proven.len() >= MOST_KNOWN {
-                    known.proven.clear();
-                }
-                known.proven.insert(self.model);
+                known.note(self.model, Model::HasAnswered);
                 known.suspects.remove(&self.key);
             }
             (Outcome::Completed, false) => {
@@ -197,6 +211,7 @@ impl Drop for Trial {
             (Outcome::Failed | Outcome::CutOff | Outcome::TimedOut | Outcome::Invalid, true) => {
                 self.note_failure()
             }
+            (Outcome::Rejected, true) if self.is_unproven() => self.note_failure(),
             _ => {}
         }
     }
@@ -232,13 +247,14 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn an_upstream_that_refused_is_asked_again_much_later() {
+    async fn a_model_that_refused_is_asked_again_much_later() {
         let calls = Calls::new();
         calls.refuse();
         tokio::time::advance(PAUSE / 2).await;
-        assert!(!calls.0.may_ask(&calls.2));
+        assert!(!calls.play("m", |_| Outcome::Completed));
+        assert!(calls.play("other", |_| Outcome::Completed));
         tokio::time::advance(PAUSE / 2).await;
-        assert!(calls.0.may_ask(&calls.2));
+        assert!(calls.play("m", |_| Outcome::Completed));
     }
 
     #[test]
@@ -246,7 +262,7 @@ mod tests {
         let calls = Calls::new();
         calls.play("m", |_| Outcome::Completed);
         calls.refuse();
-        assert!(calls.0.may_ask(&calls.2) && calls.play("m", |_| Outcome::Completed));
+        assert!(calls.play("m", |_| Outcome::Completed));
     }
 
     #[test]

@@ -3,13 +3,13 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
 use goodput::RequestHandle;
 use goodput_tail::Permit;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
+use tokio::time::Instant;
 
 use super::failure::Failure;
 use super::journal::Journal;
@@ -24,7 +24,6 @@ const GZIP: u8 = 0x1f;
 /// A byte of gzip can inflate to a thousand. So until the client is in the slow lane, the layer
 /// gets gzip in pieces of this size, and the work that one of them gives is small.
 const GZIP_PIECE_BYTES: usize = 16;
-const PEEK: Duration = Duration::from_millis(100);
 
 /// It owns the upstream's connection, so a client that leaves closes that at once. Nothing is read
 /// from the upstream while the client's buffer is full.
@@ -90,16 +89,19 @@ impl Download {
         self.permit = Some(permit);
     }
 
-    /// Waits a moment for the body's first bytes, and leaves them to be passed on. `None` if the
-    /// body has ended or broken without any.
-    pub async fn peek(&mut self) -> Option<&[u8]> {
-        let first = std::future::poll_fn(|cx| self.source.poll(cx, self.request.as_ref()));
-        let Ok(first) = tokio::time::timeout(PEEK, first).await else {
-            return Some(&[]);
+    /// Waits until `deadline` for more of the body, and leaves it to be passed on. It is empty if none
+    /// came in time, and `None` if the body has ended or broken.
+    pub async fn peek(&mut self, deadline: Instant) -> Option<Bytes> {
+        let next = std::future::poll_fn(|cx| self.source.poll(cx, self.request.as_ref()));
+        let Ok(next) = tokio::time::timeout_at(deadline, next).await else {
+            return Some(Bytes::new());
         };
-        self.peeked = first;
-        let frame = self.peeked.as_ref()?.as_ref().ok()?;
-        frame.data_ref().map(|data| &**data)
+        let Some(data) = next.as_ref()?.as_ref().ok().and_then(Frame::data_ref) else {
+            self.peeked = next;
+            return None;
+        };
+        self.rest = [&*self.rest, data].concat().into();
+        Some(data.clone())
     }
 
     fn next_piece(&mut self) -> Frame<Bytes> {

@@ -136,7 +136,7 @@ impl Forwarder {
         // The body may decide the class, and one that is held can be sent again. Besides, hyper
         // notices that a client has left a queue only once its body is read.
         let body = upload.hold(&self.budget).await?;
-        let asker = self.asker.as_ref().filter(|asker| asker.may_ask(&head));
+        let asker = self.asker.as_ref().filter(|_| Asker::may_ask(&head));
         let asking = asker.and(body.as_ref()).and_then(usage::asking);
         let send = async |head, upload| match asker.zip(asking.as_ref()) {
             Some((asker, asking)) => {

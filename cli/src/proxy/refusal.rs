@@ -1,16 +1,23 @@
 //! Tells from the upstream's answer whether it may have refused the question for token counts.
 
+use std::time::Duration;
+
 use goodput::Outcome;
 use goodput::wire::Reader;
 use http::header::RETRY_AFTER;
 use http::{Response, StatusCode};
 use http_body_util::Either;
+use tokio::time::Instant;
 
 use super::asker::Trial;
+use super::download::Download;
 use super::forward::Reply;
 
 /// An error is short, and a longer body must not hold up other streams.
 const MOST_READ: usize = 4 << 10;
+/// How long a head may be held back for the text of its error, and for the first output of its stream.
+const FOR_ERROR: Duration = Duration::from_millis(100);
+const FOR_OUTPUT: Duration = Duration::from_secs(2);
 
 /// A reason to send a request again as it came.
 #[derive(Clone, Copy, Debug)]
@@ -27,20 +34,18 @@ impl Refusal {
     /// Any other error is not worth a second generation, or the prompt that caused it.
     pub async fn in_response(response: &mut Response<Reply>, trial: &Trial) -> Option<Self> {
         let status = response.status();
-        let asks_for_pause = response.headers().contains_key(RETRY_AFTER);
+        let is_busy = matches!(status.as_u16(), 408 | 429 | 504 | 529)
+            || response.headers().contains_key(RETRY_AFTER);
+        let is_unproven = trial.is_unproven();
         let Either::Right(body) = response.body_mut() else {
             return None;
         };
         match status.as_u16() {
             400 | 413 | 422 => Some(Self::OfBody(status)),
-            // These speak of load or of time.
-            408 | 429 | 504 | 529 => None,
-            400.. if asks_for_pause => None,
-            400.. if body.peek().await.is_some_and(names_the_option) => Some(Self::Named),
-            400.. => trial.is_unproven().then_some(Self::Possible),
-            200 if trial.is_unproven() && body.peek().await.is_none_or(is_only_an_error) => {
-                Some(Self::Possible)
-            }
+            400.. if is_busy && !is_unproven => None,
+            400.. if names_the_option(body).await => Some(Self::Named),
+            400.. if is_unproven && !is_busy => Some(Self::Possible),
+            200 if is_unproven && fails_before_output(body).await => Some(Self::Possible),
             _ => None,
         }
     }
@@ -58,14 +63,37 @@ impl Refusal {
     }
 }
 
-fn names_the_option(error: &[u8]) -> bool {
+async fn names_the_option(error: &mut Download) -> bool {
+    let text = error
+        .peek(Instant::now() + FOR_ERROR)
+        .await
+        .unwrap_or_default();
     let names: [&[u8]; 2] = [b"stream_options", b"include_usage"];
-    (names.iter()).any(|name| memchr::memmem::find(error, name).is_some())
+    (names.iter()).any(|name| memchr::memmem::find(&text, name).is_some())
 }
 
-fn is_only_an_error(body: &[u8]) -> bool {
-    let (mut reader, mut tokens) = (Reader::new(), 0);
-    let start = body.get(..MOST_READ).unwrap_or(body);
-    reader.read(start, |_, reading| tokens += reading.tokens);
-    tokens == 0 && matches!(reader.outcome(), Some(Outcome::Failed | Outcome::Invalid))
+/// A gateway may send its head, a comment and a role before it has heard from its backend.
+async fn fails_before_output(body: &mut Download) -> bool {
+    let (mut reader, mut read, mut tokens) = (Reader::new(), 0, 0);
+    let deadline = Instant::now() + FOR_OUTPUT;
+    let outcome = loop {
+        let Some(bytes) = body.peek(deadline).await else {
+            break reader.end(|_, reading| tokens += reading.tokens);
+        };
+        read += bytes.len();
+        if bytes.is_empty() || read > MOST_READ {
+            return false;
+        }
+        reader.read(&bytes, |_, reading| tokens += reading.tokens);
+        match reader.outcome() {
+            _ if tokens > 0 => return false,
+            Some(outcome) => break outcome,
+            None => {}
+        }
+    };
+    tokens == 0
+        && matches!(
+            outcome,
+            Outcome::Failed | Outcome::Invalid | Outcome::CutOff
+        )
 }

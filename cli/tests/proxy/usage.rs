@@ -62,6 +62,7 @@ fn a_refused_change_is_taken_back_and_not_made_again() {
         (422, "no", STREAMED),
         (413, "no", ASKING),
         (500, "unexpected keyword 'stream_options'", STREAMED),
+        (429, "no deployment takes stream_options", STREAMED),
         (403, "include_usage is not allowed", STREAMED),
     ] {
         let proxy = Proxy::start("");
@@ -105,7 +106,7 @@ fn fail(proxy: &Proxy, status: u16, error: &str) -> String {
     sent
 }
 
-const IN_STREAM: &str = "data: {\"error\":{\"message\":\"no\"}}\n\n";
+const IN_STREAM: &str = ": ping\n\ndata: {\"error\":{\"message\":\"no\"}}\n\n";
 const FAILURES: [(u16, &str); 5] = [
     (500, "no"),
     (503, "no"),
@@ -119,14 +120,7 @@ fn no_call_is_lost_however_the_question_is_refused() {
     for failure in FAILURES.map(Some).into_iter().chain([None]) {
         let proxy = Proxy::start("");
         // That another model takes the question says nothing of this one.
-        let mut client = proxy.post(
-            CHAT,
-            "x-request-id: other\r\n",
-            &STREAMED.replace("\"m\"", "\"n\""),
-        );
-        answer_and_close(next(&proxy).1);
-        client.message();
-        proxy.record("other");
+        take_the_question(&proxy, &STREAMED.replace("\"m\"", "\"n\""));
 
         let asked = [0, 1, 2, 3, 4, 5].map(|id| {
             let mut client = proxy.post(CHAT, &format!("x-request-id: {id}\r\n"), STREAMED);
@@ -149,6 +143,30 @@ fn no_call_is_lost_however_the_question_is_refused() {
     }
 }
 
+fn take_the_question(proxy: &Proxy, body: &str) {
+    let mut client = proxy.post(CHAT, "x-request-id: first\r\n", body);
+    answer_and_close(next(proxy).1);
+    client.message();
+    proxy.record("first");
+}
+
+#[test]
+fn a_stream_that_fails_after_its_role_is_sent_again_and_one_that_goes_on_is_whole() {
+    let role = "data: {\"choices\":[{\"index\":0,\"delta\":{\"role\":\"assistant\"}}]}\n\n";
+    let proxy = Proxy::start("");
+    let mut client = proxy.post(CHAT, "", STREAMED);
+    let (_, mut server) = next(&proxy);
+    server.write(STREAM_HEAD).chunk(role).chunk(IN_STREAM);
+    answer_and_close(next(&proxy).1);
+    assert_eq!(client.message().body, format!("{TOKEN}{ENDING}"));
+
+    let mut client = proxy.post(CHAT, "", STREAMED);
+    let (sent, mut server) = next(&proxy);
+    server.write(STREAM_HEAD).chunk(role).chunk(TOKEN).finish();
+    let whole = format!("{role}{TOKEN}{ENDING}");
+    assert_eq!([sent, client.message().body], [ASKING, &whole]);
+}
+
 fn answer_and_close(mut server: End) {
     let head = STREAM_HEAD.replace("OK\r\n", "OK\r\nconnection: close\r\n");
     server.write(&head).chunk(TOKEN).finish();
@@ -158,10 +176,7 @@ fn answer_and_close(mut server: End) {
 fn a_model_that_has_taken_the_question_gets_no_failed_call_twice() {
     for (status, error) in FAILURES {
         let proxy = Proxy::start("");
-        let mut client = proxy.post(CHAT, "x-request-id: first\r\n", STREAMED);
-        answer_and_close(next(&proxy).1);
-        client.message();
-        proxy.record("first");
+        take_the_question(&proxy, STREAMED);
         let sent = [(); 3].map(|()| fail(&proxy, status, error));
         assert_eq!(sent, [ASKING; 3], "{status}");
         if status != 503 {
@@ -189,6 +204,7 @@ fn in_an_outage_only_the_first_calls_are_sent_twice() {
 #[test]
 fn a_busy_upstream_is_neither_sent_a_call_again_nor_spared_the_question() {
     let proxy = Proxy::start("");
+    take_the_question(&proxy, STREAMED);
     let echo = "too busy for {\"stream_options\":{}}";
     assert_eq!([(); 5].map(|()| fail(&proxy, 429, echo)), [ASKING; 5]);
 }
