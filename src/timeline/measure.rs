@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::tokens::Output;
 use super::{Marks, Reports, Timeline};
 use crate::Record;
-use crate::model::record::LONGEST_MEAN_TOKEN;
+use crate::model::record::{LONGEST_MEAN_TOKEN, STALL_TO_GAP};
 use crate::model::verdict::Seen;
 use crate::support::clock::{Scale, Tick};
 use crate::support::micros;
@@ -118,19 +118,34 @@ impl Timeline {
         };
         let decoding = scale.exact_micros(Tick(self.first.0 + ticks), self.last);
         let time = |micros: f64| Some(Duration::from_micros((micros + 0.5) as u64));
-        record.tpot = time(decoding / decoded);
+        let tpot = decoding / decoded;
+        record.tpot = time(tpot);
 
         let has_call = rest.is_some_and(|rest| rest.item_chunks > 0);
-        if let Some([fewest, most]) = text.and_then(|it| output.doubt(undecoded, it, has_call)) {
-            // Nobody reads a call, so its pace is the engine's, which made every token by the end.
-            let slowest = (record.e2e.filter(|_| has_call)).map_or(f64::INFINITY, |e2e| {
-                micros::round(e2e) as f64 / (output.total_per_choice() - 1.0).max(1.0)
-            });
-            let least = time(decoding / most.max(decoded));
-            let most = time((decoding / fewest).min(slowest)).max(record.tpot);
-            if least != most {
-                (record.tpot_least, record.tpot_most) = (least, most);
-            }
+        let doubt = text.and_then(|text| output.doubt(undecoded, text, has_call));
+        let [fewest, most] = doubt.unwrap_or([decoded; 2]);
+        // Hidden reasoning may lie in the middle of an answer, where it looks like a stall.
+        let hidden = output.hidden_per_choice();
+        let visible =
+            (decoding - self.stall(decoding)).max(decoding * decoded / (decoded + hidden));
+        let least = time(visible / most.max(decoded));
+        // Wherever the hidden tokens were, the engine had made them all by the end.
+        let steps = (output.total_per_choice() - 1.0).max(1.0);
+        let slowest = record.e2e.map_or(0, micros::round) as f64 / steps;
+        let most = time((decoding / fewest).min(slowest).max(tpot));
+        if least != most {
+            (record.tpot_least, record.tpot_most) = (least, most);
+        }
+    }
+
+    /// By how much the longest gap is longer than the others, if there are any and it stands out.
+    fn stall(&self, decoding: f64) -> f64 {
+        let longest = self.longest_gap as f64;
+        let usual = (decoding - longest).max(0.0) / (self.chunks - 2) as f64;
+        if longest > STALL_TO_GAP * usual {
+            longest - usual
+        } else {
+            0.0
         }
     }
 

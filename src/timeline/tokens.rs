@@ -45,6 +45,11 @@ impl Output {
         self.per_choice(self.total as f64)
     }
 
+    /// The tokens that the engine says were never streamed.
+    pub(super) fn hidden_per_choice(&self) -> f64 {
+        self.per_choice(self.total.saturating_sub(self.claimed) as f64)
+    }
+
     fn per_choice(&self, tokens: f64) -> f64 {
         tokens / f64::from(self.choices)
     }
@@ -54,22 +59,27 @@ impl Output {
     pub(super) fn doubt(&self, first: u32, text: [u32; 2], has_call: bool) -> Option<[f64; 2]> {
         let [first_text, later_text] = text.map(f64::from);
         let (claimed, later_chunks) = (self.claimed as f64, self.summed as f64 - 1.0);
-        let is_overfull = claimed > (first_text + later_text) / SHORTEST_MEAN_TOKEN;
-        let may_be_single = later_text <= later_chunks * LONGEST_MEAN_TOKEN;
         // Most engines count the token that ends an answer.
-        let has_surplus = self.claimed > self.summed.saturating_add(self.choices.into());
-        if !has_surplus || !(has_call || is_overfull || may_be_single) {
+        if self.claimed <= self.summed.saturating_add(self.choices.into()) {
             return None;
         }
-        let outside = match has_call {
-            true => (first_text + CALL_FRAMING as f64) / SHORTEST_MEAN_TOKEN,
-            false => 1.0,
+        let bytes = first_text + later_text;
+        let (outside, most) = match has_call {
+            true => (first_text + CALL_FRAMING as f64, later_text),
+            false => (0.0, 0.0),
         };
-        let fewest = (claimed - outside).min(later_text / USUAL_TOKEN as f64);
+        let fewest = (claimed - outside / SHORTEST_MEAN_TOKEN).min(later_text / USUAL_TOKEN as f64);
         let fewest = fewest.max(later_text / LONGEST_MEAN_TOKEN);
-        let most = match is_overfull {
-            true => claimed - 1.0,
-            false => later_text / SHORTEST_MEAN_TOKEN,
+        // Tokens that the text cannot hold may have been made at any time.
+        let room = if has_call {
+            bytes / SHORTEST_MEAN_TOKEN
+        } else {
+            bytes
+        };
+        let most = if claimed > room {
+            claimed
+        } else {
+            most / SHORTEST_MEAN_TOKEN
         };
         Some([fewest, most].map(|later| {
             let later = later.min(claimed - 1.0).max(later_chunks);

@@ -155,7 +155,7 @@ fn tokens_that_no_chunk_showed_never_turn_a_verdict_round() {
         (name.clone(), arguments(1), 1, [3, 8, 25, 70]),
         (name, arguments(4), 4, [3, 8, 25, 70]),
         (chunk("word"), chunk("word"), 1, [0, 3, 12, 500]),
-        (chunk("word"), chunk(&"word".repeat(5)), 5, [0, 0, 300, 900]),
+        (chunk("word"), chunk(&"word".repeat(5)), 5, [0, 8, 300, 900]),
     ];
     for (first, later, size, hidden) in shapes {
         for (hidden, chunks) in hidden.into_iter().flat_map(|it| [(it, 2), (it, 12)]) {
@@ -173,6 +173,25 @@ fn tokens_that_no_chunk_showed_never_turn_a_verdict_round() {
             assert!(!grade(39).0, "{case}");
             assert_ne!(grade(45), (false, false), "{case}");
         }
+    }
+}
+
+#[test]
+fn hidden_reasoning_in_the_middle_of_an_answer_is_no_slow_pace() {
+    let counts = r#"{"completion_tokens":84,"completion_tokens_details":{"reasoning_tokens":64}}"#;
+    for (pace, thinking, verdict) in [
+        (20, 1280, "unjudged: tpot"),
+        (60, 0, "miss: tpot 60ms > 40ms"),
+    ] {
+        let at = |index: u64| pace * index + thinking * (index / 10);
+        let mut pieces = Vec::from_iter((0..20).map(|index| (at(index), chunk("word"))));
+        pieces.push((
+            at(19),
+            format!("{STOP}data: {{\"choices\":[],\"usage\":{counts}}}\n\n"),
+        ));
+        let rig = rig();
+        rig.play(&pieces);
+        assert_eq!(rig.settled()[0].verdict().to_string(), verdict);
     }
 }
 

@@ -21,6 +21,9 @@ pub(crate) const CALL_FRAMING: usize = 48;
 pub(crate) const SHORTEST_MEAN_TOKEN: f64 = 2.0;
 pub(crate) const LONGEST_MEAN_TOKEN: f64 = 8.0;
 
+/// A gap is a stall if it is this many times as long as the stream's other gaps.
+pub(crate) const STALL_TO_GAP: f64 = 5.0;
+
 /// The times, counts and outcome of one request: all that the judge reads.
 ///
 /// A monitor makes one for every request. One can also be read with serde, from a line of a record

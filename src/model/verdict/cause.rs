@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use super::{Verdict, Violation};
 use crate::model::objective::Part;
+use crate::model::record::STALL_TO_GAP;
 use crate::model::stage::{LOAD, UPSTREAM};
 use crate::{Objective, Outcome, Record};
 
-/// A gap is a stall if it is this many times as long as the stream's other gaps.
-const STALL_TO_GAP: f64 = 5.0;
 /// By how much a long prompt may be slower to read, for each token, than a short one was.
 const LONG_PROMPTS_SLOWER: f64 = 2.0;
 /// The most seconds for each token that the reading of a prompt is taken to need.
