@@ -60,6 +60,10 @@ impl Headroom {
         let servers = logs.unwrap_or(1).max(1);
         let [from, to] = busiest_stretch(run, servers).ok_or("the requests lack start times")?;
 
+        if has_coarse_starts(run, from, to) {
+            return Err("the start times are too coarse to show which streams were open together");
+        }
+
         let mut ended = Vec::new();
         for (name, class) in &run.classes {
             let rows = class.rows.iter().filter(|row| !row.kind.is_open);
@@ -145,6 +149,20 @@ impl Headroom {
             });
         [figure, unknown, peak].into_iter().flatten()
     }
+}
+
+/// As when they are whole seconds, and a request lasts only a few.
+fn has_coarse_starts(run: &Run, from: u64, to: u64) -> bool {
+    const STEPS_A_REQUEST: f64 = 5.0;
+    let rows = || run.arrived_between(from, to);
+    let mut starts: Vec<_> = rows().filter_map(Row::start).collect();
+    starts.sort_unstable();
+    let steps = || starts.windows(2).map(|pair| pair[1] - pair[0]);
+    let step = steps().filter(|&it| it > 0).min().unwrap_or(u64::MAX);
+    let length = rows()
+        .filter(|row| tokens(row).is_some())
+        .filter_map(Row::length);
+    steps().any(|it| it == 0) && STEPS_A_REQUEST * step as f64 > length.map(|it| it as f64).mean()
 }
 
 fn tokens(row: &Row) -> Option<f64> {

@@ -188,11 +188,37 @@ fn no_capacity_is_below_a_load_that_held() {
 
 #[test]
 fn a_wait_behind_hidden_reasoning_does_grow_with_load() {
-    let log = logged("--rate 2 --reasoning-tokens mean=400").read("log");
+    let log = logged("--rate 2 --reasoning-tokens mean=400 --duration 30m").read("log");
     let found = changed(&log, "--slo ttft=15s,tpot=40ms", |_, record| {
         record["ttft_ms"] = record["ttfa_ms"].clone();
         record["chunks"] = record["answer_chunks"].clone();
     });
     // What `sim --capacity` finds with `ttfa=15s`.
     assert_near(&found["capacity_rps"], 2.49, 0.25 * 2.49);
+}
+
+#[test]
+fn streams_that_keep_a_pace_of_their_own_do_not_lower_the_capacity() {
+    let log = logged("--rate 6.4").read("log");
+    // A tenth have slow readers, or half come from a cache.
+    for (every, tpot) in [(10, 30.0), (2, 0.02)] {
+        let found = changed(&log, SLO, |number, record| {
+            if number % every == 0 {
+                let steps = record["output_tokens"].as_f64().unwrap() - 1.0;
+                let end = json!(record["ttft_ms"].as_f64().unwrap() + tpot * steps);
+                (record["tpot_ms"], record["ttlt_ms"]) = (json!(tpot), end.clone());
+                record["e2e_ms"] = end;
+            }
+        });
+        assert_near(&found["capacity_rps"], CAPACITY, 0.2 * CAPACITY);
+    }
+}
+
+#[test]
+fn starts_in_whole_seconds_give_no_figure_for_short_requests() {
+    let found = changed(&logged("--rate 6.4").read("log"), SLO, |_, record| {
+        let start = record["started_at"].as_str().unwrap();
+        record["started_at"] = json!(format!("{}Z", start.split('.').next().unwrap()));
+    });
+    assert_has(&found["unknown_because"], "too coarse");
 }

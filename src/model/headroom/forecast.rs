@@ -16,8 +16,10 @@ const WAITS_OUTGROW_PACE: f64 = 1.5;
 /// Answers differ in length, so only this share of a burst of arrivals shows in the open streams.
 const BURSTS_THAT_LAST: f64 = 0.7;
 const SMALLEST_GROUP: f64 = 0.5;
+/// Two readings of the traffic that differ by more than this leave the capacity unknown.
+const MOST_DOUBT: f64 = 1.5;
 
-pub(super) struct Forecast {
+struct Forecast {
     pace: Pace,
     cap: f64,
     /// For how many tokens' time a mean request stays.
@@ -39,16 +41,31 @@ struct Tolerance {
     wait: f64,
 }
 
+/// The highest rate at which every class keeps its target, unless that hangs on what the waits are.
+pub(super) fn capacity(window: &Window, pace: Pace, cap: Option<f64>) -> Option<f64> {
+    let (_, pace_of) = paces(window, pace);
+    let with =
+        |waits_are_their_own| Forecast::new(window, pace, cap, waits_are_their_own).capacity();
+    let [likely, possibly] = window.waits_do_not_follow(pace_of);
+    let rate = with(likely)?;
+    (likely == possibly || with(possibly)? <= MOST_DOUBT * rate).then_some(rate)
+}
+
+/// For how long a mean prompt holds up all streams, and the time for a token that a stream's load explains.
+fn paces(window: &Window, pace: Pace) -> (f64, impl Fn(&Stream) -> f64 + Copy) {
+    let prompt_time = pace.per_prompt_token * window.mean(|it| it.prompt.into());
+    let decoding_share = (1.0 - window.rate() * prompt_time).max(0.05);
+    let pace_of = move |stream: &Stream| {
+        let [first, last] = stream.span();
+        pace.among(window.open.mean([first, last + 1e-3])) / decoding_share
+    };
+    (prompt_time, pace_of)
+}
+
 impl Forecast {
-    pub(super) fn new(window: &Window, pace: Pace, cap: Option<f64>) -> Self {
-        let prompt_time = pace.per_prompt_token * window.mean(|it| it.prompt.into());
-        let decoding_share = (1.0 - window.rate() * prompt_time).max(0.05);
-        let pace_of = |stream: &Stream| {
-            let [first, last] = stream.span();
-            pace.among(window.open.mean([first, last + 1e-3])) / decoding_share
-        };
+    fn new(window: &Window, pace: Pace, cap: Option<f64>, waits_are_their_own: bool) -> Self {
+        let (prompt_time, pace_of) = paces(window, pace);
         let [quickest, usual] = [0.0, 0.5].map(|at| window.wait_quantile(|it| it.wait.into(), at));
-        let waits_are_their_own = window.waits_do_not_follow(pace_of);
         let bearable = |stream: &Stream| {
             // What even the quickest waited, as for the network, does not grow with load.
             let mut delay = f64::from(stream.wait).min(UNUSUAL_WAIT * usual) - quickest;
@@ -60,7 +77,10 @@ impl Forecast {
             let is_queued = cap.is_some_and(|cap| window.open.level(stream.arrival) >= 0.75 * cap);
             let by_wait = 1.0 + f64::from(stream.spare_wait) / (WAITS_OUTGROW_PACE * delay);
             let by_wait = if is_queued { f64::INFINITY } else { by_wait };
-            pace_of(stream) * by_wait.min(stream.spare_pace.into())
+            // It is not slowed until the server is as slow as it is.
+            let own_pace = stream.pace().filter(|_| stream.is_slow_by_itself());
+            let by_pace = own_pace.unwrap_or(pace_of(stream)) * f64::from(stream.spare_pace);
+            by_pace.min(pace_of(stream) * by_wait)
         };
         let tolerance = |streams: &[Stream]| {
             // A request that would miss on an idle server says nothing about load.
@@ -91,8 +111,7 @@ impl Forecast {
         }
     }
 
-    /// The highest rate at which every class keeps its target.
-    pub(super) fn capacity(&self) -> Option<f64> {
+    fn capacity(&self) -> Option<f64> {
         let (mut held, mut broke) = (0.0, self.throughput(MOST_STREAMS, 0.0));
         for _ in 0..16 {
             let rate = (held + broke) / 2.0;

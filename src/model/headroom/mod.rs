@@ -22,7 +22,6 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use cap::Cap;
-use forecast::Forecast;
 use pace::Pace;
 use served::Served;
 pub(crate) use stream::Sample;
@@ -97,7 +96,7 @@ impl Estimator {
         self.cap = found.or(self.cap.filter(|cap| !cap.is_passed_in(&window)));
         // A server that is always at its cap shows no other pace, and needs no other.
         let pace = Pace::fit(&window).or(found.and(Some(Pace::STEADY)))?;
-        let mut rps = Forecast::new(&window, pace, self.cap.map(|cap| cap.streams)).capacity()?;
+        let mut rps = forecast::capacity(&window, pace, self.cap.map(|cap| cap.streams))?;
         // What the server has been seen to do outranks the model.
         let late_share = window.mean(|it| f64::from(it.is_late()));
         if rps < LEAST_OF_SERVED * (1.0 - late_share) * window.rate() {

@@ -63,10 +63,13 @@ impl Pace {
 }
 
 fn points(window: &Window) -> Vec<Point> {
-    let counted = |it: &Stream| if it.tokens > 0.0 { it.length } else { 0.0 };
-    let mean_pace = window.mean(|it| counted(it).into()) / window.mean(|it| it.tokens.into());
+    let counts = |it: &Stream| it.pace().is_some() && it.is_in_step();
+    let mean = |value: fn(&Stream) -> f32| {
+        window.mean(|it| if counts(it) { value(it).into() } else { 0.0 })
+    };
+    let mean_pace = mean(|it| it.length) / mean(|it| it.tokens);
     let at_mean_pace = |stream: &Stream| match stream.span() {
-        [first, _] if stream.tokens > 0.0 => [first, first + mean_pace * f64::from(stream.tokens)],
+        [first, _] if counts(stream) => [first, first + mean_pace * f64::from(stream.tokens)],
         span => span,
     };
     let offered = Staircase::of_spans(window.all.iter().map(at_mean_pace));
@@ -82,7 +85,7 @@ fn points(window: &Window) -> Vec<Point> {
         }
     };
     let streams = window.streams.iter();
-    let timed = streams.filter(|it| counted(it) > 0.0 && at_mean_pace(it)[1] < window.known[1]);
+    let timed = streams.filter(|it| counts(it) && at_mean_pace(it)[1] < window.known[1]);
     timed.map(point).collect()
 }
 

@@ -5,6 +5,11 @@ use std::time::Duration;
 use crate::model::objective::Part;
 use crate::{Objective, Outcome, Record, Slo, Verdict};
 
+/// A stream that is this many times as slow as those beside it is apart from them.
+const APART: f32 = 1.4;
+/// With fewer, one stall that all shared could make it so.
+const FEWEST_TOKENS: f32 = 30.0;
+
 /// A request that has ended, if it shows anything about load.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Sample {
@@ -39,6 +44,8 @@ pub(crate) struct Stream {
     pub(super) class: u32,
     /// The share of that class that may miss.
     pub(super) budget: f32,
+    /// Its time for a token, as a multiple of that of the streams beside it. A window works it out.
+    pub(super) slowness: f32,
 }
 
 impl Sample {
@@ -110,11 +117,27 @@ impl Stream {
             spare_pace,
             class: rapidhash::v3::rapidhash_v3(class.as_bytes()) as u32,
             budget: slo.error_budget() as f32,
+            slowness: 1.0,
         })
     }
 
     pub(super) fn is_late(&self) -> bool {
         self.spare_wait < 0.0 || self.spare_pace < 1.0
+    }
+
+    /// The time for one of its tokens.
+    pub(super) fn pace(&self) -> Option<f64> {
+        Some(f64::from(self.length / self.tokens)).filter(|it| it.is_normal())
+    }
+
+    /// Streams share their steps. One that is far slower has a slow reader, or another model.
+    pub(super) fn is_slow_by_itself(&self) -> bool {
+        self.slowness > APART && self.tokens >= FEWEST_TOKENS
+    }
+
+    /// Whether the server's steps set its pace. They do not for an answer from a cache.
+    pub(super) fn is_in_step(&self) -> bool {
+        !self.is_slow_by_itself() && self.slowness > 1.0 / (APART * APART)
     }
 
     /// When it had output.

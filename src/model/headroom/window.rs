@@ -24,7 +24,8 @@ pub(super) struct Window<'a> {
 
 impl<'a> Window<'a> {
     /// From the streams that ended last. It is `None` if too few began in the known time.
-    pub(super) fn new(all: &'a [Stream]) -> Option<Self> {
+    pub(super) fn new(all: &'a mut [Stream]) -> Option<Self> {
+        set_slowness(all);
         let long = quantile(all.iter().map(|it| it.length.into()), 0.99)?;
         // Not the very first, which may have hung for long between its last token and its end.
         let end = |share| quantile(all.iter().map(|it| it.span()[1]), share);
@@ -67,9 +68,9 @@ impl<'a> Window<'a> {
         quantile(streamed.map(wait), share).unwrap_or_default()
     }
 
-    /// Whether the waits clearly grow less than half as fast as the time for a token. A retrieval
-    /// does not grow with it at all, and hidden reasoning grows just as fast.
-    pub(super) fn waits_do_not_follow(&self, pace: impl Fn(&Stream) -> f64) -> bool {
+    /// Whether the waits grow less than half as fast as the time for a token: likely, and
+    /// possibly. A retrieval does not grow with it at all, and hidden reasoning grows just as fast.
+    pub(super) fn waits_do_not_follow(&self, pace: impl Fn(&Stream) -> f64) -> [bool; 2] {
         let streamed = self.streams.iter().filter(|it| it.wait > 0.0);
         let points: Vec<_> = streamed.map(|it| [pace(it), it.wait.into()]).collect();
         let count = points.len() as f64;
@@ -80,19 +81,49 @@ impl<'a> Window<'a> {
         };
         let slope = product(0, 1) / product(0, 0);
         let standard_error = (product(1, 1) / product(0, 0) / count).sqrt();
-        slope + standard_error < 0.5
+        [slope + standard_error, slope - 2.0 * standard_error].map(|it| it < 0.5)
     }
 
-    /// Whether every class has kept its target, with the arrivals that got nothing as misses.
+    /// Whether every class has kept its target, even if all arrivals that got nothing were its own.
     pub(super) fn has_held(&self, unserved: &[f64]) -> bool {
         let mut spare = BTreeMap::<_, f32>::new();
         for stream in &self.streams {
             *spare.entry(stream.class).or_default() += stream.budget - f32::from(stream.is_late());
         }
         let unserved = unserved.iter().filter(|&&at| at >= self.known[0]).count();
-        spare.values().all(|&it| it >= 0.0)
+        spare.values().all(|&it| it >= unserved as f32)
             && spare.values().sum::<f32>() >= SPARE_MISSES + unserved as f32
     }
+}
+
+fn set_slowness(all: &mut [Stream]) {
+    let sum_of = |value: fn(f64) -> f64| {
+        let paced = all
+            .iter()
+            .filter_map(|it| Some((it.span(), value(it.pace()?))));
+        Staircase::new(paced.flat_map(|([from, to], it)| [(from, it), (to, -it)]))
+    };
+    let (logarithms, count) = (sum_of(f64::ln), sum_of(|_| 1.0));
+    for stream in all.iter_mut() {
+        // At least a second, or a quick answer would mostly be compared with itself.
+        let [from, to] = stream.span();
+        let span = [from, to.max(from + 1.0)];
+        let beside = f64::exp(logarithms.mean(span) / count.mean(span));
+        stream.slowness = stream.pace().map_or(1.0, |it| (it / beside) as f32);
+    }
+    // Those that are apart shift that mean. The server is the one that most of the time is spent on.
+    let paced = all.iter().filter(|it| it.pace().is_some());
+    let mut times: Vec<_> = paced
+        .map(|it| (it.slowness, f64::from(it.length)))
+        .collect();
+    times.sort_unstable_by(|one, other| one.0.total_cmp(&other.0));
+    let mut left = times.iter().map(|it| it.1).sum::<f64>() / 2.0;
+    let usual = times.iter().find(|(_, length)| {
+        left -= length;
+        left <= 0.0
+    });
+    let usual = usual.map_or(1.0, |it| it.0);
+    all.iter_mut().for_each(|it| it.slowness /= usual);
 }
 
 pub(super) fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
