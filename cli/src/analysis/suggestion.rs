@@ -209,7 +209,9 @@ impl Ladder {
             Fit::Roomy => (with_room(self.objective, rung), Some(self.queue)),
         };
         let with_queue = |time: u64| {
-            Duration::from_micros(queue.map_or(time, |it| round_up(time.saturating_add(it))))
+            // A run that has queued already is near saturation, where queues vary up to twice as much.
+            let roomy = |queue: u64| time.saturating_add(queue).saturating_add(queue.min(time));
+            Duration::from_micros(queue.map(roomy).map_or(time, round_up))
         };
         let Some(growth) = self.growth else {
             return slo.limit(self.objective, with_queue(rung));

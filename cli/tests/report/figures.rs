@@ -265,7 +265,7 @@ fn suggested_limits_are_found_jointly_and_then_given_room() {
         folder.json("report log --suggest-for 95%")["classes"]["default"]["suggestion"].take();
     assert_eq!(
         suggestion["limits_ms"],
-        json!({"ttft": 7600.0, "tpot": 1500.0})
+        json!({"ttft": 9600.0, "tpot": 1500.0})
     );
     let folder = folder.and("slo.toml", suggestion["toml"].as_str().unwrap());
     let class = &folder.json("report log --config slo.toml")["classes"]["default"];

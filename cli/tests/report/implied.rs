@@ -65,7 +65,7 @@ fn a_suggestion_states_no_implied_limit_and_keeps_one_turned_off() {
     let log = traffic(100, |_, record| record["max_gap_ms"] = 50.into());
     let log = log + &copies(10, unstreamed(2000));
     let toml = |slo| class(&log, slo)["suggestion"]["toml"].take();
-    let limits = "[class.default]\nttft = \"1900ms\"\n";
+    let limits = "[class.default]\nttft = \"2500ms\"\n";
     assert_eq!(toml("--slo ttft=1s"), format!("{limits}target = \"99%\"\n"));
     assert_eq!(
         toml("--slo ttft=1s,max_gap=none"),

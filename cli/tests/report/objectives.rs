@@ -37,7 +37,7 @@ fn a_late_answer_is_put_down_to_reasoning() {
     assert_eq!(judged["diagnosis"]["misses"], json!({"reasoning": 20}));
     assert_has(
         as_suggested(&slow, "--suggest-for 50%").1,
-        "ttfa = \"3800ms\"",
+        "ttfa = \"5600ms\"",
     );
 
     let folder = Folder::with("old", log(thinking, json!({}))).and(
@@ -92,7 +92,7 @@ fn a_limit_that_grows_is_judged_shown_and_suggested_in_its_shape() {
     let (class, toml) = as_suggested(&long(10_000), slo);
     assert_has(
         toml,
-        r#"ttft = { base = "3500ms", per_1k_input = "400ms", max = "42s" }"#,
+        r#"ttft = { base = "4900ms", per_1k_input = "400ms", max = "43s" }"#,
     );
     assert_eq!(class["attainment"], 1.0);
 
