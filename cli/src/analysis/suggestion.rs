@@ -20,6 +20,8 @@ use super::stats::{quantile, ratio};
 use crate::render::format::exact_percent;
 
 const MILLION: u64 = 1_000_000;
+/// In microseconds. More room for a queue of which a run shows no sign would make a limit useless.
+const UNSEEN_QUEUE: u64 = 2_500_000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Suggestion {
@@ -210,7 +212,10 @@ impl Ladder {
         };
         let with_queue = |time: u64| {
             // A run that has queued already is near saturation, where queues vary up to twice as much.
-            let roomy = |queue: u64| time.saturating_add(queue).saturating_add(queue.min(time));
+            let roomy = |queue: u64| {
+                let queue = queue.min(UNSEEN_QUEUE.max(time.saturating_mul(4)));
+                time.saturating_add(queue).saturating_add(queue.min(time))
+            };
             Duration::from_micros(queue.map(roomy).map_or(time, round_up))
         };
         let Some(growth) = self.growth else {

@@ -106,10 +106,12 @@ fn a_slow_gateway_is_neither_a_queue_nor_a_long_prompt() {
 #[test]
 fn alike_prompts_are_blamed_only_if_requests_take_turns_at_them() {
     // Each pair arrives 100 ms apart, or else each request comes alone.
-    for (apart, second_waits, driver) in [
-        (100, 2900, "prefill"),
-        (100, 1500, "unexplained"),
-        (5000, 1500, "unexplained"),
+    for (apart, second_waits, is_prefill) in [
+        (100, 2900, true),
+        // The first has ended by then, so this may be a wait for its slot.
+        (100, 3900, false),
+        (100, 1500, false),
+        (5000, 1500, false),
     ] {
         let log = traffic(200, |index, record| {
             let start = 1_767_605_400_000 + index / 2 * 10_000 + index % 2 * apart;
@@ -118,7 +120,8 @@ fn alike_prompts_are_blamed_only_if_requests_take_turns_at_them() {
             record["input_tokens"] = 30_000.into();
         });
         let diagnosis = &class(log, SLO)["diagnosis"];
-        assert_eq!(diagnosis["misses"], json!({driver: 200}), "{apart}");
+        let prefills = diagnosis["misses"]["prefill"].as_u64();
+        assert_eq!(prefills, is_prefill.then_some(200), "{diagnosis}");
     }
 }
 

@@ -98,7 +98,7 @@ fn against_a_baseline() {
 fn one_slow_spell_is_not_taken_for_thirty_independent_slow_requests() {
     let spell = traffic(1000, |index, record| {
         if (410..440).contains(&index) {
-            record["ttft_ms"] = 900.into();
+            record["ttft_ms"] = 700.into();
         }
     });
     let folder = Folder::with("log", spell)

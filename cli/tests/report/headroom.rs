@@ -222,3 +222,23 @@ fn starts_in_whole_seconds_give_no_figure_for_short_requests() {
     });
     assert_has(&found["unknown_because"], "too coarse");
 }
+
+#[test]
+fn answers_from_a_cache_do_not_hide_a_cap() {
+    let log = logged("--cap 32 --rate 7.3").read("log");
+    let hits = log.lines().step_by(4).map(|line| {
+        let record: Value = serde_json::from_str(line).unwrap();
+        json!({"started_at": record["started_at"], "ttft_ms": 3, "tpot_ms": 0.05, "output_tokens": 99})
+    });
+    let found = &report(log.clone() + &lines(hits), SLO)["headroom"];
+    assert_eq!(found["is_ceiling"], false);
+    assert_near(&found["capacity_rps"], 1.25 * CAPPED, 0.25 * CAPPED);
+}
+
+#[test]
+fn an_overload_gives_no_figure_that_is_far_from_what_it_carried() {
+    for load in ["--rate 12 --seed 1", "--rate 8.87 --seed 2"] {
+        let found = headroom(&logged(&format!("--kv-tokens 30000 {load}")), "log");
+        assert_eq!(found["capacity_rps"], Value::Null, "{load}");
+    }
+}

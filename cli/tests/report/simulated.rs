@@ -1,6 +1,6 @@
 //! On the simulator's runs, where requests share queues as they do on a real server.
 
-use crate::support::{Folder, SLO};
+use crate::support::{Folder, SLO, assert_has};
 
 #[test]
 fn the_gate_passes_another_seed_and_fails_a_slower_decode() {
@@ -99,4 +99,19 @@ fn a_baseline_that_queued_by_chance_does_not_hide_a_slower_start() {
         [result("lucky"), result("doubled")],
         ["pass", "inconclusive"]
     );
+}
+
+#[test]
+fn a_change_that_is_neither_shown_nor_ruled_out_is_inconclusive() {
+    for (options, reason) in [
+        ("--rate 10 --cap 56", "ttft p99"),
+        ("--rate 10.9", "more load than its baseline"),
+    ] {
+        let folder = Folder::new();
+        folder.json("sim --duration 300s --seed 1 --out baseline --rate 10");
+        folder.json(&format!("sim --duration 300s --seed 1 --out run {options}"));
+        let gate = folder.json("gate run --baseline baseline --slo ttft=1s,tpot=40ms");
+        assert_eq!(gate["result"], "inconclusive", "{options}");
+        assert_has(&gate["reasons"], reason);
+    }
 }

@@ -33,6 +33,8 @@ use crate::{Record, Slo};
 /// Even in an overload, a server that holds its target only up to some rate is not on time for
 /// more than twice that.
 const LEAST_OF_SERVED: f64 = 0.5;
+/// Nor does it carry more than four times that rate, however late. If most are late, it carries no less.
+const LEAST_OF_CARRIED: f64 = 0.25;
 
 /// Estimates the capacity of one server, or of one pool, from the requests that it has ended.
 ///
@@ -99,7 +101,9 @@ impl Estimator {
         let mut rps = forecast::capacity(&window, pace, self.cap.map(|cap| cap.streams))?;
         // What the server has been seen to do outranks the model.
         let late_share = window.mean(|it| f64::from(it.is_late()));
-        if rps < LEAST_OF_SERVED * (1.0 - late_share) * window.rate() {
+        let least = (LEAST_OF_SERVED * (1.0 - late_share)).max(LEAST_OF_CARRIED);
+        let most = if late_share > 0.5 { 1.0 } else { f64::INFINITY };
+        if !(least..=most).contains(&(rps / window.rate())) {
             return None;
         }
         let is_ceiling = self.cap.is_none() && rps > window.rate();

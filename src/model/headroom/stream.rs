@@ -135,9 +135,13 @@ impl Stream {
         self.slowness > APART && self.tokens >= FEWEST_TOKENS
     }
 
-    /// Whether the server's steps set its pace. They do not for an answer from a cache.
+    /// One that is far quicker has not met the server, as an answer from a cache.
+    pub(super) fn is_quick_by_itself(&self) -> bool {
+        self.slowness < 1.0 / (APART * APART)
+    }
+
     pub(super) fn is_in_step(&self) -> bool {
-        !self.is_slow_by_itself() && self.slowness > 1.0 / (APART * APART)
+        !self.is_slow_by_itself() && !self.is_quick_by_itself()
     }
 
     /// When it had output.

@@ -64,7 +64,7 @@ impl<'a> Window<'a> {
 
     /// Of a measure of the wait, among the requests that have one apart from their answer.
     pub(super) fn wait_quantile(&self, wait: impl Fn(&Stream) -> f64, share: f64) -> f64 {
-        let streamed = self.streams.iter().filter(|it| it.wait > 0.0);
+        let streamed = (self.streams.iter()).filter(|it| it.wait > 0.0 && !it.is_quick_by_itself());
         quantile(streamed.map(wait), share).unwrap_or_default()
     }
 
@@ -109,7 +109,8 @@ fn set_slowness(all: &mut [Stream]) {
         let [from, to] = stream.span();
         let span = [from, to.max(from + 1.0)];
         let beside = f64::exp(logarithms.mean(span) / count.mean(span));
-        stream.slowness = stream.pace().map_or(1.0, |it| (it / beside) as f32);
+        let came_at_once = stream.tokens > 0.0 && stream.length == 0.0;
+        stream.slowness = (stream.pace()).map_or(f32::from(!came_at_once), |it| (it / beside) as f32);
     }
     // Those that are apart shift that mean. The server is the one that most of the time is spent on.
     let paced = all.iter().filter(|it| it.pace().is_some());

@@ -126,14 +126,16 @@ fn wait_in_turn(rows: &[Row]) -> bool {
     let waits = rows.iter().filter(|row| {
         row.is_completed() && row.kind.is_warm != Some(true) && row.kind.streamed != Some(false)
     });
-    let waits = waits.filter_map(|row| Some((row.kind.replica, phases(row)?[0])));
+    let waits = waits.filter_map(|row| Some((row.kind.replica, phases(row)?)));
     let mut waits: Vec<_> = waits.take(MAX_SAMPLE).collect();
     waits.sort_unstable();
-    let alone = quickest(waits.iter().map(|(_, [from, to])| to - from));
+    let alone = quickest(waits.iter().map(|(_, [[from, to], _])| to - from));
     let together = waits.windows(2).filter_map(|pair| {
-        let [(replica, [from, first]), (other, [next, second])] = [pair[0], pair[1]];
+        let (replica, [[from, first], [_, end]]) = pair[0];
+        let (other, [[next, second], _]) = pair[1];
         let is_near = replica == other && ((next - from) as f64) < alone / 2.0;
-        is_near.then(|| first.max(second) - from)
+        // If it began only after the other's end, it may have waited for a slot.
+        (is_near && second < end).then(|| first.max(second) - from)
     });
     quickest(together) > IN_TURN * alone
 }

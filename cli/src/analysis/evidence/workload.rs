@@ -37,6 +37,15 @@ pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
     findings
 }
 
+/// The share by which more requests of a class came to each replica than in the baseline.
+pub fn extra_load(class: &str, run: &Run, baseline: &Run) -> f64 {
+    let rate = |run: &Run| Mean::arrival_rate(&run.classes.get(class)?.rows, run.replicas());
+    let rates = rate(run).zip(rate(baseline));
+    rates.map_or(0.0, |(now, before)| {
+        (now.value / before.value - 1.0).max(0.0)
+    })
+}
+
 fn unlike(ground: Ground, what: &str) -> Finding {
     ground.because(format!("the run is unlike its baseline, with {what}"))
 }

@@ -15,6 +15,13 @@ pub struct Tolerance {
     pub share: f64,
 }
 
+/// A time grows by about this many times as much as the load does, short of saturation.
+const TIME_PER_LOAD: f64 = 2.0;
+/// A figure that is surely worse cannot pass if it was measured this many tolerances worse.
+const PLAINLY_WORSE: f64 = 3.0;
+/// Nor can a time that has tripled, and grown by this many negligible changes: half of its limit.
+const HALF_A_LIMIT: f64 = 50.0;
+
 #[derive(Debug, Serialize)]
 pub struct ClassChecks {
     pub tiers: Vec<TargetCheck>,
@@ -66,23 +73,26 @@ impl ClassChecks {
         }
     }
 
-    /// `tail` is the chance of a false alarm that each figure is allowed.
+    /// `tail` is the chance of a false alarm that each figure is allowed, and `extra_load` the share
+    /// by which the run had more than its baseline.
     pub fn compare(
         &mut self,
         name: &str,
         [before, now]: [&ClassRun; 2],
         tolerance: Tolerance,
         tail: f64,
+        extra_load: f64,
     ) -> Findings {
         let mut findings = Findings::default();
         let mut check = |metric, [old, new]: [Option<Measurement>; 2], tier: Option<&str>| {
             let difference = Difference::new(metric, &old?, &new?, tail);
-            let tolerance = match metric.is_share() {
-                true => tolerance.share,
-                false => tolerance.latency,
+            let (tolerance, by_load) = match metric.is_share() {
+                true => (tolerance.share, 0.0),
+                false => (tolerance.latency, TIME_PER_LOAD * extra_load),
             };
-            let tolerance = tolerance.max(difference.least_change(&now.class));
-            let finding = finding(&difference, tolerance);
+            let negligible = difference.least_change(&now.class);
+            let tolerance = tolerance.max(negligible);
+            let finding = finding(&difference, tolerance, by_load, negligible);
             let passed = difference.interval.map(|_| Ruling::Pass);
             let result = finding.as_ref().map(|it| it.ground.ruling()).or(passed);
             findings.extend(finding.map(|finding| finding.about(name, tier)));
@@ -104,26 +114,37 @@ impl ClassChecks {
     }
 }
 
-/// What keeps a figure from passing against the baseline's.
-fn finding(difference: &Difference, tolerance: f64) -> Option<Finding> {
+/// What keeps a figure from passing against the baseline's. More load may explain `by_load` of a change.
+fn finding(
+    difference: &Difference,
+    tolerance: f64,
+    by_load: f64,
+    negligible: f64,
+) -> Option<Finding> {
     let metric = difference.metric;
     let went = format!(
         "{metric} went from {} to {}",
         metric.show(difference.baseline),
         metric.show(difference.value)
     );
-    let worsening = difference.worsening();
-    let is_beyond_tolerance = worsening.is_some_and(|[least, _]| least > tolerance);
-    if is_beyond_tolerance && difference.is_worse_throughout() {
-        Some(Ground::WorseThanBaseline.because(went))
-    } else if is_beyond_tolerance {
+    let [least, _] = difference.worsening().unwrap_or([f64::NAN; 2]);
+    let observed = difference.observed_worsening();
+    let has_tripled = observed > 2f64.max(tolerance).max(HALF_A_LIMIT * negligible);
+    let doubt = if least > tolerance + by_load && difference.is_worse_throughout() {
+        return Some(Ground::WorseThanBaseline.because(went));
+    } else if least > tolerance + by_load {
         let stretches = difference.worse_stretches;
-        let reason = format!("{went}, but was worse in only {stretches} tenths of the run");
-        Some(Ground::Uncertain.because(reason))
+        format!("but was worse in only {stretches} tenths of the run")
+    } else if least > tolerance {
+        "but the run had more load than its baseline".to_owned()
     } else if difference.may_have_doubled(tolerance) {
-        let reason = format!("{went}, and these runs cannot rule out that it doubled");
-        Some(Ground::Uncertain.because(reason))
+        "and these runs cannot rule out that it doubled".to_owned()
+    } else if (least > 0.0 && observed > PLAINLY_WORSE * tolerance)
+        || (has_tripled && least.is_finite())
+    {
+        "which is too much to pass, though these runs do not prove it".to_owned()
     } else {
-        None
-    }
+        return None;
+    };
+    Some(Ground::Uncertain.because(format!("{went}, {doubt}")))
 }

@@ -72,7 +72,8 @@ impl Gate {
         for (name, checks) in &mut self.classes {
             let classes = [baseline, run].map(|run| &run.classes()[name]);
             if !classes.into_iter().any(ClassRun::is_incidental) {
-                let found = checks.compare(name, classes, tolerance, tail);
+                let extra_load = evidence::extra_load(name, run, baseline);
+                let found = checks.compare(name, classes, tolerance, tail, extra_load);
                 self.findings.extend(found.iter().cloned());
             }
         }
