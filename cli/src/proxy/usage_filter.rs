@@ -1,5 +1,6 @@
 //! Keeps token counts from a client that did not ask for them.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
@@ -187,7 +188,10 @@ impl<'a> UsageEvent<'a> {
             .strip_prefix(b"data:")
             .filter(|_| mentions_counts(line))?;
         let event: Self = serde_json::from_slice(data).ok()?;
-        (event.error.is_none() && is_blank(&event.choices)).then_some(event)
+        // A list beside the counts, such as of citations, is part of the answer.
+        let members: BTreeMap<String, Value> = serde_json::from_slice(data).ok()?;
+        let has_list = members.values().any(|it| it.is_array() && !is_blank(it));
+        (event.error.is_none() && is_blank(&event.choices) && !has_list).then_some(event)
     }
 
     /// llama-server gives its timings in the last event, which would have been the one before.
@@ -257,6 +261,7 @@ mod tests {
             (r#""choices":null,"#, true),
             (r#""choices":[{"index":0,"delta":{"content":""}}],"#, true),
             (r#""choices":[{"delta":{},"finish_reason":"stop"}],"#, false),
+            (r#""choices":[],"citations":["a"],"#, false),
             (r#""choices":[{"token_ids":[7]}],"#, false),
         ] {
             let event = format!("data: {{{choices}\"usage\":{{\"prompt_tokens\":3}}}}\n\n");
