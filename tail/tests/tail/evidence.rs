@@ -92,6 +92,20 @@ fn an_overload_is_seen_though_some_requests_skip_the_queue() {
 }
 
 #[test]
+fn an_overload_is_seen_in_a_pool_with_random_routing() {
+    for (replicas, slots, share) in [(3, 2, 0.4), (4, 8, 0.7)] {
+        let capacity = (replicas * slots) as f64 / 1.05;
+        let mut mock = Mock::new(2.0 * capacity, 100.0);
+        (mock.replicas, mock.slots) = (replicas, slots);
+        let seen = mock.play(1);
+        assert!(
+            seen.good_first_tries as f64 > share * 100.0 * capacity,
+            "{seen:?}"
+        );
+    }
+}
+
+#[test]
 fn one_callers_quota_gets_hardly_anyone_refused() {
     for seed in 1..=5 {
         let mut mock = Mock::new(16.0, 60.0);

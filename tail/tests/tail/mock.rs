@@ -20,6 +20,7 @@ pub struct Call {
     pub tokens: u64,
     pub is_streamed: bool,
     pub is_odd: bool,
+    pub replica: usize,
 }
 
 pub const QUICK: Call = Call {
@@ -29,6 +30,7 @@ pub const QUICK: Call = Call {
     tokens: 50,
     is_streamed: true,
     is_odd: false,
+    replica: 0,
 };
 
 /// Makes an ordinary request into one of its kind, given a number from 0 to 1.
@@ -48,6 +50,8 @@ pub struct Mock {
     pub odd_bursts: usize,
     /// How many of that kind the server runs at once, before it turns that kind away.
     pub odd_quota: usize,
+    /// Each request goes to one of them at random, and waits for one of its slots.
+    pub replicas: usize,
     pub slots: usize,
     /// Whether that kind needs no slot, as an answer from a cache.
     pub odd_needs_no_slot: bool,
@@ -102,6 +106,7 @@ impl Mock {
             odd_from: 0.0,
             odd_bursts: 0,
             odd_quota: usize::MAX,
+            replicas: 1,
             slots: usize::MAX,
             odd_needs_no_slot: false,
             turns_away: false,
@@ -119,7 +124,7 @@ impl Mock {
         let mut run = Run {
             mock: self,
             admission: Admission::new(&monitor),
-            running: 0,
+            running: vec![0; self.replicas],
             running_odd: 0,
             now: 0.0,
             seen: Seen::default(),
@@ -157,6 +162,9 @@ impl Mock {
             at += random.sample(gaps);
             let mut call = self.usual;
             call.tokens = random.random_range(call.tokens / 2..=call.tokens * 3 / 2);
+            if self.replicas > 1 {
+                call.replica = random.random_range(0..self.replicas);
+            }
             if random.random_bool(share) && at >= self.odd_from {
                 call = kind(odd(call), random.random());
             }
@@ -176,7 +184,7 @@ impl Mock {
 struct Run<'a> {
     mock: &'a Mock,
     admission: Admission,
-    running: usize,
+    running: Vec<usize>,
     running_odd: usize,
     now: f64,
     seen: Seen,
@@ -209,13 +217,14 @@ impl Run<'_> {
             }
             State::Sent(permit) if self.has_slot(user.call) => {
                 self.running_odd += usize::from(user.call.is_odd);
-                self.running += 1;
+                self.running[user.call.replica] += 1;
                 State::Running(permit, Answer::default())
             }
             State::Sent(permit) if self.mock.turns_away => State::Waiting(permit.turned_away()),
             State::Running(permit, mut answer) => {
                 self.write(user.call, &mut answer, &mut user.tracker);
                 if answer.written == user.call.tokens {
+                    self.running[user.call.replica] -= 1;
                     self.running_odd -= usize::from(user.call.is_odd);
                     self.finish(user.tracker, answer.written, user.tries);
                     return None;
@@ -228,14 +237,15 @@ impl Run<'_> {
     }
 
     fn has_slot(&self, call: Call) -> bool {
+        let running = self.running[call.replica];
         match self.mock.odd_needs_no_slot {
-            true => call.is_odd || self.running - self.running_odd < self.mock.slots,
-            false => self.running < self.mock.slots,
+            true => call.is_odd || running - self.running_odd < self.mock.slots,
+            false => running < self.mock.slots,
         }
     }
 
     fn write(&self, call: Call, answer: &mut Answer, tracker: &mut Tracker) {
-        let [first, gap] = (self.mock.slowness)(self.now, self.running);
+        let [first, gap] = (self.mock.slowness)(self.now, self.running[call.replica]);
         answer.progress += match answer.written {
             0 => TICK / (call.first * first),
             _ => TICK / (call.gap * gap),
@@ -250,7 +260,6 @@ impl Run<'_> {
     }
 
     fn finish(&mut self, tracker: Tracker, tokens: u64, tries: u32) {
-        self.running -= 1;
         tracker.handle().set_usage(Usage::new().output(tokens));
         let is_good = tracker.finish(Outcome::Completed).verdict().is_good();
         *match (is_good, tries) {

@@ -368,7 +368,9 @@ impl<W: Watched> Server<W> {
             had_slot: stream.was_sure_of_slot || none_ended,
             found_no_line: stream.none_starting,
         };
-        self.newest_started = self.newest_started.max(id);
+        if !self.starts.has_bypass() {
+            self.newest_started = self.newest_started.max(id);
+        }
         self.starts.started(start, deadline, self.now);
         true
     }

@@ -23,7 +23,7 @@ const TRIAL: u32 = 64;
 const SLOT_IS_TAKEN: f64 = 0.15;
 
 /// Whether requests skip the queue is asked once in this many first-token limits, and believed for
-/// this many after one last did.
+/// this many after one last did under a limit.
 const WEIGH_BYPASS_EVERY: f64 = 0.5;
 const BYPASS_LASTS: f64 = 60.0;
 
@@ -129,7 +129,7 @@ impl Starts {
     }
 
     /// Whether it has just become clear that the overtaken requests do stand in a queue, which others
-    /// skip, as for an answer from a cache. Their waits then grow with the crowd.
+    /// skip, as for an answer from a cache or from another replica. Their waits then grow with the crowd.
     pub(super) fn finds_bypass(&mut self, deadline: f64, now: f64) -> bool {
         (self.bypass_at).take_if(|at| now - *at > BYPASS_LASTS * deadline);
         let is_due = now - self.bypass_weighed_at > WEIGH_BYPASS_EVERY * deadline;
@@ -142,13 +142,18 @@ impl Starts {
         is_queue
     }
 
+    /// While this holds, being overtaken does not show that a request is slow by itself.
+    pub(super) fn has_bypass(&self) -> bool {
+        self.bypass_at.is_some()
+    }
+
     /// Whether a request that has passed the line after this `wait` has only skipped the queue.
     pub(super) fn is_bypass(&mut self, wait: f64, deadline: f64, now: f64) -> bool {
-        let known = self
-            .bypass_at
-            .as_mut()
-            .filter(|_| wait <= HARMLESS * deadline);
-        known.map(|at| *at = now).is_some()
+        let is_bypass = self.has_bypass() && wait <= HARMLESS * deadline;
+        if is_bypass && self.is_limited() {
+            self.bypass_at = Some(now);
+        }
+        is_bypass
     }
 
     pub(super) fn stream_ended(&mut self, now: f64) {
@@ -220,6 +225,7 @@ impl Starts {
             || flow.silence > SILENT * deadline
             || line.wait > STUCK * deadline
             || self.turns.show_a_queue()
+            || self.has_bypass()
     }
 
     fn is_limited(&self) -> bool {
