@@ -225,7 +225,6 @@ impl Starts {
             || flow.silence > SILENT * deadline
             || line.wait > STUCK * deadline
             || self.turns.show_a_queue()
-            || self.has_bypass()
     }
 
     fn is_limited(&self) -> bool {
