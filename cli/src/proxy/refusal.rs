@@ -91,9 +91,5 @@ async fn fails_before_output(body: &mut Download) -> bool {
             None => {}
         }
     };
-    tokens == 0
-        && matches!(
-            outcome,
-            Outcome::Failed | Outcome::Invalid | Outcome::CutOff
-        )
+    tokens == 0 && !matches!(outcome, Outcome::Unreadable | Outcome::Rejected)
 }
