@@ -110,7 +110,8 @@ fn set_slowness(all: &mut [Stream]) {
         let span = [from, to.max(from + 1.0)];
         let beside = f64::exp(logarithms.mean(span) / count.mean(span));
         let came_at_once = stream.tokens > 0.0 && stream.length == 0.0;
-        stream.slowness = (stream.pace()).map_or(f32::from(!came_at_once), |it| (it / beside) as f32);
+        stream.slowness =
+            (stream.pace()).map_or(f32::from(!came_at_once), |it| (it / beside) as f32);
     }
     // Those that are apart shift that mean. The server is the one that most of the time is spent on.
     let paced = all.iter().filter(|it| it.pace().is_some());
