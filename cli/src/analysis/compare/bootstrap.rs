@@ -19,7 +19,7 @@ pub struct Estimate {
     pub log_error: f64,
     /// The figure in each stretch of time.
     pub by_block: [f64; BLOCKS],
-    /// Of a time, its first percentile: what the requests took that met no queue.
+    /// Of a time, what the quickest thousandth took, which met no queue.
     pub floor: Option<f64>,
 }
 
@@ -60,7 +60,7 @@ impl Blocks {
         Some(Estimate {
             value: quantile(&mut self.0.concat(), share)? / 1e3,
             log_error: variance.sqrt(),
-            floor: Some(self.weighted_quantile(&[1; BLOCKS], 0.01) as f64 / 1e3),
+            floor: Some(self.weighted_quantile(&[1; BLOCKS], 0.001) as f64 / 1e3),
             by_block: self
                 .0
                 .each_ref()
