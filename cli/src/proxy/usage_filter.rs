@@ -188,10 +188,13 @@ impl<'a> UsageEvent<'a> {
             .strip_prefix(b"data:")
             .filter(|_| mentions_counts(line))?;
         let event: Self = serde_json::from_slice(data).ok()?;
+        if event.error.is_some() || !is_blank(&event.choices) {
+            return None;
+        }
         // A list beside the counts, such as of citations, is part of the answer.
         let members: BTreeMap<String, Value> = serde_json::from_slice(data).ok()?;
         let has_list = members.values().any(|it| it.is_array() && !is_blank(it));
-        (event.error.is_none() && is_blank(&event.choices) && !has_list).then_some(event)
+        (!has_list).then_some(event)
     }
 
     /// llama-server gives its timings in the last event, which would have been the one before.
