@@ -1,11 +1,11 @@
 //! Decides which calls may ask for token counts, so that the question fails none for long.
 //!
-//! An upstream may fail a changed request in any way, and for only one model or caller. So until a
-//! model has answered the question, `forward` takes it back after any failure that may be a refusal.
-//! Where calls with the question keep failing, the next go without it, which also keeps an outage
-//! from doubling the load. It is tried again ever more rarely while those succeed.
+//! An upstream may fail a changed request in any way, and for only one model, caller or replica. So
+//! wherever the question is in doubt, `forward` takes it back after any failure that may be a refusal.
+//! Where calls with the question fail, the next go without it, which also keeps an outage from
+//! doubling the load. It is tried again ever more rarely while only those succeed.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -21,9 +21,12 @@ const PAUSE: Duration = Duration::from_secs(600);
 /// A header with one of these in its name, or in its scheme of authorization, vouches for the body's
 /// bytes.
 const SEALS: [&str; 5] = ["digest", "hmac", "md5", "sha256", "signature"];
-/// After this many failures in a row, the question is suspected.
+/// This many failures put the question in doubt where it has been answered. Elsewhere one will do.
 const FAILURES: usize = 3;
-/// How many calls must then succeed without it, before its first, second and each later try.
+/// They are forgotten after this many answers in a row. One is too few: a pool's replicas may differ.
+const CLEAN_RUN: u32 = 16;
+/// How many calls must succeed without a question that is in doubt, before its first, second and each
+/// later try.
 const SPARED: [u32; 3] = [1, 32, 1024];
 const MOST_KNOWN: usize = 4096;
 
@@ -37,8 +40,10 @@ pub struct Asker {
 struct Known {
     /// By the hash of its name.
     models: HashMap<u64, Model>,
-    /// By the hash of a model and a caller's key.
-    suspects: HashMap<u64, Suspect>,
+    /// By the hash of a model, a path and a key.
+    callers: HashMap<u64, Caller>,
+    /// A call has failed both ways, and none has succeeded since.
+    is_down: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,15 +53,17 @@ enum Model {
 }
 
 #[derive(Debug, Default)]
-struct Suspect {
+struct Caller {
+    has_been_answered: bool,
     failures: usize,
-    spared: u32,
+    clean_run: u32,
+    left_to_spare: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Part {
     Asks,
-    AsksAgain,
+    AsksInDoubt,
     IsSpared,
 }
 
@@ -65,7 +72,7 @@ enum Part {
 pub struct Trial {
     asker: Arc<Asker>,
     model: u64,
-    key: u64,
+    caller: u64,
     part: Part,
     request: Option<RequestHandle>,
 }
@@ -88,16 +95,13 @@ impl Asker {
         // The credentials of other schemes differ with each call.
         let (scheme, key) = authorization(head);
         let key = scheme.eq_ignore_ascii_case("bearer").then_some(key);
-        let key = self.hasher.hash_one((model, scheme, key));
-        let (model, mut known) = (self.hasher.hash_one(model), self.known());
-        let part = match known.models.get(&model) {
-            Some(Model::RefusedAt(at)) if at.elapsed() < PAUSE => Part::IsSpared,
-            _ => (known.suspects.get_mut(&key)).map_or(Part::Asks, Suspect::next_part),
-        };
+        let caller = self.hasher.hash_one((model, head.uri.path(), scheme, key));
+        let model = self.hasher.hash_one(model);
+        let part = self.known().part(model, caller);
         Trial {
             asker: Arc::clone(self),
             model,
-            key,
+            caller,
             part,
             request: Some(request.clone()),
         }
@@ -115,28 +119,66 @@ fn authorization(head: &Parts) -> (&str, &str) {
 }
 
 impl Known {
-    fn has_answered(&self, model: u64) -> bool {
-        self.models.get(&model) == Some(&Model::HasAnswered)
+    fn part(&mut self, model: u64, caller: u64) -> Part {
+        let is_paused =
+            matches!(self.models.get(&model), Some(Model::RefusedAt(at)) if at.elapsed() < PAUSE);
+        let is_down = self.is_down;
+        let caller = self.caller(caller);
+        match caller.is_in_doubt() {
+            _ if is_paused || caller.left_to_spare > 0 => Part::IsSpared,
+            true if is_down => Part::IsSpared,
+            true => Part::AsksInDoubt,
+            false => Part::Asks,
+        }
+    }
+
+    fn caller(&mut self, caller: u64) -> &mut Caller {
+        bounded_entry(&mut self.callers, caller).or_default()
     }
 
     fn note(&mut self, model: u64, state: Model) {
-        if self.models.len() >= MOST_KNOWN && !self.models.contains_key(&model) {
-            self.models.clear();
-        }
-        self.models.insert(model, state);
+        bounded_entry(&mut self.models, model).insert_entry(state);
     }
 }
 
-impl Suspect {
-    fn next_part(&mut self) -> Part {
-        let Some(tries) = self.failures.checked_sub(FAILURES) else {
-            return Part::Asks;
-        };
-        if self.spared < SPARED[tries.min(SPARED.len() - 1)] {
-            return Part::IsSpared;
+fn bounded_entry<T>(map: &mut HashMap<u64, T>, key: u64) -> Entry<'_, u64, T> {
+    if map.len() >= MOST_KNOWN && !map.contains_key(&key) {
+        map.clear();
+    }
+    map.entry(key)
+}
+
+impl Caller {
+    fn is_in_doubt(&self) -> bool {
+        !self.has_been_answered || self.failures >= FAILURES
+    }
+
+    fn was_answered(&mut self) {
+        self.clean_run = self.clean_run.saturating_add(1);
+        if self.clean_run >= CLEAN_RUN {
+            self.failures = 0;
         }
-        self.spared = 0;
-        Part::AsksAgain
+        self.has_been_answered = true;
+    }
+
+    fn has_failed_asking(&mut self) {
+        self.clean_run = 0;
+        // Many calls that fail together, as in a crash, are no more reason than a few.
+        if self.left_to_spare > 0 {
+            return;
+        }
+        let least = if self.has_been_answered { 0 } else { FAILURES };
+        self.failures = self.failures.saturating_add(1).max(least);
+        if let Some(tries) = self.failures.checked_sub(FAILURES) {
+            self.left_to_spare = SPARED[tries.min(SPARED.len() - 1)];
+        }
+    }
+
+    /// The upstream fails calls by itself, so earlier failures say nothing against the question.
+    fn has_failed_unasked(&mut self) {
+        if self.has_been_answered {
+            (self.failures, self.left_to_spare) = (0, 0);
+        }
     }
 }
 
@@ -145,16 +187,16 @@ impl Trial {
         self.part != Part::IsSpared
     }
 
-    /// Whether nothing shows yet that this call's model takes the question.
-    pub fn is_unproven(&self) -> bool {
-        self.part == Part::AsksAgain || !self.asker.known().has_answered(self.model)
+    /// Whether a failure of this call may well be due to the question.
+    pub fn is_in_doubt(&self) -> bool {
+        self.part == Part::AsksInDoubt
     }
 
     /// Notes that the upstream took the request only without the question. If the model has ever answered
     /// that, one refusal may be chance, and must not cost all callers their counts.
     pub fn was_refused(self) {
         let mut known = self.asker.known();
-        let pauses = !known.has_answered(self.model);
+        let pauses = known.models.get(&self.model) != Some(&Model::HasAnswered);
         let warns = pauses && known.models.values().all(|it| *it == Model::HasAnswered);
         if pauses {
             known.note(self.model, Model::RefusedAt(Instant::now()));
@@ -171,23 +213,16 @@ impl Trial {
 
     pub fn has_failed(mut self) {
         self.request = None;
-        self.note_failure();
+        self.asker.known().caller(self.caller).has_failed_asking();
+    }
+
+    pub fn has_failed_both_ways(self) {
+        self.asker.known().is_down = true;
+        self.has_failed();
     }
 
     pub fn shows_nothing(mut self) {
         self.request = None;
-    }
-
-    fn note_failure(&self) {
-        let suspects = &mut self.asker.known().suspects;
-        if suspects.len() >= MOST_KNOWN && !suspects.contains_key(&self.key) {
-            suspects.clear();
-        }
-        let suspect = suspects.entry(self.key).or_default();
-        // Many calls that fail together, as in a crash, are no more reason than a few.
-        if suspect.failures < FAILURES || self.part == Part::AsksAgain {
-            suspect.failures += 1;
-        }
     }
 }
 
@@ -196,22 +231,25 @@ impl Drop for Trial {
         let Some(settled) = self.request.as_ref().and_then(RequestHandle::settled) else {
             return;
         };
-        let record = settled.record();
-        match (record.outcome, self.asks()) {
+        let outcome = settled.record().outcome;
+        let mut known = self.asker.known();
+        known.is_down &= outcome != Outcome::Completed;
+        let caller = known.caller(self.caller);
+        match (outcome, self.asks()) {
             (Outcome::Completed, true) => {
-                let mut known = self.asker.known();
+                caller.was_answered();
                 known.note(self.model, Model::HasAnswered);
-                known.suspects.remove(&self.key);
             }
             (Outcome::Completed, false) => {
-                if let Some(suspect) = self.asker.known().suspects.get_mut(&self.key) {
-                    suspect.spared = suspect.spared.saturating_add(1);
-                }
+                caller.left_to_spare = caller.left_to_spare.saturating_sub(1);
+            }
+            (Outcome::Failed | Outcome::CutOff | Outcome::TimedOut, false) => {
+                caller.has_failed_unasked();
             }
             (Outcome::Failed | Outcome::CutOff | Outcome::TimedOut | Outcome::Invalid, true) => {
-                self.note_failure()
+                caller.has_failed_asking();
             }
-            (Outcome::Rejected, true) if self.is_unproven() => self.note_failure(),
+            (Outcome::Rejected, true) if self.is_in_doubt() => caller.has_failed_asking(),
             _ => {}
         }
     }
@@ -276,7 +314,7 @@ mod tests {
             assert!(calls.play("usual", |_| Outcome::Completed));
             calls.play("odd", odd)
         });
-        assert_eq!(Vec::from_iter(asked), [0, 1, 2, 4, 37]);
+        assert_eq!(Vec::from_iter(asked), [0, 2, 35]);
     }
 
     #[test]
@@ -287,5 +325,35 @@ mod tests {
         }
         let asked = [(); 3].map(|()| calls.play("m", |_| Outcome::Completed));
         assert_eq!(asked, [false, true, true]);
+    }
+
+    /// Of 1,000 calls, those that asked and those that were lost because of that.
+    fn asked_and_lost(fails: impl Fn(usize, bool) -> bool) -> (usize, usize) {
+        let calls = Calls::new();
+        let (mut asked, mut lost) = (0, 0);
+        for call in 0..1000 {
+            let mut tracker = calls.1.start();
+            let trial = calls.0.trial(&calls.2, "m", tracker.handle());
+            let has_failed = fails(call, trial.asks());
+            asked += usize::from(trial.asks());
+            lost += usize::from(has_failed && !fails(call, false) && !trial.is_in_doubt());
+            tracker.end([Outcome::Completed, Outcome::Failed][usize::from(has_failed)]);
+        }
+        (asked, lost)
+    }
+
+    #[test]
+    fn a_pool_with_one_replica_that_fails_the_question_soon_loses_no_more_calls() {
+        for replicas in [2, 3, 8, 16] {
+            let (_, lost) = asked_and_lost(|call, asks| asks && call % replicas == 1);
+            assert_eq!(lost, FAILURES, "{replicas}");
+        }
+    }
+
+    #[test]
+    fn an_upstream_that_fails_by_itself_is_still_asked() {
+        assert_eq!(asked_and_lost(|call, _| call % 20 == 1), (1000, 0));
+        let (asked, _) = asked_and_lost(|call, _| call % 5 == 1);
+        assert!(asked >= 750, "{asked}");
     }
 }

@@ -203,7 +203,7 @@ impl Forwarder {
         let mut sent = self.forward(changed, asking, client).await;
         let refusal = match &mut sent {
             Ok(response) => Refusal::in_response(response, &trial).await,
-            Err(Failure::UpstreamBroke(_)) if trial.is_unproven() => Some(Refusal::Possible),
+            Err(Failure::UpstreamBroke(_)) if trial.is_in_doubt() => Some(Refusal::Possible),
             Err(_) => None,
         };
         let Some(refusal) = refusal else {

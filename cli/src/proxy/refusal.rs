@@ -26,7 +26,7 @@ pub enum Refusal {
     OfBody(StatusCode),
     /// The error speaks of the option.
     Named,
-    /// Some failure before any output, by a model that has never taken the option.
+    /// Some failure before any output, where the option is in doubt.
     Possible,
 }
 
@@ -36,16 +36,16 @@ impl Refusal {
         let status = response.status();
         let is_busy = matches!(status.as_u16(), 408 | 429 | 504 | 529)
             || response.headers().contains_key(RETRY_AFTER);
-        let is_unproven = trial.is_unproven();
+        let is_in_doubt = trial.is_in_doubt();
         let Either::Right(body) = response.body_mut() else {
             return None;
         };
         match status.as_u16() {
             400 | 413 | 422 => Some(Self::OfBody(status)),
-            400.. if is_busy && !is_unproven => None,
+            400.. if is_busy && !is_in_doubt => None,
             400.. if names_the_option(body).await => Some(Self::Named),
-            400.. if is_unproven && !is_busy => Some(Self::Possible),
-            200 if is_unproven && fails_before_output(body).await => Some(Self::Possible),
+            400.. if is_in_doubt && !is_busy => Some(Self::Possible),
+            200 if is_in_doubt && fails_before_output(body).await => Some(Self::Possible),
             _ => None,
         }
     }
@@ -57,7 +57,10 @@ impl Refusal {
             // A body that was just under the server's limit says nothing of the option.
             Self::OfBody(StatusCode::PAYLOAD_TOO_LARGE) => trial.shows_nothing(),
             Self::OfBody(_) | Self::Named if has_helped => trial.was_refused(),
-            Self::OfBody(first) if resent == Some(first) => trial.shows_nothing(),
+            Self::OfBody(_) if resent.is_some_and(|it| it.is_client_error()) => {
+                trial.shows_nothing()
+            }
+            Self::Possible if !has_helped => trial.has_failed_both_ways(),
             _ => trial.has_failed(),
         }
     }

@@ -139,7 +139,11 @@ fn no_call_is_lost_however_the_question_is_refused() {
             assert_eq!(proxy.record(&id.to_string())["verdict"], "good");
             sent == ASKING
         });
-        assert_eq!(asked, [true, true, true, false, true, false], "{failure:?}");
+        assert_eq!(
+            asked,
+            [true, false, true, false, false, false],
+            "{failure:?}"
+        );
     }
 }
 
@@ -160,6 +164,7 @@ fn a_stream_that_fails_after_its_role_is_sent_again_and_one_that_goes_on_is_whol
     answer_and_close(next(&proxy).1);
     assert_eq!(client.message().body, format!("{TOKEN}{ENDING}"));
 
+    let proxy = Proxy::start("");
     let mut client = proxy.post(CHAT, "", STREAMED);
     let (sent, mut server) = next(&proxy);
     server.write(STREAM_HEAD).chunk(role).chunk(TOKEN).finish();
@@ -186,18 +191,45 @@ fn a_model_that_has_taken_the_question_gets_no_failed_call_twice() {
 }
 
 #[test]
-fn in_an_outage_only_the_first_calls_are_sent_twice() {
+fn in_an_outage_only_the_first_call_is_sent_twice_however_many_keys_there_are() {
     let proxy = Proxy::start("");
-    for _ in 0..3 {
-        let mut client = proxy.post(CHAT, "", STREAMED);
-        for _ in 0..2 {
-            refuse(&mut next(&proxy).1, 503, "loading");
+    for (key, sent) in [
+        ("a", &[ASKING, STREAMED][..]),
+        ("a", &[STREAMED]),
+        ("b", &[STREAMED]),
+    ] {
+        let mut client = proxy.post(CHAT, &format!("authorization: Bearer {key}\r\n"), STREAMED);
+        for wanted in sent {
+            let (sent, mut server) = next(&proxy);
+            assert_eq!(sent, *wanted);
+            refuse(&mut server, 503, "loading");
         }
         assert_eq!(client.message().status(), 503);
     }
+}
+
+#[test]
+fn that_one_key_or_path_takes_the_question_says_nothing_of_another() {
+    for (path, headers) in [
+        (CHAT, "authorization: Bearer other\r\n"),
+        ("/v1/completions", ""),
+    ] {
+        let proxy = Proxy::start("");
+        take_the_question(&proxy, STREAMED);
+        let mut client = proxy.post(path, headers, STREAMED);
+        refuse(&mut next(&proxy).1, 403, "no");
+        let (sent, server) = next(&proxy);
+        answer_and_close(server);
+        assert_eq!((&*sent, client.message().status()), (STREAMED, 200));
+    }
+}
+
+#[test]
+fn a_client_that_is_told_to_retry_is_then_spared_a_question_that_is_in_doubt() {
+    let proxy = Proxy::start("");
     assert_eq!(
-        [(); 5].map(|()| fail(&proxy, 503, "loading")),
-        [STREAMED; 5]
+        [(); 2].map(|()| fail(&proxy, 429, "no")),
+        [ASKING, STREAMED]
     );
 }
 
