@@ -71,7 +71,7 @@ fn main() -> std::io::Result<()> {
     overload(&servers);
     low_load(&servers);
     slow_by_itself();
-    bursts_of_late_starters();
+    slow_requests_that_begin_to_come();
     floods(&servers);
     troubles(&servers[..3]);
     priorities(&servers[1]);
@@ -167,14 +167,26 @@ fn slow_by_itself() {
     }
 }
 
-fn bursts_of_late_starters() {
-    heading("Every 12 s, a burst that | Others a second | Refused with 10 in it | 25 | 60 | 200");
-    for (name, kind) in &SLOW_BY_ITSELF[1..4] {
-        for rate in [0.5, 2.0, 10.0] {
-            let refused = [10, 25, 60, 200].map(|burst| {
-                let mut mock = Mock::new(rate, 80.0);
-                (mock.odd.1, mock.odd_bursts) = (*kind, burst);
-                let runs: Vec<_> = (1..=SEEDS).map(|seed| mock.play(seed)).collect();
+/// The usual requests come at these rates, with this first token and this many tokens.
+const USUAL: [(f64, f64, u64); 4] = [
+    (0.5, 0.05, 50),
+    (5.0, 0.4, 50),
+    (10.0, 0.2, 250),
+    (40.0, 0.05, 50),
+];
+
+fn slow_requests_that_begin_to_come() {
+    heading(
+        "A request that | Others a second | Refused if 50% turn so | 90% | 100% | Bursts of 60 | 300",
+    );
+    for (name, kind) in SLOW_BY_ITSELF {
+        for (rate, first, tokens) in USUAL {
+            let changes = [(0.5, 0), (0.9, 0), (1.0, 0), (0.0, 60), (0.0, 300)];
+            let refused = changes.map(|(share, burst)| {
+                let mut mock = Mock::new(rate, 50.0);
+                (mock.usual.first, mock.usual.tokens) = (first, tokens);
+                (mock.odd, mock.odd_from, mock.odd_bursts) = ((share, kind), 20.0, burst);
+                let runs: Vec<_> = (1..=SEEDS).map(|seed| mock.play(100 + seed)).collect();
                 let refused = runs.iter().map(|run| run.refused.len() as u64);
                 percent(refused.sum(), runs.iter().map(|run| run.users as u64).sum())
             });

@@ -253,8 +253,12 @@ async fn streams_that_hang_for_good_do_not_keep_a_recovered_server_idle() {
         }
         sleep(ms(100)).await;
     }
-    // For four seconds, they could be a burst that starts late by itself.
-    assert!(hung.len() < 60, "{} were sent to a dead server", hung.len());
+    // For half a minute, they could all be requests that start late by themselves.
+    assert!(
+        hung.len() < 320,
+        "{} were sent to a dead server",
+        hung.len()
+    );
 
     let mut running = std::collections::VecDeque::new();
     let mut admitted = Vec::new();

@@ -1,6 +1,6 @@
 //! Admission refuses only on evidence that fewer open streams would help.
 
-use crate::mock::{Call, Mock, QUICK, SLOW_BY_ITSELF};
+use crate::mock::{Call, Mock, QUICK, Rank, SLOW_BY_ITSELF};
 
 #[test]
 fn a_server_that_never_slows_down_refuses_nobody_however_many_are_slow_by_themselves() {
@@ -45,6 +45,40 @@ fn bursts_of_late_starters_get_hardly_anyone_refused() {
             let seen = mock.play(seed);
             assert!(100 * seen.refused.len() < seen.users, "{name}: {seen:?}");
         }
+    }
+}
+
+#[test]
+fn nobody_is_refused_for_huge_bursts_or_a_change_of_traffic_beside_slower_and_longer_streams() {
+    for (name, kind) in SLOW_BY_ITSELF {
+        for (share, burst) in [(0.5, 0), (0.0, 300)] {
+            let mut mock = Mock::new(5.0, 40.0);
+            (mock.usual.first, mock.usual.tokens) = (0.4, 100);
+            (mock.odd, mock.odd_from, mock.odd_bursts) = ((share, kind), 20.0, burst);
+            assert_eq!(mock.play(1).refused.len(), 0, "{name}, {burst}");
+        }
+    }
+}
+
+#[test]
+fn streams_that_are_still_running_do_not_count_as_slow_whole_answers() {
+    let mut mock = Mock::new(10.0, 40.0);
+    (mock.usual.first, mock.usual.tokens) = (0.2, 250);
+    (mock.odd, mock.odd_from) = ((0.5, SLOW_BY_ITSELF[0].1), 20.0);
+    assert_eq!(mock.play(1).refused.len(), 0);
+}
+
+#[test]
+fn an_overload_is_seen_in_whatever_order_the_server_serves_its_queue() {
+    let newest: Rank = |_, arrived| -arrived;
+    let shortest: Rank = |call, _| call.tokens as f64;
+    let any: Rank = |_, arrived| (arrived * 1e4).fract();
+    for (number, rank) in [newest, shortest, any].into_iter().enumerate() {
+        let capacity = 32.0 / 1.05;
+        let mut mock = Mock::new(2.0 * capacity, 60.0);
+        (mock.slots, mock.rank) = (32, Some(rank));
+        let good = mock.play(1).good_first_tries as f64;
+        assert!(good > 0.85 * 60.0 * capacity, "{number}: {good}");
     }
 }
 

@@ -36,6 +36,9 @@ pub const QUICK: Call = Call {
 /// Makes an ordinary request into one of its kind, given a number from 0 to 1.
 pub type Kind = fn(Call, f64) -> Call;
 
+/// A request's place in the server's queue, given its time of arrival.
+pub type Rank = fn(&Call, f64) -> f64;
+
 #[derive(Clone, Copy)]
 pub struct Mock {
     pub limits: &'static str,
@@ -53,6 +56,8 @@ pub struct Mock {
     /// Each request goes to one of them at random, and waits for one of its slots.
     pub replicas: usize,
     pub slots: usize,
+    /// If set, a free slot goes to the waiting request for which this is least, not to the oldest.
+    pub rank: Option<Rank>,
     /// Whether that kind needs no slot, as an answer from a cache.
     pub odd_needs_no_slot: bool,
     /// Whether a request that finds no slot is turned away, or waits.
@@ -75,6 +80,7 @@ pub struct Seen {
 
 struct User {
     call: Call,
+    arrived: f64,
     tracker: Tracker,
     tries: u32,
     state: State,
@@ -108,6 +114,7 @@ impl Mock {
             odd_quota: usize::MAX,
             replicas: 1,
             slots: usize::MAX,
+            rank: None,
             odd_needs_no_slot: false,
             turns_away: false,
             slowness: |_, _| [1.0; 2],
@@ -140,11 +147,16 @@ impl Mock {
                 tracker.handle().set_streamed(call.is_streamed);
                 User {
                     call,
+                    arrived: at,
                     tracker,
                     tries,
                     state: State::Uploading { until },
                 }
             }));
+            if let Some(rank) = self.rank {
+                let rank = |user: &User| rank(&user.call, user.arrived);
+                users.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
+            }
             let left = users.into_iter().map(|user| run.step(user, &mut due));
             users = left.flatten().collect();
         }
@@ -271,7 +283,7 @@ impl Run<'_> {
 }
 
 /// The ways in which a request is slow by itself.
-pub const SLOW_BY_ITSELF: [(&str, Kind); 6] = [
+pub const SLOW_BY_ITSELF: [(&str, Kind); 8] = [
     ("is not streamed, and takes 1 to 5 s", |call, draw| Call {
         first: 1.0 + 4.0 * draw,
         tokens: 1,
@@ -294,5 +306,16 @@ pub const SLOW_BY_ITSELF: [(&str, Kind); 6] = [
     ("takes 1.5 s to upload", |call, _| Call {
         upload: 1.5,
         ..call
+    }),
+    ("starts after 5 to 20 s", |call, draw| Call {
+        first: 5.0 + 15.0 * draw,
+        ..call
+    }),
+    ("starts after 1 to 3 s, with gaps of 60 ms", |call, draw| {
+        Call {
+            first: 1.0 + 2.0 * draw,
+            gap: 0.06,
+            ..call
+        }
     }),
 ];

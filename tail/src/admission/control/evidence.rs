@@ -9,6 +9,9 @@ use std::collections::VecDeque;
 /// Above the crowd, the share of slow requests must be larger by this much.
 const LEAST_EFFECT: f64 = 0.5;
 
+/// Enough beside other signs of a queue. It leaves only the allowance for the many crowds that are tried.
+pub(super) const POSSIBLE: f64 = 0.0;
+
 /// Enough for a limit that costs little if it is wrong, because the next request can refute it. Two
 /// slow requests above 32 fast ones reach it, and so do four above four.
 pub(super) const LIKELY: f64 = 3.0;
@@ -119,12 +122,17 @@ impl Evidence {
 
     /// Whether requests are slow in a crowd, and slower still in a larger one.
     ///
-    /// If slow requests begin to come, the crowd grows because of them. So the samples since the
-    /// slowness began must show the same.
+    /// Slow requests make a crowd of their own, each time that they come. So the slow ones alone must
+    /// show the same, or the others alone.
     pub(super) fn grows_with_crowd(&self, harmless: f64, now: f64) -> bool {
-        split(self.samples.iter(), harmless, SURE, now).is_some_and(|(crowd, slow)| {
-            let is_before = |it: &&Sample| it.crowd < crowd || it.time <= slow;
-            split(self.samples.iter().skip_while(is_before), slow, LIKELY, now).is_some()
+        split(self.samples.iter(), harmless, SURE, now).is_some_and(|(_, slow)| {
+            let grows = |are_slow, from| {
+                let part = (self.samples.iter()).filter(|it| (it.time > slow) == are_slow);
+                split(part, from, LIKELY, now).is_some()
+            };
+            // A steady load spreads the times by less than a whole step.
+            let halfway = slow * THRESHOLD_STEP.sqrt();
+            grows(true, halfway) || grows(true, slow) || grows(false, harmless)
         })
     }
 }

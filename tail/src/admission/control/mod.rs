@@ -8,6 +8,7 @@
 //! while attainment was low would never stop.
 
 mod average;
+mod backlog;
 mod evidence;
 mod line;
 mod queue;

@@ -327,6 +327,7 @@ impl<W: Watched> Server<W> {
 
     /// It `is_behind` if an earlier request is still in the line.
     fn has_started(&mut self, id: StreamId, is_behind: bool, running: usize) -> bool {
+        let open = self.open();
         let Some(stream) = self.streams.get_mut(&id) else {
             return true;
         };
@@ -343,6 +344,10 @@ impl<W: Watched> Server<W> {
         if has_chunk || stream.seen.is_opaque {
             stream.start = None;
             self.starts.waited(sample, wait);
+        }
+        // Or it would count as a slow end for as long as it runs.
+        if has_chunk && !stream.seen.is_opaque && stream.terms.whole.is_none() {
+            self.ends.evidence.leave_out(stream.end);
         }
         let Some(deadline) = self.strictest.first.filter(|_| !stream.seen.is_opaque) else {
             return stream.start.is_none();
@@ -364,6 +369,8 @@ impl<W: Watched> Server<W> {
             is_overtaken,
             has_overtaken: is_behind,
             running,
+            streaming: open.saturating_sub(self.starts.waiting) as f64,
+            waiting: self.starts.waiting as f64,
             had_room: has_chunk && none_ended,
             had_slot: stream.was_sure_of_slot || none_ended,
             found_no_line: stream.none_starting,
@@ -443,7 +450,7 @@ impl<W: Watched> Server<W> {
         };
         // Any sign will do that this server suffers from a crowd.
         let is_full = self.limit().is_some_and(|(limit, _)| open >= limit);
-        let has_queue = |deadline| self.starts.crowds_wait_longer(line, deadline, now);
+        let has_queue = |deadline| self.starts.has_queue(look.running, line, deadline, now);
         let would_help = |evidence: &Evidence, harmless| {
             // Streams share their steps, so a crowd in which some are quick slows nobody down.
             let median = gaps.get(gaps.len() / 2).map_or(0.0, |&(gap, _)| gap);

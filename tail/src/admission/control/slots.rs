@@ -67,6 +67,10 @@ impl Slots {
         self.usual.mean().unwrap_or(0.0)
     }
 
+    pub(super) fn starts_per_second(&self) -> f64 {
+        self.starts.get().unwrap_or(0.0)
+    }
+
     /// Whether a request that joins `open` others is sure of a slot.
     pub(super) fn is_sure(&self, open: usize) -> bool {
         open < self.most
@@ -151,7 +155,7 @@ impl Slots {
     /// The requests that may be open without running yet, by Little's law.
     fn beyond(&self, deadline: f64) -> usize {
         let wait = self.usual_wait() + SERVERS_QUEUE * deadline;
-        (self.starts.get().unwrap_or(0.0) * wait) as usize
+        (self.starts_per_second() * wait) as usize
     }
 
     /// An outlier counts as this, so that it does not set the standard for the rest.

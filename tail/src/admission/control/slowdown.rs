@@ -13,6 +13,9 @@ use super::evidence::Evidence;
 pub(super) struct Tuning {
     /// How much of the way from the best time to the limit is used: least, now, and most.
     fill: [f64; 3],
+    /// The share of requests that may be too slow, and how far one of them lowers `fill`.
+    slow_to_aim_for: f64,
+    fill_step: f64,
     /// The server is at ease within this share of the way from the best time to the target.
     ease: f64,
     /// Fewer streams do not help if they still take this share of the time, at this many looks in a
@@ -23,6 +26,8 @@ pub(super) struct Tuning {
 
 pub(super) const FOR_GAPS: Tuning = Tuning {
     fill: [0.55, 0.88, 0.93],
+    slow_to_aim_for: 0.005,
+    fill_step: 0.02,
     ease: 0.25,
     no_faster: 0.95,
     looks: 5,
@@ -30,15 +35,12 @@ pub(super) const FOR_GAPS: Tuning = Tuning {
 
 pub(super) const FOR_ENDS: Tuning = Tuning {
     fill: [0.2, 0.45, 0.93],
+    slow_to_aim_for: 0.015,
+    fill_step: 0.012,
     ease: 0.5,
     no_faster: 0.85,
     looks: 1,
 };
-
-const FILL_STEP: f64 = 0.012;
-
-/// The share of requests that may be too slow.
-const SLOW_TO_AIM_FOR: f64 = 0.015;
 
 /// A request that is this far past the limit was not a near miss.
 const FAR_OFF: f64 = 1.5;
@@ -174,9 +176,9 @@ impl Slowdown {
             self.best = self.best.map(doubted);
         }
         if self.limit.is_some() && time < FAR_OFF && admitted > self.upset_at {
-            let error = SLOW_TO_AIM_FOR - f64::from(u8::from(time > 1.0));
+            let error = self.tuning.slow_to_aim_for - f64::from(u8::from(time > 1.0));
             let [least, fill, most] = &mut self.tuning.fill;
-            *fill = (*fill + FILL_STEP * error).clamp(*least, *most);
+            *fill = (*fill + self.tuning.fill_step * error).clamp(*least, *most);
         }
     }
 
@@ -221,7 +223,8 @@ impl Slowdown {
         let is_few = limit < FEW as f64;
         let easy = best + self.tuning.ease * (target - best);
         self.at_ease = lasted(self.at_ease, if is_few { look.time } else { time } < easy);
-        self.with_room = lasted(self.with_room, time <= target && (look.open as f64) < limit);
+        let has_room = Some(look.open) < self.limit();
+        self.with_room = lasted(self.with_room, time <= target && has_room);
         let mut leap = 0.0;
         if self.at_ease > LEAP_AFTER {
             self.at_ease = 0.0;

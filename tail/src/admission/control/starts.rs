@@ -1,7 +1,7 @@
 //! The waits for a first chunk: when they are evidence, and so when `slots` and `line` set limits.
 
 use super::average::Average;
-use super::evidence::{Evidence, LIKELY, SURE, SampleId};
+use super::evidence::{Evidence, LIKELY, POSSIBLE, SURE, SampleId};
 use super::line::{Line, LineLimit};
 use super::slots::Slots;
 use super::turns::Turns;
@@ -27,14 +27,13 @@ const SLOT_IS_TAKEN: f64 = 0.15;
 const WEIGH_BYPASS_EVERY: f64 = 0.5;
 const BYPASS_LASTS: f64 = 60.0;
 
-/// A server hangs if all of its streams are silent for this share of the first-token limit, or if its
-/// line has not moved for this many of those limits.
+/// A server hangs if all of its streams are silent for this share of the first-token limit.
 const SILENT: f64 = 0.4;
-const STUCK: f64 = 4.0;
 
-/// For this many first-token limits after a limit was in force, or a flood was filling the server,
-/// its queue need not be shown. Nor need it at the very start, which may be in the middle of a flood.
-const QUEUE_IS_KNOWN: f64 = 4.0;
+/// It is full if streams flow, but nothing has started for this many of those limits. With no stream to
+/// tell by, requests that all start late look the same for longer, so that also takes this many seconds.
+const STUCK: f64 = 4.0;
+const DEAD_AFTER: f64 = 30.0;
 
 /// What the streams that have begun are doing.
 #[derive(Clone, Copy, Debug, Default)]
@@ -58,11 +57,20 @@ pub(super) struct Start {
     pub(super) has_overtaken: bool,
     /// The streams that run beside it.
     pub(super) running: usize,
+    /// The open streams that have had a chunk, and those that have not.
+    pub(super) streaming: f64,
+    pub(super) waiting: f64,
     /// It has a chunk, and no stream has ended since it was admitted.
     pub(super) had_room: bool,
     /// It cannot have waited for a slot.
     pub(super) had_slot: bool,
     pub(super) found_no_line: bool,
+}
+
+impl Start {
+    pub(super) fn at(self) -> f64 {
+        self.admitted + self.wait
+    }
 }
 
 #[derive(Debug, Default)]
@@ -71,17 +79,20 @@ pub(super) struct Starts {
     pub(super) line: LineLimit,
     /// Of the requests that were not overtaken.
     pub(super) waits: Average,
+    /// The requests that have had no chunk, even if they are taken to be running.
+    pub(super) waiting: usize,
     evidence: Evidence,
     turns: Turns,
-    queue_known_at: Option<f64>,
     weighed_at: f64,
     trial_left: u32,
     /// When a request started late under a limit, unless one has been on time since.
     late_at: Option<f64>,
-    /// When a stream first ended since the line last moved.
+    /// When a stream first ended since the last start.
     slot_freed_at: Option<f64>,
     /// The limit is new, and the line that it was set for has not moved.
     is_unproven: bool,
+    /// No stream was making progress when the limit was set.
+    is_for_hang: bool,
     /// When it was last asked whether some requests skip the server's queue, and when they last did.
     bypass_weighed_at: f64,
     bypass_at: Option<f64>,
@@ -91,12 +102,14 @@ impl Starts {
     /// A request joins `open` others, of which some are `waiting` for a first chunk.
     pub(super) fn admitted(&mut self, open: usize, waiting: usize, now: f64) -> SampleId {
         self.trial_left = self.trial_left.saturating_sub(1);
-        self.queue_known_at.get_or_insert(now);
+        self.turns.admitted(now);
+        self.waiting += 1;
         (self.evidence).begin(open + WEIGHT_OF_WAITING * waiting, open, now)
     }
 
     /// A request's wait is over, though it may have had no chunk.
     pub(super) fn waited(&mut self, sample: SampleId, wait: f64) {
+        self.waiting = self.waiting.saturating_sub(1);
         self.evidence.end(sample, wait);
     }
 
@@ -106,21 +119,28 @@ impl Starts {
         if is_fast && start.had_room && !self.is_limited() {
             (self.evidence).was_fast(start.sample, wait.max(harmless), now);
         }
-        // It has passed the whole line, so those in it are slow by themselves.
-        if self.is_unproven && is_fast && !start.is_overtaken {
+        // It has passed the whole line, so those in it are slow by themselves. A full server may have
+        // another order, but then it needs a stream to end. One that hung goes on in order.
+        let has_passed = is_fast && start.had_room && !start.is_overtaken && !self.has_bypass();
+        let did_not_hang = self.is_for_hang && start.has_overtaken && start.has_chunk;
+        if self.is_unproven && (has_passed || did_not_hang) {
             self.evidence.clear();
             self.lift();
         }
-        if wait <= harmless && self.turns.started_at_once(start, deadline, now) {
-            self.queue_known_at = Some(now);
-        } else if wait > harmless && start.has_chunk {
-            self.turns.started_slowly(start);
+        match wait <= self.at_once(deadline) {
+            true => self.turns.started_at_once(start, deadline, now),
+            false => self.turns.started_slowly(start, deadline),
+        }
+        if start.has_chunk {
+            let rate = self.slots.starts_per_second();
+            self.turns.backlog.started(start, is_fast, rate, deadline);
+            self.slot_freed_at = None;
         }
         self.slots.started(wait, start.had_slot, deadline, now);
         if start.is_overtaken {
             return self.line.overtaken();
         }
-        (self.slot_freed_at, self.is_unproven) = (None, false);
+        self.is_unproven = false;
         self.waits.add(wait.min(deadline));
         let was_alone = start.had_slot && start.found_no_line;
         self.line.started(wait, was_alone, deadline, now);
@@ -137,7 +157,8 @@ impl Starts {
             return false;
         }
         self.bypass_weighed_at = now;
-        let is_queue = (self.evidence).slow_ones_grow_with_crowd(HARMLESS * deadline, now);
+        let is_queue = self.turns.backlog.is_growing()
+            || (self.evidence).slow_ones_grow_with_crowd(self.at_once(deadline), now);
         self.bypass_at = is_queue.then_some(now);
         is_queue
     }
@@ -172,7 +193,9 @@ impl Starts {
         let is_full = self.slots.look(running, line, deadline, now);
         let is_slow = self.line.is_due(line, deadline);
         let is_limited = self.is_limited();
-        self.queue_known_at = is_limited.then_some(now).or(self.queue_known_at);
+        if is_limited {
+            self.turns.was_limited(now);
+        }
         // The server does start requests, and one that the limits let in since is late as well.
         if line.wait > deadline && self.late_at.is_some_and(|at| now - line.wait >= at) {
             self.evidence.clear();
@@ -192,17 +215,23 @@ impl Starts {
             return;
         }
         self.weighed_at = now;
-        if !self.crowds_wait_longer(line, deadline, now) {
-            if is_on_trial {
+        if !self.crowds_wait_longer(line, POSSIBLE, deadline, now) {
+            // Those who skip the queue are quick in any crowd, and thin the evidence.
+            if is_on_trial && !self.has_bypass() {
                 self.lift();
             }
             return;
         }
-        if !self.is_queue_or_hang(line, flow, deadline, now) {
+        let hangs = || {
+            self.hangs(line, flow, deadline, now)
+                && self.crowds_wait_longer(line, LIKELY, deadline, now)
+        };
+        if !self.turns.show_a_queue(running, deadline, now) && !hangs() {
             return;
         }
         if !is_limited {
             (self.trial_left, self.is_unproven) = (TRIAL, true);
+            self.is_for_hang = !flow.is_healthy;
         }
         if is_full {
             self.slots.set_cap(deadline, now);
@@ -212,19 +241,28 @@ impl Starts {
         }
     }
 
-    pub(super) fn crowds_wait_longer(&self, line: Line, deadline: f64, now: f64) -> bool {
+    pub(super) fn has_queue(&self, running: usize, line: Line, deadline: f64, now: f64) -> bool {
+        self.turns.show_a_queue(running, deadline, now)
+            && self.crowds_wait_longer(line, POSSIBLE, deadline, now)
+    }
+
+    fn crowds_wait_longer(&self, line: Line, significant: f64, deadline: f64, now: f64) -> bool {
         // Where some requests are slow by themselves, a few in a row prove little.
         let is_mixed = line.overtaken > 0 || self.line.has_overtaking();
-        let significant = if is_mixed { SURE } else { LIKELY };
+        let significant = if is_mixed { SURE } else { significant };
         let crowd = (self.evidence).harmful_crowd(HARMLESS * deadline, significant, now);
         crowd.is_some()
     }
 
-    fn is_queue_or_hang(&self, line: Line, flow: Flow, deadline: f64, now: f64) -> bool {
-        (self.queue_known_at).is_some_and(|at| now - at < QUEUE_IS_KNOWN * deadline)
-            || flow.silence > SILENT * deadline
-            || line.wait > STUCK * deadline
-            || self.turns.show_a_queue()
+    fn hangs(&self, line: Line, flow: Flow, deadline: f64, now: f64) -> bool {
+        let stuck_for = line.wait.min(now - self.turns.latest_start);
+        let is_stuck = stuck_for > STUCK * deadline && (flow.is_healthy || stuck_for > DEAD_AFTER);
+        is_stuck || flow.silence > SILENT * deadline
+    }
+
+    /// The longest wait that shows no sign of a queue.
+    fn at_once(&self, deadline: f64) -> f64 {
+        self.line.lone_wait() + HARMLESS * deadline
     }
 
     fn is_limited(&self) -> bool {

@@ -1,16 +1,24 @@
 //! Whether slow starts are those of a queue.
 //!
 //! A burst of requests that start late by themselves makes a crowd too, and a line. But a queue moves
-//! in order, or as streams end, and its waits grow while more come than the server can take.
+//! in order, and its waits grow while more come than the server can take. A pool's queues move nearly
+//! in order. Where there is no order at all, only a `backlog` shows a queue.
 
+use super::backlog::{Backlog, is_far_above};
 use super::starts::Start;
 
-/// So many slow starts in a row can show a queue: in order, or with no more streams running than before.
+/// So many slow starts in order can show a queue, unless others have been in no order within this many
+/// first-token limits. From then on, one must wait this many times as long as all before it.
 const IN_ORDER: u32 = 2;
-const IN_PLACE_OF_OTHERS: u32 = 3;
-
-/// From then on, one must wait this many times as long as all before it.
+const DISORDER_LASTS: f64 = 30.0;
 const LONGER: f64 = 1.1;
+
+/// So many slow starts can show a queue if none waits under this share of the longest wait before it.
+/// The waits must then grow this many times, and the waiting requests by this many deviations.
+const NEARLY_IN_ORDER: u32 = 12;
+const ALIKE: f64 = 0.5;
+const FAR_LONGER: f64 = 3.0;
+const MORE_WAIT: f64 = 2.5;
 
 /// The first chunks of one step reach us in any order, within this many seconds.
 const ONE_STEP: f64 = 0.02;
@@ -21,63 +29,107 @@ const USUAL_OVER: f64 = 3.0;
 /// Chance varies that number by about its square root, and a flood by this many times as much.
 const BEYOND_CHANCE: f64 = 3.5;
 
-#[derive(Debug, Default)]
-pub(super) struct Turns {
-    in_order: Streak,
-    latest_start: f64,
-    /// Behind a balancer, each server has its own queue, so the starts are in no order.
-    in_place: Streak,
-    /// The streams that were running when that streak began.
-    places: usize,
-    usual_running: f64,
-    usual_at: f64,
-}
+/// A queue that is expected need not be shown for this many first-token limits, while this share of
+/// the streams that gave reason to expect it still run.
+const EXPECTED_FOR: f64 = 4.0;
+const STILL_RUNNING: f64 = 0.6;
 
 #[derive(Debug, Default)]
+pub(super) struct Turns {
+    in_order: Option<Streak>,
+    nearly_in_order: Option<Streak>,
+    pub(super) backlog: Backlog,
+    /// Of the requests that have had a chunk.
+    pub(super) latest_start: f64,
+    /// When a slow start was last out of order.
+    disorder_at: Option<f64>,
+    usual_running: f64,
+    usual_at: f64,
+    /// Since when a queue is expected, and behind how many streams.
+    expected: Option<(f64, usize)>,
+}
+
+#[derive(Debug)]
 struct Streak {
+    first: Start,
     starts: u32,
     longest_wait: f64,
     shows_queue: bool,
 }
 
 impl Streak {
-    fn extend(&mut self, wait: f64, fewest: u32) {
-        self.starts = self.starts.saturating_add(1);
-        self.shows_queue |= self.starts >= fewest && wait > LONGER * self.longest_wait;
-        self.longest_wait = self.longest_wait.max(wait);
+    fn extend(streak: &mut Option<Self>, start: Start, shows_queue: impl Fn(&Self) -> bool) {
+        let streak = streak.get_or_insert(Self {
+            first: start,
+            starts: 0,
+            longest_wait: 0.0,
+            shows_queue: false,
+        });
+        streak.starts = streak.starts.saturating_add(1);
+        streak.shows_queue = shows_queue(streak);
+        streak.longest_wait = streak.longest_wait.max(start.wait);
     }
 }
 
 impl Turns {
-    /// Says whether far more streams run than is usual. Such a flood may fill the server before any
-    /// of them ends, and its queue cannot move until then.
-    pub(super) fn started_at_once(&mut self, start: Start, deadline: f64, now: f64) -> bool {
-        (self.in_order, self.in_place) = Default::default();
+    /// The very first request may come in the middle of a flood.
+    pub(super) fn admitted(&mut self, now: f64) {
+        self.expected.get_or_insert((now, 0));
+    }
+
+    pub(super) fn was_limited(&mut self, now: f64) {
+        self.expected = Some((now, 0));
+    }
+
+    pub(super) fn started_at_once(&mut self, start: Start, deadline: f64, now: f64) {
+        (self.in_order, self.nearly_in_order) = (None, None);
+        self.latest_start = self.latest_start.max(start.at());
         let running = start.running as f64;
         let kept = f64::exp((self.usual_at - now) / (USUAL_OVER * deadline));
         let usual = running + kept * (self.usual_running - running);
         (self.usual_running, self.usual_at) = (usual, now);
-        !start.has_overtaken && running > usual + BEYOND_CHANCE * (usual + 1.0).sqrt()
+        let is_mixed = start.has_overtaken || self.had_disorder_since(now - deadline);
+        // A flood may fill the server before any stream ends, and its queue cannot move until then.
+        if !is_mixed && is_far_above(running, usual, BEYOND_CHANCE) {
+            self.expected = Some((now, start.running));
+        }
     }
 
-    pub(super) fn started_slowly(&mut self, start: Start) {
+    pub(super) fn started_slowly(&mut self, start: Start, deadline: f64) {
         self.usual_running = self.usual_running.max(start.running as f64 + 1.0);
+        if !start.has_chunk {
+            return;
+        }
         // Starts that are noticed together come here in the order of their admission.
-        let at = start.admitted + start.wait;
-        let is_in_order = at > self.latest_start - ONE_STEP;
+        let (at, wait) = (start.at(), start.wait);
+        if at <= self.latest_start - ONE_STEP || start.is_overtaken || start.has_overtaken {
+            (self.in_order, self.disorder_at) = (None, Some(at));
+        }
         self.latest_start = self.latest_start.max(at);
-        if is_in_order && !start.is_overtaken && !start.has_overtaken {
-            self.in_order.extend(start.wait, IN_ORDER);
-        } else {
-            self.in_order = Streak::default();
+        if !self.had_disorder_since(at - DISORDER_LASTS * deadline) {
+            Streak::extend(&mut self.in_order, start, |it| {
+                it.shows_queue || (it.starts >= IN_ORDER && wait > LONGER * it.longest_wait)
+            });
         }
-        if self.in_place.starts == 0 || start.running > self.places {
-            (self.in_place, self.places) = (Streak::default(), start.running);
-        }
-        self.in_place.extend(start.wait, IN_PLACE_OF_OTHERS);
+        (self.nearly_in_order).take_if(|it| wait < ALIKE * it.longest_wait);
+        Streak::extend(&mut self.nearly_in_order, start, |it| {
+            it.starts >= NEARLY_IN_ORDER
+                && wait > FAR_LONGER * it.first.wait
+                && is_far_above(start.waiting, it.first.waiting, MORE_WAIT)
+        });
     }
 
-    pub(super) fn show_a_queue(&self) -> bool {
-        self.in_order.shows_queue || self.in_place.shows_queue
+    pub(super) fn show_a_queue(&self, running: usize, deadline: f64, now: f64) -> bool {
+        let is_expected = self.expected.is_some_and(|(at, ahead)| {
+            now - at < EXPECTED_FOR * deadline && running as f64 >= STILL_RUNNING * ahead as f64
+        });
+        let mut streaks = [&self.in_order, &self.nearly_in_order]
+            .into_iter()
+            .flatten();
+        is_expected || streaks.any(|it| it.shows_queue) || self.backlog.is_growing()
+    }
+
+    fn had_disorder_since(&self, time: f64) -> bool {
+        self.disorder_at > Some(time)
     }
 }

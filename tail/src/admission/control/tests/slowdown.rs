@@ -80,6 +80,14 @@ fn the_limit_leaps_on_a_server_at_ease_and_is_lifted_once_nobody_reaches_it() {
 }
 
 #[test]
+fn a_limit_that_is_reached_stays_though_it_is_no_whole_number() {
+    let mut pace = limited_to_500();
+    let gap = TARGET * 500.0 / 500.3;
+    assert_eq!(settle(&mut pace, 501, gap * 501.0 / 500.0), Some(500));
+    assert_eq!(settle(&mut pace, 500, gap), Some(500));
+}
+
+#[test]
 fn the_limit_is_lifted_if_fewer_streams_are_no_faster() {
     for (gap, limit) in [(0.9 * 2.0 * TARGET, Some(333)), (2.0 * TARGET, None)] {
         assert_eq!(settle(&mut limited_to_500(), 600, gap), limit);
@@ -102,8 +110,8 @@ fn one_stall_takes_at_most_a_tenth_off_the_limit() {
 #[test]
 fn a_server_that_is_slow_at_any_load_may_be_a_quarter_slower() {
     let mut pace = after_a_lone_stream(80.0);
-    assert_eq!(settle(&mut pace, 20, 99.0), None);
-    assert_eq!(settle(&mut pace, 20, 200.0), Some(10));
+    assert_eq!(settle(&mut pace, 200, 99.0), None);
+    assert_eq!(settle(&mut pace, 200, 200.0), Some(100));
 }
 
 #[test]
@@ -127,9 +135,9 @@ fn a_slow_first_look_is_doubted_if_it_shows_a_crowd_or_once_an_answer_has_ended(
 #[test]
 fn near_misses_lower_the_target_and_streams_in_time_raise_it() {
     for (streams, share, limit) in [
-        (10, 1.1, 451),
+        (10, 1.1, 418),
         (1000, 1.1, 364),
-        (100, 1.0, 507),
+        (100, 1.0, 504),
         (1000, 1.0, 521),
         // These were slow for some other reason.
         (1000, 1.5, 500),
@@ -144,7 +152,7 @@ fn near_misses_lower_the_target_and_streams_in_time_raise_it() {
 #[test]
 fn streams_that_were_slow_among_far_too_many_leave_the_target_alone() {
     // The server carries 100, and chance explains up to 20 more.
-    for (streams, limit) in [(119, 90), (121, 100)] {
+    for (streams, limit) in [(119, 84), (121, 100)] {
         let gap = TARGET * streams as f64 / 100.0;
         let mut pace = after_a_lone_stream(10.0);
         assert_eq!(settle(&mut pace, streams, gap), Some(100));
