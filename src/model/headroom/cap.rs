@@ -30,8 +30,7 @@ impl Cap {
             in_tokens > LONG_WAIT && (wait(it) > long_wait || it.spare_wait < 0.0)
         };
         let unserved = unserved.iter().map(|&arrival| (arrival, true));
-        let arrivals = window.streams.iter().filter(|it| !it.is_quick_by_itself());
-        let arrivals = arrivals.map(|it| (it.arrival, was_held(it)));
+        let arrivals = window.streams.iter().map(|it| (it.arrival, was_held(it)));
 
         let (mut held, mut free) = (Vec::new(), Vec::new());
         for (arrival, was_held) in arrivals.chain(unserved) {

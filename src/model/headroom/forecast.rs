@@ -43,28 +43,48 @@ struct Tolerance {
 
 /// The highest rate at which every class keeps its target, unless that hangs on what the waits are.
 pub(super) fn capacity(window: &Window, pace: Pace, cap: Option<f64>) -> Option<f64> {
-    let (_, pace_of) = paces(window, pace);
+    let loaded = LoadedPace::of(window, pace);
     let with =
-        |waits_are_their_own| Forecast::new(window, pace, cap, waits_are_their_own).capacity();
-    let [likely, possibly] = window.waits_do_not_follow(pace_of);
+        |waits_are_their_own| Forecast::new(window, loaded, cap, waits_are_their_own).capacity();
+    let [likely, possibly] = window.waits_do_not_follow(|it| loaded.of_stream(window, it));
     let rate = with(likely)?;
     (likely == possibly || with(possibly)? <= MOST_DOUBT * rate).then_some(rate)
 }
 
-/// For how long a mean prompt holds up all streams, and the time for a token that a stream's load explains.
-fn paces(window: &Window, pace: Pace) -> (f64, impl Fn(&Stream) -> f64 + Copy) {
-    let prompt_time = pace.per_prompt_token * window.mean(|it| it.prompt.into());
-    let decoding_share = (1.0 - window.rate() * prompt_time).max(0.05);
-    let pace_of = move |stream: &Stream| {
+/// The pace of a server that also reads the window's prompts.
+#[derive(Clone, Copy)]
+struct LoadedPace {
+    pace: Pace,
+    prompt_time: f64,
+    decoding_share: f64,
+}
+
+impl LoadedPace {
+    fn of(window: &Window, pace: Pace) -> Self {
+        let prompt_time = pace.per_prompt_token * window.mean(|it| it.prompt.into());
+        Self {
+            pace,
+            prompt_time,
+            decoding_share: (1.0 - window.rate() * prompt_time).max(0.05),
+        }
+    }
+
+    /// The time for a token that a stream's load explains.
+    fn of_stream(self, window: &Window, stream: &Stream) -> f64 {
         let [first, last] = stream.span();
-        pace.among(window.open.mean([first, last + 1e-3])) / decoding_share
-    };
-    (prompt_time, pace_of)
+        self.pace.among(window.open.mean([first, last + 1e-3])) / self.decoding_share
+    }
 }
 
 impl Forecast {
-    fn new(window: &Window, pace: Pace, cap: Option<f64>, waits_are_their_own: bool) -> Self {
-        let (prompt_time, pace_of) = paces(window, pace);
+    fn new(
+        window: &Window,
+        loaded: LoadedPace,
+        cap: Option<f64>,
+        waits_are_their_own: bool,
+    ) -> Self {
+        let (pace, prompt_time) = (loaded.pace, loaded.prompt_time);
+        let pace_of = |stream: &Stream| loaded.of_stream(window, stream);
         let [quickest, usual] = [0.0, 0.5].map(|at| window.wait_quantile(|it| it.wait.into(), at));
         let bearable = |stream: &Stream| {
             // What even the quickest waited, as for the network, does not grow with load.

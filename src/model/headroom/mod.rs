@@ -14,6 +14,7 @@ mod cap;
 mod forecast;
 mod pace;
 mod served;
+mod slowness;
 mod staircase;
 mod stream;
 mod window;
@@ -93,7 +94,7 @@ impl Estimator {
     ///
     /// A cap that it finds is remembered, until more streams are seen open at once.
     pub fn capacity(&mut self) -> Option<Capacity> {
-        let window = Window::new(self.streams.make_contiguous())?;
+        let window = Window::new(self.streams.iter().copied().collect())?;
         let found = Cap::find(&window, self.unserved.make_contiguous());
         self.cap = found.or(self.cap.filter(|cap| !cap.is_passed_in(&window)));
         // A server that is always at its cap shows no other pace, and needs no other.
@@ -110,6 +111,7 @@ impl Estimator {
         if window.has_held(self.unserved.make_contiguous()) {
             rps = rps.max(window.rate());
         }
+        rps *= window.requests_per_stream;
         Some(Capacity { rps, is_ceiling })
     }
 

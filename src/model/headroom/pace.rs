@@ -63,7 +63,7 @@ impl Pace {
 }
 
 fn points(window: &Window) -> Vec<Point> {
-    let counts = |it: &Stream| it.pace().is_some() && it.is_in_step();
+    let counts = |it: &Stream| it.pace().is_some() && !it.is_slow_by_itself();
     let mean = |value: fn(&Stream) -> f32| {
         window.mean(|it| if counts(it) { value(it).into() } else { 0.0 })
     };

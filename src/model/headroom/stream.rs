@@ -140,10 +140,6 @@ impl Stream {
         self.slowness < 1.0 / (APART * APART)
     }
 
-    pub(super) fn is_in_step(&self) -> bool {
-        !self.is_slow_by_itself() && !self.is_quick_by_itself()
-    }
-
     /// When it had output.
     pub(super) fn span(&self) -> [f64; 2] {
         let first = self.arrival + f64::from(self.wait);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::slowness::set_slowness;
 use super::staircase::Staircase;
 use super::stream::Stream;
 use crate::support::rank::nearest_rank;
@@ -12,8 +13,11 @@ const LATEST_STREAMS: usize = 1000;
 /// A target has held by more than luck if it allowed this many more misses than there were.
 const SPARE_MISSES: f32 = 3.0;
 
-pub(super) struct Window<'a> {
-    pub(super) all: &'a [Stream],
+pub(super) struct Window {
+    /// Without those that have not met the server.
+    pub(super) all: Vec<Stream>,
+    /// The requests that there are for each of these.
+    pub(super) requests_per_stream: f64,
     /// The time in which the other streams are known. Before it, some have been forgotten, and
     /// after it, some have not ended yet.
     pub(super) known: [f64; 2],
@@ -22,10 +26,13 @@ pub(super) struct Window<'a> {
     pub(super) open: Staircase,
 }
 
-impl<'a> Window<'a> {
+impl Window {
     /// From the streams that ended last. It is `None` if too few began in the known time.
-    pub(super) fn new(all: &'a mut [Stream]) -> Option<Self> {
-        set_slowness(all);
+    pub(super) fn new(mut all: Vec<Stream>) -> Option<Self> {
+        let requests = Some(all.len()).filter(|&it| it >= FEWEST_STREAMS)?;
+        set_slowness(&mut all);
+        all.retain(|it| !it.is_quick_by_itself());
+        let requests_per_stream = requests as f64 / all.len() as f64;
         let long = quantile(all.iter().map(|it| it.length.into()), 0.99)?;
         // Not the very first, which may have hung for long between its last token and its end.
         let end = |share| quantile(all.iter().map(|it| it.span()[1]), share);
@@ -38,6 +45,7 @@ impl<'a> Window<'a> {
             known: [from, to],
             streams,
             all,
+            requests_per_stream,
         })
     }
 
@@ -64,7 +72,7 @@ impl<'a> Window<'a> {
 
     /// Of a measure of the wait, among the requests that have one apart from their answer.
     pub(super) fn wait_quantile(&self, wait: impl Fn(&Stream) -> f64, share: f64) -> f64 {
-        let streamed = (self.streams.iter()).filter(|it| it.wait > 0.0 && !it.is_quick_by_itself());
+        let streamed = self.streams.iter().filter(|it| it.wait > 0.0);
         quantile(streamed.map(wait), share).unwrap_or_default()
     }
 
@@ -94,38 +102,6 @@ impl<'a> Window<'a> {
         spare.values().all(|&it| it >= unserved as f32)
             && spare.values().sum::<f32>() >= SPARE_MISSES + unserved as f32
     }
-}
-
-fn set_slowness(all: &mut [Stream]) {
-    let sum_of = |value: fn(f64) -> f64| {
-        let paced = all
-            .iter()
-            .filter_map(|it| Some((it.span(), value(it.pace()?))));
-        Staircase::new(paced.flat_map(|([from, to], it)| [(from, it), (to, -it)]))
-    };
-    let (logarithms, count) = (sum_of(f64::ln), sum_of(|_| 1.0));
-    for stream in all.iter_mut() {
-        // At least a second, or a quick answer would mostly be compared with itself.
-        let [from, to] = stream.span();
-        let span = [from, to.max(from + 1.0)];
-        let beside = f64::exp(logarithms.mean(span) / count.mean(span));
-        let came_at_once = stream.tokens > 0.0 && stream.length == 0.0;
-        stream.slowness =
-            (stream.pace()).map_or(f32::from(!came_at_once), |it| (it / beside) as f32);
-    }
-    // Those that are apart shift that mean. The server is the one that most of the time is spent on.
-    let paced = all.iter().filter(|it| it.pace().is_some());
-    let mut times: Vec<_> = paced
-        .map(|it| (it.slowness, f64::from(it.length)))
-        .collect();
-    times.sort_unstable_by(|one, other| one.0.total_cmp(&other.0));
-    let mut left = times.iter().map(|it| it.1).sum::<f64>() / 2.0;
-    let usual = times.iter().find(|(_, length)| {
-        left -= length;
-        left <= 0.0
-    });
-    let usual = usual.map_or(1.0, |it| it.0);
-    all.iter_mut().for_each(|it| it.slowness /= usual);
 }
 
 pub(super) fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
