@@ -272,7 +272,13 @@ impl Run {
                     Err("it had an incident. Choose a sound part with --since and --until")
                 }
                 (_, Queue::Growing) => Err("its queue was growing. Lower the load first"),
-                _ => Suggestion::of(name, &run.rows, slo, target),
+                _ => Suggestion::of(
+                    name,
+                    &run.rows,
+                    slo,
+                    target,
+                    context.crowds.is_nearly_full(),
+                ),
             };
             let slices = slices
                 .join()

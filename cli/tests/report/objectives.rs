@@ -36,7 +36,7 @@ fn a_late_answer_is_put_down_to_reasoning() {
     let judged = class(&slow, "--slo ttft=1s,ttfa=5s");
     assert_eq!(judged["diagnosis"]["misses"], json!({"reasoning": 20}));
     assert_has(
-        as_suggested(&slow, "--suggest-for 50%").1,
+        as_suggested(&slow, "--suggest-for 25%").1,
         "ttfa = \"5600ms\"",
     );
 

@@ -56,8 +56,14 @@ fn a_server_that_falls_behind_is_no_incident_and_does_not_pass() {
 
 #[test]
 fn limits_from_one_seed_meet_their_target_on_19_of_20_other_seeds() {
-    // With the last two loads, some seeds reach the cap and others do not.
-    for (load, seed) in [("6", 0), ("6 --burst 3x", 2), ("7 --cap 32", 1)] {
+    // With the later loads, some seeds reach the cap and others do not. The last is a lucky run at
+    // 95% of saturation.
+    for (load, seed) in [
+        ("6", 0),
+        ("6 --burst 3x", 2),
+        ("7 --cap 32", 1),
+        ("9 --cap 32", 115),
+    ] {
         let mut first = Folder::new().json(&format!("sim --rate {load} --seed {seed}"));
         let toml = first["classes"]["default"]["suggestion"]["toml"].take();
         let folder = Folder::with("slo.toml", toml.as_str().unwrap());
@@ -69,6 +75,14 @@ fn limits_from_one_seed_meet_their_target_on_19_of_20_other_seeds() {
         };
         assert!((3..23).filter(meets_target).count() >= 19, "{toml}");
     }
+}
+
+#[test]
+fn nothing_is_suggested_from_a_run_that_met_one_rare_huge_prompt() {
+    let load = "--rate 2 --long-share 0.5% --long-tokens 60000 --chunk 0";
+    let report = Folder::new().json(&format!("sim {load} --duration 300s --seed 1"));
+    let reason = report["classes"]["default"]["no_suggestion_because"].to_string();
+    assert!(reason.contains("only a longer run"), "{reason}");
 }
 
 #[test]

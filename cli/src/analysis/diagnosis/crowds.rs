@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use goodput::Objective;
+use statrs::statistics::Statistics;
 
 use super::spans::phases;
 use super::unloaded::Unloaded;
@@ -22,6 +23,8 @@ const LEAVES_ROOM: f64 = 0.8;
 /// A count that chance decides has a variance as large as its mean. One at a cap has under this share.
 const AT_A_CAP: f64 = 0.35;
 const THROUGHOUT: f64 = 0.9;
+/// A cap is near if it lies within this many deviations above the mean of that count.
+const NEAR: f64 = 2.0;
 
 #[derive(Debug, Default)]
 pub struct Crowds {
@@ -37,6 +40,7 @@ struct Crowd {
     ends: Vec<u64>,
     /// If it has a cap: the streams that leave room under it.
     with_room: Option<f64>,
+    is_near_cap: bool,
 }
 
 impl Crowds {
@@ -70,6 +74,11 @@ impl Crowds {
         crowds
     }
 
+    /// Whether requests waited at a replica's cap, which its usual crowd is near to.
+    pub fn is_nearly_full(&self) -> bool {
+        self.by_replica.values().any(|crowd| crowd.is_near_cap)
+    }
+
     /// Whether other requests can account for the time that this one `lost` before its first token.
     pub(super) fn were_ahead(&self, replica: NameId, row: &Row, lost: f64) -> bool {
         let Some((crowd, [[from, to], _])) = self.by_replica.get(&replica).zip(phases(row)) else {
@@ -101,6 +110,11 @@ impl Crowd {
             [0.16, 0.5, 0.84].map(|it| quantile(&mut waited, it).unwrap_or(0.0));
         let has_cap = ((high - low) / 2.0).powi(2) <= AT_A_CAP * (usual + 1.0);
         self.with_room = has_cap.then(|| quantile(&mut at_once, LEAVES_ROOM).unwrap_or(0.0));
+        let found = at_once.iter().chain(&waited).map(|&it| it as f64);
+        let (mean, most) = (found.clone().mean(), found.fold(0.0, f64::max));
+        let waits_in_crowds = Some(usual) > quantile(&mut at_once, 0.5);
+        self.is_near_cap =
+            waits_in_crowds && high + 1.0 >= most && most < mean + NEAR * mean.sqrt();
     }
 
     fn running(&self, at: u64) -> usize {

@@ -5,23 +5,24 @@
 //! each time, until the judge finds the target met. Then each gets room, because a run's tail is
 //! partly chance.
 
+mod chance;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use goodput::snapshot::nearest_rank;
 use goodput::{Cancelled, Growing, MissOn, Objective, Slo, SloBuilder};
 use serde::Serialize;
-use statrs::statistics::Statistics;
 
+use self::chance::{ChanceQueue, has_slow_spell, may_miss_too_often, round_up, with_room};
 use super::limits::{missed_on, stated};
 use super::packed::Packed;
-use super::row::{Row, micros, millis, timed};
-use super::stats::{quantile, ratio};
+use super::row::{Row, micros, millis};
+use super::stats::ratio;
 use crate::render::format::exact_percent;
 
 const MILLION: u64 = 1_000_000;
-/// In microseconds. More room for a queue of which a run shows no sign would make a limit useless.
-const UNSEEN_QUEUE: u64 = 2_500_000;
+const UNTIMED: &str = "its requests have no times";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Suggestion {
@@ -43,19 +44,20 @@ impl Suggestion {
         rows: &[Row],
         current: &Slo,
         target: f64,
+        is_nearly_full: bool,
     ) -> Result<Self, &'static str> {
         let completed = rows.iter().filter(|row| row.is_completed()).count();
         let counted = rows.iter().filter(|row| !row.is_excluded()).count();
         if completed == 0 || (counted as f64) < (1.0 / (1.0 - target)).round() {
             return Err("it has too few requests to show the target");
         }
-        const UNTIMED: &str = "its requests have no times";
-        let ladders = Ladders::of(rows, current, target).ok_or(UNTIMED)?;
+        let queue = ChanceQueue::of(rows, is_nearly_full);
+        let ladders = Ladders::of(rows, current, target, queue).ok_or(UNTIMED)?;
         let has_slow_spell = |ladder: &Ladder| has_slow_spell(rows, ladder.objective, target);
         if ladders.0.iter().any(has_slow_spell) {
             return Err("it had a slow spell. Choose a sound part with --since and --until");
         }
-        Self::from_ladders(&ladders, name, rows, current, target).ok_or(UNTIMED)
+        Self::from_ladders(&ladders, name, rows, current, target)
     }
 
     fn from_ladders(
@@ -64,9 +66,10 @@ impl Suggestion {
         rows: &[Row],
         current: &Slo,
         target: f64,
-    ) -> Option<Self> {
+    ) -> Result<Self, &'static str> {
+        let slo_at = |share, fit| ladders.slo_at(share, fit, current).ok_or(UNTIMED);
         // Nearly all requests are well within even the lowest limits worth trying, and stay so.
-        let lowest = ladders.slo_at(target, Fit::Tight, current)?;
+        let lowest = slo_at(target, Fit::Tight)?;
         let doubtful: Vec<&Row> = rows
             .iter()
             .filter(|row| !lowest.judge(&row.to_record()).is_good())
@@ -80,21 +83,27 @@ impl Suggestion {
             ratio(good, good + miss).unwrap_or(0.0)
         };
 
-        let reachable = attainment(&ladders.slo_at(1.0, Fit::Tight, current)?) >= target;
+        let reachable = attainment(&slo_at(1.0, Fit::Tight)?) >= target;
         let (mut too_low, mut enough) = (target, 1.0);
         while reachable && (enough - too_low) * rows.len() as f64 > 0.25 {
             let middle = f64::midpoint(too_low, enough);
-            if attainment(&ladders.slo_at(middle, Fit::Tight, current)?) >= target {
+            if attainment(&slo_at(middle, Fit::Tight)?) >= target {
                 enough = middle;
             } else {
                 too_low = middle;
             }
         }
 
-        let best = ladders.slo_at(enough, Fit::Roomy, current)?;
+        let best = slo_at(enough, Fit::Roomy)?;
+        let is_late = |row: &&Row| row.is_completed() && best.judge(&row.to_record()).is_miss();
+        if may_miss_too_often(doubtful.iter().copied().filter(is_late), rows.len(), target) {
+            return Err(
+                "a few requests were far slower than the rest, and only a longer run can show how rare such are",
+            );
+        }
         let limits = stated(&best).map(|(objective, limit)| (objective, millis(limit)));
         let limits_ms = limits.collect();
-        Some(Self {
+        Ok(Self {
             target,
             reachable,
             attainment: attainment(&best),
@@ -104,52 +113,10 @@ impl Suggestion {
     }
 }
 
-/// Whether enough requests in a row to move a limit were far slower than is usual in the run.
-fn has_slow_spell(rows: &[Row], objective: Objective, target: f64) -> bool {
-    const FEWEST: usize = 20;
-    let length = (rows.len() as f64 * (1.0 - target) / 2.0) as usize;
-    let median = |spell: &[Row]| {
-        let mut times: Vec<_> = spell
-            .iter()
-            .filter_map(|row| row.sample(objective))
-            .collect();
-        let median = quantile(&mut times, 0.5)?;
-        (times.len() >= FEWEST / 2).then_some(median as u64)
-    };
-    let mut medians: Vec<_> = rows.chunks(length.max(FEWEST)).filter_map(median).collect();
-    let (Some(usual), Some(&worst)) = (quantile(&mut medians, 0.25), medians.iter().max()) else {
-        return false;
-    };
-    worst > with_room(objective, usual as u64).saturating_mul(3)
-}
-
 #[derive(Clone, Copy)]
 enum Fit {
     Tight,
     Roomy,
-}
-
-/// In microseconds. A pace is a mean over many tokens, and varies less than a single wait does.
-fn with_room(objective: Objective, time: u64) -> u64 {
-    const HICCUP: u64 = 200_000;
-    match objective {
-        Objective::Tpot => time.saturating_add(time / 2),
-        _ => time.saturating_add(time.max(HICCUP)),
-    }
-}
-
-/// How long a request may wait for a place in the batch, in microseconds, even if none did in this
-/// run: the server's cap may lie just above the most that were open.
-///
-/// With N requests open on average, another run has a few times √N more at its peak. Each of those
-/// waits for 1/N of a request's length.
-fn chance_queue(rows: &[Row]) -> Option<u64> {
-    const DEVIATIONS: f64 = 2.5;
-    let rows = timed(rows);
-    let span = rows.last()?.start()? - rows.first()?.start()?;
-    let lengths = || rows.iter().filter_map(|row| Some(row.length()? as f64));
-    let open = lengths().sum::<f64>() / span.max(1) as f64;
-    Some((DEVIATIONS * lengths().mean() / open.max(1.0).sqrt()) as u64)
 }
 
 /// For each objective that gets a limit, the slowest of the completed requests' times, ascending.
@@ -163,11 +130,17 @@ struct Ladder {
     /// How many quicker times were left out.
     below: usize,
     /// The room that it gets for a queue. The longer times have that from being doubled.
-    queue: u64,
+    queue: ChanceQueue,
 }
 
 impl Ladder {
-    fn of(objective: Objective, rows: &[Row], current: &Slo, lowest: f64) -> Option<Self> {
+    fn of(
+        objective: Objective,
+        rows: &[Row],
+        current: &Slo,
+        lowest: f64,
+        queue: ChanceQueue,
+    ) -> Option<Self> {
         let growth = current.growing(objective);
         let rung = |row: &Row| {
             let time = row.sample(objective)?;
@@ -197,8 +170,8 @@ impl Ladder {
             rungs,
             below,
             queue: match objective {
-                Objective::Ttft | Objective::Ttfa => chance_queue(rows).unwrap_or(0),
-                _ => 0,
+                Objective::Ttft | Objective::Ttfa => queue,
+                _ => ChanceQueue::default(),
             },
         })
     }
@@ -206,40 +179,39 @@ impl Ladder {
     fn limit(&self, slo: SloBuilder, share: f64, fit: Fit) -> SloBuilder {
         let rank = nearest_rank(self.below + self.rungs.len(), share);
         let rung = u64::from(self.rungs[rank.saturating_sub(self.below)]);
-        let (rung, queue) = match fit {
-            Fit::Tight => (rung.max(1000), None),
-            Fit::Roomy => (with_room(self.objective, rung), Some(self.queue)),
-        };
-        let with_queue = |time: u64| {
-            // A run that has queued already is near saturation, where queues vary up to twice as much.
-            let roomy = |queue: u64| {
-                let queue = queue.min(UNSEEN_QUEUE.max(time.saturating_mul(4)));
-                time.saturating_add(queue).saturating_add(queue.min(time))
-            };
-            Duration::from_micros(queue.map(roomy).map_or(time, round_up))
+        let rung = match (fit, self.growth) {
+            (Fit::Tight, _) => rung.max(1000),
+            (Fit::Roomy, None) => with_room(self.objective, rung),
+            (Fit::Roomy, Some(_)) => round_up(with_room(self.objective, rung)),
         };
         let Some(growth) = self.growth else {
-            return slo.limit(self.objective, with_queue(rung));
+            return slo.limit(self.objective, self.with_queue(rung, fit));
         };
-        let rung = queue.map_or(rung, |_| round_up(rung));
         let scale = |time| micros(time).saturating_mul(rung).div_ceil(MILLION);
         let scaled = |time| Duration::from_micros(scale(time));
-        let [base, max] = [growth.base, growth.max].map(|time| with_queue(scale(time)));
+        let [base, max] = [growth.base, growth.max].map(|time| self.with_queue(scale(time), fit));
         let growth = Growing::new(base, max)
             .per_1k_input(scaled(growth.per_1k_input))
             .per_output_token(scaled(growth.per_output_token));
         slo.growing(self.objective, growth)
     }
+
+    fn with_queue(&self, time: u64, fit: Fit) -> Duration {
+        Duration::from_micros(match fit {
+            Fit::Tight => time,
+            Fit::Roomy => round_up(self.queue.added_to(time)),
+        })
+    }
 }
 
 impl Ladders {
     /// For the objectives that have limits now, or else for the usual ones.
-    fn of(rows: &[Row], current: &Slo, lowest: f64) -> Option<Self> {
+    fn of(rows: &[Row], current: &Slo, lowest: f64, queue: ChanceQueue) -> Option<Self> {
         let limited: Vec<_> = stated(current).map(|(objective, _)| objective).collect();
         let mut usual = vec![Objective::Ttft, Objective::Tpot, Objective::MaxGap];
         let has_reasoned = |row: &Row| row.time(Objective::Ttfa) > row.time(Objective::Ttft);
         usual.extend(rows.iter().any(has_reasoned).then_some(Objective::Ttfa));
-        let ladder = |&objective: &Objective| Ladder::of(objective, rows, current, lowest);
+        let ladder = |&objective: &Objective| Ladder::of(objective, rows, current, lowest, queue);
         [&limited[..], &usual, &[Objective::E2e]]
             .into_iter()
             .map(|objectives| objectives.iter().filter_map(ladder).collect::<Vec<_>>())
@@ -268,13 +240,6 @@ impl Ladders {
 fn allows_any_gap(slo: &Slo) -> bool {
     let sees_a_hang = slo.limit(Objective::MaxGap).or(slo.limit(Objective::E2e));
     slo.limits().next().is_some() && sees_a_hang.is_none()
-}
-
-/// To two significant digits and whole thousands.
-fn round_up(value: u64) -> u64 {
-    let value = value.max(1000);
-    let step = 10_u64.pow(value.ilog10() - 1).max(1000);
-    value.div_ceil(step).saturating_mul(step)
 }
 
 fn to_toml(class: &str, slo: &Slo, target: f64) -> String {
