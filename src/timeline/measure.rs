@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::tokens::Output;
 use super::{Marks, Reports, Timeline};
 use crate::Record;
-use crate::model::record::{LONGEST_MEAN_TOKEN, STALL_TO_GAP};
+use crate::model::record::{LONGEST_MEAN_TOKEN, stall_excess};
 use crate::model::verdict::Seen;
 use crate::support::clock::{Scale, Tick};
 use crate::support::micros;
@@ -141,12 +141,8 @@ impl Timeline {
     /// By how much the longest gap is longer than the others, if there are any and it stands out.
     fn stall(&self, decoding: f64) -> f64 {
         let longest = self.longest_gap as f64;
-        let usual = (decoding - longest).max(0.0) / (self.chunks - 2) as f64;
-        if longest > STALL_TO_GAP * usual {
-            longest - usual
-        } else {
-            0.0
-        }
+        let excess = stall_excess(longest, (decoding - longest).max(0.0), self.chunks);
+        excess.filter(|_| self.chunks > 2).unwrap_or(0.0)
     }
 
     fn reader_wait(

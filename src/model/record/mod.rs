@@ -21,8 +21,13 @@ pub(crate) const CALL_FRAMING: usize = 48;
 pub(crate) const SHORTEST_MEAN_TOKEN: f64 = 2.0;
 pub(crate) const LONGEST_MEAN_TOKEN: f64 = 8.0;
 
-/// A gap is a stall if it is this many times as long as the stream's other gaps.
-pub(crate) const STALL_TO_GAP: f64 = 5.0;
+/// By how much a stream's `longest` gap is longer than its usual one, if it stands out as a stall. The
+/// other gaps between its `chunks` took `others` in all.
+pub(crate) fn stall_excess(longest: f64, others: f64, chunks: u64) -> Option<f64> {
+    const STALL_TO_GAP: f64 = 5.0;
+    let usual = others / chunks.saturating_sub(2).max(1) as f64;
+    (longest > STALL_TO_GAP * usual).then_some(longest - usual)
+}
 
 /// The times, counts and outcome of one request: all that the judge reads.
 ///

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Verdict, Violation};
 use crate::model::objective::Part;
-use crate::model::record::STALL_TO_GAP;
+use crate::model::record::stall_excess;
 use crate::model::stage::{LOAD, UPSTREAM};
 use crate::{Objective, Outcome, Record};
 
@@ -110,9 +110,8 @@ impl Record {
         let (longest, streaming) = (self.max_gap?, self.streaming());
         // The silence in which a stream ended is no part of its streaming.
         let others = streaming.checked_sub(longest).unwrap_or(streaming);
-        let other_gaps = self.chunks.or(self.output_tokens)?.saturating_sub(2).max(1);
-        let usual = others.as_secs_f64() / other_gaps as f64;
-        (longest.as_secs_f64() > STALL_TO_GAP * usual).then_some(longest)
+        let chunks = self.chunks.or(self.output_tokens)?;
+        stall_excess(longest.as_secs_f64(), others.as_secs_f64(), chunks).map(|_| longest)
     }
 
     /// Whether the prompt that was being read was long enough to account for the shared stall.
