@@ -21,6 +21,7 @@ const PAUSE: Duration = Duration::from_secs(600);
 /// A header with one of these in its name, or in its scheme of authorization, vouches for the body's
 /// bytes.
 const SEALS: [&str; 5] = ["digest", "hmac", "md5", "sha256", "signature"];
+const KEYS: [&str; 3] = ["authorization", "api-key", "x-api-key"];
 /// This many failures put the question in doubt where it has been answered. Elsewhere one will do.
 const FAILURES: usize = 3;
 /// They are forgotten after this many answers in a row. One is too few: a pool's replicas may differ.
@@ -40,7 +41,7 @@ pub struct Asker {
 struct Known {
     /// By the hash of its name.
     models: HashMap<u64, Model>,
-    /// By the hash of a model, a path and a key.
+    /// By the hash of a model, an address and a key.
     callers: HashMap<u64, Caller>,
     /// A call has failed both ways, and none has succeeded since.
     is_down: bool,
@@ -55,6 +56,8 @@ enum Model {
 #[derive(Debug, Default)]
 struct Caller {
     has_been_answered: bool,
+    /// It has failed too often since, and has had no clean run.
+    is_suspect: bool,
     failures: usize,
     clean_run: u32,
     left_to_spare: u32,
@@ -81,7 +84,10 @@ impl Asker {
     pub fn may_ask(head: &Parts) -> bool {
         // Only these routes have the option. The other formats always report counts.
         let path = head.uri.path().trim_end_matches('/');
-        let scheme = authorization(head).0.to_ascii_lowercase();
+        let scheme = (head.headers.get(AUTHORIZATION))
+            .and_then(|value| Some(value.to_str().ok()?.split_once(' ')?.0))
+            .unwrap_or_default()
+            .to_ascii_lowercase();
         let mut names = head
             .headers
             .keys()
@@ -92,10 +98,8 @@ impl Asker {
     }
 
     pub fn trial(self: &Arc<Self>, head: &Parts, model: &str, request: &RequestHandle) -> Trial {
-        // The credentials of other schemes differ with each call.
-        let (scheme, key) = authorization(head);
-        let key = scheme.eq_ignore_ascii_case("bearer").then_some(key);
-        let caller = self.hasher.hash_one((model, head.uri.path(), scheme, key));
+        let keys = KEYS.map(|name| head.headers.get(name));
+        let caller = self.hasher.hash_one((model, &head.uri, keys));
         let model = self.hasher.hash_one(model);
         let part = self.known().part(model, caller);
         Trial {
@@ -110,12 +114,6 @@ impl Asker {
     fn known(&self) -> MutexGuard<'_, Known> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn authorization(head: &Parts) -> (&str, &str) {
-    let value = head.headers.get(AUTHORIZATION);
-    let parts = value.and_then(|value| value.to_str().ok()?.split_once(' '));
-    parts.unwrap_or_default()
 }
 
 impl Known {
@@ -150,13 +148,13 @@ fn bounded_entry<T>(map: &mut HashMap<u64, T>, key: u64) -> Entry<'_, u64, T> {
 
 impl Caller {
     fn is_in_doubt(&self) -> bool {
-        !self.has_been_answered || self.failures >= FAILURES
+        !self.has_been_answered || self.is_suspect
     }
 
     fn was_answered(&mut self) {
         self.clean_run = self.clean_run.saturating_add(1);
         if self.clean_run >= CLEAN_RUN {
-            self.failures = 0;
+            (self.failures, self.is_suspect) = (0, false);
         }
         self.has_been_answered = true;
     }
@@ -170,11 +168,13 @@ impl Caller {
         let least = if self.has_been_answered { 0 } else { FAILURES };
         self.failures = self.failures.saturating_add(1).max(least);
         if let Some(tries) = self.failures.checked_sub(FAILURES) {
+            self.is_suspect = true;
             self.left_to_spare = SPARED[tries.min(SPARED.len() - 1)];
         }
     }
 
-    /// The upstream fails calls by itself, so earlier failures say nothing against the question.
+    /// The upstream fails calls by itself, so earlier failures are no reason to go without counts. A
+    /// doubt stays, since it may fail the question as well.
     fn has_failed_unasked(&mut self) {
         if self.has_been_answered {
             (self.failures, self.left_to_spare) = (0, 0);
@@ -228,11 +228,17 @@ impl Trial {
 
 impl Drop for Trial {
     fn drop(&mut self) {
-        let Some(settled) = self.request.as_ref().and_then(RequestHandle::settled) else {
+        let Some(settled) = self.request.as_ref().map(RequestHandle::settled) else {
             return;
         };
-        let outcome = settled.record().outcome;
         let mut known = self.asker.known();
+        let Some(outcome) = settled.map(|it| it.record().outcome) else {
+            // The client gave up before its head, which may have been held back for the doubt.
+            if self.is_in_doubt() {
+                known.caller(self.caller).has_failed_asking();
+            }
+            return;
+        };
         known.is_down &= outcome != Outcome::Completed;
         let caller = known.caller(self.caller);
         match (outcome, self.asks()) {
@@ -348,6 +354,20 @@ mod tests {
             let (_, lost) = asked_and_lost(|call, asks| asks && call % replicas == 1);
             assert_eq!(lost, FAILURES, "{replicas}");
         }
+    }
+
+    #[test]
+    fn such_a_pool_loses_no_more_for_also_failing_by_itself() {
+        let (_, lost) = asked_and_lost(|call, asks| (asks && call % 2 == 1) || call % 50 == 20);
+        assert_eq!(lost, FAILURES);
+    }
+
+    #[test]
+    fn a_client_that_gave_up_on_a_question_in_doubt_is_spared_it() {
+        let calls = Calls::new();
+        let tracker = calls.1.start();
+        drop(calls.0.trial(&calls.2, "m", tracker.handle()));
+        assert!(!calls.play("m", |_| Outcome::Completed));
     }
 
     #[test]

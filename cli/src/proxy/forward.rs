@@ -1,6 +1,7 @@
 //! One request, from the client to the upstream and back.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use goodput::RequestHandle;
@@ -34,6 +35,9 @@ use super::usage;
 
 /// How often a request is sent again after the upstream was too busy for it.
 const MOST_RESENDS: usize = 2;
+
+/// The refused question may have used up the call's turn under a rate limit. It waits this long for the next.
+const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(1);
 
 /// The proxy's own answer, or the upstream's.
 pub type Reply = Either<Full<Bytes>, Download>;
@@ -214,8 +218,21 @@ impl Forwarder {
             return Ok(with_trial(sent?, trial));
         };
         drop(sent);
-        let resent = self.forward(head, original, client).await;
-        refusal.teach(trial, resent.as_ref().ok().map(Response::status));
+        if let (Refusal::Possible, Some(request)) = (refusal, client.request()) {
+            // The failure may have been the upstream's own, so it must show.
+            request.add_retry();
+        }
+        let status = |sent: &Result<Response<_>, _>| sent.as_ref().ok().map(Response::status);
+        let spare = original.copy();
+        let mut resent = self.forward(head.clone(), original, client).await;
+        if let Some(spare) =
+            spare.filter(|_| status(&resent) == Some(StatusCode::TOO_MANY_REQUESTS))
+        {
+            drop(resent);
+            tokio::time::sleep(RATE_LIMIT_PAUSE).await;
+            resent = self.forward(head, spare, client).await;
+        }
+        refusal.teach(trial, status(&resent));
         resent
     }
 

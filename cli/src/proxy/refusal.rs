@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use goodput::Outcome;
-use goodput::wire::Reader;
+use goodput::wire::{Reader, Reading};
 use http::header::RETRY_AFTER;
 use http::{Response, StatusCode};
 use http_body_util::Either;
@@ -34,15 +34,13 @@ impl Refusal {
     /// Any other error is not worth a second generation, or the prompt that caused it.
     pub async fn in_response(response: &mut Response<Reply>, trial: &Trial) -> Option<Self> {
         let status = response.status();
-        let is_busy = matches!(status.as_u16(), 408 | 429 | 504 | 529)
-            || response.headers().contains_key(RETRY_AFTER);
+        let is_busy = is_busy(status) || response.headers().contains_key(RETRY_AFTER);
         let is_in_doubt = trial.is_in_doubt();
         let Either::Right(body) = response.body_mut() else {
             return None;
         };
         match status.as_u16() {
             400 | 413 | 422 => Some(Self::OfBody(status)),
-            400.. if is_busy && !is_in_doubt => None,
             400.. if names_the_option(body).await => Some(Self::Named),
             400.. if is_in_doubt && !is_busy => Some(Self::Possible),
             200 if is_in_doubt && fails_before_output(body).await => Some(Self::Possible),
@@ -53,17 +51,20 @@ impl Refusal {
     /// Tells the asker what the request got without the question.
     pub fn teach(self, trial: Trial, resent: Option<StatusCode>) {
         let has_helped = resent.is_some_and(|status| status.is_success());
+        let is_own_mistake = resent.is_some_and(|it| it.is_client_error() && !is_busy(it));
         match self {
             // A body that was just under the server's limit says nothing of the option.
             Self::OfBody(StatusCode::PAYLOAD_TOO_LARGE) => trial.shows_nothing(),
             Self::OfBody(_) | Self::Named if has_helped => trial.was_refused(),
-            Self::OfBody(_) if resent.is_some_and(|it| it.is_client_error()) => {
-                trial.shows_nothing()
-            }
+            _ if is_own_mistake => trial.shows_nothing(),
             Self::Possible if !has_helped => trial.has_failed_both_ways(),
             _ => trial.has_failed(),
         }
     }
+}
+
+fn is_busy(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 504 | 529)
 }
 
 async fn names_the_option(error: &mut Download) -> bool {
@@ -77,22 +78,24 @@ async fn names_the_option(error: &mut Download) -> bool {
 
 /// A gateway may send its head, a comment and a role before it has heard from its backend.
 async fn fails_before_output(body: &mut Download) -> bool {
-    let (mut reader, mut read, mut tokens) = (Reader::new(), 0, 0);
+    // An empty answer that says why it ended, as for a filter, is an answer too.
+    let is_output = |reading: &Reading| reading.tokens > 0 || reading.finish.is_some();
+    let (mut reader, mut read, mut has_output) = (Reader::new(), 0, false);
     let deadline = Instant::now() + FOR_OUTPUT;
     let outcome = loop {
         let Some(bytes) = body.peek(deadline).await else {
-            break reader.end(|_, reading| tokens += reading.tokens);
+            break reader.end(|_, reading| has_output |= is_output(reading));
         };
         read += bytes.len();
         if bytes.is_empty() || read > MOST_READ {
             return false;
         }
-        reader.read(&bytes, |_, reading| tokens += reading.tokens);
+        reader.read(&bytes, |_, reading| has_output |= is_output(reading));
         match reader.outcome() {
-            _ if tokens > 0 => return false,
+            _ if has_output => return false,
             Some(outcome) => break outcome,
             None => {}
         }
     };
-    tokens == 0 && !matches!(outcome, Outcome::Unreadable | Outcome::Rejected)
+    !has_output && !matches!(outcome, Outcome::Unreadable | Outcome::Rejected)
 }

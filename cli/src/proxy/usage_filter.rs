@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::Response;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use http_body::{Body, Frame, SizeHint};
 use memchr::memmem::Finder;
 use serde::Deserialize;
@@ -20,7 +20,6 @@ use super::asker::Trial;
 
 /// An unfinished event that is longer cannot be the usage, and is passed on.
 const LONGEST_USAGE_EVENT: usize = 8 << 10;
-const JSON: &[u8] = b"application/json";
 
 static COUNTS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("_tokens\""));
 
@@ -40,10 +39,10 @@ impl<B> WithoutUsage<B> {
     pub fn wrap(mut response: Response<B>) -> Response<Self> {
         let trial = response.extensions_mut().remove::<Arc<Trial>>();
         let headers = response.headers();
+        // Whatever its content type, since some servers call a stream JSON.
         let is_filtered = trial.as_ref().is_some_and(|trial| trial.asks())
             && (headers.get(CONTENT_ENCODING)).is_none_or(|coding| coding == "identity")
-            && response.status().is_success()
-            && (headers.get(CONTENT_TYPE)).is_none_or(|kind| !kind.as_bytes().starts_with(JSON));
+            && response.status().is_success();
         if is_filtered {
             response.headers_mut().remove(CONTENT_LENGTH);
         }

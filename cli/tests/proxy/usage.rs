@@ -23,11 +23,17 @@ fn usage_is_asked_for_and_shown_only_to_a_client_that_asked() {
     let usage =
         "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":9,\"completion_tokens\":4}}\n\n";
     let ending = ENDING.replace("data: [DONE]", &format!("{usage}data: [DONE]"));
-    for (id, body, seen) in [("quiet", STREAMED, ENDING), ("asks", ASKING, &ending)] {
+    let as_json = STREAM_HEAD.replace("text/event-stream", "application/json");
+    for (id, body, head, seen) in [
+        ("quiet", STREAMED, STREAM_HEAD, ENDING),
+        ("mislabelled", STREAMED, &as_json, ENDING),
+        ("asks", ASKING, STREAM_HEAD, &ending),
+    ] {
         let mut client = proxy.post(CHAT, &format!("x-request-id: {id}\r\n"), body);
         let (sent, mut server) = next(&proxy);
         assert_eq!(sent, ASKING);
-        server.write(STREAM_HEAD).chunk(TOKEN);
+        let head = head.replace("OK\r\n", "OK\r\nconnection: close\r\n");
+        server.write(&head).chunk(TOKEN);
         server.chunk(&ending).chunk("");
         assert_eq!(client.message().body, format!("{TOKEN}{seen}"));
         assert_eq!(proxy.record(id)["output_tokens"], 4);
@@ -82,17 +88,43 @@ fn a_refused_change_is_taken_back_and_not_made_again() {
 #[test]
 fn a_callers_own_mistake_does_not_stop_the_asking() {
     let proxy = Proxy::start("");
-    for id in ["first", "second"] {
+    for (id, statuses) in [
+        ("first", [403; 2]),
+        ("second", [422, 400]),
+        ("third", [400; 2]),
+    ] {
         let mut client = proxy.post(CHAT, &format!("x-request-id: {id}\r\n"), STREAMED);
-        for (wanted, status) in [(ASKING, 422), (STREAMED, 400)] {
+        for (wanted, status) in [ASKING, STREAMED].into_iter().zip(statuses) {
             let (sent, mut server) = next(&proxy);
             assert_eq!(sent, wanted);
             refuse(&mut server, status, "no");
         }
-        assert_eq!(client.message().status(), 400);
-        assert_eq!(proxy.record(id)["outcome"], "invalid");
+        assert_eq!(client.message().status(), statuses[1]);
+        assert_eq!(proxy.record(id)["status"], statuses[1]);
     }
-    assert_eq!(proxy.records().len(), 2);
+    assert_eq!(proxy.record("second")["outcome"], "invalid");
+    assert_eq!(proxy.records().len(), 3);
+}
+
+#[test]
+fn a_call_whose_turn_under_a_rate_limit_went_to_the_question_gets_the_next() {
+    let proxy = Proxy::start("");
+    let mut client = proxy.post(CHAT, "", STREAMED);
+    for status in [400, 429] {
+        refuse(&mut next(&proxy).1, status, "no");
+    }
+    let (sent, server) = next(&proxy);
+    answer_and_close(server);
+    assert_eq!((&*sent, client.message().status()), (STREAMED, 200));
+    let _client = proxy.post(CHAT, "", STREAMED);
+    assert_eq!(next(&proxy).0, STREAMED);
+}
+
+#[test]
+fn an_answer_that_was_filtered_is_not_asked_for_again() {
+    let proxy = Proxy::start("");
+    let filtered = ENDING.replace("stop", "content_filter");
+    assert_eq!(fail(&proxy, 200, &filtered), ASKING);
 }
 
 /// Plays a call that the upstream fails with no word of why, and gives the body that it was sent.
@@ -136,7 +168,9 @@ fn no_call_is_lost_however_the_question_is_refused() {
             }
             answer_and_close(server);
             assert_eq!(client.message().body, format!("{TOKEN}{ENDING}"));
-            assert_eq!(proxy.record(&id.to_string())["verdict"], "good");
+            let record = proxy.record(&id.to_string());
+            assert_eq!(record["verdict"], "good");
+            assert_eq!(record["retries"] == 1, sent == ASKING);
             sent == ASKING
         });
         assert_eq!(
@@ -212,6 +246,9 @@ fn in_an_outage_only_the_first_call_is_sent_twice_however_many_keys_there_are() 
 fn that_one_key_or_path_takes_the_question_says_nothing_of_another() {
     for (path, headers) in [
         (CHAT, "authorization: Bearer other\r\n"),
+        (CHAT, "authorization: Basic YTpi\r\n"),
+        (CHAT, "api-key: other\r\n"),
+        ("/v1/chat/completions?api-version=1", ""),
         ("/v1/completions", ""),
     ] {
         let proxy = Proxy::start("");
@@ -237,6 +274,5 @@ fn a_client_that_is_told_to_retry_is_then_spared_a_question_that_is_in_doubt() {
 fn a_busy_upstream_is_neither_sent_a_call_again_nor_spared_the_question() {
     let proxy = Proxy::start("");
     take_the_question(&proxy, STREAMED);
-    let echo = "too busy for {\"stream_options\":{}}";
-    assert_eq!([(); 5].map(|()| fail(&proxy, 429, echo)), [ASKING; 5]);
+    assert_eq!([(); 5].map(|()| fail(&proxy, 429, "no")), [ASKING; 5]);
 }
