@@ -204,3 +204,52 @@ fn refusals_end_a_few_seconds_after_a_slow_spell() {
         assert!(last < Some(25.0 + 4.0), "{number}: {last:?}");
     }
 }
+
+/// Its answers take 5 s, so it serves 3.1 a second.
+fn with_sixteen_slots(rate: f64, seconds: f64) -> Mock {
+    let mut mock = Mock::new(rate, seconds);
+    (mock.usual.first, mock.usual.gap, mock.usual.tokens) = (0.1, 0.025, 200);
+    mock.slots = 16;
+    mock
+}
+
+#[test]
+fn an_overload_that_is_over_does_not_explain_those_who_start_late_by_themselves() {
+    let mut mock = with_sixteen_slots(6.5, 180.0);
+    mock.odd = (0.15, SLOW_BY_ITSELF[1].1);
+    mock.load = |at| match at {
+        10.0..40.0 => 1.0,
+        _ => 0.18,
+    };
+    for seed in 25..30 {
+        let last = mock.play(seed).refused.pop().unwrap();
+        assert!(last < 60.0, "{seed}: {last}");
+    }
+}
+
+#[test]
+fn calls_that_are_not_streamed_do_not_pass_for_running_while_they_queue() {
+    let mut mock = with_sixteen_slots(6.3, 120.0);
+    mock.odd = (0.5, |call, _| Call {
+        is_streamed: false,
+        ..call
+    });
+    let seen = mock.play(1);
+    assert!(seen.good_first_tries > 10 * seen.late, "{seen:?}");
+}
+
+#[test]
+fn a_flood_of_long_answers_leaves_room_for_a_quiet_tenant() {
+    let mut mock = with_sixteen_slots(9.0, 600.0);
+    (mock.slots, mock.usual.tokens) = (32, 600);
+    mock.odd = (0.08, |call, _| Call {
+        tokens: 100,
+        ..call
+    });
+    mock.odd_from = 30.0;
+    let plain = mock.play(1);
+    mock.odd_is_tenant = true;
+    let fair = mock.play(1);
+    assert!(100 * fair.good_odd >= 95 * fair.odd, "{}", fair.good_odd);
+    assert!(100 * fair.good_first_tries >= 95 * plain.good_first_tries);
+}

@@ -17,6 +17,8 @@ pub struct Call {
     pub upload: f64,
     pub first: f64,
     pub gap: f64,
+    /// Each token lengthens the gap by this share of the first.
+    pub drift: f64,
     pub tokens: u64,
     pub is_streamed: bool,
     pub is_odd: bool,
@@ -27,6 +29,7 @@ pub const QUICK: Call = Call {
     upload: 0.0,
     first: 0.05,
     gap: 0.02,
+    drift: 0.0,
     tokens: 50,
     is_streamed: true,
     is_odd: false,
@@ -43,10 +46,14 @@ pub type Rank = fn(&Call, f64) -> f64;
 pub struct Mock {
     pub limits: &'static str,
     pub rate: f64,
+    /// The share of that rate which comes at each time.
+    pub load: fn(f64) -> f64,
     pub seconds: f64,
     pub usual: Call,
     /// This share of the requests is of this kind.
     pub odd: (f64, Kind),
+    /// Whether that kind comes from a tenant of its own.
+    pub odd_is_tenant: bool,
     /// Until this time, there are none of that kind.
     pub odd_from: f64,
     /// Every 12 seconds, this many more of that kind come together.
@@ -76,6 +83,9 @@ pub struct Seen {
     pub good_first_tries: usize,
     pub good_retries: usize,
     pub late: usize,
+    /// The requests of the odd kind, and those of them that were good.
+    pub odd: usize,
+    pub good_odd: usize,
 }
 
 struct User {
@@ -106,9 +116,11 @@ impl Mock {
         Self {
             limits: "ttft = '1s'\ntpot = '40ms'",
             rate,
+            load: |_| 1.0,
             seconds,
             usual: QUICK,
             odd: (0.0, |call, _| call),
+            odd_is_tenant: false,
             odd_from: 0.0,
             odd_bursts: 0,
             odd_quota: usize::MAX,
@@ -137,6 +149,7 @@ impl Mock {
             seen: Seen::default(),
         };
         run.seen.users = due.len();
+        run.seen.odd = due.iter().filter(|(_, call, _)| call.is_odd).count();
         let mut users = Vec::new();
         while !due.is_empty() || !users.is_empty() {
             clock.advance(Duration::from_secs_f64(TICK));
@@ -171,7 +184,7 @@ impl Mock {
             ..call
         };
         let arrivals = std::iter::from_fn(|| {
-            at += random.sample(gaps);
+            at += random.sample(gaps) / (self.load)(at);
             let mut call = self.usual;
             call.tokens = random.random_range(call.tokens / 2..=call.tokens * 3 / 2);
             if self.replicas > 1 {
@@ -208,6 +221,9 @@ impl Run<'_> {
         let request = user.tracker.handle();
         user.state = match user.state {
             State::Uploading { until } if until <= self.now => State::Waiting(match user.tries {
+                0 if user.call.is_odd && self.mock.odd_is_tenant => {
+                    self.admission.for_tenant("odd").admit(request)
+                }
                 0 => self.admission.admit(request),
                 _ => self.admission.admit_retry(request),
             }),
@@ -238,7 +254,7 @@ impl Run<'_> {
                 if answer.written == user.call.tokens {
                     self.running[user.call.replica] -= 1;
                     self.running_odd -= usize::from(user.call.is_odd);
-                    self.finish(user.tracker, answer.written, user.tries);
+                    self.finish(user.tracker, user.call, user.tries);
                     return None;
                 }
                 State::Running(permit, answer)
@@ -260,7 +276,7 @@ impl Run<'_> {
         let [first, gap] = (self.mock.slowness)(self.now, self.running[call.replica]);
         answer.progress += match answer.written {
             0 => TICK / (call.first * first),
-            _ => TICK / (call.gap * gap),
+            written => TICK / (call.gap * gap * (1.0 + call.drift * written as f64)),
         };
         if answer.progress >= 1.0 {
             answer.progress -= 1.0;
@@ -271,9 +287,10 @@ impl Run<'_> {
         }
     }
 
-    fn finish(&mut self, tracker: Tracker, tokens: u64, tries: u32) {
-        tracker.handle().set_usage(Usage::new().output(tokens));
+    fn finish(&mut self, tracker: Tracker, call: Call, tries: u32) {
+        tracker.handle().set_usage(Usage::new().output(call.tokens));
         let is_good = tracker.finish(Outcome::Completed).verdict().is_good();
+        self.seen.good_odd += usize::from(is_good && call.is_odd);
         *match (is_good, tries) {
             (false, _) => &mut self.seen.late,
             (true, 0) => &mut self.seen.good_first_tries,
@@ -283,7 +300,7 @@ impl Run<'_> {
 }
 
 /// The ways in which a request is slow by itself.
-pub const SLOW_BY_ITSELF: [(&str, Kind); 8] = [
+pub const SLOW_BY_ITSELF: [(&str, Kind); 9] = [
     ("is not streamed, and takes 1 to 5 s", |call, draw| Call {
         first: 1.0 + 4.0 * draw,
         tokens: 1,
@@ -303,6 +320,14 @@ pub const SLOW_BY_ITSELF: [(&str, Kind); 8] = [
         gap: 0.05 + 0.1 * draw,
         ..call
     }),
+    (
+        "begins at 35 ms, and slows by 0.2% with each token",
+        |call, draw| Call {
+            gap: 0.033 + 0.004 * draw,
+            drift: 0.002,
+            ..call
+        },
+    ),
     ("takes 1.5 s to upload", |call, _| Call {
         upload: 1.5,
         ..call

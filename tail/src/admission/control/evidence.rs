@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 /// Above the crowd, the share of slow requests must be larger by this much.
 const LEAST_EFFECT: f64 = 0.5;
 
-/// Enough beside other signs of a queue. It leaves only the allowance for the many crowds that are tried.
+/// Enough beside other signs of load. It leaves only the allowance for the many crowds that are tried.
 pub(super) const POSSIBLE: f64 = 0.0;
 
 /// Enough for a limit that costs little if it is wrong, because the next request can refute it. Two
@@ -117,7 +117,12 @@ impl Evidence {
     /// Whether the slow requests are slower in a larger crowd, however many others are fast.
     pub(super) fn slow_ones_grow_with_crowd(&self, harmless: f64, now: f64) -> bool {
         let slow = self.samples.iter().filter(|it| it.time > harmless);
-        split(slow, harmless, SURE, now).is_some()
+        split(slow, harmless, SURE, now).is_some_and(|(crowd, _)| self.is_reached(crowd))
+    }
+
+    /// Whether the latest request met such a crowd. An overload that is over explains no slow request.
+    pub(super) fn is_reached(&self, crowd: usize) -> bool {
+        self.samples.back().is_some_and(|it| it.crowd >= crowd)
     }
 
     /// Whether requests are slow in a crowd, and slower still in a larger one.
@@ -203,10 +208,16 @@ impl Count {
 }
 
 /// Whether most streams began within the `allowed` gap and are slower now, given the first and the
-/// latest gap of each. A stream's own slowness cannot explain that, whatever the crowd.
+/// latest gap of each, oldest first. A stream may slow down as it grows, so the newest must begin as slow.
 pub(super) fn have_slowed_together(gaps: &[(f64, f64)], allowed: f64) -> bool {
     const FEWEST: usize = 4;
+    const NEWEST: usize = 3;
     const SLOWER: f64 = 1.1;
-    let has_slowed = |&&(first, latest): &&(f64, f64)| first <= allowed && latest > SLOWER * first;
+    const ALIKE: f64 = 1.3;
+    let newest = gaps.iter().rev().take(NEWEST).map(|&(first, _)| first);
+    let newest = newest.fold(f64::INFINITY, f64::min);
+    let has_slowed = |&&(first, latest): &&(f64, f64)| {
+        first <= allowed && latest.min(newest) > SLOWER * first && latest < ALIKE * newest
+    };
     gaps.iter().filter(has_slowed).count() >= FEWEST.max(gaps.len().div_ceil(2))
 }

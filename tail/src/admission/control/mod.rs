@@ -12,6 +12,7 @@ mod backlog;
 mod evidence;
 mod line;
 mod queue;
+mod reserve;
 mod server;
 mod slots;
 mod slowdown;
@@ -24,6 +25,7 @@ mod turns;
 pub(crate) use average::Average;
 pub(crate) use queue::{LineId, Ticket};
 use queue::{Queue, Waiter};
+use reserve::Reserve;
 use server::Server;
 pub(crate) use server::{Harm, StreamId};
 pub(crate) use terms::{Progress, Tenant, Terms, Watched};
@@ -65,6 +67,17 @@ enum Pressure {
     Overloaded,
 }
 
+/// How much of the room a request may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Claim {
+    /// All of it.
+    Light,
+    /// All but the reserve for lighter tenants.
+    Usual,
+    /// Only what others are unlikely to need.
+    Yields,
+}
+
 /// Why a request was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
@@ -86,6 +99,7 @@ pub(crate) enum Decision {
 pub(crate) struct Controller<W> {
     server: Server<W>,
     queue: Queue<W>,
+    reserve: Reserve,
     /// The requests that the server turned away, each with the number of streams that it had open.
     turned_away: Vec<(LineId, Waiter<W>, usize)>,
     decided: Vec<(Ticket, Decision)>,
@@ -98,6 +112,7 @@ impl<W: Watched> Controller<W> {
         Self {
             server: Server::new(),
             queue: Queue::new(),
+            reserve: Reserve::default(),
             turned_away: Vec::new(),
             decided: Vec::new(),
             tickets: 0,
@@ -137,19 +152,21 @@ impl<W: Watched> Controller<W> {
         self.queue.arrived(line, self.now);
         // Whoever is still waiting had no room a moment ago. A probe is a new request, which has
         // all of its time left.
-        let yields = self.yields(line, &waiter);
-        let has_room = self.queued(line) == 0 && self.has_room_leaving(line, yields);
-        if has_room || (!yields && self.server.take_probe()) {
+        let claim = self.claim(line, &waiter);
+        let yields = claim == Claim::Yields;
+        let is_next = claim == Claim::Light || self.queued(line) == 0;
+        let mut in_the_way = self.limits_in_the_way(line, claim).peekable();
+        if (is_next && in_the_way.peek().is_none()) || (!yields && self.server.take_probe()) {
             self.admit(line, waiter);
             return ticket;
         }
-        self.server.held_back();
+        in_the_way.for_each(|harm| self.server.held_back(harm));
         if waiter.terms.first.is_some_and(|limit| age > limit) {
-            self.refuse(line, ticket, Reason::Late);
+            self.refuse(line, &waiter, Reason::Late);
         } else if !yields && self.can_wait(line, &waiter) {
             self.queue.line_mut(line).waiters.push_back(waiter);
         } else {
-            self.refuse(line, ticket, Reason::Full);
+            self.refuse(line, &waiter, Reason::Full);
         }
         ticket
     }
@@ -229,9 +246,15 @@ impl<W: Watched> Controller<W> {
 
     fn serve(&mut self) {
         for (line, waiter, too_many) in std::mem::take(&mut self.turned_away) {
+            let claim = if waiter.is_light {
+                Claim::Light
+            } else {
+                Claim::Usual
+            };
             if too_many == 0 || self.patience(line, &waiter) < 0.0 {
-                self.refuse(line, waiter.ticket, Reason::Expired);
-            } else if self.open() < too_many && self.has_room(line) {
+                self.refuse(line, &waiter, Reason::Expired);
+            } else if self.open() < too_many && self.limits_in_the_way(line, claim).next().is_none()
+            {
                 self.admit(line, waiter);
             } else {
                 self.turned_away.push((line, waiter, too_many));
@@ -240,10 +263,9 @@ impl<W: Watched> Controller<W> {
         for line in self.queue.ids() {
             while let Some(first) = self.queue.line(line).waiters.front()
                 && self.patience(line, first) < 0.0
+                && let Some(first) = self.queue.line_mut(line).waiters.pop_front()
             {
-                let ticket = first.ticket;
-                self.queue.line_mut(line).waiters.pop_front();
-                self.refuse(line, ticket, Reason::Expired);
+                self.refuse(line, &first, Reason::Expired);
             }
         }
         while let Some(id) = self.queue.next(|line| self.has_room(line)) {
@@ -251,7 +273,7 @@ impl<W: Watched> Controller<W> {
                 return;
             };
             if self.patience(id, &waiter) < 0.0 {
-                self.refuse(id, waiter.ticket, Reason::Expired);
+                self.refuse(id, &waiter, Reason::Expired);
                 continue;
             }
             let horizon = 2.0 * waiter.terms.first.unwrap_or(MAX_WAIT).min(MAX_WAIT);
@@ -262,23 +284,36 @@ impl<W: Watched> Controller<W> {
         }
     }
 
+    /// Whether there is room for the request that is next in the line.
     fn has_room(&self, line: LineId) -> bool {
-        self.has_room_leaving(line, false)
+        let has_room = |claim| self.limits_in_the_way(line, claim).next().is_none();
+        has_room(Claim::Usual) || has_room(Claim::Light) && self.queue.is_next_light(line)
     }
 
-    /// A request that `yields`, or whose line gives way, leaves room free for the others. Their
-    /// demand varies by about its square root, as chance arrivals do.
-    fn has_room_leaving(&self, line: LineId, yields: bool) -> bool {
-        self.limit().is_none_or(|(limit, _)| {
-            let leaves_room = yields || self.queue.gives_way(line, self.now);
-            let reserve = usize::from(leaves_room) * limit.isqrt().min(limit / 4);
-            self.open() + reserve < limit
+    fn limits_in_the_way(&self, line: LineId, claim: Claim) -> impl Iterator<Item = Harm> + use<W> {
+        let (open, reserve) = (self.open(), self.reserve.slots(self.now));
+        let claim = match self.queue.gives_way(line, self.now) {
+            true => Claim::Yields,
+            false => claim,
+        };
+        self.server.limits().filter_map(move |(limit, harm)| {
+            let left = match claim {
+                Claim::Yields => usize::MAX,
+                // The server's line moves too often to need a reserve, and is too short to hold one.
+                Claim::Usual if harm != Harm::LateStart => reserve,
+                _ => 0,
+            };
+            (open + left.min(most_left_free(limit)) >= limit).then_some(harm)
         })
     }
 
-    /// A retry's user is late already, and must not take the place of one who can be on time.
-    fn yields(&self, line: LineId, waiter: &Waiter<W>) -> bool {
-        waiter.request.is_retry() && self.pressure(line, waiter) != Pressure::Burst
+    fn claim(&self, line: LineId, waiter: &Waiter<W>) -> Claim {
+        match self.pressure(line, waiter) {
+            _ if waiter.is_light => Claim::Light,
+            // A retry's user is late already, and must not take the place of one who can be on time.
+            Pressure::Busy | Pressure::Overloaded if waiter.request.is_retry() => Claim::Yields,
+            _ => Claim::Usual,
+        }
     }
 
     fn pressure(&self, line: LineId, waiter: &Waiter<W>) -> Pressure {
@@ -336,18 +371,32 @@ impl<W: Watched> Controller<W> {
         let share = &mut self.queue.line_mut(line).walked_in;
         *share += (walked_in - *share) / SHARE_SAMPLES;
         self.queue.opened(waiter.tenant);
+        self.learn_from(line, &waiter, false);
         let stream = (self.server).admit(waiter.request, waiter.terms, waiter.arrived);
-        self.decide(line, waiter.ticket, Decision::Admitted(stream));
+        self.decided
+            .push((waiter.ticket, Decision::Admitted(stream)));
     }
 
-    fn refuse(&mut self, line: LineId, ticket: Ticket, reason: Reason) {
-        self.decide(line, ticket, Decision::Refused(reason));
+    fn refuse(&mut self, line: LineId, waiter: &Waiter<W>, reason: Reason) {
+        self.learn_from(line, waiter, true);
+        self.decided
+            .push((waiter.ticket, Decision::Refused(reason)));
     }
 
-    fn decide(&mut self, line: LineId, ticket: Ticket, decision: Decision) {
-        let refused = f64::from(u8::from(matches!(decision, Decision::Refused(_))));
+    fn learn_from(&mut self, line: LineId, waiter: &Waiter<W>, is_refused: bool) {
         let line = self.queue.line_mut(line);
-        line.refused += (refused - line.refused) / SHARE_SAMPLES;
-        self.decided.push((ticket, decision));
+        line.refused += (f64::from(u8::from(is_refused)) - line.refused) / SHARE_SAMPLES;
+        // No reserve would help while the streams from before a limit are draining.
+        if let Some((limit, _)) = self
+            .limit()
+            .filter(|it| waiter.is_light && self.open() <= it.0 + 1)
+        {
+            (self.reserve).decided(is_refused, most_left_free(limit), self.now);
+        }
     }
+}
+
+/// The demand of others varies by about its square root, as chance arrivals do.
+fn most_left_free(limit: usize) -> usize {
+    limit.isqrt().min(limit / 4)
 }

@@ -131,9 +131,17 @@ impl<W> Queue<W> {
 
     /// Takes out the request that is next in the line.
     pub(super) fn pop(&mut self, id: LineId) -> Option<Waiter<W>> {
-        let waiters = self.line(id).waiters.iter().enumerate();
-        let (place, _) = waiters.min_by_key(|(_, waiter)| self.held_by(waiter.tenant))?;
+        let (place, _) = self.next_in(id)?;
         self.line_mut(id).waiters.remove(place)
+    }
+
+    pub(super) fn is_next_light(&self, id: LineId) -> bool {
+        self.next_in(id).is_some_and(|(_, waiter)| waiter.is_light)
+    }
+
+    fn next_in(&self, id: LineId) -> Option<(usize, &Waiter<W>)> {
+        let waiters = self.line(id).waiters.iter().enumerate();
+        waiters.min_by_key(|(_, waiter)| self.held_by(waiter.tenant))
     }
 
     /// How many in the line would go before a new request of this tenant.

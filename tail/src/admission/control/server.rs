@@ -1,8 +1,8 @@
 //! Watches the open streams, and says whether the server has room for another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::evidence::{Evidence, LIKELY, SURE, SampleId, have_slowed_together};
+use super::evidence::{Evidence, LIKELY, POSSIBLE, SURE, SampleId, have_slowed_together};
 use super::line::Line;
 use super::slowdown::{FOR_ENDS, FOR_GAPS, Look, Slowdown};
 use super::starts::{Flow, Start, Starts};
@@ -68,6 +68,8 @@ pub(super) struct Server<W> {
     streams: BTreeMap<StreamId, Stream<W>>,
     /// The streams that have had no chunk yet, oldest first.
     starting: Vec<StreamId>,
+    /// The opaque streams after which none has started. They may stand in the server's queue.
+    unconfirmed: BTreeSet<StreamId>,
     admitted: StreamId,
     newest_started: StreamId,
     ended: u64,
@@ -97,6 +99,7 @@ impl<W: Watched> Server<W> {
         Self {
             streams: BTreeMap::new(),
             starting: Vec::new(),
+            unconfirmed: BTreeSet::new(),
             admitted: StreamId::default(),
             newest_started: StreamId::default(),
             ended: 0,
@@ -141,11 +144,13 @@ impl<W: Watched> Server<W> {
     }
 
     /// Notes that a request found no room, so that the limit that is at work stays in force.
-    pub(super) fn held_back(&mut self) {
-        match self.limit() {
-            Some((_, Harm::FullBatch)) => self.starts.slots.needed(self.now),
-            Some((_, Harm::LateStart)) => self.starts.line.needed(self.now),
-            _ => {}
+    pub(super) fn held_back(&mut self, harm: Harm) {
+        match harm {
+            Harm::FullBatch => self.starts.slots.needed(self.now),
+            Harm::LateStart => self.starts.line.needed(self.now),
+            Harm::SlowPace => self.gaps.needed(),
+            Harm::LateEnd => self.ends.needed(),
+            Harm::TurnedAway => {}
         }
     }
 
@@ -207,8 +212,11 @@ impl<W: Watched> Server<W> {
     pub(super) fn release(&mut self, id: StreamId) -> Option<W> {
         let stream = self.streams.remove(&id)?;
         self.starting.retain(|&other| other != id);
+        self.unconfirmed.remove(&id);
         self.ended += 1;
-        self.starts.stream_ended(self.now);
+        let ahead = self.unconfirmed.first().zip(self.starting.first());
+        let is_taken = ahead.is_some_and(|(opaque, waiting)| opaque < waiting);
+        self.starts.stream_ended(is_taken, self.now);
         let seen = stream.request.progress();
         if let Some(start) = stream.start {
             self.starts.waited(start, self.now - stream.admitted);
@@ -244,7 +252,7 @@ impl<W: Watched> Server<W> {
         self.starting = starting;
 
         if let Some(deadline) = deadline {
-            let (running, line) = (self.running(), self.line());
+            let (running, line) = (self.running() - self.unconfirmed.len(), self.line());
             (self.starts).look(running, line, self.flow, deadline, self.now);
         }
         if self.now - self.looked_at >= LOOK_EVERY {
@@ -301,7 +309,7 @@ impl<W: Watched> Server<W> {
         self.open() - self.starting.len()
     }
 
-    fn limits(&self) -> impl Iterator<Item = (usize, Harm)> {
+    pub(super) fn limits(&self) -> impl Iterator<Item = (usize, Harm)> + use<W> {
         let slots = (self.strictest.first).and_then(|deadline| self.starts.slots.limit(deadline));
         let line = (self.strictest.first).and_then(|deadline| self.starts.line.longest(deadline));
         let line = line.map(|longest| longest.saturating_add(self.open() - self.line().length));
@@ -332,6 +340,9 @@ impl<W: Watched> Server<W> {
             return true;
         };
         stream.seen = stream.request.progress();
+        if stream.seen.is_opaque && id > self.newest_started {
+            self.unconfirmed.insert(id);
+        }
         let Some(sample) = stream.start else {
             return true;
         };
@@ -378,6 +389,7 @@ impl<W: Watched> Server<W> {
         if !self.starts.has_bypass() {
             self.newest_started = self.newest_started.max(id);
         }
+        self.unconfirmed = self.unconfirmed.split_off(&id);
         self.starts.started(start, deadline, self.now);
         true
     }
@@ -450,7 +462,11 @@ impl<W: Watched> Server<W> {
         };
         // Any sign will do that this server suffers from a crowd.
         let is_full = self.limit().is_some_and(|(limit, _)| open >= limit);
-        let has_queue = |deadline| self.starts.has_queue(look.running, line, deadline, now);
+        // If no stream has ever kept the pace, all may be slow by themselves, and start late too.
+        let has_kept_pace = gaps.iter().chain(changes).any(|&(gap, _)| gap <= allowed);
+        let significant = if has_kept_pace { POSSIBLE } else { LIKELY };
+        let has_queue =
+            |deadline| (self.starts).has_queue(look.running, line, significant, deadline, now);
         let would_help = |evidence: &Evidence, harmless| {
             // Streams share their steps, so a crowd in which some are quick slows nobody down.
             let median = gaps.get(gaps.len() / 2).map_or(0.0, |&(gap, _)| gap);

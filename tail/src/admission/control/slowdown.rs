@@ -166,6 +166,11 @@ impl Slowdown {
         self.recent = Recent::default();
     }
 
+    /// Notes that the limit is holding requests back, though room may be left free under it.
+    pub(super) fn needed(&mut self) {
+        self.with_room = 0.0;
+    }
+
     pub(super) fn lift(&mut self) {
         (self.limit, self.worst) = (None, None);
     }

@@ -1,7 +1,7 @@
 //! The waits for a first chunk: when they are evidence, and so when `slots` and `line` set limits.
 
 use super::average::Average;
-use super::evidence::{Evidence, LIKELY, POSSIBLE, SURE, SampleId};
+use super::evidence::{Evidence, LIKELY, SURE, SampleId};
 use super::line::{Line, LineLimit};
 use super::slots::Slots;
 use super::turns::Turns;
@@ -87,7 +87,8 @@ pub(super) struct Starts {
     trial_left: u32,
     /// When a request started late under a limit, unless one has been on time since.
     late_at: Option<f64>,
-    /// When a stream first ended since the last start.
+    /// When a stream last ended, and when one first did since the last start.
+    ended_at: f64,
     slot_freed_at: Option<f64>,
     /// The limit is new, and the line that it was set for has not moved.
     is_unproven: bool,
@@ -137,6 +138,11 @@ impl Starts {
             self.slot_freed_at = None;
         }
         self.slots.started(wait, start.had_slot, deadline, now);
+        // No end made room for it, so it was slow by itself, and so may the others be that were passed.
+        if start.has_chunk && wait > deadline && start.at() - self.ended_at > self.at_once(deadline)
+        {
+            self.bypass_at = None;
+        }
         if start.is_overtaken {
             return self.line.overtaken();
         }
@@ -177,8 +183,12 @@ impl Starts {
         is_bypass
     }
 
-    pub(super) fn stream_ended(&mut self, now: f64) {
-        self.slot_freed_at.get_or_insert(now);
+    /// Its slot `may_be_taken` unseen, by a request that is not streamed.
+    pub(super) fn stream_ended(&mut self, may_be_taken: bool, now: f64) {
+        self.ended_at = now;
+        if !may_be_taken {
+            self.slot_freed_at.get_or_insert(now);
+        }
     }
 
     pub(super) fn pass(&mut self, time: f64, line: Line) {
@@ -215,18 +225,16 @@ impl Starts {
             return;
         }
         self.weighed_at = now;
-        if !self.crowds_wait_longer(line, POSSIBLE, deadline, now) {
+        let Some(crowd) = self.harmful_crowd(line, LIKELY, deadline, now) else {
             // Those who skip the queue are quick in any crowd, and thin the evidence.
             if is_on_trial && !self.has_bypass() {
                 self.lift();
             }
             return;
-        }
-        let hangs = || {
-            self.hangs(line, flow, deadline, now)
-                && self.crowds_wait_longer(line, LIKELY, deadline, now)
         };
-        if !self.turns.show_a_queue(running, deadline, now) && !hangs() {
+        let is_held_up = self.turns.show_a_queue(running, deadline, now)
+            || self.hangs(line, flow, deadline, now);
+        if !is_held_up || !self.evidence.is_reached(crowd) {
             return;
         }
         if !is_limited {
@@ -241,17 +249,30 @@ impl Starts {
         }
     }
 
-    pub(super) fn has_queue(&self, running: usize, line: Line, deadline: f64, now: f64) -> bool {
+    pub(super) fn has_queue(
+        &self,
+        running: usize,
+        line: Line,
+        significant: f64,
+        deadline: f64,
+        now: f64,
+    ) -> bool {
         self.turns.show_a_queue(running, deadline, now)
-            && self.crowds_wait_longer(line, POSSIBLE, deadline, now)
+            && (self.harmful_crowd(line, significant, deadline, now))
+                .is_some_and(|crowd| self.evidence.is_reached(crowd))
     }
 
-    fn crowds_wait_longer(&self, line: Line, significant: f64, deadline: f64, now: f64) -> bool {
+    fn harmful_crowd(
+        &self,
+        line: Line,
+        significant: f64,
+        deadline: f64,
+        now: f64,
+    ) -> Option<usize> {
         // Where some requests are slow by themselves, a few in a row prove little.
         let is_mixed = line.overtaken > 0 || self.line.has_overtaking();
         let significant = if is_mixed { SURE } else { significant };
-        let crowd = (self.evidence).harmful_crowd(HARMLESS * deadline, significant, now);
-        crowd.is_some()
+        (self.evidence).harmful_crowd(HARMLESS * deadline, significant, now)
     }
 
     fn hangs(&self, line: Line, flow: Flow, deadline: f64, now: f64) -> bool {

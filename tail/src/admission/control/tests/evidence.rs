@@ -71,12 +71,14 @@ fn old_samples_are_forgotten() {
 
 #[test]
 fn streams_have_slowed_together_if_most_were_on_pace_and_are_slower_now() {
-    let (slowed, steady, always_slow) = ((0.02, 0.05), (0.02, 0.021), (0.1, 0.2));
+    let (slowed, always_slow) = ((0.02, 0.05), (0.1, 0.2));
+    let (new_and_slow, new_and_quick) = ((0.05, 0.05), (0.02, 0.021));
     for (groups, expected) in [
-        ([(slowed, 4), (steady, 4)], true),
-        ([(slowed, 4), (steady, 5)], false),
-        ([(slowed, 3), (steady, 0)], false),
-        ([(always_slow, 9), (steady, 0)], false),
+        ([(slowed, 4), (new_and_slow, 4)], true),
+        ([(slowed, 4), (new_and_slow, 5)], false),
+        ([(slowed, 3), (new_and_slow, 1)], false),
+        ([(slowed, 9), (new_and_quick, 3)], false),
+        ([(always_slow, 9), (new_and_slow, 3)], false),
     ] {
         let gaps = groups.map(|(stream, count)| vec![stream; count]).concat();
         assert_eq!(have_slowed_together(&gaps, 0.04), expected, "{groups:?}");

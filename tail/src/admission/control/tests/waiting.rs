@@ -164,7 +164,9 @@ fn a_request_that_expired_behind_a_patient_one_is_not_admitted_with_it() {
     }
     // After a silence, a probe is admitted. It runs, which lifts the limit.
     full.now += 3.0;
-    assert_eq!(full.ask(CHAT), None);
+    let probe = Scripted::new(first_within(2.0));
+    assert_eq!(full.arrive(CHAT, probe.clone(), 0.0), None);
+    probe.chunk(0.0);
     assert_eq!(full.pass(0.0), Some(Reason::Expired));
     assert_eq!((full.limit(), full.open.len()), (None, 4 + 2));
 }
