@@ -218,12 +218,12 @@ fn two_monitors_with_the_same_names_do_not_overwrite_each_others_gauges() {
 
 #[test]
 fn a_monitor_whose_metrics_nothing_takes_says_so_once() {
+    // While there is only one subscriber, another test's thread would switch the event off for all.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let warnings = |rig: Rig| {
         let log = tempfile::NamedTempFile::new().unwrap();
         let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap());
         tracing::subscriber::with_default(subscriber.finish(), || {
-            // Another test may have reached the event first, when nobody listened.
-            tracing::callsite::rebuild_interest_cache();
             rig.instant(2, 0);
         });
         std::fs::read_to_string(log)

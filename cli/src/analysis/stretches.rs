@@ -82,7 +82,7 @@ fn mark(row: &Row) -> u8 {
 }
 
 /// The places at which stretches begin, and then the end.
-fn cuts(marks: &[u8]) -> Vec<usize> {
+pub(super) fn cuts(marks: &[u8]) -> Vec<usize> {
     let part = marks.len().div_ceil(MAX_PARTS).max(1);
     let mut totals = vec![[0; MARKS]];
     for marks in marks.chunks(part) {

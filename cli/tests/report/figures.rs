@@ -288,12 +288,21 @@ fn no_limits_come_from_a_slow_spell_or_from_a_few_requests() {
             }
         })
     };
+    let on_one_replica_of_four = |time: &'static str, millis: u64| {
+        traffic(1000, move |index, record| {
+            if (400..600).contains(&index) && index % 4 == 0 {
+                record[time] = millis.into();
+            }
+        })
+    };
     for (log, why) in [
         (spell("ttft_ms", 3000), "slow spell"),
         (spell("tpot_ms", 120), "slow spell"),
+        (on_one_replica_of_four("ttft_ms", 8000), "slow spell"),
+        (on_one_replica_of_four("tpot_ms", 60), "slow spell"),
         (traffic(99, |_, _| {}), "too few"),
     ] {
-        let class = class(log, "");
+        let class = class(log, SLO);
         assert!(class["suggestion"].is_null());
         assert_has(&class["no_suggestion_because"], why);
     }

@@ -236,6 +236,24 @@ fn answers_from_a_cache_do_not_hide_a_cap() {
 }
 
 #[test]
+fn a_burst_of_cache_hits_gives_no_figure_and_a_quicker_model_only_a_ceiling() {
+    let log = logged("--cap 32 --rate 7.3").read("log");
+    let with = |starts: Vec<&str>, tpot_ms: f64| {
+        let quick = starts.into_iter().map(|line| {
+            let record: Value = serde_json::from_str(line).unwrap();
+            json!({"started_at": record["started_at"], "ttft_ms": 3, "tpot_ms": tpot_ms, "output_tokens": 300})
+        });
+        report(log.clone() + &lines(quick), SLO)["headroom"].take()
+    };
+    let burst = log.lines().skip(1200).take(200).cycle().take(1000);
+    assert_eq!(with(burst.collect(), 0.05)["capacity_rps"], Value::Null);
+    assert_eq!(
+        with(log.lines().step_by(10).collect(), 2.0)["is_ceiling"],
+        true
+    );
+}
+
+#[test]
 fn an_overload_gives_no_figure_that_is_far_from_what_it_carried() {
     for load in ["--rate 12 --seed 1", "--rate 8.87 --seed 2"] {
         let found = headroom(&logged(&format!("--kv-tokens 30000 {load}")), "log");

@@ -107,7 +107,9 @@ impl Estimator {
         if !(least..=most).contains(&(rps / window.rate())) {
             return None;
         }
-        let is_ceiling = self.cap.is_none() && rps > window.rate();
+        // The quick answers may come from another model, with a cap of its own.
+        let has_other = window.has_quicker_model;
+        let is_ceiling = (self.cap.is_none() || has_other) && rps > window.rate();
         if window.has_held(self.unserved.make_contiguous()) {
             rps = rps.max(window.rate());
         }

@@ -34,3 +34,18 @@ pub(super) fn set_slowness(all: &mut [Stream]) {
     let usual = usual.map_or(1.0, |it| it.0);
     all.iter_mut().for_each(|it| it.slowness /= usual);
 }
+
+/// It is `None` if the share of quick answers changes much, since no one rate then tells the load.
+pub(super) fn requests_per_stream(all: &[Stream]) -> Option<f64> {
+    const PARTS: usize = 4;
+    const STEADY: f64 = 1.5;
+    let is_served = |place: &usize| !all[*place].is_quick_by_itself();
+    let served: Vec<_> = (0..all.len()).filter(is_served).collect();
+    let part = Some(served.len() / PARTS).filter(|&it| it > 0)?;
+    let mut ends: Vec<_> = (0..PARTS).map(|number| served[number * part]).collect();
+    ends[0] = 0;
+    ends.push(all.len());
+    let lengths = || ends.windows(2).map(|it| (it[1] - it[0]) as f64);
+    let is_steady = lengths().fold(0.0, f64::max) <= STEADY * lengths().fold(f64::MAX, f64::min);
+    is_steady.then(|| all.len() as f64 / served.len() as f64)
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::slowness::set_slowness;
+use super::slowness::{requests_per_stream, set_slowness};
 use super::staircase::Staircase;
 use super::stream::Stream;
 use crate::support::rank::nearest_rank;
@@ -13,11 +13,15 @@ const LATEST_STREAMS: usize = 1000;
 /// A target has held by more than luck if it allowed this many more misses than there were.
 const SPARE_MISSES: f32 = 3.0;
 
+/// An answer from a cache is sent within this many seconds.
+const LONGEST_REPLAY: f32 = 0.2;
+
 pub(super) struct Window {
     /// Without those that have not met the server.
     pub(super) all: Vec<Stream>,
     /// The requests that there are for each of these.
     pub(super) requests_per_stream: f64,
+    pub(super) has_quicker_model: bool,
     /// The time in which the other streams are known. Before it, some have been forgotten, and
     /// after it, some have not ended yet.
     pub(super) known: [f64; 2],
@@ -29,10 +33,14 @@ pub(super) struct Window {
 impl Window {
     /// From the streams that ended last. It is `None` if too few began in the known time.
     pub(super) fn new(mut all: Vec<Stream>) -> Option<Self> {
-        let requests = Some(all.len()).filter(|&it| it >= FEWEST_STREAMS)?;
+        if all.len() < FEWEST_STREAMS {
+            return None;
+        }
         set_slowness(&mut all);
+        let requests_per_stream = requests_per_stream(&all)?;
+        let is_generated = |it: &&Stream| it.is_quick_by_itself() && it.length > LONGEST_REPLAY;
+        let has_quicker_model = 100 * all.iter().filter(is_generated).count() > all.len();
         all.retain(|it| !it.is_quick_by_itself());
-        let requests_per_stream = requests as f64 / all.len() as f64;
         let long = quantile(all.iter().map(|it| it.length.into()), 0.99)?;
         // Not the very first, which may have hung for long between its last token and its end.
         let end = |share| quantile(all.iter().map(|it| it.span()[1]), share);
@@ -46,6 +54,7 @@ impl Window {
             streams,
             all,
             requests_per_stream,
+            has_quicker_model,
         })
     }
 

@@ -1,6 +1,6 @@
 //! The difference between two runs in one figure, with its confidence interval.
 
-use goodput::Class;
+use goodput::{Class, Objective};
 use serde::Serialize;
 
 use super::bootstrap::Estimate;
@@ -107,7 +107,7 @@ impl Difference {
         self.worse_stretches >= if self.metric.is_median() { 8 } else { 7 }
     }
 
-    /// Whether it is a median that could be twice the baseline's, and beyond `tolerance` too.
+    /// Whether it is a steady figure that could be twice the baseline's, and beyond `tolerance` too.
     pub fn may_have_doubled(&self, tolerance: f64) -> bool {
         let is_ruled_out = |[_, most]: [f64; 2]| {
             // An interval that reaches over twice its estimate comes from a queue that wandered,
@@ -120,7 +120,10 @@ impl Difference {
             };
             most < 1.0 || most <= tolerance
         };
-        self.metric.is_median() && (self.is_masked || !self.worsening().is_some_and(is_ruled_out))
+        // The tail of a wait often doubles by chance, but that of the pace seldom gains even half.
+        let is_pace = matches!(self.metric, Metric::Latency(Objective::Tpot, _));
+        let is_steady = self.metric.is_median() || (is_pace && self.change > 0.5);
+        is_steady && (self.is_masked || !self.worsening().is_some_and(is_ruled_out))
     }
 
     /// By how much it is worse than the baseline as measured.
@@ -152,25 +155,34 @@ fn welch(a: f64, b: f64, tail: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use goodput::Objective;
-
     use super::*;
+
+    fn may_have_doubled(metric: Metric, (ratio, reach): (f64, f64)) -> bool {
+        let difference = Difference {
+            metric,
+            baseline: 1.0,
+            value: ratio,
+            change: ratio - 1.0,
+            interval: Some([ratio / reach - 1.0, ratio * reach - 1.0]),
+            worse_stretches: 0,
+            is_masked: false,
+        };
+        difference.may_have_doubled(0.05)
+    }
 
     #[test]
     fn a_very_wide_interval_must_clear_a_doubling_by_more() {
-        let may_have_doubled = |(ratio, reach): (f64, f64)| {
-            let difference = Difference {
-                metric: Metric::Latency(Objective::Ttft, 50),
-                baseline: 1.0,
-                value: ratio,
-                change: ratio - 1.0,
-                interval: Some([ratio / reach - 1.0, ratio * reach - 1.0]),
-                worse_stretches: 0,
-                is_masked: false,
-            };
-            difference.may_have_doubled(0.05)
-        };
         let cases = [(1.0, 1.9), (1.1, 1.9), (0.14, 12.0), (0.002, 12.0)];
-        assert_eq!(cases.map(may_have_doubled), [false, true, true, false]);
+        let median = Metric::Latency(Objective::Ttft, 50);
+        let found = cases.map(|case| may_have_doubled(median, case));
+        assert_eq!(found, [false, true, true, false]);
+    }
+
+    #[test]
+    fn of_the_tails_only_a_pace_that_was_measured_far_slower_may_have_doubled() {
+        let [wait, pace] = [Objective::Ttft, Objective::Tpot].map(|it| Metric::Latency(it, 99));
+        assert!(may_have_doubled(pace, (1.9, 2.3)));
+        assert!(!may_have_doubled(pace, (1.2, 2.3)));
+        assert!(!may_have_doubled(wait, (1.9, 2.3)));
     }
 }

@@ -35,7 +35,7 @@ pub enum Reading {
     WithinChance,
     /// A time that changed by too little of its limit to matter.
     Negligible,
-    /// A median that may have doubled, or a figure on which the rule of evidence casts doubt.
+    /// A figure that may have doubled, or one on which the rule of evidence casts doubt.
     Inconclusive,
     TooFewRequests,
     /// The quicker run answered fewer of its requests.

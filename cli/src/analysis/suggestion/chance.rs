@@ -6,6 +6,7 @@ use statrs::statistics::Statistics;
 
 use crate::analysis::row::{Row, timed};
 use crate::analysis::stats::quantile;
+use crate::analysis::stretches;
 
 /// A pace is a mean over many tokens, and varies less than a single wait does.
 pub(super) fn with_room(objective: Objective, time: u64) -> u64 {
@@ -61,23 +62,39 @@ impl ChanceQueue {
     }
 }
 
-/// Whether enough requests in a row to move a limit were far slower than is usual in the run.
+/// Whether far more requests than usual were very slow for a while, or missed their limit.
 pub(super) fn has_slow_spell(rows: &[Row], objective: Objective, target: f64) -> bool {
-    const FEWEST: usize = 20;
-    let length = (rows.len() as f64 * (1.0 - target) / 2.0) as usize;
-    let median = |spell: &[Row]| {
-        let mut times: Vec<_> = spell
-            .iter()
-            .filter_map(|row| row.sample(objective))
-            .collect();
-        let median = quantile(&mut times, 0.5)?;
-        (times.len() >= FEWEST / 2).then_some(median as u64)
-    };
-    let mut medians: Vec<_> = rows.chunks(length.max(FEWEST)).filter_map(median).collect();
-    let (Some(usual), Some(&worst)) = (quantile(&mut medians, 0.25), medians.iter().max()) else {
+    let mut times: Vec<_> = rows
+        .iter()
+        .filter_map(|row| row.sample(objective))
+        .collect();
+    let Some(usual) = quantile(&mut times, 0.25) else {
         return false;
     };
-    worst > with_room(objective, usual as u64).saturating_mul(3)
+    let very_slow = Some(with_room(objective, usual as u64).saturating_mul(3));
+    has_spell(rows, target, |row| row.sample(objective) > very_slow)
+        || has_spell(rows, target, |row| row.kind.failed.contains(&objective))
+}
+
+/// A spell has enough slow requests to move a limit. They may be a small share, as on one replica of many.
+fn has_spell(rows: &[Row], target: f64, is_slow: impl Fn(&Row) -> bool) -> bool {
+    const FEWEST: f64 = 20.0;
+    const LEAST_SHARE: f64 = 0.05;
+    const OF_CALM: f64 = 3.0;
+    let marks: Vec<_> = rows.iter().map(|row| u8::from(is_slow(row))).collect();
+    let cuts = stretches::cuts(&marks);
+    let stretches = cuts.windows(2).map(|ends| {
+        let slow = marks[ends[0]..ends[1]].iter().filter(|&&it| it > 0);
+        (slow.count() as f64, (ends[1] - ends[0]) as f64)
+    });
+    let stretches: Vec<_> = stretches.collect();
+    let long = stretches
+        .iter()
+        .filter(|it| 10.0 * it.1 >= rows.len() as f64);
+    let calm = long.map(|(slow, all)| slow / all).fold(1.0, f64::min);
+    let fewest = FEWEST.max(rows.len() as f64 * (1.0 - target) / 2.0);
+    (stretches.iter())
+        .any(|(slow, all)| *slow >= fewest && slow / all > LEAST_SHARE + OF_CALM * calm)
 }
 
 /// Whether another run of as many `requests` may well have too many like the `late` ones, which are in
