@@ -22,9 +22,9 @@ const PAUSE: Duration = Duration::from_secs(600);
 /// bytes.
 const SEALS: [&str; 5] = ["digest", "hmac", "md5", "sha256", "signature"];
 const KEYS: [&str; 3] = ["authorization", "api-key", "x-api-key"];
-/// This many failures put the question in doubt where it has been answered. Elsewhere one will do.
+/// This many failures spare calls a question that has been answered, and put it in doubt. Elsewhere one will do.
 const FAILURES: usize = 3;
-/// They are forgotten after this many answers in a row. One is too few: a pool's replicas may differ.
+/// It is trusted after this many answers in a row. One is too few: a pool's replicas may differ.
 const CLEAN_RUN: u32 = 16;
 /// How many calls must succeed without a question that is in doubt, before its first, second and each
 /// later try.
@@ -56,8 +56,8 @@ enum Model {
 #[derive(Debug, Default)]
 struct Caller {
     has_been_answered: bool,
-    /// It has failed too often since, and has had no clean run.
-    is_suspect: bool,
+    /// It has had a clean run, and has not failed too often since.
+    is_trusted: bool,
     failures: usize,
     clean_run: u32,
     left_to_spare: u32,
@@ -122,11 +122,11 @@ impl Known {
             matches!(self.models.get(&model), Some(Model::RefusedAt(at)) if at.elapsed() < PAUSE);
         let is_down = self.is_down;
         let caller = self.caller(caller);
-        match caller.is_in_doubt() {
+        match caller.is_trusted {
             _ if is_paused || caller.left_to_spare > 0 => Part::IsSpared,
-            true if is_down => Part::IsSpared,
-            true => Part::AsksInDoubt,
-            false => Part::Asks,
+            true => Part::Asks,
+            false if is_down => Part::IsSpared,
+            false => Part::AsksInDoubt,
         }
     }
 
@@ -147,14 +147,10 @@ fn bounded_entry<T>(map: &mut HashMap<u64, T>, key: u64) -> Entry<'_, u64, T> {
 }
 
 impl Caller {
-    fn is_in_doubt(&self) -> bool {
-        !self.has_been_answered || self.is_suspect
-    }
-
     fn was_answered(&mut self) {
         self.clean_run = self.clean_run.saturating_add(1);
         if self.clean_run >= CLEAN_RUN {
-            (self.failures, self.is_suspect) = (0, false);
+            (self.failures, self.is_trusted) = (0, true);
         }
         self.has_been_answered = true;
     }
@@ -168,7 +164,7 @@ impl Caller {
         let least = if self.has_been_answered { 0 } else { FAILURES };
         self.failures = self.failures.saturating_add(1).max(least);
         if let Some(tries) = self.failures.checked_sub(FAILURES) {
-            self.is_suspect = true;
+            self.is_trusted = false;
             self.left_to_spare = SPARED[tries.min(SPARED.len() - 1)];
         }
     }
@@ -231,14 +227,10 @@ impl Drop for Trial {
         let Some(settled) = self.request.as_ref().map(RequestHandle::settled) else {
             return;
         };
+        let record = settled.as_ref().map(|it| it.record());
+        let outcome = record.map_or(Outcome::Cancelled, |it| it.outcome);
+        let had_output = record.is_some_and(|it| it.ttft.is_some());
         let mut known = self.asker.known();
-        let Some(outcome) = settled.map(|it| it.record().outcome) else {
-            // The client gave up before its head, which may have been held back for the doubt.
-            if self.is_in_doubt() {
-                known.caller(self.caller).has_failed_asking();
-            }
-            return;
-        };
         known.is_down &= outcome != Outcome::Completed;
         let caller = known.caller(self.caller);
         match (outcome, self.asks()) {
@@ -255,7 +247,10 @@ impl Drop for Trial {
             (Outcome::Failed | Outcome::CutOff | Outcome::TimedOut | Outcome::Invalid, true) => {
                 caller.has_failed_asking();
             }
-            (Outcome::Rejected, true) if self.is_in_doubt() => caller.has_failed_asking(),
+            // A client may give up on a head that is held back for the doubt.
+            (Outcome::Rejected | Outcome::Cancelled, true) if self.is_in_doubt() && !had_output => {
+                caller.has_failed_asking();
+            }
             _ => {}
         }
     }
@@ -349,17 +344,20 @@ mod tests {
     }
 
     #[test]
-    fn a_pool_with_one_replica_that_fails_the_question_soon_loses_no_more_calls() {
+    fn a_pool_with_one_replica_that_fails_the_question_loses_no_call_or_a_few_if_it_joins_later() {
         for replicas in [2, 3, 8, 16] {
-            let (_, lost) = asked_and_lost(|call, asks| asks && call % replicas == 1);
-            assert_eq!(lost, FAILURES, "{replicas}");
+            for (joins_at, expected) in [(0, 0), (100, FAILURES)] {
+                let is_refusing = |call| call >= joins_at && call % replicas == 1;
+                let (_, lost) = asked_and_lost(|call, asks| asks && is_refusing(call));
+                assert_eq!(lost, expected, "{replicas}");
+            }
         }
     }
 
     #[test]
     fn such_a_pool_loses_no_more_for_also_failing_by_itself() {
         let (_, lost) = asked_and_lost(|call, asks| (asks && call % 2 == 1) || call % 50 == 20);
-        assert_eq!(lost, FAILURES);
+        assert_eq!(lost, 0);
     }
 
     #[test]
@@ -367,7 +365,10 @@ mod tests {
         let calls = Calls::new();
         let tracker = calls.1.start();
         drop(calls.0.trial(&calls.2, "m", tracker.handle()));
-        assert!(!calls.play("m", |_| Outcome::Completed));
+        calls.play("n", |_| Outcome::Cancelled);
+        for model in ["m", "n"] {
+            assert!(!calls.play(model, |_| Outcome::Completed));
+        }
     }
 
     #[test]

@@ -32,7 +32,7 @@ fn a_request_is_not_lost_to_a_connection_that_closes_as_it_is_sent() {
 
 #[test]
 fn a_request_that_breaks_a_new_connection_too_has_failed() {
-    let proxy = Proxy::start("");
+    let proxy = Proxy::start("--include-usage=false");
     let mut closing = kept(&proxy);
     let mut client = proxy.post(CHAT, ID, STREAMED);
     closing.message();

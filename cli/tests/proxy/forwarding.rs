@@ -155,7 +155,7 @@ fn an_upgrade_becomes_a_tunnel_that_keeps_its_place() {
 
 #[test]
 fn a_request_id_is_kept_or_made() {
-    let proxy = Proxy::start("");
+    let proxy = Proxy::start("--include-usage=false");
     let mut client = proxy.post(CHAT, "", STREAMED);
     let mut server = proxy.accept();
     let made = server.message().header("x-request-id").unwrap().to_owned();

@@ -114,7 +114,7 @@ fn no_key_prompt_or_answer_is_written_anywhere() {
     let mut proxy = Proxy::to("http://UPSTREAM/SECRET/v1", CONFIG, "");
     let path = format!("{CHAT}?key=SECRET");
     let keys = "authorization: Bearer SECRET\r\nx-api-key: SECRET\r\n";
-    let body = r#"{"stream":true,"messages":[{"content":"SECRET"}]}"#;
+    let body = r#"{"stream":true,"stream_options":{"include_usage":true},"messages":[{"content":"SECRET"}]}"#;
     let token = TOKEN.replace("Hi", "SECRET");
     let mut seen = String::new();
     for answer in [

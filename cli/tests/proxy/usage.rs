@@ -182,10 +182,12 @@ fn no_call_is_lost_however_the_question_is_refused() {
 }
 
 fn take_the_question(proxy: &Proxy, body: &str) {
-    let mut client = proxy.post(CHAT, "x-request-id: first\r\n", body);
-    answer_and_close(next(proxy).1);
-    client.message();
-    proxy.record("first");
+    for call in 0..16 {
+        let mut client = proxy.post(CHAT, &format!("x-request-id: early{call}\r\n"), body);
+        answer_and_close(next(proxy).1);
+        client.message();
+    }
+    proxy.record("early15");
 }
 
 #[test]

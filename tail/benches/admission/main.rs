@@ -16,7 +16,7 @@ mod search;
 
 use goodput_tail::Admission;
 
-use mock::{Mock, SLOW_BY_ITSELF};
+use mock::{Call, Mock, SLOW_BY_ITSELF, Seen};
 use plot::Curve;
 use rig::{Change, FLOOD_AT, Fixed, Odd, Played, Scenario, Tally, args, play};
 use search::{best_fixed, best_peer};
@@ -73,6 +73,7 @@ fn main() -> std::io::Result<()> {
     slow_by_itself();
     slow_requests_that_begin_to_come();
     floods(&servers);
+    floods_of_long_answers();
     troubles(&servers[..3]);
     priorities(&servers[1]);
     match std::env::args().find(|arg| arg.ends_with(".svg")) {
@@ -215,6 +216,42 @@ fn floods(servers: &[Server]) {
             quiet(fair),
             all(plain),
             all(fair),
+        );
+    }
+}
+
+fn floods_of_long_answers() {
+    heading(
+        "Slots | A flood's tokens | Streamed | Quiet tenant good | With fair shares | Goodput with them",
+    );
+    for (slots, tokens, is_streamed) in [
+        (32, 600, true),
+        (8, 60, true),
+        (4, 200, true),
+        (16, 250, false),
+    ] {
+        let capacity = slots as f64 / (0.025 * tokens as f64);
+        let quiet = f64::min(0.7, 0.3 * capacity);
+        let mut mock = Mock::new(4.0 * capacity + quiet, 240.0);
+        (mock.slots, mock.usual.gap) = (slots, 0.025);
+        (mock.usual.tokens, mock.usual.is_streamed) = (tokens, is_streamed);
+        mock.odd = (quiet / mock.rate, |call, _| Call {
+            tokens: 100,
+            is_streamed: true,
+            ..call
+        });
+        mock.odd_from = 60.0;
+        let [plain, fair] = [false, true].map(|is_named| {
+            mock.odd_is_tenant = is_named;
+            let runs: Vec<_> = (1..=SEEDS).map(|seed| mock.play(seed)).collect();
+            let sum = |count: fn(&Seen) -> usize| runs.iter().map(count).sum::<usize>() as u64;
+            let quiet = percent(sum(|it| it.good_odd), sum(|it| it.odd));
+            (quiet, sum(|it| it.good_first_tries))
+        });
+        let goodput = percent(fair.1, plain.1);
+        println!(
+            "| {slots} | {tokens} | {is_streamed} | {} | {} | {goodput} |",
+            plain.0, fair.0
         );
     }
 }

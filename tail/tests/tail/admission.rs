@@ -380,6 +380,8 @@ fn an_order_of_priority_names_real_classes_once() {
 
 #[tokio::test(start_paused = true)]
 async fn the_log_says_once_that_refusals_have_started_and_why_and_then_that_they_have_stopped() {
+    // While there is only one subscriber, another test's thread would switch the event off for all.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let log = Log::default();
     let writer = log.clone();
     let subscriber = tracing_subscriber::fmt().with_writer(move || writer.clone());
