@@ -253,3 +253,16 @@ fn a_flood_of_long_answers_leaves_room_for_a_quiet_tenant() {
     assert!(100 * fair.good_odd >= 95 * fair.odd, "{}", fair.good_odd);
     assert!(100 * fair.good_first_tries >= 95 * plain.good_first_tries);
 }
+
+#[test]
+fn a_quiet_tenant_gets_its_streams_in_time_beside_a_flood_that_is_not_streamed() {
+    let mut mock = with_sixteen_slots(51.0, 180.0);
+    (mock.slots, mock.usual.is_streamed) = (64, false);
+    mock.odd = (0.02, |call, _| Call {
+        is_streamed: true,
+        ..call
+    });
+    (mock.odd_from, mock.odd_is_tenant) = (60.0, true);
+    let seen = mock.play(1);
+    assert!(10 * seen.good_odd >= 9 * seen.odd, "{}", seen.good_odd);
+}

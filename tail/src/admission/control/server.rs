@@ -252,7 +252,10 @@ impl<W: Watched> Server<W> {
         self.starting = starting;
 
         if let Some(deadline) = deadline {
-            let (running, line) = (self.running() - self.unconfirmed.len(), self.line());
+            let (running, line) = (
+                self.running().saturating_sub(self.unconfirmed.len()),
+                self.line(),
+            );
             (self.starts).look(running, line, self.flow, deadline, self.now);
         }
         if self.now - self.looked_at >= LOOK_EVERY {
@@ -435,6 +438,7 @@ impl<W: Watched> Server<W> {
         self.flow = Flow {
             is_healthy: any_healthy,
             silence: silences.reduce(f64::min).unwrap_or(0.0),
+            is_overloaded: self.ends.limit().is_some(),
         };
         if any_healthy {
             (self.alive_at, self.probes) = (self.now, 0);

@@ -42,6 +42,8 @@ pub(super) struct Flow {
     pub(super) is_healthy: bool,
     /// For how long all of them have had no chunk.
     pub(super) silence: f64,
+    /// Answers that are not streamed have shown an overload, which explains a late start too.
+    pub(super) is_overloaded: bool,
 }
 
 /// A request that has begun to run.
@@ -225,17 +227,15 @@ impl Starts {
             return;
         }
         self.weighed_at = now;
-        let Some(crowd) = self.harmful_crowd(line, LIKELY, deadline, now) else {
-            // Those who skip the queue are quick in any crowd, and thin the evidence.
-            if is_on_trial && !self.has_bypass() {
-                self.lift();
-            }
-            return;
-        };
+        let crowd = self.harmful_crowd(line, LIKELY, deadline, now);
         let is_held_up = self.turns.show_a_queue(running, deadline, now)
             || self.hangs(line, flow, deadline, now);
-        if !is_held_up || !self.evidence.is_reached(crowd) {
-            return;
+        match crowd {
+            _ if flow.is_overloaded => {}
+            Some(crowd) if is_held_up && self.evidence.is_reached(crowd) => {}
+            // Those who skip the queue are quick in any crowd, and thin the evidence.
+            None if is_on_trial && !self.has_bypass() => return self.lift(),
+            _ => return,
         }
         if !is_limited {
             (self.trial_left, self.is_unproven) = (TRIAL, true);
