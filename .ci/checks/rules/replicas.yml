@@ -50,6 +50,7 @@ tests:
       - &a-stops { series: 'llm_slo_requests_total{class="chat", tier="main", instance="a", verdict="good"}', values: 0+30x40 1200x59 }
       - &a-misses { series: 'llm_slo_requests_total{class="chat", tier="main", instance="a", verdict="miss"}', values: 0x40 30+30x59 }
       - { series: 'llm_slo_violations_total{class="chat", tier="main", instance="a", objective="ttft"}', values: 0x40 30+30x59 }
+      - { series: 'llm_slo_violations_total{class="chat", tier="main", instance="b", objective="tpot"}', values: 0x50 1x49 }
     alert_rule_test:
       - eval_time: 15m
         alertname: GoodputReplicaWorse

@@ -305,6 +305,19 @@ fn two_bad_replicas_of_four_are_both_named() {
 }
 
 #[test]
+fn no_limits_are_suggested_that_would_hide_a_slow_replica() {
+    let slow = served(NEVER, |second, record| {
+        (record["tpot_ms"], record["ttft_ms"]) = (60.into(), 123.into());
+        record["id"] = format!("b{second}").into();
+    });
+    let folder = Folder::with("a", served(NEVER, |_, _| {})).and("b", slow);
+    let class =
+        |options| folder.json(&format!("report a b {SLO} {options}"))["classes"]["default"].take();
+    assert_has(&class("")["no_suggestion_because"], "some replicas");
+    assert!(class("--where replica=a")["suggestion"].is_object());
+}
+
+#[test]
 fn a_file_is_a_replica_unless_it_goes_on_from_another() {
     let failing = served(NEVER, |_, record| fail(record, 500, 1));
     let healthy = served(NEVER, |_, _| {});

@@ -128,12 +128,22 @@ fn named(who: &str, subject: &Subject<'_>) -> String {
 ///
 /// As a label, a change of the worst objective would end the alert and start another.
 fn failing(tier: &Subject<'_>, window: Duration) -> String {
-    let (matchers, values): (Vec<_>, Vec<_>) = (tier.identity_labels())
+    let (steps, window) = (tier.name_of(Recorded::ViolationsStep), duration(window));
+    failing_in(tier.identity_labels(), |matchers| {
+        format!("sum_over_time({steps}{{{matchers}}}[{window}])")
+    })
+}
+
+/// `counts` gives the query for each objective's failures, from matchers on these labels of the alert.
+fn failing_in<'a>(
+    labels: impl Iterator<Item = &'a str>,
+    counts: impl FnOnce(String) -> String,
+) -> String {
+    let (matchers, values): (Vec<_>, Vec<_>) = labels
         .map(|name| (format!("{name}=%q"), format!("$labels.{name}")))
         .unzip();
-    let steps = tier.name_of(Recorded::ViolationsStep);
-    let (matchers, values, window) = (matchers.join(", "), values.join(" "), duration(window));
-    let query = format!("sort_desc(sum_over_time({steps}{{{matchers}}}[{window}]) > 0)");
+    let query = format!("sort_desc({} > 0)", counts(matchers.join(", ")));
+    let values = values.join(" ");
     let each = "{{ if $i }}, {{ end }}{{ $found.Labels.objective }}{{ else }}none yet{{ end }}";
     format!("Failing: {{{{ range $i, $found := printf `{query}` {values} | query }}}}{each}.")
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use goodput::{Slo, metric};
 
-use super::{Alert, CLASS, PAGE, REPLICA, failing};
+use super::{Alert, CLASS, PAGE, REPLICA, failing_in};
 use crate::promql::literal::{MINUTE, duration, number};
 use crate::promql::scope::Scope;
 use crate::promql::subject::{JUDGED, MISS, Subject, min_samples};
@@ -60,7 +60,11 @@ pub fn worse(main: &Subject<'_>, slo: &Slo) -> Alert {
     });
     let least = number(LEAST_SHARE.max(1.0 - slo.target()), 8);
     let still_missing = growing(&main.raw(metric::SLO_REQUESTS_TOTAL, &[MISS]));
-    let (enough, failing) = (min_samples(slo), failing(main, COMPARED));
+    let enough = min_samples(slo);
+    let marks = main.name_of_mark(metric::SLO_VIOLATIONS_TOTAL);
+    let failing = failing_in(main.identity_labels().chain([INSTANCE]), |matchers| {
+        format!("sum by (objective) (increase({marks}{{{matchers}}}[{window}]))")
+    });
     Alert {
         name: "GoodputReplicaWorse",
         severity: PAGE,
