@@ -306,9 +306,9 @@ fn two_bad_replicas_of_four_are_both_named() {
 
 #[test]
 fn no_limits_are_suggested_that_would_hide_a_slow_replica() {
-    let slow = served(NEVER, |second, record| {
+    let slow = served(NEVER, |start, record| {
         (record["tpot_ms"], record["ttft_ms"]) = (60.into(), 123.into());
-        record["id"] = format!("b{second}").into();
+        record["id"] = format!("b{start}").into();
     });
     let folder = Folder::with("a", served(NEVER, |_, _| {})).and("b", slow);
     let class =
