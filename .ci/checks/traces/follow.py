@@ -43,8 +43,10 @@ def lines(name: str) -> list[Any]:
     return [json.loads(it) for it in (scratch / name).read_text().split("\n")[:-1]]
 
 
-def request_spans() -> list[Span]:
-    return [span for span in lines("spans.jsonl") if span["name"] == "llm_request"]
+def request_spans() -> dict[str, Span]:
+    """By trace: the proxy sends a call again if its question for counts may have failed it."""
+    spans = lines("spans.jsonl")
+    return {span["trace"]: span for span in spans if span["name"] == "llm_request"}
 
 
 def exemplars(query: str) -> set[tuple[str, str, str]]:
@@ -137,7 +139,7 @@ def main() -> None:
         hangs += [took] if script == "hang" else []
     # The request that was not sampled has none.
     wait_until("the spans have come", lambda: len(request_spans()) == 7)
-    spans = {span["trace"]: span for span in request_spans()}
+    spans = request_spans()
     verdicts = {trace: span["fields"]["verdict"] for trace, span in spans.items()}
     misses = {trace for trace, verdict in verdicts.items() if verdict == "miss"}
 
