@@ -74,7 +74,11 @@ def healthy() -> None:
         assert "tools" not in name or "name='weather'" in text, text
         record = record_of(RECORDS, name)
         assert record["outcome"] == "completed", record
-        assert record["verdict"] in ("good", "miss"), record
+        # A tool call's count has hidden tokens, so a pace near the limit cannot be judged.
+        best, worst = record.get("tpot_least_ms", 0), record.get("tpot_most_ms", 0)
+        undecided = best <= TPOT * 1000 < worst
+        allowed = ("miss", "unjudged") if undecided else ("miss", "good")
+        assert record["verdict"] in allowed, record
         verdicts[record["verdict"]] += 1
         # A slow machine earns misses, but then the client must have waited that long too.
         decoding = TPOT * (record.get("output_tokens", 1) - 1)
