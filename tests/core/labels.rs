@@ -84,8 +84,9 @@ fn a_name_that_is_taken_or_malformed_is_refused_with_its_line() {
 fn flood(requests: usize) {
     let rig =
         rig("max_combinations = 60\nlabel.tenant.max_values = 50\nlabel.route.windows = true");
+    // Time stands still, or the windows would fill their slices at the pace of the machine.
     let monitor = goodput::Monitor::builder(goodput::Config::clone(&rig.monitor.config()))
-        .manual_upkeep()
+        .clock(goodput::ManualClock::new())
         .build()
         .unwrap();
     let send = |numbers: std::ops::Range<usize>| {
