@@ -64,8 +64,8 @@ pub struct Kind {
     sampled: PerTime<bool>,
     /// Which times have a limit that applies to it.
     limited: PerTime<bool>,
-    /// The judge only tells none from some.
-    has_answer: Option<bool>,
+    /// How many tenths of its chunks were not reasoning, rounded up.
+    answer_tenths: Option<u8>,
     /// The judge reads these two only for a call that asks for no stream.
     target_tokens: Option<u64>,
     choices: Option<u64>,
@@ -114,7 +114,10 @@ impl Kind {
             unjudged: verdict.unjudged().filter(|_| !is_excluded).collect(),
             sampled: per_time(|time| sampled && record.sample(time).is_some()),
             limited: per_time(|time| slo.limit_for(time, record).is_some()),
-            has_answer: record.answer_chunks.map(|chunks| chunks > 0),
+            answer_tenths: record.answer_chunks.map(|answer| {
+                let all = record.chunks.unwrap_or(0).max(answer).max(1);
+                (10.0 * answer as f64 / all as f64).ceil() as u8
+            }),
             target_tokens: record.target_tokens.filter(|_| is_unstreamed),
             choices: record.choices,
             tokens_reported: record.tokens_reported,
@@ -226,6 +229,22 @@ impl Row {
         self.output_tokens.or(chunks).map(u64::from)
     }
 
+    /// About how much of that length its user got as an answer: neither reasoning, nor tokens that
+    /// were only counted.
+    pub fn shown_length(&self) -> Option<u64> {
+        let counted = self.answer_length()? as f64;
+        let streamed = self.streamed_tokens().map_or(counted, |it| it.min(counted));
+        Some((streamed * f64::from(self.kind.answer_tenths?) / 10.0).round() as u64)
+    }
+
+    /// Those that `tpot` was divided by, and an equal share for the first chunk.
+    fn streamed_tokens(&self) -> Option<f64> {
+        let streaming = (self.time(Objective::Ttlt)?).checked_sub(self.time(Objective::Ttft)?)?;
+        let tpot = self.time(Objective::Tpot).filter(|&it| it > 0)?;
+        let chunks = self.chunks.map(u64::from).filter(|&it| it > 1)? as f64;
+        Some(streaming as f64 / tpot as f64 * chunks / (chunks - 1.0))
+    }
+
     pub fn time(&self, objective: Objective) -> Option<u64> {
         self.times[place_of(objective)?].map(u64::from)
     }
@@ -286,7 +305,8 @@ impl Row {
         record.text_bytes = self.text_bytes.map(u64::from);
         [record.tpot_least, record.tpot_most] =
             (self.tpot_bounds).map(|bound| bound.map(|it| Duration::from_micros(it.into())));
-        record.answer_chunks = kind.has_answer.map(u64::from);
+        // The judge only tells none from some.
+        record.answer_chunks = kind.answer_tenths.map(|tenths| tenths.min(1).into());
         (record.target_tokens, record.choices) = (kind.target_tokens, kind.choices);
         record.tokens_reported = kind.tokens_reported;
         record.reading_pace = kind.reading_pace;

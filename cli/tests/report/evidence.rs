@@ -290,6 +290,29 @@ fn answers_that_shrank_show_in_their_chunks_where_nobody_counted_tokens() {
 }
 
 #[test]
+fn an_answer_is_only_as_long_as_what_its_user_was_shown() {
+    let streamed = |chunks: u64, answer_chunks: u64, ttlt_ms: u64| {
+        let record = json!({"ttft_ms": 200, "tpot_ms": 20, "ttlt_ms": ttlt_ms,
+            "output_tokens": 100, "chunks": chunks, "answer_chunks": answer_chunks});
+        every(1, record)
+    };
+    for (log, wanted) in [
+        (
+            streamed(100, 0, 2180),
+            "with 0 against 100 tokens of answer",
+        ),
+        (streamed(100, 20, 2180), "20.0 against 100 tokens of answer"),
+        (streamed(3, 3, 240), "3.00 against 100 tokens of answer"),
+        // The same answer in chunks of twenty tokens.
+        (streamed(5, 5, 1800), "PASS"),
+    ] {
+        let folder = Folder::with("log", log).and("old", streamed(100, 100, 2180));
+        let line = first_line(&folder, &format!("{SLO} --baseline old"));
+        assert_has(line, wanted);
+    }
+}
+
+#[test]
 fn load_is_what_was_offered_to_each_replica() {
     let ruling = |millis: u64, facts: Value, old_facts: Value| {
         let log = traffic(1000, |index, record| {

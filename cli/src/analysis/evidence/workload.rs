@@ -81,13 +81,16 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
     };
     let shares = |is: &dyn Fn(&Row) -> Option<bool>| means(&|row| is(row).map(u64::from));
     let answer = |row: &Row| row.answer_length().filter(|_| row.is_completed());
+    let shown = |row: &Row| row.shown_length().filter(|_| row.is_completed());
+    let answers = differing_amounts(means(&answer), "output tokens on average")
+        .or_else(|| differing_amounts(means(&shown), "tokens of answer shown on average"));
     let finish_reasons = Finish::ALL.iter().rev().find_map(|&finish| {
         let shares = shares(&|row| Some(row.kind.finish? == finish));
         differing_shares(shares, &format!("finishing with `{finish}`"))
     });
     let differences = [
         differing_amounts(means(&Row::input_tokens), "prompt tokens on average"),
-        differing_amounts(means(&answer), "output tokens on average"),
+        answers,
         finish_reasons,
         differing_shares(
             shares(&|row| Some(says_nothing(row))),
