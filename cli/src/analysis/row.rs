@@ -43,6 +43,7 @@ pub struct Row {
     input_tokens: Option<Packed>,
     output_tokens: Option<Packed>,
     chunks: Option<Packed>,
+    answer_chunks: Option<Packed>,
     text_bytes: Option<Packed>,
     tpot_bounds: [Option<Packed>; 2],
     pub kind: Arc<Kind>,
@@ -64,8 +65,6 @@ pub struct Kind {
     sampled: PerTime<bool>,
     /// Which times have a limit that applies to it.
     limited: PerTime<bool>,
-    /// How many tenths of its chunks were not reasoning, rounded up.
-    answer_tenths: Option<u8>,
     /// The judge reads these two only for a call that asks for no stream.
     target_tokens: Option<u64>,
     choices: Option<u64>,
@@ -114,10 +113,6 @@ impl Kind {
             unjudged: verdict.unjudged().filter(|_| !is_excluded).collect(),
             sampled: per_time(|time| sampled && record.sample(time).is_some()),
             limited: per_time(|time| slo.limit_for(time, record).is_some()),
-            answer_tenths: record.answer_chunks.map(|answer| {
-                let all = record.chunks.unwrap_or(0).max(answer).max(1);
-                (10.0 * answer as f64 / all as f64).ceil() as u8
-            }),
             target_tokens: record.target_tokens.filter(|_| is_unstreamed),
             choices: record.choices,
             tokens_reported: record.tokens_reported,
@@ -196,6 +191,7 @@ impl Row {
             input_tokens: record.input_tokens.map(Packed::from),
             output_tokens: record.output_tokens.map(Packed::from),
             chunks: record.chunks.map(Packed::from),
+            answer_chunks: record.answer_chunks.map(Packed::from),
             text_bytes: record.text_bytes.map(Packed::from),
             tpot_bounds: [record.tpot_least, record.tpot_most].map(time),
             kind,
@@ -229,20 +225,29 @@ impl Row {
         self.output_tokens.or(chunks).map(u64::from)
     }
 
-    /// About how much of that length its user got as an answer: neither reasoning, nor tokens that
-    /// were only counted.
-    pub fn shown_length(&self) -> Option<u64> {
-        let counted = self.answer_length()? as f64;
-        let streamed = self.streamed_tokens().map_or(counted, |it| it.min(counted));
-        Some((streamed * f64::from(self.kind.answer_tenths?) / 10.0).round() as u64)
+    /// Those that were not reasoning. Each held at least one token.
+    pub fn answer_chunks(&self) -> Option<u64> {
+        self.answer_chunks.map(u64::from)
     }
 
-    /// Those that `tpot` was divided by, and an equal share for the first chunk.
-    fn streamed_tokens(&self) -> Option<f64> {
+    /// The most tokens that those chunks can have held.
+    pub fn longest_answer(&self) -> Option<u64> {
+        let (answer, chunks) = (self.answer_chunks()?, u64::from(self.chunks?));
+        let counted = self.answer_length()?;
+        let streamed = (self.streamed_tokens(chunks)).map_or(counted, |it| it.min(counted));
+        Some(match answer {
+            0 => 0,
+            _ => answer.saturating_add(streamed.saturating_sub(chunks)),
+        })
+    }
+
+    /// Where the count has hidden tokens: those that `tpot` was divided by, and a share for the
+    /// first chunk.
+    fn streamed_tokens(&self, chunks: u64) -> Option<u64> {
+        self.tpot_bounds[0]?;
         let streaming = (self.time(Objective::Ttlt)?).checked_sub(self.time(Objective::Ttft)?)?;
-        let tpot = self.time(Objective::Tpot).filter(|&it| it > 0)?;
-        let chunks = self.chunks.map(u64::from).filter(|&it| it > 1)? as f64;
-        Some(streaming as f64 / tpot as f64 * chunks / (chunks - 1.0))
+        let later = streaming as f64 / self.time(Objective::Tpot)? as f64;
+        Some((later * chunks as f64 / (chunks as f64 - 1.0)).round() as u64)
     }
 
     pub fn time(&self, objective: Objective) -> Option<u64> {
@@ -305,8 +310,7 @@ impl Row {
         record.text_bytes = self.text_bytes.map(u64::from);
         [record.tpot_least, record.tpot_most] =
             (self.tpot_bounds).map(|bound| bound.map(|it| Duration::from_micros(it.into())));
-        // The judge only tells none from some.
-        record.answer_chunks = kind.answer_tenths.map(|tenths| tenths.min(1).into());
+        record.answer_chunks = self.answer_chunks();
         (record.target_tokens, record.choices) = (kind.target_tokens, kind.choices);
         record.tokens_reported = kind.tokens_reported;
         record.reading_pace = kind.reading_pace;
@@ -360,6 +364,6 @@ mod tests {
     /// because a later library with one more time must not break the build.
     #[test]
     fn a_row_is_small() {
-        assert!(size_of::<super::Row>() <= 88);
+        assert!(size_of::<super::Row>() <= 96);
     }
 }

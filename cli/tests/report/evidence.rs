@@ -291,22 +291,35 @@ fn answers_that_shrank_show_in_their_chunks_where_nobody_counted_tokens() {
 
 #[test]
 fn an_answer_is_only_as_long_as_what_its_user_was_shown() {
-    let streamed = |chunks: u64, answer_chunks: u64, ttlt_ms: u64| {
-        let record = json!({"ttft_ms": 200, "tpot_ms": 20, "ttlt_ms": ttlt_ms,
-            "output_tokens": 100, "chunks": chunks, "answer_chunks": answer_chunks});
-        every(1, record)
+    // Of 100 counted tokens, the baseline reasons for 60.
+    let log = |nth: u64, change: Value| {
+        traffic(1000, |index, record| {
+            (record["tpot_ms"], record["output_tokens"]) = (20.into(), 100.into());
+            (record["chunks"], record["answer_chunks"]) = (100.into(), 40.into());
+            if index % nth == 0 {
+                let keys = change.as_object().unwrap().clone();
+                record.as_object_mut().unwrap().extend(keys);
+            }
+        })
     };
-    for (log, wanted) in [
+    let only_counted = json!({"chunks": 3, "answer_chunks": 3, "ttft_ms": 200, "ttlt_ms": 240,
+        "tpot_least_ms": 0.4, "tpot_most_ms": 20});
+    for (nth, change, wanted) in [
+        (1, json!({"answer_chunks": 0}), "100% of its requests ended"),
         (
-            streamed(100, 0, 2180),
-            "with 0 against 100 tokens of answer",
+            20,
+            json!({"answer_chunks": 0}),
+            "5.0% of its requests ended",
         ),
-        (streamed(100, 20, 2180), "20.0 against 100 tokens of answer"),
-        (streamed(3, 3, 240), "3.00 against 100 tokens of answer"),
-        // The same answer in chunks of twenty tokens.
-        (streamed(5, 5, 1800), "PASS"),
+        (1, json!({"answer_chunks": 4}), "at most 4.00 tokens"),
+        (1, only_counted, "at most 3.00 tokens"),
+        (1, json!({"answer_chunks": 42}), "PASS"),
+        // The same answer in one chunk, and then everything in chunks of four tokens.
+        (1, json!({"chunks": 61, "answer_chunks": 1}), "PASS"),
+        (1, json!({"chunks": 25, "answer_chunks": 10}), "PASS"),
+        (1, json!({"answer_chunks": 4, "tpot_ms": 30}), "FAIL"),
     ] {
-        let folder = Folder::with("log", log).and("old", streamed(100, 100, 2180));
+        let folder = Folder::with("log", log(nth, change)).and("old", log(1, json!({})));
         let line = first_line(&folder, &format!("{SLO} --baseline old"));
         assert_has(line, wanted);
     }

@@ -12,6 +12,8 @@ use crate::render::format::{number, percent};
 const NOTABLE: f64 = 0.1;
 /// …if it is also this many standard errors.
 const BEYOND_CHANCE: f64 = 3.5;
+/// Requests that end with no answer are lost to their users, so fewer of them count.
+const NOTABLY_EMPTY: f64 = 0.01;
 
 /// The ways in which a run's work differs from the baseline's.
 pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
@@ -81,16 +83,13 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
     };
     let shares = |is: &dyn Fn(&Row) -> Option<bool>| means(&|row| is(row).map(u64::from));
     let answer = |row: &Row| row.answer_length().filter(|_| row.is_completed());
-    let shown = |row: &Row| row.shown_length().filter(|_| row.is_completed());
-    let answers = differing_amounts(means(&answer), "output tokens on average")
-        .or_else(|| differing_amounts(means(&shown), "tokens of answer shown on average"));
     let finish_reasons = Finish::ALL.iter().rev().find_map(|&finish| {
         let shares = shares(&|row| Some(row.kind.finish? == finish));
         differing_shares(shares, &format!("finishing with `{finish}`"))
     });
     let differences = [
         differing_amounts(means(&Row::input_tokens), "prompt tokens on average"),
-        answers,
+        differing_amounts(means(&answer), "output tokens on average"),
         finish_reasons,
         differing_shares(
             shares(&|row| Some(says_nothing(row))),
@@ -109,7 +108,34 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
             findings.push(Ground::Uncertain.because(reason));
         }
     }
+    findings.extend(lost_answers(classes).map(|reason| Ground::Uncertain.because(reason)));
     findings
+}
+
+/// Equal counts can hide a broken parser, whose tokens all pass for reasoning or never arrive. The
+/// size of chunks may change with a release, so only what holds for any size counts.
+fn lost_answers([now, before]: [&ClassRun; 2]) -> Option<String> {
+    let mean = |class: &ClassRun, value: fn(&Row) -> Option<u64>| {
+        let completed = class.rows.iter().filter(|row| row.is_completed());
+        Mean::of(completed.filter_map(value))
+    };
+    let is_empty = |row: &Row| Some(u64::from(row.answer_chunks()? == 0));
+    let (empty, were_empty) = (mean(now, is_empty)?, mean(before, is_empty)?);
+    if empty.value > were_empty.value && empty.differs_from(&were_empty, NOTABLY_EMPTY) {
+        let [now, before] = [empty.value, were_empty.value].map(percent);
+        return Some(format!(
+            "{now} of its requests ended with no answer, against the baseline's {before}"
+        ));
+    }
+    let most = mean(now, Row::longest_answer)?;
+    let least = mean(before, Row::answer_chunks)?;
+    let have_shrunk = most.value < least.value && most.differs_from(&least, NOTABLE * least.value);
+    let [now, before] = [most.value, least.value].map(number);
+    have_shrunk.then(|| {
+        format!(
+            "its answers showed at most {now} tokens on average, against the baseline's {before}"
+        )
+    })
 }
 
 /// Whether it is invalid, unreadable, or unjudged in some tier.
