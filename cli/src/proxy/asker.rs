@@ -19,8 +19,15 @@ use tokio::time::Instant;
 /// How long a model that refused is not asked. It may be replaced meanwhile.
 const PAUSE: Duration = Duration::from_secs(600);
 /// A header with one of these in its name, or in its scheme of authorization, vouches for the body's
-/// bytes.
-const SEALS: [&str; 5] = ["digest", "hmac", "md5", "sha256", "signature"];
+/// bytes, or ties the call to them.
+const SEALS: [&str; 6] = [
+    "digest",
+    "hmac",
+    "idempotency",
+    "md5",
+    "sha256",
+    "signature",
+];
 const KEYS: [&str; 3] = ["authorization", "api-key", "x-api-key"];
 /// This many failures spare calls a question that has been answered, and put it in doubt. Elsewhere one will do.
 const FAILURES: usize = 3;
@@ -139,6 +146,10 @@ impl Known {
     }
 }
 
+pub fn is_busy(status: u16) -> bool {
+    matches!(status, 408 | 429 | 504 | 529)
+}
+
 fn bounded_entry<T>(map: &mut HashMap<u64, T>, key: u64) -> Entry<'_, u64, T> {
     if map.len() >= MOST_KNOWN && !map.contains_key(&key) {
         map.clear();
@@ -167,6 +178,14 @@ impl Caller {
             self.is_trusted = false;
             self.left_to_spare = SPARED[tries.min(SPARED.len() - 1)];
         }
+    }
+
+    /// After an ending that an overload explains too. Calls are spared as after any failure, but the trust
+    /// stays, so that none is sent twice.
+    fn went_unanswered(&mut self) {
+        let was_trusted = self.is_trusted;
+        self.has_failed_asking();
+        self.is_trusted = was_trusted;
     }
 
     /// The upstream fails calls by itself, so earlier failures are no reason to go without counts. A
@@ -230,6 +249,8 @@ impl Drop for Trial {
         let record = settled.as_ref().map(|it| it.record());
         let outcome = record.map_or(Outcome::Cancelled, |it| it.outcome);
         let had_output = record.is_some_and(|it| it.ttft.is_some());
+        let is_busy = record.and_then(|it| it.status).is_some_and(is_busy);
+        let is_unanswered = matches!(outcome, Outcome::Rejected | Outcome::Unreadable) && !is_busy;
         let mut known = self.asker.known();
         known.is_down &= outcome != Outcome::Completed;
         let caller = known.caller(self.caller);
@@ -244,6 +265,7 @@ impl Drop for Trial {
             (Outcome::Failed | Outcome::CutOff | Outcome::TimedOut, false) => {
                 caller.has_failed_unasked();
             }
+            (_, false) if is_unanswered => caller.has_failed_unasked(),
             (Outcome::Failed | Outcome::CutOff | Outcome::TimedOut | Outcome::Invalid, true) => {
                 caller.has_failed_asking();
             }
@@ -251,6 +273,12 @@ impl Drop for Trial {
             (Outcome::Rejected | Outcome::Cancelled, true) if self.is_in_doubt() && !had_output => {
                 caller.has_failed_asking();
             }
+            (_, true) if is_unanswered => caller.went_unanswered(),
+            // One client that leaves is usual. Several in a row may have been kept waiting by the question.
+            (Outcome::Cancelled, true) if !had_output => match caller.clean_run {
+                0 => caller.went_unanswered(),
+                _ => caller.clean_run = 0,
+            },
             _ => {}
         }
     }
@@ -369,6 +397,36 @@ mod tests {
         for model in ["m", "n"] {
             assert!(!calls.play(model, |_| Outcome::Completed));
         }
+    }
+
+    #[test]
+    fn a_trusted_question_that_goes_unanswered_in_any_way_is_soon_rare_but_not_in_doubt() {
+        for (ending, expected) in [
+            (Outcome::Rejected, &[0, 1, 2, 4, 37][..]),
+            (Outcome::Unreadable, &[0, 1, 2, 4, 37]),
+            (Outcome::Cancelled, &[0, 1, 2, 3, 5, 38]),
+        ] {
+            let calls = Calls::new();
+            for _ in 0..CLEAN_RUN {
+                calls.play("m", |_| Outcome::Completed);
+            }
+            let after_rollback = |asks| if asks { ending } else { Outcome::Completed };
+            let asked = (0..1000).filter(|_| calls.play("m", after_rollback));
+            assert_eq!(Vec::from_iter(asked), expected, "{ending}");
+            assert!(calls.0.known().callers.values().all(|it| it.is_trusted));
+        }
+    }
+
+    #[test]
+    fn clients_that_leave_now_and_then_and_an_overload_that_is_over_cost_hardly_any_counts() {
+        let calls = Calls::new();
+        let ending = |call| match call {
+            100..200 => Outcome::Rejected,
+            300.. if call % 5 == 0 => Outcome::Cancelled,
+            _ => Outcome::Completed,
+        };
+        let spared = (0..1000).filter(|&call| !calls.play("m", |_| ending(call)));
+        assert!(spared.last().is_some_and(|call| call <= 200));
     }
 
     #[test]

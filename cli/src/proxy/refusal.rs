@@ -9,7 +9,7 @@ use http::{Response, StatusCode};
 use http_body_util::Either;
 use tokio::time::Instant;
 
-use super::asker::Trial;
+use super::asker::{Trial, is_busy};
 use super::download::Download;
 use super::forward::Reply;
 
@@ -34,7 +34,7 @@ impl Refusal {
     /// Any other error is not worth a second generation, or the prompt that caused it.
     pub async fn in_response(response: &mut Response<Reply>, trial: &Trial) -> Option<Self> {
         let status = response.status();
-        let is_busy = is_busy(status) || response.headers().contains_key(RETRY_AFTER);
+        let is_busy = is_busy(status.as_u16()) || response.headers().contains_key(RETRY_AFTER);
         let is_in_doubt = trial.is_in_doubt();
         let Either::Right(body) = response.body_mut() else {
             return None;
@@ -51,7 +51,7 @@ impl Refusal {
     /// Tells the asker what the request got without the question.
     pub fn teach(self, trial: Trial, resent: Option<StatusCode>) {
         let has_helped = resent.is_some_and(|status| status.is_success());
-        let is_own_mistake = resent.is_some_and(|it| it.is_client_error() && !is_busy(it));
+        let is_own_mistake = resent.is_some_and(|it| it.is_client_error() && !is_busy(it.as_u16()));
         match self {
             // A body that was just under the server's limit says nothing of the option.
             Self::OfBody(StatusCode::PAYLOAD_TOO_LARGE) => trial.shows_nothing(),
@@ -61,10 +61,6 @@ impl Refusal {
             _ => trial.has_failed(),
         }
     }
-}
-
-fn is_busy(status: StatusCode) -> bool {
-    matches!(status.as_u16(), 408 | 429 | 504 | 529)
 }
 
 async fn names_the_option(error: &mut Download) -> bool {

@@ -53,6 +53,7 @@ fn a_body_is_left_alone_on_request_or_if_it_is_signed() {
         ("", "authorization: HMAC-SHA256 id=a\r\n", STREAMED),
         ("", "authorization: Bearer hmac-md5\r\n", ASKING),
         ("", "x-hub-signature-256: a\r\n", STREAMED),
+        ("", "idempotency-key: a\r\n", STREAMED),
         ("", "content-digest: sha-256=:YQ==:\r\n", STREAMED),
     ] {
         let proxy = Proxy::start(options);
