@@ -360,7 +360,7 @@ pub fn millis(time: Duration) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    /// Ten million rows and the work on them must fit in about 1 GB. This is no compile-time check,
+    /// Ten million rows and the work on them must fit in about 1.5 GB. This is no compile-time check,
     /// because a later library with one more time must not break the build.
     #[test]
     fn a_row_is_small() {
