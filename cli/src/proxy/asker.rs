@@ -167,25 +167,25 @@ impl Caller {
     }
 
     fn has_failed_asking(&mut self) {
+        if self.count_failure() {
+            self.is_trusted = false;
+        }
+    }
+
+    /// Says whether the next calls are spared because of it. By itself it leaves the trust, so that
+    /// no call is sent twice for an ending that an overload explains too.
+    fn count_failure(&mut self) -> bool {
         self.clean_run = 0;
         // Many calls that fail together, as in a crash, are no more reason than a few.
         if self.left_to_spare > 0 {
-            return;
+            return false;
         }
         let least = if self.has_been_answered { 0 } else { FAILURES };
         self.failures = self.failures.saturating_add(1).max(least);
         if let Some(tries) = self.failures.checked_sub(FAILURES) {
-            self.is_trusted = false;
             self.left_to_spare = SPARED[tries.min(SPARED.len() - 1)];
         }
-    }
-
-    /// After an ending that an overload explains too. Calls are spared as after any failure, but the trust
-    /// stays, so that none is sent twice.
-    fn went_unanswered(&mut self) {
-        let was_trusted = self.is_trusted;
-        self.has_failed_asking();
-        self.is_trusted = was_trusted;
+        self.left_to_spare > 0
     }
 
     /// The upstream fails calls by itself, so earlier failures are no reason to go without counts. A
@@ -249,8 +249,12 @@ impl Drop for Trial {
         let record = settled.as_ref().map(|it| it.record());
         let outcome = record.map_or(Outcome::Cancelled, |it| it.outcome);
         let had_output = record.is_some_and(|it| it.ttft.is_some());
-        let is_busy = record.and_then(|it| it.status).is_some_and(is_busy);
-        let is_unanswered = matches!(outcome, Outcome::Rejected | Outcome::Unreadable) && !is_busy;
+        let has_failed = matches!(
+            outcome,
+            Outcome::Failed | Outcome::CutOff | Outcome::TimedOut
+        );
+        let is_unanswered = matches!(outcome, Outcome::Rejected | Outcome::Unreadable)
+            && !record.and_then(|it| it.status).is_some_and(is_busy);
         let mut known = self.asker.known();
         known.is_down &= outcome != Outcome::Completed;
         let caller = known.caller(self.caller);
@@ -262,23 +266,19 @@ impl Drop for Trial {
             (Outcome::Completed, false) => {
                 caller.left_to_spare = caller.left_to_spare.saturating_sub(1);
             }
-            (Outcome::Failed | Outcome::CutOff | Outcome::TimedOut, false) => {
-                caller.has_failed_unasked();
-            }
-            (_, false) if is_unanswered => caller.has_failed_unasked(),
-            (Outcome::Failed | Outcome::CutOff | Outcome::TimedOut | Outcome::Invalid, true) => {
-                caller.has_failed_asking();
-            }
+            (_, false) if has_failed || is_unanswered => caller.has_failed_unasked(),
+            (_, true) if has_failed || outcome == Outcome::Invalid => caller.has_failed_asking(),
             // A client may give up on a head that is held back for the doubt.
             (Outcome::Rejected | Outcome::Cancelled, true) if self.is_in_doubt() && !had_output => {
                 caller.has_failed_asking();
             }
-            (_, true) if is_unanswered => caller.went_unanswered(),
             // One client that leaves is usual. Several in a row may have been kept waiting by the question.
-            (Outcome::Cancelled, true) if !had_output => match caller.clean_run {
-                0 => caller.went_unanswered(),
-                _ => caller.clean_run = 0,
-            },
+            (Outcome::Cancelled, true) if !had_output && caller.clean_run > 0 => {
+                caller.clean_run = 0;
+            }
+            (_, true) if is_unanswered || (outcome == Outcome::Cancelled && !had_output) => {
+                caller.count_failure();
+            }
             _ => {}
         }
     }

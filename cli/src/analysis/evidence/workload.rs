@@ -121,7 +121,7 @@ fn lost_answers([now, before]: [&ClassRun; 2]) -> Option<String> {
     };
     let is_empty = |row: &Row| Some(u64::from(row.answer_chunks()? == 0));
     let (empty, were_empty) = (mean(now, is_empty)?, mean(before, is_empty)?);
-    if empty.value > were_empty.value && empty.differs_from(&were_empty, NOTABLY_EMPTY) {
+    if empty.exceeds(&were_empty, NOTABLY_EMPTY) {
         let [now, before] = [empty.value, were_empty.value].map(percent);
         return Some(format!(
             "{now} of its requests ended with no answer, against the baseline's {before}"
@@ -129,7 +129,7 @@ fn lost_answers([now, before]: [&ClassRun; 2]) -> Option<String> {
     }
     let most = mean(now, Row::longest_answer)?;
     let least = mean(before, Row::answer_chunks)?;
-    let have_shrunk = most.value < least.value && most.differs_from(&least, NOTABLE * least.value);
+    let have_shrunk = least.exceeds(&most, NOTABLE * least.value);
     let [now, before] = [most.value, least.value].map(number);
     have_shrunk.then(|| {
         format!(
@@ -186,7 +186,11 @@ impl Mean {
     }
 
     fn differs_from(&self, other: &Self, notable: f64) -> bool {
-        let distance = (self.value - other.value).abs();
+        self.exceeds(other, notable) || other.exceeds(self, notable)
+    }
+
+    fn exceeds(&self, other: &Self, notable: f64) -> bool {
+        let distance = self.value - other.value;
         // The small term keeps a difference of just 10% from counting by an error of rounding.
         distance > notable + 1e-9 && distance > BEYOND_CHANCE * self.error.hypot(other.error)
     }
