@@ -21,7 +21,8 @@ use super::asker::Trial;
 /// An unfinished event that is longer cannot be the usage, and is passed on.
 const LONGEST_USAGE_EVENT: usize = 8 << 10;
 
-static COUNTS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("_tokens\""));
+/// The end of a count's key, in snake case and in camel case.
+static COUNTS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("okens\""));
 
 /// A body without the usage event that its client did not ask for. That event has no choices, and
 /// much code reads `choices[0]` of every event.
@@ -254,6 +255,12 @@ mod tests {
                 assert_eq!(filter.pass(token.clone().into()), token);
             }
         }
+    }
+
+    #[test]
+    fn a_usage_event_is_known_in_camel_case() {
+        let event = "data: {\"choices\":[],\"usage\":{\"promptTokens\":3}}\n\n";
+        assert_eq!(EventFilter::default().pass(event.into()), "");
     }
 
     #[test]
