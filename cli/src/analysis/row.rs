@@ -260,6 +260,11 @@ impl Row {
         self.packed_sample(objective).map(u64::from)
     }
 
+    /// The least and the most that its `tpot` can be, if that is an estimate.
+    pub fn tpot_bounds(&self) -> [Option<u64>; 2] {
+        self.tpot_bounds.map(|bound| bound.map(u64::from))
+    }
+
     pub fn packed_sample(&self, objective: Objective) -> Option<Packed> {
         let place = place_of(objective)?;
         self.times[place].filter(|_| self.kind.sampled[place])
@@ -309,7 +314,7 @@ impl Row {
         record.chunks = self.chunks.map(u64::from);
         record.text_bytes = self.text_bytes.map(u64::from);
         [record.tpot_least, record.tpot_most] =
-            (self.tpot_bounds).map(|bound| bound.map(|it| Duration::from_micros(it.into())));
+            (self.tpot_bounds()).map(|bound| bound.map(Duration::from_micros));
         record.answer_chunks = self.answer_chunks();
         (record.target_tokens, record.choices) = (kind.target_tokens, kind.choices);
         record.tokens_reported = kind.tokens_reported;

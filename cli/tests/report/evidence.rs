@@ -326,6 +326,40 @@ fn an_answer_is_only_as_long_as_what_its_user_was_shown() {
 }
 
 #[test]
+fn a_few_empty_answers_keep_even_a_short_run_from_passing() {
+    let log = |empty: u64| {
+        traffic(100, |index, record| {
+            record["answer_chunks"] = u64::from(index >= empty).into();
+        })
+    };
+    let folder = Folder::with("log", log(5)).and("old", log(0));
+    let line = first_line(&folder, &format!("{SLO} --baseline old"));
+    assert_has(line, "5.0% of its requests ended with no answer");
+}
+
+#[test]
+fn an_estimated_pace_is_worse_or_better_only_beyond_its_bounds() {
+    let log = |[least, tpot, most]: [u64; 3]| {
+        let record = json!({"ttlt_ms": 2000, "e2e_ms": 2000, "tpot_ms": tpot,
+            "tpot_least_ms": least, "tpot_most_ms": most});
+        every(1, record)
+    };
+    for (old, new, ruling, verdict) in [
+        ([20; 3], [19, 28, 28], "INCONCLUSIVE", "inconclusive"),
+        ([20, 20, 30], [28; 3], "INCONCLUSIVE", "inconclusive"),
+        ([19, 28, 28], [20; 3], "PASS", "same"),
+        ([18, 20, 22], [26, 28, 30], "FAIL", "worse"),
+        ([26, 28, 30], [18, 20, 22], "PASS", "better"),
+    ] {
+        let folder = Folder::with("log", log(new)).and("old", log(old));
+        let line = first_line(&folder, &format!("{SLO} --baseline old"));
+        assert_has(line, ruling);
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], verdict, "{old:?} {new:?}");
+    }
+}
+
+#[test]
 fn load_is_what_was_offered_to_each_replica() {
     let ruling = |millis: u64, facts: Value, old_facts: Value| {
         let log = traffic(1000, |index, record| {

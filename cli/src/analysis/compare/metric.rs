@@ -70,6 +70,27 @@ impl Metric {
         (share.trials() > 0).then_some(Measurement::Share(share))
     }
 
+    /// The share by which the first run may only seem quicker than the second, where a count has hidden
+    /// tokens and `tpot` is an estimate.
+    pub fn estimation_error(self, [quicker, slower]: [&ClassRun; 2]) -> f64 {
+        let Self::Latency(Objective::Tpot, percentile) = self else {
+            return 0.0;
+        };
+        let bound_to_estimate = |class: &ClassRun, end: usize| {
+            (class.rows.iter()).find_map(|row| row.tpot_bounds()[end])?;
+            let times = class.rows.iter().filter_map(|row| {
+                let estimate = comparable_time(row, Objective::Tpot)?;
+                Some((row.tpot_bounds()[end].unwrap_or(estimate), estimate))
+            });
+            let (mut bounds, mut estimates): (Vec<_>, Vec<_>) = times.unzip();
+            let share = f64::from(percentile) / 100.0;
+            Some(quantile(&mut bounds, share)? / quantile(&mut estimates, share)?.max(1.0))
+        };
+        let [most, least] = [(quicker, 1), (slower, 0)]
+            .map(|(class, end)| bound_to_estimate(class, end).unwrap_or(1.0));
+        (most / least - 1.0).max(0.0)
+    }
+
     pub fn show(self, value: f64) -> String {
         match self {
             Self::Attainment | Self::FallbackRate => format::percent(value),

@@ -216,8 +216,10 @@ fn entries(
     let Some((baseline, others)) = entries.split_first_mut() else {
         return entries;
     };
-    let limits = &runs[0].0.classes()[class].class;
-    for (entry, findings) in others.iter_mut().zip(&findings[1..]) {
+    let before = &runs[0].0.classes()[class];
+    let limits = &before.class;
+    for (entry, ((run, _), findings)) in others.iter_mut().zip(runs.iter().zip(findings).skip(1)) {
+        let now = &run.classes()[class];
         entry.differences = verdict::changes(
             (&baseline.figures, &baseline.measurements),
             (&entry.figures, &entry.measurements),
@@ -252,6 +254,7 @@ fn entries(
         let is_barred = findings.iter().any(|it| it.ground.bars_comparison());
         let is_in_doubt = findings.of_class(class).doubts().next().is_some();
         for change in entry.changes_mut() {
+            change.doubt_estimate([before, now]);
             let is_worse = matches!(change.reading, Reading::Worse | Reading::ProbablyWorse);
             if is_barred || (is_in_doubt && !is_worse) {
                 change.reading = Reading::Inconclusive;

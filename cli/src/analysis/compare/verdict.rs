@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::metric::Measurement;
 use super::{Difference, Entry, Metric};
-use crate::analysis::Figures;
 use crate::analysis::evidence::Findings;
 use crate::analysis::stats::TAIL_OF_95;
+use crate::analysis::{ClassRun, Figures};
 
 /// If a run answers this much less of its requests, its times are those of the lucky ones.
 const FEWER_ANSWERED: f64 = 0.05;
@@ -22,6 +22,9 @@ pub struct Change {
     pub reading: Reading,
     #[serde(skip)]
     may_have_doubled: bool,
+    /// It was estimated to be worse, but its bounds allow for no change.
+    #[serde(skip)]
+    may_be_worse: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -50,6 +53,26 @@ pub enum Verdict {
     Mixed,
     Same,
     Inconclusive,
+}
+
+impl Change {
+    /// Takes back its reading, if it is an estimated time whose bounds allow for no change.
+    pub(super) fn doubt_estimate(&mut self, [before, now]: [&ClassRun; 2]) {
+        let Difference {
+            metric,
+            baseline,
+            value,
+            ..
+        } = self.difference;
+        let (runs, ratio) = match self.reading {
+            Reading::Worse | Reading::ProbablyWorse => ([before, now], value / baseline),
+            Reading::Better | Reading::ProbablyBetter => ([now, before], baseline / value),
+            _ => return,
+        };
+        if ratio > 1.0 && ratio - 1.0 <= metric.estimation_error(runs) {
+            (self.reading, self.may_be_worse) = (Reading::Inconclusive, value > baseline);
+        }
+    }
 }
 
 type Measured<'a> = (&'a Figures, &'a [(Metric, Option<Measurement>)]);
@@ -105,6 +128,7 @@ pub fn changes(
         Some(Change {
             may_have_doubled: reading != Reading::NotComparable
                 && difference.may_have_doubled(least_change),
+            may_be_worse: false,
             difference,
             reading,
         })
@@ -155,6 +179,10 @@ pub fn of_run(
     let doubt = doubt.map(|it| it.clause(classes.len() > 1)).or_else(|| {
         let medians = list(&|change| change.may_have_doubled)?;
         Some(format!("a doubled median cannot be ruled out ({medians})"))
+    });
+    let doubt = doubt.or_else(|| {
+        let paces = list(&|change| change.may_be_worse)?;
+        Some(format!("its slower pace is only an estimate ({paces})"))
     });
     let worse = list(&|change| change.reading == Reading::Worse);
     let better = list(&|change| change.reading == Reading::Better);

@@ -12,8 +12,9 @@ use crate::render::format::{number, percent};
 const NOTABLE: f64 = 0.1;
 /// …if it is also this many standard errors.
 const BEYOND_CHANCE: f64 = 3.5;
-/// Requests that end with no answer are lost to their users, so fewer of them count.
+/// Requests that end with no answer are lost to their users, so fewer of them count, on less evidence.
 const NOTABLY_EMPTY: f64 = 0.01;
+const LIKELY_EMPTIER: f64 = 2.0;
 
 /// The ways in which a run's work differs from the baseline's.
 pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
@@ -121,7 +122,7 @@ fn lost_answers([now, before]: [&ClassRun; 2]) -> Option<String> {
     };
     let is_empty = |row: &Row| Some(u64::from(row.answer_chunks()? == 0));
     let (empty, were_empty) = (mean(now, is_empty)?, mean(before, is_empty)?);
-    if empty.exceeds(&were_empty, NOTABLY_EMPTY) {
+    if empty.exceeds(&were_empty, NOTABLY_EMPTY, LIKELY_EMPTIER) {
         let [now, before] = [empty.value, were_empty.value].map(percent);
         return Some(format!(
             "{now} of its requests ended with no answer, against the baseline's {before}"
@@ -129,7 +130,7 @@ fn lost_answers([now, before]: [&ClassRun; 2]) -> Option<String> {
     }
     let most = mean(now, Row::longest_answer)?;
     let least = mean(before, Row::answer_chunks)?;
-    let have_shrunk = least.exceeds(&most, NOTABLE * least.value);
+    let have_shrunk = least.exceeds(&most, NOTABLE * least.value, BEYOND_CHANCE);
     let [now, before] = [most.value, least.value].map(number);
     have_shrunk.then(|| {
         format!(
@@ -186,12 +187,12 @@ impl Mean {
     }
 
     fn differs_from(&self, other: &Self, notable: f64) -> bool {
-        self.exceeds(other, notable) || other.exceeds(self, notable)
+        self.exceeds(other, notable, BEYOND_CHANCE) || other.exceeds(self, notable, BEYOND_CHANCE)
     }
 
-    fn exceeds(&self, other: &Self, notable: f64) -> bool {
+    fn exceeds(&self, other: &Self, notable: f64, errors: f64) -> bool {
         let distance = self.value - other.value;
         // The small term keeps a difference of just 10% from counting by an error of rounding.
-        distance > notable + 1e-9 && distance > BEYOND_CHANCE * self.error.hypot(other.error)
+        distance > notable + 1e-9 && distance > errors * self.error.hypot(other.error)
     }
 }

@@ -84,24 +84,26 @@ impl ClassChecks {
         extra_load: f64,
     ) -> Findings {
         let mut findings = Findings::default();
-        let mut check = |metric, [old, new]: [Option<Measurement>; 2], tier: Option<&str>| {
-            let difference = Difference::new(metric, &old?, &new?, tail);
-            let (tolerance, by_load) = match metric.is_share() {
-                true => (tolerance.share, 0.0),
-                false => (tolerance.latency, TIME_PER_LOAD * extra_load),
+        let mut check =
+            |metric: Metric, [old, new]: [Option<Measurement>; 2], tier: Option<&str>| {
+                let difference = Difference::new(metric, &old?, &new?, tail);
+                let (tolerance, by_load) = match metric.is_share() {
+                    true => (tolerance.share, 0.0),
+                    false => (tolerance.latency, TIME_PER_LOAD * extra_load),
+                };
+                let negligible = difference.least_change(&now.class);
+                let tolerance = tolerance.max(negligible);
+                let by_estimate = metric.estimation_error([before, now]);
+                let finding = finding(&difference, tolerance, [by_load, by_estimate], negligible);
+                let passed = difference.interval.map(|_| Ruling::Pass);
+                let result = finding.as_ref().map(|it| it.ground.ruling()).or(passed);
+                findings.extend(finding.map(|finding| finding.about(name, tier)));
+                Some(BaselineCheck {
+                    difference,
+                    tolerance,
+                    result,
+                })
             };
-            let negligible = difference.least_change(&now.class);
-            let tolerance = tolerance.max(negligible);
-            let finding = finding(&difference, tolerance, by_load, negligible);
-            let passed = difference.interval.map(|_| Ruling::Pass);
-            let result = finding.as_ref().map(|it| it.ground.ruling()).or(passed);
-            findings.extend(finding.map(|finding| finding.about(name, tier)));
-            Some(BaselineCheck {
-                difference,
-                tolerance,
-                result,
-            })
-        };
         for metric in Metric::of_quality(now) {
             let measured = [before, now].map(|run| metric.measure(run.rows.iter()));
             self.against_baseline.extend(check(metric, measured, None));
@@ -114,11 +116,12 @@ impl ClassChecks {
     }
 }
 
-/// What keeps a figure from passing against the baseline's. More load may explain `by_load` of a change.
+/// What keeps a figure from passing against the baseline's. More load may explain `by_load` of a change,
+/// and an estimate `by_estimate`.
 fn finding(
     difference: &Difference,
     tolerance: f64,
-    by_load: f64,
+    [by_load, by_estimate]: [f64; 2],
     negligible: f64,
 ) -> Option<Finding> {
     let metric = difference.metric;
@@ -130,7 +133,9 @@ fn finding(
     let [least, _] = difference.worsening().unwrap_or([f64::NAN; 2]);
     let observed = difference.observed_worsening();
     let has_tripled = observed > 2f64.max(tolerance).max(HALF_A_LIMIT * negligible);
-    let doubt = if least > tolerance + by_load && difference.is_worse_throughout() {
+    let doubt = if least > tolerance && least <= by_estimate {
+        "but is an estimate, whose bounds allow for no change".to_owned()
+    } else if least > tolerance + by_load && difference.is_worse_throughout() {
         return Some(Ground::WorseThanBaseline.because(went));
     } else if least > tolerance + by_load {
         let stretches = difference.worse_stretches;
