@@ -348,6 +348,8 @@ fn an_estimated_pace_is_worse_or_better_only_beyond_its_bounds() {
         ([20; 3], [19, 28, 28], "INCONCLUSIVE", "inconclusive"),
         ([20, 20, 30], [28; 3], "INCONCLUSIVE", "inconclusive"),
         ([19, 28, 28], [20; 3], "PASS", "same"),
+        ([20; 3], [10, 15, 24], "INCONCLUSIVE", "inconclusive"),
+        ([30; 3], [10, 20, 29], "PASS", "same"),
         ([18, 20, 22], [26, 28, 30], "FAIL", "worse"),
         ([26, 28, 30], [18, 20, 22], "PASS", "better"),
     ] {

@@ -13,6 +13,8 @@ use crate::analysis::{ClassRun, Figures};
 
 /// If a run answers this much less of its requests, its times are those of the lucky ones.
 const FEWER_ANSWERED: f64 = 0.05;
+/// The bounds of an estimate are measured too, so a change must pass them by this share.
+const BEYOND_BOUNDS: f64 = 0.05;
 const MAX_REASONS: usize = 3;
 
 #[derive(Clone, Debug, Serialize)]
@@ -69,7 +71,8 @@ impl Change {
             Reading::Better | Reading::ProbablyBetter => ([now, before], baseline / value),
             _ => return,
         };
-        if ratio > 1.0 && ratio - 1.0 <= metric.estimation_error(runs) {
+        let error = metric.estimation_error(runs);
+        if error > 0.0 && ratio <= (1.0 + error) * (1.0 + BEYOND_BOUNDS) {
             (self.reading, self.may_be_worse) = (Reading::Inconclusive, value > baseline);
         }
     }

@@ -6,7 +6,7 @@ use statrs::statistics::Statistics;
 use super::finding::{Finding, Ground};
 use crate::analysis::row::Row;
 use crate::analysis::run::{ClassRun, Run};
-use crate::render::format::{number, percent};
+use crate::render::format::{millis, number, percent};
 
 /// A difference counts from this share of the smaller value on, or for shares from this many points…
 const NOTABLE: f64 = 0.1;
@@ -109,8 +109,24 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
             findings.push(Ground::Uncertain.because(reason));
         }
     }
-    findings.extend(lost_answers(classes).map(|reason| Ground::Uncertain.because(reason)));
+    let doubts = [lost_answers(classes), hidden_slowdown(classes)].into_iter();
+    findings.extend(doubts.flatten().map(|it| Ground::Uncertain.because(it)));
     findings
+}
+
+/// An estimate of `tpot` can fall while the pace gets slower, as when hidden tokens are no longer
+/// reported. The most that it can be then still rises.
+fn hidden_slowdown([now, before]: [&ClassRun; 2]) -> Option<String> {
+    now.rows.iter().find_map(|row| row.tpot_bounds()[1])?;
+    let slowest = |row: &Row| {
+        let estimate = row.sample(Objective::Tpot)?;
+        Some(row.tpot_bounds()[1].unwrap_or(estimate))
+    };
+    let [now, before] = [now, before].map(|it| Mean::of(it.rows.iter().filter_map(slowest)));
+    let (now, before) = (now?, before?);
+    let has_risen = now.exceeds(&before, NOTABLE * before.value, BEYOND_CHANCE);
+    let [now, before] = [now, before].map(|it| millis(it.value / 1e3));
+    has_risen.then(|| format!("its tpot is an estimate, and may be {now} against {before}"))
 }
 
 /// Equal counts can hide a broken parser, whose tokens all pass for reasoning or never arrive. The
