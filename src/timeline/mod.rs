@@ -29,6 +29,7 @@ pub(crate) struct Timeline {
     extra_tokens: u64,
     /// The bytes of text in the first chunk and in the later ones, if chunks come as text.
     text: Option<[u32; 2]>,
+    answer_bytes: u32,
     longest_gap: u64,
     first: Tick,
     /// The latest finish reason, once the answer is whole: the silence before it, in microseconds,
@@ -130,6 +131,7 @@ impl Timeline {
             chunks: 0,
             extra_tokens: 0,
             text: None,
+            answer_bytes: 0,
             first_chunk_tokens: 0,
             longest_gap: 0,
             ordinary: Ordinary::NONE,
@@ -146,13 +148,16 @@ impl Timeline {
     /// Notes the length of the chunk that comes next. Beside a chunk with none, such as an image,
     /// the first chunk's length no longer tells its share of the tokens.
     #[inline]
-    pub(crate) fn note_text(&mut self, bytes: usize) {
+    pub(crate) fn note_text(&mut self, bytes: usize, of_answer: usize) {
+        let add = |sum: &mut u32, bytes| {
+            *sum = sum.saturating_add(u32::try_from(bytes).unwrap_or(u32::MAX));
+        };
         let text = self.text.get_or_insert_default();
         if bytes == 0 {
             text[0] = 0;
         }
-        let sum = &mut text[usize::from(self.chunks > 0)];
-        *sum = sum.saturating_add(u32::try_from(bytes).unwrap_or(u32::MAX));
+        add(&mut text[usize::from(self.chunks > 0)], bytes);
+        add(&mut self.answer_bytes, of_answer);
     }
 
     /// Notes that the chunk which comes next begins a tool call, whose framing came in the gap.
@@ -239,7 +244,7 @@ impl Timeline {
     #[cfg(feature = "http")]
     pub(crate) fn take_all_for_reasoning(&mut self) {
         let (chunks, tokens) = (self.chunks, self.tokens());
-        self.ordinary = Ordinary::NONE;
+        (self.ordinary, self.answer_bytes) = (Ordinary::NONE, 0);
         let rest = self.uncommon();
         (rest.reasoning_chunks, rest.reasoning_tokens) = (chunks, tokens);
         (rest.item_chunks, rest.answer_after_reasoning) = (0, None);

@@ -38,23 +38,27 @@ fn escape_end(text: &[u8], backslash: usize) -> Option<usize> {
 
 /// The bytes of a valid string with its escapes undone, as far as they stand for ASCII.
 pub(super) fn ascii_of(mut written: &[u8]) -> impl Iterator<Item = u8> {
-    std::iter::from_fn(move || {
-        let byte = *written.split_off_first()?;
-        if byte != b'\\' {
-            return Some(byte);
+    std::iter::from_fn(move || take_ascii(&mut written))
+}
+
+/// Takes the first item of [`ascii_of`] off the text.
+#[inline]
+pub(super) fn take_ascii(written: &mut &[u8]) -> Option<u8> {
+    let byte = *written.split_off_first()?;
+    if byte != b'\\' {
+        return Some(byte);
+    }
+    Some(match *written.split_off_first()? {
+        b'b' => 0x08,
+        b'f' => 0x0c,
+        b'n' => b'\n',
+        b'r' => b'\r',
+        b't' => b'\t',
+        b'u' => {
+            let code = str::from_utf8(written.split_off(..4)?).ok()?;
+            u8::from_str_radix(code, 16).unwrap_or(u8::MAX)
         }
-        Some(match *written.split_off_first()? {
-            b'b' => 0x08,
-            b'f' => 0x0c,
-            b'n' => b'\n',
-            b'r' => b'\r',
-            b't' => b'\t',
-            b'u' => {
-                let code = str::from_utf8(written.split_off(..4)?).ok()?;
-                u8::from_str_radix(code, 16).unwrap_or(u8::MAX)
-            }
-            itself => itself,
-        })
+        itself => itself,
     })
 }
 

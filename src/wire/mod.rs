@@ -100,6 +100,8 @@ pub struct Reading {
     pub(crate) streamed: Option<bool>,
     /// The bytes of a chunk's text, if a built-in dialect has taken it for one token.
     pub(crate) text_len: Option<usize>,
+    /// How many of those are the answer's.
+    pub(crate) answer_len: usize,
     /// Whether the event shows that the chunks before it were reasoning after all.
     pub(crate) all_was_reasoning: bool,
 }

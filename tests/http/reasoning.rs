@@ -81,6 +81,32 @@ fn think_tags_are_found_however_they_are_split_or_escaped() {
 }
 
 #[test]
+fn the_answer_has_the_same_bytes_however_it_is_split_or_marked() {
+    let bytes = |body: String| Rig::new().play(&[(1, body)]).answer_bytes;
+    for (reasoning, shape) in DIALECTS {
+        let answer = "é \"b\"\n";
+        let wanted = Some(answer.len() as u64);
+        let whole = format!("<think>abc</think>\n{answer}");
+        assert_eq!(bytes(events(shape, &[&whole])), wanted, "{shape}");
+        let escaped = events(shape, &[&whole]).replace('é', "\\u00e9");
+        assert_eq!(bytes(escaped), wanted, "{shape}");
+        let pieces = ["<think>a", "bc</th", "ink>\né", " \"b\"", "\n"];
+        assert_eq!(bytes(events(shape, &pieces)), wanted, "{shape}");
+        let unopened = ["abc", "</think>", answer];
+        assert_eq!(bytes(events(shape, &unopened)), wanted, "{shape}");
+        assert_eq!(bytes(events(shape, &["<think>abc"])), None, "{shape}");
+        if let Some(reasoning) = reasoning {
+            let body = events(reasoning, &["abc"]) + &events(shape, &[answer]);
+            assert_eq!(bytes(body), wanted, "{shape}");
+        }
+    }
+    let message = json!({"reasoning_content": "abc", "content": "de",
+        "tool_calls": [{"function": {"name": "f", "arguments": "{\"a\":1}"}}]});
+    let document = json!({"choices": [{"message": message}]});
+    assert_eq!(bytes(document.to_string()), Some(2 + 1 + 7));
+}
+
+#[test]
 fn each_choice_has_its_own_tags() {
     let of = |index: u32, text: &str| {
         sse(&[&json!({"choices": [{"index": index, "delta": {"content": text}}]}).to_string()])

@@ -33,7 +33,7 @@ mod warnings;
 mod worst;
 
 pub use clock::WallTime;
-pub use evidence::{CUT_SHORT, Ground, INTERRUPTED, Ruling};
+pub use evidence::{CUT_SHORT, Ground, INTERRUPTED, Ruling, UNANSWERED};
 pub use facts::Facts;
 pub use figures::Figures;
 pub use input_summary::{FileSummary, Format};

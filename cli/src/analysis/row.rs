@@ -44,6 +44,7 @@ pub struct Row {
     output_tokens: Option<Packed>,
     chunks: Option<Packed>,
     answer_chunks: Option<Packed>,
+    answer_bytes: Option<Packed>,
     text_bytes: Option<Packed>,
     tpot_bounds: [Option<Packed>; 2],
     pub kind: Arc<Kind>,
@@ -192,6 +193,7 @@ impl Row {
             output_tokens: record.output_tokens.map(Packed::from),
             chunks: record.chunks.map(Packed::from),
             answer_chunks: record.answer_chunks.map(Packed::from),
+            answer_bytes: record.answer_bytes.map(Packed::from),
             text_bytes: record.text_bytes.map(Packed::from),
             tpot_bounds: [record.tpot_least, record.tpot_most].map(time),
             kind,
@@ -230,24 +232,18 @@ impl Row {
         self.answer_chunks.map(u64::from)
     }
 
-    /// The most tokens that those chunks can have held.
-    pub fn longest_answer(&self) -> Option<u64> {
-        let (answer, chunks) = (self.answer_chunks()?, u64::from(self.chunks?));
-        let counted = self.answer_length()?;
-        let streamed = (self.streamed_tokens(chunks)).map_or(counted, |it| it.min(counted));
-        Some(match answer {
-            0 => 0,
-            _ => answer.saturating_add(streamed.saturating_sub(chunks)),
-        })
+    pub fn answer_bytes(&self) -> Option<u64> {
+        self.answer_bytes.map(u64::from)
     }
 
-    /// Where the count has hidden tokens: those that `tpot` was divided by, and a share for the
-    /// first chunk.
-    fn streamed_tokens(&self, chunks: u64) -> Option<u64> {
-        self.tpot_bounds[0]?;
-        let streaming = (self.time(Objective::Ttlt)?).checked_sub(self.time(Objective::Ttft)?)?;
-        let later = streaming as f64 / self.time(Objective::Tpot)? as f64;
-        Some((later * chunks as f64 / (chunks as f64 - 1.0)).round() as u64)
+    pub fn reasoning_chunks(&self) -> Option<u64> {
+        u64::from(self.chunks?).checked_sub(self.answer_chunks()?)
+    }
+
+    /// The engine's own count, if it gave one.
+    pub fn reported_tokens(&self) -> Option<u64> {
+        self.output_tokens()
+            .filter(|_| self.kind.tokens_reported == Some(true))
     }
 
     pub fn time(&self, objective: Objective) -> Option<u64> {

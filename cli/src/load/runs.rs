@@ -14,7 +14,7 @@ use super::point::Point;
 use super::recorder::Judging;
 use super::search::Search;
 use super::{LoadTestArgs, LogFile, Recorder, RunNotes, Subject, Traffic};
-use crate::analysis::{CUT_SHORT, Facts, INTERRUPTED, Prices, Queue, Report, Ruling};
+use crate::analysis::{CUT_SHORT, Facts, INTERRUPTED, Prices, Queue, Report, Ruling, UNANSWERED};
 use crate::render::format::{count, exact_percent, millis, percent};
 
 /// Near saturation one hour differs much from the next. So a load that has held for one must also
@@ -226,6 +226,9 @@ impl<'a, S: Subject> Runs<'a, S> {
             ));
         } else {
             warnings.extend(notes.sent.warnings());
+        }
+        if notes.is_mostly_unanswered {
+            facts.set(UNANSWERED, true);
         }
         if let Some(schedule) = notes.schedule {
             facts.set("lateness_p99", millis(schedule.lateness_p99_ms));

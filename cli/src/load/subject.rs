@@ -33,6 +33,7 @@ pub trait Subject {
 #[derive(Debug, Default)]
 pub struct RunNotes {
     pub interrupted: bool,
+    pub is_mostly_unanswered: bool,
     pub sent: Sent,
     pub schedule: Option<Schedule>,
     pub warnings: Vec<String>,

@@ -278,4 +278,21 @@ fn a_table_holds_what_the_judge_reads() {
     let report = folder.json("report run.csv");
     let record = &report["classes"]["default"]["worst"][0]["record"];
     assert_eq!([&record["text_bytes"], &record["chunks"]], [27, 2]);
+    assert_eq!(record["answer_bytes"], 54);
+}
+
+#[test]
+fn a_server_that_ends_its_answers_at_once_passes_only_if_that_was_asked_for() {
+    let server = Mock::start(|_| Reply::Close(stream(&format!("{TOKEN}data: [DONE]\n\n"))));
+    let run = format!(
+        "bench --url {} --model m --rate 50 --requests 5",
+        server.url
+    );
+    let slo = "--slo ttft=1m,tpot=1m,min_samples=5";
+    for (tokens, status) in [(50, 3), (1, 0)] {
+        let folder = Folder::new();
+        folder.text(&format!("{run} --output-tokens {tokens} --out run.jsonl"));
+        let gate = folder.command(&format!("gate run.jsonl {slo}")).output();
+        assert_eq!(gate.unwrap().status.code(), Some(status), "{tokens}");
+    }
 }

@@ -302,8 +302,7 @@ fn an_answer_is_only_as_long_as_what_its_user_was_shown() {
             }
         })
     };
-    let only_counted = json!({"chunks": 3, "answer_chunks": 3, "ttft_ms": 200, "ttlt_ms": 240,
-        "tpot_least_ms": 0.4, "tpot_most_ms": 20});
+    let only_counted = json!({"chunks": 3, "answer_chunks": 3, "answer_bytes": 12});
     for (nth, change, wanted) in [
         (1, json!({"answer_chunks": 0}), "100% of its requests ended"),
         (
@@ -312,7 +311,7 @@ fn an_answer_is_only_as_long_as_what_its_user_was_shown() {
             "5.0% of its requests ended",
         ),
         (1, json!({"answer_chunks": 4}), "at most 4.00 tokens"),
-        (1, only_counted, "at most 3.00 tokens"),
+        (1, only_counted, "at most 12.0 tokens"),
         (1, json!({"answer_chunks": 42}), "PASS"),
         // The same answer in one chunk, and then everything in chunks of four tokens.
         (1, json!({"chunks": 61, "answer_chunks": 1}), "PASS"),
@@ -322,6 +321,46 @@ fn an_answer_is_only_as_long_as_what_its_user_was_shown() {
         let folder = Folder::with("log", log(nth, change)).and("old", log(1, json!({})));
         let line = first_line(&folder, &format!("{SLO} --baseline old"));
         assert_has(line, wanted);
+    }
+}
+
+#[test]
+fn answers_that_lose_or_gain_bytes_at_an_equal_count_do_not_pass() {
+    // The lengths vary so much that their mean alone would hide a fifth.
+    let log = |bytes_a_token: f64, is_reported: bool| {
+        traffic(100, |index, record| {
+            let tokens = 20 + (index % 10).pow(3);
+            (record["output_tokens"], record["tpot_ms"]) = (tokens.into(), 20.into());
+            record["tokens_reported"] = is_reported.into();
+            record["answer_bytes"] = ((tokens as f64 * bytes_a_token) as u64).into();
+        })
+    };
+    for (bytes_a_token, is_reported, wanted) in [
+        (1.0, false, "bytes of answer on average"),
+        (3.0, true, "300 against 400 bytes of answer in 100 output"),
+        (5.0, true, "500 against 400 bytes of answer in 100 output"),
+        (3.8, true, "PASS"),
+    ] {
+        let folder = Folder::with("log", log(bytes_a_token, is_reported));
+        let folder = folder.and("old", log(4.0, is_reported));
+        assert_has(
+            first_line(&folder, &format!("{SLO} --baseline old")),
+            wanted,
+        );
+    }
+}
+
+#[test]
+fn goodput_that_fell_by_under_a_hundredth_is_not_worse() {
+    for (micros, verdict) in [(100_100, "same"), (105_000, "worse")] {
+        let log = |micros: u64| {
+            traffic(1000, |index, record| {
+                record["started_at"] = (START + index * micros / 1000).into();
+            })
+        };
+        let folder = Folder::with("log", log(micros)).and("old", log(100_000));
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], verdict, "{micros}");
     }
 }
 

@@ -85,7 +85,7 @@ impl Tracker {
     #[inline]
     pub fn text(&mut self, text: &str) {
         if !text.is_empty() {
-            self.note_text(text.len());
+            self.note_text(text.len(), text.len());
             self.tokens(1);
         }
     }
@@ -222,10 +222,10 @@ impl Tracker {
         }
     }
 
-    /// Notes the length of the chunk that comes next.
+    /// Notes the length of the chunk that comes next, and of the answer's part in it.
     #[inline]
-    pub(crate) fn note_text(&mut self, bytes: usize) {
-        self.timeline.note_text(bytes);
+    pub(crate) fn note_text(&mut self, bytes: usize, of_answer: usize) {
+        self.timeline.note_text(bytes, of_answer);
     }
 
     /// Notes that the chunk which comes next, at `now`, begins a tool call.

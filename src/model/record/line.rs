@@ -99,6 +99,7 @@ define_line! {
     bursts: u64 = bursts,
     tpot_least_ms: Millis = tpot_least,
     tpot_most_ms: Millis = tpot_most,
+    answer_bytes: u64 = answer_bytes,
 }
 
 impl Line {

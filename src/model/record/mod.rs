@@ -149,6 +149,8 @@ pub struct Record {
     pub tpot_least: Option<Duration>,
     /// The most that it can then be. A limit between the two leaves the request unjudged.
     pub tpot_most: Option<Duration>,
+    /// The bytes of the answer's text and tool calls, without reasoning, if any were seen.
+    pub answer_bytes: Option<u64>,
 }
 
 /// Ties each timed objective to its field.

@@ -4,7 +4,7 @@ use super::Answer;
 use crate::model::record::CALL_FRAMING;
 use crate::model::think::{Place, THINK_TAGS};
 use crate::wire::json::Json;
-use crate::wire::lex::{ascii_of, unescaped_len};
+use crate::wire::lex::{ascii_of, take_ascii, unescaped_len};
 use crate::wire::output::Output;
 
 impl Answer {
@@ -38,13 +38,23 @@ impl Answer {
                 (*place, self.event.all_was_reasoning) = (Place::IN_THINK, true);
             }
         }
-        place.advance(ascii_of(written));
+        // The place takes no character after the one that begins the answer.
+        let (mut rest, mut from_last_taken) = (written, written);
+        place.advance(std::iter::from_fn(|| {
+            from_last_taken = rest;
+            take_ascii(&mut rest)
+        }));
         let output = match *place {
             Place::Answer => Output::Text,
             Place::Inside(_) | Place::AfterClosing => Output::Reasoning,
             Place::BeforeOpening(_) => Output::Undecided,
         };
-        self.event.text_len += unescaped_len(written);
+        let len = unescaped_len(written);
+        self.event.text_len += len;
+        self.event.answer_len += match from_last_taken.len() == written.len() {
+            true => len,
+            false => unescaped_len(from_last_taken),
+        };
         self.found(output, true);
     }
 
@@ -82,7 +92,7 @@ impl Answer {
     /// A piece of a tool call's arguments as text, or all of them as JSON.
     pub(in crate::wire) fn arguments(&mut self, arguments: Json<'_>) {
         if arguments.is_filled() {
-            self.event.text_len += unescaped_len(arguments.written());
+            self.add_len(Output::Item, arguments.written());
             self.item(true);
         }
     }
@@ -106,8 +116,15 @@ impl Answer {
 
     #[inline]
     fn found_text(&mut self, output: Output, text: Json<'_>) {
-        self.event.text_len += unescaped_len(text.word());
+        self.add_len(output, text.word());
         self.found(output, text.has_text());
+    }
+
+    #[inline]
+    fn add_len(&mut self, output: Output, written: &[u8]) {
+        let len = unescaped_len(written);
+        self.event.text_len += len;
+        self.event.answer_len += if output >= Output::Item { len } else { 0 };
     }
 
     /// Whether the event that is being read has output.

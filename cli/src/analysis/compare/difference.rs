@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::bootstrap::Estimate;
 use super::metric::{Measurement, Metric};
-use crate::analysis::evidence::least_change_ms;
+use crate::analysis::evidence::{NEGLIGIBLE, least_change_ms};
 use crate::analysis::stats::{BLOCKS, student};
 
 /// Times are whole microseconds, so below that lies only zero, which has no ratio.
@@ -86,7 +86,8 @@ impl Difference {
     pub fn least_change(&self, class: &Class) -> f64 {
         match self.metric {
             Metric::Latency(time, _) => least_change_ms(class, time) / self.baseline.max(LEAST),
-            _ => 0.0,
+            Metric::Goodput => NEGLIGIBLE,
+            Metric::Attainment | Metric::FallbackRate => 0.0,
         }
     }
 

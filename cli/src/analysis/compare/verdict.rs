@@ -38,7 +38,7 @@ pub enum Reading {
     ProbablyBetter,
     ProbablyWorse,
     WithinChance,
-    /// A time that changed by too little of its limit to matter.
+    /// A time or a rate that changed by too little to matter.
     Negligible,
     /// A figure that may have doubled, or one on which the rule of evidence casts doubt.
     Inconclusive,

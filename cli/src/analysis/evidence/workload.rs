@@ -84,13 +84,25 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
     };
     let shares = |is: &dyn Fn(&Row) -> Option<bool>| means(&|row| is(row).map(u64::from));
     let answer = |row: &Row| row.answer_length().filter(|_| row.is_completed());
+    let bytes = |row: &Row| row.answer_bytes().filter(|_| row.is_completed());
+    // This varies far less than a length, so it shows lost text in a shorter run.
+    let bytes_a_token = |row: &Row| {
+        bytes(row)?
+            .saturating_mul(100)
+            .checked_div(row.reported_tokens()?)
+    };
+    let lengths: [(&dyn Fn(&Row) -> _, _); 3] = [
+        (&answer, "output tokens on average"),
+        (&bytes, "bytes of answer on average"),
+        (&bytes_a_token, "bytes of answer in 100 output tokens"),
+    ];
     let finish_reasons = Finish::ALL.iter().rev().find_map(|&finish| {
         let shares = shares(&|row| Some(row.kind.finish? == finish));
         differing_shares(shares, &format!("finishing with `{finish}`"))
     });
     let differences = [
         differing_amounts(means(&Row::input_tokens), "prompt tokens on average"),
-        differing_amounts(means(&answer), "output tokens on average"),
+        (lengths.iter()).find_map(|(length, unit)| differing_amounts(means(length), unit)),
         finish_reasons,
         differing_shares(
             shares(&|row| Some(says_nothing(row))),
@@ -129,8 +141,8 @@ fn hidden_slowdown([now, before]: [&ClassRun; 2]) -> Option<String> {
     has_risen.then(|| format!("its tpot is an estimate, and may be {now} against {before}"))
 }
 
-/// Equal counts can hide a broken parser, whose tokens all pass for reasoning or never arrive. The
-/// size of chunks may change with a release, so only what holds for any size counts.
+/// Equal counts can hide a broken parser, whose tokens all pass for reasoning or never arrive. Not
+/// every log has the bytes that show it. Chunks do too, as far as that holds for any size of chunk.
 fn lost_answers([now, before]: [&ClassRun; 2]) -> Option<String> {
     let mean = |class: &ClassRun, value: fn(&Row) -> Option<u64>| {
         let completed = class.rows.iter().filter(|row| row.is_completed());
@@ -144,7 +156,11 @@ fn lost_answers([now, before]: [&ClassRun; 2]) -> Option<String> {
             "{now} of its requests ended with no answer, against the baseline's {before}"
         ));
     }
-    let most = mean(now, Row::longest_answer)?;
+    let most = mean(now, |row| {
+        let unreasoned = row.answer_length()?.saturating_sub(row.reasoning_chunks()?);
+        let room = row.answer_bytes().unwrap_or(u64::MAX);
+        Some(unreasoned.min(room).max(row.answer_chunks()?))
+    })?;
     let least = mean(before, Row::answer_chunks)?;
     let have_shrunk = least.exceeds(&most, NOTABLE * least.value, BEYOND_CHANCE);
     let [now, before] = [most.value, least.value].map(number);

@@ -8,6 +8,8 @@ use crate::render::format::{count, counted, percent};
 const TEMPLATE_TOKENS: u64 = 300;
 /// What a server may count beyond a limit, such as an end marker.
 const SPARE_TOKENS: u64 = 4;
+/// In bytes.
+const LONGEST_TOKEN: u64 = 8;
 
 /// What a request's record does not say about its body.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +30,8 @@ pub struct Lengths {
     overlong_answers: Sums,
     shrunken_prompts: Sums,
     swollen_prompts: Sums,
+    /// The answers that were allowed several tokens: those that had at most one, and the others.
+    by_having_pace: [u64; 2],
 }
 
 #[derive(Debug, Default)]
@@ -49,8 +53,11 @@ impl Lengths {
             }
         }
 
-        // Without the server's count, a body in one piece would look like one token.
-        let is_known = record.tokens_reported == Some(true) || record.chunks != Some(1);
+        // Without the server's count, a long body in one piece would look like one token.
+        let is_short = record
+            .answer_bytes
+            .is_some_and(|bytes| bytes <= LONGEST_TOKEN);
+        let is_known = record.tokens_reported == Some(true) || record.chunks != Some(1) || is_short;
         let lengths = record.target_tokens.zip(record.output_tokens);
         let Some((limit, written)) = lengths.filter(|_| is_known) else {
             return;
@@ -59,11 +66,17 @@ impl Lengths {
         if written.saturating_sub(allowed) > allowed / 10 + SPARE_TOKENS {
             self.overlong_answers.add(allowed, written);
         }
+        self.by_having_pace[usize::from(written > 1)] += u64::from(limit > 1);
         if asked.ignores_eos {
             self.forced.add(limit, written.min(limit));
         } else if asked.is_synthetic {
             self.synthetic.add(limit, written.min(limit));
         }
+    }
+
+    pub fn is_mostly_unanswered(&self) -> bool {
+        let [without_pace, with_pace] = self.by_having_pace;
+        without_pace > with_pace
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {

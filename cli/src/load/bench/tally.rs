@@ -79,6 +79,7 @@ impl Tally {
         }));
         RunNotes {
             interrupted,
+            is_mostly_unanswered: self.lengths.is_mostly_unanswered(),
             schedule: Some(schedule),
             warnings,
             ..RunNotes::default()
