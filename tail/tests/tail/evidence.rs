@@ -61,6 +61,19 @@ fn nobody_is_refused_for_huge_bursts_or_a_change_of_traffic_beside_slower_and_lo
 }
 
 #[test]
+fn nobody_is_refused_where_sparse_traffic_turns_slow_or_has_bursts_of_slow_requests() {
+    for (name, kind) in SLOW_BY_ITSELF {
+        for (share, burst) in [(1.0, 0), (0.0, 60)] {
+            let mut mock = Mock::new(1.0, 50.0);
+            (mock.odd, mock.odd_from, mock.odd_bursts) = ((share, kind), 20.0, burst);
+            for seed in 0..3 {
+                assert_eq!(mock.play(seed).refused.len(), 0, "{name}, {burst}, {seed}");
+            }
+        }
+    }
+}
+
+#[test]
 fn streams_that_are_still_running_do_not_count_as_slow_whole_answers() {
     let mut mock = Mock::new(10.0, 40.0);
     (mock.usual.first, mock.usual.tokens) = (0.2, 250);

@@ -300,7 +300,7 @@ impl Run<'_> {
 }
 
 /// The ways in which a request is slow by itself.
-pub const SLOW_BY_ITSELF: [(&str, Kind); 9] = [
+pub const SLOW_BY_ITSELF: [(&str, Kind); 11] = [
     ("is not streamed, and takes 1 to 5 s", |call, draw| Call {
         first: 1.0 + 4.0 * draw,
         tokens: 1,
@@ -325,6 +325,22 @@ pub const SLOW_BY_ITSELF: [(&str, Kind); 9] = [
         |call, draw| Call {
             gap: 0.033 + 0.004 * draw,
             drift: 0.002,
+            ..call
+        },
+    ),
+    (
+        "begins at 35 ms, and slows by 0.8% with each token",
+        |call, draw| Call {
+            gap: 0.033 + 0.004 * draw,
+            drift: 0.008,
+            ..call
+        },
+    ),
+    (
+        "is twice as long, and slows by 2% with each token",
+        |call, _| Call {
+            tokens: 2 * call.tokens,
+            drift: 0.02,
             ..call
         },
     ),

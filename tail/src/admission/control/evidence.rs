@@ -43,6 +43,8 @@ struct Sample {
 pub(super) struct Evidence {
     samples: VecDeque<Sample>,
     forgotten: usize,
+    /// The first request that was slow with no crowd, unless a later one has been fast.
+    changed_at: Option<SampleId>,
 }
 
 impl Evidence {
@@ -96,6 +98,16 @@ impl Evidence {
         }
     }
 
+    /// Notes a request that was slow with no crowd. The traffic may have changed, so the samples before
+    /// it do not count for now.
+    pub(super) fn may_have_changed_at(&mut self, slow: SampleId) {
+        self.changed_at.get_or_insert(slow);
+    }
+
+    pub(super) fn was_unchanged_at(&mut self, fast: SampleId) {
+        self.changed_at.take_if(|slow| slow.0 < fast.0);
+    }
+
     pub(super) fn clear(&mut self) {
         self.forget(self.samples.len());
     }
@@ -110,7 +122,8 @@ impl Evidence {
     /// The log-likelihood ratio must pass `significant`, plus an allowance for the many crowds that
     /// are tried.
     pub(super) fn harmful_crowd(&self, harmless: f64, significant: f64, now: f64) -> Option<usize> {
-        let (crowd, _) = split(self.samples.iter(), harmless, significant, now)?;
+        let stale = (self.changed_at).map_or(0, |id| id.0.saturating_sub(self.forgotten));
+        let (crowd, _) = split(self.samples.iter().skip(stale), harmless, significant, now)?;
         Some(crowd)
     }
 
@@ -205,19 +218,4 @@ impl Count {
         let seen = counts.filter(|&count| count > 0.0);
         seen.map(|count| count * (count / self.all).ln()).sum()
     }
-}
-
-/// Whether most streams began within the `allowed` gap and are slower now, given the first and the
-/// latest gap of each, oldest first. A stream may slow down as it grows, so the newest must begin as slow.
-pub(super) fn have_slowed_together(gaps: &[(f64, f64)], allowed: f64) -> bool {
-    const FEWEST: usize = 4;
-    const NEWEST: usize = 3;
-    const SLOWER: f64 = 1.1;
-    const ALIKE: f64 = 1.3;
-    let newest = gaps.iter().rev().take(NEWEST).map(|&(first, _)| first);
-    let newest = newest.fold(f64::INFINITY, f64::min);
-    let has_slowed = |&&(first, latest): &&(f64, f64)| {
-        first <= allowed && latest.min(newest) > SLOWER * first && latest < ALIKE * newest
-    };
-    gaps.iter().filter(has_slowed).count() >= FEWEST.max(gaps.len().div_ceil(2))
 }

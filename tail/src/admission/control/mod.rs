@@ -11,6 +11,7 @@ mod average;
 mod backlog;
 mod evidence;
 mod line;
+mod paces;
 mod queue;
 mod reserve;
 mod server;

@@ -2,22 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::evidence::{Evidence, LIKELY, POSSIBLE, SURE, SampleId, have_slowed_together};
+use super::evidence::{Evidence, LIKELY, POSSIBLE, SURE, SampleId};
 use super::line::Line;
+use super::paces::{Pace, Paces};
 use super::slowdown::{FOR_ENDS, FOR_GAPS, Look, Slowdown};
 use super::starts::{Flow, Start, Starts};
 use super::terms::{Progress, Strictest, Terms, Watched};
 
 /// Every open stream is looked at this often, in seconds.
 const LOOK_EVERY: f64 = 0.2;
-
-/// The share of chunks whose gap is taken as the server's. Longer gaps may be slow readers'.
-const QUANTILE: f64 = 1.0 / 3.0;
-
-/// A stream is quick if its gaps are under this share of the median.
-const QUICK: f64 = 0.7;
-/// Fewer quick streams than this may only be catching up after a stall.
-const QUICK_SHARE: f64 = 0.03;
 
 /// The ends of all open streams together tell as much as this many gaps, within bounds for each.
 const WEIGHT_OF_ROUND: f64 = 16.0;
@@ -399,7 +392,7 @@ impl<W: Watched> Server<W> {
 
     fn look_at_all(&mut self) {
         let open = self.open();
-        let (mut gaps, mut changes) = (Vec::with_capacity(open), Vec::with_capacity(open));
+        let mut paces = Vec::with_capacity(open);
         let (mut any_healthy, mut any_whole) = (false, false);
         for (id, stream) in &mut self.streams {
             if stream.seen.is_opaque {
@@ -414,11 +407,15 @@ impl<W: Watched> Server<W> {
                 if count > 0 && before.chunks > 0 {
                     let mean = (stream.seen.last - before.last) / count as f64;
                     any_healthy |= stream.terms.pace.is_none_or(|allowed| mean <= allowed);
-                    gaps.push((mean, count as f64));
-                    match stream.first_gap {
-                        Some(first) => changes.push((first, mean)),
-                        // Only once, or one slow stream would pass for many.
-                        None => _ = self.gaps.evidence.add(open, mean),
+                    paces.push(Pace {
+                        gap: mean,
+                        count: count as f64,
+                        first_gap: stream.first_gap,
+                        age: stream.seen.last - stream.seen.first,
+                    });
+                    // Only once, or one slow stream would pass for many.
+                    if stream.first_gap.is_none() {
+                        self.gaps.evidence.add(open, mean);
                     }
                     stream.first_gap.get_or_insert(mean);
                 }
@@ -430,8 +427,9 @@ impl<W: Watched> Server<W> {
             }
             any_whole |= stream.terms.whole.is_some();
         }
-        if gaps.len() >= self.most_running.0 || self.now - self.most_running.1 > RETEST_AFTER {
-            self.most_running = (gaps.len(), self.now);
+        let paces = Paces::new(paces);
+        if paces.len() >= self.most_running.0 || self.now - self.most_running.1 > RETEST_AFTER {
+            self.most_running = (paces.len(), self.now);
         }
         let begun = (self.streams.values()).filter(|it| it.seen.chunks > 0 && !it.seen.is_opaque);
         let silences = begun.map(|it| self.now - it.arrived - it.seen.last);
@@ -446,14 +444,14 @@ impl<W: Watched> Server<W> {
         if !any_whole {
             self.ends.lift();
         }
-        self.learn_from_gaps(&mut gaps, &changes);
+        self.learn_from_gaps(&paces);
     }
 
-    fn learn_from_gaps(&mut self, gaps: &mut [(f64, f64)], changes: &[(f64, f64)]) {
+    fn learn_from_gaps(&mut self, paces: &Paces) {
         let Some(allowed) = self.strictest.pace else {
             return self.gaps.lift();
         };
-        let Some((gap, count)) = servers_gap(gaps) else {
+        let Some(Pace { gap, count, .. }) = paces.of_server() else {
             return;
         };
         let (open, line, now) = (self.open(), self.line(), self.now);
@@ -467,32 +465,22 @@ impl<W: Watched> Server<W> {
         // Any sign will do that this server suffers from a crowd.
         let is_full = self.limit().is_some_and(|(limit, _)| open >= limit);
         // If no stream has ever kept the pace, all may be slow by themselves, and start late too.
-        let has_kept_pace = gaps.iter().chain(changes).any(|&(gap, _)| gap <= allowed);
-        let significant = if has_kept_pace { POSSIBLE } else { LIKELY };
+        let significant = if paces.has_kept(allowed) {
+            POSSIBLE
+        } else {
+            LIKELY
+        };
         let has_queue =
             |deadline| (self.starts).has_queue(look.running, line, significant, deadline, now);
         let would_help = |evidence: &Evidence, harmless| {
-            // Streams share their steps, so a crowd in which some are quick slows nobody down.
-            let median = gaps.get(gaps.len() / 2).map_or(0.0, |&(gap, _)| gap);
-            let quick = gaps.partition_point(|&(gap, _)| gap < QUICK * median);
-            let are_all_slow = (quick as f64) < QUICK_SHARE * gaps.len() as f64;
+            let is_shared = || {
+                paces.have_slowed_together(allowed)
+                    || (paces.are_all_slow() && evidence.grows_with_crowd(harmless, now))
+            };
             is_full
-                || have_slowed_together(changes, allowed)
                 || self.strictest.first.is_some_and(has_queue)
-                || (are_all_slow && evidence.grows_with_crowd(harmless, now))
+                || (paces.are_young_ones_slow() && is_shared())
         };
         self.gaps.look(look, would_help, now);
     }
-}
-
-/// Picks from each stream's mean gap and number of gaps. It is weighted by chunks: a slow reader
-/// stays long, but counts for no more than any other request.
-pub(super) fn servers_gap(gaps: &mut [(f64, f64)]) -> Option<(f64, f64)> {
-    gaps.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let mut left = QUANTILE * gaps.iter().map(|(_, count)| count).sum::<f64>();
-    let found = gaps.iter().find(|(_, count)| {
-        left -= count;
-        left <= 0.0
-    });
-    found.copied().filter(|&(mean, _)| mean > 0.0)
 }

@@ -119,6 +119,12 @@ impl Starts {
     pub(super) fn started(&mut self, start: Start, deadline: f64, now: f64) {
         let (wait, harmless) = (start.wait, HARMLESS * deadline);
         let is_fast = wait <= harmless.max(2.0 * self.line.lone_wait());
+        let was_alone = start.had_slot && start.found_no_line;
+        if is_fast && wait < deadline {
+            self.evidence.was_unchanged_at(start.sample);
+        } else if was_alone && wait > deadline && !self.is_limited() {
+            self.evidence.may_have_changed_at(start.sample);
+        }
         if is_fast && start.had_room && !self.is_limited() {
             (self.evidence).was_fast(start.sample, wait.max(harmless), now);
         }
@@ -150,7 +156,6 @@ impl Starts {
         }
         self.is_unproven = false;
         self.waits.add(wait.min(deadline));
-        let was_alone = start.had_slot && start.found_no_line;
         self.line.started(wait, was_alone, deadline, now);
         let is_late = self.is_limited() && wait > deadline;
         self.late_at = is_late.then(|| self.late_at.unwrap_or(now));

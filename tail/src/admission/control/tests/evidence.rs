@@ -1,6 +1,6 @@
 //! Times are in seconds, and up to 0.1 they are harmless.
 
-use super::super::evidence::{Evidence, LIKELY, SURE, have_slowed_together};
+use super::super::evidence::{Evidence, LIKELY, SURE};
 
 const NOW: f64 = 100.0;
 
@@ -67,20 +67,4 @@ fn old_samples_are_forgotten() {
     (0..256).for_each(|_| _ = evidence.add(1, 0.05));
     evidence.end(old, 9.0);
     assert_eq!(evidence.harmful_crowd(0.1, -100.0, NOW), None);
-}
-
-#[test]
-fn streams_have_slowed_together_if_most_were_on_pace_and_are_slower_now() {
-    let (slowed, always_slow) = ((0.02, 0.05), (0.1, 0.2));
-    let (new_and_slow, new_and_quick) = ((0.05, 0.05), (0.02, 0.021));
-    for (groups, expected) in [
-        ([(slowed, 4), (new_and_slow, 4)], true),
-        ([(slowed, 4), (new_and_slow, 5)], false),
-        ([(slowed, 3), (new_and_slow, 1)], false),
-        ([(slowed, 9), (new_and_quick, 3)], false),
-        ([(always_slow, 9), (new_and_slow, 3)], false),
-    ] {
-        let gaps = groups.map(|(stream, count)| vec![stream; count]).concat();
-        assert_eq!(have_slowed_together(&gaps, 0.04), expected, "{groups:?}");
-    }
 }

@@ -4,6 +4,7 @@
 mod estimates;
 mod evidence;
 mod line;
+mod paces;
 mod queue;
 mod server;
 mod slots;

@@ -1,6 +1,6 @@
 //! What the open streams are taken to say about the server.
 
-use super::super::server::{Server, servers_gap};
+use super::super::server::Server;
 use super::super::{Harm, StreamId, Terms};
 use super::{Scripted, assert_near, first_within, whole_within};
 
@@ -198,12 +198,4 @@ fn no_probe_is_sent_while_a_stream_is_healthy() {
     let mut watching = Watching::new();
     watching.admit(&Scripted::unstreamed(whole_within(5.0)), 0.0);
     assert_eq!(watching.probes(8, |_| {}), [6]);
-}
-
-#[test]
-fn the_pace_is_that_of_the_fastest_third_of_the_chunks() {
-    let mut gaps = [(0.5, 5.0), (0.02, 2.0), (0.07, 2.0)];
-    assert_eq!(servers_gap(&mut gaps), Some((0.07, 2.0)));
-    // Chunks that came all at once say nothing.
-    assert_eq!(servers_gap(&mut [(0.0, 50.0)]), None);
 }
