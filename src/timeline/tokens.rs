@@ -69,7 +69,11 @@ impl Output {
             false => (0.0, 0.0),
         };
         let fewest = (claimed - outside / SHORTEST_MEAN_TOKEN).min(later_text / USUAL_TOKEN as f64);
-        let fewest = fewest.max(later_text / LONGEST_MEAN_TOKEN);
+        // Chunks that are as short as tokens may have held one each.
+        let fewest = match later_text / LONGEST_MEAN_TOKEN {
+            longest if longest <= later_chunks => later_chunks,
+            longest => fewest.max(longest),
+        };
         // Tokens that the text cannot hold may have been made at any time.
         let room = if has_call {
             bytes / SHORTEST_MEAN_TOKEN

@@ -4,7 +4,7 @@ use goodput::wire::Content::{Item, Reasoning, Text};
 use goodput::wire::{ReadOptions, Reader};
 use serde_json::json;
 
-use crate::reading::{DONE, Read, STOP, delta, read, sse, text};
+use crate::reading::{DONE, Read, STOP, delta, read, sse, text, usage};
 use crate::rig::{Rig, ms};
 
 /// An event of reasoning, and one of text, in each dialect that streams JSON. `§` is the string.
@@ -94,16 +94,38 @@ fn the_answer_has_the_same_bytes_however_it_is_split_or_marked() {
         assert_eq!(bytes(events(shape, &pieces)), wanted, "{shape}");
         let unopened = ["abc", "</think>", answer];
         assert_eq!(bytes(events(shape, &unopened)), wanted, "{shape}");
+        let unopened = format!("abc</think>{answer}");
+        assert_eq!(bytes(events(shape, &[&unopened])), wanted, "{shape}");
         assert_eq!(bytes(events(shape, &["<think>abc"])), None, "{shape}");
         if let Some(reasoning) = reasoning {
             let body = events(reasoning, &["abc"]) + &events(shape, &[answer]);
             assert_eq!(bytes(body), wanted, "{shape}");
         }
     }
-    let message = json!({"reasoning_content": "abc", "content": "de",
-        "tool_calls": [{"function": {"name": "f", "arguments": "{\"a\":1}"}}]});
-    let document = json!({"choices": [{"message": message}]});
-    assert_eq!(bytes(document.to_string()), Some(2 + 1 + 7));
+}
+
+#[test]
+fn a_whole_tool_call_has_the_bytes_of_its_name_and_arguments() {
+    for shape in [
+        r#"{"choices":[{"message":{"reasoning":"abc","tool_calls":[{"function":{"name":"f","arguments":"\"a\":1"}}]}}]}"#,
+        r#"{"type":"message","content":[{"type":"tool_use","name":"f","input":{"a":1}}]}"#,
+        r#"{"candidates":[{"content":{"parts":[{"functionCall":{"name":"f","args":{"a":1}}}]}}]}"#,
+        r#"{"object":"interaction","steps":[{"type":"function_call","name":"f","arguments":{"a":1}}]}"#,
+    ] {
+        let record = Rig::new().play(&[(1, shape)]);
+        assert_eq!(record.answer_bytes, Some(1 + 5), "{shape}");
+    }
+}
+
+#[test]
+fn chunks_as_short_as_tokens_may_have_been_tokens_if_hidden_ones_had_time() {
+    // There are 50 chunks of six bytes, 48 ms apart, and 70 tokens are counted.
+    for (first, most) in [(1000, 48), (100, 35)] {
+        let mut pieces: Vec<_> = (0..50).map(|n| (first + 48 * n, text("три"))).collect();
+        pieces.push((first + 48 * 49, format!("{STOP}{}{DONE}", usage(5, 70))));
+        let record = Rig::new().play(&pieces);
+        assert_eq!(record.tpot_most.unwrap().as_millis(), most, "{record:?}");
+    }
 }
 
 #[test]

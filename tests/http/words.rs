@@ -143,7 +143,8 @@ fn the_answer_begins_after_the_reasoning() {
         ([thought.clone(), thought], false, 900, 1),
         ([text("<think>hm"), text("hm</think>")], false, 900, 1),
         ([text("hm"), text("hm</think>")], true, 900, 1),
-        ([text("hm"), text("hm</think>")], false, 100, 3),
+        ([text("hm"), text("hm</think>")], false, 900, 1),
+        ([text("hm"), text("hm")], false, 100, 3),
     ];
     for ([first, second], starts_in_reasoning, ttfa, answer_chunks) in table {
         let pieces = [(100, first), (120, second), (900, text("a") + STOP + DONE)];

@@ -94,16 +94,15 @@ fn the_config_says_what_the_upstreams_words_mean_but_not_the_proxys() {
 
 #[test]
 fn reasoning_and_consumers_are_timed_on_request() {
-    for (options, answer_chunks) in [("", 3), ("--starts-in-reasoning --time-consumers", 1)] {
+    for (options, answer_chunks) in [("", 3), ("--starts-in-reasoning --time-consumers", 0)] {
         let proxy = Proxy::start(options);
         let _client = proxy.post(CHAT, "x-request-id: r\r\n", STREAMED);
         let mut server = proxy.accept();
         server.message();
-        let closing = TOKEN.replace("Hi", "so</think>");
         server
             .write(STREAM_HEAD)
             .chunk(TOKEN)
-            .chunk(&closing)
+            .chunk(TOKEN)
             .chunk(TOKEN)
             .chunk(ENDING);
         let record = proxy.record("r");

@@ -401,6 +401,36 @@ fn an_estimated_pace_is_worse_or_better_only_beyond_its_bounds() {
 }
 
 #[test]
+fn a_suggested_pace_lies_above_the_bounds_of_an_estimate() {
+    let estimate = json!({"ttlt_ms": 2000, "e2e_ms": 2000, "tpot_ms": 14,
+        "tpot_least_ms": 14, "tpot_most_ms": 50});
+    let report = Folder::with("log", every(1, estimate)).json(&format!("report log {SLO}"));
+    let suggestion = &report["classes"]["default"]["suggestion"];
+    assert_eq!(suggestion["reachable"], true, "{suggestion}");
+    assert_eq!(suggestion["limits_ms"]["tpot"], 75.0);
+}
+
+#[test]
+fn a_tail_that_differs_only_for_a_while_is_neither_worse_nor_better() {
+    let log = |slow_until: u64| {
+        traffic(1000, |index, record| {
+            let is_slow = index < slow_until && index % 10 == 0;
+            record["ttft_ms"] = if is_slow { 900 } else { 100 }.into();
+        })
+    };
+    for (old, new, verdict) in [
+        (0, 600, "inconclusive"),
+        (600, 0, "same"),
+        (0, 1000, "worse"),
+        (1000, 0, "better"),
+    ] {
+        let folder = Folder::with("log", log(new)).and("old", log(old));
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], verdict, "{old} {new}");
+    }
+}
+
+#[test]
 fn load_is_what_was_offered_to_each_replica() {
     let ruling = |millis: u64, facts: Value, old_facts: Value| {
         let log = traffic(1000, |index, record| {

@@ -29,10 +29,10 @@ impl Answer {
                 _ => Place::START,
             }
         });
-        if *place == Place::Answer && !self.has_opened_tag && !self.tally.has_reasoned() {
+        let is_untagged = matches!(*place, Place::START | Place::Answer);
+        if is_untagged && !self.has_opened_tag && !self.tally.has_reasoned() {
             // Each tag is one token. One that closes what nothing opened was opened by the template.
-            let text = || ascii_of(written).filter(|byte| !byte.is_ascii_whitespace());
-            let [opens, closes] = THINK_TAGS.map(|tag| text().eq(tag.iter().copied()));
+            let [opens, closes] = first_think_tag(written);
             self.has_opened_tag = opens;
             if closes && index == 0 {
                 (*place, self.event.all_was_reasoning) = (Place::IN_THINK, true);
@@ -134,5 +134,21 @@ impl Answer {
 
     pub(in crate::wire) fn has_output(&self) -> bool {
         self.tally.chunks() > 0 || self.is_chunk()
+    }
+}
+
+/// Whether the first of [`THINK_TAGS`] in a text opens, and whether it closes.
+#[inline]
+fn first_think_tag(mut written: &[u8]) -> [bool; 2] {
+    loop {
+        let from_here = written;
+        let starts_with = |tag: &[u8]| ascii_of(from_here).take(tag.len()).eq(tag.iter().copied());
+        match take_ascii(&mut written) {
+            None => return [false; 2],
+            Some(b'<') if THINK_TAGS.into_iter().any(starts_with) => {
+                return THINK_TAGS.map(starts_with);
+            }
+            Some(_) => {}
+        }
     }
 }

@@ -78,7 +78,7 @@ fn read_block(block: Json<'_>, answer: &mut Answer) {
         match key {
             b"text" => answer.text(0, value),
             b"name" => answer.call_name(value),
-            b"partial_json" => answer.arguments(value),
+            b"partial_json" | b"input" => answer.arguments(value),
             // `thinking_tokens` counts the raw reasoning, of which this may be a summary.
             b"thinking" => answer.packed_summary(value),
             _ => {}

@@ -54,7 +54,11 @@ fn read_step(step: Json<'_>, answer: &mut Answer) {
             }
         }
         _ if step.get("result").is_set() => {}
-        _ => answer.call_name(step.get("name")),
+        _ if step.get("name").has_text() => {
+            answer.call_name(step.get("name"));
+            answer.arguments(step.get("arguments"));
+        }
+        _ => {}
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Change {
     pub reading: Reading,
     #[serde(skip)]
     may_have_doubled: bool,
-    /// It was estimated to be worse, but its bounds allow for no change.
+    /// It was worse, but only for a while, or as an estimate whose bounds allow for no change.
     #[serde(skip)]
     may_be_worse: bool,
 }
@@ -97,6 +97,10 @@ pub fn changes(
         let is_time = matches!(metric, Metric::Latency(..));
         let least_change = difference.least_change(limits);
         let is_negligible = difference.change.abs() < least_change;
+        // A tail may come from one chance queue, which its interval does not allow for.
+        let is_passing = |from, to| {
+            is_time && !Difference::new(*metric, from, to, strict_tail).is_worse_throughout()
+        };
         let reading = match difference.worsening().zip(strict.worsening()) {
             Some(([_, most], _)) if is_time && most < 0.0 && more_answered < -FEWER_ANSWERED => {
                 Reading::NotComparable
@@ -107,8 +111,11 @@ pub fn changes(
             Some(([least, most], _)) if is_negligible && (least > 0.0 || most < 0.0) => {
                 Reading::Negligible
             }
+            Some((_, [least, _])) if least > 0.0 && is_passing(before, after) => {
+                Reading::Inconclusive
+            }
             Some((_, [least, _])) if least > 0.0 => Reading::Worse,
-            Some((_, [_, most])) if most < 0.0 => Reading::Better,
+            Some((_, [_, most])) if most < 0.0 && !is_passing(after, before) => Reading::Better,
             Some(([least, _], _)) if least > 0.0 => Reading::ProbablyWorse,
             Some(([_, most], _)) if most < 0.0 => Reading::ProbablyBetter,
             Some(_) if difference.may_have_doubled(least_change) => Reading::Inconclusive,
@@ -131,7 +138,8 @@ pub fn changes(
         Some(Change {
             may_have_doubled: reading != Reading::NotComparable
                 && difference.may_have_doubled(least_change),
-            may_be_worse: false,
+            may_be_worse: reading == Reading::Inconclusive
+                && strict.worsening().is_some_and(|[least, _]| least > 0.0),
             difference,
             reading,
         })
@@ -184,8 +192,10 @@ pub fn of_run(
         Some(format!("a doubled median cannot be ruled out ({medians})"))
     });
     let doubt = doubt.or_else(|| {
-        let paces = list(&|change| change.may_be_worse)?;
-        Some(format!("its slower pace is only an estimate ({paces})"))
+        let times = list(&|change| change.may_be_worse)?;
+        Some(format!(
+            "it was slower only for a while, or by an estimate ({times})"
+        ))
     });
     let worse = list(&|change| change.reading == Reading::Worse);
     let better = list(&|change| change.reading == Reading::Better);

@@ -23,7 +23,7 @@ use crate::render::format::{count, counted, exact_percent, percent};
 pub const CUT_SHORT: &str = "cut_short";
 /// The fact that says that the user stopped it.
 pub const INTERRUPTED: &str = "interrupted";
-/// The fact that says that most answers had at most one token, where `bench` asked for more.
+/// The fact that says that most answers had at most two tokens, where `bench` asked for more.
 pub const UNANSWERED: &str = "unanswered";
 
 /// A time that changes by less than this share of its limit has not changed, nor has a rate that
@@ -34,10 +34,6 @@ pub(super) const NEGLIGIBLE: f64 = 0.01;
 pub(super) fn of_run(run: &Run, queue: Queue) -> Findings {
     let gaps = gaps(run).into_iter();
     let mut findings: Findings = gaps.map(|why| Ground::Partial.because(why)).collect();
-    if run.facts.get(UNANSWERED).is_some() {
-        let reason = "most answers had at most one token, where bench asked for more";
-        findings.extend([Ground::Invalid.because(reason)]);
-    }
     if queue == Queue::Growing {
         findings.extend([Ground::GrowingQueue.because("the queue kept growing")]);
     }
@@ -53,6 +49,10 @@ pub(super) fn of_run(run: &Run, queue: Queue) -> Findings {
             findings.extend(found.into_iter().flatten().map(|it| it.about(name, named)));
         }
         findings.extend(too_many_invalid(run, class).map(|it| it.about(name, None)));
+    }
+    if run.facts.get(UNANSWERED).is_some() {
+        let reason = "most answers had at most two tokens, where bench asked for more";
+        findings.extend([Ground::Invalid.because(reason)]);
     }
     findings
 }

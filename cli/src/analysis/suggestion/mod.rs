@@ -142,8 +142,10 @@ impl Ladder {
         queue: ChanceQueue,
     ) -> Option<Self> {
         let growth = current.growing(objective);
+        // A limit under the bound of an estimate would leave its request unjudged.
+        let bound = |row: &Row| row.tpot_bounds()[1].filter(|_| objective == Objective::Tpot);
         let rung = |row: &Row| {
-            let time = row.sample(objective)?;
+            let time = row.sample(objective)?.max(bound(row).unwrap_or(0));
             Some(match growth {
                 Some(_) => {
                     let limit = current.limit_for(objective, &row.to_record())?;
@@ -152,7 +154,9 @@ impl Ladder {
                 None => time,
             })
         };
-        let applies = |row: &&Row| row.is_completed() && !row.kind.unjudged.contains(&objective);
+        let applies = |row: &&Row| {
+            row.is_completed() && (bound(row).is_some() || !row.kind.unjudged.contains(&objective))
+        };
         let mut rungs: Vec<_> = rows
             .iter()
             .filter(applies)

@@ -8,6 +8,8 @@ use crate::render::format::{count, counted, percent};
 const TEMPLATE_TOKENS: u64 = 300;
 /// What a server may count beyond a limit, such as an end marker.
 const SPARE_TOKENS: u64 = 4;
+/// One token, and the one that ends an answer.
+const BAREST: u64 = 2;
 /// In bytes.
 const LONGEST_TOKEN: u64 = 8;
 
@@ -30,7 +32,7 @@ pub struct Lengths {
     overlong_answers: Sums,
     shrunken_prompts: Sums,
     swollen_prompts: Sums,
-    /// The answers that were allowed several tokens: those that had at most one, and the others.
+    /// The answers that were allowed more than the barest: those that had no more, and the others.
     by_having_pace: [u64; 2],
 }
 
@@ -66,7 +68,7 @@ impl Lengths {
         if written.saturating_sub(allowed) > allowed / 10 + SPARE_TOKENS {
             self.overlong_answers.add(allowed, written);
         }
-        self.by_having_pace[usize::from(written > 1)] += u64::from(limit > 1);
+        self.by_having_pace[usize::from(written > BAREST)] += u64::from(limit > BAREST);
         if asked.ignores_eos {
             self.forced.add(limit, written.min(limit));
         } else if asked.is_synthetic {
