@@ -91,18 +91,21 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
             .saturating_mul(100)
             .checked_div(row.reported_tokens()?)
     };
-    let lengths: [(&dyn Fn(&Row) -> _, _); 3] = [
-        (&answer, "output tokens on average"),
-        (&bytes, "bytes of answer on average"),
-        (&bytes_a_token, "bytes of answer in 100 output tokens"),
-    ];
+    let lengths = differing_amounts(means(&answer), "output tokens on average")
+        .or_else(|| differing_amounts(means(&bytes), "bytes of answer on average"))
+        .or_else(|| {
+            differing_amounts(
+                means(&bytes_a_token),
+                "bytes of answer in 100 output tokens",
+            )
+        });
     let finish_reasons = Finish::ALL.iter().rev().find_map(|&finish| {
         let shares = shares(&|row| Some(row.kind.finish? == finish));
         differing_shares(shares, &format!("finishing with `{finish}`"))
     });
     let differences = [
         differing_amounts(means(&Row::input_tokens), "prompt tokens on average"),
-        (lengths.iter()).find_map(|(length, unit)| differing_amounts(means(length), unit)),
+        lengths,
         finish_reasons,
         differing_shares(
             shares(&|row| Some(says_nothing(row))),
