@@ -74,6 +74,24 @@ fn nobody_is_refused_where_sparse_traffic_turns_slow_or_has_bursts_of_slow_reque
 }
 
 #[test]
+fn a_few_late_starts_that_are_in_order_by_chance_get_nobody_refused() {
+    let mut mock = Mock::new(20.0, 50.0);
+    (mock.odd, mock.odd_from) = ((1.0, SLOW_BY_ITSELF[1].1), 20.0);
+    assert_eq!(mock.play(105).refused.len(), 0);
+}
+
+#[test]
+fn a_burst_is_not_held_to_the_pace_of_old_streams_that_have_ended() {
+    for (name, kind) in &SLOW_BY_ITSELF[6..8] {
+        for burst in [15, 60] {
+            let mut mock = Mock::new(1.0, 50.0);
+            (mock.odd.1, mock.odd_bursts) = (*kind, burst);
+            assert_eq!(mock.play(105).refused.len(), 0, "{name}, {burst}");
+        }
+    }
+}
+
+#[test]
 fn streams_that_are_still_running_do_not_count_as_slow_whole_answers() {
     let mut mock = Mock::new(10.0, 40.0);
     (mock.usual.first, mock.usual.tokens) = (0.2, 250);

@@ -29,6 +29,12 @@ pub(super) struct Pace {
     pub(super) age: f64,
 }
 
+impl Pace {
+    pub(super) fn is_young(&self) -> bool {
+        self.age < YOUNG_FOR.max(YOUNG_GAPS * self.gap)
+    }
+}
+
 pub(super) struct Paces {
     oldest_first: Vec<Pace>,
     quickest_first: Vec<Pace>,
@@ -78,8 +84,7 @@ impl Paces {
     /// Whether the streams that have just begun are as slow as the rest. A first gap will not do for
     /// that, since in sparse traffic the first look may come late in a stream's life.
     pub(super) fn are_young_ones_slow(&self) -> bool {
-        let is_young = |it: &&Pace| it.age < YOUNG_FOR.max(YOUNG_GAPS * it.gap);
-        let young = self.oldest_first.iter().filter(is_young);
+        let young = self.oldest_first.iter().filter(|it| it.is_young());
         let count: f64 = young.clone().map(|it| it.count).sum();
         let time: f64 = young.map(|it| it.gap * it.count).sum();
         let older = self.quantile(1.0 - QUANTILE);

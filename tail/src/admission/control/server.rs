@@ -406,15 +406,17 @@ impl<W: Watched> Server<W> {
                 let count = stream.seen.chunks.saturating_sub(before.chunks);
                 if count > 0 && before.chunks > 0 {
                     let mean = (stream.seen.last - before.last) / count as f64;
-                    any_healthy |= stream.terms.pace.is_none_or(|allowed| mean <= allowed);
-                    paces.push(Pace {
+                    let pace = Pace {
                         gap: mean,
                         count: count as f64,
                         first_gap: stream.first_gap,
                         age: stream.seen.last - stream.seen.first,
-                    });
-                    // Only once, or one slow stream would pass for many.
-                    if stream.first_gap.is_none() {
+                    };
+                    paces.push(pace);
+                    // Only once, or one slow stream would pass for many. An old one may be slow by its age.
+                    let is_on_pace = stream.terms.pace.is_none_or(|allowed| mean <= allowed);
+                    any_healthy |= is_on_pace;
+                    if stream.first_gap.is_none() && (is_on_pace || pace.is_young()) {
                         self.gaps.evidence.add(open, mean);
                     }
                     stream.first_gap.get_or_insert(mean);

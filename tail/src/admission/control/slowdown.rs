@@ -87,6 +87,9 @@ const OF_LIMIT: f64 = 3.0;
 /// A limit that the streams have not reached for this many limits is lifted.
 const LIFT_AFTER: f64 = 100.0;
 
+/// A limit is set only at a look that is this share as slow as the averages, or as the target.
+const STILL_SLOW: f64 = 0.95;
+
 /// The evidence is weighed at most once in this many seconds.
 const WEIGH_EVERY: f64 = 0.1;
 
@@ -214,7 +217,9 @@ impl Slowdown {
         let Some(limit) = self.limit else {
             // The averages lag, so a fast rise is over the target before they are.
             let is_rising = look.open as f64 > estimate && time > (best + target) / 2.0;
-            if (time > target || is_rising) && now - self.weighed_at >= WEIGH_EVERY {
+            // After a lull, they may be of streams that have long ended.
+            let is_current = look.time >= STILL_SLOW * time.min(target);
+            if (time > target || is_rising) && is_current && now - self.weighed_at >= WEIGH_EVERY {
                 self.weighed_at = now;
                 if would_help(&self.evidence, look.allowed * target / 2.0) {
                     (self.limit, self.limited_at) = (Some(estimate), now);

@@ -18,6 +18,9 @@ const WEIGH_EVERY: f64 = 0.02;
 /// A new limit is lifted if its evidence does not last for this many admissions.
 const TRIAL: u32 = 64;
 
+/// A few starts may be in order by chance, so that order must last for this many first-token limits.
+const ORDER_ON_TRIAL: f64 = 2.0;
+
 /// A request that waits for a slot starts within this share of its limit once one is free. A burst
 /// that starts late by itself does not, though it looks like a queue until then.
 const SLOT_IS_TAKEN: f64 = 0.15;
@@ -96,6 +99,8 @@ pub(super) struct Starts {
     is_unproven: bool,
     /// No stream was making progress when the limit was set.
     is_for_hang: bool,
+    /// When it was set, if only a few starts in order spoke for it.
+    for_order_at: Option<f64>,
     /// When it was last asked whether some requests skip the server's queue, and when they last did.
     bypass_weighed_at: f64,
     bypass_at: Option<f64>,
@@ -218,6 +223,14 @@ impl Starts {
             self.evidence.clear();
             return self.lift();
         }
+        (self.for_order_at).take_if(|at| now - *at > ORDER_ON_TRIAL * deadline);
+        if self
+            .for_order_at
+            .is_some_and(|at| self.turns.had_disorder_since(at))
+        {
+            self.turns.expect_no_queue();
+            return self.lift();
+        }
         // Those who wait while a healthy server has room are not waiting for the others.
         let freed_at = self.slot_freed_at.filter(|_| flow.is_healthy);
         let taken_within = (SLOT_IS_TAKEN * deadline).max(2.0 * self.line.lone_wait());
@@ -245,6 +258,7 @@ impl Starts {
         if !is_limited {
             (self.trial_left, self.is_unproven) = (TRIAL, true);
             self.is_for_hang = !flow.is_healthy;
+            self.for_order_at = self.turns.rest_on_order(running).then_some(now);
         }
         if is_full {
             self.slots.set_cap(deadline, now);
@@ -296,7 +310,7 @@ impl Starts {
     }
 
     fn lift(&mut self) {
-        (self.late_at, self.is_unproven) = (None, false);
+        (self.late_at, self.for_order_at, self.is_unproven) = (None, None, false);
         self.slots.lift();
         self.line.lift();
     }

@@ -34,6 +34,9 @@ const BEYOND_CHANCE: f64 = 3.5;
 const EXPECTED_FOR: f64 = 4.0;
 const STILL_RUNNING: f64 = 0.6;
 
+/// A server is not full while it runs under this share of its usual streams.
+const FEWER_RUN: f64 = 0.75;
+
 #[derive(Debug, Default)]
 pub(super) struct Turns {
     in_order: Option<Streak>,
@@ -129,7 +132,18 @@ impl Turns {
         is_expected || streaks.any(|it| it.shows_queue) || self.backlog.is_growing()
     }
 
-    fn had_disorder_since(&self, time: f64) -> bool {
+    /// Whether only their order speaks for a queue. A full server would run as many streams as before.
+    pub(super) fn rest_on_order(&self, running: usize) -> bool {
+        let shows = |streak: &Option<Streak>| streak.as_ref().is_some_and(|it| it.shows_queue);
+        let has_more = shows(&self.nearly_in_order) || self.backlog.is_growing();
+        shows(&self.in_order) && !has_more && (running as f64) < FEWER_RUN * self.usual_running
+    }
+
+    pub(super) fn expect_no_queue(&mut self) {
+        self.expected = Some((f64::MIN, 0));
+    }
+
+    pub(super) fn had_disorder_since(&self, time: f64) -> bool {
         self.disorder_at > Some(time)
     }
 }
