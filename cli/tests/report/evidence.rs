@@ -351,6 +351,18 @@ fn answers_that_lose_or_gain_bytes_at_an_equal_count_do_not_pass() {
 }
 
 #[test]
+fn a_baseline_without_the_bytes_of_its_answers_is_used_and_named() {
+    let folder = Folder::with("log", every(1, json!({"answer_bytes": 400})));
+    let folder = folder.and("old", every(1, json!({})));
+    let gate = folder.json(&format!("gate log --baseline old {SLO}"));
+    assert_eq!(gate["result"], "pass");
+    let comparison = folder.json(&format!("compare old log {SLO}"));
+    for output in [gate, comparison] {
+        assert_has(output["warnings"].to_string(), "no answer_bytes");
+    }
+}
+
+#[test]
 fn goodput_that_fell_by_under_a_hundredth_is_not_worse() {
     for (micros, verdict) in [(100_100, "same"), (105_000, "worse")] {
         let log = |micros: u64| {

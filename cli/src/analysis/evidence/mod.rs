@@ -10,7 +10,7 @@ use std::time::Duration;
 use goodput::{Class, Objective};
 
 pub use self::finding::{Finding, Findings, Ground, Ruling};
-pub(super) use self::workload::extra_load;
+pub(super) use self::workload::{extra_load, uncompared_bytes};
 
 use super::limits;
 use super::queue::Queue;

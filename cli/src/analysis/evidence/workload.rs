@@ -49,6 +49,14 @@ pub fn extra_load(class: &str, run: &Run, baseline: &Run) -> f64 {
     })
 }
 
+/// A warning, if only one of the runs has the bytes of its answers. A stored baseline stays usable.
+pub fn uncompared_bytes(runs: [&Run; 2]) -> Option<String> {
+    let [first, second] = runs.map(|run| run.rows().any(|row| row.answer_bytes().is_some()));
+    let warning = "One of the runs has no answer_bytes, so text that was lost at an equal count of \
+                   tokens would not show. Record that run again.";
+    (first != second).then(|| warning.to_owned())
+}
+
 fn unlike(ground: Ground, what: &str) -> Finding {
     ground.because(format!("the run is unlike its baseline, with {what}"))
 }
