@@ -277,7 +277,8 @@ impl Meter {
             };
             self.has_chunk = true;
             if let Some(bytes) = reading.text_len {
-                self.tracker.note_text(bytes, reading.answer_len);
+                self.tracker
+                    .note_text(bytes, reading.answer_len, reading.wide_len);
                 if reading.content == Content::Item && bytes >= CALL_FRAMING {
                     self.tracker.note_call(now);
                 }

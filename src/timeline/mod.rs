@@ -68,12 +68,14 @@ impl Ordinary {
     }
 }
 
-/// What only a request with reasoning, items, pauses or a reader needs.
+/// What only a request with reasoning, items, pauses, wide characters or a reader needs.
 #[derive(Debug, Default)]
 struct Uncommon {
     reasoning_chunks: u64,
     reasoning_tokens: u64,
     item_chunks: u64,
+    /// After the first chunk.
+    wide_bytes: u32,
     /// The answer's first chunk, if reasoning came before it.
     answer_after_reasoning: Option<Tick>,
     /// Ticks spent in pauses since the last chunk.
@@ -147,8 +149,10 @@ impl Timeline {
 
     /// Notes the length of the chunk that comes next. Beside a chunk with none, such as an image,
     /// the first chunk's length no longer tells its share of the tokens.
+    ///
+    /// Of its `bytes`, some are `of_answer`, and some are the `wide` ones that continue a character.
     #[inline]
-    pub(crate) fn note_text(&mut self, bytes: usize, of_answer: usize) {
+    pub(crate) fn note_text(&mut self, bytes: usize, of_answer: usize, wide: usize) {
         let add = |sum: &mut u32, bytes| {
             *sum = sum.saturating_add(u32::try_from(bytes).unwrap_or(u32::MAX));
         };
@@ -158,6 +162,9 @@ impl Timeline {
         }
         add(&mut text[usize::from(self.chunks > 0)], bytes);
         add(&mut self.answer_bytes, of_answer);
+        if wide > 0 && self.chunks > 0 {
+            add(&mut self.uncommon().wide_bytes, wide);
+        }
     }
 
     /// Notes that the chunk which comes next begins a tool call, whose framing came in the gap.

@@ -56,7 +56,13 @@ impl Output {
 
     /// The smallest and the largest that TPOT's divisor can be, if the count may hold tokens that
     /// no chunk showed: a tool call's framing, or reasoning that is not told apart.
-    pub(super) fn doubt(&self, first: u32, text: [u32; 2], has_call: bool) -> Option<[f64; 2]> {
+    pub(super) fn doubt(
+        &self,
+        first: u32,
+        text: [u32; 2],
+        wide: u32,
+        has_call: bool,
+    ) -> Option<[f64; 2]> {
         let [first_text, later_text] = text.map(f64::from);
         let (claimed, later_chunks) = (self.claimed as f64, self.summed as f64 - 1.0);
         // Most engines count the token that ends an answer.
@@ -68,9 +74,11 @@ impl Output {
             true => (first_text + CALL_FRAMING as f64, later_text),
             false => (0.0, 0.0),
         };
-        let fewest = (claimed - outside / SHORTEST_MEAN_TOKEN).min(later_text / USUAL_TOKEN as f64);
+        // In a script with wide characters, a token may have three times the usual bytes.
+        let characters = later_text - f64::from(wide);
+        let fewest = (claimed - outside / SHORTEST_MEAN_TOKEN).min(characters / USUAL_TOKEN as f64);
         // Chunks that are as short as tokens may have held one each.
-        let fewest = match later_text / LONGEST_MEAN_TOKEN {
+        let fewest = match characters / LONGEST_MEAN_TOKEN {
             longest if longest <= later_chunks => later_chunks,
             longest => fewest.max(longest),
         };

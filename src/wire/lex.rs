@@ -115,6 +115,12 @@ fn digits_end(text: &[u8], at: usize) -> Option<usize> {
     (digits > 0).then_some(at + digits)
 }
 
+/// How many characters stand between a JSON string's quotes. An escaped surrogate pair counts as two.
+pub(super) fn characters(written: &[u8]) -> usize {
+    let continuing = written.iter().filter(|byte| (0x80..0xc0).contains(*byte));
+    ascii_of(written).count().saturating_sub(continuing.count())
+}
+
 /// The length in UTF-8 of the text that stands between a JSON string's quotes.
 #[inline]
 pub(super) fn unescaped_len(mut written: &[u8]) -> usize {

@@ -119,9 +119,15 @@ fn a_whole_tool_call_has_the_bytes_of_its_name_and_arguments() {
 
 #[test]
 fn chunks_as_short_as_tokens_may_have_been_tokens_if_hidden_ones_had_time() {
-    // There are 50 chunks of six bytes, 48 ms apart, and 70 tokens are counted.
-    for (first, most) in [(1000, 48), (100, 35)] {
-        let mut pieces: Vec<_> = (0..50).map(|n| (first + 48 * n, text("три"))).collect();
+    // There are 50 chunks, 48 ms apart, and 70 tokens are counted.
+    let escaped = text("नमस्ते").replace('न', "\\u0928");
+    for (chunk, first, most) in [
+        (text("три"), 1000, 48),
+        (text("три"), 100, 35),
+        (text("नमस्ते"), 1000, 48),
+        (escaped, 1000, 48),
+    ] {
+        let mut pieces: Vec<_> = (0..50).map(|n| (first + 48 * n, chunk.clone())).collect();
         pieces.push((first + 48 * 49, format!("{STOP}{}{DONE}", usage(5, 70))));
         let record = Rig::new().play(&pieces);
         assert_eq!(record.tpot_most.unwrap().as_millis(), most, "{record:?}");

@@ -11,6 +11,7 @@ use super::{OpenRequests, RequestHandle};
 use crate::live::plan::Plan;
 use crate::model::config::ClassId;
 use crate::model::content::Content;
+use crate::model::record::is_longer_than_a_token;
 use crate::support::clock::Tick;
 use crate::timeline::Timeline;
 use crate::{Finish, Moment, Objective, Outcome, Record, Settled};
@@ -85,7 +86,11 @@ impl Tracker {
     #[inline]
     pub fn text(&mut self, text: &str) {
         if !text.is_empty() {
-            self.note_text(text.len(), text.len());
+            let wide = match is_longer_than_a_token(text.len()) {
+                true => text.len() - text.chars().count(),
+                false => 0,
+            };
+            self.note_text(text.len(), text.len(), wide);
             self.tokens(1);
         }
     }
@@ -222,10 +227,10 @@ impl Tracker {
         }
     }
 
-    /// Notes the length of the chunk that comes next, and of the answer's part in it.
+    /// See [`Timeline::note_text`].
     #[inline]
-    pub(crate) fn note_text(&mut self, bytes: usize, of_answer: usize) {
-        self.timeline.note_text(bytes, of_answer);
+    pub(crate) fn note_text(&mut self, bytes: usize, of_answer: usize, wide: usize) {
+        self.timeline.note_text(bytes, of_answer, wide);
     }
 
     /// Notes that the chunk which comes next, at `now`, begins a tool call.

@@ -21,6 +21,11 @@ pub(crate) const CALL_FRAMING: usize = 48;
 pub(crate) const SHORTEST_MEAN_TOKEN: f64 = 2.0;
 pub(crate) const LONGEST_MEAN_TOKEN: f64 = 8.0;
 
+#[inline]
+pub(crate) fn is_longer_than_a_token(bytes: usize) -> bool {
+    bytes > LONGEST_MEAN_TOKEN as usize
+}
+
 /// By how much a stream's `longest` gap is longer than its usual one, if it stands out as a stall. The
 /// other gaps between its `chunks` took `others` in all.
 pub(crate) fn stall_excess(longest: f64, others: f64, chunks: u64) -> Option<f64> {

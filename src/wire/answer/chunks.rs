@@ -1,10 +1,10 @@
 //! How a dialect tells of an event's output.
 
 use super::Answer;
-use crate::model::record::CALL_FRAMING;
+use crate::model::record::{CALL_FRAMING, is_longer_than_a_token};
 use crate::model::think::{Place, THINK_TAGS};
 use crate::wire::json::Json;
-use crate::wire::lex::{ascii_of, take_ascii, unescaped_len};
+use crate::wire::lex::{ascii_of, characters, take_ascii, unescaped_len};
 use crate::wire::output::Output;
 
 impl Answer {
@@ -49,8 +49,7 @@ impl Answer {
             Place::Inside(_) | Place::AfterClosing => Output::Reasoning,
             Place::BeforeOpening(_) => Output::Undecided,
         };
-        let len = unescaped_len(written);
-        self.event.text_len += len;
+        let len = self.add_len(written);
         self.event.answer_len += match from_last_taken.len() == written.len() {
             true => len,
             false => unescaped_len(from_last_taken),
@@ -92,7 +91,7 @@ impl Answer {
     /// A piece of a tool call's arguments as text, or all of them as JSON.
     pub(in crate::wire) fn arguments(&mut self, arguments: Json<'_>) {
         if arguments.is_filled() {
-            self.add_len(Output::Item, arguments.written());
+            self.event.answer_len += self.add_len(arguments.written());
             self.item(true);
         }
     }
@@ -116,15 +115,19 @@ impl Answer {
 
     #[inline]
     fn found_text(&mut self, output: Output, text: Json<'_>) {
-        self.add_len(output, text.word());
+        let len = self.add_len(text.word());
+        self.event.answer_len += if output >= Output::Item { len } else { 0 };
         self.found(output, text.has_text());
     }
 
     #[inline]
-    fn add_len(&mut self, output: Output, written: &[u8]) {
+    fn add_len(&mut self, written: &[u8]) -> usize {
         let len = unescaped_len(written);
         self.event.text_len += len;
-        self.event.answer_len += if output >= Output::Item { len } else { 0 };
+        if is_longer_than_a_token(len) {
+            self.event.wide_len += len.saturating_sub(characters(written));
+        }
+        len
     }
 
     /// Whether the event that is being read has output.

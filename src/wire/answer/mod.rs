@@ -56,6 +56,7 @@ struct Findings {
     text_len: usize,
     /// The part of it that is neither reasoning nor a call's framing.
     answer_len: usize,
+    wide_len: usize,
     all_was_reasoning: bool,
     counts: Option<Counts>,
     model: Option<String>,
@@ -165,11 +166,13 @@ impl Answer {
         let summary_len = self.event.summary_len.take().unwrap_or(0);
         let text_len = mem::take(&mut self.event.text_len);
         let answer_len = mem::take(&mut self.event.answer_len);
+        let wide_len = mem::take(&mut self.event.wide_len);
         if output != Output::None && (self.is_streamed() || self.tally.chunks() == 0) {
             self.tally.add(output, summary_len);
             reading.tokens = reading.tokens.max(1);
             reading.content = output.content();
-            (reading.text_len, reading.answer_len) = (Some(text_len), answer_len);
+            reading.text_len = Some(text_len);
+            (reading.answer_len, reading.wide_len) = (answer_len, wide_len);
         }
         if let Some(counts) = self.event.counts {
             (reading.usage, self.event.counts) = (Some(self.tally.usage(counts)), None);
