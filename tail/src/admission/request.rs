@@ -153,6 +153,10 @@ impl Watched for Request {
         self.whole(&self.handle.progress(), output)
     }
 
+    fn final_chunk_size(&self) -> Option<f64> {
+        Some(tokens_per_chunk(self.handle.settled()?.record())? / self.typical.tokens_per_chunk)
+    }
+
     fn tenant(&self) -> Tenant {
         self.tenant
     }
@@ -279,6 +283,20 @@ mod tests {
             service.serve(Outcome::Completed, None);
             assert_eq!(pace_in_millis(&service), later, "{limits}");
         }
+    }
+
+    #[test]
+    fn a_stream_with_smaller_chunks_than_most_says_so_at_its_end() {
+        let mut service = Service::new("tpot = '40ms'");
+        service.serve(Outcome::Completed, None);
+        let (mut tracker, request) = service.start();
+        for _ in 0..10 {
+            service.clock.advance(Duration::from_millis(30));
+            tracker.tokens(1);
+        }
+        assert_eq!(request.final_chunk_size(), None);
+        tracker.end(Outcome::Completed);
+        assert!((request.final_chunk_size().unwrap() - 0.5).abs() < 0.001);
     }
 
     #[test]

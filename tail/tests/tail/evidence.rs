@@ -100,6 +100,29 @@ fn streams_that_are_still_running_do_not_count_as_slow_whole_answers() {
 }
 
 #[test]
+fn a_burst_of_late_starters_soon_after_the_first_request_gets_nobody_refused() {
+    let mut mock = Mock::new(0.5, 50.0);
+    (mock.odd.1, mock.odd_bursts) = (SLOW_BY_ITSELF[2].1, 60);
+    assert_eq!(mock.play(103).refused.len(), 0);
+}
+
+#[test]
+fn an_overload_is_seen_in_sparse_traffic_with_long_answers() {
+    // Six streams keep the pace, and each takes 16 s.
+    let capacity = 6.0 / 16.0;
+    let mut mock = Mock::new(1.5 * capacity, 300.0);
+    mock.usual.tokens = 400;
+    mock.slowness = |_, streams| [1.0, 1.0 + streams as f64 / 6.0];
+    for seed in 0..4 {
+        let seen = mock.play(seed);
+        assert!(
+            seen.good_first_tries as f64 > 0.5 * 300.0 * capacity,
+            "{seen:?}"
+        );
+    }
+}
+
+#[test]
 fn an_overload_is_seen_in_whatever_order_the_server_serves_its_queue() {
     let newest: Rank = |_, arrived| -arrived;
     let shortest: Rank = |call, _| call.tokens as f64;

@@ -54,6 +54,16 @@ fn stalls_for_other_prompts_count_in_the_pace() {
 }
 
 #[test]
+fn a_server_whose_pace_is_always_near_its_limit_or_over_it_refuses_nobody() {
+    for step in [39, 45] {
+        let flat = "--decode-per-sequence 0ms --prefill-per-token 0ms --cap 100000";
+        let scenario = Scenario::new(format!("{flat} --decode-base {step}ms").leak(), 30.0, 20.0);
+        let ours = admitted(&scenario).chat;
+        assert_eq!(ours.admitted, ours.sent, "{step}");
+    }
+}
+
+#[test]
 fn without_control_twice_the_capacity_serves_nobody() {
     let mut scenario = Scenario::new("--cap 32", 20.0, 20.0);
     scenario.counted_from = 10.0;

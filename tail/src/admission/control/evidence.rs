@@ -27,6 +27,9 @@ const SAMPLES_PER_STREAM: usize = 4;
 const THRESHOLDS: i32 = 16;
 const THRESHOLD_STEP: f64 = 1.4;
 
+/// Times that differ by less may lie on both sides of a step only for how they were measured.
+const LEAST_GROWTH: f64 = 1.1;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct SampleId(usize);
 
@@ -146,7 +149,13 @@ impl Evidence {
         split(self.samples.iter(), harmless, SURE, now).is_some_and(|(_, slow)| {
             let grows = |are_slow, from| {
                 let part = (self.samples.iter()).filter(|it| (it.time > slow) == are_slow);
-                split(part, from, LIKELY, now).is_some()
+                split(part.clone(), from, LIKELY, now).is_some_and(|(crowd, _)| {
+                    let mean = |is_above| {
+                        let side = part.clone().filter(|it| (it.crowd >= crowd) == is_above);
+                        side.clone().map(|it| it.time).sum::<f64>() / side.count() as f64
+                    };
+                    mean(true) > LEAST_GROWTH * mean(false)
+                })
             };
             // A steady load spreads the times by less than a whole step.
             let halfway = slow * THRESHOLD_STEP.sqrt();

@@ -14,6 +14,8 @@ const QUICK_SHARE: f64 = 0.03;
 /// A stream is young for this many seconds after its first chunk, or for this many gaps.
 const YOUNG_FOR: f64 = 0.4;
 const YOUNG_GAPS: f64 = 4.0;
+/// Beside streams of some age, it is young up to this share of theirs.
+const YOUNGER: f64 = 0.75;
 /// It takes this many of their gaps to show that they are this share as slow as the older streams.
 const FEWEST_YOUNG_GAPS: f64 = 3.0;
 const AS_SLOW: f64 = 0.95;
@@ -30,7 +32,7 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    pub(super) fn is_young(&self) -> bool {
+    fn is_young(&self) -> bool {
         self.age < YOUNG_FOR.max(YOUNG_GAPS * self.gap)
     }
 }
@@ -68,6 +70,14 @@ impl Paces {
         })
     }
 
+    /// The gaps that are evidence. A stream gives one, or one slow stream would pass for many. Those that
+    /// have grown old unseen give one together, since they may all be slow by their age.
+    pub(super) fn samples(&self) -> impl Iterator<Item = f64> {
+        let unseen = self.oldest_first.iter().filter(|it| it.first_gap.is_none());
+        let old = unseen.clone().rfind(|it| !it.is_young());
+        (old.into_iter().chain(unseen.filter(|it| it.is_young()))).map(|it| it.gap)
+    }
+
     /// Whether any stream has ever kept the `allowed` gap.
     pub(super) fn has_kept(&self, allowed: f64) -> bool {
         let mut paces = self.oldest_first.iter();
@@ -81,10 +91,13 @@ impl Paces {
         (quick as f64) < QUICK_SHARE * paces.len() as f64
     }
 
-    /// Whether the streams that have just begun are as slow as the rest. A first gap will not do for
-    /// that, since in sparse traffic the first look may come late in a stream's life.
+    /// Whether the streams that have just begun are as slow as the rest. In sparse traffic looks are
+    /// rare, so a stream that is seen for the first time need only be younger than most.
     pub(super) fn are_young_ones_slow(&self) -> bool {
-        let young = self.oldest_first.iter().filter(|it| it.is_young());
+        let usual_age = (self.oldest_first.get(self.len() / 2)).map_or(0.0, |it| it.age);
+        let is_young =
+            |it: &&Pace| it.is_young() || (it.first_gap.is_none() && it.age < YOUNGER * usual_age);
+        let young = self.oldest_first.iter().filter(is_young);
         let count: f64 = young.clone().map(|it| it.count).sum();
         let time: f64 = young.map(|it| it.gap * it.count).sum();
         let older = self.quantile(1.0 - QUANTILE);

@@ -216,6 +216,7 @@ impl<W: Watched> Server<W> {
         }
         if let Some(allowed) = stream.terms.pace.filter(|_| seen.chunks > 1) {
             let gap = (seen.last - seen.first) / (seen.chunks - 1) as f64;
+            let allowed = allowed * stream.request.final_chunk_size().unwrap_or(1.0);
             self.gaps.ended(gap / allowed, stream.admitted, self.now);
         }
         self.learn_from_end(&stream, seen);
@@ -406,19 +407,13 @@ impl<W: Watched> Server<W> {
                 let count = stream.seen.chunks.saturating_sub(before.chunks);
                 if count > 0 && before.chunks > 0 {
                     let mean = (stream.seen.last - before.last) / count as f64;
-                    let pace = Pace {
+                    any_healthy |= stream.terms.pace.is_none_or(|allowed| mean <= allowed);
+                    paces.push(Pace {
                         gap: mean,
                         count: count as f64,
                         first_gap: stream.first_gap,
                         age: stream.seen.last - stream.seen.first,
-                    };
-                    paces.push(pace);
-                    // Only once, or one slow stream would pass for many. An old one may be slow by its age.
-                    let is_on_pace = stream.terms.pace.is_none_or(|allowed| mean <= allowed);
-                    any_healthy |= is_on_pace;
-                    if stream.first_gap.is_none() && (is_on_pace || pace.is_young()) {
-                        self.gaps.evidence.add(open, mean);
-                    }
+                    });
                     stream.first_gap.get_or_insert(mean);
                 }
                 // One that was taken to be running may have started since.
@@ -430,6 +425,9 @@ impl<W: Watched> Server<W> {
             any_whole |= stream.terms.whole.is_some();
         }
         let paces = Paces::new(paces);
+        for gap in paces.samples() {
+            self.gaps.evidence.add(open, gap);
+        }
         if paces.len() >= self.most_running.0 || self.now - self.most_running.1 > RETEST_AFTER {
             self.most_running = (paces.len(), self.now);
         }

@@ -87,8 +87,9 @@ const OF_LIMIT: f64 = 3.0;
 /// A limit that the streams have not reached for this many limits is lifted.
 const LIFT_AFTER: f64 = 100.0;
 
-/// A limit is set only at a look that is this share as slow as the averages, or as the target.
-const STILL_SLOW: f64 = 0.95;
+/// A time down to this share of another is nearly as slow, and one up to this multiple is no slower.
+const NEARLY: f64 = 0.95;
+const NO_SLOWER: f64 = 1.03;
 
 /// The evidence is weighed at most once in this many seconds.
 const WEIGH_EVERY: f64 = 0.1;
@@ -119,12 +120,14 @@ pub(super) struct Slowdown {
     recent: Recent,
     /// The shortest time since fewer streams last failed to help.
     best: Option<f64>,
-    /// The best time is doubted at the first end after this. Until an answer has ended, chunks that
+    /// The best time is doubted at the first late end after this. Until an answer has ended, chunks that
     /// seem slow may only be large.
     doubt_at: Option<f64>,
     /// While the time is over its target: the running streams and the time, when either last rose.
     worst: Option<(f64, f64)>,
     looks_no_faster: u32,
+    /// The fewest streams that have been seen since the server last grew faster, and their time.
+    sparsest: (f64, f64),
     /// For how many limits the time has been near the best.
     at_ease: f64,
     /// For how many limits there has been room.
@@ -146,6 +149,7 @@ impl Slowdown {
             doubt_at: Some(f64::MIN),
             worst: None,
             looks_no_faster: 0,
+            sparsest: (f64::INFINITY, 0.0),
             at_ease: 0.0,
             with_room: 0.0,
             limit: None,
@@ -180,7 +184,11 @@ impl Slowdown {
 
     /// Learns from the whole `time` of one request.
     pub(super) fn ended(&mut self, time: f64, admitted: f64, now: f64) {
-        if self.doubt_at.take_if(|at| now > *at).is_some() {
+        if self
+            .doubt_at
+            .take_if(|at| now > *at && time > 1.0)
+            .is_some()
+        {
             self.best = self.best.map(doubted);
         }
         if self.limit.is_some() && time < FAR_OFF && admitted > self.upset_at {
@@ -200,7 +208,11 @@ impl Slowdown {
         look.time = look.time.min(SLOWEST_LOOK);
         let (time, streams, running) = self.recent.add(look);
         // A first look at a crowd shows the crowd, not the server.
-        let at_first = if look.open > FEW { doubted(time) } else { time };
+        let at_first = if look.open > FEW && time > 1.0 {
+            doubted(time)
+        } else {
+            time
+        };
         let best = (self.best.unwrap_or(at_first)).min(time.min(JITTER * look.time));
         self.best = Some(best);
         let target = if best < 1.0 {
@@ -214,12 +226,18 @@ impl Slowdown {
             self.upset_at = now;
         }
 
+        if running <= self.sparsest.0 || time < NEARLY * self.sparsest.1 {
+            self.sparsest = (running, time);
+        }
+
         let Some(limit) = self.limit else {
             // The averages lag, so a fast rise is over the target before they are.
             let is_rising = look.open as f64 > estimate && time > (best + target) / 2.0;
             // After a lull, they may be of streams that have long ended.
-            let is_current = look.time >= STILL_SLOW * time.min(target);
-            if (time > target || is_rising) && is_current && now - self.weighed_at >= WEIGH_EVERY {
+            let is_current = look.time >= NEARLY * time.min(target);
+            let is_flat = running >= 2.0 * self.sparsest.0 && time < NO_SLOWER * self.sparsest.1;
+            let is_in_question = (time > target || is_rising) && is_current && !is_flat;
+            if is_in_question && now - self.weighed_at >= WEIGH_EVERY {
                 self.weighed_at = now;
                 if would_help(&self.evidence, look.allowed * target / 2.0) {
                     (self.limit, self.limited_at) = (Some(estimate), now);

@@ -232,13 +232,18 @@ impl Starts {
             return self.lift();
         }
         // Those who wait while a healthy server has room are not waiting for the others.
-        let freed_at = self.slot_freed_at.filter(|_| flow.is_healthy);
+        let freed_at = self
+            .slot_freed_at
+            .filter(|_| flow.is_healthy || !self.is_for_hang);
         let taken_within = (SLOT_IS_TAKEN * deadline).max(2.0 * self.line.lone_wait());
         self.is_unproven &= line.length > 0;
         if self.is_unproven && freed_at.is_some_and(|at| now - at > taken_within) {
+            if !flow.is_healthy {
+                self.turns.expect_no_queue();
+            }
             return self.lift();
         }
-        let has_room = !is_limited && freed_at.is_some();
+        let has_room = !is_limited && freed_at.is_some() && flow.is_healthy;
         let is_on_trial = is_limited && self.trial_left > 0;
         let is_in_question = (is_full || is_slow || is_on_trial) && !has_room;
         if !is_in_question || now - self.weighed_at < WEIGH_EVERY * deadline {
@@ -276,7 +281,9 @@ impl Starts {
         deadline: f64,
         now: f64,
     ) -> bool {
-        self.turns.show_a_queue(running, deadline, now)
+        // Waits that are all alike can lie on both sides of what is harmless.
+        line.wait.max(self.waits.mean().unwrap_or(0.0)) > self.at_once(deadline)
+            && self.turns.show_a_queue(running, deadline, now)
             && (self.harmful_crowd(line, significant, deadline, now))
                 .is_some_and(|crowd| self.evidence.is_reached(crowd))
     }

@@ -42,6 +42,10 @@ pub(crate) trait Watched {
 
     /// The limit on its end, once it has ended. Its terms had to guess a limit that grows.
     fn final_whole(&self) -> Option<f64>;
+
+    /// The tokens in its chunks as a share of what its terms had to guess, once it has ended.
+    /// Speculation gives some streams fewer than others.
+    fn final_chunk_size(&self) -> Option<f64>;
 }
 
 /// The strictest limits among the classes that have had a request in the last minute.

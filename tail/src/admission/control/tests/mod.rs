@@ -75,6 +75,10 @@ impl Watched for Scripted {
         self.is_retry
     }
 
+    fn final_chunk_size(&self) -> Option<f64> {
+        None
+    }
+
     fn final_whole(&self) -> Option<f64> {
         self.terms.get().whole
     }

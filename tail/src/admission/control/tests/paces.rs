@@ -48,7 +48,8 @@ fn young_streams_are_set_against_the_older_ones_and_not_against_slow_readers() {
         (0.05, 4.0, 0.3, true),
         (0.04, 4.0, 0.3, false),
         (0.05, 2.0, 0.3, false),
-        (0.05, 4.0, 2.0, false),
+        (0.05, 4.0, 2.0, true),
+        (0.05, 4.0, 9.0, false),
     ] {
         let mut paces = [[pace(0.05, 4.0); 10], [pace(0.2, 1.0); 10]].concat();
         paces.push(Pace {
