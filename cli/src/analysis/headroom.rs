@@ -140,11 +140,15 @@ impl Headroom {
             .map(|(peak, needed)| {
                 let cost = self.peak_cost_per_hour.map(dollars);
                 format!(
-                    "A peak of {} requests a second needs {}{}{}, with none to spare.",
+                    "A peak of {} requests a second needs about {}{}, with none to spare.{}",
                     number(peak),
-                    if is_ceiling { "at least " } else { "" },
                     counted(needed, "replica"),
                     cost.map_or_else(String::new, |cost| format!(" at {cost} an hour")),
+                    if is_ceiling {
+                        " A cap may call for more."
+                    } else {
+                        ""
+                    },
                 )
             });
         [figure, unknown, peak].into_iter().flatten()

@@ -443,6 +443,22 @@ fn a_tail_that_differs_only_for_a_while_is_neither_worse_nor_better() {
 }
 
 #[test]
+fn a_tail_that_grew_manyfold_at_the_end_of_a_run_is_inconclusive() {
+    let log = |last: u64| {
+        traffic(1000, |index, record| {
+            record["ttft_ms"] = if index < 900 { 50 } else { last }.into();
+        })
+    };
+    for (last, result, verdict) in [(450, "inconclusive", "inconclusive"), (200, "pass", "same")] {
+        let folder = Folder::with("log", log(last)).and("old", log(50));
+        let gate = folder.json(&format!("gate log --baseline old {SLO}"));
+        assert_eq!(gate["result"], result);
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], verdict);
+    }
+}
+
+#[test]
 fn load_is_what_was_offered_to_each_replica() {
     let ruling = |millis: u64, facts: Value, old_facts: Value| {
         let log = traffic(1000, |index, record| {

@@ -127,6 +127,13 @@ impl Difference {
         is_steady && (self.is_masked || !self.worsening().is_some_and(is_ruled_out))
     }
 
+    /// Whether a time has tripled and grown by a quarter of its limit, given the `negligible` change.
+    /// That is too much to pass, even if it may be chance.
+    pub fn has_tripled(&self, negligible: f64) -> bool {
+        let of_limit = 0.25 * negligible / NEGLIGIBLE;
+        self.interval.is_some() && self.observed_worsening() > of_limit.max(2.0)
+    }
+
     /// By how much it is worse than the baseline as measured.
     pub fn observed_worsening(&self) -> f64 {
         if self.metric.is_better_higher() {

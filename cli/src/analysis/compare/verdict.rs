@@ -97,6 +97,7 @@ pub fn changes(
         let is_time = matches!(metric, Metric::Latency(..));
         let least_change = difference.least_change(limits);
         let is_negligible = difference.change.abs() < least_change;
+        let has_tripled = difference.has_tripled(least_change);
         // A tail may come from one chance queue, which its interval does not allow for.
         let is_passing = |from, to| {
             is_time && !Difference::new(*metric, from, to, strict_tail).is_worse_throughout()
@@ -116,6 +117,7 @@ pub fn changes(
             }
             Some((_, [least, _])) if least > 0.0 => Reading::Worse,
             Some((_, [_, most])) if most < 0.0 && !is_passing(after, before) => Reading::Better,
+            Some(_) if has_tripled => Reading::Inconclusive,
             Some(([least, _], _)) if least > 0.0 => Reading::ProbablyWorse,
             Some(([_, most], _)) if most < 0.0 => Reading::ProbablyBetter,
             Some(_) if difference.may_have_doubled(least_change) => Reading::Inconclusive,
@@ -139,7 +141,7 @@ pub fn changes(
             may_have_doubled: reading != Reading::NotComparable
                 && difference.may_have_doubled(least_change),
             may_be_worse: reading == Reading::Inconclusive
-                && strict.worsening().is_some_and(|[least, _]| least > 0.0),
+                && (has_tripled || strict.worsening().is_some_and(|[least, _]| least > 0.0)),
             difference,
             reading,
         })

@@ -19,8 +19,6 @@ pub struct Tolerance {
 const TIME_PER_LOAD: f64 = 2.0;
 /// A figure that is surely worse cannot pass if it was measured this many tolerances worse.
 const PLAINLY_WORSE: f64 = 3.0;
-/// Nor can a time that has tripled, and grown by this many negligible changes: half of its limit.
-const HALF_A_LIMIT: f64 = 50.0;
 
 #[derive(Debug, Serialize)]
 pub struct ClassChecks {
@@ -132,7 +130,6 @@ fn finding(
     );
     let [least, _] = difference.worsening().unwrap_or([f64::NAN; 2]);
     let observed = difference.observed_worsening();
-    let has_tripled = observed > 2f64.max(tolerance).max(HALF_A_LIMIT * negligible);
     let doubt = if least > tolerance && least <= by_estimate {
         "but is an estimate, whose bounds allow for no change".to_owned()
     } else if least > tolerance + by_load && difference.is_worse_throughout() {
@@ -145,7 +142,7 @@ fn finding(
     } else if difference.may_have_doubled(tolerance) {
         "and these runs cannot rule out that it doubled".to_owned()
     } else if (least > 0.0 && observed > PLAINLY_WORSE * tolerance)
-        || (has_tripled && least.is_finite())
+        || (difference.has_tripled(negligible) && observed > tolerance)
     {
         "which is too much to pass, though these runs do not prove it".to_owned()
     } else {
