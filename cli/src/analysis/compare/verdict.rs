@@ -99,7 +99,7 @@ pub fn changes(
         let is_negligible = difference.change.abs() < least_change;
         let has_tripled = difference.has_tripled(least_change);
         // A tail may come from one chance queue, which its interval does not allow for.
-        let is_passing = |from, to| {
+        let is_brief = |from, to| {
             is_time && !Difference::new(*metric, from, to, strict_tail).is_worse_throughout()
         };
         let reading = match difference.worsening().zip(strict.worsening()) {
@@ -112,11 +112,11 @@ pub fn changes(
             Some(([least, most], _)) if is_negligible && (least > 0.0 || most < 0.0) => {
                 Reading::Negligible
             }
-            Some((_, [least, _])) if least > 0.0 && is_passing(before, after) => {
+            Some((_, [least, _])) if least > 0.0 && is_brief(before, after) => {
                 Reading::Inconclusive
             }
             Some((_, [least, _])) if least > 0.0 => Reading::Worse,
-            Some((_, [_, most])) if most < 0.0 && !is_passing(after, before) => Reading::Better,
+            Some((_, [_, most])) if most < 0.0 && !is_brief(after, before) => Reading::Better,
             Some(_) if has_tripled => Reading::Inconclusive,
             Some(([least, _], _)) if least > 0.0 => Reading::ProbablyWorse,
             Some(([_, most], _)) if most < 0.0 => Reading::ProbablyBetter,

@@ -32,8 +32,9 @@ pub struct Lengths {
     overlong_answers: Sums,
     shrunken_prompts: Sums,
     swollen_prompts: Sums,
-    /// The answers that were allowed more than the barest: those that had no more, and the others.
-    by_having_pace: [u64; 2],
+    /// The answers that were allowed more than the barest, and those of them that had no more.
+    allowed_more: u64,
+    bare: u64,
 }
 
 #[derive(Debug, Default)]
@@ -68,7 +69,10 @@ impl Lengths {
         if written.saturating_sub(allowed) > allowed / 10 + SPARE_TOKENS {
             self.overlong_answers.add(allowed, written);
         }
-        self.by_having_pace[usize::from(written > BAREST)] += u64::from(limit > BAREST);
+        if limit > BAREST {
+            self.allowed_more += 1;
+            self.bare += u64::from(written <= BAREST);
+        }
         if asked.ignores_eos {
             self.forced.add(limit, written.min(limit));
         } else if asked.is_synthetic {
@@ -77,8 +81,7 @@ impl Lengths {
     }
 
     pub fn is_mostly_unanswered(&self) -> bool {
-        let [without_pace, with_pace] = self.by_having_pace;
-        without_pace > with_pace
+        2 * self.bare > self.allowed_more
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
