@@ -150,7 +150,7 @@ impl Timeline {
     /// Notes the length of the chunk that comes next. Beside a chunk with none, such as an image,
     /// the first chunk's length no longer tells its share of the tokens.
     ///
-    /// Of its `bytes`, some are `of_answer`, and some are the `wide` ones that continue a character.
+    /// Of its `bytes`, some are `of_answer`, and some are the `wide` ones that continue a letter.
     #[inline]
     pub(crate) fn note_text(&mut self, bytes: usize, of_answer: usize, wide: usize) {
         let add = |sum: &mut u32, bytes| {

@@ -1,5 +1,7 @@
 //! Finds where JSON's strings, numbers and whitespace end.
 
+use crate::model::record::wide_bytes;
+
 const ONES: u64 = u64::from_le_bytes([1; 8]);
 
 #[inline(always)]
@@ -115,10 +117,15 @@ fn digits_end(text: &[u8], at: usize) -> Option<usize> {
     (digits > 0).then_some(at + digits)
 }
 
-/// How many characters stand between a JSON string's quotes. An escaped surrogate pair counts as two.
-pub(super) fn characters(written: &[u8]) -> usize {
-    let continuing = written.iter().filter(|byte| (0x80..0xc0).contains(*byte));
-    ascii_of(written).count().saturating_sub(continuing.count())
+/// The [`wide_bytes`] of the text that stands between a JSON string's quotes.
+pub(super) fn unescaped_wide_bytes(written: &[u8]) -> usize {
+    let escaped = memchr::memchr_iter(b'\\', written).map(|at| match written.get(at + 1..at + 5) {
+        Some([b'u', b'0', b'0', ..=b'7']) => 0,
+        Some([b'u', b'0', ..=b'7', _]) => 1,
+        Some([b'u', ..=b'2', ..]) => 2,
+        _ => 0,
+    });
+    wide_bytes(written) + escaped.sum::<usize>()
 }
 
 /// The length in UTF-8 of the text that stands between a JSON string's quotes.

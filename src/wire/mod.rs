@@ -102,7 +102,7 @@ pub struct Reading {
     pub(crate) text_len: Option<usize>,
     /// How many of those are the answer's.
     pub(crate) answer_len: usize,
-    /// How many more they are than the characters, in text that seems longer than a token.
+    /// How many only continue a letter, in text that seems longer than a token.
     pub(crate) wide_len: usize,
     /// Whether the event shows that the chunks before it were reasoning after all.
     pub(crate) all_was_reasoning: bool,

@@ -11,7 +11,7 @@ use super::{OpenRequests, RequestHandle};
 use crate::live::plan::Plan;
 use crate::model::config::ClassId;
 use crate::model::content::Content;
-use crate::model::record::is_longer_than_a_token;
+use crate::model::record::{is_longer_than_a_token, wide_bytes};
 use crate::support::clock::Tick;
 use crate::timeline::Timeline;
 use crate::{Finish, Moment, Objective, Outcome, Record, Settled};
@@ -87,7 +87,7 @@ impl Tracker {
     pub fn text(&mut self, text: &str) {
         if !text.is_empty() {
             let wide = match is_longer_than_a_token(text.len()) {
-                true => text.len() - text.chars().count(),
+                true => wide_bytes(text.as_bytes()),
                 false => 0,
             };
             self.note_text(text.len(), text.len(), wide);

@@ -4,7 +4,7 @@ use super::Answer;
 use crate::model::record::{CALL_FRAMING, is_longer_than_a_token};
 use crate::model::think::{Place, THINK_TAGS};
 use crate::wire::json::Json;
-use crate::wire::lex::{ascii_of, characters, take_ascii, unescaped_len};
+use crate::wire::lex::{ascii_of, take_ascii, unescaped_len, unescaped_wide_bytes};
 use crate::wire::output::Output;
 
 impl Answer {
@@ -125,7 +125,7 @@ impl Answer {
         let len = unescaped_len(written);
         self.event.text_len += len;
         if is_longer_than_a_token(len) {
-            self.event.wide_len += len.saturating_sub(characters(written));
+            self.event.wide_len += unescaped_wide_bytes(written);
         }
         len
     }
