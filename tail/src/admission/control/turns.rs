@@ -61,6 +61,10 @@ struct Streak {
 }
 
 impl Streak {
+    fn is_queue(streak: Option<&Self>) -> bool {
+        streak.is_some_and(|it| it.shows_queue)
+    }
+
     fn extend(streak: &mut Option<Self>, start: Start, shows_queue: impl Fn(&Self) -> bool) {
         let streak = streak.get_or_insert(Self {
             first: start,
@@ -126,17 +130,18 @@ impl Turns {
         let is_expected = self.expected.is_some_and(|(at, ahead)| {
             now - at < EXPECTED_FOR * deadline && running as f64 >= STILL_RUNNING * ahead as f64
         });
-        let mut streaks = [&self.in_order, &self.nearly_in_order]
-            .into_iter()
-            .flatten();
-        is_expected || streaks.any(|it| it.shows_queue) || self.backlog.is_growing()
+        is_expected || Streak::is_queue(self.in_order.as_ref()) || self.show_more_than_order()
+    }
+
+    fn show_more_than_order(&self) -> bool {
+        Streak::is_queue(self.nearly_in_order.as_ref()) || self.backlog.is_growing()
     }
 
     /// Whether only their order speaks for a queue. A full server would run as many streams as before.
     pub(super) fn rest_on_order(&self, running: usize) -> bool {
-        let shows = |streak: &Option<Streak>| streak.as_ref().is_some_and(|it| it.shows_queue);
-        let has_more = shows(&self.nearly_in_order) || self.backlog.is_growing();
-        shows(&self.in_order) && !has_more && (running as f64) < FEWER_RUN * self.usual_running
+        Streak::is_queue(self.in_order.as_ref())
+            && !self.show_more_than_order()
+            && (running as f64) < FEWER_RUN * self.usual_running
     }
 
     pub(super) fn expect_no_queue(&mut self) {
