@@ -276,10 +276,9 @@ impl Meter {
                 tokens_of_first_chunk(reading)
             };
             self.has_chunk = true;
-            if let Some(bytes) = reading.text_len {
-                self.tracker
-                    .note_text(bytes, reading.answer_len, reading.wide_len);
-                if reading.content == Content::Item && bytes >= CALL_FRAMING {
+            if let Some(bytes) = reading.text {
+                self.tracker.note_text(bytes);
+                if reading.content == Content::Item && bytes.all >= CALL_FRAMING {
                     self.tracker.note_call(now);
                 }
             }

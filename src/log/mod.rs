@@ -31,8 +31,17 @@ type SetId = usize;
 enum Queued {
     /// With the key of its notes, if it had any.
     Record(SetId, Box<Settled>, Option<u64>),
-    /// With whether it has missed.
-    Open(u64, Box<Record>, bool),
+    Open(u64, Box<Record>, Standing),
+}
+
+/// Why an open request is noted.
+#[derive(Clone, Copy)]
+pub(crate) enum Standing {
+    Missed,
+    /// It has been silent for long, or has fallen behind. Only a stream that has begun has a pace.
+    Slow {
+        pace: Option<Duration>,
+    },
 }
 
 /// Where a monitor writes one JSON line for each settled request. See
@@ -43,9 +52,9 @@ enum Queued {
 /// [`Snapshot::log_dropped`](crate::snapshot::Snapshot::log_dropped) and
 /// [a metric](crate::metric::LOG_DROPPED_TOTAL), and warned of.
 ///
-/// So that a live log shows what its records cannot, it also has a line for each miss that is still
-/// open, and for records that were dropped. Such a line has the key `log_note` and no `verdict`, and
-/// is not a [`Record`].
+/// So that a live log shows what its records cannot, it also has a line for each open request that
+/// has missed or has fallen behind, and for records that were dropped. Such a line has the key
+/// `log_note` and no `verdict`, and is not a [`Record`].
 ///
 /// ```
 /// use goodput::{Monitor, Outcome, Preset, Slo, log::RecordLog};
@@ -155,9 +164,9 @@ impl RecordLog {
     }
 
     /// Notes a request that is still open. It runs no code of the user's.
-    pub(crate) fn note_open(&self, key: &mut Option<u64>, so_far: Record, has_missed: bool) {
+    pub(crate) fn note_open(&self, key: &mut Option<u64>, so_far: Record, standing: Standing) {
         let key = key.get_or_insert_with(|| self.next_key.fetch_add(1, Ordering::Relaxed));
-        self.enqueue(Queued::Open(*key, Box::new(so_far), has_missed));
+        self.enqueue(Queued::Open(*key, Box::new(so_far), standing));
     }
 
     fn enqueue(&self, line: Queued) -> bool {

@@ -5,6 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Standing;
 use crate::{Record, Settled};
 
 /// The most bytes that a line about dropped records takes.
@@ -31,8 +32,10 @@ pub(super) enum Note<'a> {
         key: u64,
         so_far: &'a Record,
     },
-    OpenSilent {
+    OpenSlow {
         key: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pace_ms: Option<f64>,
         so_far: &'a Record,
     },
     /// On the record of a request that was noted while it was open, with that note's key.
@@ -50,10 +53,14 @@ impl<'a> Line<'a> {
         Self::Record { settled, log_note }
     }
 
-    pub(super) fn open(key: u64, so_far: &'a Record, has_missed: bool) -> Self {
-        Self::note(match has_missed {
-            true => Note::OpenMiss { key, so_far },
-            false => Note::OpenSilent { key, so_far },
+    pub(super) fn open(key: u64, so_far: &'a Record, standing: Standing) -> Self {
+        Self::note(match standing {
+            Standing::Missed => Note::OpenMiss { key, so_far },
+            Standing::Slow { pace } => Note::OpenSlow {
+                key,
+                pace_ms: pace.map(|pace| pace.as_micros() as f64 / 1e3),
+                so_far,
+            },
         })
     }
 

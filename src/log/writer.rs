@@ -99,7 +99,7 @@ impl<W: Output> Writer<W> {
         for queued in batch {
             let end = self.add(&match &queued {
                 Queued::Record(_, settled, key) => Line::record(settled, *key),
-                Queued::Open(key, so_far, has_missed) => Line::open(*key, so_far, *has_missed),
+                Queued::Open(key, so_far, standing) => Line::open(*key, so_far, *standing),
             });
             self.lines
                 .push((queued.series(), end.unwrap_or(usize::MAX)));

@@ -14,3 +14,13 @@ pub enum Content {
     /// A part of the answer that is not text, such as a tool call or an image.
     Item,
 }
+
+/// The bytes of a chunk's text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct TextBytes {
+    pub(crate) all: usize,
+    /// Those that are neither reasoning nor a call's framing.
+    pub(crate) of_answer: usize,
+    /// Those that only continue a letter, in text that seems longer than a token.
+    pub(crate) wide: usize,
+}

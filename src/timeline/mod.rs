@@ -13,7 +13,7 @@ use reader::Reader;
 pub(crate) use tokens::Reports;
 
 use crate::Finish;
-use crate::model::content::Content;
+use crate::model::content::{Content, TextBytes};
 use crate::support::clock::{Scale, Tick};
 
 // What every token touches comes first and together: with many requests open, each cache line is a miss.
@@ -149,21 +149,19 @@ impl Timeline {
 
     /// Notes the length of the chunk that comes next. Beside a chunk with none, such as an image,
     /// the first chunk's length no longer tells its share of the tokens.
-    ///
-    /// Of its `bytes`, some are `of_answer`, and some are the `wide` ones that continue a letter.
     #[inline]
-    pub(crate) fn note_text(&mut self, bytes: usize, of_answer: usize, wide: usize) {
+    pub(crate) fn note_text(&mut self, bytes: TextBytes) {
         let add = |sum: &mut u32, bytes| {
             *sum = sum.saturating_add(u32::try_from(bytes).unwrap_or(u32::MAX));
         };
         let text = self.text.get_or_insert_default();
-        if bytes == 0 {
+        if bytes.all == 0 {
             text[0] = 0;
         }
-        add(&mut text[usize::from(self.chunks > 0)], bytes);
-        add(&mut self.answer_bytes, of_answer);
-        if wide > 0 && self.chunks > 0 {
-            add(&mut self.uncommon().wide_bytes, wide);
+        add(&mut text[usize::from(self.chunks > 0)], bytes.all);
+        add(&mut self.answer_bytes, bytes.of_answer);
+        if bytes.wide > 0 && self.chunks > 0 {
+            add(&mut self.uncommon().wide_bytes, bytes.wide);
         }
     }
 
@@ -366,6 +364,12 @@ impl Timeline {
     #[inline]
     pub(crate) fn extra_tokens(&self) -> u64 {
         self.extra_tokens
+    }
+
+    /// The bytes of text after the first chunk.
+    #[inline]
+    pub(crate) fn later_text(&self) -> u32 {
+        self.text.map_or(0, |[_, later]| later)
     }
 
     fn tokens(&self) -> u64 {

@@ -32,6 +32,7 @@ pub use self::budget::{Buffer, MemoryBudget};
 use self::custom::AnyDialect;
 pub use self::reader::Reader;
 pub use crate::model::content::Content;
+use crate::model::content::TextBytes;
 use crate::{Finish, Outcome, Usage, Vocabulary};
 
 pub(crate) const USUAL_EVENT_SIZE: usize = 16 << 20;
@@ -99,11 +100,7 @@ pub struct Reading {
     /// Whether the body is a stream, on the event that shows it.
     pub(crate) streamed: Option<bool>,
     /// The bytes of a chunk's text, if a built-in dialect has taken it for one token.
-    pub(crate) text_len: Option<usize>,
-    /// How many of those are the answer's.
-    pub(crate) answer_len: usize,
-    /// How many only continue a letter, in text that seems longer than a token.
-    pub(crate) wide_len: usize,
+    pub(crate) text: Option<TextBytes>,
     /// Whether the event shows that the chunks before it were reasoning after all.
     pub(crate) all_was_reasoning: bool,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use goodput::{Class, Config, Grade, Objective, Outcome, Record, Verdict};
 
@@ -146,12 +147,14 @@ impl Run {
         self
     }
 
-    /// Whether an open request is over a limit of any tier, or over the time that it surely has.
-    pub fn may_be_late(&self, so_far: &Record) -> bool {
-        let tiers = self.config.class_of(so_far).1.tiers();
-        let mut verdicts = tiers.map(|(_, slo)| slo.judge(so_far));
-        verdicts.any(|it| {
-            it.violations().next().is_some() || it.unjudged().any(|it| it == Objective::E2e)
+    /// Whether an open request is over a limit of any tier, over the time that it surely has, or too
+    /// slow at its `pace`.
+    pub fn may_be_late(&self, so_far: &Record, pace: Option<Duration>) -> bool {
+        self.config.class_of(so_far).1.tiers().any(|(_, slo)| {
+            let verdict = slo.judge(so_far);
+            verdict.violations().next().is_some()
+                || verdict.unjudged().any(|it| it == Objective::E2e)
+                || pace.is_some_and(|pace| !slo.allows_pace(pace))
         })
     }
 
@@ -374,7 +377,7 @@ impl ClassRun {
 
     fn add(&mut self, record: &Record, row: Row) {
         for (grade, counts) in row.kind.grades().zip(&mut self.tiers) {
-            counts.add(grade, record.outcome);
+            counts.add(grade, &row.kind);
         }
         self.stages.add(record, &row);
         self.rows.push(row);

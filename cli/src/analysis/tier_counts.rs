@@ -3,6 +3,7 @@
 use goodput::{Grade, Outcome, Slo};
 use serde::Serialize;
 
+use super::row::Kind;
 use super::stats::ratio;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -19,6 +20,9 @@ pub struct TierCounts {
     pub unreadable: u64,
     /// They broke no limit, but have no data for one.
     pub unjudged: u64,
+    /// Those of them that are still open.
+    #[serde(skip)]
+    pub open: u64,
     /// The run's bad lines and dropped records. Each could be of this class, so each class has all.
     pub lost: u64,
 }
@@ -35,8 +39,9 @@ impl TierCounts {
         }
     }
 
-    pub(super) fn add(&mut self, grade: Grade, outcome: Outcome) {
-        match (grade, outcome) {
+    pub(super) fn add(&mut self, grade: Grade, kind: &Kind) {
+        self.open += u64::from(grade == Grade::Unjudged && kind.is_open);
+        match (grade, kind.outcome) {
             (Grade::Good, _) => self.good += 1,
             (Grade::Miss, _) => self.miss += 1,
             (Grade::Unjudged, _) => self.unjudged += 1,

@@ -37,7 +37,7 @@ pub(super) fn of(
     );
     warn(
         counts.open,
-        "still open, and late, where the log ends. They are shown as cut_off.",
+        "still open, and late or slow, where the log ends. They are shown as cut_off.",
     );
     warn(counts.stray_starts, &stray_starts(run));
     for (name, class) in classes {

@@ -2,6 +2,7 @@
 //! of a run that has not ended.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
 
 use goodput::{Outcome, Record};
 use serde::Deserialize;
@@ -24,15 +25,9 @@ pub const NOT_ENDED: &str = "it was killed, or has not ended yet";
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Note {
-    OpenMiss {
-        key: u64,
-        so_far: Box<Record>,
-    },
-    /// It has been silent for long, but has broken no limit of its own service.
-    OpenSilent {
-        key: u64,
-        so_far: Box<Record>,
-    },
+    OpenMiss(Box<Open>),
+    /// It has fallen silent or behind, but has broken no limit of its own service.
+    OpenSlow(Box<Open>),
     Settles(u64),
     Dropped {
         records: u32,
@@ -43,6 +38,13 @@ pub enum Note {
     /// The line is the beginning of a JSON value.
     #[serde(skip)]
     BreaksOff,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Open {
+    key: u64,
+    so_far: Record,
+    pace_ms: Option<f64>,
 }
 
 impl Note {
@@ -82,7 +84,7 @@ pub struct LogNotes {
 }
 
 struct OpenRequest {
-    so_far: Record,
+    note: Open,
     has_missed: bool,
     file: String,
     line: u64,
@@ -92,15 +94,15 @@ impl LogNotes {
     /// Says whether the line holds nothing but the note.
     pub fn take(&mut self, note: &Note, file: &str, line: u64, run: &mut Run) -> bool {
         match *note {
-            Note::OpenMiss { key, ref so_far } | Note::OpenSilent { key, ref so_far } => {
-                if !self.settled.contains(&key) {
+            Note::OpenMiss(ref open) | Note::OpenSlow(ref open) => {
+                if !self.settled.contains(&open.key) {
                     let request = OpenRequest {
-                        so_far: Record::clone(so_far),
-                        has_missed: matches!(note, Note::OpenMiss { .. }),
+                        note: Open::clone(open),
+                        has_missed: matches!(note, Note::OpenMiss(_)),
                         file: file.to_owned(),
                         line,
                     };
-                    self.open.insert(key, request);
+                    self.open.insert(open.key, request);
                 }
                 return true;
             }
@@ -128,7 +130,8 @@ impl LogNotes {
             run.facts.set(CUT_SHORT, NOT_ENDED);
         }
         for request in self.open.into_values() {
-            let mut record = request.so_far;
+            let mut record = request.note.so_far;
+            let pace = |ms: f64| Duration::try_from_secs_f64(ms / 1e3).unwrap_or(Duration::MAX);
             (record.outcome, record.outcome_assumed) = (Outcome::CutOff, false);
             let origin = Origin {
                 file: &request.file,
@@ -136,7 +139,7 @@ impl LogNotes {
                 is_open: true,
                 ..Origin::default()
             };
-            if request.has_missed || run.may_be_late(&record) {
+            if request.has_missed || run.may_be_late(&record, request.note.pace_ms.map(pace)) {
                 run.add_from(&record, origin);
             }
         }

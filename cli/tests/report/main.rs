@@ -1,5 +1,6 @@
 //! `report`, `compare` and `gate`, run as a user runs them.
 
+mod baseline;
 mod blind_spots;
 mod causes;
 mod compare;
@@ -13,6 +14,7 @@ mod gateways;
 mod headroom;
 mod implied;
 mod incidents;
+mod live_log;
 mod objectives;
 mod other_peers;
 mod page;

@@ -58,7 +58,7 @@ pub(super) struct Extras {
     pub(super) fallback: bool,
     pub(super) has_ended_output: bool,
     pub(super) shared_stall: SharedStall,
-    /// The key under which the log has noted its miss.
+    /// The key under which the log has noted it.
     #[cfg(feature = "log")]
     pub(super) log_key: Option<u64>,
     #[cfg(feature = "log")]

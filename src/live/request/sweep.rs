@@ -16,8 +16,6 @@ use crate::model::snapshot::OpenRequest;
 use crate::series::{Count, Entry, Load, at_or_added};
 use crate::support::clock::Tick;
 use crate::{Clock, Grade, Progress};
-#[cfg(feature = "log")]
-use crate::{log::NOTE_INTERVAL, model::slo::SILENCE};
 
 impl OpenRequests {
     /// Counts the misses that have become certain, adds each request to `looks`, and gives the load
@@ -124,46 +122,6 @@ impl Request {
         let last_chunk = open.marks.first.map(|_| arrival + observed.seen.ttlt);
         looks.add(&details.labels, arrival, last_chunk, waiter);
         waiter.is_some_and(|waiter| waiter.is_due())
-    }
-
-    /// Under the request's lock, so that the note comes before the record. A long silence is noted
-    /// too, for a reader whose limits are stricter.
-    #[cfg(feature = "log")]
-    fn note_in_log(
-        &self,
-        open: &mut Open<Details>,
-        observed: &Observation,
-        now: Tick,
-        is_new_miss: bool,
-        is_stalled: bool,
-    ) {
-        let (log, has_missed) = (self.plan.shared.listeners.log.as_ref(), open.has_missed());
-        let Some(log) = log.filter(|_| has_missed || observed.silence > SILENCE) else {
-            return;
-        };
-        let (age, extras) = (observed.seen.e2e, open.details.extras());
-        // A reader sees a stall only in notes that were made during it.
-        let was_stalled = std::mem::replace(&mut extras.was_stalled, is_stalled);
-        let is_old =
-            Duration::from_micros(age.saturating_sub(extras.noted_at_age)) >= NOTE_INTERVAL;
-        if !(is_new_miss || is_old || (is_stalled && !was_stalled)) {
-            return;
-        }
-        extras.noted_at_age = age;
-        let mut so_far = crate::Record {
-            class: Some(Arc::clone(&self.class().name)),
-            replica: self.plan.shared.replica.clone(),
-            ..crate::Record::default()
-        };
-        let mut details = open.details.clone();
-        details.move_to(&mut so_far, now, self.plan.clock.scale());
-        let reports = details.reports;
-        reports.count(observed.chunks, observed.tokens, &mut so_far);
-        open.marks
-            .write_to(&mut so_far, &observed.seen.max(&open.claimed().1));
-        // That leaves the outcome out of the line.
-        (so_far.outcome, so_far.outcome_assumed) = (crate::Outcome::Completed, true);
-        log.note_open(&mut open.details.extras().log_key, so_far, has_missed);
     }
 
     fn describe(&self, open: &Open<Details>, observed: &Observation) -> OpenRequest {

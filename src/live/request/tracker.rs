@@ -10,7 +10,7 @@ use super::state::Request;
 use super::{OpenRequests, RequestHandle};
 use crate::live::plan::Plan;
 use crate::model::config::ClassId;
-use crate::model::content::Content;
+use crate::model::content::{Content, TextBytes};
 use crate::model::record::{is_longer_than_a_token, wide_bytes};
 use crate::support::clock::Tick;
 use crate::timeline::Timeline;
@@ -90,7 +90,12 @@ impl Tracker {
                 true => wide_bytes(text.as_bytes()),
                 false => 0,
             };
-            self.note_text(text.len(), text.len(), wide);
+            let (all, of_answer) = (text.len(), text.len());
+            self.note_text(TextBytes {
+                all,
+                of_answer,
+                wide,
+            });
             self.tokens(1);
         }
     }
@@ -229,8 +234,8 @@ impl Tracker {
 
     /// See [`Timeline::note_text`].
     #[inline]
-    pub(crate) fn note_text(&mut self, bytes: usize, of_answer: usize, wide: usize) {
-        self.timeline.note_text(bytes, of_answer, wide);
+    pub(crate) fn note_text(&mut self, bytes: TextBytes) {
+        self.timeline.note_text(bytes);
     }
 
     /// Notes that the chunk which comes next, at `now`, begins a tool call.

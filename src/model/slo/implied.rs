@@ -1,6 +1,7 @@
 //! The limits that follow from those that were written down.
 
 use std::num::NonZeroU64;
+use std::time::Duration;
 
 use super::{Bounds, Slo};
 use crate::support::micros::{self, MINUTE, SECOND};
@@ -17,6 +18,13 @@ impl Slo {
     /// limit of its own.
     pub fn is_implied(&self, objective: Objective) -> bool {
         objective == Objective::MaxGap && self.has_implied_gap
+    }
+
+    /// Whether a stream may take this long for each token: by the limit on `tpot`, or else by the
+    /// reading pace if `reader_wait` is limited, or else by one second.
+    pub fn allows_pace(&self, pace: Duration) -> bool {
+        let (_, limit) = self.first_and_pace(|objective| self.limit_micros(objective));
+        micros::round(pace) <= limit.unwrap_or(SECOND)
     }
 
     pub(super) fn imply_max_gap(&mut self) {

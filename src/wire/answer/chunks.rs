@@ -50,7 +50,7 @@ impl Answer {
             Place::BeforeOpening(_) => Output::Undecided,
         };
         let len = self.add_len(written);
-        self.event.answer_len += match from_last_taken.len() == written.len() {
+        self.event.text.of_answer += match from_last_taken.len() == written.len() {
             true => len,
             false => unescaped_len(from_last_taken),
         };
@@ -84,14 +84,14 @@ impl Answer {
 
     /// The name that begins a tool call. It stands for the call's framing too.
     pub(in crate::wire) fn call_name(&mut self, name: Json<'_>) {
-        self.event.text_len += CALL_FRAMING * usize::from(name.has_text());
+        self.event.text.all += CALL_FRAMING * usize::from(name.has_text());
         self.found_text(Output::Item, name);
     }
 
     /// A piece of a tool call's arguments as text, or all of them as JSON.
     pub(in crate::wire) fn arguments(&mut self, arguments: Json<'_>) {
         if arguments.is_filled() {
-            self.event.answer_len += self.add_len(arguments.written());
+            self.event.text.of_answer += self.add_len(arguments.written());
             self.item(true);
         }
     }
@@ -116,16 +116,16 @@ impl Answer {
     #[inline]
     fn found_text(&mut self, output: Output, text: Json<'_>) {
         let len = self.add_len(text.word());
-        self.event.answer_len += if output >= Output::Item { len } else { 0 };
+        self.event.text.of_answer += if output >= Output::Item { len } else { 0 };
         self.found(output, text.has_text());
     }
 
     #[inline]
     fn add_len(&mut self, written: &[u8]) -> usize {
         let len = unescaped_len(written);
-        self.event.text_len += len;
-        if is_longer_than_a_token(len) {
-            self.event.wide_len += unescaped_wide_bytes(written);
+        self.event.text.all += len;
+        if is_longer_than_a_token(len) && self.is_streamed() {
+            self.event.text.wide += unescaped_wide_bytes(written);
         }
         len
     }

@@ -13,6 +13,7 @@ use super::framing::Syntax;
 use super::json::Json;
 use super::output::{Counts, Output, Tally};
 use super::{ReadOptions, Reading, timings};
+use crate::model::content::TextBytes;
 use crate::{Finish, Outcome, Usage, Vocabulary};
 
 #[derive(Debug, Default)]
@@ -53,10 +54,7 @@ struct Findings {
     output: Output,
     /// The length of a summary that may hold many tokens.
     summary_len: Option<usize>,
-    text_len: usize,
-    /// The part of it that is neither reasoning nor a call's framing.
-    answer_len: usize,
-    wide_len: usize,
+    text: TextBytes,
     all_was_reasoning: bool,
     counts: Option<Counts>,
     model: Option<String>,
@@ -164,15 +162,12 @@ impl Answer {
         }
         let output = mem::take(&mut self.event.output);
         let summary_len = self.event.summary_len.take().unwrap_or(0);
-        let text_len = mem::take(&mut self.event.text_len);
-        let answer_len = mem::take(&mut self.event.answer_len);
-        let wide_len = mem::take(&mut self.event.wide_len);
+        let text = mem::take(&mut self.event.text);
         if output != Output::None && (self.is_streamed() || self.tally.chunks() == 0) {
             self.tally.add(output, summary_len);
             reading.tokens = reading.tokens.max(1);
             reading.content = output.content();
-            reading.text_len = Some(text_len);
-            (reading.answer_len, reading.wide_len) = (answer_len, wide_len);
+            reading.text = Some(text);
         }
         if let Some(counts) = self.event.counts {
             (reading.usage, self.event.counts) = (Some(self.tally.usage(counts)), None);

@@ -180,8 +180,6 @@ fn warnings(runs: &[(Run, Report)]) -> Vec<String> {
         );
         warnings.push(run.input.attributed(&text));
     }
-    let uncompared = |(run, _): &(Run, _)| evidence::uncompared_bytes([run, &runs.first()?.0]);
-    warnings.extend(runs.iter().find_map(uncompared));
     warnings
 }
 

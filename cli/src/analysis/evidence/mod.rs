@@ -10,7 +10,7 @@ use std::time::Duration;
 use goodput::{Class, Objective};
 
 pub use self::finding::{Finding, Findings, Ground, Ruling};
-pub(super) use self::workload::{extra_load, uncompared_bytes};
+pub(super) use self::workload::extra_load;
 
 use super::limits;
 use super::queue::Queue;
@@ -96,7 +96,8 @@ fn against_target(tier: &TierCounts) -> Option<Finding> {
         return Some(Ground::UnderTarget.because(reason));
     }
     let kinds = [
-        (tier.unjudged, "with no data for a limit"),
+        (tier.unjudged - tier.open, "with no data for a limit"),
+        (tier.open, "still open and slow"),
         (tier.unreadable, "unreadable"),
         (tier.lost, "on a bad line, undated or dropped from the log"),
     ];

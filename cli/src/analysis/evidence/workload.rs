@@ -49,14 +49,6 @@ pub fn extra_load(class: &str, run: &Run, baseline: &Run) -> f64 {
     })
 }
 
-/// A warning, if only one of the runs has the bytes of its answers. A stored baseline stays usable.
-pub fn uncompared_bytes(runs: [&Run; 2]) -> Option<String> {
-    let [first, second] = runs.map(|run| run.rows().any(|row| row.answer_bytes().is_some()));
-    let warning = "One of the runs has no answer_bytes, so text that was lost at an equal count of \
-                   tokens would not show. Record that run again.";
-    (first != second).then(|| warning.to_owned())
-}
-
 fn unlike(ground: Ground, what: &str) -> Finding {
     ground.because(format!("the run is unlike its baseline, with {what}"))
 }
@@ -132,9 +124,25 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
             findings.push(Ground::Uncertain.because(reason));
         }
     }
-    let doubts = [lost_answers(classes), hidden_slowdown(classes)].into_iter();
-    findings.extend(doubts.flatten().map(|it| Ground::Uncertain.because(it)));
+    let doubts = [lost_answers, uncompared_bytes, hidden_slowdown];
+    let doubts = doubts.into_iter().filter_map(|doubt| doubt(classes));
+    findings.extend(doubts.map(|it| Ground::Uncertain.because(it)));
     findings
+}
+
+/// Only the bytes show text that was lost at an equal count. Another tool's file has no chunks of
+/// answer either, and is compared by its counts.
+fn uncompared_bytes(classes: [&ClassRun; 2]) -> Option<String> {
+    let has_bytes = classes.map(|it| it.rows.iter().any(|row| row.answer_bytes().is_some()));
+    let (lacking, name) = match has_bytes {
+        [false, true] => (classes[0], "the run"),
+        [true, false] => (classes[1], "the baseline"),
+        _ => return None,
+    };
+    let has_answers = lacking.rows.iter().any(|row| row.answer_chunks() > Some(0));
+    has_answers.then(|| {
+        format!("{name} has no answer_bytes, so lost text would not show; record it again")
+    })
 }
 
 /// An estimate of `tpot` can fall while the pace gets slower, as when hidden tokens are no longer
@@ -169,8 +177,7 @@ fn lost_answers([now, before]: [&ClassRun; 2]) -> Option<String> {
     }
     let most = mean(now, |row| {
         let unreasoned = row.answer_length()?.saturating_sub(row.reasoning_chunks()?);
-        let room = row.answer_bytes().unwrap_or(u64::MAX);
-        Some(unreasoned.min(room).max(row.answer_chunks()?))
+        Some(unreasoned.max(row.answer_chunks()?))
     })?;
     let least = mean(before, Row::answer_chunks)?;
     let have_shrunk = least.exceeds(&most, NOTABLE * least.value, BEYOND_CHANCE);

@@ -53,8 +53,6 @@ impl Gate {
         }
         if let Some((baseline, report)) = baseline {
             gate.warnings.extend(report.warnings_among_others(baseline));
-            gate.warnings
-                .extend(evidence::uncompared_bytes([run, baseline]));
             let doubts = evidence::of_pair(run, baseline, &report.findings);
             gate.findings.extend(doubts.iter().cloned());
             if !doubts.iter().any(|doubt| doubt.ground.bars_comparison()) {

@@ -1,0 +1,239 @@
+//! The rule of evidence against a baseline: only like runs are compared, and only real changes count.
+
+use serde_json::{Value, json};
+
+use crate::evidence::{START, every, first_line, healthy};
+use crate::support::{Folder, SLO, assert_has, traffic};
+
+#[test]
+fn a_run_that_is_unlike_its_baseline_neither_passes_nor_fails_on_the_comparison() {
+    let at_every = |millis: u64, tpot: u64| {
+        traffic(1000, move |index, record| {
+            record["started_at"] = (START + index * millis).into();
+            record["tpot_ms"] = tpot.into();
+        })
+    };
+    for (log, reason) in [
+        (at_every(1000, 36), "1.00 against 10.0 arrivals a second"),
+        (at_every(83, 24), "12.0 against 10.0 arrivals a second"),
+        (every(1, json!({"output_tokens": 20})), "output tokens"),
+        (every(1, json!({"input_tokens": 100})), "prompt tokens"),
+        (every(2, json!({"finish": "filtered"})), "`filtered`"),
+    ] {
+        let folder = Folder::with("log", log).and("old", every(1, json!({"finish": "stop"})));
+        let line = first_line(&folder, &format!("{SLO} --baseline old"));
+        assert_has(&line, "INCONCLUSIVE");
+        assert_has(&line, reason);
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], "inconclusive");
+        assert_has(&comparison["summary"], reason);
+    }
+    let folder = Folder::with("log", at_every(1000, 50)).and("old", healthy(1000));
+    assert_has(
+        first_line(&folder, &format!("{SLO} --baseline old")),
+        "FAIL",
+    );
+}
+
+#[test]
+fn answers_that_shrank_show_in_their_chunks_where_nobody_counted_tokens() {
+    let [before, now] =
+        [100, 20].map(|chunks| every(1, json!({"output_tokens": null, "chunks": chunks})));
+    let folder = Folder::with("log", now).and("before", before);
+    assert_has(
+        first_line(&folder, &format!("{SLO} --baseline before")),
+        "20.0 against 100",
+    );
+}
+
+#[test]
+fn an_answer_is_only_as_long_as_what_its_user_was_shown() {
+    // Of 100 counted tokens, the baseline reasons for 60.
+    let log = |nth: u64, change: Value| {
+        traffic(1000, |index, record| {
+            (record["tpot_ms"], record["output_tokens"]) = (20.into(), 100.into());
+            (record["chunks"], record["answer_chunks"]) = (100.into(), 40.into());
+            if index % nth == 0 {
+                let keys = change.as_object().unwrap().clone();
+                record.as_object_mut().unwrap().extend(keys);
+            }
+        })
+    };
+    let only_counted = json!({"chunks": 3, "answer_chunks": 3, "answer_bytes": 12});
+    for (nth, change, wanted) in [
+        (1, json!({"answer_chunks": 0}), "100% of its requests ended"),
+        (
+            20,
+            json!({"answer_chunks": 0}),
+            "5.0% of its requests ended",
+        ),
+        (1, json!({"answer_chunks": 4}), "at most 4.00 tokens"),
+        (1, only_counted, "the baseline has no answer_bytes"),
+        (1, json!({"answer_chunks": 42}), "PASS"),
+        // The same answer in one chunk, and then everything in chunks of four tokens.
+        (1, json!({"chunks": 61, "answer_chunks": 1}), "PASS"),
+        (1, json!({"chunks": 25, "answer_chunks": 10}), "PASS"),
+        (1, json!({"answer_chunks": 4, "tpot_ms": 30}), "FAIL"),
+    ] {
+        let folder = Folder::with("log", log(nth, change)).and("old", log(1, json!({})));
+        let line = first_line(&folder, &format!("{SLO} --baseline old"));
+        assert_has(line, wanted);
+    }
+}
+
+#[test]
+fn answers_that_lose_or_gain_bytes_at_an_equal_count_do_not_pass() {
+    // The lengths vary so much that their mean alone would hide a fifth.
+    let log = |bytes_a_token: f64, is_reported: bool| {
+        traffic(100, |index, record| {
+            let tokens = 20 + (index % 10).pow(3);
+            (record["output_tokens"], record["tpot_ms"]) = (tokens.into(), 20.into());
+            record["tokens_reported"] = is_reported.into();
+            record["answer_bytes"] = ((tokens as f64 * bytes_a_token) as u64).into();
+        })
+    };
+    for (bytes_a_token, is_reported, wanted) in [
+        (1.0, false, "bytes of answer on average"),
+        (3.0, true, "300 against 400 bytes of answer in 100 output"),
+        (5.0, true, "500 against 400 bytes of answer in 100 output"),
+        (3.8, true, "PASS"),
+    ] {
+        let folder = Folder::with("log", log(bytes_a_token, is_reported));
+        let folder = folder.and("old", log(4.0, is_reported));
+        assert_has(
+            first_line(&folder, &format!("{SLO} --baseline old")),
+            wanted,
+        );
+    }
+}
+
+#[test]
+fn a_log_without_the_bytes_of_its_answers_is_compared_only_with_its_like() {
+    let folder = Folder::with("log", every(1, json!({"answer_bytes": 400})));
+    let folder = folder.and("old", every(1, json!({"answer_chunks": 100})));
+    let folder = folder.and("peer", every(1, json!({})));
+    let result = |files: &str| folder.json(&format!("gate {files} {SLO}"))["result"].clone();
+    assert_eq!(result("log --baseline old"), "inconclusive");
+    assert_eq!(result("old --baseline log"), "inconclusive");
+    assert_eq!(result("old --baseline old"), "pass");
+    assert_eq!(result("log --baseline peer"), "pass");
+    let comparison = folder.json(&format!("compare old log {SLO}"));
+    assert_eq!(comparison["runs"][1]["verdict"], "inconclusive");
+    assert_has(&comparison["summary"], "the baseline has no answer_bytes");
+}
+
+#[test]
+fn goodput_that_fell_by_under_a_hundredth_is_not_worse() {
+    for (micros, verdict) in [(100_100, "same"), (105_000, "worse")] {
+        let log = |micros: u64| {
+            traffic(1000, |index, record| {
+                record["started_at"] = (START + index * micros / 1000).into();
+            })
+        };
+        let folder = Folder::with("log", log(micros)).and("old", log(100_000));
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], verdict, "{micros}");
+    }
+}
+
+#[test]
+fn a_few_empty_answers_keep_even_a_short_run_from_passing() {
+    let log = |empty: u64| {
+        traffic(100, |index, record| {
+            record["answer_chunks"] = u64::from(index >= empty).into();
+        })
+    };
+    let folder = Folder::with("log", log(5)).and("old", log(0));
+    let line = first_line(&folder, &format!("{SLO} --baseline old"));
+    assert_has(line, "5.0% of its requests ended with no answer");
+}
+
+#[test]
+fn an_estimated_pace_is_worse_or_better_only_beyond_its_bounds() {
+    let log = |[least, tpot, most]: [u64; 3]| {
+        let record = json!({"ttlt_ms": 2000, "e2e_ms": 2000, "tpot_ms": tpot,
+            "tpot_least_ms": least, "tpot_most_ms": most});
+        every(1, record)
+    };
+    for (old, new, ruling, verdict) in [
+        ([20; 3], [19, 28, 28], "INCONCLUSIVE", "inconclusive"),
+        ([20, 20, 30], [28; 3], "INCONCLUSIVE", "inconclusive"),
+        ([19, 28, 28], [20; 3], "PASS", "same"),
+        ([20; 3], [10, 15, 24], "INCONCLUSIVE", "inconclusive"),
+        ([30; 3], [10, 20, 29], "PASS", "same"),
+        ([18, 20, 22], [26, 28, 30], "FAIL", "worse"),
+        ([26, 28, 30], [18, 20, 22], "PASS", "better"),
+    ] {
+        let folder = Folder::with("log", log(new)).and("old", log(old));
+        let line = first_line(&folder, &format!("{SLO} --baseline old"));
+        assert_has(line, ruling);
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], verdict, "{old:?} {new:?}");
+    }
+}
+
+#[test]
+fn a_tail_that_differs_only_for_a_while_is_neither_worse_nor_better() {
+    let log = |slow_until: u64| {
+        traffic(1000, |index, record| {
+            let is_slow = index < slow_until && index % 10 == 0;
+            record["ttft_ms"] = if is_slow { 900 } else { 100 }.into();
+        })
+    };
+    for (old, new, verdict) in [
+        (0, 600, "inconclusive"),
+        (600, 0, "same"),
+        (0, 1000, "worse"),
+        (1000, 0, "better"),
+    ] {
+        let folder = Folder::with("log", log(new)).and("old", log(old));
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], verdict, "{old} {new}");
+    }
+}
+
+#[test]
+fn a_tail_that_grew_manyfold_at_the_end_of_a_run_is_inconclusive() {
+    let log = |last: u64| {
+        traffic(1000, |index, record| {
+            record["ttft_ms"] = if index < 900 { 50 } else { last }.into();
+        })
+    };
+    for (last, result, verdict) in [(450, "inconclusive", "inconclusive"), (200, "pass", "same")] {
+        let folder = Folder::with("log", log(last)).and("old", log(50));
+        let gate = folder.json(&format!("gate log --baseline old {SLO}"));
+        assert_eq!(gate["result"], result);
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], verdict);
+    }
+}
+
+#[test]
+fn load_is_what_was_offered_to_each_replica() {
+    let ruling = |millis: u64, facts: Value, old_facts: Value| {
+        let log = traffic(1000, |index, record| {
+            record["started_at"] = (START + index * millis).into()
+        });
+        let folder = Folder::with("log", log)
+            .and("old", healthy(1000))
+            .and("log.meta.json", facts.to_string())
+            .and("old.meta.json", old_facts.to_string());
+        folder.json(&format!("gate log --baseline old {SLO}"))["result"].take()
+    };
+    let users = |count: u32| json!({"concurrency": count});
+    assert_eq!(ruling(400, json!({}), json!({"replicas": 4})), "pass");
+    assert_eq!(ruling(200, users(8), users(8)), "pass");
+    assert_eq!(ruling(100, users(4), users(8)), "inconclusive");
+}
+
+#[test]
+fn a_change_of_under_a_hundredth_of_the_limit_is_no_regression() {
+    for (ttft, result, verdict) in [(39, "pass", "same"), (41, "fail", "worse")] {
+        let folder = Folder::with("log", every(1, json!({"ttft_ms": ttft})))
+            .and("old", every(1, json!({"ttft_ms": 30})));
+        let gate = folder.json(&format!("gate log --baseline old {SLO}"));
+        assert_eq!(gate["result"], result);
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], verdict);
+    }
+}
