@@ -21,8 +21,10 @@ use super::asker::Trial;
 /// An unfinished event that is longer cannot be the usage, and is passed on.
 const LONGEST_USAGE_EVENT: usize = 8 << 10;
 
-/// The end of a count's key, in snake case and in camel case.
-static COUNTS: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("okens\""));
+/// The end of a count's key, in snake case and in camel case, and the choices of an event that stands
+/// in for counts which the server does not have.
+static SIGNS: LazyLock<[Finder<'_>; 3]> =
+    LazyLock::new(|| [r#"okens""#, r#"choices":[]"#, r#"choices": []"#].map(Finder::new));
 
 /// A body without the usage event that its client did not ask for. That event has no choices, and
 /// much code reads `choices[0]` of every event.
@@ -132,7 +134,7 @@ impl Line {
 impl EventFilter {
     fn pass(&mut self, data: Bytes) -> Bytes {
         let is_idle = self.unfinished.is_empty() && self.last_line == Line::Wanted;
-        if is_idle && data.ends_with(b"\n\n") && !mentions_counts(&data) {
+        if is_idle && data.ends_with(b"\n\n") && !may_be_usage(&data) {
             return data;
         }
         let ends_line = |byte: &u8| matches!(byte, b'\r' | b'\n');
@@ -163,30 +165,25 @@ impl EventFilter {
     }
 }
 
-fn mentions_counts(bytes: &[u8]) -> bool {
-    COUNTS.find(bytes).is_some()
+fn may_be_usage(bytes: &[u8]) -> bool {
+    SIGNS.iter().any(|sign| sign.find(bytes).is_some())
 }
 
-/// An event that has counts and nothing of the answer.
+/// An event that has a `usage` and nothing of the answer.
 #[derive(Deserialize)]
 struct UsageEvent<'a> {
     #[serde(default)]
     choices: Value,
     #[serde(rename = "usage")]
-    _counts: Counts,
+    _counts: IgnoredAny,
     error: Option<IgnoredAny>,
     #[serde(borrow)]
     timings: Option<&'a RawValue>,
 }
 
-#[derive(Deserialize)]
-struct Counts {}
-
 impl<'a> UsageEvent<'a> {
     fn of(line: &'a [u8]) -> Option<Self> {
-        let data = line
-            .strip_prefix(b"data:")
-            .filter(|_| mentions_counts(line))?;
+        let data = line.strip_prefix(b"data:").filter(|_| may_be_usage(line))?;
         let event: Self = serde_json::from_slice(data).ok()?;
         if event.error.is_some() || !is_blank(&event.choices) {
             return None;
@@ -258,9 +255,13 @@ mod tests {
     }
 
     #[test]
-    fn a_usage_event_is_known_in_camel_case() {
-        let event = "data: {\"choices\":[],\"usage\":{\"promptTokens\":3}}\n\n";
-        assert_eq!(EventFilter::default().pass(event.into()), "");
+    fn a_usage_event_is_known_whatever_stands_for_its_counts() {
+        for usage in [r#"{"promptTokens":3}"#, "null", "{}", "[]"] {
+            for choices in ["[]", " []"] {
+                let event = format!("data: {{\"choices\":{choices},\"usage\":{usage}}}\n\n");
+                assert_eq!(EventFilter::default().pass(event.into()), "", "{usage}");
+            }
+        }
     }
 
     #[test]
