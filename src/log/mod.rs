@@ -2,6 +2,7 @@
 
 mod file;
 mod note;
+mod usual;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use std::{fmt, mem, thread};
 use crate::support::lock::lock;
 use crate::{Error, Record, Settled};
 use file::LogFile;
+use usual::{Kind, Usual, UsualByKind};
 use writer::{Output, Plain, Writer};
 
 const QUEUE_LENGTH: usize = 16_384;
@@ -34,14 +36,14 @@ enum Queued {
     Open(u64, Box<Record>, Standing),
 }
 
-/// Why an open request is noted.
-#[derive(Clone, Copy)]
-pub(crate) enum Standing {
-    Missed,
-    /// It has been silent for long, or has fallen behind. Only a stream that has begun has a pace.
-    Slow {
-        pace: Option<Duration>,
-    },
+/// How an open request is doing.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Standing {
+    pub(crate) has_missed: bool,
+    /// The time for each token of a stream so far, without its longest gap.
+    pub(crate) pace: Option<Duration>,
+    /// It has been silent for longer than good requests of its kind ever are.
+    pub(crate) is_overdue: bool,
 }
 
 /// Where a monitor writes one JSON line for each settled request. See
@@ -90,6 +92,7 @@ struct Progress {
     dropped: Mutex<BTreeMap<SetId, u64>>,
     /// The lines that were dropped, and that the log does not yet tell of.
     untold: AtomicU64,
+    usual: Mutex<UsualByKind>,
 }
 
 impl Progress {
@@ -161,6 +164,10 @@ impl RecordLog {
         if !is_queued && !self.warned_of_queue.swap(true, Ordering::Relaxed) {
             tracing::warn!(target: "goodput", "the record log cannot keep up, and drops records");
         }
+    }
+
+    pub(crate) fn usual(&self, kind: &Kind) -> Usual {
+        lock(&self.progress.usual).get(kind)
     }
 
     /// Notes a request that is still open. It runs no code of the user's.

@@ -36,6 +36,7 @@ pub(super) enum Note<'a> {
         key: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
         pace_ms: Option<f64>,
+        overdue: bool,
         so_far: &'a Record,
     },
     /// On the record of a request that was noted while it was open, with that note's key.
@@ -54,11 +55,12 @@ impl<'a> Line<'a> {
     }
 
     pub(super) fn open(key: u64, so_far: &'a Record, standing: Standing) -> Self {
-        Self::note(match standing {
-            Standing::Missed => Note::OpenMiss { key, so_far },
-            Standing::Slow { pace } => Note::OpenSlow {
+        Self::note(match standing.has_missed {
+            true => Note::OpenMiss { key, so_far },
+            false => Note::OpenSlow {
                 key,
-                pace_ms: pace.map(|pace| pace.as_micros() as f64 / 1e3),
+                pace_ms: standing.pace.map(|pace| pace.as_micros() as f64 / 1e3),
+                overdue: standing.is_overdue,
                 so_far,
             },
         })

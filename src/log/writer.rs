@@ -97,6 +97,9 @@ impl<W: Output> Writer<W> {
         let dropped = self.progress.untold.swap(0, Relaxed);
         let note = (dropped > 0).then(|| self.add(&Line::dropped(dropped)));
         for queued in batch {
+            if let Queued::Record(_, settled, _) = &queued {
+                lock(&self.progress.usual).learn(settled);
+            }
             let end = self.add(&match &queued {
                 Queued::Record(_, settled, key) => Line::record(settled, *key),
                 Queued::Open(key, so_far, standing) => Line::open(*key, so_far, *standing),

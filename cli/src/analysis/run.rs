@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use goodput::{Class, Config, Grade, Objective, Outcome, Record, Verdict};
+use goodput::{Class, Config, Grade, Outcome, Record, Verdict};
 
 use super::clock::{DAY, WallTime};
 use super::endings::Endings;
@@ -147,15 +146,8 @@ impl Run {
         self
     }
 
-    /// Whether an open request is over a limit of any tier, over the time that it surely has, or too
-    /// slow at its `pace`.
-    pub fn may_be_late(&self, so_far: &Record, pace: Option<Duration>) -> bool {
-        self.config.class_of(so_far).1.tiers().any(|(_, slo)| {
-            let verdict = slo.judge(so_far);
-            verdict.violations().next().is_some()
-                || verdict.unjudged().any(|it| it == Objective::E2e)
-                || pace.is_some_and(|pace| !slo.allows_pace(pace))
-        })
+    pub fn class_of(&self, record: &Record) -> &Class {
+        self.config.class_of(record).1
     }
 
     /// Judges one request. A warm-up request is kept apart from all figures.
@@ -202,6 +194,11 @@ impl Run {
         kind.grade = grade(&verdict);
         if kind.grade == Grade::Unjudged {
             kind.failed.clear();
+        }
+        // It has no ending and no times yet, so it is in no figure.
+        if origin.is_open && kind.grades().all(|it| it == Grade::Unjudged) {
+            self.counts.open += 1;
+            return class.count(&kind);
         }
         let kind = self.kinds.get(&kind).cloned().unwrap_or_else(|| {
             let kind = Arc::new(kind);
@@ -375,10 +372,14 @@ impl ClassRun {
         self.is_implied && (self.rows.len() as u64) < self.class.slo().min_samples()
     }
 
-    fn add(&mut self, record: &Record, row: Row) {
-        for (grade, counts) in row.kind.grades().zip(&mut self.tiers) {
-            counts.add(grade, &row.kind);
+    fn count(&mut self, kind: &Kind) {
+        for (grade, counts) in kind.grades().zip(&mut self.tiers) {
+            counts.add(grade, kind);
         }
+    }
+
+    fn add(&mut self, record: &Record, row: Row) {
+        self.count(&row.kind);
         self.stages.add(record, &row);
         self.rows.push(row);
     }

@@ -37,7 +37,7 @@ pub(super) fn of(
     );
     warn(
         counts.open,
-        "still open, and late or slow, where the log ends. They are shown as cut_off.",
+        "still open where the log ends, and late or slow. Those that have missed are shown as timed_out, and the others are unknown.",
     );
     warn(counts.stray_starts, &stray_starts(run));
     for (name, class) in classes {

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use goodput::{Outcome, Record};
+use goodput::{Objective, Outcome, Record, Slo};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -45,6 +45,21 @@ pub struct Open {
     key: u64,
     so_far: Record,
     pace_ms: Option<f64>,
+    #[serde(default)]
+    overdue: bool,
+}
+
+impl Open {
+    /// Whether it is over a limit, too slow for one, or has been silent for too long for one to hold.
+    fn may_be_late(&self, slo: &Slo) -> bool {
+        let verdict = slo.judge(&self.so_far);
+        let has_time = self.so_far.streamed == Some(false)
+            && verdict.unjudged().all(|it| it != Objective::E2e);
+        let pace = |ms: f64| Duration::try_from_secs_f64(ms / 1e3).unwrap_or(Duration::MAX);
+        verdict.violations().next().is_some()
+            || (self.overdue && !has_time)
+            || self.pace_ms.is_some_and(|ms| !slo.allows_pace(pace(ms)))
+    }
 }
 
 impl Note {
@@ -129,18 +144,19 @@ impl LogNotes {
         if self.unfinished_runs > 0 && run.facts.get(CUT_SHORT).is_none() {
             run.facts.set(CUT_SHORT, NOT_ENDED);
         }
-        for request in self.open.into_values() {
-            let mut record = request.note.so_far;
-            let pace = |ms: f64| Duration::try_from_secs_f64(ms / 1e3).unwrap_or(Duration::MAX);
-            (record.outcome, record.outcome_assumed) = (Outcome::CutOff, false);
+        for mut request in self.open.into_values() {
+            let record = &mut request.note.so_far;
+            (record.outcome, record.outcome_assumed) = (Outcome::TimedOut, false);
             let origin = Origin {
                 file: &request.file,
                 line: Some(request.line),
                 is_open: true,
                 ..Origin::default()
             };
-            if request.has_missed || run.may_be_late(&record, request.note.pace_ms.map(pace)) {
-                run.add_from(&record, origin);
+            let note = &request.note;
+            let class = run.class_of(&note.so_far);
+            if request.has_missed || class.tiers().any(|(_, slo)| note.may_be_late(slo)) {
+                run.add_from(&note.so_far, origin);
             }
         }
     }

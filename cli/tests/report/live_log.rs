@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use goodput::log::{NOTE_INTERVAL, RecordLog};
-use goodput::{ManualClock, Monitor, Outcome, Slo, Tracker};
+use goodput::{ManualClock, Monitor, Outcome, Slo, Tracker, Usage};
 
 use crate::support::{Folder, assert_has};
 
@@ -11,6 +11,19 @@ const PASS: i32 = 0;
 const FAIL: i32 = 1;
 const INCONCLUSIVE: i32 = 3;
 const CHAT: &str = "ttft=1s,tpot=40ms";
+
+/// Each gap follows a chunk of four bytes.
+struct Answer {
+    gaps_ms: &'static [u64],
+    tokens: u64,
+    is_streamed: bool,
+}
+
+const PLAIN: Answer = Answer {
+    gaps_ms: &[20; 20],
+    tokens: 20,
+    is_streamed: true,
+};
 
 /// It has served 100 good requests, and has ten open.
 struct Canary {
@@ -21,17 +34,26 @@ struct Canary {
 }
 
 impl Canary {
-    fn new(slo: Slo) -> Self {
+    fn new(slo: Slo, usual: &Answer) -> Self {
         let (folder, clock) = (Folder::new(), ManualClock::new());
         let monitor = Monitor::builder(slo).clock(clock.clone());
         let monitor = monitor.log(RecordLog::open(folder.path("log")).unwrap());
         let monitor = monitor.without_facade().build().unwrap();
-        for _ in 0..100 {
-            let mut tracker = monitor.start();
-            tracker.tokens(1);
+        let mut served = [(); 100].map(|()| monitor.start());
+        for &gap_ms in usual.gaps_ms {
+            served.iter_mut().for_each(|it| it.text("word"));
+            clock.advance(Duration::from_millis(gap_ms));
+        }
+        for mut tracker in served {
+            let request = tracker.handle().set_streamed(usual.is_streamed);
+            request.set_usage(Usage::new().output(usual.tokens));
             tracker.end(Outcome::Completed);
         }
+        monitor.flush().unwrap();
         let open = [(); 10].map(|()| monitor.start());
+        for call in &open {
+            call.handle().set_streamed(usual.is_streamed);
+        }
         Self {
             folder,
             clock,
@@ -40,9 +62,9 @@ impl Canary {
         }
     }
 
-    fn for_chat() -> Self {
+    fn for_chat(usual: &Answer) -> Self {
         let slo = Slo::builder().ttft(Duration::from_secs(1));
-        Self::new(slo.tpot(Duration::from_millis(40)).build().unwrap())
+        Self::new(slo.tpot(Duration::from_millis(40)).build().unwrap(), usual)
     }
 
     fn wait(&self, time: Duration) {
@@ -70,7 +92,7 @@ impl Canary {
 
 #[test]
 fn a_hang_that_the_canarys_own_limits_allow_counts_under_stricter_ones() {
-    let canary = Canary::new(Slo::builder().completion_only().build().unwrap());
+    let canary = Canary::new(Slo::builder().completion_only().build().unwrap(), &PLAIN);
     canary.wait(Duration::from_secs(31));
     assert_eq!(
         ["ttft=1s", "ttft=1m"].map(|it| canary.gate(it)),
@@ -89,7 +111,7 @@ fn a_hang_that_the_canarys_own_limits_allow_counts_under_stricter_ones() {
 #[test]
 fn streams_that_hang_are_unknown_before_they_have_missed() {
     for chunks in [1, 5, 1000] {
-        let mut canary = Canary::for_chat();
+        let mut canary = Canary::for_chat(&PLAIN);
         canary.stream(chunks, "word", 10);
         canary.wait(Duration::from_secs(1));
         assert_eq!(canary.gate(CHAT), PASS);
@@ -104,24 +126,30 @@ fn streams_that_hang_are_unknown_before_they_have_missed() {
 
 #[test]
 fn streams_that_crawl_are_unknown_only_under_a_limit_that_they_are_behind() {
-    let mut canary = Canary::for_chat();
-    canary.stream(500, "word", 60);
-    let statuses = [CHAT, "ttft=1s,tpot=100ms", "ttft=1s"].map(|it| canary.gate(it));
-    assert_eq!(statuses, [INCONCLUSIVE, PASS, PASS]);
+    for token in ["word", "слово"] {
+        let mut canary = Canary::for_chat(&PLAIN);
+        canary.stream(500, token, 60);
+        let statuses = [CHAT, "ttft=1s,tpot=100ms", "ttft=1s"].map(|it| canary.gate(it));
+        assert_eq!(statuses, [INCONCLUSIVE, PASS, PASS]);
+    }
 }
 
 #[test]
 fn a_stream_that_has_caught_up_is_no_longer_unknown() {
-    let mut canary = Canary::for_chat();
-    canary.stream(1, "word", 3000);
-    canary.stream(500, "word", 20);
+    let mut canary = Canary::for_chat(&PLAIN);
+    canary.stream(100, "word", 100);
+    assert_eq!(canary.gate(CHAT), INCONCLUSIVE);
+    canary.stream(1000, "word", 20);
     assert_eq!(canary.gate(CHAT), PASS);
 }
 
 #[test]
 fn packed_chunks_a_pause_and_a_whole_answer_are_not_behind() {
-    let mut canary = Canary::for_chat();
-    canary.stream(200, "four more words ", 100);
+    let mut canary = Canary::for_chat(&Answer {
+        tokens: 60,
+        ..PLAIN
+    });
+    canary.stream(200, "[1,", 100);
     let pauses = canary.open.each_ref().map(|it| it.handle().pause("tool"));
     canary.wait(Duration::from_secs(20));
     drop(pauses);
@@ -131,4 +159,49 @@ fn packed_chunks_a_pause_and_a_whole_answer_are_not_behind() {
     }
     canary.wait(Duration::from_secs(20));
     assert_eq!(canary.notes(), 0);
+}
+
+#[test]
+fn a_silence_is_a_hang_only_if_good_requests_have_none_as_long() {
+    const WITH_STALL: [u64; 301] = {
+        let mut gaps = [10; 301];
+        gaps[20] = 5000;
+        gaps
+    };
+    let whole = Answer {
+        gaps_ms: &[5000],
+        tokens: 300,
+        is_streamed: false,
+    };
+    let streamed = Answer {
+        gaps_ms: &WITH_STALL,
+        tokens: 301,
+        is_streamed: true,
+    };
+    for usual in [whole, streamed] {
+        let mut canary = Canary::for_chat(&usual);
+        canary.stream(20 * u32::from(usual.is_streamed), "word", 10);
+        canary.wait(Duration::from_secs(8));
+        assert_eq!(canary.notes(), 0);
+        canary.wait(Duration::from_secs(1));
+        assert_eq!(canary.gate(CHAT), INCONCLUSIVE);
+    }
+}
+
+#[test]
+fn an_open_request_is_no_error_and_a_hang_is_its_own_cause() {
+    let mut canary = Canary::for_chat(&PLAIN);
+    canary.stream(20, "word", 10);
+    canary.wait(Duration::from_secs(6));
+    assert_eq!(canary.notes(), 10);
+    let report = |limits: &str| canary.folder.json(&format!("report log --slo {limits}"));
+    let unknown = report(CHAT);
+    assert_eq!(unknown["classes"]["default"]["requests"], 100);
+    assert_eq!(
+        unknown["warnings"].to_string().matches("no data").count(),
+        0
+    );
+    let missed = &report("max_gap=5s")["classes"]["default"];
+    assert_eq!([&missed["miss"], &missed["error_rate"]], [10.0, 0.0]);
+    assert_eq!(missed["diagnosis"]["main_driver"], "freeze");
 }

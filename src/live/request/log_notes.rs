@@ -7,16 +7,16 @@ use std::time::Duration;
 use super::details::Details;
 use super::handoff::{Observation, Open};
 use super::state::Request;
-use crate::log::{NOTE_INTERVAL, Standing};
-use crate::model::record::USUAL_TOKEN;
+use crate::log::{NOTE_INTERVAL, RecordLog, Standing};
 use crate::model::slo::SILENCE;
-use crate::model::verdict::Expected;
 use crate::support::clock::Tick;
 use crate::support::micros::SECOND;
 use crate::{Outcome, Record};
 
 /// A healthy stream may make up for so short a delay.
 const GRACE: u64 = 2 * SECOND;
+/// After that, a silence may be this many times as long as any of a good request.
+const OF_LONGEST: f64 = 1.25;
 
 impl Request {
     /// Under the request's lock, so that the note comes before the record.
@@ -31,11 +31,12 @@ impl Request {
         let Some(log) = &self.plan.shared.listeners.log else {
             return;
         };
-        let pace = self.pace_so_far(&open.details, observed, now);
-        let mut tiers = self.class().class.tiers();
-        let is_behind = pace.is_some_and(|pace| tiers.any(|(_, slo)| !slo.allows_pace(pace)));
+        let standing = self.standing(log, open, observed, now);
         // A long silence is noted for a reader whose limits are stricter.
-        let is_in_trouble = open.has_missed() || is_behind || observed.silence > SILENCE;
+        let is_in_trouble = standing.has_missed
+            || standing.is_overdue
+            || standing.pace.is_some_and(|pace| self.is_too_slow(pace))
+            || observed.silence > SILENCE;
         let is_noted = (open.details.extras.as_ref()).is_some_and(|it| it.log_key.is_some());
         if !is_in_trouble && !is_noted {
             return;
@@ -49,29 +50,45 @@ impl Request {
             return;
         }
         extras.noted_at_age = age;
-        let standing = match open.has_missed() {
-            true => Standing::Missed,
-            false => Standing::Slow { pace },
-        };
         let so_far = self.record_so_far(open, observed, now);
         log.note_open(&mut open.details.extras().log_key, so_far, standing);
     }
 
-    /// The time for each token of a stream that has begun, or its silence if that is longer.
-    fn pace_so_far(
+    fn standing(
         &self,
-        details: &Details,
+        log: &RecordLog,
+        open: &Open<Details>,
         observed: &Observation,
         now: Tick,
-    ) -> Option<Duration> {
-        let has_pace = observed.chunks > 0 && matches!(details.expected(), Expected::Stream);
+    ) -> Standing {
+        let (details, seen) = (&open.details, &observed.seen);
+        if open.has_missed() || observed.is_whole || seen.e2e <= GRACE {
+            return Standing {
+                has_missed: open.has_missed(),
+                ..Standing::default()
+            };
+        }
+        let model = (details.streamed != Some(false)).then(|| details.model.clone());
+        let silence = match model {
+            Some(_) => seen.max_gap,
+            None => observed.silence,
+        };
+        let usual = log.usual(&(Some(Arc::clone(&self.class().name)), model));
+        let after_grace = |micros: u64| Duration::from_micros(micros.saturating_sub(GRACE));
+
         let paused = (self.plan.clock.scale()).micros(Tick(0), Tick(details.paused_by(now)));
-        let decoding = (observed.seen.e2e).saturating_sub(observed.seen.ttft + paused + GRACE);
-        // A server counts its tokens only at the end, and a chunk may hold many.
-        let by_text = u64::from(self.handoff.later_text()) / USUAL_TOKEN as u64;
-        let mean = decoding / observed.tokens.max(by_text).max(1);
-        let pace = mean.max(observed.silence.saturating_sub(GRACE));
-        (has_pace && !observed.is_whole).then(|| Duration::from_micros(pace))
+        let not_decoding = seen.ttft + open.marks.longest_silence + paused;
+        let decoding = after_grace(seen.ttlt.saturating_sub(not_decoding));
+        let tokens = observed.chunks as f64 * usual.tokens_a_chunk.unwrap_or(1.0);
+        Standing {
+            has_missed: false,
+            pace: Duration::try_from_secs_f64(decoding.as_secs_f64() / tokens).ok(),
+            is_overdue: after_grace(silence).div_f64(OF_LONGEST) > usual.longest_silence,
+        }
+    }
+
+    fn is_too_slow(&self, pace: Duration) -> bool {
+        (self.class().class.tiers()).any(|(_, slo)| !slo.allows_pace(pace))
     }
 
     fn record_so_far(&self, open: &Open<Details>, observed: &Observation, now: Tick) -> Record {

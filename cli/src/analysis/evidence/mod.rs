@@ -40,7 +40,10 @@ pub(super) fn of_run(run: &Run, queue: Queue) -> Findings {
     // The requests that are lost could be all those of a class.
     let may_be_lost = run.input.lost_requests() > 0 && run.selection.conditions.is_empty();
     for (name, class) in &run.classes {
-        if class.rows.is_empty() && (class.is_implied || !may_be_lost) {
+        if class.tiers.iter().all(|it| it.open == 0)
+            && class.rows.is_empty()
+            && (class.is_implied || !may_be_lost)
+        {
             continue;
         }
         for tier in &class.tiers {

@@ -22,12 +22,16 @@ pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
     let stated = stated_load(runs);
     // In a closed loop the rate is a result.
     let is_closed = runs.iter().all(|it| it.facts.get("concurrency").is_some());
+    // It has no text.
+    let has_simulation = (runs.iter()).any(|it| it.facts.get("command") == Some("goodput sim"));
     let mut findings = Vec::new();
     for ((name, now), before) in run.classes.iter().zip(baseline.classes.values()) {
         if now.is_incidental() || before.is_incidental() {
             continue;
         }
         let mut found = differences_in_work([now, before]);
+        let uncompared = uncompared_bytes([now, before]).filter(|_| !has_simulation);
+        found.extend(uncompared.map(|it| Ground::Uncertain.because(it)));
         if stated.is_none() && !is_closed {
             let rates = [(now, run), (before, baseline)];
             let rates = rates.map(|(class, run)| Mean::arrival_rate(&class.rows, run.replicas()));
@@ -124,7 +128,7 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
             findings.push(Ground::Uncertain.because(reason));
         }
     }
-    let doubts = [lost_answers, uncompared_bytes, hidden_slowdown];
+    let doubts = [lost_answers, hidden_slowdown];
     let doubts = doubts.into_iter().filter_map(|doubt| doubt(classes));
     findings.extend(doubts.map(|it| Ground::Uncertain.because(it)));
     findings
