@@ -18,12 +18,34 @@ const TIME_OF_RISE: f64 = 0.75;
 /// stays free until the server's next step.
 const WEIGHT_OF_ROOM: f64 = 2.0;
 
+/// What is usual is a mean over about this many first-token limits.
+const USUAL_OVER: f64 = 5.0;
+
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
     /// The start at which the present rise began. It counts as the first of that rise.
     since: Option<Start>,
     weight: f64,
     rises: u32,
+    usual: Usual,
+}
+
+/// The mean numbers of requests that stream and that wait, as of some time.
+#[derive(Clone, Copy, Debug, Default)]
+struct Usual {
+    streaming: f64,
+    waiting: f64,
+    at: f64,
+}
+
+impl Usual {
+    fn follow(&mut self, start: Start, deadline: f64) {
+        let at = self.at.max(start.at());
+        let gain = 1.0 - f64::exp((self.at - at) / (USUAL_OVER * deadline));
+        self.streaming += gain * (start.streaming - self.streaming);
+        self.waiting += gain * (start.waiting - self.waiting);
+        self.at = at;
+    }
 }
 
 impl Backlog {
@@ -40,10 +62,16 @@ impl Backlog {
                 && !is_far_above(since.streaming, start.streaming, 1.0)
                 && !is_far_above(since.waiting, start.waiting, 1.0)
         };
-        let goes_on = self.weight >= 0.0 && start.waiting > 0.0;
+        self.usual.follow(start, deadline);
+        let usual = self.usual;
+        // To come back from a trough is no rise, and a full server streams as many as ever.
+        let goes_on = self.weight >= 0.0
+            && start.waiting > usual.waiting
+            && !is_far_above(usual.streaming, start.streaming, 2.0);
         let Some(since) = self.since.filter(|it| goes_on && holds(it)) else {
             return *self = Self {
                 since: goes_on.then_some(start),
+                usual,
                 ..Self::default()
             };
         };

@@ -22,6 +22,9 @@ const RETEST_AFTER: f64 = 5.0;
 /// The longest pause between requests that test a server that shows no sign of health.
 const MAX_PROBE_PAUSE: f64 = 4.0;
 
+/// Below this share of their limit, gaps that only grow with the crowd may do so by chance.
+const NEARLY_LATE: f64 = 0.95;
+
 /// What more streams have been seen to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Harm {
@@ -475,7 +478,9 @@ impl<W: Watched> Server<W> {
         let would_help = |evidence: &Evidence, harmless| {
             let is_shared = || {
                 paces.have_slowed_together(allowed)
-                    || (paces.are_all_slow() && evidence.grows_with_crowd(harmless, now))
+                    || (look.time >= NEARLY_LATE
+                        && paces.are_all_slow()
+                        && evidence.grows_with_crowd(harmless, now))
             };
             is_full
                 || self.strictest.first.is_some_and(has_queue)

@@ -141,9 +141,10 @@ impl Starts {
             self.evidence.clear();
             self.lift();
         }
+        let follows_end = start.at() - self.ended_at <= self.at_once(deadline);
         match wait <= self.at_once(deadline) {
             true => self.turns.started_at_once(start, deadline, now),
-            false => self.turns.started_slowly(start, deadline),
+            false => self.turns.started_slowly(start, follows_end, deadline),
         }
         if start.has_chunk {
             let rate = self.slots.starts_per_second();
@@ -152,8 +153,7 @@ impl Starts {
         }
         self.slots.started(wait, start.had_slot, deadline, now);
         // No end made room for it, so it was slow by itself, and so may the others be that were passed.
-        if start.has_chunk && wait > deadline && start.at() - self.ended_at > self.at_once(deadline)
-        {
+        if start.has_chunk && wait > deadline && !follows_end {
             self.bypass_at = None;
         }
         if start.is_overtaken {

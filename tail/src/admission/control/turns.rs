@@ -20,6 +20,10 @@ const ALIKE: f64 = 0.5;
 const FAR_LONGER: f64 = 3.0;
 const MORE_WAIT: f64 = 2.5;
 
+/// One that is first in line for this share of the limit, and waits for no slot, is slow by itself.
+/// That counts as disorder, since the next few may then be in order by chance.
+const LONGEST_TURN: f64 = 0.75;
+
 /// The first chunks of one step reach us in any order, within this many seconds.
 const ONE_STEP: f64 = 0.02;
 
@@ -79,9 +83,9 @@ impl Streak {
 }
 
 impl Turns {
-    /// The very first request may come in the middle of a flood.
+    /// The very first request may come in the middle of a flood, which would keep a stream running.
     pub(super) fn admitted(&mut self, now: f64) {
-        self.expected.get_or_insert((now, 0));
+        self.expected.get_or_insert((now, 1));
     }
 
     pub(super) fn was_limited(&mut self, now: f64) {
@@ -102,14 +106,18 @@ impl Turns {
         }
     }
 
-    pub(super) fn started_slowly(&mut self, start: Start, deadline: f64) {
+    pub(super) fn started_slowly(&mut self, start: Start, follows_end: bool, deadline: f64) {
         self.usual_running = self.usual_running.max(start.running as f64 + 1.0);
         if !start.has_chunk {
             return;
         }
         // Starts that are noticed together come here in the order of their admission.
         let (at, wait) = (start.at(), start.wait);
-        if at <= self.latest_start - ONE_STEP || start.is_overtaken || start.has_overtaken {
+        let is_out_of_order =
+            at <= self.latest_start - ONE_STEP || start.is_overtaken || start.has_overtaken;
+        let was_held_up = follows_end && !start.had_slot;
+        let was_first_for = wait.min(at - self.latest_start);
+        if is_out_of_order || (!was_held_up && was_first_for > LONGEST_TURN * deadline) {
             (self.in_order, self.disorder_at) = (None, Some(at));
         }
         self.latest_start = self.latest_start.max(at);
