@@ -117,7 +117,7 @@ impl Figures {
         for &objective in &row.kind.failed {
             *self.failed.entry(objective).or_default() += 1;
         }
-        for &objective in &row.kind.unjudged {
+        for &objective in row.kind.unjudged.iter().filter(|_| !row.kind.is_open) {
             *self.unjudged.entry(objective).or_default() += 1;
         }
         for (sum, tokens) in [

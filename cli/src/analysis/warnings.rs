@@ -17,6 +17,13 @@ pub(super) fn of(
 ) -> Vec<String> {
     let counts = &run.counts;
     let mut warnings = run.input.warnings();
+    if counts.open > 0 {
+        warnings.push(format!(
+            "The log ends with {} open, and late or slow. Those that have missed are shown as \
+             timed_out, and the others are unknown.",
+            counted(counts.open, "request")
+        ));
+    }
     let mut warn = |requests: u64, text: &str| {
         if requests > 0 {
             let all = counted(counts.measured, "request");
@@ -34,10 +41,6 @@ pub(super) fn of(
             Some(_) => "no started_at, so the rates divide by the time that the others cover.",
             None => "no started_at, so there are no rates.",
         },
-    );
-    warn(
-        counts.open,
-        "still open where the log ends, and late or slow. Those that have missed are shown as timed_out, and the others are unknown.",
     );
     warn(counts.stray_starts, &stray_starts(run));
     for (name, class) in classes {
