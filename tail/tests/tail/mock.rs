@@ -71,6 +71,8 @@ pub struct Mock {
     pub turns_away: bool,
     /// How many times longer a first token and a gap take, given the time and the running streams.
     pub slowness: fn(f64, usize) -> [f64; 2],
+    /// Whether prompts are read side by side, so that each slows the others.
+    pub shares_prefill: bool,
     /// How often a user tries again after a refusal.
     pub retries: u32,
 }
@@ -130,6 +132,7 @@ impl Mock {
             odd_needs_no_slot: false,
             turns_away: false,
             slowness: |_, _| [1.0; 2],
+            shares_prefill: false,
             retries: 0,
         }
     }
@@ -145,6 +148,7 @@ impl Mock {
             admission: Admission::new(&monitor),
             running: vec![0; self.replicas],
             running_odd: 0,
+            in_prefill: 0,
             now: 0.0,
             seen: Seen::default(),
         };
@@ -170,6 +174,9 @@ impl Mock {
                 let rank = |user: &User| rank(&user.call, user.arrived);
                 users.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
             }
+            let is_in_prefill =
+                |user: &&User| matches!(&user.state, State::Running(_, it) if it.written == 0);
+            run.in_prefill = users.iter().filter(is_in_prefill).count();
             let left = users.into_iter().map(|user| run.step(user, &mut due));
             users = left.flatten().collect();
         }
@@ -211,6 +218,7 @@ struct Run<'a> {
     admission: Admission,
     running: Vec<usize>,
     running_odd: usize,
+    in_prefill: usize,
     now: f64,
     seen: Seen,
 }
@@ -275,6 +283,7 @@ impl Run<'_> {
     fn write(&self, call: Call, answer: &mut Answer, tracker: &mut Tracker) {
         let [first, gap] = (self.mock.slowness)(self.now, self.running[call.replica]);
         answer.progress += match answer.written {
+            0 if self.mock.shares_prefill => TICK / (call.first * self.in_prefill as f64),
             0 => TICK / (call.first * first),
             written => TICK / (call.gap * gap * (1.0 + call.drift * written as f64)),
         };

@@ -7,7 +7,7 @@
 const QUANTILE: f64 = 1.0 / 3.0;
 
 /// A stream is quick if its gaps are under this share of the median.
-const QUICK: f64 = 0.7;
+const QUICK: f64 = 0.8;
 /// Fewer quick streams than this may only be catching up after a stall.
 const QUICK_SHARE: f64 = 0.03;
 

@@ -251,7 +251,7 @@ impl Starts {
         }
         self.weighed_at = now;
         let crowd = self.harmful_crowd(line, LIKELY, deadline, now);
-        let is_held_up = self.turns.show_a_queue(running, deadline, now)
+        let is_held_up = self.show_a_queue(running, line, deadline, now)
             || self.hangs(line, flow, deadline, now);
         match crowd {
             _ if flow.is_overloaded => {}
@@ -283,9 +283,14 @@ impl Starts {
     ) -> bool {
         // Waits that are all alike can lie on both sides of what is harmless.
         line.wait.max(self.waits.mean().unwrap_or(0.0)) > self.at_once(deadline)
-            && self.turns.show_a_queue(running, deadline, now)
+            && self.show_a_queue(running, line, deadline, now)
             && (self.harmful_crowd(line, significant, deadline, now))
                 .is_some_and(|crowd| self.evidence.is_reached(crowd))
+    }
+
+    fn show_a_queue(&self, running: usize, line: Line, deadline: f64, now: f64) -> bool {
+        let streaming = (running + line.length + line.overtaken).saturating_sub(self.waiting);
+        self.turns.show_a_queue(streaming, deadline, now)
     }
 
     fn harmful_crowd(

@@ -102,14 +102,15 @@ impl Turns {
         let is_mixed = start.has_overtaken || self.had_disorder_since(now - deadline);
         // A flood may fill the server before any stream ends, and its queue cannot move until then.
         if !is_mixed && is_far_above(running, usual, BEYOND_CHANCE) {
-            self.expected = Some((now, start.running));
+            self.expected = Some((now, start.streaming as usize));
         }
     }
 
     pub(super) fn started_slowly(&mut self, start: Start, follows_end: bool, deadline: f64) {
         self.usual_running = self.usual_running.max(start.running as f64 + 1.0);
         if !start.has_chunk {
-            return;
+            // It has been overtaken.
+            return (self.in_order, self.disorder_at) = (None, Some(start.at()));
         }
         // Starts that are noticed together come here in the order of their admission.
         let (at, wait) = (start.at(), start.wait);
@@ -134,9 +135,9 @@ impl Turns {
         });
     }
 
-    pub(super) fn show_a_queue(&self, running: usize, deadline: f64, now: f64) -> bool {
+    pub(super) fn show_a_queue(&self, streaming: usize, deadline: f64, now: f64) -> bool {
         let is_expected = self.expected.is_some_and(|(at, ahead)| {
-            now - at < EXPECTED_FOR * deadline && running as f64 >= STILL_RUNNING * ahead as f64
+            now - at < EXPECTED_FOR * deadline && streaming as f64 >= STILL_RUNNING * ahead as f64
         });
         is_expected || Streak::is_queue(self.in_order.as_ref()) || self.show_more_than_order()
     }
