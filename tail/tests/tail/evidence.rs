@@ -81,6 +81,25 @@ fn a_few_late_starts_that_are_in_order_by_chance_get_nobody_refused() {
 }
 
 #[test]
+fn signs_of_a_queue_that_came_about_by_chance_get_nobody_refused() {
+    // The kind, the rate, its share from 20 s on, its bursts, and the seed.
+    for (kind, rate, share, burst, seed) in [
+        (2, 0.2, 0.0, 60, 15),
+        (6, 0.5, 0.0, 60, 3),
+        (4, 5.0, 1.0, 0, 40),
+        (10, 5.0, 0.9, 0, 28),
+        (10, 20.0, 1.0, 0, 22),
+        (10, 20.0, 0.9, 0, 65),
+    ] {
+        let (name, kind) = SLOW_BY_ITSELF[kind];
+        let mut mock = Mock::new(rate, 50.0);
+        (mock.odd, mock.odd_bursts) = ((share, kind), burst);
+        mock.odd_from = 20.0;
+        assert_eq!(mock.play(seed).refused.len(), 0, "{name}, {seed}");
+    }
+}
+
+#[test]
 fn a_burst_is_not_held_to_the_pace_of_old_streams_that_have_ended() {
     for (name, kind) in &SLOW_BY_ITSELF[6..8] {
         for burst in [15, 60] {
@@ -134,6 +153,31 @@ fn an_overload_is_seen_in_whatever_order_the_server_serves_its_queue() {
         let good = mock.play(1).good_first_tries as f64;
         assert!(good > 0.85 * 60.0 * capacity, "{number}: {good}");
     }
+}
+
+#[test]
+fn an_overload_is_seen_where_short_prompts_pass_long_ones_that_they_slow() {
+    // Eight are read in a second. Some take twenty times as long as others.
+    let mut mock = Mock::new(16.0, 120.0);
+    mock.shares_prefill_until = f64::INFINITY;
+    mock.odd = (1.0, |call, draw| Call {
+        first: 0.02 + 0.42 * draw.powi(3),
+        ..call
+    });
+    for seed in 0..3 {
+        let seen = mock.play(seed);
+        assert!(seen.good_first_tries > 8 * 120 / 2, "{seed}: {seen:?}");
+    }
+}
+
+#[test]
+fn a_limit_does_not_outlast_its_overload_for_long_though_requests_turn_slow_by_themselves() {
+    let mut mock = Mock::new(16.0, 160.0);
+    (mock.usual.first, mock.shares_prefill_until) = (0.125, 80.0);
+    mock.odd = (1.0, |call, _| Call { first: 0.6, ..call });
+    mock.odd_from = 80.0;
+    let last = mock.play(0).refused.pop().unwrap();
+    assert!(last < 140.0, "{last}");
 }
 
 #[test]

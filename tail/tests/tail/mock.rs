@@ -71,8 +71,8 @@ pub struct Mock {
     pub turns_away: bool,
     /// How many times longer a first token and a gap take, given the time and the running streams.
     pub slowness: fn(f64, usize) -> [f64; 2],
-    /// Whether prompts are read side by side, so that each slows the others.
-    pub shares_prefill: bool,
+    /// Until this time, prompts are read side by side, so that each slows the others.
+    pub shares_prefill_until: f64,
     /// How often a user tries again after a refusal.
     pub retries: u32,
 }
@@ -132,7 +132,7 @@ impl Mock {
             odd_needs_no_slot: false,
             turns_away: false,
             slowness: |_, _| [1.0; 2],
-            shares_prefill: false,
+            shares_prefill_until: 0.0,
             retries: 0,
         }
     }
@@ -283,7 +283,9 @@ impl Run<'_> {
     fn write(&self, call: Call, answer: &mut Answer, tracker: &mut Tracker) {
         let [first, gap] = (self.mock.slowness)(self.now, self.running[call.replica]);
         answer.progress += match answer.written {
-            0 if self.mock.shares_prefill => TICK / (call.first * self.in_prefill as f64),
+            0 if self.now < self.mock.shares_prefill_until => {
+                TICK / (call.first * self.in_prefill as f64)
+            }
             0 => TICK / (call.first * first),
             written => TICK / (call.gap * gap * (1.0 + call.drift * written as f64)),
         };

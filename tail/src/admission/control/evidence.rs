@@ -6,6 +6,8 @@
 
 use std::collections::VecDeque;
 
+use super::crowding::{self, Late};
+
 /// Above the crowd, the share of slow requests must be larger by this much.
 const LEAST_EFFECT: f64 = 0.5;
 
@@ -30,6 +32,9 @@ const THRESHOLD_STEP: f64 = 1.4;
 /// Times that differ by less may lie on both sides of a step only for how they were measured.
 const LEAST_GROWTH: f64 = 1.1;
 
+/// What came before this many quick samples may be of other traffic.
+const FEW_QUICK: usize = 8;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct SampleId(usize);
 
@@ -46,6 +51,8 @@ struct Sample {
 pub(super) struct Evidence {
     samples: VecDeque<Sample>,
     forgotten: usize,
+    /// How many of the oldest samples are of other traffic, or have been refuted.
+    set_aside: usize,
     /// The first request that was slow with no crowd, unless a later one has been fast.
     changed_at: Option<SampleId>,
 }
@@ -54,7 +61,10 @@ impl Evidence {
     /// Starts timing a request. It counts as slow as soon as it has taken long enough.
     pub(super) fn begin(&mut self, crowd: usize, open: usize, now: f64) -> SampleId {
         let kept = SAMPLES.max(SAMPLES_PER_STREAM * open);
-        self.forget((self.samples.len() + 1).saturating_sub(kept));
+        let surplus = (self.samples.len() + 1).saturating_sub(kept);
+        self.samples.drain(..surplus);
+        self.forgotten = self.forgotten.wrapping_add(surplus);
+        self.set_aside = self.set_aside.saturating_sub(surplus);
         self.samples.push_back(Sample {
             crowd,
             began: now,
@@ -85,19 +95,19 @@ impl Evidence {
 
     /// Learns from a request that was fast. If earlier ones are still on their way, and no slow one
     /// met a larger crowd, then they are slow by themselves. The samples before them are of other
-    /// traffic, and are forgotten.
+    /// traffic, and are set aside.
     pub(super) fn was_fast(&mut self, id: SampleId, harmless: f64, now: f64) {
         let place = id.0.wrapping_sub(self.forgotten);
         let Some(fast) = self.samples.get(place) else {
             return;
         };
-        let mut earlier = self.samples.range(..place);
+        let mut earlier = self.samples.range(self.set_aside.min(place)..place);
         let is_milder = |other: &Sample| other.crowd <= fast.crowd || other.time <= harmless;
         if earlier.clone().rev().all(is_milder)
             && let Some(overtaken) =
                 earlier.position(|it| it.time.is_infinite() && now - it.began > harmless)
         {
-            self.forget(overtaken);
+            self.set_aside += overtaken;
         }
     }
 
@@ -112,12 +122,11 @@ impl Evidence {
     }
 
     pub(super) fn clear(&mut self) {
-        self.forget(self.samples.len());
+        self.set_aside = self.samples.len();
     }
 
-    fn forget(&mut self, count: usize) {
-        self.samples.drain(..count);
-        self.forgotten = self.forgotten.wrapping_add(count);
+    fn valid(&self) -> impl Iterator<Item = &Sample> + Clone {
+        self.samples.iter().skip(self.set_aside)
     }
 
     /// The least crowd that makes requests slow, if there is one. No time up to `harmless` is slow.
@@ -126,14 +135,33 @@ impl Evidence {
     /// are tried.
     pub(super) fn harmful_crowd(&self, harmless: f64, significant: f64, now: f64) -> Option<usize> {
         let stale = (self.changed_at).map_or(0, |id| id.0.saturating_sub(self.forgotten));
-        let (crowd, _) = split(self.samples.iter().skip(stale), harmless, significant, now)?;
+        let samples = self.samples.iter().skip(stale.max(self.set_aside));
+        let (crowd, _) = split(samples, harmless, significant, now)?;
         Some(crowd)
     }
 
     /// Whether the slow requests are slower in a larger crowd, however many others are fast.
     pub(super) fn slow_ones_grow_with_crowd(&self, harmless: f64, now: f64) -> bool {
-        let slow = self.samples.iter().filter(|it| it.time > harmless);
+        let slow = self.valid().filter(|it| it.time > harmless);
         split(slow, harmless, SURE, now).is_some_and(|(crowd, _)| self.is_reached(crowd))
+    }
+
+    /// Whether hardly any request is quick any more, and those that are `late` get later with the crowd.
+    /// It also uses the samples that were set aside, since only those may have met a small one.
+    /// Every start before `now` must be known.
+    pub(super) fn shows_crowding(&self, crowd: usize, harmless: f64, late: f64, now: f64) -> bool {
+        let mut quick = 0;
+        let recent = self.samples.iter().rev().take_while(|it| {
+            quick += usize::from(it.time <= harmless);
+            quick < FEW_QUICK
+        });
+        let waits = recent.map(|it| Late {
+            crowd: it.crowd,
+            wait: it.time.min(now - it.began),
+            has_started: it.time <= now - it.began,
+        });
+        let late = waits.filter(|it| it.wait > late).collect();
+        crowding::makes_them_later(late, crowd)
     }
 
     /// Whether the latest request met such a crowd. An overload that is over explains no slow request.
@@ -146,9 +174,9 @@ impl Evidence {
     /// Slow requests make a crowd of their own, each time that they come. So the slow ones alone must
     /// show the same, or the others alone.
     pub(super) fn grows_with_crowd(&self, harmless: f64, now: f64) -> bool {
-        split(self.samples.iter(), harmless, SURE, now).is_some_and(|(_, slow)| {
+        split(self.valid(), harmless, SURE, now).is_some_and(|(_, slow)| {
             let grows = |are_slow, from| {
-                let part = (self.samples.iter()).filter(|it| (it.time > slow) == are_slow);
+                let part = self.valid().filter(|it| (it.time > slow) == are_slow);
                 split(part.clone(), from, LIKELY, now).is_some_and(|(crowd, _)| {
                     let mean = |is_above| {
                         let side = part.clone().filter(|it| (it.crowd >= crowd) == is_above);

@@ -17,6 +17,10 @@ const CHANCE_OF_BLOCK: f64 = 0.01;
 /// A limit that has held nobody back for this many first-token limits is lifted.
 const LIFT_AFTER: f64 = 10.0;
 
+/// So is any other after this many, and must then be shown again. If requests have become slow by
+/// themselves meanwhile, their short line moves slowly, which looks like the overload.
+const PROVE_AFTER: f64 = 120.0;
+
 /// The admitted requests that have no chunk yet, and that no later one has overtaken. One that has
 /// been overtaken is slow for reasons of its own.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +42,7 @@ pub(super) struct LineLimit {
     overtaken: Average,
     /// While it is in force: when it last held someone back.
     needed_at: Option<f64>,
+    set_at: f64,
 }
 
 impl LineLimit {
@@ -70,7 +75,9 @@ impl LineLimit {
             // One outlier must not set the standard for the rest.
             self.alone.add(wait.min(2.0 * self.affordable(deadline)));
         }
-        (self.needed_at).take_if(|at| now - *at > LIFT_AFTER * deadline);
+        (self.needed_at).take_if(|at| {
+            now - *at > LIFT_AFTER * deadline || now - self.set_at > PROVE_AFTER * deadline
+        });
     }
 
     /// Whether the limit is not in force, though the line is too slow.
@@ -80,7 +87,9 @@ impl LineLimit {
 
     /// Puts the limit in force, or keeps it so.
     pub(super) fn needed(&mut self, now: f64) {
-        self.needed_at = Some(now);
+        if self.needed_at.replace(now).is_none() {
+            self.set_at = now;
+        }
     }
 
     pub(super) fn is_in_force(&self) -> bool {

@@ -9,6 +9,7 @@
 
 mod average;
 mod backlog;
+mod crowding;
 mod evidence;
 mod line;
 mod paces;

@@ -233,9 +233,7 @@ impl<W: Watched> Server<W> {
         (self.own_limit).take_if(|(_, at)| self.now - *at > RETEST_AFTER);
         let deadline = self.strictest.first;
         if deadline.is_some_and(|it| self.starts.finds_bypass(it, self.now)) {
-            let unstarted = self.streams.iter().filter(|(_, it)| it.start.is_some());
-            self.starting = unstarted.map(|(&id, _)| id).collect();
-            self.newest_started = StreamId::default();
+            self.line_up_overtaken();
         }
         let mut running = self.running();
         let mut starting = std::mem::take(&mut self.starting);
@@ -258,7 +256,18 @@ impl<W: Watched> Server<W> {
         if self.now - self.looked_at >= LOOK_EVERY {
             self.looked_at = self.now;
             self.look_at_all();
+            if deadline
+                .is_some_and(|it| self.starts.finds_crowding(self.streams.len(), it, self.now))
+            {
+                self.line_up_overtaken();
+            }
         }
+    }
+
+    fn line_up_overtaken(&mut self) {
+        let unstarted = self.streams.iter().filter(|(_, it)| it.start.is_some());
+        self.starting = unstarted.map(|(&id, _)| id).collect();
+        self.newest_started = StreamId::default();
     }
 
     fn learn_from_end(&mut self, stream: &Stream<W>, seen: Progress) {

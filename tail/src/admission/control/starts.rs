@@ -104,6 +104,8 @@ pub(super) struct Starts {
     /// When it was last asked whether some requests skip the server's queue, and when they last did.
     bypass_weighed_at: f64,
     bypass_at: Option<f64>,
+    /// The limit on the line was set because all who wait slow each other, whoever passes whom.
+    is_crowded: bool,
 }
 
 impl Starts {
@@ -171,7 +173,7 @@ impl Starts {
     pub(super) fn finds_bypass(&mut self, deadline: f64, now: f64) -> bool {
         (self.bypass_at).take_if(|at| now - *at > BYPASS_LASTS * deadline);
         let is_due = now - self.bypass_weighed_at > WEIGH_BYPASS_EVERY * deadline;
-        if self.bypass_at.is_some() || !is_due || !self.line.has_overtaking() {
+        if self.has_bypass() || !is_due || !self.line.has_overtaking() {
             return false;
         }
         self.bypass_weighed_at = now;
@@ -181,9 +183,25 @@ impl Starts {
         is_queue
     }
 
+    /// Whether it has just become clear that all who wait slow each other. That limits the line, in which
+    /// they all stand from then on. Every stream must just have been looked at.
+    pub(super) fn finds_crowding(&mut self, open: usize, deadline: f64, now: f64) -> bool {
+        self.is_crowded &= self.line.is_in_force();
+        let crowd = open + WEIGHT_OF_WAITING * self.waiting;
+        let is_found = !self.is_crowded
+            && !self.slots.has_cap()
+            && (self.evidence).shows_crowding(crowd, self.at_once(deadline), deadline, now);
+        if is_found {
+            self.lift();
+            self.line.needed(now);
+            self.is_crowded = true;
+        }
+        is_found
+    }
+
     /// While this holds, being overtaken does not show that a request is slow by itself.
     pub(super) fn has_bypass(&self) -> bool {
-        self.bypass_at.is_some()
+        self.is_crowded || self.bypass_at.is_some()
     }
 
     /// Whether a request that has passed the line after this `wait` has only skipped the queue.
@@ -217,6 +235,10 @@ impl Starts {
         let is_limited = self.is_limited();
         if is_limited {
             self.turns.was_limited(now);
+        }
+        // A probe that joins such a crowd is late too.
+        if self.is_crowded && Some(line.length) > self.line.longest(deadline) {
+            self.late_at = None;
         }
         // The server does start requests, and one that the limits let in since is late as well.
         if line.wait > deadline && self.late_at.is_some_and(|at| now - line.wait >= at) {
@@ -323,6 +345,7 @@ impl Starts {
 
     fn lift(&mut self) {
         (self.late_at, self.for_order_at, self.is_unproven) = (None, None, false);
+        self.is_crowded = false;
         self.slots.lift();
         self.line.lift();
     }
