@@ -125,7 +125,7 @@ impl Headroom {
             };
             let capacity = number(capacity);
             let caveat = match is_ceiling {
-                true => " That is a ceiling: a cap that was never reached may make it lower.",
+                true => " That may be only a ceiling: a cap that was never reached would make it lower.",
                 false => "",
             };
             format!(

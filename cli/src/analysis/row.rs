@@ -256,9 +256,16 @@ impl Row {
         self.packed_sample(objective).map(u64::from)
     }
 
-    /// The least and the most that its `tpot` can be, if that is an estimate.
-    pub fn tpot_bounds(&self) -> [Option<u64>; 2] {
-        self.tpot_bounds.map(|bound| bound.map(u64::from))
+    pub fn has_estimated_tpot(&self) -> bool {
+        self.tpot_bounds.iter().any(Option::is_some)
+    }
+
+    /// The least and the most that a sampled time can be. They differ only for an estimated `tpot`.
+    pub fn bounds(&self, objective: Objective) -> Option<[u64; 2]> {
+        let time = self.sample(objective)?;
+        let bounds = (self.tpot_bounds).map(|bound| bound.filter(|_| objective == Objective::Tpot));
+        let [least, most] = bounds.map(|bound| bound.map_or(time, u64::from));
+        Some([least, most.max(time)])
     }
 
     pub fn packed_sample(&self, objective: Objective) -> Option<Packed> {
@@ -310,7 +317,7 @@ impl Row {
         record.chunks = self.chunks.map(u64::from);
         record.text_bytes = self.text_bytes.map(u64::from);
         [record.tpot_least, record.tpot_most] =
-            (self.tpot_bounds()).map(|bound| bound.map(Duration::from_micros));
+            (self.tpot_bounds).map(|bound| bound.map(|it| Duration::from_micros(it.into())));
         record.answer_chunks = self.answer_chunks();
         (record.target_tokens, record.choices) = (kind.target_tokens, kind.choices);
         record.tokens_reported = kind.tokens_reported;

@@ -34,7 +34,7 @@ fn half_of_the_capacity_gives_a_ceiling_and_the_replicas_and_cost_of_a_peak() {
     assert_eq!(found["replicas_for_peak"], 2);
     assert_near(&found["peak_cost_per_hour"], 8.0, 1e-9);
     let text = folder.run(&format!("report {SLO} {options}")).stdout;
-    assert_has(&text, "That is a ceiling");
+    assert_has(&text, "may be only a ceiling");
     assert_has(&text, "about 2 replicas at $8.00 an hour");
 
     assert_eq!(headroom(&folder, "log --peak 30")["replicas_for_peak"], 3);

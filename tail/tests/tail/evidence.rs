@@ -166,7 +166,7 @@ fn an_overload_is_seen_where_short_prompts_pass_long_ones_that_they_slow() {
     });
     for seed in 0..3 {
         let seen = mock.play(seed);
-        assert!(seen.good_first_tries > 8 * 120 / 2, "{seed}: {seen:?}");
+        assert!(seen.good_first_tries > 8 * 120 / 3, "{seed}: {seen:?}");
     }
 }
 

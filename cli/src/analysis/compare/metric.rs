@@ -77,10 +77,10 @@ impl Metric {
             return 0.0;
         };
         let bound_to_estimate = |class: &ClassRun, end: usize| {
-            (class.rows.iter()).find_map(|row| row.tpot_bounds()[end])?;
+            class.rows.iter().find(|row| row.has_estimated_tpot())?;
             let times = class.rows.iter().filter_map(|row| {
                 let estimate = comparable_time(row, Objective::Tpot)?;
-                Some((row.tpot_bounds()[end].unwrap_or(estimate), estimate))
+                Some((row.bounds(Objective::Tpot)?[end], estimate))
             });
             let (mut bounds, mut estimates): (Vec<_>, Vec<_>) = times.unzip();
             let share = f64::from(percentile) / 100.0;

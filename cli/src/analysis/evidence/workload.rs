@@ -152,11 +152,8 @@ fn uncompared_bytes(classes: [&ClassRun; 2]) -> Option<String> {
 /// An estimate of `tpot` can fall while the pace gets slower, as when hidden tokens are no longer
 /// reported. The most that it can be then still rises.
 fn hidden_slowdown([now, before]: [&ClassRun; 2]) -> Option<String> {
-    now.rows.iter().find_map(|row| row.tpot_bounds()[1])?;
-    let slowest = |row: &Row| {
-        let estimate = row.sample(Objective::Tpot)?;
-        Some(row.tpot_bounds()[1].unwrap_or(estimate))
-    };
+    now.rows.iter().find(|row| row.has_estimated_tpot())?;
+    let slowest = |row: &Row| Some(row.bounds(Objective::Tpot)?[1]);
     let [now, before] = [now, before].map(|it| Mean::of(it.rows.iter().filter_map(slowest)));
     let (now, before) = (now?, before?);
     let has_risen = now.exceeds(&before, NOTABLE * before.value, BEYOND_CHANCE);

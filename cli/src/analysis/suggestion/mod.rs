@@ -142,10 +142,9 @@ impl Ladder {
         queue: ChanceQueue,
     ) -> Option<Self> {
         let growth = current.growing(objective);
-        // A limit under the bound of an estimate would leave its request unjudged.
-        let bound = |row: &Row| row.tpot_bounds()[1].filter(|_| objective == Objective::Tpot);
         let rung = |row: &Row| {
-            let time = row.sample(objective)?.max(bound(row).unwrap_or(0));
+            // A limit under the bound of an estimate would leave its request unjudged.
+            let [_, time] = row.bounds(objective)?;
             Some(match growth {
                 Some(_) => {
                     let limit = current.limit_for(objective, &row.to_record())?;
@@ -155,7 +154,8 @@ impl Ladder {
             })
         };
         let applies = |row: &&Row| {
-            row.is_completed() && (bound(row).is_some() || !row.kind.unjudged.contains(&objective))
+            let is_bounded = objective == Objective::Tpot && row.has_estimated_tpot();
+            row.is_completed() && (is_bounded || !row.kind.unjudged.contains(&objective))
         };
         let mut rungs: Vec<_> = rows
             .iter()
