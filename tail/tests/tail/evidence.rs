@@ -85,6 +85,7 @@ fn signs_of_a_queue_that_came_about_by_chance_get_nobody_refused() {
     // The kind, the rate, its share from 20 s on, its bursts, and the seed.
     for (kind, rate, share, burst, seed) in [
         (2, 0.2, 0.0, 60, 15),
+        (1, 0.5, 0.0, 60, 226),
         (6, 0.5, 0.0, 60, 3),
         (4, 5.0, 1.0, 0, 40),
         (10, 5.0, 0.9, 0, 28),

@@ -83,9 +83,9 @@ impl Streak {
 }
 
 impl Turns {
-    /// The very first request may come in the middle of a flood, which would keep a stream running.
+    /// The very first request may come in the middle of a flood, which would keep two streams running.
     pub(super) fn admitted(&mut self, now: f64) {
-        self.expected.get_or_insert((now, 1));
+        self.expected.get_or_insert((now, 2));
     }
 
     pub(super) fn was_limited(&mut self, now: f64) {
