@@ -18,7 +18,8 @@ use std::{fmt, mem, thread};
 use crate::support::lock::lock;
 use crate::{Error, Record, Settled};
 use file::LogFile;
-use usual::{Kind, Usual, UsualByKind};
+pub(crate) use usual::Usual;
+use usual::{Kind, UsualByKind};
 use writer::{Output, Plain, Writer};
 
 const QUEUE_LENGTH: usize = 16_384;
@@ -42,7 +43,7 @@ pub(crate) struct Standing {
     pub(crate) has_missed: bool,
     /// The time for each token of a stream so far, without its longest gap.
     pub(crate) pace: Option<Duration>,
-    /// It has been silent for longer than good requests of its kind ever are.
+    /// It has been silent for longer than good requests of its kind are.
     pub(crate) is_overdue: bool,
 }
 
@@ -166,8 +167,9 @@ impl RecordLog {
         }
     }
 
-    pub(crate) fn usual(&self, kind: &Kind) -> Usual {
-        lock(&self.progress.usual).get(kind)
+    pub(crate) fn usual(&self, kind: Kind) -> Usual {
+        let usual = lock(&self.progress.usual);
+        usual.get(kind).cloned().unwrap_or_default()
     }
 
     /// Notes a request that is still open. It runs no code of the user's.

@@ -1,61 +1,98 @@
 //! What the requests that have ended were like, by which an open one shows itself to be in trouble.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{Outcome, Record, Settled};
 
-/// Each request moves the median by this factor, and lets the longest silence fade by this one.
-const STEP: f64 = 1.02;
-const FADING: f64 = 0.999;
+const LATEST: usize = 64;
 const MOST_KINDS: usize = 1024;
 
-/// A class, and for streams their model. A call in one piece names its model only at its end.
-pub(crate) type Kind = (Option<Arc<str>>, Option<Option<Arc<str>>>);
+/// A class, whether the calls are streamed, and a model. With no model, it stands for all of them.
+pub(crate) type Kind = (Arc<str>, bool, Option<Arc<str>>);
 
-#[derive(Clone, Copy, Default)]
+/// Of one kind of request. A server counts the tokens of a stream only at its end.
+#[derive(Clone, Default)]
 pub(crate) struct Usual {
-    /// A running median. A server counts the tokens of a stream only at its end.
-    pub(crate) tokens_a_chunk: Option<f64>,
-    /// Of good requests: a gap, or the whole time of a call in one piece.
-    pub(crate) longest_silence: Duration,
+    pub(crate) tokens_a_chunk: Latest,
+    pub(crate) tokens_a_byte: Latest,
+    /// Of good requests, in seconds: the time to the first output, and the longest gap after it.
+    pub(crate) starts: Latest,
+    pub(crate) gaps: Latest,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Latest(VecDeque<f32>);
+
+impl Latest {
+    pub(crate) fn median(&self) -> Option<f64> {
+        self.by_rank(self.0.len() / 2)
+    }
+
+    /// The second largest, since one odd request must not set the standard.
+    pub(crate) fn high(&self) -> Option<f64> {
+        self.by_rank(1)
+    }
+
+    fn by_rank(&self, rank: usize) -> Option<f64> {
+        let mut values = Vec::from(self.0.clone());
+        values.sort_unstable_by(|a, b| b.total_cmp(a));
+        values.get(rank).map(|&it| it.into())
+    }
+
+    fn add(&mut self, sample: Option<f64>) {
+        if let Some(sample) = sample.filter(|it| it.is_finite()) {
+            self.0.truncate(LATEST - 1);
+            self.0.push_front(sample as f32);
+        }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct UsualByKind(HashMap<Kind, Usual>);
 
 impl UsualByKind {
-    pub(super) fn get(&self, kind: &Kind) -> Usual {
-        self.0.get(kind).copied().unwrap_or_default()
+    /// A call in one piece may end under another name of its model than it began with.
+    pub(super) fn get(&self, kind: Kind) -> Option<&Usual> {
+        (self.0.get(&kind)).or_else(|| self.0.get(&(kind.0, kind.1, None)))
     }
 
     pub(super) fn learn(&mut self, settled: &Settled) {
         let record = settled.record();
         // Anybody can name a model, but only a real one answers.
-        if record.outcome != Outcome::Completed {
+        let Some(class) = (record.class.as_ref()).filter(|_| record.outcome == Outcome::Completed)
+        else {
             return;
-        }
-        let model = record.is_streamed().then(|| record.model.clone());
-        let kind = (record.class.clone(), model);
-        if self.0.len() >= MOST_KINDS && !self.0.contains_key(&kind) {
+        };
+        if self.0.len() >= MOST_KINDS {
             self.0.clear();
         }
-        let usual = self.0.entry(kind).or_default();
-        if let Some(sample) = tokens_a_chunk(record) {
-            let median = usual.tokens_a_chunk.unwrap_or(sample);
-            usual.tokens_a_chunk = Some(sample.max(median / STEP).min(median * STEP));
-        }
-        if settled.verdict().is_good() {
-            let silence = record.max_gap.or(record.e2e).unwrap_or_default();
-            usual.longest_silence = silence.max(usual.longest_silence.mul_f64(FADING));
+        for model in record.model.clone().map(Some).into_iter().chain([None]) {
+            let kind = (Arc::clone(class), record.is_streamed(), model);
+            self.0.entry(kind).or_default().learn(settled);
         }
     }
 }
 
-fn tokens_a_chunk(record: &Record) -> Option<f64> {
+impl Usual {
+    fn learn(&mut self, settled: &Settled) {
+        let record = settled.record();
+        let tokens_per = |count: Option<u64>| Some(decoded_tokens(record)? / count? as f64);
+        let gaps = record.chunks.map(|it| it.saturating_sub(1));
+        self.tokens_a_chunk.add(tokens_per(gaps));
+        self.tokens_a_byte.add(tokens_per(record.answer_bytes));
+        if settled.verdict().is_good() {
+            let seconds = |time: Option<Duration>| time.as_ref().map(Duration::as_secs_f64);
+            let start = record.ttft.filter(|_| record.is_streamed());
+            self.starts.add(seconds(start.or(record.e2e)));
+            self.gaps.add(seconds(record.max_gap));
+        }
+    }
+}
+
+/// The divisor of its `tpot`.
+fn decoded_tokens(record: &Record) -> Option<f64> {
     let streaming = record.ttlt?.checked_sub(record.ttft?)?;
-    let tokens = streaming.div_duration_f64(record.tpot?);
-    let gaps = record.chunks?.checked_sub(1)? as f64;
-    Some(tokens / gaps).filter(|it| it.is_normal() && record.pauses.is_empty())
+    (record.pauses.is_empty()).then_some(streaming.div_duration_f64(record.tpot?))
 }

@@ -366,6 +366,12 @@ impl Timeline {
         self.extra_tokens
     }
 
+    /// The bytes of text after the first chunk.
+    #[inline]
+    pub(crate) fn later_text(&self) -> u32 {
+        self.text.map_or(0, |[_, later]| later)
+    }
+
     fn tokens(&self) -> u64 {
         self.chunks.saturating_add(self.extra_tokens)
     }

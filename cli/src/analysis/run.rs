@@ -272,6 +272,12 @@ impl Run {
     pub fn why_empty(&self) -> Option<String> {
         let (counts, names) = (&self.counts, self.input.names());
         (counts.measured + counts.warm_up == 0).then(|| match counts.not_selected {
+            _ if counts.open > 0 => {
+                format!(
+                    "none has ended in {names}, with {} open and slow",
+                    counts.open
+                )
+            }
             _ if self.input.is_empty() => format!("there are no records in {names}"),
             all => format!(
                 "{} leaves nothing of the {} in {names}",

@@ -272,6 +272,9 @@ impl Run {
                     Err("it had an incident. Choose a sound part with --since and --until")
                 }
                 (_, Queue::Growing) => Err("its queue was growing. Lower the load first"),
+                _ if run.tiers.iter().any(|tier| tier.open > 0) => {
+                    Err("some of its requests are still open and slow")
+                }
                 _ if !diagnosis.replicas.is_empty() => Err(
                     "some replicas fared far worse than the others. Choose a sound one with --where",
                 ),

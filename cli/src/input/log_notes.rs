@@ -52,9 +52,15 @@ pub struct Open {
 impl Open {
     /// Whether it is over a limit, too slow for one, or has been silent for too long for one to hold.
     fn may_be_late(&self, slo: &Slo) -> bool {
+        use Objective::{E2e, Ttfa, Ttft, Ttlt};
         let verdict = slo.judge(&self.so_far);
-        let has_time = self.so_far.streamed == Some(false)
-            && verdict.unjudged().all(|it| it != Objective::E2e);
+        // Where a stated limit will end its wait, it is not late before then.
+        let limits: &[_] = match self.so_far.streamed {
+            Some(false) => &[E2e, Ttlt],
+            _ => &[E2e, Ttlt, Ttft, Ttfa],
+        };
+        let has_time =
+            self.so_far.ttft.is_none() && limits.iter().any(|&it| slo.limit(it).is_some());
         let pace = |ms: f64| Duration::try_from_secs_f64(ms / 1e3).unwrap_or(Duration::MAX);
         verdict.violations().next().is_some()
             || (self.overdue && !has_time)

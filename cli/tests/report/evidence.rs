@@ -127,7 +127,10 @@ fn unknown_requests_decide_nothing_unless_the_target_depends_on_them() {
     for change in unknown {
         let gate = |nth| gate(every(nth, change.clone()), SLO);
         assert_has(gate(100), "PASS");
-        assert_has(gate(99), "INCONCLUSIVE. Class default: attainment is 98.9%");
+        assert_has(
+            gate(99),
+            "INCONCLUSIVE. Class default: attainment would be 98.9%",
+        );
     }
     let log = healthy(90) + &"{\"ttft_ms\":5000}\n".repeat(2) + &dropped(8);
     let tier = &Folder::with("log", log).json(&format!("gate log {SLO}"))["classes"]["default"]["tiers"]

@@ -149,7 +149,7 @@ fn packed_chunks_a_pause_and_a_whole_answer_are_not_behind() {
         tokens: 60,
         ..PLAIN
     });
-    canary.stream(200, "[1,", 100);
+    canary.stream(200, "[12,", 100);
     let pauses = canary.open.each_ref().map(|it| it.handle().pause("tool"));
     canary.wait(Duration::from_secs(20));
     drop(pauses);
@@ -189,6 +189,46 @@ fn a_silence_is_a_hang_only_if_good_requests_have_none_as_long() {
 }
 
 #[test]
+fn one_odd_request_sets_no_standard() {
+    let mut canary = Canary::for_chat(&PLAIN);
+    let mut odd = canary.monitor.start();
+    canary.stream(2, "word", 10);
+    odd.text("word");
+    canary.clock.advance(Duration::from_secs(20));
+    odd.text(&"word".repeat(999));
+    odd.handle().set_usage(Usage::new().output(1000));
+    assert!(odd.finish(Outcome::Completed).verdict().is_good());
+    canary.monitor.flush().unwrap();
+    canary.wait(Duration::ZERO);
+    assert_eq!(canary.gate(CHAT), INCONCLUSIVE);
+}
+
+#[test]
+fn chunks_that_shrink_as_their_server_slows_down_do_not_hide_that() {
+    let mut canary = Canary::for_chat(&Answer {
+        tokens: 80,
+        ..PLAIN
+    });
+    canary.stream(200, "a", 100);
+    assert_eq!(canary.gate(CHAT), INCONCLUSIVE);
+}
+
+#[test]
+fn a_wait_that_no_limit_ends_is_unknown_once_it_is_unusual() {
+    let canary = Canary::new(Slo::builder().completion_only().build().unwrap(), &PLAIN);
+    canary.wait(Duration::from_secs(3));
+    let statuses = ["tpot=40ms", "ttft=5s"].map(|it| canary.gate(it));
+    assert_eq!(statuses, [INCONCLUSIVE, PASS]);
+
+    let canary = Canary::for_chat(&PLAIN);
+    for call in &canary.open {
+        call.handle().set_generates_nothing(None);
+    }
+    canary.wait(Duration::from_secs(3));
+    assert_eq!(canary.gate(CHAT), INCONCLUSIVE);
+}
+
+#[test]
 fn an_open_request_is_no_error_and_a_hang_is_its_own_cause() {
     let mut canary = Canary::for_chat(&PLAIN);
     canary.stream(20, "word", 10);
@@ -201,6 +241,7 @@ fn an_open_request_is_no_error_and_a_hang_is_its_own_cause() {
         unknown["warnings"].to_string().matches("no data").count(),
         0
     );
+    assert!(unknown["classes"]["default"]["suggestion"].is_null());
     let missed = &report("max_gap=5s")["classes"]["default"];
     assert_eq!([&missed["miss"], &missed["error_rate"]], [10.0, 0.0]);
     assert_eq!(missed["diagnosis"]["main_driver"], "freeze");

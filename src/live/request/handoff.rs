@@ -6,7 +6,7 @@
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::sync::{AtomicBool, AtomicU64, Mutex};
+use super::sync::{AtomicBool, AtomicU32, AtomicU64, Mutex};
 use crate::Class;
 use crate::model::class::MAX_TIERS;
 use crate::model::objective::ObjectiveSet;
@@ -24,6 +24,7 @@ pub(super) struct Handoff<D> {
     chunks: AtomicU64,
     last: AtomicU64,
     extra_tokens: AtomicU64,
+    later_text: AtomicU32,
     /// While this is set no chunk is ordinary, because the details have something for it, such as
     /// a pause. It is written under the lock.
     needs_lock: AtomicBool,
@@ -88,6 +89,7 @@ impl<D> Handoff<D> {
             chunks: AtomicU64::new(0),
             last: AtomicU64::new(arrival.0),
             extra_tokens: AtomicU64::new(0),
+            later_text: AtomicU32::new(0),
             needs_lock: AtomicBool::new(false),
             awaits_client: AtomicBool::new(false),
             open: Mutex::new(Some(Open {
@@ -104,6 +106,7 @@ impl<D> Handoff<D> {
         if tokens > 1 {
             self.extra_tokens.store(timeline.extra_tokens(), Relaxed);
         }
+        self.later_text.store(timeline.later_text(), Relaxed);
         self.last.store(timeline.last().0, Relaxed);
         self.chunks.store(timeline.chunks(), Release);
     }
@@ -130,6 +133,11 @@ impl<D> Handoff<D> {
 
     pub(super) fn awaits_client(&self) -> bool {
         self.awaits_client.load(Relaxed)
+    }
+
+    #[cfg(feature = "log")]
+    pub(super) fn later_text(&self) -> u32 {
+        self.later_text.load(Relaxed)
     }
 
     pub(super) fn chunks(&self) -> u64 {

@@ -16,7 +16,7 @@ use crate::{Config, Record, Slo};
 
 mod sync {
     pub(super) use loom::sync::Mutex;
-    pub(super) use loom::sync::atomic::{AtomicBool, AtomicU64};
+    pub(super) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 }
 
 #[allow(

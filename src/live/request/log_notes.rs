@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::details::Details;
 use super::handoff::{Observation, Open};
 use super::state::Request;
-use crate::log::{NOTE_INTERVAL, RecordLog, Standing};
+use crate::log::{NOTE_INTERVAL, RecordLog, Standing, Usual};
 use crate::model::slo::SILENCE;
 use crate::support::clock::Tick;
 use crate::support::micros::SECOND;
@@ -15,7 +15,7 @@ use crate::{Outcome, Record};
 
 /// A healthy stream may make up for so short a delay.
 const GRACE: u64 = 2 * SECOND;
-/// After that, a silence may be this many times as long as any of a good request.
+/// After that, a silence may be this many times as long as the longer ones of good requests.
 const OF_LONGEST: f64 = 1.25;
 
 impl Request {
@@ -62,29 +62,43 @@ impl Request {
         now: Tick,
     ) -> Standing {
         let (details, seen) = (&open.details, &observed.seen);
-        if open.has_missed() || observed.is_whole || seen.e2e <= GRACE {
-            return Standing {
-                has_missed: open.has_missed(),
-                ..Standing::default()
-            };
-        }
-        let model = (details.streamed != Some(false)).then(|| details.model.clone());
-        let silence = match model {
-            Some(_) => seen.max_gap,
-            None => observed.silence,
+        let silence = match observed.chunks {
+            0 => observed.silence,
+            _ => seen.max_gap,
         };
-        let usual = log.usual(&(Some(Arc::clone(&self.class().name)), model));
-        let after_grace = |micros: u64| Duration::from_micros(micros.saturating_sub(GRACE));
-
         let paused = (self.plan.clock.scale()).micros(Tick(0), Tick(details.paused_by(now)));
         let not_decoding = seen.ttft + open.marks.longest_silence + paused;
-        let decoding = after_grace(seen.ttlt.saturating_sub(not_decoding));
-        let tokens = observed.chunks as f64 * usual.tokens_a_chunk.unwrap_or(1.0);
-        Standing {
-            has_missed: false,
-            pace: Duration::try_from_secs_f64(decoding.as_secs_f64() / tokens).ok(),
-            is_overdue: after_grace(silence).div_f64(OF_LONGEST) > usual.longest_silence,
+        let [silence, decoding] = [silence, seen.ttlt.saturating_sub(not_decoding)]
+            .map(|micros| Duration::from_micros(micros.saturating_sub(GRACE)));
+        let pace = |tokens: f64| Duration::try_from_secs_f64(decoding.as_secs_f64() / tokens).ok();
+        let mut standing = Standing {
+            has_missed: open.has_missed(),
+            pace: pace(observed.tokens as f64),
+            is_overdue: false,
+        };
+        // Most requests are plainly doing well, and need no comparison.
+        let may_lag = !silence.is_zero() || standing.pace.is_some_and(|it| self.is_too_slow(it));
+        if observed.is_whole {
+            standing.pace = None;
+        } else if may_lag && !standing.has_missed {
+            let (class, model) = (Arc::clone(&self.class().name), details.model.clone());
+            let usual = log.usual((class, details.streamed != Some(false), model));
+            let silences = [&usual.starts, &usual.gaps][usize::from(observed.chunks > 0)];
+            let longest = OF_LONGEST * silences.high().unwrap_or(0.0);
+            standing.is_overdue = silence.as_secs_f64() > longest;
+            standing.pace = pace(self.likely_tokens(observed, &usual));
         }
+        standing
+    }
+
+    /// A server may pack fewer tokens into a chunk when it slows down, and some texts have longer tokens
+    /// than others. So this takes the lower of two guesses.
+    fn likely_tokens(&self, observed: &Observation, usual: &Usual) -> f64 {
+        let by_chunks = (usual.tokens_a_chunk.median()).map(|it| it * observed.chunks as f64);
+        let bytes = f64::from(self.handoff.later_text());
+        let by_bytes = usual.tokens_a_byte.median().map(|it| it * bytes);
+        let guess = by_chunks.into_iter().chain(by_bytes).reduce(f64::min);
+        guess.unwrap_or(0.0).max(observed.tokens as f64)
     }
 
     fn is_too_slow(&self, pace: Duration) -> bool {

@@ -29,5 +29,5 @@ pub use tracker::Tracker;
 /// What the hand-off is made of. Its model check builds the same file on `loom`'s.
 mod sync {
     pub(super) use std::sync::Mutex;
-    pub(super) use std::sync::atomic::{AtomicBool, AtomicU64};
+    pub(super) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 }

@@ -110,7 +110,7 @@ fn against_target(tier: &TierCounts) -> Option<Finding> {
         .collect();
     (at_worst < tier.target).then(|| {
         Ground::Unknown.because(format!(
-            "attainment is {}, under {target}, if the unknown requests were misses ({})",
+            "attainment would be {}, under {target}, if the unknown requests were misses ({})",
             percent(at_worst),
             kinds.join(", ")
         ))
