@@ -172,6 +172,23 @@ fn an_overload_is_seen_where_short_prompts_pass_long_ones_that_they_slow() {
 }
 
 #[test]
+fn a_delay_that_drifts_up_by_itself_is_not_taken_for_such_an_overload() {
+    let mut mock = Mock::new(20.0, 100.0);
+    mock.odd = (1.0, |call, draw| Call {
+        first: 0.12 + 0.16 * draw,
+        ..call
+    });
+    // From 0.2 s to 5.2 s in a minute.
+    mock.slowness = |now, _| [1.0 + (now - 20.0).clamp(0.0, 60.0) / 2.4, 1.0];
+    let seen = mock.play(0);
+    assert!(
+        20 * seen.refused.len() < seen.users,
+        "{}",
+        seen.refused.len()
+    );
+}
+
+#[test]
 fn a_limit_does_not_outlast_its_overload_for_long_though_requests_turn_slow_by_themselves() {
     let mut mock = Mock::new(16.0, 160.0);
     (mock.usual.first, mock.shares_prefill_until) = (0.125, 80.0);

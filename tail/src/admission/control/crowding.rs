@@ -7,7 +7,12 @@
 
 /// By how many deviations the starts must favour small crowds, and how many starts that takes.
 const BEYOND_CHANCE: f64 = 4.5;
-const FEWEST_STARTS: usize = 8;
+const FEWEST_STARTS: usize = 12;
+
+/// A delay that drifts up by itself makes a crowd too, but seldom such a backlog: at most this share have
+/// started, and one has waited for this many first-token limits.
+const MOST_STARTED: f64 = 0.55;
+const LONGEST_WAIT: f64 = 8.0;
 
 /// Waits that differ by less may do so only for how they were measured.
 const ALIKE: f64 = 1.15;
@@ -16,7 +21,7 @@ const ALIKE: f64 = 1.15;
 const LEAST_CROWD: f64 = 0.1;
 
 /// The latest crowd must be at least this share of the largest, or the overload is over.
-const STILL_CROWDED: f64 = 0.8;
+const STILL_CROWDED: f64 = 0.9;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Late {
@@ -26,14 +31,19 @@ pub(super) struct Late {
     pub(super) has_started: bool,
 }
 
-pub(super) fn makes_them_later(mut late: Vec<Late>, latest_crowd: usize) -> bool {
+pub(super) fn makes_them_later(mut late: Vec<Late>, latest_crowd: usize, deadline: f64) -> bool {
     let latest = latest_crowd as f64;
     late.sort_unstable_by(|a, b| b.wait.total_cmp(&a.wait));
     let started = late.iter().filter(|it| it.has_started);
     let has_passed = late
         .iter()
         .any(|it| latest < STILL_CROWDED * it.crowd as f64);
-    if has_passed || started.clone().count() < FEWEST_STARTS {
+    let starts = started.clone().count();
+    let is_backlog = starts as f64 <= MOST_STARTED * late.len() as f64
+        && late
+            .first()
+            .is_some_and(|it| it.wait > LONGEST_WAIT * deadline);
+    if has_passed || starts < FEWEST_STARTS || !is_backlog {
         return false;
     }
     let size = |it: &Late| (it.crowd as f64 + LEAST_CROWD * latest).ln_1p();

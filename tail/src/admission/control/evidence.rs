@@ -146,10 +146,16 @@ impl Evidence {
         split(slow, harmless, SURE, now).is_some_and(|(crowd, _)| self.is_reached(crowd))
     }
 
-    /// Whether hardly any request is quick any more, and those that are `late` get later with the crowd.
+    /// Whether hardly any request is quick any more, and the late ones get later with the crowd.
     /// It also uses the samples that were set aside, since only those may have met a small one.
     /// Every start before `now` must be known.
-    pub(super) fn shows_crowding(&self, crowd: usize, harmless: f64, late: f64, now: f64) -> bool {
+    pub(super) fn shows_crowding(
+        &self,
+        crowd: usize,
+        harmless: f64,
+        deadline: f64,
+        now: f64,
+    ) -> bool {
         let mut quick = 0;
         let recent = self.samples.iter().rev().take_while(|it| {
             quick += usize::from(it.time <= harmless);
@@ -160,8 +166,8 @@ impl Evidence {
             wait: it.time.min(now - it.began),
             has_started: it.time <= now - it.began,
         });
-        let late = waits.filter(|it| it.wait > late).collect();
-        crowding::makes_them_later(late, crowd)
+        let late = waits.filter(|it| it.wait > deadline).collect();
+        crowding::makes_them_later(late, crowd, deadline)
     }
 
     /// Whether the latest request met such a crowd. An overload that is over explains no slow request.
