@@ -19,6 +19,9 @@ use crate::render::format::{counted, dollars, number};
 /// Under this share of the capacity, load does not explain a missed target.
 const LIGHT_LOAD: f64 = 0.7;
 
+/// A load that held belies a capacity if it was this many times as high.
+const BELIED_BY: f64 = 1.1;
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Headroom {
     /// For all replicas together.
@@ -90,6 +93,10 @@ impl Headroom {
         if findings.ruling() == Ruling::Fail && demand < LIGHT_LOAD * capacity {
             return Err("the target is missed for reasons other than a steady and even load");
         }
+        let length = run.arrived_between(from, to).filter_map(tokens).mean();
+        if held_tokens_a_second(run) > BELIED_BY * capacity * length {
+            return Err("a part of the log held more than its busiest part allows");
+        }
         Ok(Self {
             capacity_rps: Some(capacity),
             is_ceiling: Some(found.iter().any(|it| it.is_ceiling)),
@@ -153,6 +160,24 @@ impl Headroom {
             });
         [figure, unknown, peak].into_iter().flatten()
     }
+}
+
+/// The highest load that lasted for two minutes and enough requests, and had no miss.
+fn held_tokens_a_second(run: &Run) -> f64 {
+    const SECONDS: u64 = 120;
+    const FEWEST_REQUESTS: u64 = 300;
+    let mut spells = BTreeMap::<u64, (u64, f64, bool)>::new();
+    for row in run.arrived_between(0, u64::MAX) {
+        let spell = row.start().unwrap_or(0) / 1_000_000 / SECONDS;
+        let (requests, all_tokens, has_miss) = spells.entry(spell).or_default();
+        *requests += u64::from(row.is_good() == Some(true));
+        *all_tokens += tokens(row).unwrap_or(0.0);
+        *has_miss |= row.is_good() == Some(false);
+    }
+    let held = (spells.into_values())
+        .filter(|&(requests, _, has_miss)| requests >= FEWEST_REQUESTS && !has_miss);
+    held.map(|(_, all_tokens, _)| all_tokens / SECONDS as f64)
+        .fold(0.0, f64::max)
 }
 
 /// As when they are whole seconds, and a request lasts only a few.

@@ -67,6 +67,16 @@ fn a_burst_is_the_traffic_that_must_hold() {
 }
 
 #[test]
+fn one_short_burst_gives_no_capacity_below_the_load_that_held_around_it() {
+    let found = headroom(
+        &logged("--rate 9 --burst 4x --burst-for 10s --duration 10m"),
+        "log",
+    );
+    assert_eq!(found["capacity_rps"], Value::Null);
+    assert_has(&found["unknown_because"], "held more");
+}
+
+#[test]
 fn the_capacities_of_replicas_add_up() {
     let folder = logged("--rate 6.4");
     let one = headroom(&folder, "log")["capacity_rps"].as_f64().unwrap();
