@@ -149,6 +149,45 @@ fn a_few_empty_answers_keep_even_a_short_run_from_passing() {
 }
 
 #[test]
+fn a_few_answers_that_are_cut_short_or_a_stream_that_is_held_back_do_not_pass() {
+    let log = |nth: u64, change: &Value| {
+        traffic(1000, |index, record| {
+            (record["output_tokens"], record["answer_bytes"]) = (100.into(), 400.into());
+            record["max_gap_ms"] = 25.into();
+            if index % nth == 0 {
+                let keys = change.as_object().unwrap().clone();
+                record.as_object_mut().unwrap().extend(keys);
+            }
+        })
+    };
+    for (nth, change, wanted) in [
+        (
+            20,
+            json!({"output_tokens": 3}),
+            "5.0% of its answers had under a tenth",
+        ),
+        (
+            20,
+            json!({"answer_bytes": 3}),
+            "5.0% of its answers had under a tenth",
+        ),
+        (200, json!({"answer_bytes": 3}), "PASS"),
+        (
+            1,
+            json!({"max_gap_ms": 2000}),
+            "its longest gaps average 2.00 s",
+        ),
+        (1, json!({"max_gap_ms": 200}), "PASS"),
+    ] {
+        let folder = Folder::with("log", log(nth, &change)).and("old", log(1, &json!({})));
+        assert_has(
+            first_line(&folder, &format!("{SLO} --baseline old")),
+            wanted,
+        );
+    }
+}
+
+#[test]
 fn an_estimated_pace_is_worse_or_better_only_beyond_its_bounds() {
     let log = |[least, tpot, most]: [u64; 3]| {
         let record = json!({"ttlt_ms": 2000, "e2e_ms": 2000, "tpot_ms": tpot,

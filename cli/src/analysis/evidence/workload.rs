@@ -3,9 +3,11 @@
 use goodput::{Finish, Grade, Objective, Outcome};
 use statrs::statistics::Statistics;
 
+use super::NEGLIGIBLE;
 use super::finding::{Finding, Ground};
 use crate::analysis::row::Row;
 use crate::analysis::run::{ClassRun, Run};
+use crate::analysis::stats::quantile;
 use crate::render::format::{millis, number, percent};
 
 /// A difference counts from this share of the smaller value on, or for shares from this many points…
@@ -128,7 +130,7 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
             findings.push(Ground::Uncertain.because(reason));
         }
     }
-    let doubts = [lost_answers, hidden_slowdown];
+    let doubts = [lost_answers, cut_answers, hidden_slowdown, longer_stalls];
     let doubts = doubts.into_iter().filter_map(|doubt| doubt(classes));
     findings.extend(doubts.map(|it| Ground::Uncertain.because(it)));
     findings
@@ -188,6 +190,49 @@ fn lost_answers([now, before]: [&ClassRun; 2]) -> Option<String> {
             "its answers showed at most {now} tokens on average, against the baseline's {before}"
         )
     })
+}
+
+/// A few answers that are cut to almost nothing hardly move a mean.
+fn cut_answers(classes @ [_, before]: [&ClassRun; 2]) -> Option<String> {
+    let lengths: [fn(&Row) -> Option<u64>; 2] = [Row::answer_length, Row::answer_bytes];
+    lengths.into_iter().find_map(|length| {
+        let all = |class: &ClassRun| -> Vec<_> {
+            let completed = class.rows.iter().filter(|row| row.is_completed());
+            completed.filter_map(length).collect()
+        };
+        let least = NOTABLE * quantile(&mut all(before), 0.5)?;
+        let is_cut = |length| u64::from((length as f64) < least);
+        let [now, before] = classes.map(|it| Mean::of(all(it).into_iter().map(is_cut)));
+        let (now, before) = (now?, before?);
+        let has_risen = now.exceeds(&before, NOTABLY_EMPTY, BEYOND_CHANCE);
+        let [now, before] = [now.value, before.value].map(percent);
+        has_risen.then(|| {
+            format!("{now} of its answers had under a tenth of the usual length, against {before}")
+        })
+    })
+}
+
+/// A release that holds its output back keeps its `tpot`. Where a limit on the gaps is stated, they are
+/// compared like any other time.
+fn longer_stalls(classes @ [class, _]: [&ClassRun; 2]) -> Option<String> {
+    let slo = class.class.slo();
+    let limit = slo
+        .limit(Objective::MaxGap)
+        .filter(|_| slo.is_implied(Objective::MaxGap))?;
+    let gaps = |class: &ClassRun| {
+        Mean::of(
+            class
+                .rows
+                .iter()
+                .filter_map(|row| row.sample(Objective::MaxGap)),
+        )
+    };
+    let [now, before] = classes.map(gaps);
+    let (now, before) = (now?, before?);
+    let notable = before.value.max(NEGLIGIBLE * limit.as_micros() as f64);
+    let has_doubled = now.exceeds(&before, notable, BEYOND_CHANCE);
+    let [now, before] = [now, before].map(|it| millis(it.value / 1e3));
+    has_doubled.then(|| format!("its longest gaps average {now}, against {before}"))
 }
 
 /// Whether it is invalid, unreadable, or unjudged in some tier.
