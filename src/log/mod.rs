@@ -18,8 +18,8 @@ use std::{fmt, mem, thread};
 use crate::support::lock::lock;
 use crate::{Error, Record, Settled};
 use file::LogFile;
-pub(crate) use usual::Usual;
 use usual::{Kind, UsualByKind};
+pub(crate) use usual::{Latest, Usual};
 use writer::{Output, Plain, Writer};
 
 const QUEUE_LENGTH: usize = 16_384;
@@ -38,12 +38,14 @@ enum Queued {
 }
 
 /// How an open request is doing.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Standing {
     pub(crate) has_missed: bool,
     /// The time for each token of a stream so far, without its longest gap.
     pub(crate) pace: Option<Duration>,
-    /// It has been silent for longer than good requests of its kind are.
+    /// It has been silent or open for longer than most good requests of its kind.
+    pub(crate) is_lingering: bool,
+    /// And for longer than nearly all, or beside many others that linger.
     pub(crate) is_overdue: bool,
 }
 
@@ -81,6 +83,8 @@ pub struct RecordLog {
     is_orphaned: AtomicBool,
     /// A wait for the writer has timed out, so requests no longer wait for it.
     is_stuck: AtomicBool,
+    /// Nearly all open requests were lingering at the last look, which no few long ones explain.
+    is_piling_up: AtomicBool,
     progress: Arc<Progress>,
 }
 
@@ -153,6 +157,7 @@ impl RecordLog {
                 warned_of_queue: AtomicBool::new(false),
                 is_orphaned: AtomicBool::new(false),
                 is_stuck: AtomicBool::new(false),
+                is_piling_up: AtomicBool::new(false),
                 progress,
             }),
             Err(cause) => Err(Error::io("start the record log's thread", cause)),
@@ -170,6 +175,16 @@ impl RecordLog {
     pub(crate) fn usual(&self, kind: Kind) -> Usual {
         let usual = lock(&self.progress.usual);
         usual.get(kind).cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn is_piling_up(&self) -> bool {
+        self.is_piling_up.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn saw_lingering(&self, lingering: u64, open: u64) {
+        const FEWEST: u64 = 16;
+        let is_piling_up = lingering >= FEWEST && 5 * lingering > 4 * open;
+        self.is_piling_up.store(is_piling_up, Ordering::Relaxed);
     }
 
     /// Notes a request that is still open. It runs no code of the user's.

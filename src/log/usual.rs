@@ -17,9 +17,11 @@ pub(crate) type Kind = (Arc<str>, bool, Option<Arc<str>>);
 pub(crate) struct Usual {
     pub(crate) tokens_a_chunk: Latest,
     pub(crate) tokens_a_byte: Latest,
-    /// Of good requests, in seconds: the time to the first output, and the longest gap after it.
+    /// Of good requests, in seconds: the time to the first output, the longest gap after it, and the
+    /// whole time.
     pub(crate) starts: Latest,
     pub(crate) gaps: Latest,
+    pub(crate) ends: Latest,
 }
 
 #[derive(Clone, Default)]
@@ -87,6 +89,7 @@ impl Usual {
             let start = record.ttft.filter(|_| record.is_streamed());
             self.starts.add(seconds(start.or(record.e2e)));
             self.gaps.add(seconds(record.max_gap));
+            self.ends.add(seconds(record.e2e));
         }
     }
 }

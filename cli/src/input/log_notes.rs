@@ -50,7 +50,7 @@ pub struct Open {
 }
 
 impl Open {
-    /// Whether it is over a limit, too slow for one, or has been silent for too long for one to hold.
+    /// Whether it is over a limit, too slow for one, or has taken unusually long.
     fn may_be_late(&self, slo: &Slo) -> bool {
         use Objective::{E2e, Ttfa, Ttft, Ttlt};
         let verdict = slo.judge(&self.so_far);

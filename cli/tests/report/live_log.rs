@@ -25,6 +25,13 @@ const PLAIN: Answer = Answer {
     is_streamed: true,
 };
 
+/// It takes 40 s.
+const LONG: Answer = Answer {
+    gaps_ms: &[20; 2000],
+    tokens: 2000,
+    is_streamed: true,
+};
+
 /// It has served 100 good requests, and has ten open.
 struct Canary {
     folder: Folder,
@@ -111,7 +118,7 @@ fn a_hang_that_the_canarys_own_limits_allow_counts_under_stricter_ones() {
 #[test]
 fn streams_that_hang_are_unknown_before_they_have_missed() {
     for chunks in [1, 5, 1000] {
-        let mut canary = Canary::for_chat(&PLAIN);
+        let mut canary = Canary::for_chat(&LONG);
         canary.stream(chunks, "word", 10);
         canary.wait(Duration::from_secs(1));
         assert_eq!(canary.gate(CHAT), PASS);
@@ -127,7 +134,7 @@ fn streams_that_hang_are_unknown_before_they_have_missed() {
 #[test]
 fn streams_that_crawl_are_unknown_only_under_a_limit_that_they_are_behind() {
     for token in ["word", "слово"] {
-        let mut canary = Canary::for_chat(&PLAIN);
+        let mut canary = Canary::for_chat(&LONG);
         canary.stream(500, token, 60);
         let statuses = [CHAT, "ttft=1s,tpot=100ms", "ttft=1s"].map(|it| canary.gate(it));
         assert_eq!(statuses, [INCONCLUSIVE, PASS, PASS]);
@@ -136,7 +143,7 @@ fn streams_that_crawl_are_unknown_only_under_a_limit_that_they_are_behind() {
 
 #[test]
 fn a_stream_that_has_caught_up_is_no_longer_unknown() {
-    let mut canary = Canary::for_chat(&PLAIN);
+    let mut canary = Canary::for_chat(&LONG);
     canary.stream(100, "word", 100);
     assert_eq!(canary.gate(CHAT), INCONCLUSIVE);
     canary.stream(1000, "word", 20);
@@ -146,8 +153,8 @@ fn a_stream_that_has_caught_up_is_no_longer_unknown() {
 #[test]
 fn packed_chunks_a_pause_and_a_whole_answer_are_not_behind() {
     let mut canary = Canary::for_chat(&Answer {
-        tokens: 60,
-        ..PLAIN
+        tokens: 6000,
+        ..LONG
     });
     canary.stream(200, "[12,", 100);
     let pauses = canary.open.each_ref().map(|it| it.handle().pause("tool"));
@@ -190,7 +197,7 @@ fn a_silence_is_a_hang_only_if_good_requests_have_none_as_long() {
 
 #[test]
 fn one_odd_request_sets_no_standard() {
-    let mut canary = Canary::for_chat(&PLAIN);
+    let mut canary = Canary::for_chat(&LONG);
     let mut odd = canary.monitor.start();
     canary.stream(2, "word", 10);
     odd.text("word");
@@ -204,10 +211,47 @@ fn one_odd_request_sets_no_standard() {
 }
 
 #[test]
+fn streams_that_outlast_the_good_ones_are_unknown_whatever_their_pace() {
+    let mut canary = Canary::for_chat(&PLAIN);
+    canary.stream(200, "word", 20);
+    assert_eq!(canary.gate(CHAT), INCONCLUSIVE);
+}
+
+#[test]
+fn a_few_long_requests_excuse_as_few_open_ones() {
+    let mut canary = Canary::for_chat(&Answer {
+        is_streamed: false,
+        ..PLAIN
+    });
+    (canary.open.iter_mut()).for_each(|it| it.end(Outcome::Cancelled));
+    let start = || {
+        let call = canary.monitor.start();
+        call.handle().set_streamed(false);
+        call
+    };
+    let long = [start(), start()];
+    let is_noted = |calls: usize| {
+        let before = canary.notes();
+        let open = Vec::from_iter((0..calls).map(|_| start()));
+        (0..8).for_each(|_| canary.wait(Duration::from_secs(1)));
+        let is_noted = canary.notes() > before;
+        open.into_iter()
+            .for_each(|mut it| it.end(Outcome::Cancelled));
+        is_noted
+    };
+    canary.clock.advance(Duration::from_secs(20));
+    for mut call in long {
+        call.handle().set_usage(Usage::new().output(1000));
+        call.end(Outcome::Completed);
+    }
+    assert_eq!([2, 40].map(is_noted), [false, true]);
+}
+
+#[test]
 fn chunks_that_shrink_as_their_server_slows_down_do_not_hide_that() {
     let mut canary = Canary::for_chat(&Answer {
-        tokens: 80,
-        ..PLAIN
+        tokens: 8000,
+        ..LONG
     });
     canary.stream(200, "a", 100);
     assert_eq!(canary.gate(CHAT), INCONCLUSIVE);
@@ -230,7 +274,7 @@ fn a_wait_that_no_limit_ends_is_unknown_once_it_is_unusual() {
 
 #[test]
 fn an_open_request_is_no_error_and_a_hang_is_its_own_cause() {
-    let mut canary = Canary::for_chat(&PLAIN);
+    let mut canary = Canary::for_chat(&LONG);
     canary.stream(20, "word", 10);
     canary.wait(Duration::from_secs(6));
     assert_eq!(canary.notes(), 10);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::details::Details;
 use super::handoff::{Observation, Open};
 use super::state::Request;
-use crate::log::{NOTE_INTERVAL, RecordLog, Standing, Usual};
+use crate::log::{Latest, NOTE_INTERVAL, RecordLog, Standing, Usual};
 use crate::model::slo::SILENCE;
 use crate::support::clock::Tick;
 use crate::support::micros::SECOND;
@@ -15,11 +15,12 @@ use crate::{Outcome, Record};
 
 /// A healthy stream may make up for so short a delay.
 const GRACE: u64 = 2 * SECOND;
-/// After that, a silence may be this many times as long as the longer ones of good requests.
-const OF_LONGEST: f64 = 1.25;
+/// After that, a time may be this many times as long as those of good requests.
+const OF_USUAL: f64 = 1.25;
 
 impl Request {
-    /// Under the request's lock, so that the note comes before the record.
+    /// Under the request's lock, so that the note comes before the record. Says whether the request
+    /// is lingering.
     pub(super) fn note_in_log(
         &self,
         open: &mut Open<Details>,
@@ -27,9 +28,9 @@ impl Request {
         now: Tick,
         is_new_miss: bool,
         is_stalled: bool,
-    ) {
+    ) -> bool {
         let Some(log) = &self.plan.shared.listeners.log else {
-            return;
+            return false;
         };
         let standing = self.standing(log, open, observed, now);
         // A long silence is noted for a reader whose limits are stricter.
@@ -39,7 +40,7 @@ impl Request {
             || observed.silence > SILENCE;
         let is_noted = (open.details.extras.as_ref()).is_some_and(|it| it.log_key.is_some());
         if !is_in_trouble && !is_noted {
-            return;
+            return standing.is_lingering;
         }
         let (age, extras) = (observed.seen.e2e, open.details.extras());
         // A reader sees a stall only in notes that were made during it.
@@ -47,11 +48,12 @@ impl Request {
         let is_old =
             Duration::from_micros(age.saturating_sub(extras.noted_at_age)) >= NOTE_INTERVAL;
         if is_noted && !(is_new_miss || is_old || (is_stalled && !was_stalled)) {
-            return;
+            return standing.is_lingering;
         }
         extras.noted_at_age = age;
         let so_far = self.record_so_far(open, observed, now);
         log.note_open(&mut open.details.extras().log_key, so_far, standing);
+        standing.is_lingering
     }
 
     fn standing(
@@ -68,24 +70,34 @@ impl Request {
         };
         let paused = (self.plan.clock.scale()).micros(Tick(0), Tick(details.paused_by(now)));
         let not_decoding = seen.ttft + open.marks.longest_silence + paused;
-        let [silence, decoding] = [silence, seen.ttlt.saturating_sub(not_decoding)]
+        let (age, decoding) = (
+            seen.e2e.saturating_sub(paused),
+            seen.ttlt.saturating_sub(not_decoding),
+        );
+        let [silence, age, decoding] = [silence, age, decoding]
             .map(|micros| Duration::from_micros(micros.saturating_sub(GRACE)));
         let pace = |tokens: f64| Duration::try_from_secs_f64(decoding.as_secs_f64() / tokens).ok();
         let mut standing = Standing {
             has_missed: open.has_missed(),
             pace: pace(observed.tokens as f64),
+            is_lingering: false,
             is_overdue: false,
         };
-        // Most requests are plainly doing well, and need no comparison.
-        let may_lag = !silence.is_zero() || standing.pace.is_some_and(|it| self.is_too_slow(it));
         if observed.is_whole {
             standing.pace = None;
-        } else if may_lag && !standing.has_missed {
+        } else if !age.is_zero() && !standing.has_missed {
             let (class, model) = (Arc::clone(&self.class().name), details.model.clone());
             let usual = log.usual((class, details.streamed != Some(false), model));
             let silences = [&usual.starts, &usual.gaps][usize::from(observed.chunks > 0)];
-            let longest = OF_LONGEST * silences.high().unwrap_or(0.0);
-            standing.is_overdue = silence.as_secs_f64() > longest;
+            let exceeds = |bound: fn(&Latest) -> Option<f64>| {
+                let mut times = [(silence, silences), (age, &usual.ends)].into_iter();
+                times.any(|(time, usual)| {
+                    time.as_secs_f64() > OF_USUAL * bound(usual).unwrap_or(0.0)
+                })
+            };
+            standing.is_lingering = exceeds(Latest::median);
+            standing.is_overdue =
+                standing.is_lingering && (log.is_piling_up() || exceeds(Latest::high));
             standing.pace = pace(self.likely_tokens(observed, &usual));
         }
         standing
