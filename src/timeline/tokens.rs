@@ -1,6 +1,6 @@
 //! Which count of output tokens to believe: the engine's, or the chunks'.
 
-use crate::model::record::{CALL_FRAMING, LONGEST_MEAN_TOKEN, SHORTEST_MEAN_TOKEN, USUAL_TOKEN};
+use crate::model::record::{LONGEST_MEAN_TOKEN, SHORTEST_MEAN_TOKEN, USUAL_TOKEN};
 use crate::{Record, Usage};
 
 /// The engine's latest counts. They are narrow because every open request holds them.
@@ -70,18 +70,10 @@ impl Output {
             return None;
         }
         let bytes = first_text + later_text;
-        let (outside, most) = match has_call {
-            true => (first_text + CALL_FRAMING as f64, later_text),
-            false => (0.0, 0.0),
-        };
+        let most = if has_call { later_text } else { 0.0 };
         // In a script with wide characters, a token may have three times the usual bytes.
         let characters = later_text - f64::from(wide);
-        let fewest = (claimed - outside / SHORTEST_MEAN_TOKEN).min(characters / USUAL_TOKEN as f64);
-        // Chunks that are as short as tokens may have held one each.
-        let fewest = match characters / LONGEST_MEAN_TOKEN {
-            longest if longest <= later_chunks => later_chunks,
-            longest => fewest.max(longest),
-        };
+        let fewest = characters / LONGEST_MEAN_TOKEN;
         // Tokens that the text cannot hold may have been made at any time.
         let room = if has_call {
             bytes / SHORTEST_MEAN_TOKEN

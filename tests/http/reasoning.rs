@@ -126,7 +126,8 @@ fn chunks_as_short_as_tokens_may_have_been_tokens_if_hidden_ones_had_time() {
         (text("три"), 100, 35),
         (text("नमस्ते"), 1000, 48),
         (escaped, 1000, 48),
-        (text("他说话"), 1000, 34),
+        (text("他说话"), 1000, 42),
+        (text("eleven char"), 1000, 34),
     ] {
         let mut pieces: Vec<_> = (0..50).map(|n| (first + 48 * n, chunk.clone())).collect();
         pieces.push((first + 48 * 49, format!("{STOP}{}{DONE}", usage(5, 70))));
