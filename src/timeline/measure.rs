@@ -123,8 +123,11 @@ impl Timeline {
         record.tpot = time(tpot);
 
         let has_call = rest.is_some_and(|rest| rest.item_chunks > 0);
-        let wide = rest.map_or(0, |rest| rest.wide_bytes);
-        let doubt = text.and_then(|text| output.doubt(undecoded, text, wide, has_call));
+        let words = [
+            self.chunks - 1,
+            rest.map_or(0, |it| it.further_words.into()),
+        ];
+        let doubt = text.and_then(|text| output.doubt(undecoded, text, words, has_call));
         let [fewest, most] = doubt.unwrap_or([decoded; 2]);
         // Hidden reasoning may lie in the middle of an answer, where it looks like a stall.
         let hidden = output.hidden_per_choice();

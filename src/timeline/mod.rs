@@ -68,14 +68,14 @@ impl Ordinary {
     }
 }
 
-/// What only a request with reasoning, items, pauses, wide characters or a reader needs.
+/// What only a request with reasoning, items, pauses, packed chunks or a reader needs.
 #[derive(Debug, Default)]
 struct Uncommon {
     reasoning_chunks: u64,
     reasoning_tokens: u64,
     item_chunks: u64,
-    /// After the first chunk.
-    wide_bytes: u32,
+    /// The words beyond one a chunk, after the first chunk.
+    further_words: u32,
     /// The answer's first chunk, if reasoning came before it.
     answer_after_reasoning: Option<Tick>,
     /// Ticks spent in pauses since the last chunk.
@@ -160,8 +160,8 @@ impl Timeline {
         }
         add(&mut text[usize::from(self.chunks > 0)], bytes.all);
         add(&mut self.answer_bytes, bytes.of_answer);
-        if bytes.wide > 0 && self.chunks > 0 {
-            add(&mut self.uncommon().wide_bytes, bytes.wide);
+        if bytes.further_words > 0 && self.chunks > 0 {
+            add(&mut self.uncommon().further_words, bytes.further_words);
         }
     }
 

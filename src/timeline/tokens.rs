@@ -3,6 +3,9 @@
 use crate::model::record::{LONGEST_MEAN_TOKEN, SHORTEST_MEAN_TOKEN, USUAL_TOKEN};
 use crate::{Record, Usage};
 
+/// Not every token begins a word, but in prose and in code about half do, or more.
+const MOST_TOKENS_A_WORD: f64 = 2.0;
+
 /// The engine's latest counts. They are narrow because every open request holds them.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Reports {
@@ -54,26 +57,35 @@ impl Output {
         tokens / f64::from(self.choices)
     }
 
-    /// The smallest and the largest that TPOT's divisor can be, if the count may hold tokens that
-    /// no chunk showed: a tool call's framing, or reasoning that is not told apart.
+    /// The smallest and the largest that TPOT's divisor can be. An engine's count may hold tokens that
+    /// no chunk showed, such as a tool call's framing or reasoning that is not told apart. With no
+    /// count, a chunk of several words held more than its one token.
+    ///
+    /// `words` has the chunks after the first, and their further words.
     pub(super) fn doubt(
         &self,
         first: u32,
         text: [u32; 2],
-        wide: u32,
+        words: [u64; 2],
         has_call: bool,
     ) -> Option<[f64; 2]> {
         let [first_text, later_text] = text.map(f64::from);
-        let (claimed, later_chunks) = (self.claimed as f64, self.summed as f64 - 1.0);
+        let [later_chunks, further_words] = words.map(|it| it as f64);
+        let (claimed, summed) = (self.claimed as f64, self.summed as f64 - 1.0);
+        let divisor =
+            |later: f64| (self.per_choice(later.max(summed) + 1.0) - f64::from(first)).max(1.0);
+        // The judge doubts longer chunks by their bytes.
+        let are_short = later_text <= LONGEST_MEAN_TOKEN * later_chunks;
+        if !self.is_reported && are_short && further_words > 0.0 {
+            let most = later_chunks + MOST_TOKENS_A_WORD * further_words;
+            return Some([summed, most.min(later_text / SHORTEST_MEAN_TOKEN)].map(divisor));
+        }
         // Most engines count the token that ends an answer.
         if self.claimed <= self.summed.saturating_add(self.choices.into()) {
             return None;
         }
         let bytes = first_text + later_text;
         let most = if has_call { later_text } else { 0.0 };
-        // In a script with wide characters, a token may have three times the usual bytes.
-        let characters = later_text - f64::from(wide);
-        let fewest = characters / LONGEST_MEAN_TOKEN;
         // Tokens that the text cannot hold may have been made at any time.
         let room = if has_call {
             bytes / SHORTEST_MEAN_TOKEN
@@ -85,10 +97,8 @@ impl Output {
         } else {
             most / SHORTEST_MEAN_TOKEN
         };
-        Some([fewest, most].map(|later| {
-            let later = later.min(claimed - 1.0).max(later_chunks);
-            (self.per_choice(later + 1.0) - f64::from(first)).max(1.0)
-        }))
+        let fewest = later_chunks + further_words;
+        Some([fewest, most].map(|later| divisor(later.min(claimed - 1.0))))
     }
 
     /// TPOT's divisor: the tokens that one reader saw, less those `first` that began a call.

@@ -1,6 +1,6 @@
 //! Finds where JSON's strings, numbers and whitespace end.
 
-use crate::model::record::wide_bytes;
+use crate::model::content::{further_unspaced_words, further_words};
 
 const ONES: u64 = u64::from_le_bytes([1; 8]);
 
@@ -117,15 +117,12 @@ fn digits_end(text: &[u8], at: usize) -> Option<usize> {
     (digits > 0).then_some(at + digits)
 }
 
-/// The [`wide_bytes`] of the text that stands between a JSON string's quotes.
-pub(super) fn unescaped_wide_bytes(written: &[u8]) -> usize {
-    let escaped = memchr::memchr_iter(b'\\', written).map(|at| match written.get(at + 1..at + 5) {
-        Some([b'u', b'0', b'0', ..=b'7']) => 0,
-        Some([b'u', b'0', ..=b'7', _]) => 1,
-        Some([b'u', ..=b'2', ..]) => 2,
-        _ => 0,
-    });
-    wide_bytes(written) + escaped.sum::<usize>()
+/// The [`further_words`] of the text that stands between a JSON string's quotes.
+#[inline]
+pub(super) fn unescaped_further_words(written: &[u8]) -> usize {
+    let is_unspaced = |it: &&[u8]| matches!(it, [b'\\', b'u', b'3'..=b'9']);
+    let escaped = written.windows(3).filter(is_unspaced).count();
+    further_words(written).max(further_unspaced_words(escaped))
 }
 
 /// The length in UTF-8 of the text that stands between a JSON string's quotes.

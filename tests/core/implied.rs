@@ -179,6 +179,9 @@ fn a_pace_that_fails_only_because_long_chunks_were_taken_for_one_token_is_unjudg
         (four_tokens, 60, Some(40), "good"),
         (four_tokens, 200, Some(40), "miss: tpot 50ms > 40ms"),
         (" word", 60, None, "miss: tpot 60ms > 40ms"),
+        ("word ", 60, None, "miss: tpot 60ms > 40ms"),
+        (" of it", 120, None, "unjudged: tpot"),
+        (" of it", 121, None, "miss: tpot 121ms > 40ms"),
     ] {
         let rig = rig(USUAL);
         let mut tracker = rig.monitor.start();
@@ -189,6 +192,22 @@ fn a_pace_that_fails_only_because_long_chunks_were_taken_for_one_token_is_unjudg
         usage.map(|tokens| tracker.handle().set_usage(Usage::new().output(tokens)));
         let done = tracker.finish(Outcome::Completed);
         assert_eq!(verdict(&rig, &done), expected, "{gap} {usage:?}");
+    }
+}
+
+#[test]
+fn a_wait_that_fails_only_because_short_chunks_of_two_words_were_taken_for_one_token_is_unjudged() {
+    let rig = rig("reader_wait = '100ms', reading_pace = '100ms'");
+    for (chunk, expected) in [
+        (" of it", "unjudged: reader_wait"),
+        (" after", "miss: reader_wait 450ms > 100ms"),
+    ] {
+        let mut tracker = rig.monitor.start();
+        for _ in 0..10 {
+            rig.wait(150);
+            tracker.text(chunk);
+        }
+        assert_eq!(verdict(&rig, &tracker.finish(Outcome::Completed)), expected);
     }
 }
 

@@ -118,16 +118,23 @@ fn a_whole_tool_call_has_the_bytes_of_its_name_and_arguments() {
 }
 
 #[test]
-fn chunks_as_short_as_tokens_may_have_been_tokens_if_hidden_ones_had_time() {
+fn each_word_may_have_been_one_token_if_hidden_ones_had_time() {
     // There are 50 chunks, 48 ms apart, and 70 tokens are counted.
-    let escaped = text("नमस्ते").replace('न', "\\u0928");
+    let escaped = |chunk: &str| {
+        let units = chunk.encode_utf16().map(|unit| format!("\\u{unit:04x}"));
+        text("?").replace('?', &units.collect::<String>())
+    };
     for (chunk, first, most) in [
         (text("три"), 1000, 48),
         (text("три"), 100, 35),
         (text("नमस्ते"), 1000, 48),
-        (escaped, 1000, 48),
-        (text("他说话"), 1000, 42),
-        (text("eleven char"), 1000, 34),
+        (text(" Unfortunately"), 1000, 48),
+        (text("----------------  "), 1000, 48),
+        (text("一心一意"), 1000, 48),
+        (escaped("ПоздравляюВас"), 1000, 48),
+        (text(" of a"), 1000, 34),
+        (text("他说的话很多"), 1000, 34),
+        (escaped("他说的话很多"), 1000, 34),
     ] {
         let mut pieces: Vec<_> = (0..50).map(|n| (first + 48 * n, chunk.clone())).collect();
         pieces.push((first + 48 * 49, format!("{STOP}{}{DONE}", usage(5, 70))));
@@ -135,7 +142,7 @@ fn chunks_as_short_as_tokens_may_have_been_tokens_if_hidden_ones_had_time() {
         assert_eq!(
             record.tpot_most.or(record.tpot).unwrap().as_millis(),
             most,
-            "{record:?}"
+            "{chunk}"
         );
     }
 }

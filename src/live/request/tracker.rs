@@ -10,8 +10,7 @@ use super::state::Request;
 use super::{OpenRequests, RequestHandle};
 use crate::live::plan::Plan;
 use crate::model::config::ClassId;
-use crate::model::content::{Content, TextBytes};
-use crate::model::record::{is_longer_than_a_token, wide_bytes};
+use crate::model::content::{Content, TextBytes, further_words};
 use crate::support::clock::Tick;
 use crate::timeline::Timeline;
 use crate::{Finish, Moment, Objective, Outcome, Record, Settled};
@@ -86,15 +85,10 @@ impl Tracker {
     #[inline]
     pub fn text(&mut self, text: &str) {
         if !text.is_empty() {
-            let wide = match is_longer_than_a_token(text.len()) {
-                true => wide_bytes(text.as_bytes()),
-                false => 0,
-            };
-            let (all, of_answer) = (text.len(), text.len());
             self.note_text(TextBytes {
-                all,
-                of_answer,
-                wide,
+                all: text.len(),
+                of_answer: text.len(),
+                further_words: further_words(text.as_bytes()),
             });
             self.tokens(1);
         }

@@ -21,22 +21,6 @@ pub(crate) const CALL_FRAMING: usize = 48;
 pub(crate) const SHORTEST_MEAN_TOKEN: f64 = 2.0;
 pub(crate) const LONGEST_MEAN_TOKEN: f64 = 8.0;
 
-#[inline]
-pub(crate) fn is_longer_than_a_token(bytes: usize) -> bool {
-    bytes > LONGEST_MEAN_TOKEN as usize
-}
-
-/// The bytes of UTF-8 that only continue a letter, as in Russian or Hindi. From U+3000 on, a character
-/// is a syllable or a word, and all of its bytes count towards a token.
-pub(crate) fn wide_bytes(text: &[u8]) -> usize {
-    let continuing = |first: &u8| match first {
-        0xc2..=0xdf => 1,
-        0xe0..=0xe2 => 2,
-        _ => 0,
-    };
-    text.iter().map(continuing).sum()
-}
-
 /// By how much a stream's `longest` gap is longer than its usual one, if it stands out as a stall. The
 /// other gaps between its `chunks` took `others` in all.
 pub(crate) fn stall_excess(longest: f64, others: f64, chunks: u64) -> Option<f64> {

@@ -1,10 +1,10 @@
 //! How a dialect tells of an event's output.
 
 use super::Answer;
-use crate::model::record::{CALL_FRAMING, is_longer_than_a_token};
+use crate::model::record::CALL_FRAMING;
 use crate::model::think::{Place, THINK_TAGS};
 use crate::wire::json::Json;
-use crate::wire::lex::{ascii_of, take_ascii, unescaped_len, unescaped_wide_bytes};
+use crate::wire::lex::{ascii_of, take_ascii, unescaped_further_words, unescaped_len};
 use crate::wire::output::Output;
 
 impl Answer {
@@ -124,8 +124,8 @@ impl Answer {
     fn add_len(&mut self, written: &[u8]) -> usize {
         let len = unescaped_len(written);
         self.event.text.all += len;
-        if is_longer_than_a_token(len) && self.is_streamed() {
-            self.event.text.wide += unescaped_wide_bytes(written);
+        if self.is_streamed() {
+            self.event.text.further_words += unescaped_further_words(written);
         }
         len
     }
