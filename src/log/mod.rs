@@ -19,7 +19,7 @@ use crate::support::lock::lock;
 use crate::{Error, Record, Settled};
 use file::LogFile;
 use usual::{Kind, UsualByKind};
-pub(crate) use usual::{Latest, Usual};
+pub(crate) use usual::{Spread, Usual};
 use writer::{Output, Plain, Writer};
 
 const QUEUE_LENGTH: usize = 16_384;
@@ -43,9 +43,8 @@ pub(crate) struct Standing {
     pub(crate) has_missed: bool,
     /// The time for each token of a stream so far, without its longest gap.
     pub(crate) pace: Option<Duration>,
-    /// It has been silent or open for longer than most good requests of its kind.
-    pub(crate) is_lingering: bool,
-    /// And for longer than nearly all, or beside many others that linger.
+    /// It has been silent or open for longer than nearly all good requests of its kind, or than most
+    /// of them while many others have too.
     pub(crate) is_overdue: bool,
 }
 
@@ -85,6 +84,8 @@ pub struct RecordLog {
     is_stuck: AtomicBool,
     /// Nearly all open requests were lingering at the last look, which no few long ones explain.
     is_piling_up: AtomicBool,
+    /// How many have been found in the present look.
+    lingering: AtomicU64,
     progress: Arc<Progress>,
 }
 
@@ -158,6 +159,7 @@ impl RecordLog {
                 is_orphaned: AtomicBool::new(false),
                 is_stuck: AtomicBool::new(false),
                 is_piling_up: AtomicBool::new(false),
+                lingering: AtomicU64::new(0),
                 progress,
             }),
             Err(cause) => Err(Error::io("start the record log's thread", cause)),
@@ -173,16 +175,20 @@ impl RecordLog {
     }
 
     pub(crate) fn usual(&self, kind: Kind) -> Usual {
-        let usual = lock(&self.progress.usual);
-        usual.get(kind).cloned().unwrap_or_default()
+        lock(&self.progress.usual).get(kind).unwrap_or_default()
     }
 
-    pub(crate) fn is_piling_up(&self) -> bool {
+    /// Counts a request that has been silent or open for longer than most good ones of its kind, and
+    /// says whether such requests are piling up.
+    pub(crate) fn count_lingering(&self) -> bool {
+        self.lingering.fetch_add(1, Ordering::Relaxed);
         self.is_piling_up.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn saw_lingering(&self, lingering: u64, open: u64) {
+    /// Ends a look at all `open` requests.
+    pub(crate) fn swept(&self, open: u64) {
         const FEWEST: u64 = 16;
+        let lingering = self.lingering.swap(0, Ordering::Relaxed);
         let is_piling_up = lingering >= FEWEST && 5 * lingering > 4 * open;
         self.is_piling_up.store(is_piling_up, Ordering::Relaxed);
     }

@@ -13,51 +13,70 @@ const MOST_KINDS: usize = 1024;
 pub(crate) type Kind = (Arc<str>, bool, Option<Arc<str>>);
 
 /// Of one kind of request. A server counts the tokens of a stream only at its end.
-#[derive(Clone, Default)]
-pub(crate) struct Usual {
-    pub(crate) tokens_a_chunk: Latest,
-    pub(crate) tokens_a_byte: Latest,
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Usual<T = Spread> {
+    pub(crate) tokens_a_chunk: T,
+    pub(crate) tokens_a_byte: T,
     /// Of good requests, in seconds: the time to the first output, the longest gap after it, and the
     /// whole time.
-    pub(crate) starts: Latest,
-    pub(crate) gaps: Latest,
-    pub(crate) ends: Latest,
+    pub(crate) starts: T,
+    pub(crate) gaps: T,
+    pub(crate) ends: T,
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct Latest(VecDeque<f32>);
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Spread {
+    pub(crate) median: Option<f64>,
+    /// The second largest, since one odd request must not set the standard.
+    pub(crate) high: Option<f64>,
+}
+
+#[derive(Default)]
+struct Latest {
+    samples: VecDeque<f32>,
+    /// Worked out when it is first needed, since every open request asks at every sweep.
+    spread: Option<Spread>,
+}
 
 impl Latest {
-    pub(crate) fn median(&self) -> Option<f64> {
-        self.by_rank(self.0.len() / 2)
-    }
-
-    /// The second largest, since one odd request must not set the standard.
-    pub(crate) fn high(&self) -> Option<f64> {
-        self.by_rank(1)
-    }
-
-    fn by_rank(&self, rank: usize) -> Option<f64> {
-        let mut values = Vec::from(self.0.clone());
-        values.sort_unstable_by(|a, b| b.total_cmp(a));
-        values.get(rank).map(|&it| it.into())
+    fn spread(&mut self) -> Spread {
+        *self.spread.get_or_insert_with(|| {
+            let mut values = Vec::from(self.samples.clone());
+            values.sort_unstable_by(|a, b| b.total_cmp(a));
+            let by_rank = |rank: usize| values.get(rank).map(|&it| f64::from(it));
+            Spread {
+                median: by_rank(values.len() / 2),
+                high: by_rank(1),
+            }
+        })
     }
 
     fn add(&mut self, sample: Option<f64>) {
         if let Some(sample) = sample.filter(|it| it.is_finite()) {
-            self.0.truncate(LATEST - 1);
-            self.0.push_front(sample as f32);
+            self.samples.truncate(LATEST - 1);
+            self.samples.push_front(sample as f32);
+            self.spread = None;
         }
     }
 }
 
 #[derive(Default)]
-pub(super) struct UsualByKind(HashMap<Kind, Usual>);
+pub(super) struct UsualByKind(HashMap<Kind, Usual<Latest>>);
 
 impl UsualByKind {
     /// A call in one piece may end under another name of its model than it began with.
-    pub(super) fn get(&self, kind: Kind) -> Option<&Usual> {
-        (self.0.get(&kind)).or_else(|| self.0.get(&(kind.0, kind.1, None)))
+    pub(super) fn get(&mut self, mut kind: Kind) -> Option<Usual> {
+        if !self.0.contains_key(&kind) {
+            kind.2 = None;
+        }
+        let latest = self.0.get_mut(&kind)?;
+        Some(Usual {
+            tokens_a_chunk: latest.tokens_a_chunk.spread(),
+            tokens_a_byte: latest.tokens_a_byte.spread(),
+            starts: latest.starts.spread(),
+            gaps: latest.gaps.spread(),
+            ends: latest.ends.spread(),
+        })
     }
 
     pub(super) fn learn(&mut self, settled: &Settled) {
@@ -77,7 +96,7 @@ impl UsualByKind {
     }
 }
 
-impl Usual {
+impl Usual<Latest> {
     fn learn(&mut self, settled: &Settled) {
         let record = settled.record();
         let tokens_per = |count: Option<u64>| Some(decoded_tokens(record)? / count? as f64);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::details::Details;
 use super::handoff::{Observation, Open};
 use super::state::Request;
-use crate::log::{Latest, NOTE_INTERVAL, RecordLog, Standing, Usual};
+use crate::log::{NOTE_INTERVAL, RecordLog, Spread, Standing, Usual};
 use crate::model::slo::SILENCE;
 use crate::support::clock::Tick;
 use crate::support::micros::SECOND;
@@ -19,8 +19,7 @@ const GRACE: u64 = 2 * SECOND;
 const OF_USUAL: f64 = 1.25;
 
 impl Request {
-    /// Under the request's lock, so that the note comes before the record. Says whether the request
-    /// is lingering.
+    /// Under the request's lock, so that the note comes before the record.
     pub(super) fn note_in_log(
         &self,
         open: &mut Open<Details>,
@@ -28,9 +27,9 @@ impl Request {
         now: Tick,
         is_new_miss: bool,
         is_stalled: bool,
-    ) -> bool {
+    ) {
         let Some(log) = &self.plan.shared.listeners.log else {
-            return false;
+            return;
         };
         let standing = self.standing(log, open, observed, now);
         // A long silence is noted for a reader whose limits are stricter.
@@ -40,7 +39,7 @@ impl Request {
             || observed.silence > SILENCE;
         let is_noted = (open.details.extras.as_ref()).is_some_and(|it| it.log_key.is_some());
         if !is_in_trouble && !is_noted {
-            return standing.is_lingering;
+            return;
         }
         let (age, extras) = (observed.seen.e2e, open.details.extras());
         // A reader sees a stall only in notes that were made during it.
@@ -48,12 +47,11 @@ impl Request {
         let is_old =
             Duration::from_micros(age.saturating_sub(extras.noted_at_age)) >= NOTE_INTERVAL;
         if is_noted && !(is_new_miss || is_old || (is_stalled && !was_stalled)) {
-            return standing.is_lingering;
+            return;
         }
         extras.noted_at_age = age;
         let so_far = self.record_so_far(open, observed, now);
         log.note_open(&mut open.details.extras().log_key, so_far, standing);
-        standing.is_lingering
     }
 
     fn standing(
@@ -80,7 +78,6 @@ impl Request {
         let mut standing = Standing {
             has_missed: open.has_missed(),
             pace: pace(observed.tokens as f64),
-            is_lingering: false,
             is_overdue: false,
         };
         if observed.is_whole {
@@ -89,15 +86,14 @@ impl Request {
             let (class, model) = (Arc::clone(&self.class().name), details.model.clone());
             let usual = log.usual((class, details.streamed != Some(false), model));
             let silences = [&usual.starts, &usual.gaps][usize::from(observed.chunks > 0)];
-            let exceeds = |bound: fn(&Latest) -> Option<f64>| {
+            let exceeds = |bound: fn(&Spread) -> Option<f64>| {
                 let mut times = [(silence, silences), (age, &usual.ends)].into_iter();
                 times.any(|(time, usual)| {
                     time.as_secs_f64() > OF_USUAL * bound(usual).unwrap_or(0.0)
                 })
             };
-            standing.is_lingering = exceeds(Latest::median);
             standing.is_overdue =
-                standing.is_lingering && (log.is_piling_up() || exceeds(Latest::high));
+                exceeds(|it| it.median) && (log.count_lingering() || exceeds(|it| it.high));
             standing.pace = pace(self.likely_tokens(observed, &usual));
         }
         standing
@@ -106,9 +102,9 @@ impl Request {
     /// A server may pack fewer tokens into a chunk when it slows down, and some texts have longer tokens
     /// than others. So this takes the lower of two guesses.
     fn likely_tokens(&self, observed: &Observation, usual: &Usual) -> f64 {
-        let by_chunks = (usual.tokens_a_chunk.median()).map(|it| it * observed.chunks as f64);
+        let by_chunks = (usual.tokens_a_chunk.median).map(|it| it * observed.chunks as f64);
         let bytes = f64::from(self.handoff.later_text());
-        let by_bytes = usual.tokens_a_byte.median().map(|it| it * bytes);
+        let by_bytes = usual.tokens_a_byte.median.map(|it| it * bytes);
         let guess = by_chunks.into_iter().chain(by_bytes).reduce(f64::min);
         guess.unwrap_or(0.0).max(observed.tokens as f64)
     }
