@@ -5,6 +5,10 @@ use std::fmt::{self, Display};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// The fact that names the subcommand that made a run, and its value for one in virtual time.
+pub const COMMAND: &str = "command";
+pub const SIMULATION: &str = "goodput sim";
+
 const MAX_FACTS: usize = 1000;
 /// A merged fact takes no further values once it is this long.
 const MAX_MERGED_BYTES: usize = 1000;

@@ -34,7 +34,7 @@ mod worst;
 
 pub use clock::WallTime;
 pub use evidence::{CUT_SHORT, Ground, INTERRUPTED, Ruling, UNANSWERED};
-pub use facts::Facts;
+pub use facts::{COMMAND, Facts, SIMULATION};
 pub use figures::Figures;
 pub use input_summary::{FileSummary, Format};
 pub use limits::describe;

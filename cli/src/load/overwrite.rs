@@ -6,10 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 
-use crate::analysis::Facts;
-
-/// The fact that names the subcommand that made a run.
-pub const COMMAND: &str = "command";
+use crate::analysis::{COMMAND, Facts};
 
 /// Opens `path` for a new run. An earlier run of ours is moved aside with its facts, and any other
 /// file that holds something is refused.

@@ -8,13 +8,14 @@ use anyhow::Context;
 use super::capacity::seconds_needed;
 use super::findings::Measured;
 use super::log_file::{file_of_run, protect};
-use super::overwrite::COMMAND;
 use super::plan::{self, Axis, Plan};
 use super::point::Point;
 use super::recorder::Judging;
 use super::search::Search;
 use super::{LoadTestArgs, LogFile, Recorder, RunNotes, Subject, Traffic};
-use crate::analysis::{CUT_SHORT, Facts, INTERRUPTED, Prices, Queue, Report, Ruling, UNANSWERED};
+use crate::analysis::{
+    COMMAND, CUT_SHORT, Facts, INTERRUPTED, Prices, Queue, Report, Ruling, UNANSWERED,
+};
 use crate::render::format::{count, exact_percent, millis, percent};
 
 /// Near saturation one hour differs much from the next. So a load that has held for one must also

@@ -5,6 +5,7 @@ use statrs::statistics::Statistics;
 
 use super::NEGLIGIBLE;
 use super::finding::{Finding, Ground};
+use crate::analysis::facts::{COMMAND, SIMULATION};
 use crate::analysis::row::Row;
 use crate::analysis::run::{ClassRun, Run};
 use crate::analysis::stats::quantile;
@@ -25,7 +26,7 @@ pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
     // In a closed loop the rate is a result.
     let is_closed = runs.iter().all(|it| it.facts.get("concurrency").is_some());
     // It has no text.
-    let has_simulation = (runs.iter()).any(|it| it.facts.get("command") == Some("goodput sim"));
+    let has_simulation = (runs.iter()).any(|it| it.facts.get(COMMAND) == Some(SIMULATION));
     let mut findings = Vec::new();
     for ((name, now), before) in run.classes.iter().zip(baseline.classes.values()) {
         if now.is_incidental() || before.is_incidental() {

@@ -22,7 +22,7 @@ use serde_json::json;
 use super::chat::{Question, refusal};
 use super::real_time::Engine;
 use super::{MODEL_NAME, Shape, Simulator};
-use crate::load::overwrite::COMMAND;
+use crate::analysis::COMMAND;
 use crate::load::traffic::{Lengths, Purpose, random};
 use crate::load::{self, LoadTestArgs, LogFile};
 

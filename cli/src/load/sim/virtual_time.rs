@@ -11,6 +11,7 @@ use rand::rngs::ChaCha8Rng;
 
 use super::engine::{Blocks, Fleet, Job, Listener, Prefill};
 use super::{MODEL_NAME, Shape, Simulator, id_of, note_stages};
+use crate::analysis::SIMULATION;
 use crate::args::parse;
 use crate::load::traffic::{Agenda, MAX_REQUESTS, Purpose, Text, Turn, random, texts_of};
 use crate::load::{Recorder, RunNotes, Subject, Traffic};
@@ -72,7 +73,7 @@ impl Listener for User<'_> {
 }
 
 impl Subject for Simulator {
-    const TITLE: &str = "goodput sim";
+    const TITLE: &str = SIMULATION;
     const IS_VIRTUAL: bool = true;
 
     fn replicas(&self) -> u32 {
