@@ -17,6 +17,7 @@ use crate::{Finish, Objective, Outcome};
 pub(crate) const USUAL_TOKEN: usize = 4;
 /// About how many bytes a model writes around a tool call's name and arguments, such as `<tool_call>`
 /// and the keys of its JSON. An engine counts their tokens, but never streams them.
+#[cfg(feature = "http")]
 pub(crate) const CALL_FRAMING: usize = 48;
 pub(crate) const SHORTEST_MEAN_TOKEN: f64 = 2.0;
 pub(crate) const LONGEST_MEAN_TOKEN: f64 = 8.0;
