@@ -169,6 +169,19 @@ fn packed_chunks_a_pause_and_a_whole_answer_are_not_behind() {
 }
 
 #[test]
+fn streams_that_never_end_after_their_finish_reason_are_unknown() {
+    let mut canary = Canary::for_chat(&PLAIN);
+    canary.stream(20, "word", 20);
+    for tracker in &mut canary.open {
+        tracker.finish_reason(goodput::Finish::Stop);
+    }
+    canary.wait(Duration::from_secs(1));
+    assert_eq!(canary.gate("ttft=1s,tpot=40ms"), 0);
+    canary.wait(Duration::from_secs(4));
+    assert_eq!(canary.gate("ttft=1s,tpot=40ms"), 3);
+}
+
+#[test]
 fn a_silence_is_a_hang_only_if_good_requests_have_none_as_long() {
     const WITH_STALL: [u64; 301] = {
         let mut gaps = [10; 301];

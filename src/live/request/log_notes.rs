@@ -80,9 +80,7 @@ impl Request {
             pace: pace(observed.tokens as f64),
             is_overdue: false,
         };
-        if observed.is_whole {
-            standing.pace = None;
-        } else if !age.is_zero() && !standing.has_missed {
+        if !age.is_zero() && !standing.has_missed {
             let (class, model) = (Arc::clone(&self.class().name), details.model.clone());
             let usual = log.usual((class, details.streamed != Some(false), model));
             let silences = [&usual.starts, &usual.gaps][usize::from(observed.chunks > 0)];
@@ -96,6 +94,8 @@ impl Request {
                 exceeds(|it| it.median) && (log.count_lingering() || exceeds(|it| it.high));
             standing.pace = pace(self.likely_tokens(observed, &usual));
         }
+        // A whole answer has no pace to keep, but may still never end.
+        standing.pace.take_if(|_| observed.is_whole);
         standing
     }
 
