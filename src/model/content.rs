@@ -23,6 +23,7 @@ pub(crate) struct TextBytes {
     pub(crate) of_answer: usize,
     /// Not bytes, but its [`further_words`].
     pub(crate) further_words: usize,
+    pub(crate) has_space: bool,
 }
 
 /// The words of a text after its first. No token spans two words, so each shows one more token,

@@ -10,6 +10,9 @@ use crate::model::verdict::Seen;
 use crate::support::clock::{Scale, Tick};
 use crate::support::micros;
 
+/// Chunks of several tokens would not split so many words apart, for each pair that they join.
+const WORDS_TO_SHOW: u64 = 16;
+
 /// A request's life, on one clock.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Span {
@@ -134,9 +137,14 @@ impl Timeline {
         let visible =
             (decoding - self.stall(decoding)).max(decoding * decoded / (decoded + hidden));
         let least = time(visible / most.max(decoded));
-        // Wherever the hidden tokens were, the engine had made them all by the end.
+        // Wherever the hidden tokens were, the engine had made them all by the end. But words that
+        // come one by one show their own pace, which a filter may have slowed.
+        let is_by_word = u64::from(self.chunks_with_space) >= WORDS_TO_SHOW * (1 + words[1]);
         let steps = (output.total_per_choice() - 1.0).max(1.0);
-        let slowest = record.e2e.map_or(0, micros::round) as f64 / steps;
+        let slowest = match is_by_word && !has_call {
+            true => f64::INFINITY,
+            false => record.e2e.map_or(0, micros::round) as f64 / steps,
+        };
         let most = time((decoding / fewest).min(slowest).max(tpot));
         if least != most {
             (record.tpot_least, record.tpot_most) = (least, most);

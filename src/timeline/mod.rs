@@ -36,6 +36,7 @@ pub(crate) struct Timeline {
     /// and how many chunks had come.
     whole: Option<(u64, u64)>,
     first_chunk_tokens: u32,
+    chunks_with_space: u16,
     finish: Option<Finish>,
     /// Apart, because most requests have none and every open one would pay for the room.
     uncommon: Option<Box<Uncommon>>,
@@ -135,6 +136,7 @@ impl Timeline {
             text: None,
             answer_bytes: 0,
             first_chunk_tokens: 0,
+            chunks_with_space: 0,
             longest_gap: 0,
             ordinary: Ordinary::NONE,
             gaps: Gaps::default(),
@@ -160,6 +162,9 @@ impl Timeline {
         }
         add(&mut text[usize::from(self.chunks > 0)], bytes.all);
         add(&mut self.answer_bytes, bytes.of_answer);
+        self.chunks_with_space = self
+            .chunks_with_space
+            .saturating_add(bytes.has_space.into());
         if bytes.further_words > 0 && self.chunks > 0 {
             add(&mut self.uncommon().further_words, bytes.further_words);
         }

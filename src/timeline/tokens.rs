@@ -3,8 +3,8 @@
 use crate::model::record::{LONGEST_MEAN_TOKEN, SHORTEST_MEAN_TOKEN, USUAL_TOKEN};
 use crate::{Record, Usage};
 
-/// Not every token begins a word, but in prose and in code about half do, or more.
-const MOST_TOKENS_A_WORD: f64 = 2.0;
+/// Not every token begins a word, but in prose and in code a third do, or more.
+const MOST_TOKENS_A_WORD: f64 = 3.0;
 
 /// The engine's latest counts. They are narrow because every open request holds them.
 #[derive(Debug, Clone, Default)]

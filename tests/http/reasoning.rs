@@ -127,6 +127,7 @@ fn each_word_may_have_been_one_token_if_hidden_ones_had_time() {
     for (chunk, first, most) in [
         (text("три"), 1000, 48),
         (text("три"), 100, 35),
+        (text(" три"), 100, 48),
         (text("नमस्ते"), 1000, 48),
         (text(" Unfortunately"), 1000, 48),
         (text("----------------  "), 1000, 48),

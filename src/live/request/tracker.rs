@@ -89,6 +89,7 @@ impl Tracker {
                 all: text.len(),
                 of_answer: text.len(),
                 further_words: further_words(text.as_bytes()),
+                has_space: text.bytes().any(|it| it == b' '),
             });
             self.tokens(1);
         }

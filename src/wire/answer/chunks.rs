@@ -126,6 +126,7 @@ impl Answer {
         self.event.text.all += len;
         if self.is_streamed() {
             self.event.text.further_words += unescaped_further_words(written);
+            self.event.text.has_space |= written.contains(&b' ');
         }
         len
     }
