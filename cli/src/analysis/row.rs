@@ -27,6 +27,12 @@ fn place_of(objective: Objective) -> Option<usize> {
     Objective::TIMED.iter().position(|&time| time == objective)
 }
 
+/// Whether the server counted under nine tenths of the tokens that were asked for.
+pub fn is_short_of_target(record: &Record) -> Option<bool> {
+    let written = (record.output_tokens).filter(|_| record.tokens_reported != Some(false))?;
+    Some((written as f64) < 0.9 * record.target_tokens? as f64)
+}
+
 /// What is the request's own. Times are in microseconds.
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -75,6 +81,7 @@ pub struct Kind {
     pub has_pauses: bool,
     pub has_engine_queue: bool,
     pub came_at_once: bool,
+    pub is_short_of_target: Option<bool>,
     /// It had missed, but not ended.
     pub is_open: bool,
     pub model: NameId,
@@ -122,6 +129,7 @@ impl Kind {
             has_pauses: !record.pauses.is_empty(),
             has_engine_queue: record.stage(UPSTREAM_QUEUE).is_some(),
             came_at_once: record.came_at_once(),
+            is_short_of_target: is_short_of_target(record),
             is_open: false,
             model,
             replica: NameId::UNKNOWN,
@@ -254,6 +262,11 @@ impl Row {
     /// streamed has no say in the times of a stream.
     pub fn sample(&self, objective: Objective) -> Option<u64> {
         self.packed_sample(objective).map(u64::from)
+    }
+
+    /// Whether its pace missed with each chunk of text taken for one token.
+    pub fn is_slow_by_chunks(&self) -> bool {
+        self.text_bytes.is_some() && self.kind.failed.contains(&Objective::Tpot)
     }
 
     pub fn has_estimated_tpot(&self) -> bool {

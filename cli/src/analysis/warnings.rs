@@ -42,6 +42,10 @@ pub(super) fn of(
             None => "no started_at, so there are no rates.",
         },
     );
+    warn(
+        run.rows().filter(|row| row.is_slow_by_chunks()).count() as u64,
+        "a tpot that missed with no token count from the server, so judged by their chunks.",
+    );
     warn(counts.stray_starts, &stray_starts(run));
     for (name, class) in classes {
         for (&objective, &requests) in &class.figures.unjudged {

@@ -94,7 +94,10 @@ impl Findings {
         let mut lead = Vec::new();
         if let Some((curve, load)) = self.sweep.as_ref().zip(self.reported_at) {
             lead.extend(self.capacity.iter().map(|capacity| capacity.section(curve)));
-            let next = format!("What follows is the run at {load} {}.", curve.unit);
+            let next = format!(
+                "These rates are of the steady part of each run. What follows is the whole run at {load} {}.",
+                curve.unit
+            );
             lead.push(curve.section().text(next));
         }
         self.report.document(title, lead)

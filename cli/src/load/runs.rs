@@ -1,5 +1,6 @@
 //! Makes the planned runs against a subject.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::time::Duration;
 
@@ -228,8 +229,8 @@ impl<'a, S: Subject> Runs<'a, S> {
         } else {
             warnings.extend(notes.sent.warnings());
         }
-        if notes.is_mostly_unanswered {
-            facts.set(UNANSWERED, true);
+        if let Some(why) = &notes.unanswered {
+            facts.set(UNANSWERED, why);
         }
         if let Some(schedule) = notes.schedule {
             facts.set("lateness_p99", millis(schedule.lateness_p99_ms));
@@ -237,6 +238,9 @@ impl<'a, S: Subject> Runs<'a, S> {
         let prefix = name.map(|name| format!("At {name}: ")).unwrap_or_default();
         let named = warnings.iter().map(|warning| format!("{prefix}{warning}"));
         self.warnings.extend(named);
+        // Runs of one search mostly draw the same warnings, with other figures.
+        let mut said = HashSet::new();
+        (self.warnings).retain(|it| said.insert(it.replace(|c: char| !c.is_alphabetic(), "")));
     }
 
     /// These runs are written nowhere; the reason names the seed that repeats one.

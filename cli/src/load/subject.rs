@@ -33,7 +33,8 @@ pub trait Subject {
 #[derive(Debug, Default)]
 pub struct RunNotes {
     pub interrupted: bool,
-    pub is_mostly_unanswered: bool,
+    /// Why the answers were too short to be evidence, if they were.
+    pub unanswered: Option<String>,
     pub sent: Sent,
     pub schedule: Option<Schedule>,
     pub warnings: Vec<String>,

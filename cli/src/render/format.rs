@@ -47,6 +47,8 @@ pub fn number(value: f64) -> String {
 /// Milliseconds, in the unit that suits their size.
 pub fn millis(value: f64) -> String {
     match value.abs() {
+        // No time is measured more finely than a microsecond.
+        ..0.1 if value != 0.0 => format!("{value:.3} ms"),
         ..999.5 => format!("{} ms", number(value)),
         999.5..600e3 => format!("{} s", number(value / 1e3)),
         600e3..7200e3 => format!("{} min", number(value / 60e3)),
@@ -64,10 +66,15 @@ pub fn exact_millis(value: f64) -> String {
 
 /// A ratio as a percentage. It shows as 0% or 100% only if it is exactly that.
 pub fn percent(ratio: f64) -> String {
+    percent_to(2.0, ratio)
+}
+
+/// With this many `digits` of its distance from 0% or 100%, and at least one decimal.
+fn percent_to(digits: f64, ratio: f64) -> String {
     let distance = ratio.abs().min((1.0 - ratio).abs()) * 100.0;
     let decimals = match distance {
         0.0 => 0,
-        _ => (1.0 - (distance * 1.0005).log10().floor()).clamp(1.0, 6.0) as usize,
+        _ => (digits - 1.0 - (distance * 1.0005).log10().floor()).clamp(1.0, 6.0) as usize,
     };
     format!("{:.decimals$}%", ratio * 100.0)
 }
@@ -81,7 +88,7 @@ pub fn exact_percent(ratio: f64) -> String {
 pub fn percent_range([low, high]: [f64; 2]) -> String {
     let end = |ratio: f64| match ratio {
         0.02..0.98 if high - low > 0.1 => format!("{:.0}%", ratio * 100.0),
-        _ => percent(ratio),
+        _ => percent_to(1.0, ratio),
     };
     format!("{} to {}", end(low), end(high))
 }
@@ -102,8 +109,8 @@ mod tests {
         let shown = [0.0, 0.01234, 9.999, 18.391, 99.96, -1182.4].map(number);
         assert_eq!(shown, ["0", "0.0123", "10.0", "18.4", "100", "-1,182"]);
         assert_eq!(
-            [999.6, 40.0, 9e6].map(millis),
-            ["1.00 s", "40.0 ms", "2.50 h"]
+            [0.0094, 999.6, 40.0, 9e6].map(millis),
+            ["0.009 ms", "1.00 s", "40.0 ms", "2.50 h"]
         );
     }
 
@@ -115,5 +122,6 @@ mod tests {
             ["100%", "99.9990%", "99.50%", "50.0%", "0.0020%", "0%"]
         );
         assert_eq!(exact_percent(0.999), "99.9%");
+        assert_eq!(percent_range([0.96, 0.99916]), "96.0% to 99.92%");
     }
 }

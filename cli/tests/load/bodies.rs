@@ -161,6 +161,25 @@ fn answers_far_short_of_their_planned_length_draw_a_warning() {
 }
 
 #[test]
+fn a_load_does_not_hold_if_the_server_cuts_its_answers() {
+    fn ending_with(finish: &str) -> Reply {
+        let choices = [json!({"delta": {}, "finish_reason": finish})];
+        let end = json!({"choices": choices, "usage": {"completion_tokens": 3}});
+        let tokens = TOKEN.repeat(3);
+        Reply::Close(stream(&format!("{tokens}data: {end}\n\ndata: [DONE]\n\n")))
+    }
+    for (server, is_cut) in [
+        (Mock::start(|_| ending_with("length")), true),
+        (Mock::start(|_| ending_with("content_filter")), true),
+        (Mock::start(|_| ending_with("stop")), false),
+    ] {
+        let bench = format!("bench --url {} {ONE} --output-tokens 20", server.url);
+        let said = Folder::new().text(&bench);
+        assert_eq!(said.contains("cut 100%"), is_cut, "{said}");
+    }
+}
+
+#[test]
 fn counts_far_from_the_plan_are_named() {
     let server = Mock::start(|_| {
         let usage =

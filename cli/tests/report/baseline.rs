@@ -153,7 +153,8 @@ fn a_few_answers_that_are_cut_short_or_a_stream_that_is_held_back_do_not_pass() 
     let log = |nth: u64, change: &Value| {
         traffic(1000, |index, record| {
             (record["output_tokens"], record["answer_bytes"]) = (100.into(), 400.into());
-            record["max_gap_ms"] = 25.into();
+            (record["max_gap_ms"], record["target_tokens"]) = (25.into(), 100.into());
+            record["finish"] = "stop".into();
             if index % nth == 0 {
                 let keys = change.as_object().unwrap().clone();
                 record.as_object_mut().unwrap().extend(keys);
@@ -164,26 +165,67 @@ fn a_few_answers_that_are_cut_short_or_a_stream_that_is_held_back_do_not_pass() 
         (
             20,
             json!({"output_tokens": 3}),
-            "5.0% of its answers had under a tenth",
+            "5.0% of its answers were far shorter",
         ),
         (
             20,
             json!({"answer_bytes": 3}),
-            "5.0% of its answers had under a tenth",
+            "5.0% of its answers were far shorter",
         ),
         (200, json!({"answer_bytes": 3}), "PASS"),
         (
             1,
             json!({"max_gap_ms": 2000}),
-            "its longest gaps average 2.00 s",
+            "100% of its answers had a gap of over 300 ms",
         ),
         (1, json!({"max_gap_ms": 200}), "PASS"),
+        (20, json!({"max_gap_ms": 2000}), "had a gap of over"),
+        (20, json!({"output_tokens": 60}), "were far shorter"),
+        (20, json!({"output_tokens": 85}), "fell short of the tokens"),
+        (20, json!({"finish": "length"}), "finished with `length`"),
+        (
+            20,
+            json!({"finish": "filtered"}),
+            "finished with `filtered`",
+        ),
+        (20, json!({"finish": "tool_calls"}), "PASS"),
     ] {
         let folder = Folder::with("log", log(nth, &change)).and("old", log(1, &json!({})));
         assert_has(
             first_line(&folder, &format!("{SLO} --baseline old")),
             wanted,
         );
+    }
+}
+
+#[test]
+fn one_pause_of_the_server_is_not_a_release_that_holds_streams_back() {
+    let log = |gap: u64| {
+        traffic(1000, move |index, record| {
+            record["max_gap_ms"] = if (500..560).contains(&index) { gap } else { 25 }.into();
+        })
+    };
+    let folder = Folder::with("log", log(400)).and("old", log(25));
+    assert_has(
+        first_line(&folder, &format!("{SLO} --baseline old")),
+        "PASS",
+    );
+}
+
+#[test]
+fn a_quicker_pace_is_not_better_if_a_later_start_may_have_paid_for_it() {
+    // Starts differ widely from one stretch to the next. An answer streams for 2 s at first.
+    let log = |later: u64, tpot: u64| {
+        traffic(1000, move |index, record| {
+            let ttft = 1000 + 400 * (index / 100 % 5) + later;
+            (record["ttft_ms"], record["tpot_ms"]) = (ttft.into(), tpot.into());
+            record["e2e_ms"] = (ttft + 100 * tpot).into();
+        })
+    };
+    for (new, verdict) in [(log(200, 18), "same"), (log(0, 5), "better")] {
+        let folder = Folder::with("log", new).and("old", log(0, 20));
+        let comparison = folder.json("compare old log --slo ttft=10s,tpot=40ms");
+        assert_eq!(comparison["runs"][1]["verdict"], verdict, "{comparison}");
     }
 }
 

@@ -252,6 +252,18 @@ fn a_request_with_no_start_is_unknown_to_a_window() {
 }
 
 #[test]
+fn a_report_says_when_a_slow_pace_was_judged_by_chunks() {
+    for (text_bytes, is_said) in [(json!(400), true), (Value::Null, false)] {
+        let log = every(
+            10,
+            json!({"tpot_ms": 90, "chunks": 100, "text_bytes": text_bytes}),
+        );
+        let said = Folder::with("log", log).run(&format!("report log {SLO}"));
+        assert_eq!(said.stdout.contains("no token count"), is_said);
+    }
+}
+
+#[test]
 fn a_suggested_pace_lies_above_the_bounds_of_an_estimate() {
     let estimate = json!({"ttlt_ms": 2000, "e2e_ms": 2000, "tpot_ms": 14,
         "tpot_least_ms": 14, "tpot_most_ms": 50});

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use goodput::Class;
+use goodput::{Class, Objective};
 use serde::Serialize;
 
 use super::metric::Measurement;
@@ -146,7 +146,32 @@ pub fn changes(
             reading,
         })
     };
-    old.iter().zip(new).filter_map(change).collect()
+    let mut changes: Vec<_> = old.iter().zip(new).filter_map(change).collect();
+    doubt_pace(&mut changes);
+    changes
+}
+
+/// Holding back the first tokens shortens `tpot`, though no token comes sooner. So a quicker pace is
+/// a gain only if it saves more than the start may have lost unseen.
+fn doubt_pace(changes: &mut [Change]) {
+    let median =
+        |time| (changes.iter()).find(|it| it.difference.metric == Metric::Latency(time, 50));
+    let start = median(Objective::Ttft).filter(|it| it.reading != Reading::Worse);
+    let (Some(start), Some(end)) = (start, median(Objective::E2e)) else {
+        return;
+    };
+    let (start, end) = (&start.difference, &end.difference);
+    let lost = start.worsening().map_or(0.0, |[_, most]| most) * start.baseline;
+    let streaming = end.baseline - start.baseline;
+    for it in changes
+        .iter_mut()
+        .filter(|it| it.reading == Reading::Better)
+    {
+        let is_pace = matches!(it.difference.metric, Metric::Latency(Objective::Tpot, _));
+        if is_pace && -it.difference.change * streaming < lost {
+            it.reading = Reading::ProbablyBetter;
+        }
+    }
 }
 
 /// The verdict on one run against the first, and a sentence that gives it.

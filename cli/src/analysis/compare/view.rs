@@ -79,7 +79,7 @@ fn mark(reading: Reading) -> (&'static str, Tone) {
         Reading::ProbablyBetter => ("✓? probably better", Tone::Muted),
         Reading::ProbablyWorse => ("✗? probably worse", Tone::Doubt),
         Reading::WithinChance => ("= within chance", Tone::Muted),
-        Reading::Negligible => ("= under 1% of its limit", Tone::Muted),
+        Reading::Negligible => ("= negligible", Tone::Muted),
         Reading::Inconclusive => ("? inconclusive", Tone::Doubt),
         Reading::TooFewRequests => ("? too few requests", Tone::Muted),
         Reading::NotComparable => ("? the quicker run answered fewer", Tone::Doubt),

@@ -24,7 +24,7 @@ use super::incidents::{Incident, list_counts};
 use super::names::NameId;
 use super::row::Row;
 use super::run::Run;
-use crate::render::format::{count, percent};
+use crate::render::format::count;
 
 /// A load is put down to answers that are this many times as long as those of good requests.
 const LONGER_ANSWERS: f64 = 4.0;
@@ -149,8 +149,8 @@ impl Diagnosis {
         let Some(driver) = self.main_driver else {
             return match self.tail.iter().max_by(|a, b| a.1.total_cmp(b.1)) {
                 Some((driver, &share)) => format!(
-                    "No request missed. The slowest owe {} of their extra time to {}.",
-                    percent(share),
+                    "No request missed. The slowest owe {:.0}% of their extra time to {}.",
+                    100.0 * share,
                     driver.name()
                 ),
                 None => "No request missed.".to_owned(),

@@ -3,6 +3,8 @@
 //! `report`, `gate`, `compare`, sweeps and the search for capacity all take their ruling from here.
 
 mod finding;
+mod losses;
+mod mean;
 mod workload;
 
 use std::time::Duration;
@@ -23,7 +25,7 @@ use crate::render::format::{count, counted, exact_percent, percent};
 pub const CUT_SHORT: &str = "cut_short";
 /// The fact that says that the user stopped it.
 pub const INTERRUPTED: &str = "interrupted";
-/// The fact that says that most answers had at most two tokens, where `bench` asked for more.
+/// The fact that says how the answers fell far short of what `bench` asked for.
 pub const UNANSWERED: &str = "unanswered";
 
 /// A time that changes by less than this share of its limit has not changed, nor has a rate that
@@ -53,10 +55,8 @@ pub(super) fn of_run(run: &Run, queue: Queue) -> Findings {
         }
         findings.extend(too_many_invalid(run, class).map(|it| it.about(name, None)));
     }
-    if run.facts.get(UNANSWERED).is_some() {
-        let reason = "most answers had at most two tokens, where bench asked for more";
-        findings.extend([Ground::Invalid.because(reason)]);
-    }
+    let unanswered = run.facts.get(UNANSWERED);
+    findings.extend(unanswered.map(|why| Ground::Invalid.because(why)));
     findings
 }
 

@@ -1,23 +1,14 @@
 //! Whether two runs did the same work, without which they cannot be compared.
 
 use goodput::{Finish, Grade, Objective, Outcome};
-use statrs::statistics::Statistics;
 
-use super::NEGLIGIBLE;
 use super::finding::{Finding, Ground};
+use super::losses;
+use super::mean::{Mean, NOTABLE};
 use crate::analysis::facts::{COMMAND, SIMULATION};
 use crate::analysis::row::Row;
 use crate::analysis::run::{ClassRun, Run};
-use crate::analysis::stats::quantile;
-use crate::render::format::{millis, number, percent};
-
-/// A difference counts from this share of the smaller value on, or for shares from this many points…
-const NOTABLE: f64 = 0.1;
-/// …if it is also this many standard errors.
-const BEYOND_CHANCE: f64 = 3.5;
-/// Requests that end with no answer are lost to their users, so fewer of them count, on less evidence.
-const NOTABLY_EMPTY: f64 = 0.01;
-const LIKELY_EMPTIER: f64 = 2.0;
+use crate::render::format::{number, percent};
 
 /// The ways in which a run's work differs from the baseline's.
 pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
@@ -131,9 +122,7 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
             findings.push(Ground::Uncertain.because(reason));
         }
     }
-    let doubts = [lost_answers, cut_answers, hidden_slowdown, longer_stalls];
-    let doubts = doubts.into_iter().filter_map(|doubt| doubt(classes));
-    findings.extend(doubts.map(|it| Ground::Uncertain.because(it)));
+    findings.extend(losses::of(classes).map(|it| Ground::Uncertain.because(it)));
     findings
 }
 
@@ -150,90 +139,6 @@ fn uncompared_bytes(classes: [&ClassRun; 2]) -> Option<String> {
     has_answers.then(|| {
         format!("{name} has no answer_bytes, so lost text would not show; record it again")
     })
-}
-
-/// An estimate of `tpot` can fall while the pace gets slower, as when hidden tokens are no longer
-/// reported. The most that it can be then still rises.
-fn hidden_slowdown([now, before]: [&ClassRun; 2]) -> Option<String> {
-    now.rows.iter().find(|row| row.has_estimated_tpot())?;
-    let slowest = |row: &Row| Some(row.bounds(Objective::Tpot)?[1]);
-    let [now, before] = [now, before].map(|it| Mean::of(it.rows.iter().filter_map(slowest)));
-    let (now, before) = (now?, before?);
-    let has_risen = now.exceeds(&before, NOTABLE * before.value, BEYOND_CHANCE);
-    let [now, before] = [now, before].map(|it| millis(it.value / 1e3));
-    has_risen.then(|| format!("its tpot is an estimate, and may be {now} against {before}"))
-}
-
-/// Equal counts can hide a broken parser, whose tokens all pass for reasoning or never arrive. Not
-/// every log has the bytes that show it. Chunks do too, as far as that holds for any size of chunk.
-fn lost_answers([now, before]: [&ClassRun; 2]) -> Option<String> {
-    let mean = |class: &ClassRun, value: fn(&Row) -> Option<u64>| {
-        let completed = class.rows.iter().filter(|row| row.is_completed());
-        Mean::of(completed.filter_map(value))
-    };
-    let is_empty = |row: &Row| Some(u64::from(row.answer_chunks()? == 0));
-    let (empty, were_empty) = (mean(now, is_empty)?, mean(before, is_empty)?);
-    if empty.exceeds(&were_empty, NOTABLY_EMPTY, LIKELY_EMPTIER) {
-        let [now, before] = [empty.value, were_empty.value].map(percent);
-        return Some(format!(
-            "{now} of its requests ended with no answer, against the baseline's {before}"
-        ));
-    }
-    let most = mean(now, |row| {
-        let unreasoned = row.answer_length()?.saturating_sub(row.reasoning_chunks()?);
-        Some(unreasoned.max(row.answer_chunks()?))
-    })?;
-    let least = mean(before, Row::answer_chunks)?;
-    let have_shrunk = least.exceeds(&most, NOTABLE * least.value, BEYOND_CHANCE);
-    let [now, before] = [most.value, least.value].map(number);
-    have_shrunk.then(|| {
-        format!(
-            "its answers showed at most {now} tokens on average, against the baseline's {before}"
-        )
-    })
-}
-
-/// A few answers that are cut to almost nothing hardly move a mean.
-fn cut_answers(classes @ [_, before]: [&ClassRun; 2]) -> Option<String> {
-    let lengths: [fn(&Row) -> Option<u64>; 2] = [Row::answer_length, Row::answer_bytes];
-    lengths.into_iter().find_map(|length| {
-        let all = |class: &ClassRun| -> Vec<_> {
-            let completed = class.rows.iter().filter(|row| row.is_completed());
-            completed.filter_map(length).collect()
-        };
-        let least = NOTABLE * quantile(&mut all(before), 0.5)?;
-        let is_cut = |length| u64::from((length as f64) < least);
-        let [now, before] = classes.map(|it| Mean::of(all(it).into_iter().map(is_cut)));
-        let (now, before) = (now?, before?);
-        let has_risen = now.exceeds(&before, NOTABLY_EMPTY, BEYOND_CHANCE);
-        let [now, before] = [now.value, before.value].map(percent);
-        has_risen.then(|| {
-            format!("{now} of its answers had under a tenth of the usual length, against {before}")
-        })
-    })
-}
-
-/// A release that holds its output back keeps its `tpot`. Where a limit on the gaps is stated, they are
-/// compared like any other time.
-fn longer_stalls(classes @ [class, _]: [&ClassRun; 2]) -> Option<String> {
-    let slo = class.class.slo();
-    let limit = slo
-        .limit(Objective::MaxGap)
-        .filter(|_| slo.is_implied(Objective::MaxGap))?;
-    let gaps = |class: &ClassRun| {
-        Mean::of(
-            class
-                .rows
-                .iter()
-                .filter_map(|row| row.sample(Objective::MaxGap)),
-        )
-    };
-    let [now, before] = classes.map(gaps);
-    let (now, before) = (now?, before?);
-    let notable = before.value.max(NEGLIGIBLE * limit.as_micros() as f64);
-    let has_doubled = now.exceeds(&before, notable, BEYOND_CHANCE);
-    let [now, before] = [now, before].map(|it| millis(it.value / 1e3));
-    has_doubled.then(|| format!("its longest gaps average {now}, against {before}"))
 }
 
 /// Whether it is invalid, unreadable, or unjudged in some tier.
@@ -254,42 +159,4 @@ fn differing_shares([now, before]: [Option<Mean>; 2], what: &str) -> Option<Stri
     let differs = now.differs_from(&before, NOTABLE);
     let [now, before] = [now.value, before.value].map(percent);
     differs.then(|| format!("{now} against {before} {what}"))
-}
-
-struct Mean {
-    value: f64,
-    error: f64,
-}
-
-impl Mean {
-    fn of(values: impl Iterator<Item = u64>) -> Option<Self> {
-        let values: Vec<_> = values.map(|value| value as f64).collect();
-        (values.len() > 1).then(|| Self {
-            value: values.iter().mean(),
-            error: (values.iter().variance() / values.len() as f64).sqrt(),
-        })
-    }
-
-    /// Of rows in order of arrival. A later turn waits for an answer, so it is not offered load.
-    fn arrival_rate(rows: &[Row], replicas: u32) -> Option<Self> {
-        let is_opening = |row: &&Row| row.kind.turn.is_none_or(|turn| turn <= 1);
-        let starts = rows.iter().filter(is_opening).filter_map(Row::start);
-        let gaps = starts.clone().skip(1).zip(starts);
-        let gap = Self::of(gaps.map(|(next, start)| next - start))?;
-        let value = 1e6 / gap.value / f64::from(replicas);
-        value.is_finite().then(|| Self {
-            value,
-            error: value * gap.error / gap.value,
-        })
-    }
-
-    fn differs_from(&self, other: &Self, notable: f64) -> bool {
-        self.exceeds(other, notable, BEYOND_CHANCE) || other.exceeds(self, notable, BEYOND_CHANCE)
-    }
-
-    fn exceeds(&self, other: &Self, notable: f64, errors: f64) -> bool {
-        let distance = self.value - other.value;
-        // The small term keeps a difference of just 10% from counting by an error of rounding.
-        distance > notable + 1e-9 && distance > errors * self.error.hypot(other.error)
-    }
 }

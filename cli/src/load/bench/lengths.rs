@@ -1,7 +1,8 @@
 //! Whether the server did the work that was planned: read each prompt, and wrote what was asked for.
 
-use goodput::Record;
+use goodput::{Finish, Record};
 
+use crate::analysis::is_short_of_target;
 use crate::render::format::{count, counted, percent};
 
 /// What a chat template may add to a prompt.
@@ -10,6 +11,8 @@ const TEMPLATE_TOKENS: u64 = 300;
 const SPARE_TOKENS: u64 = 4;
 /// One token, and the one that ends an answer.
 const BAREST: u64 = 2;
+/// If more of the answers are cut, the server did less than its load asked for.
+const MOST_CUT: f64 = 0.05;
 /// In bytes.
 const LONGEST_TOKEN: u64 = 8;
 
@@ -35,6 +38,8 @@ pub struct Lengths {
     /// The answers that were allowed more than the barest, and those of them that had no more.
     allowed_more: u64,
     bare: u64,
+    /// Those that the server itself says that it cut.
+    cut: u64,
 }
 
 #[derive(Debug, Default)]
@@ -72,6 +77,8 @@ impl Lengths {
         if limit > BAREST {
             self.allowed_more += 1;
             self.bare += u64::from(written <= BAREST);
+            let is_stopped = matches!(record.finish, Some(Finish::Length | Finish::Filtered));
+            self.cut += u64::from(is_stopped && is_short_of_target(record) == Some(true));
         }
         if asked.ignores_eos {
             self.forced.add(limit, written.min(limit));
@@ -80,8 +87,16 @@ impl Lengths {
         }
     }
 
-    pub fn is_mostly_unanswered(&self) -> bool {
-        2 * self.bare > self.allowed_more
+    /// Why the run says nothing of the load that was planned, if so.
+    pub fn unanswered(&self) -> Option<String> {
+        if 2 * self.bare > self.allowed_more {
+            return Some("most answers had at most two tokens, where bench asked for more".into());
+        }
+        let cut = self.cut as f64 / self.allowed_more as f64;
+        (cut > MOST_CUT).then(|| {
+            let cut = percent(cut);
+            format!("the server cut {cut} of the answers short of the tokens that bench asked for")
+        })
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {

@@ -79,7 +79,7 @@ impl Tally {
         }));
         RunNotes {
             interrupted,
-            is_mostly_unanswered: self.lengths.is_mostly_unanswered(),
+            unanswered: self.lengths.unanswered(),
             schedule: Some(schedule),
             warnings,
             ..RunNotes::default()
