@@ -17,6 +17,10 @@ pub(super) struct LogFile {
     opened: Metadata,
     /// Whether it ended in part of a line when it was opened, until the writer has been told.
     was_torn: Option<bool>,
+    /// Its length at the last look.
+    len: u64,
+    /// How often it has been replaced or emptied.
+    rotations: u64,
 }
 
 impl LogFile {
@@ -29,22 +33,34 @@ impl LogFile {
         Ok(Self {
             path: path::absolute(path)?,
             file,
+            len: opened.len(),
+            rotations: 0,
             opened,
             was_torn: Some(is_torn),
         })
     }
+
+    fn follow_path(&mut self) {
+        let found = fs::metadata(&self.path).ok();
+        if let Some(found) = found.filter(|it| is_same(it, &self.opened)) {
+            self.rotations += u64::from(found.len() < self.len);
+            self.len = found.len();
+        // If no new file can be made, a renamed one is better than none.
+        } else if let Ok(new) = Self::open(&self.path) {
+            let rotations = self.rotations + 1;
+            *self = Self { rotations, ..new };
+        }
+    }
 }
 
 impl Output for LogFile {
+    fn rotations(&self) -> u64 {
+        self.rotations
+    }
+
     fn prepare(&mut self, is_torn: &mut bool) -> &mut dyn Write {
-        let is_at_path =
-            || fs::metadata(&self.path).is_ok_and(|found| is_same(&found, &self.opened));
-        // If no new file can be made, a renamed one is better than none.
-        if self.opened.is_file()
-            && !is_at_path()
-            && let Ok(new) = Self::open(&self.path)
-        {
-            *self = new;
+        if self.opened.is_file() {
+            self.follow_path();
         }
         *is_torn = self.was_torn.take().unwrap_or(*is_torn);
         &mut self.file

@@ -99,6 +99,7 @@ struct Progress {
     /// The lines that were dropped, and that the log does not yet tell of.
     untold: AtomicU64,
     usual: Mutex<UsualByKind>,
+    rotations: AtomicU64,
 }
 
 impl Progress {
@@ -176,6 +177,11 @@ impl RecordLog {
 
     pub(crate) fn usual(&self, kind: Kind) -> Usual {
         lock(&self.progress.usual).get(kind).unwrap_or_default()
+    }
+
+    /// When this changes, the file no longer has the notes that were made before.
+    pub(crate) fn rotations(&self) -> u64 {
+        self.progress.rotations.load(Ordering::Relaxed)
     }
 
     /// Counts a request that has been silent or open for longer than most good ones of its kind, and

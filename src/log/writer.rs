@@ -17,6 +17,11 @@ pub(super) trait Output {
     /// What to write the next batch to. If that is new, it sets whether it ends in part of a line.
     fn prepare(&mut self, is_torn: &mut bool) -> &mut dyn Write;
 
+    /// How often it has begun anew, without its earlier lines.
+    fn rotations(&self) -> u64 {
+        0
+    }
+
     /// Fails if what has just been written cannot be read by anybody.
     fn confirm(&mut self) -> io::Result<()> {
         Ok(())
@@ -112,6 +117,7 @@ impl<W: Output> Writer<W> {
         let panicked = |_| (0, Err(io::Error::other("the writer panicked")));
         let attempt = catch_unwind(AssertUnwindSafe(|| self.try_write()));
         self.is_torn |= attempt.is_err();
+        (self.progress.rotations).store(self.output.rotations(), Relaxed);
         let (safe, result) = attempt.unwrap_or_else(panicked);
         if note.flatten().is_none_or(|end| end > safe) {
             self.progress.untold.fetch_add(dropped, Relaxed);

@@ -1,5 +1,7 @@
 //! The gate on a log whose requests are still open, as that of a live or a killed service.
 
+use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
 use goodput::log::{NOTE_INTERVAL, RecordLog};
@@ -166,6 +168,28 @@ fn packed_chunks_a_pause_and_a_whole_answer_are_not_behind() {
     }
     canary.wait(Duration::from_secs(20));
     assert_eq!(canary.notes(), 0);
+}
+
+#[test]
+fn a_log_that_was_renamed_or_emptied_is_told_again_of_open_misses() {
+    let rotations: [fn(&Path); 2] = [
+        |log| fs::rename(log, log.with_extension("1")).unwrap(),
+        |log| fs::write(log, "").unwrap(),
+    ];
+    for rotate in rotations {
+        let canary = Canary::for_chat(&PLAIN);
+        canary.wait(Duration::from_secs(2));
+        assert_eq!(canary.gate("ttft=1s"), 1);
+        rotate(&canary.folder.path("log"));
+        for _ in 0..100 {
+            let mut tracker = canary.monitor.start();
+            tracker.text("word");
+            tracker.end(Outcome::Completed);
+        }
+        canary.monitor.flush().unwrap();
+        canary.wait(Duration::from_secs(1));
+        assert_eq!(canary.gate("ttft=1s"), 1);
+    }
 }
 
 #[test]

@@ -64,6 +64,8 @@ pub(super) struct Extras {
     #[cfg(feature = "log")]
     pub(super) noted_at_age: u64,
     #[cfg(feature = "log")]
+    pub(super) noted_in_file: u64,
+    #[cfg(feature = "log")]
     pub(super) was_stalled: bool,
 }
 

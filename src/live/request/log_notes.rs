@@ -46,7 +46,9 @@ impl Request {
         let was_stalled = mem::replace(&mut extras.was_stalled, is_stalled);
         let is_old =
             Duration::from_micros(age.saturating_sub(extras.noted_at_age)) >= NOTE_INTERVAL;
-        if is_noted && !(is_new_miss || is_old || (is_stalled && !was_stalled)) {
+        let file = log.rotations();
+        let is_gone = mem::replace(&mut extras.noted_in_file, file) != file;
+        if is_noted && !(is_new_miss || is_old || is_gone || (is_stalled && !was_stalled)) {
             return;
         }
         extras.noted_at_age = age;
