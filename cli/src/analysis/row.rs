@@ -27,9 +27,11 @@ fn place_of(objective: Objective) -> Option<usize> {
     Objective::TIMED.iter().position(|&time| time == objective)
 }
 
-/// Whether the server counted under nine tenths of the tokens that were asked for.
+/// Whether it surely had under nine tenths of the tokens that were asked for. Text that nobody counted
+/// may have a token for every two bytes.
 pub fn is_short_of_target(record: &Record) -> Option<bool> {
-    let written = (record.output_tokens).filter(|_| record.tokens_reported != Some(false))?;
+    let bytes = (record.text_bytes).and(record.text_bytes.max(record.answer_bytes));
+    let written = record.output_tokens?.max(bytes.unwrap_or(0) / 2);
     Some((written as f64) < 0.9 * record.target_tokens? as f64)
 }
 
@@ -82,6 +84,8 @@ pub struct Kind {
     pub has_engine_queue: bool,
     pub came_at_once: bool,
     pub is_short_of_target: Option<bool>,
+    /// By its finish word, since the finish reason is `stop` either way.
+    pub calls_tool: Option<bool>,
     /// It had missed, but not ended.
     pub is_open: bool,
     pub model: NameId,
@@ -130,6 +134,8 @@ impl Kind {
             has_engine_queue: record.stage(UPSTREAM_QUEUE).is_some(),
             came_at_once: record.came_at_once(),
             is_short_of_target: is_short_of_target(record),
+            calls_tool: (record.finish_word.as_deref())
+                .map(|word| matches!(word, "tool_calls" | "tool_use" | "function_call")),
             is_open: false,
             model,
             replica: NameId::UNKNOWN,

@@ -1,5 +1,7 @@
 //! From the runs that were made to what the user is shown.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::Schedule;
@@ -71,6 +73,12 @@ impl Findings {
         let rank = |run: &Measured| (load(run).is_some(), load(run) == best);
         let (index, _) = runs.iter().enumerate().max_by_key(|(_, run)| rank(run))?;
         let mut run = runs.swap_remove(index);
+
+        // The runs of one search mostly draw the same warnings, with other figures.
+        let its_own = load(&run).map(|load| format!(" {load}: "));
+        warnings.sort_by_key(|it| its_own.as_ref().is_some_and(|own| !it.contains(own)));
+        let mut said = HashSet::new();
+        warnings.retain(|it| said.insert(it.replace(|c: char| !c.is_alphabetic(), "")));
 
         let mut classes = run.report.classes.values();
         if classes.all(|class| class.figures.requests == 0) {

@@ -1,6 +1,5 @@
 //! Makes the planned runs against a subject.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::time::Duration;
 
@@ -238,9 +237,6 @@ impl<'a, S: Subject> Runs<'a, S> {
         let prefix = name.map(|name| format!("At {name}: ")).unwrap_or_default();
         let named = warnings.iter().map(|warning| format!("{prefix}{warning}"));
         self.warnings.extend(named);
-        // Runs of one search mostly draw the same warnings, with other figures.
-        let mut said = HashSet::new();
-        (self.warnings).retain(|it| said.insert(it.replace(|c: char| !c.is_alphabetic(), "")));
     }
 
     /// These runs are written nowhere; the reason names the seed that repeats one.

@@ -168,13 +168,20 @@ fn a_load_does_not_hold_if_the_server_cuts_its_answers() {
         let tokens = TOKEN.repeat(3);
         Reply::Close(stream(&format!("{tokens}data: {end}\n\ndata: [DONE]\n\n")))
     }
-    for (server, is_cut) in [
-        (Mock::start(|_| ending_with("length")), true),
-        (Mock::start(|_| ending_with("content_filter")), true),
-        (Mock::start(|_| ending_with("stop")), false),
+    let uncounted = |_| {
+        let end = json!({"choices": [{"delta": {}, "finish_reason": "length"}]});
+        let tokens = TOKEN.repeat(3);
+        Reply::Close(stream(&format!("{tokens}data: {end}\n\ndata: [DONE]\n\n")))
+    };
+    for (server, options, is_cut) in [
+        (Mock::start(|_| ending_with("length")), "", true),
+        (Mock::start(|_| ending_with("content_filter")), "", true),
+        (Mock::start(uncounted), "", true),
+        (Mock::start(|_| ending_with("stop")), "--ignore-eos", true),
+        (Mock::start(|_| ending_with("stop")), "", false),
     ] {
         let bench = format!("bench --url {} {ONE} --output-tokens 20", server.url);
-        let said = Folder::new().text(&bench);
+        let said = Folder::new().text(&format!("{bench} {options}"));
         assert_eq!(said.contains("cut 100%"), is_cut, "{said}");
     }
 }

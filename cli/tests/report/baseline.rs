@@ -19,8 +19,10 @@ fn a_run_that_is_unlike_its_baseline_neither_passes_nor_fails_on_the_comparison(
         (every(1, json!({"output_tokens": 20})), "output tokens"),
         (every(1, json!({"input_tokens": 100})), "prompt tokens"),
         (every(2, json!({"finish": "filtered"})), "`filtered`"),
+        (every(2, json!({"finish_word": "tool_calls"})), "tool call"),
     ] {
-        let folder = Folder::with("log", log).and("old", every(1, json!({"finish": "stop"})));
+        let old = every(1, json!({"finish": "stop", "finish_word": "stop"}));
+        let folder = Folder::with("log", log).and("old", old);
         let line = first_line(&folder, &format!("{SLO} --baseline old"));
         assert_has(&line, "INCONCLUSIVE");
         assert_has(&line, reason);
@@ -188,7 +190,6 @@ fn a_few_answers_that_are_cut_short_or_a_stream_that_is_held_back_do_not_pass() 
             json!({"finish": "filtered"}),
             "finished with `filtered`",
         ),
-        (20, json!({"finish": "tool_calls"}), "PASS"),
     ] {
         let folder = Folder::with("log", log(nth, &change)).and("old", log(1, &json!({})));
         assert_has(
@@ -217,16 +218,31 @@ fn a_quicker_pace_is_not_better_if_a_later_start_may_have_paid_for_it() {
     // Starts differ widely from one stretch to the next. An answer streams for 2 s at first.
     let log = |later: u64, tpot: u64| {
         traffic(1000, move |index, record| {
-            let ttft = 1000 + 400 * (index / 100 % 5) + later;
+            let ttft = 1000 + 200 * (index / 100 % 5) + later;
             (record["ttft_ms"], record["tpot_ms"]) = (ttft.into(), tpot.into());
             record["e2e_ms"] = (ttft + 100 * tpot).into();
         })
     };
-    for (new, verdict) in [(log(200, 18), "same"), (log(0, 5), "better")] {
+    for (new, verdict) in [(log(100, 19), "same"), (log(0, 5), "better")] {
         let folder = Folder::with("log", new).and("old", log(0, 20));
         let comparison = folder.json("compare old log --slo ttft=10s,tpot=40ms");
         assert_eq!(comparison["runs"][1]["verdict"], verdict, "{comparison}");
     }
+}
+
+#[test]
+fn an_earlier_end_is_not_better_unless_the_start_or_the_pace_is() {
+    let log = |most: u64| {
+        traffic(1000, move |index, record| {
+            let tokens = most.min(30 + index * 7 % 60);
+            (record["ttft_ms"], record["tpot_ms"]) = (100.into(), 20.into());
+            (record["output_tokens"], record["e2e_ms"]) =
+                (tokens.into(), (80 + 20 * tokens).into());
+        })
+    };
+    let folder = Folder::with("log", log(68)).and("old", log(90));
+    let comparison = folder.json(&format!("compare old log {SLO}"));
+    assert_eq!(comparison["runs"][1]["verdict"], "same", "{comparison}");
 }
 
 #[test]

@@ -148,7 +148,24 @@ pub fn changes(
     };
     let mut changes: Vec<_> = old.iter().zip(new).filter_map(change).collect();
     doubt_pace(&mut changes);
+    doubt_ends(&mut changes);
     changes
+}
+
+/// Where neither the start nor the pace is better, answers end sooner only because they are shorter.
+fn doubt_ends(changes: &mut [Change]) {
+    let time = |change: &Change| match change.difference.metric {
+        Metric::Latency(time, _) => Some(time),
+        _ => None,
+    };
+    let is_end = |it: &Change| matches!(time(it), Some(Objective::E2e | Objective::Ttlt));
+    let has_pace = changes.iter().any(|it| time(it) == Some(Objective::Tpot));
+    let mut gains: Vec<_> = (changes.iter_mut())
+        .filter(|it| time(it).is_some() && it.reading == Reading::Better)
+        .collect();
+    if has_pace && gains.iter().all(|it| is_end(it)) {
+        (gains.iter_mut()).for_each(|it| it.reading = Reading::ProbablyBetter);
+    }
 }
 
 /// Holding back the first tokens shortens `tpot`, though no token comes sooner. So a quicker pace is

@@ -105,6 +105,7 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
         differing_amounts(means(&Row::input_tokens), "prompt tokens on average"),
         lengths,
         finish_reasons,
+        differing_shares(shares(&|row| row.kind.calls_tool), "ending in a tool call"),
         differing_shares(
             shares(&|row| Some(says_nothing(row))),
             "that could not be judged",

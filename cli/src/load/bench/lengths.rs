@@ -38,7 +38,7 @@ pub struct Lengths {
     /// The answers that were allowed more than the barest, and those of them that had no more.
     allowed_more: u64,
     bare: u64,
-    /// Those that the server itself says that it cut.
+    /// Those that the server says that it cut, or that it was told not to end.
     cut: u64,
 }
 
@@ -77,7 +77,8 @@ impl Lengths {
         if limit > BAREST {
             self.allowed_more += 1;
             self.bare += u64::from(written <= BAREST);
-            let is_stopped = matches!(record.finish, Some(Finish::Length | Finish::Filtered));
+            let is_stopped = asked.ignores_eos
+                || matches!(record.finish, Some(Finish::Length | Finish::Filtered));
             self.cut += u64::from(is_stopped && is_short_of_target(record) == Some(true));
         }
         if asked.ignores_eos {
