@@ -1,6 +1,6 @@
 //! Admission refuses only on evidence that fewer open streams would help.
 
-use crate::mock::{Call, Mock, QUICK, Rank, SLOW_BY_ITSELF};
+use crate::mock::{Call, Kind, Mock, QUICK, Rank, SLOW_BY_ITSELF};
 
 #[test]
 fn a_server_that_never_slows_down_refuses_nobody_however_many_are_slow_by_themselves() {
@@ -165,27 +165,32 @@ fn an_overload_is_seen_where_short_prompts_pass_long_ones_that_they_slow() {
         first: 0.02 + 0.42 * draw.powi(3),
         ..call
     });
-    for seed in 0..3 {
-        let seen = mock.play(seed);
-        assert!(seen.good_first_tries > 8 * 120 / 3, "{seed}: {seen:?}");
+    // At 1.3 times the capacity most still start, only ever later.
+    for rate in [16.0, 10.4] {
+        mock.rate = rate;
+        let good: usize = (0..4).map(|seed| mock.play(seed).good_first_tries).sum();
+        assert!(good / 4 > 8 * 120 / 3, "{rate}: {good}");
     }
 }
 
 #[test]
-fn a_delay_that_drifts_up_by_itself_is_not_taken_for_such_an_overload() {
-    let mut mock = Mock::new(20.0, 100.0);
-    mock.odd = (1.0, |call, draw| Call {
-        first: 0.12 + 0.16 * draw,
-        ..call
-    });
-    // From 0.2 s to 5.2 s in a minute.
-    mock.slowness = |now, _| [1.0 + (now - 20.0).clamp(0.0, 60.0) / 2.4, 1.0];
-    let seen = mock.play(0);
-    assert!(
-        20 * seen.refused.len() < seen.users,
-        "{}",
-        seen.refused.len()
-    );
+fn a_delay_that_drifts_up_by_itself_gets_nobody_refused_and_few_held() {
+    let jitters: [Kind; 2] = [
+        |call, _| Call { first: 0.2, ..call },
+        |call, draw| Call {
+            first: 0.12 + 0.16 * draw,
+            ..call
+        },
+    ];
+    for (jitter, rate) in jitters.into_iter().flat_map(|it| [(it, 2.0), (it, 20.0)]) {
+        let mut mock = Mock::new(rate, 100.0);
+        mock.odd = (1.0, jitter);
+        // From 0.2 s to 10.2 s in a minute.
+        mock.slowness = |now, _| [1.0 + (now - 20.0).clamp(0.0, 60.0) / 1.2, 1.0];
+        let seen = mock.play(0);
+        assert!(seen.refused.is_empty(), "{seen:?}");
+        assert!(seen.held < 2.0 * seen.users as f64, "{seen:?}");
+    }
 }
 
 #[test]

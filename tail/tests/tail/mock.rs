@@ -85,6 +85,8 @@ pub struct Seen {
     pub good_first_tries: usize,
     pub good_retries: usize,
     pub late: usize,
+    /// The seconds for which admission held all requests, in sum.
+    pub held: f64,
     /// The requests of the odd kind, and those of them that were good.
     pub odd: usize,
     pub good_odd: usize,
@@ -236,7 +238,10 @@ impl Run<'_> {
                 _ => self.admission.admit_retry(request),
             }),
             State::Waiting(mut place) => match place.check() {
-                Poll::Pending => State::Waiting(place),
+                Poll::Pending => {
+                    self.seen.held += TICK;
+                    State::Waiting(place)
+                }
                 Poll::Ready(Ok(permit)) => State::Sent(permit),
                 Poll::Ready(Err(refused)) => {
                     self.seen.refused.push(self.now);

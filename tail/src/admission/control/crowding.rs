@@ -9,10 +9,9 @@
 const BEYOND_CHANCE: f64 = 4.5;
 const FEWEST_STARTS: usize = 12;
 
-/// A delay that drifts up by itself makes a crowd too, but seldom such a backlog: at most this share have
-/// started, and one has waited for this many first-token limits.
-const MOST_STARTED: f64 = 0.55;
-const LONGEST_WAIT: f64 = 8.0;
+/// A trial holds requests back, so it is only for a backlog in which one has waited for this many
+/// first-token limits.
+pub(super) const LONGEST_WAIT: f64 = 8.0;
 
 /// Waits that differ by less may do so only for how they were measured.
 const ALIKE: f64 = 1.15;
@@ -39,10 +38,9 @@ pub(super) fn makes_them_later(mut late: Vec<Late>, latest_crowd: usize, deadlin
         .iter()
         .any(|it| latest < STILL_CROWDED * it.crowd as f64);
     let starts = started.clone().count();
-    let is_backlog = starts as f64 <= MOST_STARTED * late.len() as f64
-        && late
-            .first()
-            .is_some_and(|it| it.wait > LONGEST_WAIT * deadline);
+    let is_backlog = late
+        .first()
+        .is_some_and(|it| it.wait > LONGEST_WAIT * deadline);
     if has_passed || starts < FEWEST_STARTS || !is_backlog {
         return false;
     }

@@ -104,7 +104,7 @@ impl LineLimit {
         self.alone.mean().unwrap_or(0.0)
     }
 
-    fn affordable(&self, deadline: f64) -> f64 {
+    pub(super) fn affordable(&self, deadline: f64) -> f64 {
         let alone = self.lone_wait();
         (alone + AFFORDABLE * (deadline - alone)).max(OF_LONE_WAIT * alone)
     }

@@ -10,6 +10,7 @@
 mod average;
 mod backlog;
 mod crowding;
+mod doubt;
 mod evidence;
 mod line;
 mod paces;
@@ -24,6 +25,8 @@ mod terms;
 mod tests;
 mod turns;
 
+use std::collections::VecDeque;
+
 pub(crate) use average::Average;
 pub(crate) use queue::{LineId, Ticket};
 use queue::{Queue, Waiter};
@@ -32,8 +35,11 @@ use server::Server;
 pub(crate) use server::{Harm, StreamId};
 pub(crate) use terms::{Progress, Tenant, Terms, Watched};
 
-/// No request waits longer, whatever its limits, in seconds.
+/// No request waits longer for its turn, whatever its limits, in seconds.
 const MAX_WAIT: f64 = 10.0;
+
+/// Nor is one spared for longer, while a limit is in `doubt`.
+const MAX_SPARED: f64 = 30.0;
 
 /// No line is longer, which bounds memory while the server's speed is still unknown.
 const MAX_WAITERS: usize = 10_000;
@@ -104,6 +110,8 @@ pub(crate) struct Controller<W> {
     reserve: Reserve,
     /// The requests that the server turned away, each with the number of streams that it had open.
     turned_away: Vec<(LineId, Waiter<W>, usize)>,
+    /// Those that would have been refused, if the limit were not in doubt. The oldest is first.
+    spared: VecDeque<(LineId, Waiter<W>, Reason)>,
     decided: Vec<(Ticket, Decision)>,
     tickets: u64,
     now: f64,
@@ -116,6 +124,7 @@ impl<W: Watched> Controller<W> {
             queue: Queue::new(),
             reserve: Reserve::default(),
             turned_away: Vec::new(),
+            spared: VecDeque::new(),
             decided: Vec::new(),
             tickets: 0,
             now: 0.0,
@@ -137,7 +146,8 @@ impl<W: Watched> Controller<W> {
     }
 
     pub(crate) fn queued(&self, line: LineId) -> usize {
-        self.queue.line(line).waiters.len()
+        let spared = self.spared.iter().filter(|it| it.0 == line);
+        self.queue.line(line).waiters.len() + spared.count()
     }
 
     /// What has been decided since the last call. Each ticket comes once, unless it has left.
@@ -156,7 +166,7 @@ impl<W: Watched> Controller<W> {
         // all of its time left.
         let claim = self.claim(line, &waiter);
         let yields = claim == Claim::Yields;
-        let is_next = claim == Claim::Light || self.queued(line) == 0;
+        let is_next = claim == Claim::Light || self.queue.line(line).waiters.is_empty();
         let mut in_the_way = self.limits_in_the_way(line, claim).peekable();
         if (is_next && in_the_way.peek().is_none()) || (!yields && self.server.take_probe()) {
             self.admit(line, waiter);
@@ -164,11 +174,11 @@ impl<W: Watched> Controller<W> {
         }
         in_the_way.for_each(|harm| self.server.held_back(harm));
         if waiter.terms.first.is_some_and(|limit| age > limit) {
-            self.refuse(line, &waiter, Reason::Late);
+            self.turn_down(line, waiter, Reason::Late);
         } else if !yields && self.can_wait(line, &waiter) {
             self.queue.line_mut(line).waiters.push_back(waiter);
         } else {
-            self.refuse(line, &waiter, Reason::Full);
+            self.turn_down(line, waiter, Reason::Full);
         }
         ticket
     }
@@ -194,6 +204,7 @@ impl<W: Watched> Controller<W> {
     /// Takes a request out of its line, if it is still there.
     pub(crate) fn leave(&mut self, line: LineId, ticket: Ticket) {
         (self.turned_away).retain(|(_, waiter, _)| waiter.ticket != ticket);
+        (self.spared).retain(|(_, waiter, _)| waiter.ticket != ticket);
         let waiters = &mut self.queue.line_mut(line).waiters;
         if let Ok(place) = waiters.binary_search_by_key(&ticket, |waiter| waiter.ticket) {
             waiters.remove(place);
@@ -247,6 +258,7 @@ impl<W: Watched> Controller<W> {
     }
 
     fn serve(&mut self) {
+        self.decide_spared();
         for (line, waiter, too_many) in std::mem::take(&mut self.turned_away) {
             let claim = if waiter.is_light {
                 Claim::Light
@@ -267,7 +279,7 @@ impl<W: Watched> Controller<W> {
                 && self.patience(line, first) < 0.0
                 && let Some(first) = self.queue.line_mut(line).waiters.pop_front()
             {
-                self.refuse(line, &first, Reason::Expired);
+                self.turn_down(line, first, Reason::Expired);
             }
         }
         while let Some(id) = self.queue.next(|line| self.has_room(line)) {
@@ -275,7 +287,7 @@ impl<W: Watched> Controller<W> {
                 return;
             };
             if self.patience(id, &waiter) < 0.0 {
-                self.refuse(id, &waiter, Reason::Expired);
+                self.turn_down(id, waiter, Reason::Expired);
                 continue;
             }
             let horizon = 2.0 * waiter.terms.first.unwrap_or(MAX_WAIT).min(MAX_WAIT);
@@ -377,6 +389,30 @@ impl<W: Watched> Controller<W> {
         let stream = (self.server).admit(waiter.request, waiter.terms, waiter.arrived);
         self.decided
             .push((waiter.ticket, Decision::Admitted(stream)));
+    }
+
+    /// Refuses a request that found no room, unless the limit is in doubt.
+    fn turn_down(&mut self, line: LineId, waiter: Waiter<W>, reason: Reason) {
+        if self.spared.len() >= self.server.most_spared().min(MAX_WAITERS) {
+            return self.refuse(line, &waiter, reason);
+        }
+        self.learn_from(line, &waiter, true);
+        self.spared.push_back((line, waiter, reason));
+    }
+
+    fn decide_spared(&mut self) {
+        let (is_in_doubt, is_lifted) = (self.server.most_spared() > 0, self.limit().is_none());
+        while let Some((_, first, _)) = self.spared.front()
+            && (!is_in_doubt || self.now - first.joined > MAX_SPARED)
+            && let Some((line, waiter, reason)) = self.spared.pop_front()
+        {
+            if is_lifted {
+                self.admit(line, waiter);
+            } else {
+                let refusal = (waiter.ticket, Decision::Refused(reason));
+                self.decided.push(refusal);
+            }
+        }
     }
 
     fn refuse(&mut self, line: LineId, waiter: &Waiter<W>, reason: Reason) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::doubt::Doubt;
 use super::evidence::{Evidence, LIKELY, POSSIBLE, SURE, SampleId};
 use super::line::Line;
 use super::paces::{Pace, Paces};
@@ -122,6 +123,16 @@ impl<W: Watched> Server<W> {
     /// The most streams that may be open now, and what more would do, if the server has shown that.
     pub(super) fn limit(&self) -> Option<(usize, Harm)> {
         self.limits().min_by_key(|&(limit, _)| limit)
+    }
+
+    /// How many requests may be kept rather than refused, while every limit has yet to show that it helps.
+    pub(super) fn most_spared(&self) -> usize {
+        let is_for_starts = |(_, harm)| matches!(harm, Harm::FullBatch | Harm::LateStart);
+        let doubt = self
+            .starts
+            .doubt()
+            .filter(|_| self.limits().all(is_for_starts));
+        doubt.map_or(0, Doubt::most_spared)
     }
 
     /// A time within which nearly every admitted request has its first chunk.
@@ -475,7 +486,8 @@ impl<W: Watched> Server<W> {
             running: self.running(),
         };
         // Any sign will do that this server suffers from a crowd.
-        let is_full = self.limit().is_some_and(|(limit, _)| open >= limit);
+        let is_full =
+            self.limit().is_some_and(|(limit, _)| open >= limit) && self.most_spared() == 0;
         // If no stream has ever kept the pace, all may be slow by themselves, and start late too.
         let significant = if paces.has_kept(allowed) {
             POSSIBLE

@@ -1,6 +1,8 @@
 //! The waits for a first chunk: when they are evidence, and so when `slots` and `line` set limits.
 
 use super::average::Average;
+use super::crowding::LONGEST_WAIT;
+use super::doubt::Doubt;
 use super::evidence::{Evidence, LIKELY, SURE, SampleId};
 use super::line::{Line, LineLimit};
 use super::slots::Slots;
@@ -29,6 +31,10 @@ const SLOT_IS_TAKEN: f64 = 0.15;
 /// this many after one last did under a limit.
 const WEIGH_BYPASS_EVERY: f64 = 0.5;
 const BYPASS_LASTS: f64 = 60.0;
+
+/// Those who were spared by a useless limit make a crowd of their own. So no crowd is evidence by itself
+/// for this many first-token limits after that.
+const REFUTED_FOR: f64 = 60.0;
 
 /// A server hangs if all of its streams are silent for this share of the first-token limit.
 const SILENT: f64 = 0.4;
@@ -106,6 +112,9 @@ pub(super) struct Starts {
     bypass_at: Option<f64>,
     /// The limit on the line was set because all who wait slow each other, whoever passes whom.
     is_crowded: bool,
+    doubt: Option<Doubt>,
+    /// When a limit in doubt last proved useless.
+    refuted_at: Option<f64>,
 }
 
 impl Starts {
@@ -113,6 +122,9 @@ impl Starts {
     pub(super) fn admitted(&mut self, open: usize, waiting: usize, now: f64) -> SampleId {
         self.trial_left = self.trial_left.saturating_sub(1);
         self.turns.admitted(now);
+        if let Some(doubt) = &mut self.doubt {
+            doubt.admitted(self.waiting, now);
+        }
         self.waiting += 1;
         (self.evidence).begin(open + WEIGHT_OF_WAITING * waiting, open, now)
     }
@@ -142,6 +154,9 @@ impl Starts {
         if self.is_unproven && (has_passed || did_not_hang) {
             self.evidence.clear();
             self.lift();
+        }
+        if let Some(doubt) = &mut self.doubt {
+            doubt.started(start.admitted, wait);
         }
         let follows_end = start.at() - self.ended_at <= self.at_once(deadline);
         match wait <= self.at_once(deadline) {
@@ -188,13 +203,16 @@ impl Starts {
     pub(super) fn finds_crowding(&mut self, open: usize, deadline: f64, now: f64) -> bool {
         self.is_crowded &= self.line.is_in_force();
         let crowd = open + WEIGHT_OF_WAITING * self.waiting;
+        (self.refuted_at).take_if(|at| now - *at > REFUTED_FOR * deadline);
         let is_found = !self.is_crowded
+            && self.refuted_at.is_none()
             && !self.slots.has_cap()
             && (self.evidence).shows_crowding(crowd, self.at_once(deadline), deadline, now);
         if is_found {
             self.lift();
             self.line.needed(now);
             self.is_crowded = true;
+            self.doubt = Some(self.new_doubt(LONGEST_WAIT * deadline, deadline, now));
         }
         is_found
     }
@@ -240,8 +258,7 @@ impl Starts {
         if self.is_crowded && Some(line.length) > self.line.longest(deadline) {
             self.late_at = None;
         }
-        // The server does start requests, and one that the limits let in since is late as well.
-        if line.wait > deadline && self.late_at.is_some_and(|at| now - line.wait >= at) {
+        if self.is_refuted(line, deadline, now) {
             self.evidence.clear();
             return self.lift();
         }
@@ -273,8 +290,9 @@ impl Starts {
         }
         self.weighed_at = now;
         let crowd = self.harmful_crowd(line, LIKELY, deadline, now);
-        let is_held_up = self.show_a_queue(running, line, deadline, now)
+        let is_plain = self.show_a_queue(running, line, deadline, now)
             || self.hangs(line, flow, deadline, now);
+        let is_held_up = is_plain || self.turns.may_show_a_queue();
         match crowd {
             _ if flow.is_overloaded => {}
             Some(crowd) if is_held_up && self.evidence.is_reached(crowd) => {}
@@ -285,6 +303,8 @@ impl Starts {
         if !is_limited {
             (self.trial_left, self.is_unproven) = (TRIAL, true);
             self.is_for_hang = !flow.is_healthy;
+            let is_in_doubt = !is_plain && !flow.is_overloaded;
+            self.doubt = is_in_doubt.then(|| self.new_doubt(line.wait, deadline, now));
             self.for_order_at = self.turns.rest_on_order(running).then_some(now);
         }
         if is_full {
@@ -293,6 +313,20 @@ impl Starts {
         if is_slow {
             self.line.needed(now);
         }
+    }
+
+    fn is_refuted(&mut self, line: Line, deadline: f64, now: f64) -> bool {
+        let Some(doubt) = self.doubt() else {
+            // The server does start requests, and one that the limits let in since is late as well.
+            return line.wait > deadline && self.late_at.is_some_and(|at| now - line.wait >= at);
+        };
+        let helps = doubt.helps(line, now);
+        match helps {
+            Some(true) => self.doubt = None,
+            Some(false) if self.is_crowded => self.refuted_at = Some(now),
+            _ => {}
+        }
+        helps == Some(false)
     }
 
     pub(super) fn has_queue(
@@ -305,6 +339,7 @@ impl Starts {
     ) -> bool {
         // Waits that are all alike can lie on both sides of what is harmless.
         line.wait.max(self.waits.mean().unwrap_or(0.0)) > self.at_once(deadline)
+            && self.doubt().is_none()
             && self.show_a_queue(running, line, deadline, now)
             && (self.harmful_crowd(line, significant, deadline, now))
                 .is_some_and(|crowd| self.evidence.is_reached(crowd))
@@ -313,6 +348,15 @@ impl Starts {
     fn show_a_queue(&self, running: usize, line: Line, deadline: f64, now: f64) -> bool {
         let streaming = (running + line.length + line.overtaken).saturating_sub(self.waiting);
         self.turns.show_a_queue(streaming, deadline, now)
+    }
+
+    fn new_doubt(&self, wait: f64, deadline: f64, now: f64) -> Doubt {
+        let aim = self.line.affordable(deadline);
+        Doubt::new(self.waiting, wait, aim, deadline, now)
+    }
+
+    pub(super) fn doubt(&self) -> Option<&Doubt> {
+        self.doubt.as_ref().filter(|_| self.is_limited())
     }
 
     fn harmful_crowd(
@@ -346,6 +390,9 @@ impl Starts {
     fn lift(&mut self) {
         (self.late_at, self.for_order_at, self.is_unproven) = (None, None, false);
         self.is_crowded = false;
+        if self.doubt.take().is_some() {
+            self.turns.expect_no_queue();
+        }
         self.slots.lift();
         self.line.lift();
     }

@@ -13,6 +13,10 @@ const IN_ORDER: u32 = 2;
 const DISORDER_LASTS: f64 = 30.0;
 const LONGER: f64 = 1.1;
 
+/// A queue pulls apart those who came together, while a delay that drifts up grows with the time between
+/// them. So the wait must also grow by this share of that time.
+const PULLED_APART: f64 = 0.75;
+
 /// So many slow starts can show a queue if none waits under this share of the longest wait before it.
 /// The waits must then grow this many times, and the waiting requests by this many deviations.
 const NEARLY_IN_ORDER: u32 = 12;
@@ -59,6 +63,7 @@ pub(super) struct Turns {
 #[derive(Debug)]
 struct Streak {
     first: Start,
+    latest: Start,
     starts: u32,
     longest_wait: f64,
     shows_queue: bool,
@@ -72,12 +77,14 @@ impl Streak {
     fn extend(streak: &mut Option<Self>, start: Start, shows_queue: impl Fn(&Self) -> bool) {
         let streak = streak.get_or_insert(Self {
             first: start,
+            latest: start,
             starts: 0,
             longest_wait: 0.0,
             shows_queue: false,
         });
         streak.starts = streak.starts.saturating_add(1);
         streak.shows_queue = shows_queue(streak);
+        streak.latest = start;
         streak.longest_wait = streak.longest_wait.max(start.wait);
     }
 }
@@ -124,7 +131,9 @@ impl Turns {
         self.latest_start = self.latest_start.max(at);
         if !self.had_disorder_since(at - DISORDER_LASTS * deadline) {
             Streak::extend(&mut self.in_order, start, |it| {
-                it.shows_queue || (it.starts >= IN_ORDER && wait > LONGER * it.longest_wait)
+                let has_grown = wait > LONGER * it.longest_wait
+                    && wait - it.latest.wait > PULLED_APART * (start.admitted - it.latest.admitted);
+                it.shows_queue || (it.starts >= IN_ORDER && has_grown)
             });
         }
         (self.nearly_in_order).take_if(|it| wait < ALIKE * it.longest_wait);
@@ -139,17 +148,18 @@ impl Turns {
         let is_expected = self.expected.is_some_and(|(at, ahead)| {
             now - at < EXPECTED_FOR * deadline && streaming as f64 >= STILL_RUNNING * ahead as f64
         });
-        is_expected || Streak::is_queue(self.in_order.as_ref()) || self.show_more_than_order()
+        is_expected || Streak::is_queue(self.in_order.as_ref())
     }
 
-    fn show_more_than_order(&self) -> bool {
+    /// Whether the waits grow as in a queue with no strict order, or as a delay that drifts up.
+    pub(super) fn may_show_a_queue(&self) -> bool {
         Streak::is_queue(self.nearly_in_order.as_ref()) || self.backlog.is_growing()
     }
 
     /// Whether only their order speaks for a queue. A full server would run as many streams as before.
     pub(super) fn rest_on_order(&self, running: usize) -> bool {
         Streak::is_queue(self.in_order.as_ref())
-            && !self.show_more_than_order()
+            && !self.may_show_a_queue()
             && (running as f64) < FEWER_RUN * self.usual_running
     }
 
