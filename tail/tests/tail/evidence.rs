@@ -194,6 +194,32 @@ fn a_delay_that_drifts_up_by_itself_gets_nobody_refused_and_few_held() {
 }
 
 #[test]
+fn a_delay_that_ends_while_a_limit_is_tried_gets_hardly_anyone_refused() {
+    let mut mock = Mock::new(4.0, 80.0);
+    mock.odd = (1.0, |call, draw| Call {
+        first: 0.16 + 0.08 * draw,
+        ..call
+    });
+    mock.slowness = |now, _| match now {
+        20.0..45.0 => [now - 19.0, 1.0],
+        _ => [1.0; 2],
+    };
+    let refused: usize = (0..10).map(|seed| mock.play(seed).refused.len()).sum();
+    assert!(refused < 10 * 4 * 80 / 200, "{refused}");
+}
+
+#[test]
+fn a_limit_that_stays_in_doubt_soon_refuses_at_once() {
+    let mut mock = Mock::new(3.0, 200.0);
+    (mock.usual.tokens, mock.replicas, mock.slots) = (400, 4, 2);
+    mock.load = |at| if at < 20.0 { 0.13 } else { 1.0 };
+    let runs = (0..4).map(|seed| mock.play(seed));
+    let held = runs.map(|seen| seen.held / seen.users as f64);
+    let longest = held.fold(0.0, f64::max);
+    assert!(longest < 10.0, "{longest}");
+}
+
+#[test]
 fn a_limit_does_not_outlast_its_overload_for_long_though_requests_turn_slow_by_themselves() {
     let mut mock = Mock::new(16.0, 160.0);
     (mock.usual.first, mock.shares_prefill_until) = (0.125, 80.0);

@@ -1,10 +1,14 @@
-//! The trial of a limit for which only growing waits spoke. Until it ends, nobody is refused.
+//! The trial of a limit for which only growing waits spoke. Meanwhile, requests are spared: they
+//! are held and not refused.
 //!
 //! A delay that drifts up for every request, or a spell of requests that are slow by themselves, can
 //! look just like a queue. Only the requests that the limit lets in can tell them apart: behind a
 //! shorter queue they start sooner.
 
 use super::line::Line;
+
+/// Requests are spared only for this many seconds of a trial, and none waits longer.
+pub(super) const MAX_SPARED: f64 = 30.0;
 
 /// A wait has shrunk if it is under this share of the one that raised the limit.
 const SHRUNK: f64 = 0.5;
@@ -57,8 +61,11 @@ impl Doubt {
         }
     }
 
-    pub(super) fn most_spared(&self) -> usize {
-        (SPARED_FOR_EACH * self.crowd).max(SPARED_IN_ALL)
+    pub(super) fn most_spared(&self, now: f64) -> usize {
+        match now - self.since < MAX_SPARED {
+            true => (SPARED_FOR_EACH * self.crowd).max(SPARED_IN_ALL),
+            false => 0,
+        }
     }
 
     /// A request joins others that are `waiting`.

@@ -28,6 +28,7 @@ mod turns;
 use std::collections::VecDeque;
 
 pub(crate) use average::Average;
+use doubt::MAX_SPARED;
 pub(crate) use queue::{LineId, Ticket};
 use queue::{Queue, Waiter};
 use reserve::Reserve;
@@ -37,9 +38,6 @@ pub(crate) use terms::{Progress, Tenant, Terms, Watched};
 
 /// No request waits longer for its turn, whatever its limits, in seconds.
 const MAX_WAIT: f64 = 10.0;
-
-/// Nor is one spared for longer, while a limit is in `doubt`.
-const MAX_SPARED: f64 = 30.0;
 
 /// No line is longer, which bounds memory while the server's speed is still unknown.
 const MAX_WAITERS: usize = 10_000;
@@ -258,7 +256,11 @@ impl<W: Watched> Controller<W> {
     }
 
     fn serve(&mut self) {
-        self.decide_spared();
+        self.serve_waiting();
+        self.serve_spared();
+    }
+
+    fn serve_waiting(&mut self) {
         for (line, waiter, too_many) in std::mem::take(&mut self.turned_away) {
             let claim = if waiter.is_light {
                 Claim::Light
@@ -393,25 +395,36 @@ impl<W: Watched> Controller<W> {
 
     /// Refuses a request that found no room, unless the limit is in doubt.
     fn turn_down(&mut self, line: LineId, waiter: Waiter<W>, reason: Reason) {
-        if self.spared.len() >= self.server.most_spared().min(MAX_WAITERS) {
-            return self.refuse(line, &waiter, reason);
+        let most = self.server.most_spared().min(MAX_WAITERS);
+        if self.spared.len() < most {
+            self.learn_from(line, &waiter, true);
+            return self.spared.push_back((line, waiter, reason));
         }
-        self.learn_from(line, &waiter, true);
-        self.spared.push_back((line, waiter, reason));
+        self.refuse(line, &waiter, reason);
+        // With no room for one who could be on time, there will be none for them.
+        if most == 0 && self.limit().is_some() {
+            self.refuse_spared(f64::INFINITY);
+        }
     }
 
-    fn decide_spared(&mut self) {
-        let (is_in_doubt, is_lifted) = (self.server.most_spared() > 0, self.limit().is_none());
-        while let Some((_, first, _)) = self.spared.front()
-            && (!is_in_doubt || self.now - first.joined > MAX_SPARED)
-            && let Some((line, waiter, reason)) = self.spared.pop_front()
+    /// A delay may end by itself just as a limit is tried. So even a proven one leaves the spared
+    /// requests any room that nobody else wants.
+    fn serve_spared(&mut self) {
+        self.refuse_spared(self.now - MAX_SPARED);
+        while let Some(&(line, ..)) = self.spared.front()
+            && self.server.most_spared() == 0
+            && self.limits_in_the_way(line, Claim::Usual).next().is_none()
+            && let Some((line, waiter, _)) = self.spared.pop_front()
         {
-            if is_lifted {
-                self.admit(line, waiter);
-            } else {
-                let refusal = (waiter.ticket, Decision::Refused(reason));
-                self.decided.push(refusal);
-            }
+            self.admit(line, waiter);
+        }
+    }
+
+    fn refuse_spared(&mut self, joined_before: f64) {
+        while (self.spared.front()).is_some_and(|(_, it, _)| it.joined < joined_before)
+            && let Some((_, waiter, reason)) = self.spared.pop_front()
+        {
+            (self.decided).push((waiter.ticket, Decision::Refused(reason)));
         }
     }
 

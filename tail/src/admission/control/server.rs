@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::doubt::Doubt;
 use super::evidence::{Evidence, LIKELY, POSSIBLE, SURE, SampleId};
 use super::line::Line;
 use super::paces::{Pace, Paces};
@@ -132,7 +131,7 @@ impl<W: Watched> Server<W> {
             .starts
             .doubt()
             .filter(|_| self.limits().all(is_for_starts));
-        doubt.map_or(0, Doubt::most_spared)
+        doubt.map_or(0, |it| it.most_spared(self.now))
     }
 
     /// A time within which nearly every admitted request has its first chunk.
@@ -487,7 +486,7 @@ impl<W: Watched> Server<W> {
         };
         // Any sign will do that this server suffers from a crowd.
         let is_full =
-            self.limit().is_some_and(|(limit, _)| open >= limit) && self.most_spared() == 0;
+            self.limit().is_some_and(|(limit, _)| open >= limit) && self.starts.doubt().is_none();
         // If no stream has ever kept the pace, all may be slow by themselves, and start late too.
         let significant = if paces.has_kept(allowed) {
             POSSIBLE
