@@ -58,6 +58,7 @@ impl Timeline {
         let mut output = reports.count(self.chunks, self.tokens(), record);
         record.answer_chunks = Some(self.chunks - self.reasoning_chunks());
         record.answer_bytes = (self.answer_bytes > 0).then_some(self.answer_bytes.into());
+        record.item_chunks = (self.uncommon.as_ref().map(|it| it.item_chunks)).filter(|&it| it > 0);
         let uncounted = self.text.filter(|_| record.tokens_reported == Some(false));
         record.text_bytes = uncounted.map(|[_, later]| later.into());
 

@@ -114,6 +114,7 @@ fn a_whole_tool_call_has_the_bytes_of_its_name_and_arguments() {
     ] {
         let record = Rig::new().play(&[(1, shape)]);
         assert_eq!(record.answer_bytes, Some(1 + 5), "{shape}");
+        assert_eq!(record.item_chunks, Some(1), "{shape}");
     }
 }
 

@@ -27,12 +27,19 @@ fn place_of(objective: Objective) -> Option<usize> {
     Objective::TIMED.iter().position(|&time| time == objective)
 }
 
-/// Whether it surely had under nine tenths of the tokens that were asked for. Text that nobody counted
-/// may have a token for every two bytes.
+/// In bytes, on average.
+pub const LONGEST_TOKEN: u64 = 8;
+
+/// Whether it had under nine tenths of the tokens that were asked for. Where nobody counted them, text
+/// that shows signs of being packed may have a token for every two bytes.
 pub fn is_short_of_target(record: &Record) -> Option<bool> {
+    let counted = record.output_tokens?;
     let bytes = (record.text_bytes).and(record.text_bytes.max(record.answer_bytes));
-    let written = record.output_tokens?.max(bytes.unwrap_or(0) / 2);
-    Some((written as f64) < 0.9 * record.target_tokens? as f64)
+    let is_packed =
+        |bytes: &u64| *bytes > counted.saturating_mul(LONGEST_TOKEN) || record.tpot_least.is_some();
+    let written = counted.max(bytes.filter(is_packed).unwrap_or(0) / 2);
+    let asked = (record.target_tokens?).saturating_mul(record.choices.unwrap_or(1));
+    Some((written as f64) < 0.9 * asked as f64)
 }
 
 /// What is the request's own. Times are in microseconds.
@@ -86,6 +93,8 @@ pub struct Kind {
     pub is_short_of_target: Option<bool>,
     /// By its finish word, since the finish reason is `stop` either way.
     pub calls_tool: Option<bool>,
+    /// By its chunks, since a forced call may finish with the word `stop` too.
+    pub has_item: Option<bool>,
     /// It had missed, but not ended.
     pub is_open: bool,
     pub model: NameId,
@@ -136,6 +145,7 @@ impl Kind {
             is_short_of_target: is_short_of_target(record),
             calls_tool: (record.finish_word.as_deref())
                 .map(|word| matches!(word, "tool_calls" | "tool_use" | "function_call")),
+            has_item: record.answer_bytes.map(|_| record.item_chunks > Some(0)),
             is_open: false,
             model,
             replica: NameId::UNKNOWN,

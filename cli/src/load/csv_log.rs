@@ -13,8 +13,8 @@ const COLUMNS: &str = "v id started_at class model route streamed outcome finish
     ttft_ms ttfa_ms ttlt_ms e2e_ms tpot_ms max_gap_ms p99_gap_ms reader_wait_ms reading_pace_ms \
     input_tokens cached_tokens output_tokens target_tokens tokens_reported chunks answer_chunks \
     text_bytes choice_count generates retries fallback trace_id trace_sampled shared_stall_ms \
-    nearby_prompt_tokens bursts tpot_least_ms tpot_most_ms answer_bytes stages_ms.queue \
-    stages_ms.upstream_queue stages_ms.load stages_ms.prefill stages_ms.upstream attributes.phase \
+    nearby_prompt_tokens bursts tpot_least_ms tpot_most_ms answer_bytes item_chunks \
+    stages_ms.queue stages_ms.upstream_queue stages_ms.load stages_ms.prefill stages_ms.upstream attributes.phase \
     attributes.conversation attributes.turn attributes.turned_away_by verdict failed";
 
 /// A table that has its header.

@@ -170,7 +170,7 @@ fn a_load_does_not_hold_if_the_server_cuts_its_answers() {
     }
     let uncounted = |_| {
         let end = json!({"choices": [{"delta": {}, "finish_reason": "length"}]});
-        let tokens = TOKEN.repeat(3);
+        let tokens = TOKEN.repeat(12);
         Reply::Close(stream(&format!("{tokens}data: {end}\n\ndata: [DONE]\n\n")))
     };
     for (server, options, is_cut) in [

@@ -184,6 +184,8 @@ fn a_few_answers_that_are_cut_short_or_a_stream_that_is_held_back_do_not_pass() 
         (20, json!({"max_gap_ms": 2000}), "had a gap of over"),
         (20, json!({"output_tokens": 60}), "were far shorter"),
         (20, json!({"output_tokens": 85}), "fell short of the tokens"),
+        (5, json!({"item_chunks": 3}), "with a tool call"),
+        (20, json!({"choice_count": 2}), "fell short of the tokens"),
         (20, json!({"finish": "length"}), "finished with `length`"),
         (
             20,

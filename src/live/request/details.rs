@@ -141,8 +141,7 @@ impl Details {
         record.generates = self.generates_nothing.then_some(false);
         record.input_tokens = self.reports.input.map(u64::from);
         record.cached_tokens = self.reports.cached.map(u64::from);
-        let choices = Some(self.reports.choices.into()).filter(|&choices| choices > 1);
-        record.choices = choices.filter(|_| !record.is_streamed());
+        record.choices = Some(self.reports.choices.into()).filter(|&choices| choices > 1);
         record.target_tokens = self.target_tokens.map(u64::from);
         record.labels = std::mem::take(&mut self.labels);
         record.finish_word = self.finish_word.take();

@@ -100,6 +100,7 @@ define_line! {
     tpot_least_ms: Millis = tpot_least,
     tpot_most_ms: Millis = tpot_most,
     answer_bytes: u64 = answer_bytes,
+    item_chunks: u64 = item_chunks,
 }
 
 impl Line {

@@ -130,7 +130,7 @@ pub struct Record {
     /// The bytes of text after the first chunk, if each chunk was taken for one token because
     /// nobody counted them.
     pub text_bytes: Option<u64>,
-    /// How many answers were generated side by side, if a call that asked for no stream had several.
+    /// How many answers were generated side by side, if there were several.
     pub choices: Option<u64>,
     /// The replica that served it.
     pub replica: Option<Arc<str>>,
@@ -152,6 +152,8 @@ pub struct Record {
     pub tpot_most: Option<Duration>,
     /// The bytes of the answer's text and tool calls, without reasoning, if any were seen.
     pub answer_bytes: Option<u64>,
+    /// How many chunks carried only a tool call or another part that is not text, if any did.
+    pub item_chunks: Option<u64>,
 }
 
 /// Ties each timed objective to its field.

@@ -107,6 +107,10 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
         finish_reasons,
         differing_shares(shares(&|row| row.kind.calls_tool), "ending in a tool call"),
         differing_shares(
+            shares(&|row| row.kind.has_item),
+            "with a tool call or an image",
+        ),
+        differing_shares(
             shares(&|row| Some(says_nothing(row))),
             "that could not be judged",
         ),

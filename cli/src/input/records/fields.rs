@@ -132,6 +132,7 @@ impl Field {
             "chunks" => Self::Count(|record, count| record.chunks = Some(count)),
             "answer_chunks" => Self::Count(|record, count| record.answer_chunks = Some(count)),
             "answer_bytes" => Self::Count(|record, count| record.answer_bytes = Some(count)),
+            "item_chunks" => Self::Count(|record, count| record.item_chunks = Some(count)),
             "choice_count" => Self::Count(|record, count| record.choices = Some(count)),
             "text_bytes" => Self::Count(|record, count| record.text_bytes = Some(count)),
             "retries" => Self::Count(|record, count| record.retries = small(count)),

@@ -2,7 +2,7 @@
 
 use goodput::{Finish, Record};
 
-use crate::analysis::is_short_of_target;
+use crate::analysis::{LONGEST_TOKEN, is_short_of_target};
 use crate::render::format::{count, counted, percent};
 
 /// What a chat template may add to a prompt.
@@ -13,8 +13,6 @@ const SPARE_TOKENS: u64 = 4;
 const BAREST: u64 = 2;
 /// If more of the answers are cut, the server did less than its load asked for.
 const MOST_CUT: f64 = 0.05;
-/// In bytes.
-const LONGEST_TOKEN: u64 = 8;
 
 /// What a request's record does not say about its body.
 #[derive(Clone, Copy, Debug)]
@@ -82,9 +80,9 @@ impl Lengths {
             self.cut += u64::from(is_stopped && is_short_of_target(record) == Some(true));
         }
         if asked.ignores_eos {
-            self.forced.add(limit, written.min(limit));
+            self.forced.add(allowed, written.min(allowed));
         } else if asked.is_synthetic {
-            self.synthetic.add(limit, written.min(limit));
+            self.synthetic.add(allowed, written.min(allowed));
         }
     }
 
