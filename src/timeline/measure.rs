@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
-use super::tokens::Output;
+use super::tokens::{LaterText, Output};
 use super::{Marks, Reports, Timeline};
 use crate::Record;
-use crate::model::record::{LONGEST_MEAN_TOKEN, stall_excess};
+use crate::model::record::stall_excess;
 use crate::model::verdict::Seen;
 use crate::support::clock::{Scale, Tick};
 use crate::support::micros;
-
-/// Chunks of several tokens would not split so many words apart, for each pair that they join.
-const WORDS_TO_SHOW: u64 = 16;
 
 /// A request's life, on one clock.
 #[derive(Debug, Clone, Copy)]
@@ -108,8 +105,14 @@ impl Timeline {
             rest.map_or((0, 0), |it| it.interrupted.not_decode(self.chunks - 1));
         // An engine generates the framing of a tool call, but never streams it. Where the chunks are
         // as short as tokens, a turn has their pace, and so has an answer that nobody counted.
-        let most_bytes = LONGEST_MEAN_TOKEN * (self.chunks - 1) as f64;
-        if (self.text).is_some_and(|[_, later]| f64::from(later) <= most_bytes) {
+        let later = self.text.map(|[_, bytes]| LaterText {
+            chunks: (self.chunks - 1) as f64,
+            chunks_with_space: self.chunks_with_space.into(),
+            bytes: bytes.into(),
+            further_words: rest.map_or(0, |it| it.further_words).into(),
+            further_halves: rest.map_or(0, |it| it.further_halves).into(),
+        });
+        if later.is_some_and(LaterText::has_short_chunks) {
             if left_out > 0 {
                 output.believe_chunks();
             } else if let Some(rest) = rest.filter(|_| record.text_bytes.is_some() && ticks == 0) {
@@ -127,22 +130,19 @@ impl Timeline {
         record.tpot = time(tpot);
 
         let has_call = rest.is_some_and(|rest| rest.item_chunks > 0);
-        let words = [
-            self.chunks - 1,
-            rest.map_or(0, |it| it.further_words.into()),
-        ];
-        let doubt = text.and_then(|text| output.doubt(undecoded, text, words, has_call));
+        let doubt = (text.zip(later))
+            .and_then(|([first, _], later)| output.doubt(undecoded, first, later, has_call));
         let [fewest, most] = doubt.unwrap_or([decoded; 2]);
         // Hidden reasoning may lie in the middle of an answer, where it looks like a stall.
         let hidden = output.hidden_per_choice();
         let visible =
             (decoding - self.stall(decoding)).max(decoding * decoded / (decoded + hidden));
         let least = time(visible / most.max(decoded));
-        // Wherever the hidden tokens were, the engine had made them all by the end. But words that
-        // come one by one show their own pace, which a filter may have slowed.
-        let is_by_word = u64::from(self.chunks_with_space) >= WORDS_TO_SHOW * (1 + words[1]);
+        // Wherever the hidden tokens were, the engine had made them all by the end. But text that
+        // belies the count shows its own pace, which a filter may have slowed.
+        let is_belied = later.is_some_and(|it| it.belies(output.of_all_choices(decoded)));
         let steps = (output.total_per_choice() - 1.0).max(1.0);
-        let slowest = match is_by_word && !has_call {
+        let slowest = match is_belied && !has_call {
             true => f64::INFINITY,
             false => record.e2e.map_or(0, micros::round) as f64 / steps,
         };

@@ -75,8 +75,9 @@ struct Uncommon {
     reasoning_chunks: u64,
     reasoning_tokens: u64,
     item_chunks: u64,
-    /// The words beyond one a chunk, after the first chunk.
+    /// The sums of the [packing](crate::model::content::Packing) of the chunks after the first.
     further_words: u32,
+    further_halves: u32,
     /// The answer's first chunk, if reasoning came before it.
     answer_after_reasoning: Option<Tick>,
     /// Ticks spent in pauses since the last chunk.
@@ -162,11 +163,12 @@ impl Timeline {
         }
         add(&mut text[usize::from(self.chunks > 0)], bytes.all);
         add(&mut self.answer_bytes, bytes.of_answer);
-        self.chunks_with_space = self
-            .chunks_with_space
-            .saturating_add(bytes.has_space.into());
-        if bytes.further_words > 0 && self.chunks > 0 {
-            add(&mut self.uncommon().further_words, bytes.further_words);
+        let packing = bytes.packing;
+        self.chunks_with_space = (self.chunks_with_space).saturating_add(packing.has_space.into());
+        if packing.further_halves > 0 && self.chunks > 0 {
+            let rest = self.uncommon();
+            add(&mut rest.further_words, packing.further_words);
+            add(&mut rest.further_halves, packing.further_halves);
         }
     }
 

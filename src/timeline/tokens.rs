@@ -3,8 +3,43 @@
 use crate::model::record::{LONGEST_MEAN_TOKEN, SHORTEST_MEAN_TOKEN, USUAL_TOKEN};
 use crate::{Record, Usage};
 
-/// Not every token begins a word, but in prose and in code a third do, or more.
-const MOST_TOKENS_A_WORD: f64 = 3.0;
+/// So many chunks show how a stream is made.
+const CHUNKS_TO_SHOW: f64 = 16.0;
+
+/// The text of the chunks after the first.
+#[derive(Clone, Copy)]
+pub(super) struct LaterText {
+    pub(super) chunks: f64,
+    pub(super) chunks_with_space: f64,
+    pub(super) bytes: f64,
+    pub(super) further_words: f64,
+    pub(super) further_halves: f64,
+}
+
+impl LaterText {
+    pub(super) fn has_short_chunks(self) -> bool {
+        self.bytes <= LONGEST_MEAN_TOKEN * self.chunks
+    }
+
+    fn fewest_tokens(self) -> f64 {
+        self.chunks + self.further_words
+    }
+
+    fn most_tokens(self) -> f64 {
+        let by_packing = self.chunks + self.further_halves / 2.0;
+        match self.has_short_chunks() {
+            true => by_packing,
+            false => by_packing.max(self.bytes / SHORTEST_MEAN_TOKEN),
+        }
+    }
+
+    /// Whether it shows that not all of so many tokens were in it: they do not fit, or its words came
+    /// one by one. Chunks of several tokens would not split so many apart for each pair that they join.
+    pub(super) fn belies(self, tokens: f64) -> bool {
+        let is_by_word = self.chunks_with_space >= CHUNKS_TO_SHOW * (1.0 + self.further_words);
+        is_by_word || (self.chunks >= CHUNKS_TO_SHOW && tokens > self.most_tokens())
+    }
+}
 
 /// The engine's latest counts. They are narrow because every open request holds them.
 #[derive(Debug, Clone, Default)]
@@ -44,6 +79,10 @@ impl Output {
         }
     }
 
+    pub(super) fn of_all_choices(&self, tokens: f64) -> f64 {
+        tokens * f64::from(self.choices)
+    }
+
     pub(super) fn total_per_choice(&self) -> f64 {
         self.per_choice(self.total as f64)
     }
@@ -59,33 +98,29 @@ impl Output {
 
     /// The smallest and the largest that TPOT's divisor can be. An engine's count may hold tokens that
     /// no chunk showed, such as a tool call's framing or reasoning that is not told apart. With no
-    /// count, a chunk of several words held more than its one token.
-    ///
-    /// `words` has the chunks after the first, and their further words.
+    /// count, a chunk may have held more than its one token.
     pub(super) fn doubt(
         &self,
         first: u32,
-        text: [u32; 2],
-        words: [u64; 2],
+        first_text: u32,
+        later: LaterText,
         has_call: bool,
     ) -> Option<[f64; 2]> {
-        let [first_text, later_text] = text.map(f64::from);
-        let [later_chunks, further_words] = words.map(|it| it as f64);
         let (claimed, summed) = (self.claimed as f64, self.summed as f64 - 1.0);
         let divisor =
             |later: f64| (self.per_choice(later.max(summed) + 1.0) - f64::from(first)).max(1.0);
-        // The judge doubts longer chunks by their bytes.
-        let are_short = later_text <= LONGEST_MEAN_TOKEN * later_chunks;
-        if !self.is_reported && are_short && further_words > 0.0 {
-            let most = later_chunks + MOST_TOKENS_A_WORD * further_words;
-            return Some([summed, most.min(later_text / SHORTEST_MEAN_TOKEN)].map(divisor));
+        if !self.is_reported {
+            // The judge doubts long chunks by their bytes, but digits may be more tokens than that.
+            let most = later.most_tokens();
+            let is_news = later.has_short_chunks() || most > later.bytes / SHORTEST_MEAN_TOKEN;
+            return is_news.then(|| [summed, most].map(divisor));
         }
         // Most engines count the token that ends an answer.
         if self.claimed <= self.summed.saturating_add(self.choices.into()) {
             return None;
         }
-        let bytes = first_text + later_text;
-        let most = if has_call { later_text } else { 0.0 };
+        let bytes = f64::from(first_text) + later.bytes;
+        let most = if has_call { later.bytes } else { 0.0 };
         // Tokens that the text cannot hold may have been made at any time.
         let room = if has_call {
             bytes / SHORTEST_MEAN_TOKEN
@@ -97,8 +132,7 @@ impl Output {
         } else {
             most / SHORTEST_MEAN_TOKEN
         };
-        let fewest = later_chunks + further_words;
-        Some([fewest, most].map(|later| divisor(later.min(claimed - 1.0))))
+        Some([later.fewest_tokens(), most].map(|later| divisor(later.min(claimed - 1.0))))
     }
 
     /// TPOT's divisor: the tokens that one reader saw, less those `first` that began a call.

@@ -1,7 +1,5 @@
 //! Finds where JSON's strings, numbers and whitespace end.
 
-use crate::model::content::{further_unspaced_words, further_words};
-
 const ONES: u64 = u64::from_le_bytes([1; 8]);
 
 #[inline(always)]
@@ -117,12 +115,36 @@ fn digits_end(text: &[u8], at: usize) -> Option<usize> {
     (digits > 0).then_some(at + digits)
 }
 
-/// The [`further_words`] of the text that stands between a JSON string's quotes.
+/// The length of the escape that begins `written`, and as many bytes as it stands for, of the same kind.
 #[inline]
-pub(super) fn unescaped_further_words(written: &[u8]) -> usize {
-    let is_unspaced = |it: &&[u8]| matches!(it, [b'\\', b'u', b'3'..=b'9']);
-    let escaped = written.windows(3).filter(is_unspaced).count();
-    further_words(written).max(further_unspaced_words(escaped))
+fn escape(written: &[u8]) -> (usize, &'static [u8]) {
+    match written.get(1..6) {
+        Some([b'u', b'0', b'0', ..=b'7', _]) => (6, b"?"),
+        // Each half of a surrogate pair stands for two of its four bytes.
+        Some([b'u', b'0', ..=b'7', ..] | [b'u', b'd' | b'D', b'8'..=b'f', ..]) => {
+            (6, "é".as_bytes())
+        }
+        Some([b'u', b'3'..=b'9', ..]) => (6, "字".as_bytes()),
+        Some([b'u', ..]) => (6, "€".as_bytes()),
+        _ if written.get(1).is_some_and(u8::is_ascii_lowercase) => (2, b"\n"),
+        _ => (2, b"?"),
+    }
+}
+
+/// The text that stands between a JSON string's quotes, with a stand-in for each [`escape`].
+#[inline]
+pub(super) fn unescaped_shape(mut written: &[u8]) -> impl Iterator<Item = u8> {
+    let mut stand_in: &[u8] = &[];
+    std::iter::from_fn(move || {
+        if stand_in.is_empty() {
+            if written.first() != Some(&b'\\') {
+                return written.split_off_first().copied();
+            }
+            let (len, bytes) = escape(written);
+            (written, stand_in) = (written.get(len..).unwrap_or_default(), bytes);
+        }
+        stand_in.split_off_first().copied()
+    })
 }
 
 /// The length in UTF-8 of the text that stands between a JSON string's quotes.
@@ -130,14 +152,8 @@ pub(super) fn unescaped_further_words(written: &[u8]) -> usize {
 pub(super) fn unescaped_len(mut written: &[u8]) -> usize {
     let mut len = 0;
     while let Some(at) = memchr::memchr(b'\\', written) {
-        let (escape_len, bytes) = match written.get(at + 1..at + 6) {
-            Some([b'u', b'0', b'0', ..=b'7', _]) => (6, 1),
-            // Each half of a surrogate pair stands for two of its four bytes.
-            Some([b'u', b'0', ..=b'7', ..] | [b'u', b'd' | b'D', b'8'..=b'f', ..]) => (6, 2),
-            Some([b'u', ..]) => (6, 3),
-            _ => (2, 1),
-        };
-        len += at + bytes;
+        let (escape_len, stand_in) = escape(written.get(at..).unwrap_or_default());
+        len += at + stand_in.len();
         written = written.get(at + escape_len..).unwrap_or_default();
     }
     len + written.len()

@@ -180,8 +180,20 @@ fn a_pace_that_fails_only_because_long_chunks_were_taken_for_one_token_is_unjudg
         (four_tokens, 200, Some(40), "miss: tpot 50ms > 40ms"),
         (" word", 60, None, "miss: tpot 60ms > 40ms"),
         ("word ", 60, None, "miss: tpot 60ms > 40ms"),
-        (" of it", 120, None, "unjudged: tpot"),
-        (" of it", 121, None, "miss: tpot 121ms > 40ms"),
+        (" of it", 100, None, "unjudged: tpot"),
+        (" of it", 101, None, "miss: tpot 101ms > 40ms"),
+        ("tok12", 41, None, "miss: tpot 41ms > 40ms"),
+        ("好", 41, None, "miss: tpot 41ms > 40ms"),
+        ("7", 41, None, "miss: tpot 41ms > 40ms"),
+        ("\".\n\n", 41, None, "miss: tpot 41ms > 40ms"),
+        ("好人", 100, None, "unjudged: tpot"),
+        ("好人", 101, None, "miss: tpot 101ms > 40ms"),
+        ("ไท", 100, None, "unjudged: tpot"),
+        ("id\":[", 100, None, "unjudged: tpot"),
+        ("314", 120, None, "unjudged: tpot"),
+        ("314", 121, None, "miss: tpot 121ms > 40ms"),
+        ("3141592653", 400, None, "unjudged: tpot"),
+        ("3141592653", 401, None, "miss: tpot 401ms > 40ms"),
     ] {
         let rig = rig(USUAL);
         let mut tracker = rig.monitor.start();
@@ -191,7 +203,7 @@ fn a_pace_that_fails_only_because_long_chunks_were_taken_for_one_token_is_unjudg
         }
         usage.map(|tokens| tracker.handle().set_usage(Usage::new().output(tokens)));
         let done = tracker.finish(Outcome::Completed);
-        assert_eq!(verdict(&rig, &done), expected, "{gap} {usage:?}");
+        assert_eq!(verdict(&rig, &done), expected, "{chunk} {gap} {usage:?}");
     }
 }
 

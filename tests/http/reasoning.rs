@@ -134,6 +134,9 @@ fn each_word_may_have_been_one_token_if_hidden_ones_had_time() {
         (text("----------------  "), 1000, 48),
         (text("一心一意"), 1000, 48),
         (escaped("ПоздравляюВас"), 1000, 48),
+        // Their text has no room for so many tokens.
+        (text("word"), 100, 48),
+        (text("好"), 100, 48),
         (text(" of a"), 1000, 34),
         (text("他说的话很多"), 1000, 34),
         (escaped("他说的话很多"), 1000, 34),

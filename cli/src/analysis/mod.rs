@@ -40,7 +40,7 @@ pub use input_summary::{FileSummary, Format};
 pub use limits::describe;
 pub use peak::{Peak, replicas_for};
 pub use queue::Queue;
-pub use row::{LONGEST_TOKEN, Row, is_short_of_target, millis};
+pub use row::{Row, is_short_of_target, millis};
 pub use run::{ClassRun, HELD_BACK, Origin, PHASE, Run, WARM_UP};
 pub use selection::{Bound, Condition, MAX_BREAKDOWNS, Selection};
 pub use summary::{ClassReport, Prices, Report};

@@ -27,17 +27,9 @@ fn place_of(objective: Objective) -> Option<usize> {
     Objective::TIMED.iter().position(|&time| time == objective)
 }
 
-/// In bytes, on average.
-pub const LONGEST_TOKEN: u64 = 8;
-
-/// Whether it had under nine tenths of the tokens that were asked for. Where nobody counted them, text
-/// that shows signs of being packed may have a token for every two bytes.
+/// Whether it had under nine tenths of the tokens that were asked for.
 pub fn is_short_of_target(record: &Record) -> Option<bool> {
-    let counted = record.output_tokens?;
-    let bytes = (record.text_bytes).and(record.text_bytes.max(record.answer_bytes));
-    let is_packed =
-        |bytes: &u64| *bytes > counted.saturating_mul(LONGEST_TOKEN) || record.tpot_least.is_some();
-    let written = counted.max(bytes.filter(is_packed).unwrap_or(0) / 2);
+    let written = record.most_output_tokens()?;
     let asked = (record.target_tokens?).saturating_mul(record.choices.unwrap_or(1));
     Some((written as f64) < 0.9 * asked as f64)
 }
@@ -143,8 +135,9 @@ impl Kind {
             has_engine_queue: record.stage(UPSTREAM_QUEUE).is_some(),
             came_at_once: record.came_at_once(),
             is_short_of_target: is_short_of_target(record),
-            calls_tool: (record.finish_word.as_deref())
-                .map(|word| matches!(word, "tool_calls" | "tool_use" | "function_call")),
+            calls_tool: (record.finish_word.as_deref()).map(|word| {
+                word.to_ascii_lowercase().starts_with("tool") || word == "function_call"
+            }),
             has_item: record.answer_bytes.map(|_| record.item_chunks > Some(0)),
             is_open: false,
             model,

@@ -10,7 +10,7 @@ use super::state::Request;
 use super::{OpenRequests, RequestHandle};
 use crate::live::plan::Plan;
 use crate::model::config::ClassId;
-use crate::model::content::{Content, TextBytes, further_words};
+use crate::model::content::{Content, Packing, TextBytes};
 use crate::support::clock::Tick;
 use crate::timeline::Timeline;
 use crate::{Finish, Moment, Objective, Outcome, Record, Settled};
@@ -80,7 +80,7 @@ impl Tracker {
 
     /// Notes one chunk of the answer, now, whose tokens nobody has counted. Empty text is no chunk.
     ///
-    /// It counts as one token. If the chunks are plainly longer than that and no
+    /// It counts as one token. If the chunks may have held more, by their text, and no
     /// [usage](RequestHandle::set_usage) comes, a TPOT that fails only for that reason is unjudged.
     #[inline]
     pub fn text(&mut self, text: &str) {
@@ -88,8 +88,7 @@ impl Tracker {
             self.note_text(TextBytes {
                 all: text.len(),
                 of_answer: text.len(),
-                further_words: further_words(text.as_bytes()),
-                has_space: text.bytes().any(|it| it == b' '),
+                packing: Packing::of(text.bytes()),
             });
             self.tokens(1);
         }

@@ -22,6 +22,9 @@ pub(crate) const CALL_FRAMING: usize = 48;
 pub(crate) const SHORTEST_MEAN_TOKEN: f64 = 2.0;
 pub(crate) const LONGEST_MEAN_TOKEN: f64 = 8.0;
 
+/// Chunks of one token seldom have room for more than this many each, in prose or in code.
+const PLAINLY_PACKED: f64 = 1.5;
+
 /// By how much a stream's `longest` gap is longer than its usual one, if it stands out as a stall. The
 /// other gaps between its `chunks` took `others` in all.
 pub(crate) fn stall_excess(longest: f64, others: f64, chunks: u64) -> Option<f64> {
@@ -237,7 +240,7 @@ impl Record {
     /// The generated tokens, unless they are a guess that is plainly too low.
     pub(crate) fn counted_output(&self) -> Option<u64> {
         let is_guess = match self.is_streamed() {
-            true => self.most_tokens_a_chunk().is_some(),
+            true => self.most_tokens_a_chunk() > Some(PLAINLY_PACKED),
             false => {
                 let is_one_piece = self.text_bytes.is_some() || self.output_tokens <= Some(1);
                 self.tokens_reported == Some(false) && is_one_piece
@@ -246,12 +249,28 @@ impl Record {
         self.output_tokens.filter(|_| !is_guess)
     }
 
-    /// How many tokens a chunk after the first can have held on average, if each was taken for one
-    /// although they are plainly longer.
+    /// The most tokens that it can have generated: `output_tokens`, or if nobody counted them, as many
+    /// as its text has room for.
+    #[must_use]
+    pub fn most_output_tokens(&self) -> Option<u64> {
+        let counted = self.output_tokens? as f64;
+        let bytes = self.text_bytes.and(self.answer_bytes).unwrap_or(0) as f64;
+        // Most of the text may have come in the first chunk.
+        let by_length =
+            (bytes > LONGEST_MEAN_TOKEN * counted).then_some(bytes / SHORTEST_MEAN_TOKEN);
+        let by_chunks = counted * self.most_tokens_a_chunk().unwrap_or(1.0);
+        Some(by_chunks.max(by_length.unwrap_or(0.0)) as u64)
+    }
+
+    /// How many tokens a chunk after the first can have held on average, if nobody counted them and
+    /// their text has room for more than one.
     pub(crate) fn most_tokens_a_chunk(&self) -> Option<f64> {
         let later_chunks = self.chunks?.checked_sub(1).filter(|&chunks| chunks > 0)?;
         let length = self.text_bytes? as f64 / later_chunks as f64;
-        (length > LONGEST_MEAN_TOKEN).then_some(length / SHORTEST_MEAN_TOKEN)
+        let by_length = (length > LONGEST_MEAN_TOKEN).then_some(length / SHORTEST_MEAN_TOKEN);
+        let bounds = self.tpot.zip(self.tpot_least);
+        let by_text = bounds.map(|(tpot, least)| tpot.div_duration_f64(least));
+        by_text.into_iter().chain(by_length).reduce(f64::max)
     }
 
     /// Its trace id, if that can lead to a trace. Another program's log may have any text there.

@@ -139,12 +139,7 @@ fn time_of(slo: &Slo, record: &Record, objective: Objective) -> Option<u64> {
 
 /// The least that a measured time can be, where it rests on a guess at the tokens.
 fn at_best(record: &Record, objective: Objective, measured: u64) -> f64 {
-    // Short chunks that nobody counted can still show by their words that they are packed.
-    let by_words = || {
-        let least = record.text_bytes.and(record.tpot_least)?;
-        Some(record.tpot?.div_duration_f64(least))
-    };
-    match (objective, record.most_tokens_a_chunk().or_else(by_words)) {
+    match (objective, record.most_tokens_a_chunk()) {
         (Objective::Tpot, Some(tokens_a_chunk)) => measured as f64 / tokens_a_chunk,
         (Objective::Tpot, None) => record.tpot_least.map_or(measured, micros::round) as f64,
         (Objective::ReaderWait, Some(tokens_a_chunk)) => {

@@ -1,10 +1,11 @@
 //! How a dialect tells of an event's output.
 
 use super::Answer;
+use crate::model::content::Packing;
 use crate::model::record::CALL_FRAMING;
 use crate::model::think::{Place, THINK_TAGS};
 use crate::wire::json::Json;
-use crate::wire::lex::{ascii_of, take_ascii, unescaped_further_words, unescaped_len};
+use crate::wire::lex::{ascii_of, take_ascii, unescaped_len, unescaped_shape};
 use crate::wire::output::Output;
 
 impl Answer {
@@ -125,8 +126,7 @@ impl Answer {
         let len = unescaped_len(written);
         self.event.text.all += len;
         if self.is_streamed() {
-            self.event.text.further_words += unescaped_further_words(written);
-            self.event.text.has_space |= written.contains(&b' ');
+            (self.event.text.packing).add(Packing::of(unescaped_shape(written)));
         }
         len
     }

@@ -2,7 +2,7 @@
 
 use goodput::{Finish, Record};
 
-use crate::analysis::{LONGEST_TOKEN, is_short_of_target};
+use crate::analysis::is_short_of_target;
 use crate::render::format::{count, counted, percent};
 
 /// What a chat template may add to a prompt.
@@ -60,10 +60,8 @@ impl Lengths {
         }
 
         // Without the server's count, a long body in one piece would look like one token.
-        let is_short = record
-            .answer_bytes
-            .is_some_and(|bytes| bytes <= LONGEST_TOKEN);
-        let is_known = record.tokens_reported == Some(true) || record.chunks != Some(1) || is_short;
+        let is_known =
+            record.chunks != Some(1) || record.most_output_tokens() == record.output_tokens;
         let lengths = record.target_tokens.zip(record.output_tokens);
         let Some((limit, written)) = lengths.filter(|_| is_known) else {
             return;
