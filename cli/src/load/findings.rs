@@ -1,6 +1,6 @@
 //! From the runs that were made to what the user is shown.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use serde::Serialize;
 
@@ -22,6 +22,35 @@ pub struct Measured {
     pub report: Report,
     pub schedule: Option<Schedule>,
     pub is_closed_loop: bool,
+}
+
+pub struct Warning {
+    /// The load of the run that drew it, if that is one of several.
+    pub at: Option<(Axis, f64)>,
+    pub text: String,
+}
+
+impl From<String> for Warning {
+    fn from(text: String) -> Self {
+        Self { at: None, text }
+    }
+}
+
+/// The runs of one search mostly draw the same warnings, with other figures. One run tells each, and
+/// that at the `reported` load goes first.
+fn once_each(mut warnings: Vec<Warning>, reported: Option<f64>) -> Vec<String> {
+    let load = |warning: &Warning| warning.at.map(|(_, load)| load);
+    warnings.sort_by_key(|it| load(it) != reported);
+    let mut tellers = HashMap::new();
+    warnings.retain(|it| {
+        let words = it.text.replace(|c: char| !c.is_alphabetic(), "");
+        *tellers.entry(words).or_insert(load(it)) == load(it)
+    });
+    let named = warnings.into_iter().map(|Warning { at, text }| match at {
+        Some((axis, load)) => format!("At {axis} {load}: {text}"),
+        None => text,
+    });
+    named.collect()
 }
 
 /// The curve, if there were several runs, and the report of the one that says most.
@@ -46,7 +75,7 @@ impl Findings {
         plan: &Plan,
         goal: &Goal<'_>,
         mut runs: Vec<Measured>,
-        mut warnings: Vec<String>,
+        warnings: Vec<Warning>,
     ) -> Option<Self> {
         let points = runs.iter().filter_map(|run| run.point.clone()).collect();
         let curve = |axis: Axis| {
@@ -74,12 +103,7 @@ impl Findings {
         let (index, _) = runs.iter().enumerate().max_by_key(|(_, run)| rank(run))?;
         let mut run = runs.swap_remove(index);
 
-        // The runs of one search mostly draw the same warnings, with other figures.
-        let its_own = load(&run).map(|load| format!(" {load}: "));
-        warnings.sort_by_key(|it| its_own.as_ref().is_some_and(|own| !it.contains(own)));
-        let mut said = HashSet::new();
-        warnings.retain(|it| said.insert(it.replace(|c: char| !c.is_alphabetic(), "")));
-
+        let mut warnings = once_each(warnings, load(&run));
         let mut classes = run.report.classes.values();
         if classes.all(|class| class.figures.requests == 0) {
             warnings.push("No request was measured: raise --rate or --duration.".into());
@@ -109,5 +133,32 @@ impl Findings {
             lead.push(curve.section().text(next));
         }
         self.report.document(title, lead)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_run_tells_each_warning_and_loses_none_of_its_own() {
+        let warnings = [
+            (1.0, "HTTP 500"),
+            (2.0, "HTTP 500"),
+            (2.0, "HTTP 502"),
+            (1.0, "late"),
+        ];
+        let warnings = warnings.map(|(load, text)| Warning {
+            at: Some((Axis::Rate, load)),
+            text: text.into(),
+        });
+        assert_eq!(
+            once_each(warnings.into(), Some(2.0)),
+            [
+                "At rate 2: HTTP 500",
+                "At rate 2: HTTP 502",
+                "At rate 1: late"
+            ]
+        );
     }
 }

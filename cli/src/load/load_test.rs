@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use goodput::Config;
 
 use super::capacity::Goal;
-use super::findings::Findings;
+use super::findings::{Findings, Warning};
 use super::log_file::{Format, protect};
 use super::plan::PlanArgs;
 use super::recorder::Judging;
@@ -136,7 +136,7 @@ impl LoadTestArgs {
     ) -> anyhow::Result<ExitCode> {
         self.check_outputs()?;
         let mut traffic = self.traffic.clone();
-        let mut warnings = traffic.read_inputs()?;
+        let of_inputs = traffic.read_inputs()?;
         let judging = self.judging(&traffic)?;
         let mut plan = self.plan.plan(&traffic, max_open, S::IS_VIRTUAL)?;
         let subject = subject(&traffic)?;
@@ -154,9 +154,10 @@ impl LoadTestArgs {
         let followed = runs.follow(&mut plan);
         // Whatever went wrong later, what was measured is still shown.
         let failure = followed.as_ref().err();
+        let mut warnings: Vec<_> = of_inputs.into_iter().map(Warning::from).collect();
         warnings.append(&mut runs.warnings);
         // Without its causes, which may be a server's words.
-        warnings.extend(failure.map(|error| format!("Unfinished: {error}.")));
+        warnings.extend(failure.map(|error| format!("Unfinished: {error}.").into()));
         let findings = Findings::new(&plan, &goal, runs.measured, warnings);
         let shown = findings.map_or(Ok(()), |findings| self.show(&findings, S::TITLE));
         followed.and(shown)?;

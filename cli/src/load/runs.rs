@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::capacity::seconds_needed;
-use super::findings::Measured;
+use super::findings::{Measured, Warning};
 use super::log_file::{file_of_run, protect};
 use super::plan::{self, Axis, Plan};
 use super::point::Point;
@@ -36,7 +36,7 @@ pub struct Runs<'a, S> {
     /// Keeps a named pipe open between runs, or its reader would leave after the first.
     pipe: Option<File>,
     pub measured: Vec<Measured>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub interrupted: bool,
 }
 
@@ -164,7 +164,7 @@ impl<'a, S: Subject> Runs<'a, S> {
         }
         let mut sinks = recorder.close().context("the run was closed twice")?;
 
-        self.take_notes(&notes, sinks.left_out, name, &mut facts);
+        self.take_notes(&notes, sinks.left_out, at, &mut facts);
         sinks.run.facts = facts.clone();
         sinks.run.max_invalid = self.args.evidence.max_unjudged;
         let mix = traffic.content.mix.iter();
@@ -213,7 +213,7 @@ impl<'a, S: Subject> Runs<'a, S> {
         &mut self,
         notes: &RunNotes,
         left_out: u64,
-        name: Option<String>,
+        at: Option<(Axis, f64)>,
         facts: &mut Facts,
     ) {
         let mut warnings = notes.warnings.clone();
@@ -234,9 +234,8 @@ impl<'a, S: Subject> Runs<'a, S> {
         if let Some(schedule) = notes.schedule {
             facts.set("lateness_p99", millis(schedule.lateness_p99_ms));
         }
-        let prefix = name.map(|name| format!("At {name}: ")).unwrap_or_default();
-        let named = warnings.iter().map(|warning| format!("{prefix}{warning}"));
-        self.warnings.extend(named);
+        let of_run = |text| Warning { at, text };
+        self.warnings.extend(warnings.into_iter().map(of_run));
     }
 
     /// These runs are written nowhere; the reason names the seed that repeats one.

@@ -67,7 +67,9 @@ fn the_first_screen_is_the_verdict_the_cause_and_what_changed_when() {
         let places = ["under the target", "slow decode", "09:31:00", "--full"];
         let places = places.map(|part| first.find(part).expect(part));
         assert!(places.is_sorted() && first.lines().count() <= 35, "{first}");
-        assert_eq!(first.matches("90.0%").count(), 1, "{first}");
+        for figure in ["90.0%", "1,000", "900 good", "100 missed", "req/s", "tok/s"] {
+            assert_eq!(first.matches(figure).count(), 1, "{figure} in {first}");
+        }
         assert!(!first.contains("The worst requests"));
         assert_has(printed(&format!("{options} --full")), "The worst requests");
     }
