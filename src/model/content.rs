@@ -36,7 +36,8 @@ pub(crate) struct Packing {
 
 impl Packing {
     /// The first token takes a word in Latin letters, or else a character or two bytes. The rest may
-    /// have one for every two bytes, and for every digit, as in Qwen and Gemma.
+    /// have one for every two bytes, and for every digit, as in Qwen and Gemma. A chunk of numbers
+    /// alone may have one for every byte.
     #[inline]
     pub(crate) fn of(text: impl Iterator<Item = u8>) -> Self {
         let mut text = text.peekable();
@@ -51,7 +52,11 @@ impl Packing {
         while has_word && text.next_if(u8::is_ascii_digit).is_some() {}
 
         let (mut spaced, mut unspaced, mut halves, mut follows_space) = (0, 0_usize, 0, false);
+        let (mut bytes, mut has_digit, mut has_letter) = (usize::from(has_space), false, has_word);
         for byte in text {
+            bytes += 1;
+            has_digit |= byte.is_ascii_digit();
+            has_letter |= byte.is_ascii_alphabetic() || !byte.is_ascii();
             spaced += usize::from(follows_space && byte > b' ');
             // In UTF-8, these begin the characters from U+3000 to U+9FFF.
             unspaced += usize::from(matches!(byte, 0xe3..=0xe9));
@@ -61,7 +66,10 @@ impl Packing {
         }
         // A word of Chinese or Japanese may have four characters, but many average fewer than three.
         let further_words = spaced.max(unspaced.saturating_sub(2) / 3);
-        let further_halves = (halves + spaced).saturating_sub(first_halves);
+        let further_halves = match has_digit && !has_letter {
+            true => 2 * (bytes - 1),
+            false => (halves + spaced).saturating_sub(first_halves),
+        };
         Self {
             further_words,
             further_halves: further_halves.max(2 * further_words),

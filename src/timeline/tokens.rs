@@ -6,6 +6,9 @@ use crate::{Record, Usage};
 /// So many chunks show how a stream is made.
 const CHUNKS_TO_SHOW: f64 = 16.0;
 
+/// Real counts pass the room in their text by up to this factor, in JSON and with small vocabularies.
+const DENSEST: f64 = 1.5;
+
 /// The text of the chunks after the first.
 #[derive(Clone, Copy)]
 pub(super) struct LaterText {
@@ -37,7 +40,7 @@ impl LaterText {
     /// one by one. Chunks of several tokens would not split so many apart for each pair that they join.
     pub(super) fn belies(self, tokens: f64) -> bool {
         let is_by_word = self.chunks_with_space >= CHUNKS_TO_SHOW * (1.0 + self.further_words);
-        is_by_word || (self.chunks >= CHUNKS_TO_SHOW && tokens > self.most_tokens())
+        is_by_word || (self.chunks >= CHUNKS_TO_SHOW && tokens > DENSEST * self.most_tokens())
     }
 }
 

@@ -191,6 +191,7 @@ fn a_pace_that_fails_only_because_long_chunks_were_taken_for_one_token_is_unjudg
         ("ไท", 100, None, "unjudged: tpot"),
         ("id\":[", 100, None, "unjudged: tpot"),
         ("314", 120, None, "unjudged: tpot"),
+        (", 3", 120, None, "unjudged: tpot"),
         ("314", 121, None, "miss: tpot 121ms > 40ms"),
         ("3141592653", 400, None, "unjudged: tpot"),
         ("3141592653", 401, None, "miss: tpot 401ms > 40ms"),

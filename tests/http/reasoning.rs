@@ -134,9 +134,6 @@ fn each_word_may_have_been_one_token_if_hidden_ones_had_time() {
         (text("----------------  "), 1000, 48),
         (text("一心一意"), 1000, 48),
         (escaped("ПоздравляюВас"), 1000, 48),
-        // Their text has no room for so many tokens.
-        (text("word"), 100, 48),
-        (text("好"), 100, 48),
         (text(" of a"), 1000, 34),
         (text("他说的话很多"), 1000, 34),
         (escaped("他说的话很多"), 1000, 34),
@@ -148,6 +145,25 @@ fn each_word_may_have_been_one_token_if_hidden_ones_had_time() {
             record.tpot_most.or(record.tpot).unwrap().as_millis(),
             most,
             "{chunk}"
+        );
+    }
+}
+
+#[test]
+fn a_count_for_which_the_text_has_no_room_does_not_vouch_for_the_pace() {
+    for (chunk, tokens, most) in [
+        ("好人", 150, 16),
+        ("好人", 200, 48),
+        ("id", 70, 35),
+        ("id", 80, 48),
+    ] {
+        let mut pieces: Vec<_> = (0..50).map(|n| (100 + 48 * n, text(chunk))).collect();
+        pieces.push((100 + 48 * 49, format!("{STOP}{}{DONE}", usage(5, tokens))));
+        let record = Rig::new().play(&pieces);
+        assert_eq!(
+            record.tpot_most.unwrap().as_millis(),
+            most,
+            "{chunk} {tokens}"
         );
     }
 }
