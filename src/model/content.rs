@@ -35,44 +35,41 @@ pub(crate) struct Packing {
 }
 
 impl Packing {
-    /// The first token takes a word in Latin letters, or else a character or two bytes. The rest may
-    /// have one for every two bytes, and for every digit, as in Qwen and Gemma. A chunk of numbers
-    /// alone may have one for every byte.
+    /// The first token takes a word in Latin letters, or else one character. The rest may have one for
+    /// every two bytes of letters, and for each digit or sign, as in Qwen and Gemma.
     #[inline]
     pub(crate) fn of(text: impl Iterator<Item = u8>) -> Self {
         let mut text = text.peekable();
         let mut has_space = text.next_if_eq(&b' ').is_some();
         let has_word = text.peek().is_some_and(u8::is_ascii_alphabetic);
-        // The leading ones of a byte of UTF-8 give the length of the character that it begins.
         let first_halves = match text.peek() {
-            Some(byte) if !has_word => byte.leading_ones().max(2) as usize,
-            _ => 0,
+            // Those tokenizers keep a space apart from a number.
+            Some(byte) if has_word || (has_space && byte.is_ascii_digit()) => 0,
+            // In UTF-8, the leading ones of a character's first byte are its length.
+            byte => byte.map_or(0, |it| it.leading_ones().max(2) as usize),
         };
         while text.next_if(u8::is_ascii_alphabetic).is_some() {}
         while has_word && text.next_if(u8::is_ascii_digit).is_some() {}
 
         let (mut spaced, mut unspaced, mut halves, mut follows_space) = (0, 0_usize, 0, false);
-        let (mut bytes, mut has_digit, mut has_letter) = (usize::from(has_space), false, has_word);
         for byte in text {
-            bytes += 1;
-            has_digit |= byte.is_ascii_digit();
-            has_letter |= byte.is_ascii_alphabetic() || !byte.is_ascii();
             spaced += usize::from(follows_space && byte > b' ');
-            // In UTF-8, these begin the characters from U+3000 to U+9FFF.
+            // These begin the characters from U+3000 to U+9FFF.
             unspaced += usize::from(matches!(byte, 0xe3..=0xe9));
-            halves += usize::from(byte > b' ') + usize::from(byte.is_ascii_digit());
+            halves += match byte {
+                ..=b' ' => 0,
+                b'a'..=b'z' | b'A'..=b'Z' | 0x80.. => 1 + usize::from(follows_space),
+                b'0'..=b'9' if follows_space => 4,
+                _ => 2,
+            };
             follows_space = byte == b' ';
             has_space |= follows_space;
         }
         // A word of Chinese or Japanese may have four characters, but many average fewer than three.
         let further_words = spaced.max(unspaced.saturating_sub(2) / 3);
-        let further_halves = match has_digit && !has_letter {
-            true => 2 * (bytes - 1),
-            false => (halves + spaced).saturating_sub(first_halves),
-        };
         Self {
             further_words,
-            further_halves: further_halves.max(2 * further_words),
+            further_halves: halves.saturating_sub(first_halves).max(2 * further_words),
             has_space,
         }
     }

@@ -36,11 +36,15 @@ impl LaterText {
         }
     }
 
+    fn densest_tokens(self) -> f64 {
+        DENSEST * self.most_tokens()
+    }
+
     /// Whether it shows that not all of so many tokens were in it: they do not fit, or its words came
     /// one by one. Chunks of several tokens would not split so many apart for each pair that they join.
     pub(super) fn belies(self, tokens: f64) -> bool {
         let is_by_word = self.chunks_with_space >= CHUNKS_TO_SHOW * (1.0 + self.further_words);
-        is_by_word || (self.chunks >= CHUNKS_TO_SHOW && tokens > DENSEST * self.most_tokens())
+        is_by_word || (self.chunks >= CHUNKS_TO_SHOW && tokens > self.densest_tokens())
     }
 }
 
@@ -77,9 +81,14 @@ impl Output {
     /// some without saying so, and the length of the text is the better guide.
     pub(super) fn fit_into(&mut self, [first, later]: [u32; 2]) {
         let bytes = u64::from(first) + u64::from(later);
-        if self.streamed > bytes.max(self.summed) {
+        if self.streamed > bytes.max(self.summed) + self.end_tokens() {
             self.streamed = self.summed.max(bytes / USUAL_TOKEN as u64);
         }
+    }
+
+    /// Most engines count the token that ends an answer, which has no text.
+    fn end_tokens(&self) -> u64 {
+        self.choices.into()
     }
 
     pub(super) fn of_all_choices(&self, tokens: f64) -> f64 {
@@ -113,27 +122,24 @@ impl Output {
         let divisor =
             |later: f64| (self.per_choice(later.max(summed) + 1.0) - f64::from(first)).max(1.0);
         if !self.is_reported {
-            // The judge doubts long chunks by their bytes, but digits may be more tokens than that.
-            let most = later.most_tokens();
-            let is_news = later.has_short_chunks() || most > later.bytes / SHORTEST_MEAN_TOKEN;
-            return is_news.then(|| [summed, most].map(divisor));
+            return Some([summed, later.most_tokens()].map(divisor));
         }
-        // Most engines count the token that ends an answer.
-        if self.claimed <= self.summed.saturating_add(self.choices.into()) {
+        if self.claimed <= self.summed + self.end_tokens() {
             return None;
         }
         let bytes = f64::from(first_text) + later.bytes;
-        let most = if has_call { later.bytes } else { 0.0 };
         // Tokens that the text cannot hold may have been made at any time.
         let room = if has_call {
             bytes / SHORTEST_MEAN_TOKEN
         } else {
             bytes
         };
-        let most = if claimed > room {
-            claimed
-        } else {
-            most / SHORTEST_MEAN_TOKEN
+        let most = match claimed > room + self.end_tokens() as f64 {
+            true => claimed,
+            false if has_call => {
+                (later.densest_tokens()).clamp(later.bytes / SHORTEST_MEAN_TOKEN, later.bytes)
+            }
+            false => 0.0,
         };
         Some([later.fewest_tokens(), most].map(|later| divisor(later.min(claimed - 1.0))))
     }

@@ -169,6 +169,16 @@ fn a_count_for_which_the_text_has_no_room_does_not_vouch_for_the_pace() {
 }
 
 #[test]
+fn arguments_of_digits_may_have_had_a_token_each() {
+    let call = |function: &str| delta(&format!(r#"{{"tool_calls":[{{"function":{function}}}]}}"#));
+    let mut pieces = vec![(400, call(r#"{"name":"f"}"#))];
+    pieces.extend((1..=8).map(|n| (400 + 90 * n, call(r#"{"arguments":"314"}"#))));
+    pieces.push((1120, format!("{STOP}{}{DONE}", usage(5, 36))));
+    let record = Rig::new().play(&pieces);
+    assert_eq!(record.tpot_least, ms(30));
+}
+
+#[test]
 fn each_choice_has_its_own_tags() {
     let of = |index: u32, text: &str| {
         sse(&[&json!({"choices": [{"index": index, "delta": {"content": text}}]}).to_string()])

@@ -29,7 +29,7 @@ fn place_of(objective: Objective) -> Option<usize> {
 
 /// Whether it had under nine tenths of the tokens that were asked for.
 pub fn is_short_of_target(record: &Record) -> Option<bool> {
-    let written = record.most_output_tokens()?;
+    let written = record.likely_output_tokens()?;
     let asked = (record.target_tokens?).saturating_mul(record.choices.unwrap_or(1));
     Some((written as f64) < 0.9 * asked as f64)
 }
@@ -242,6 +242,12 @@ impl Row {
     pub fn answer_length(&self) -> Option<u64> {
         let chunks = self.chunks.filter(|_| self.kind.streamed != Some(false));
         self.output_tokens.or(chunks).map(u64::from)
+    }
+
+    /// Its length, unless that only counts chunks and its bytes can tell instead.
+    pub fn comparable_length(&self) -> Option<u64> {
+        let has_only_bytes = self.text_bytes.is_some() && self.answer_bytes.is_some();
+        self.answer_length().filter(|_| !has_only_bytes)
     }
 
     /// Those that were not reasoning. Each held at least one token.

@@ -185,6 +185,7 @@ fn a_few_answers_that_are_cut_short_or_a_stream_that_is_held_back_do_not_pass() 
         (20, json!({"output_tokens": 60}), "were far shorter"),
         (20, json!({"output_tokens": 85}), "fell short of the tokens"),
         (5, json!({"item_chunks": 3}), "with a tool call"),
+        (20, json!({"finish": null}), "had no finish reason"),
         (20, json!({"choice_count": 2}), "fell short of the tokens"),
         (20, json!({"finish": "length"}), "finished with `length`"),
         (
@@ -194,6 +195,23 @@ fn a_few_answers_that_are_cut_short_or_a_stream_that_is_held_back_do_not_pass() 
         ),
     ] {
         let folder = Folder::with("log", log(nth, &change)).and("old", log(1, &json!({})));
+        assert_has(
+            first_line(&folder, &format!("{SLO} --baseline old")),
+            wanted,
+        );
+    }
+}
+
+#[test]
+fn tool_calls_that_were_rare_and_are_gone_do_not_pass() {
+    let log = |nth: u64| {
+        traffic(1000, |index, record| {
+            record["answer_bytes"] = 400.into();
+            record["item_chunks"] = u64::from(index % nth == 1).into();
+        })
+    };
+    for (nth, wanted) in [(1, "0% of its answers had a tool call"), (25, "PASS")] {
+        let folder = Folder::with("log", log(nth)).and("old", log(20));
         assert_has(
             first_line(&folder, &format!("{SLO} --baseline old")),
             wanted,

@@ -249,17 +249,19 @@ impl Record {
         self.output_tokens.filter(|_| !is_guess)
     }
 
-    /// The most tokens that it can have generated: `output_tokens`, or if nobody counted them, as many
-    /// as its text has room for.
+    /// Its `output_tokens`, or if nobody counted them, a guess from the length of its text.
     #[must_use]
-    pub fn most_output_tokens(&self) -> Option<u64> {
+    pub fn likely_output_tokens(&self) -> Option<u64> {
         let counted = self.output_tokens? as f64;
-        let bytes = self.text_bytes.and(self.answer_bytes).unwrap_or(0) as f64;
-        // Most of the text may have come in the first chunk.
-        let by_length =
-            (bytes > LONGEST_MEAN_TOKEN * counted).then_some(bytes / SHORTEST_MEAN_TOKEN);
-        let by_chunks = counted * self.most_tokens_a_chunk().unwrap_or(1.0);
-        Some(by_chunks.max(by_length.unwrap_or(0.0)) as u64)
+        let bytes = self.text_bytes.and(self.text_bytes.max(self.answer_bytes));
+        let bytes = bytes.unwrap_or(0) as f64;
+        // Most of the text may have come in the first chunk, whose packing is not known.
+        let room = match bytes > LONGEST_MEAN_TOKEN * counted {
+            true => bytes,
+            false => counted * self.most_tokens_a_chunk().unwrap_or(1.0),
+        };
+        let guess = room.min(bytes / USUAL_TOKEN as f64);
+        Some(guess.max(counted) as u64)
     }
 
     /// How many tokens a chunk after the first can have held on average, if nobody counted them and

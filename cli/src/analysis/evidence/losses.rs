@@ -16,7 +16,13 @@ const LIKELY_EMPTIER: f64 = 2.0;
 
 /// Each sign of a loss, in a run against its baseline.
 pub(super) fn of(classes: [&ClassRun; 2]) -> impl Iterator<Item = String> {
-    let signs = [lost_answers, cut_answers, hidden_slowdown, held_back];
+    let signs = [
+        lost_answers,
+        lost_calls,
+        cut_answers,
+        hidden_slowdown,
+        held_back,
+    ];
     signs.into_iter().filter_map(move |sign| sign(classes))
 }
 
@@ -32,6 +38,11 @@ fn lost_answers([now, before]: [&ClassRun; 2]) -> Option<String> {
             "{now} of its requests ended with no answer, against the baseline's {before}"
         ));
     }
+    // Where both runs have the bytes, those tell, and smaller or larger chunks mean nothing.
+    let has_bytes = |class| completed(class).any(|row| row.answer_bytes().is_some());
+    if has_bytes(now) && has_bytes(before) {
+        return None;
+    }
     let most = mean(now, |row| {
         let unreasoned = row.answer_length()?.saturating_sub(row.reasoning_chunks()?);
         Some(unreasoned.max(row.answer_chunks()?))
@@ -44,6 +55,18 @@ fn lost_answers([now, before]: [&ClassRun; 2]) -> Option<String> {
             "its answers showed at most {now} tokens on average, against the baseline's {before}"
         )
     })
+}
+
+/// A broken parser gives a tool call as text, and calls may be too rare to shift the mix by much.
+fn lost_calls(classes: [&ClassRun; 2]) -> Option<String> {
+    let flags =
+        |class| completed(class).filter_map(|row| row.kind.has_item.or(row.kind.calls_tool));
+    let [now, before] = classes.map(|it| Mean::of(flags(it).map(u64::from)));
+    let (now, before) = (now?, before?);
+    let has_halved = before.exceeds(&now, now.value.max(NOTABLY_MORE), BEYOND_CHANCE);
+    let [now, before] = [now.value, before.value].map(percent);
+    has_halved
+        .then(|| format!("{now} of its answers had a tool call or an image, against {before}"))
 }
 
 /// A few answers that are cut hardly move a mean, and make the slowest ones look quicker.
@@ -64,10 +87,15 @@ fn cut_answers(classes @ [_, before]: [&ClassRun; 2]) -> Option<String> {
             Some(row.kind.finish? == finish)
         })
     };
-    far_shorter(Row::answer_length)
+    far_shorter(Row::comparable_length)
         .or_else(|| far_shorter(Row::answer_bytes))
         .or_else(|| finished(Finish::Length))
         .or_else(|| finished(Finish::Filtered))
+        .or_else(|| {
+            doubled("had no finish reason", &|row| {
+                Some(row.kind.finish.is_none())
+            })
+        })
         .or_else(|| {
             doubled("fell short of the tokens asked for", &|row| {
                 row.kind.is_short_of_target

@@ -81,7 +81,7 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
         classes.map(|class| Mean::of(class.rows.iter().filter_map(value)))
     };
     let shares = |is: &dyn Fn(&Row) -> Option<bool>| means(&|row| is(row).map(u64::from));
-    let answer = |row: &Row| row.answer_length().filter(|_| row.is_completed());
+    let answer = |row: &Row| row.comparable_length().filter(|_| row.is_completed());
     let bytes = |row: &Row| row.answer_bytes().filter(|_| row.is_completed());
     // This varies far less than a length, so it shows lost text in a shorter run.
     let bytes_a_token = |row: &Row| {

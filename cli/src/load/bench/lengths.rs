@@ -38,6 +38,7 @@ pub struct Lengths {
     bare: u64,
     /// Those that the server says that it cut, or that it was told not to end.
     cut: u64,
+    is_cut_guessed: bool,
 }
 
 #[derive(Debug, Default)]
@@ -61,7 +62,7 @@ impl Lengths {
 
         // Without the server's count, a long body in one piece would look like one token.
         let is_known =
-            record.chunks != Some(1) || record.most_output_tokens() == record.output_tokens;
+            record.chunks != Some(1) || record.likely_output_tokens() == record.output_tokens;
         let lengths = record.target_tokens.zip(record.output_tokens);
         let Some((limit, written)) = lengths.filter(|_| is_known) else {
             return;
@@ -75,7 +76,9 @@ impl Lengths {
             self.bare += u64::from(written <= BAREST);
             let is_stopped = asked.ignores_eos
                 || matches!(record.finish, Some(Finish::Length | Finish::Filtered));
-            self.cut += u64::from(is_stopped && is_short_of_target(record) == Some(true));
+            let is_cut = is_stopped && is_short_of_target(record) == Some(true);
+            self.cut += u64::from(is_cut);
+            self.is_cut_guessed |= is_cut && record.tokens_reported != Some(true);
         }
         if asked.ignores_eos {
             self.forced.add(allowed, written.min(allowed));
@@ -92,7 +95,13 @@ impl Lengths {
         let cut = self.cut as f64 / self.allowed_more as f64;
         (cut > MOST_CUT).then(|| {
             let cut = percent(cut);
-            format!("the server cut {cut} of the answers short of the tokens that bench asked for")
+            let verb = match self.is_cut_guessed {
+                true => "gave no token count, and seems to have cut",
+                false => "cut",
+            };
+            format!(
+                "the server {verb} {cut} of the answers short of the tokens that bench asked for"
+            )
         })
     }
 
