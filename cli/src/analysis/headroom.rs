@@ -36,9 +36,9 @@ pub struct Headroom {
     peak_cost_per_hour: Option<f64>,
     #[serde(skip)]
     has_peak: bool,
-    /// The target was missed, so there was no room to spare, whatever the rate over a minute.
+    /// The target was missed at a load that the estimate allows, so that load stands in for it.
     #[serde(skip)]
-    has_missed: bool,
+    is_belied: bool,
 }
 
 impl Headroom {
@@ -90,7 +90,8 @@ impl Headroom {
         let each = found.iter().map(|it| it.rps).sum::<f64>() / found.len() as f64;
         let capacity = each * f64::from(servers);
         let demand = demand(run, from, to);
-        if findings.ruling() == Ruling::Fail && demand < LIGHT_LOAD * capacity {
+        let is_belied = findings.ruling() == Ruling::Fail && demand < capacity;
+        if is_belied && demand < LIGHT_LOAD * capacity {
             return Err("the target is missed for reasons other than a steady and even load");
         }
         let length = run.arrived_between(from, to).filter_map(tokens).mean();
@@ -98,10 +99,10 @@ impl Headroom {
             return Err("a part of the log held more than its busiest part allows");
         }
         Ok(Self {
-            capacity_rps: Some(capacity),
+            capacity_rps: Some(if is_belied { demand } else { capacity }),
             is_ceiling: Some(found.iter().any(|it| it.is_ceiling)),
             demand_rps: Some(demand),
-            has_missed: findings.ruling() == Ruling::Fail,
+            is_belied,
             ..Self::default()
         })
     }
@@ -126,17 +127,17 @@ impl Headroom {
     pub(super) fn sentences(&self) -> impl Iterator<Item = String> {
         let is_ceiling = self.is_ceiling == Some(true);
         let figure = self.capacity_rps.zip(self.demand_rps).map(|(capacity, demand)| {
-            let room = match self.has_missed && capacity > demand {
-                true => "if they came steadily".to_owned(),
-                false => format!("{} times the busiest traffic here", number(capacity / demand)),
-            };
+            let times = number(capacity / demand);
             let capacity = number(capacity);
+            if self.is_belied {
+                return format!("Headroom: none. This traffic missed the target at {capacity} requests a second.");
+            }
             let caveat = match is_ceiling {
                 true => " That may be only a ceiling: a cap that was never reached would make it lower.",
                 false => "",
             };
             format!(
-                "Headroom: about {capacity} requests a second would hold the target, {room}.{caveat}"
+                "Headroom: about {capacity} requests a second would hold the target, {times} times the busiest traffic here.{caveat}"
             )
         });
         let unknown = self.unknown_because.filter(|_| self.has_peak);

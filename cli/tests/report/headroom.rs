@@ -146,7 +146,9 @@ fn a_limit_on_gaps_that_load_does_not_break_leaves_room() {
 fn a_run_that_missed_its_target_is_not_said_to_have_room() {
     let folder = logged("--rate 8 --burst 2x --burst-for 30s --long-share 4% --cap 128 --seed 1");
     let text = folder.run(&format!("report log {SLO}")).stdout;
-    assert_has(text, "would hold the target, if they came steadily.");
+    assert_has(text, "Headroom: none.");
+    let found = headroom(&folder, "log");
+    assert!(found["capacity_rps"].is_number() && found["capacity_rps"] == found["demand_rps"]);
 }
 
 /// The headroom of a log after `change` to each record, which it gets with its number.

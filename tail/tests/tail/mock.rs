@@ -75,6 +75,8 @@ pub struct Mock {
     pub shares_prefill_until: f64,
     /// How often a user tries again after a refusal.
     pub retries: u32,
+    /// For how long a user waits for a first token.
+    pub gives_up_after: f64,
 }
 
 /// Each list has the times at which those tries ended.
@@ -136,6 +138,7 @@ impl Mock {
             slowness: |_, _| [1.0; 2],
             shares_prefill_until: 0.0,
             retries: 0,
+            gives_up_after: f64::INFINITY,
         }
     }
 
@@ -229,7 +232,12 @@ impl Run<'_> {
     /// Gives the user back, unless this try has ended.
     fn step(&mut self, mut user: User, due: &mut Vec<(f64, Call, u32)>) -> Option<User> {
         let request = user.tracker.handle();
+        let is_impatient = self.now - user.arrived > self.mock.gives_up_after;
         user.state = match user.state {
+            State::Waiting(_) | State::Sent(_) if is_impatient => {
+                self.seen.late += 1;
+                return None;
+            }
             State::Uploading { until } if until <= self.now => State::Waiting(match user.tries {
                 0 if user.call.is_odd && self.mock.odd_is_tenant => {
                     self.admission.for_tenant("odd").admit(request)

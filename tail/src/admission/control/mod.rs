@@ -28,7 +28,7 @@ mod turns;
 use std::collections::VecDeque;
 
 pub(crate) use average::Average;
-use doubt::MAX_SPARED;
+use doubt::{Doubt, MAX_SPARED};
 pub(crate) use queue::{LineId, Ticket};
 use queue::{Queue, Waiter};
 use reserve::Reserve;
@@ -110,6 +110,7 @@ pub(crate) struct Controller<W> {
     turned_away: Vec<(LineId, Waiter<W>, usize)>,
     /// Those that would have been refused, if the limit were not in doubt. The oldest is first.
     spared: VecDeque<(LineId, Waiter<W>, Reason)>,
+    turned_down_at: f64,
     decided: Vec<(Ticket, Decision)>,
     tickets: u64,
     now: f64,
@@ -123,6 +124,7 @@ impl<W: Watched> Controller<W> {
             reserve: Reserve::default(),
             turned_away: Vec::new(),
             spared: VecDeque::new(),
+            turned_down_at: 0.0,
             decided: Vec::new(),
             tickets: 0,
             now: 0.0,
@@ -395,7 +397,8 @@ impl<W: Watched> Controller<W> {
 
     /// Refuses a request that found no room, unless the limit is in doubt.
     fn turn_down(&mut self, line: LineId, waiter: Waiter<W>, reason: Reason) {
-        let most = self.server.most_spared().min(MAX_WAITERS);
+        self.turned_down_at = self.now;
+        let most = (self.server.doubt().map_or(0, Doubt::most_spared)).min(MAX_WAITERS);
         if self.spared.len() < most {
             self.learn_from(line, &waiter, true);
             return self.spared.push_back((line, waiter, reason));
@@ -411,13 +414,15 @@ impl<W: Watched> Controller<W> {
     /// requests any room that nobody else wants.
     fn serve_spared(&mut self) {
         self.refuse_spared(self.now - MAX_SPARED);
+        let calm_for = self.now - self.turned_down_at;
         while let Some(&(line, ..)) = self.spared.front()
-            && self.server.most_spared() == 0
+            && (self.server.doubt()).is_none_or(|it| it.has_room_for_spared(calm_for))
             && self.limits_in_the_way(line, Claim::Usual).next().is_none()
             && let Some((line, waiter, _)) = self.spared.pop_front()
         {
             self.admit(line, waiter);
         }
+        self.server.spares(!self.spared.is_empty());
     }
 
     fn refuse_spared(&mut self, joined_before: f64) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::doubt::Doubt;
 use super::evidence::{Evidence, LIKELY, POSSIBLE, SURE, SampleId};
 use super::line::Line;
 use super::paces::{Pace, Paces};
@@ -124,14 +125,15 @@ impl<W: Watched> Server<W> {
         self.limits().min_by_key(|&(limit, _)| limit)
     }
 
-    /// How many requests may be kept rather than refused, while every limit has yet to show that it helps.
-    pub(super) fn most_spared(&self) -> usize {
+    /// Requests are spared while every limit has yet to show that it helps.
+    pub(super) fn doubt(&self) -> Option<&Doubt> {
         let is_for_starts = |(_, harm)| matches!(harm, Harm::FullBatch | Harm::LateStart);
-        let doubt = self
-            .starts
-            .doubt()
-            .filter(|_| self.limits().all(is_for_starts));
-        doubt.map_or(0, |it| it.most_spared(self.now))
+        (self.starts.doubt()).filter(|_| self.limits().all(is_for_starts))
+    }
+
+    /// Notes whether `any` request is being spared.
+    pub(super) fn spares(&mut self, any: bool) {
+        self.starts.spares(any, self.now);
     }
 
     /// A time within which nearly every admitted request has its first chunk.

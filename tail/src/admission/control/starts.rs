@@ -316,7 +316,8 @@ impl Starts {
     }
 
     fn is_refuted(&mut self, line: Line, deadline: f64, now: f64) -> bool {
-        let Some(doubt) = self.doubt() else {
+        let is_limited = self.is_limited();
+        let Some(doubt) = self.doubt.as_mut().filter(|_| is_limited) else {
             // The server does start requests, and one that the limits let in since is late as well.
             return line.wait > deadline && self.late_at.is_some_and(|at| now - line.wait >= at);
         };
@@ -357,6 +358,10 @@ impl Starts {
 
     pub(super) fn doubt(&self) -> Option<&Doubt> {
         self.doubt.as_ref().filter(|_| self.is_limited())
+    }
+
+    pub(super) fn spares(&mut self, any: bool, now: f64) {
+        self.doubt.iter_mut().for_each(|it| it.spares(any, now));
     }
 
     fn harmful_crowd(
