@@ -12,6 +12,7 @@ mod backlog;
 mod crowding;
 mod doubt;
 mod evidence;
+mod handover;
 mod line;
 mod paces;
 mod queue;

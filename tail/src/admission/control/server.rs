@@ -224,8 +224,11 @@ impl<W: Watched> Server<W> {
         self.ended += 1;
         let ahead = self.unconfirmed.first().zip(self.starting.first());
         let is_taken = ahead.is_some_and(|(opaque, waiting)| opaque < waiting);
-        self.starts.stream_ended(is_taken, self.now);
         let seen = stream.request.progress();
+        // One that gave up in the server's queue has made no room.
+        if seen.chunks > 0 || seen.is_opaque {
+            self.starts.stream_ended(is_taken, self.now);
+        }
         if let Some(start) = stream.start {
             self.starts.waited(start, self.now - stream.admitted);
         }
@@ -244,9 +247,6 @@ impl<W: Watched> Server<W> {
         self.starts.pass(dt, self.line());
         (self.own_limit).take_if(|(_, at)| self.now - *at > RETEST_AFTER);
         let deadline = self.strictest.first;
-        if deadline.is_some_and(|it| self.starts.finds_bypass(it, self.now)) {
-            self.line_up_overtaken();
-        }
         let mut running = self.running();
         let mut starting = std::mem::take(&mut self.starting);
         let mut is_behind = false;
@@ -257,6 +257,9 @@ impl<W: Watched> Server<W> {
             waits
         });
         self.starting = starting;
+        if deadline.is_some_and(|it| self.starts.finds_bypass(it, self.now)) {
+            self.line_up_overtaken();
+        }
 
         if let Some(deadline) = deadline {
             let (running, line) = (

@@ -4,6 +4,7 @@ use super::average::Average;
 use super::crowding::LONGEST_WAIT;
 use super::doubt::Doubt;
 use super::evidence::{Evidence, LIKELY, SURE, SampleId};
+use super::handover::Handover;
 use super::line::{Line, LineLimit};
 use super::slots::Slots;
 use super::turns::Turns;
@@ -166,6 +167,11 @@ impl Starts {
         if start.has_chunk {
             let rate = self.slots.starts_per_second();
             self.turns.backlog.started(start, is_fast, rate, deadline);
+            if start.had_room {
+                self.turns.handover = Handover::default();
+            } else if !is_fast {
+                (self.turns.handover).started_late(follows_end, rate * self.at_once(deadline));
+            }
             self.slot_freed_at = None;
         }
         self.slots.started(wait, start.had_slot, deadline, now);
@@ -187,12 +193,14 @@ impl Starts {
     /// skip, as for an answer from a cache or from another replica. Their waits then grow with the crowd.
     pub(super) fn finds_bypass(&mut self, deadline: f64, now: f64) -> bool {
         (self.bypass_at).take_if(|at| now - *at > BYPASS_LASTS * deadline);
-        let is_due = now - self.bypass_weighed_at > WEIGH_BYPASS_EVERY * deadline;
+        let is_full = self.turns.handover.shows_full_server();
+        let is_due = is_full || now - self.bypass_weighed_at > WEIGH_BYPASS_EVERY * deadline;
         if self.has_bypass() || !is_due || !self.line.has_overtaking() {
             return false;
         }
         self.bypass_weighed_at = now;
-        let is_queue = self.turns.backlog.is_growing()
+        let is_queue = is_full
+            || self.turns.backlog.is_growing()
             || (self.evidence).slow_ones_grow_with_crowd(self.at_once(deadline), now);
         self.bypass_at = is_queue.then_some(now);
         is_queue

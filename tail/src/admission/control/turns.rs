@@ -2,9 +2,10 @@
 //!
 //! A burst of requests that start late by themselves makes a crowd too, and a line. But a queue moves
 //! in order, and its waits grow while more come than the server can take. A pool's queues move nearly
-//! in order. Where there is no order at all, only a `backlog` shows a queue.
+//! in order. Where there is no order at all, only a `backlog` or a `handover` shows a queue.
 
 use super::backlog::{Backlog, is_far_above};
+use super::handover::Handover;
 use super::starts::Start;
 
 /// So many slow starts in order can show a queue, unless others have been in no order within this many
@@ -50,6 +51,7 @@ pub(super) struct Turns {
     in_order: Option<Streak>,
     nearly_in_order: Option<Streak>,
     pub(super) backlog: Backlog,
+    pub(super) handover: Handover,
     /// Of the requests that have had a chunk.
     pub(super) latest_start: f64,
     /// When a slow start was last out of order.
@@ -153,7 +155,9 @@ impl Turns {
 
     /// Whether the waits grow as in a queue with no strict order, or as a delay that drifts up.
     pub(super) fn may_show_a_queue(&self) -> bool {
-        Streak::is_queue(self.nearly_in_order.as_ref()) || self.backlog.is_growing()
+        Streak::is_queue(self.nearly_in_order.as_ref())
+            || self.backlog.is_growing()
+            || self.handover.shows_full_server()
     }
 
     /// Whether only their order speaks for a queue. A full server would run as many streams as before.
