@@ -209,6 +209,45 @@ fn a_delay_that_ends_while_a_limit_is_tried_gets_hardly_anyone_refused() {
 }
 
 #[test]
+fn a_delay_that_swings_by_itself_gets_hardly_anyone_refused() {
+    let mut mock = Mock::new(20.0, 120.0);
+    mock.odd = (1.0, |call, draw| Call {
+        first: 0.16 + 0.08 * draw,
+        ..call
+    });
+    // From 0.2 s to 8.2 s and back, every 30 s.
+    mock.slowness = |now, _| {
+        let angle = (now - 15.0).max(0.0) / 30.0 * std::f64::consts::TAU;
+        [21.0 - 20.0 * angle.cos(), 1.0]
+    };
+    let refused: usize = (0..4).map(|seed| mock.play(seed).refused.len()).sum();
+    assert!(refused < 4 * 20 * 120 / 100, "{refused}");
+}
+
+#[test]
+fn a_trial_that_runs_out_of_time_with_mostly_slow_starts_lifts_its_limit() {
+    let mut mock = Mock::new(1.0, 50.0);
+    mock.odd = (0.0, |call, draw| Call {
+        first: 0.05 + 20.0 * draw,
+        ..call
+    });
+    mock.odd_bursts = 300;
+    let seen = mock.play(7005);
+    assert!(100 * seen.refused.len() < seen.users, "{seen:?}");
+}
+
+#[test]
+fn a_queue_in_no_order_is_seen_though_its_clients_give_up() {
+    let mut mock = Mock::new(3.0, 140.0);
+    (mock.usual.tokens, mock.slots, mock.gives_up_after) = (400, 8, 10.0);
+    mock.rank = Some(|_, arrived| (arrived * 1e4).fract());
+    mock.load = |at| if at < 20.0 { 0.2 } else { 1.0 };
+    let good: usize = (0..6).map(|seed| mock.play(seed).good_first_tries).sum();
+    // The server can end about 130 requests in that time, and 27 are good with no limit.
+    assert!(good > 6 * 70, "{good}");
+}
+
+#[test]
 fn a_limit_that_stays_in_doubt_soon_refuses_at_once() {
     let mut mock = Mock::new(3.0, 200.0);
     (mock.usual.tokens, mock.replicas, mock.slots) = (400, 4, 2);

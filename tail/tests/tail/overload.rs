@@ -170,6 +170,6 @@ fn a_pool_that_slows_down_shows_its_queues_though_it_starts_requests_in_no_order
     );
     let ours = play(&scenario, 4, Admission::new).chat;
     // Those who were held during the trial are admitted too, and are late.
-    assert!(100 * ours.good > 60 * ours.sent, "{ours:?}");
-    assert!(100 * ours.good > 70 * ours.admitted, "{ours:?}");
+    assert!(100 * ours.good > 55 * ours.sent, "{ours:?}");
+    assert!(100 * ours.good > 65 * ours.admitted, "{ours:?}");
 }

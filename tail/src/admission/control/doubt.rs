@@ -95,9 +95,13 @@ impl Doubt {
 
     pub(super) fn spares(&mut self, any: bool, now: f64) {
         self.sparing_since = any.then(|| self.sparing_since.unwrap_or(now));
-        if self.sparing_since.is_some_and(|at| now - at > MAX_SPARED) {
+        if self.has_run_out(now) {
             self.most_spared = 0;
         }
+    }
+
+    fn has_run_out(&self, now: f64) -> bool {
+        self.sparing_since.is_some_and(|at| now - at > MAX_SPARED)
     }
 
     /// Whether spared requests may start, if there has been room for all others for this time. They are
@@ -125,6 +129,10 @@ impl Doubt {
     /// Whether the limit helps, once that is known.
     pub(super) fn helps(&mut self, line: Line, now: f64) -> Option<bool> {
         let Some(quick_since) = self.round.quick_since else {
+            // Nobody is refused for a limit that has had its chance, and has mostly failed.
+            if self.most_spared > 0 && self.has_run_out(now) && self.round.is_failing() {
+                return Some(false);
+            }
             let is_quick = self.round.is_quick(line, now)?;
             self.round.quick_since = Some(now);
             return (!is_quick).then_some(false);
@@ -146,6 +154,10 @@ impl Doubt {
 }
 
 impl Round {
+    fn is_failing(&self) -> bool {
+        self.drained_at.is_some() && self.slow > FEW + self.quick
+    }
+
     fn is_quick(&self, line: Line, now: f64) -> Option<bool> {
         let is_stuck =
             line.wait > self.stuck_after && self.drained_at.is_some_and(|at| now - at >= line.wait);
