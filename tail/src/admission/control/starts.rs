@@ -305,7 +305,13 @@ impl Starts {
             _ if flow.is_overloaded => {}
             Some(crowd) if is_held_up && self.evidence.is_reached(crowd) => {}
             // Those who skip the queue are quick in any crowd, and thin the evidence.
-            None if is_on_trial && !self.has_bypass() => return self.lift(),
+            None if is_on_trial && !self.has_bypass() => {
+                // Or the next limit would rest on this one alone.
+                if self.turns.had_disorder_since(now - deadline) {
+                    self.turns.expect_no_queue();
+                }
+                return self.lift();
+            }
             _ => return,
         }
         if !is_limited {
