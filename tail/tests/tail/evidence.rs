@@ -269,6 +269,21 @@ fn a_limit_does_not_outlast_its_overload_for_long_though_requests_turn_slow_by_t
 }
 
 #[test]
+fn a_limit_ends_within_seconds_once_requests_that_kept_their_order_overtake_each_other() {
+    let mut mock = Mock::new(16.0, 110.0);
+    (mock.usual.first, mock.shares_prefill_until) = (0.125, 80.0);
+    mock.odd = (1.0, |call, draw| Call {
+        first: 0.4 + 0.4 * draw,
+        ..call
+    });
+    mock.odd_from = 80.0;
+    for seed in 0..3 {
+        let last = mock.play(seed).refused.pop().unwrap();
+        assert!((75.0..85.0).contains(&last), "{last}");
+    }
+}
+
+#[test]
 fn nobody_is_refused_when_quick_streams_give_way_to_slow_whole_answers() {
     for seed in 1..=3 {
         let mut mock = Mock::new(10.0, 60.0);

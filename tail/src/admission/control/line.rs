@@ -21,6 +21,11 @@ const LIFT_AFTER: f64 = 10.0;
 /// themselves meanwhile, their short line moves slowly, which looks like the overload.
 const PROVE_AFTER: f64 = 120.0;
 
+/// So must one under which the traffic has changed: far more requests are overtaken now, by this share
+/// and this factor, than since it was set.
+const OFTEN_OVERTAKEN: f64 = 0.08;
+const OF_USUAL: f64 = 7.0;
+
 /// The admitted requests that have no chunk yet, and that no later one has overtaken. One that has
 /// been overtaken is slow for reasons of its own.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +48,8 @@ pub(super) struct LineLimit {
     /// While it is in force: when it last held someone back.
     needed_at: Option<f64>,
     set_at: f64,
+    /// The requests that have started in order since then, and one more than were overtaken.
+    counts: [f64; 2],
 }
 
 impl LineLimit {
@@ -64,6 +71,7 @@ impl LineLimit {
 
     pub(super) fn overtaken(&mut self) {
         self.overtaken.add(1.0);
+        self.counts[1] += 1.0;
     }
 
     pub(super) fn started(&mut self, wait: f64, was_alone: bool, deadline: f64, now: f64) {
@@ -71,6 +79,7 @@ impl LineLimit {
         self.starts.shorten_silence(self.affordable(deadline));
         self.starts.add(1.0, 2.0 * deadline);
         self.overtaken.add(0.0);
+        self.counts[0] += 1.0;
         if was_alone {
             // One outlier must not set the standard for the rest.
             self.alone.add(wait.min(2.0 * self.affordable(deadline)));
@@ -88,8 +97,14 @@ impl LineLimit {
     /// Puts the limit in force, or keeps it so.
     pub(super) fn needed(&mut self, now: f64) {
         if self.needed_at.replace(now).is_none() {
-            self.set_at = now;
+            (self.set_at, self.counts) = (now, [0.0, 1.0]);
         }
+    }
+
+    pub(super) fn is_outdated(&self) -> bool {
+        let [in_order, overtaken] = self.counts;
+        let usual = overtaken / (in_order + overtaken);
+        self.is_in_force() && self.overtaken.mean() > Some(OFTEN_OVERTAKEN + OF_USUAL * usual)
     }
 
     pub(super) fn is_in_force(&self) -> bool {

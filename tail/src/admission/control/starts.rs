@@ -266,7 +266,7 @@ impl Starts {
         if self.is_crowded && Some(line.length) > self.line.longest(deadline) {
             self.late_at = None;
         }
-        if self.is_refuted(line, deadline, now) {
+        if self.line.is_outdated() || self.is_refuted(line, deadline, now) {
             self.evidence.clear();
             return self.lift();
         }
