@@ -6,7 +6,7 @@ use crate::{Record, Usage};
 /// So many chunks show how a stream is made.
 const CHUNKS_TO_SHOW: f64 = 16.0;
 
-/// Real counts pass the room in their text by up to this factor, in JSON and with small vocabularies.
+/// A true count may be this many times the room in its text, in JSON or with a small vocabulary.
 const DENSEST: f64 = 1.5;
 
 /// The text of the chunks after the first.

@@ -149,7 +149,8 @@ pub struct Record {
     pub trace_sampled: Option<bool>,
     /// In how many bursts its chunks came, if in several, of four or more chunks on average.
     pub bursts: Option<u64>,
-    /// The least that `tpot` can be, if the engine's count may hold tokens that were never streamed.
+    /// The least that `tpot` can be, if the engine's count may hold tokens that were never streamed,
+    /// or if chunks that nobody counted may hold several.
     pub tpot_least: Option<Duration>,
     /// The most that it can then be. A limit between the two leaves the request unjudged.
     pub tpot_most: Option<Duration>,
