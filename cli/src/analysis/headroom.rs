@@ -90,19 +90,26 @@ impl Headroom {
         let each = found.iter().map(|it| it.rps).sum::<f64>() / found.len() as f64;
         let capacity = each * f64::from(servers);
         let demand = demand(run, from, to);
-        let is_belied = findings.ruling() == Ruling::Fail && demand < capacity;
-        if is_belied && demand < LIGHT_LOAD * capacity {
+        let has_missed = findings.ruling() == Ruling::Fail;
+        if has_missed && demand < LIGHT_LOAD * capacity {
             return Err("the target is missed for reasons other than a steady and even load");
         }
         let length = run.arrived_between(from, to).filter_map(tokens).mean();
-        if held_tokens_a_second(run) > BELIED_BY * capacity * length {
+        let spells = Spell::all_of(run, length);
+        if (spells.iter()).any(|it| it.misses == 0 && it.rate > BELIED_BY * capacity) {
             return Err("a part of the log held more than its busiest part allows");
         }
+        let targets = run.classes.values().map(|it| it.class.slo().target());
+        let budget = 1.0 - targets.fold(1.0, f64::min);
+        let broken = spells.iter().filter(|it| it.has_clearly_missed(budget));
+        let missed_at = (broken.map(|it| it.rate).chain([demand]))
+            .filter(|rate| has_missed && (LIGHT_LOAD * capacity..capacity).contains(rate))
+            .reduce(f64::min);
         Ok(Self {
-            capacity_rps: Some(if is_belied { demand } else { capacity }),
+            capacity_rps: Some(missed_at.unwrap_or(capacity)),
             is_ceiling: Some(found.iter().any(|it| it.is_ceiling)),
             demand_rps: Some(demand),
-            is_belied,
+            is_belied: missed_at.is_some(),
             ..Self::default()
         })
     }
@@ -114,7 +121,9 @@ impl Headroom {
             Peak::Rate(rate) => Some(rate),
             Peak::Times(times) => self.demand_rps.map(|demand| demand * times),
         };
-        let needed = |(peak, capacity)| replicas_for(peak, capacity, replicas);
+        // A load that has missed is too much, so a replica must get less.
+        let margin = if self.is_belied { BELIED_BY } else { 1.0 };
+        let needed = |(peak, capacity)| replicas_for(margin * peak, capacity, replicas);
         self.replicas_for_peak = self.peak_rps.zip(self.capacity_rps).map(needed);
         let hourly = prices
             .per_second
@@ -128,11 +137,12 @@ impl Headroom {
         let is_ceiling = self.is_ceiling == Some(true);
         let figure = self.capacity_rps.zip(self.demand_rps).map(|(capacity, demand)| {
             let times = number(capacity / demand);
-            let capacity = number(capacity);
+            let (capacity_is_passed, capacity) = (capacity < demand, number(capacity));
             if self.is_belied {
                 return format!("Headroom: none. This traffic missed the target at {capacity} requests a second.");
             }
             let caveat = match is_ceiling {
+                true if capacity_is_passed => " That may be only a ceiling: a run at a lower rate would tell.",
                 true => " That may be only a ceiling: a cap that was never reached would make it lower.",
                 false => "",
             };
@@ -163,22 +173,39 @@ impl Headroom {
     }
 }
 
-/// The highest load that lasted for two minutes and enough requests, and had no miss.
-fn held_tokens_a_second(run: &Run) -> f64 {
-    const SECONDS: u64 = 120;
-    const FEWEST_REQUESTS: u64 = 300;
-    let mut spells = BTreeMap::<u64, (u64, f64, bool)>::new();
-    for row in run.arrived_between(0, u64::MAX) {
-        let spell = row.start().unwrap_or(0) / 1_000_000 / SECONDS;
-        let (requests, all_tokens, has_miss) = spells.entry(spell).or_default();
-        *requests += u64::from(row.is_good() == Some(true));
-        *all_tokens += tokens(row).unwrap_or(0.0);
-        *has_miss |= row.is_good() == Some(false);
+/// Two minutes of the log.
+#[derive(Default)]
+struct Spell {
+    good: u64,
+    misses: u64,
+    rate: f64,
+}
+
+impl Spell {
+    /// Those with enough requests. The rates count in requests of this `length`.
+    fn all_of(run: &Run, length: f64) -> Vec<Self> {
+        const SECONDS: u64 = 120;
+        const FEWEST_REQUESTS: u64 = 300;
+        let mut spells = BTreeMap::<u64, Self>::new();
+        for row in run.arrived_between(0, u64::MAX) {
+            let place = row.start().unwrap_or(0) / 1_000_000 / SECONDS;
+            let spell = spells.entry(place).or_default();
+            spell.good += u64::from(row.is_good() == Some(true));
+            spell.misses += u64::from(row.is_good() == Some(false));
+            spell.rate += tokens(row).unwrap_or(0.0) / length / SECONDS as f64;
+        }
+        // The log begins and ends within a spell, whose rate would look too low.
+        let last = spells.len().saturating_sub(1);
+        let spells = spells.into_values().enumerate();
+        let is_known = |(place, it): &(usize, Self)| {
+            it.good + it.misses >= FEWEST_REQUESTS && (it.misses == 0 || (1..last).contains(place))
+        };
+        spells.filter(is_known).map(|(_, it)| it).collect()
     }
-    let held = (spells.into_values())
-        .filter(|&(requests, _, has_miss)| requests >= FEWEST_REQUESTS && !has_miss);
-    held.map(|(_, all_tokens, _)| all_tokens / SECONDS as f64)
-        .fold(0.0, f64::max)
+
+    fn has_clearly_missed(&self, budget: f64) -> bool {
+        self.misses as f64 > 2.0 * budget * (self.good + self.misses) as f64
+    }
 }
 
 /// As when they are whole seconds, and a request lasts only a few.

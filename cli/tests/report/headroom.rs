@@ -148,7 +148,15 @@ fn a_run_that_missed_its_target_is_not_said_to_have_room() {
     let text = folder.run(&format!("report log {SLO}")).stdout;
     assert_has(text, "Headroom: none.");
     let found = headroom(&folder, "log");
-    assert!(found["capacity_rps"].is_number() && found["capacity_rps"] == found["demand_rps"]);
+    assert!(found["capacity_rps"].as_f64().unwrap() <= found["demand_rps"].as_f64().unwrap());
+    let planned = folder.json(&format!("report log {SLO} --peak 1x"));
+    assert_eq!(planned["headroom"]["replicas_for_peak"], 2);
+}
+
+#[test]
+fn a_run_far_under_its_target_gets_only_a_ceiling_if_no_cap_explains_that() {
+    let folder = logged("--prompt-tokens mean=6000 --output-tokens mean=30 --rate 6");
+    assert_eq!(headroom(&folder, "log")["is_ceiling"], true);
 }
 
 /// The headroom of a log after `change` to each record, which it gets with its number.

@@ -73,7 +73,7 @@ pub struct Capacity {
     /// The requests a second, over a minute, that would hold the target. Misses that an idle server
     /// would have too are left out.
     pub rps: f64,
-    /// Whether a cap that the traffic never reached may make it lower.
+    /// Whether it may be lower, since the traffic never reached a cap.
     pub is_ceiling: bool,
 }
 
@@ -109,8 +109,10 @@ impl Estimator {
         }
         // The quick answers may come from another model, with a cap of its own.
         let has_other = window.has_quicker_model;
-        let is_ceiling = (self.cap.is_none() || has_other) && rps > window.rate();
-        if window.has_held(self.unserved.make_contiguous()) {
+        let has_held = window.has_held(self.unserved.make_contiguous());
+        // Nor does a run that misses show how much less would hold, unless a cap explains it.
+        let is_ceiling = (self.cap.is_none() || has_other) && (rps > window.rate() || !has_held);
+        if has_held {
             rps = rps.max(window.rate());
         }
         rps *= window.requests_per_stream;

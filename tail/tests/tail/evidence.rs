@@ -284,6 +284,23 @@ fn a_limit_ends_within_seconds_once_requests_that_kept_their_order_overtake_each
 }
 
 #[test]
+fn a_cap_does_not_go_on_falling_when_half_of_the_requests_turn_slow_by_themselves() {
+    let mut mock = Mock::new(8.0, 70.0);
+    (mock.slots, mock.usual.tokens, mock.usual.first) = (16, 200, 0.15);
+    mock.odd = (1.0, |call, draw| Call {
+        first: if draw < 0.5 { 3.0 } else { 0.15 },
+        tokens: call.tokens / 4,
+        ..call
+    });
+    mock.odd_from = 25.0;
+    mock.load = |at| if at < 25.0 { 1.0 } else { 0.375 };
+    for seed in 0..5 {
+        let last = mock.play(seed).refused.pop().unwrap();
+        assert!(last < 42.0, "{seed}: {last}");
+    }
+}
+
+#[test]
 fn nobody_is_refused_when_quick_streams_give_way_to_slow_whole_answers() {
     for seed in 1..=3 {
         let mut mock = Mock::new(10.0, 60.0);

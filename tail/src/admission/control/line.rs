@@ -17,14 +17,15 @@ const CHANCE_OF_BLOCK: f64 = 0.01;
 /// A limit that has held nobody back for this many first-token limits is lifted.
 const LIFT_AFTER: f64 = 10.0;
 
-/// So is any other after this many, and must then be shown again. If requests have become slow by
-/// themselves meanwhile, their short line moves slowly, which looks like the overload.
+/// So is any other after this many, and must then be shown again. If requests have become evenly slow
+/// by themselves meanwhile, their short line moves slowly, which looks like the overload.
 const PROVE_AFTER: f64 = 120.0;
 
-/// So must one under which the traffic has changed: far more requests are overtaken now, by this share
-/// and this factor, than since it was set.
+/// The traffic has changed if far more requests are overtaken now, by this share and this factor, than
+/// since a limit was set. The first few that were also late do not count as usual.
 const OFTEN_OVERTAKEN: f64 = 0.08;
 const OF_USUAL: f64 = 7.0;
+const UNUSUAL_LATE: u32 = 5;
 
 /// The admitted requests that have no chunk yet, and that no later one has overtaken. One that has
 /// been overtaken is slow for reasons of its own.
@@ -48,8 +49,15 @@ pub(super) struct LineLimit {
     /// While it is in force: when it last held someone back.
     needed_at: Option<f64>,
     set_at: f64,
-    /// The requests that have started in order since then, and one more than were overtaken.
-    counts: [f64; 2],
+    order: Order,
+}
+
+/// How requests have started since a limit was set, on the line or on the slots.
+#[derive(Debug, Default)]
+struct Order {
+    in_order: f64,
+    overtaken: f64,
+    late_and_overtaken: u32,
 }
 
 impl LineLimit {
@@ -69,9 +77,12 @@ impl LineLimit {
         self.overtaken.mean() > Some(CHANCE_OF_BLOCK)
     }
 
-    pub(super) fn overtaken(&mut self) {
+    pub(super) fn overtaken(&mut self, is_late: bool) {
         self.overtaken.add(1.0);
-        self.counts[1] += 1.0;
+        match is_late && self.order.late_and_overtaken < UNUSUAL_LATE {
+            true => self.order.late_and_overtaken += 1,
+            false => self.order.overtaken += 1.0,
+        }
     }
 
     pub(super) fn started(&mut self, wait: f64, was_alone: bool, deadline: f64, now: f64) {
@@ -79,7 +90,7 @@ impl LineLimit {
         self.starts.shorten_silence(self.affordable(deadline));
         self.starts.add(1.0, 2.0 * deadline);
         self.overtaken.add(0.0);
-        self.counts[0] += 1.0;
+        self.order.in_order += 1.0;
         if was_alone {
             // One outlier must not set the standard for the rest.
             self.alone.add(wait.min(2.0 * self.affordable(deadline)));
@@ -97,14 +108,18 @@ impl LineLimit {
     /// Puts the limit in force, or keeps it so.
     pub(super) fn needed(&mut self, now: f64) {
         if self.needed_at.replace(now).is_none() {
-            (self.set_at, self.counts) = (now, [0.0, 1.0]);
+            self.set_at = now;
         }
     }
 
-    pub(super) fn is_outdated(&self) -> bool {
-        let [in_order, overtaken] = self.counts;
-        let usual = overtaken / (in_order + overtaken);
-        self.is_in_force() && self.overtaken.mean() > Some(OFTEN_OVERTAKEN + OF_USUAL * usual)
+    pub(super) fn has_order_changed(&self) -> bool {
+        let overtaken = self.order.overtaken + 1.0;
+        let usual = overtaken / (self.order.in_order + overtaken);
+        self.overtaken.mean() > Some(OFTEN_OVERTAKEN + OF_USUAL * usual)
+    }
+
+    pub(super) fn forget_order(&mut self) {
+        self.order = Order::default();
     }
 
     pub(super) fn is_in_force(&self) -> bool {

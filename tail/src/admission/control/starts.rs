@@ -180,7 +180,7 @@ impl Starts {
             self.bypass_at = None;
         }
         if start.is_overtaken {
-            return self.line.overtaken();
+            return self.line.overtaken(wait > deadline);
         }
         self.is_unproven = false;
         self.waits.add(wait.min(deadline));
@@ -261,12 +261,14 @@ impl Starts {
         let is_limited = self.is_limited();
         if is_limited {
             self.turns.was_limited(now);
+        } else {
+            self.line.forget_order();
         }
         // A probe that joins such a crowd is late too.
         if self.is_crowded && Some(line.length) > self.line.longest(deadline) {
             self.late_at = None;
         }
-        if self.line.is_outdated() || self.is_refuted(line, deadline, now) {
+        if self.line.has_order_changed() || self.is_refuted(line, deadline, now) {
             self.evidence.clear();
             return self.lift();
         }

@@ -35,7 +35,7 @@ fn requests_that_are_slow_by_themselves_cannot_fill_the_line() {
     let mut limit = after_lone_waits(0.5, 1.0);
     limit.needed(0.0);
     assert_eq!(limit.longest(DEADLINE), Some(1));
-    (0..11).for_each(|_| limit.overtaken());
+    (0..11).for_each(|_| limit.overtaken(false));
     // About half are overtaken, and seven such in a row have a chance of 1%.
     assert_eq!(limit.longest(DEADLINE), Some(7));
 }
