@@ -34,7 +34,8 @@ two_good_requests() {
 two_good_requests "$url"
 two_good_requests "$url/v1" --no-stream
 two_good_requests "$url/v1/completions"
-expect 2 '"input_tokens":8,' run.jsonl
+# The words are drawn afresh in each run, and one may be split, as the first with no space before it.
+expect 2 '"input_tokens":(8|9|10),' run.jsonl
 two_good_requests "$url" --api anthropic
 
 if LLAMA_KEY=mistaken "${bench[@]}" --url "$url" --model small 2>refusal.txt; then
