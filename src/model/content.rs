@@ -29,47 +29,47 @@ pub(crate) struct TextBytes {
 pub(crate) struct Packing {
     /// The least that there are, since no token spans two words.
     pub(crate) further_words: usize,
-    /// The most, in halves of a token.
+    /// About how many there is room for, in halves of a token.
     pub(crate) further_halves: usize,
     pub(crate) has_space: bool,
 }
 
 impl Packing {
-    /// The first token takes a word in Latin letters, or else one character. The rest may have one for
-    /// every two bytes of letters, and for each digit or sign, as in Qwen and Gemma.
+    /// A lone word in Latin letters is one token. Other text has room for a token in every two small
+    /// letters of a word, and in every other byte, as a small vocabulary spells it.
     #[inline]
     pub(crate) fn of(text: impl Iterator<Item = u8>) -> Self {
-        let mut text = text.peekable();
-        let mut has_space = text.next_if_eq(&b' ').is_some();
-        let has_word = text.peek().is_some_and(u8::is_ascii_alphabetic);
-        let first_halves = match text.peek() {
-            // Those tokenizers keep a space apart from a number.
-            Some(byte) if has_word || (has_space && byte.is_ascii_digit()) => 0,
-            // In UTF-8, the leading ones of a character's first byte are its length.
-            byte => byte.map_or(0, |it| it.leading_ones().max(2) as usize),
-        };
-        while text.next_if(u8::is_ascii_alphabetic).is_some() {}
-        while has_word && text.next_if(u8::is_ascii_digit).is_some() {}
-
-        let (mut spaced, mut unspaced, mut halves, mut follows_space) = (0, 0_usize, 0, false);
+        let (mut spaced, mut unspaced, mut halves) = (0, 0_usize, 0_usize);
+        let (mut has_space, mut is_one_word) = (false, true);
+        let (mut previous, mut has_begun) = (u8::MAX, false);
         for byte in text {
-            spaced += usize::from(follows_space && byte > b' ');
-            // These begin the characters from U+3000 to U+9FFF.
-            unspaced += usize::from(matches!(byte, 0xe3..=0xe9));
+            let follows_space = previous == b' ';
+            let goes_on = byte.is_ascii_lowercase() && previous.is_ascii_alphabetic();
             halves += match byte {
-                ..=b' ' => 0,
-                b'a'..=b'z' | b'A'..=b'Z' | 0x80.. => 1 + usize::from(follows_space),
-                b'0'..=b'9' if follows_space => 4,
+                _ if goes_on => 1,
+                _ if follows_space && byte.is_ascii_alphabetic() => 0,
+                ..=b' ' if previous <= b' ' => 0,
                 _ => 2,
             };
-            follows_space = byte == b' ';
-            has_space |= follows_space;
+            is_one_word &= goes_on
+                || byte == b' '
+                || (!has_begun && byte.is_ascii_alphabetic())
+                || (has_begun && byte.is_ascii_digit() && !follows_space);
+            spaced += usize::from(has_begun && follows_space && byte > b' ');
+            // These begin the characters from U+3000 to U+9FFF.
+            unspaced += usize::from(matches!(byte, 0xe3..=0xe9));
+            has_space |= byte == b' ';
+            has_begun |= byte != b' ';
+            previous = byte;
         }
         // A word of Chinese or Japanese may have four characters, but many average fewer than three.
         let further_words = spaced.max(unspaced.saturating_sub(2) / 3);
         Self {
             further_words,
-            further_halves: halves.saturating_sub(first_halves).max(2 * further_words),
+            further_halves: match is_one_word {
+                true => 0,
+                false => halves.saturating_sub(2),
+            },
             has_space,
         }
     }

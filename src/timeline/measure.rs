@@ -140,7 +140,8 @@ impl Timeline {
         let least = time(visible / most.max(decoded));
         // Wherever the hidden tokens were, the engine had made them all by the end. But text that
         // belies the count shows its own pace, which a filter may have slowed.
-        let is_belied = later.is_some_and(|it| it.belies(output.of_all_choices(decoded)));
+        let is_belied = output.exceeds(record.target_tokens)
+            || later.is_some_and(|it| it.belies(output.of_all_choices(decoded)));
         let steps = (output.total_per_choice() - 1.0).max(1.0);
         let slowest = match is_belied && !has_call {
             true => f64::INFINITY,

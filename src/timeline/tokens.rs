@@ -1,13 +1,13 @@
 //! Which count of output tokens to believe: the engine's, or the chunks'.
 
-use crate::model::record::{LONGEST_MEAN_TOKEN, SHORTEST_MEAN_TOKEN, USUAL_TOKEN};
+use crate::model::record::{LONGEST_MEAN_TOKEN, PLAINLY_PACKED, SHORTEST_MEAN_TOKEN, USUAL_TOKEN};
 use crate::{Record, Usage};
 
 /// So many chunks show how a stream is made.
 const CHUNKS_TO_SHOW: f64 = 16.0;
 
-/// A true count may be this many times the room in its text, in JSON or with a small vocabulary.
-const DENSEST: f64 = 1.5;
+/// Prose in Latin letters has room for no more tokens than this in a byte.
+const PROSE: f64 = 0.6;
 
 /// The text of the chunks after the first.
 #[derive(Clone, Copy)]
@@ -28,23 +28,23 @@ impl LaterText {
         self.chunks + self.further_words
     }
 
+    /// Once the chunks are plainly packed, even a lone word may be several tokens, so the bytes decide.
     fn most_tokens(self) -> f64 {
         let by_packing = self.chunks + self.further_halves / 2.0;
-        match self.has_short_chunks() {
-            true => by_packing,
-            false => by_packing.max(self.bytes / SHORTEST_MEAN_TOKEN),
+        if self.has_short_chunks() && by_packing <= PLAINLY_PACKED * self.chunks {
+            by_packing
+        } else if by_packing <= PROSE * self.bytes {
+            self.bytes / SHORTEST_MEAN_TOKEN
+        } else {
+            self.bytes
         }
-    }
-
-    fn densest_tokens(self) -> f64 {
-        DENSEST * self.most_tokens()
     }
 
     /// Whether it shows that not all of so many tokens were in it: they do not fit, or its words came
     /// one by one. Chunks of several tokens would not split so many apart for each pair that they join.
     pub(super) fn belies(self, tokens: f64) -> bool {
         let is_by_word = self.chunks_with_space >= CHUNKS_TO_SHOW * (1.0 + self.further_words);
-        is_by_word || (self.chunks >= CHUNKS_TO_SHOW && tokens > self.densest_tokens())
+        is_by_word || (self.chunks >= CHUNKS_TO_SHOW && tokens > self.most_tokens())
     }
 }
 
@@ -89,6 +89,12 @@ impl Output {
     /// Most engines count the token that ends an answer, which has no text.
     fn end_tokens(&self) -> u64 {
         self.choices.into()
+    }
+
+    /// Whether the engine claims to have streamed more than the caller let it make.
+    pub(super) fn exceeds(&self, cap: Option<u64>) -> bool {
+        let claimed = self.claimed.saturating_sub(self.end_tokens());
+        cap.is_some_and(|cap| self.per_choice(claimed as f64) > cap as f64)
     }
 
     pub(super) fn of_all_choices(&self, tokens: f64) -> f64 {
@@ -136,9 +142,7 @@ impl Output {
         };
         let most = match claimed > room + self.end_tokens() as f64 {
             true => claimed,
-            false if has_call => {
-                (later.densest_tokens()).clamp(later.bytes / SHORTEST_MEAN_TOKEN, later.bytes)
-            }
+            false if has_call => later.most_tokens().max(later.bytes / SHORTEST_MEAN_TOKEN),
             false => 0.0,
         };
         Some([later.fewest_tokens(), most].map(|later| divisor(later.min(claimed - 1.0))))

@@ -180,15 +180,23 @@ fn a_pace_that_fails_only_because_long_chunks_were_taken_for_one_token_is_unjudg
         (four_tokens, 200, Some(40), "miss: tpot 50ms > 40ms"),
         (" word", 60, None, "miss: tpot 60ms > 40ms"),
         ("word ", 60, None, "miss: tpot 60ms > 40ms"),
-        (" of it", 100, None, "unjudged: tpot"),
-        (" of it", 101, None, "miss: tpot 101ms > 40ms"),
+        (" of it", 120, None, "unjudged: tpot"),
+        (" of it", 121, None, "miss: tpot 121ms > 40ms"),
         ("tok12", 41, None, "miss: tpot 41ms > 40ms"),
-        ("好", 41, None, "miss: tpot 41ms > 40ms"),
+        (" Paris", 41, None, "miss: tpot 41ms > 40ms"),
         ("7", 41, None, "miss: tpot 41ms > 40ms"),
-        (".\n\n", 41, None, "miss: tpot 41ms > 40ms"),
-        ("好人", 100, None, "unjudged: tpot"),
-        ("好人", 101, None, "miss: tpot 101ms > 40ms"),
-        ("ไท", 100, None, "unjudged: tpot"),
+        ("\n\n", 41, None, "miss: tpot 41ms > 40ms"),
+        // A small vocabulary spells these byte by byte.
+        ("한", 120, None, "unjudged: tpot"),
+        ("한", 121, None, "miss: tpot 121ms > 40ms"),
+        ("好人", 240, None, "unjudged: tpot"),
+        ("好人", 241, None, "miss: tpot 241ms > 40ms"),
+        ("ไท", 240, None, "unjudged: tpot"),
+        ("N,", 80, None, "unjudged: tpot"),
+        ("F\n", 80, None, "unjudged: tpot"),
+        ("5 ", 80, None, "unjudged: tpot"),
+        ("3fa9c01be7", 400, None, "unjudged: tpot"),
+        ("ACG", 120, None, "unjudged: tpot"),
         ("id\":[", 100, None, "unjudged: tpot"),
         ("314", 120, None, "unjudged: tpot"),
         (", 3", 120, None, "unjudged: tpot"),
@@ -206,6 +214,21 @@ fn a_pace_that_fails_only_because_long_chunks_were_taken_for_one_token_is_unjudg
         usage.map(|tokens| tracker.handle().set_usage(Usage::new().output(tokens)));
         let done = tracker.finish(Outcome::Completed);
         assert_eq!(verdict(&rig, &done), expected, "{chunk} {gap} {usage:?}");
+    }
+}
+
+#[test]
+fn a_count_above_the_tokens_asked_for_does_not_vouch_for_the_pace() {
+    for (cap, expected) in [(80, "good"), (79, "good"), (50, "unjudged: tpot")] {
+        let rig = rig(USUAL);
+        let mut tracker = rig.monitor.start();
+        tracker.handle().set_target_tokens(cap);
+        for _ in 0..50 {
+            rig.wait(55);
+            tracker.text("好人");
+        }
+        tracker.handle().set_usage(Usage::new().output(80));
+        assert_eq!(verdict(&rig, &tracker.finish(Outcome::Completed)), expected);
     }
 }
 

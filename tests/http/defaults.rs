@@ -108,8 +108,8 @@ fn long_chunks_with_no_usage_leave_a_slow_pace_unjudged() {
     for (text, verdict) in [
         ("four more words!", "unjudged: tpot"),
         (" word", "miss: tpot 60ms > 40ms"),
-        // Twelve bytes on the wire, and one character in the text.
-        (r"\u4f60\n\n\n", "miss: tpot 60ms > 40ms"),
+        // Twelve bytes on the wire, and half as many in the text.
+        (r"\n\n\n\n\n\n", "miss: tpot 60ms > 40ms"),
         (r"\u4f60\u597d", "unjudged: tpot"),
         (r#"\":\"a"#, "unjudged: tpot"),
     ] {

@@ -153,9 +153,10 @@ fn each_word_may_have_been_one_token_if_hidden_ones_had_time() {
 fn a_count_for_which_the_text_has_no_room_does_not_vouch_for_the_pace() {
     for (chunk, tokens, most) in [
         ("好人", 150, 16),
-        ("好人", 200, 48),
-        ("id", 70, 35),
-        ("id", 80, 48),
+        ("好人", 300, 8),
+        ("id", 70, 48),
+        ("it is", 120, 20),
+        ("it is", 140, 24),
     ] {
         let mut pieces: Vec<_> = (0..50).map(|n| (100 + 48 * n, text(chunk))).collect();
         pieces.push((100 + 48 * 49, format!("{STOP}{}{DONE}", usage(5, tokens))));

@@ -284,6 +284,14 @@ impl Row {
         self.text_bytes.is_some() && self.kind.failed.contains(&Objective::Tpot)
     }
 
+    /// The size of its chunks after the first, if they stand for its tokens.
+    pub fn bytes_in_100_chunks(&self) -> Option<u64> {
+        let later = u64::from(self.chunks?).checked_sub(1)?;
+        u64::from(self.text_bytes?)
+            .saturating_mul(100)
+            .checked_div(later)
+    }
+
     pub fn has_estimated_tpot(&self) -> bool {
         self.tpot_bounds.iter().any(Option::is_some)
     }
@@ -316,6 +324,11 @@ impl Row {
 
     pub fn is_completed(&self) -> bool {
         self.kind.outcome == Outcome::Completed
+    }
+
+    /// Whether its answer was read from an HTTP response, so that any finish reason was seen.
+    pub fn is_read_response(&self) -> bool {
+        self.kind.status.is_some() && self.answer_bytes.is_some()
     }
 
     /// `Some(true)` for a good request and `Some(false)` for a miss.

@@ -203,6 +203,48 @@ fn a_few_answers_that_are_cut_short_or_a_stream_that_is_held_back_do_not_pass() 
 }
 
 #[test]
+fn with_no_count_a_pace_that_is_slower_only_by_its_larger_chunks_is_no_regression() {
+    let log = |tpot: f64, chunks: u64| {
+        traffic(1000, |_, record| {
+            (record["text_bytes"], record["answer_bytes"]) = (400.into(), 404.into());
+            (record["chunks"], record["output_tokens"]) = (chunks.into(), chunks.into());
+            (record["tokens_reported"], record["tpot_ms"]) = (false.into(), tpot.into());
+        })
+    };
+    for (tpot, chunks, wanted) in [
+        (20.0, 101, "PASS"),
+        (25.0, 81, "INCONCLUSIVE"),
+        (25.0, 101, "FAIL"),
+        (35.0, 81, "FAIL"),
+    ] {
+        let folder = Folder::with("log", log(tpot, chunks)).and("old", log(20.0, 101));
+        assert_has(
+            first_line(&folder, &format!("{SLO} --baseline old")),
+            wanted,
+        );
+    }
+}
+
+#[test]
+fn responses_with_no_finish_reason_pass_only_if_their_server_never_gives_one() {
+    let doubt = "50 answers ended with no finish reason";
+    for (nth, model, wanted) in [
+        (20, "a", doubt),
+        (20, "b", "PASS"),
+        (500, "a", "PASS"),
+        (1, "a", "PASS"),
+    ] {
+        let log = traffic(1000, |index, record| {
+            let is_bare = index % nth == 0;
+            (record["status"], record["answer_bytes"]) = (200.into(), 400.into());
+            record["finish"] = json!((!is_bare).then_some("stop"));
+            record["model"] = if is_bare { model } else { "a" }.into();
+        });
+        assert_has(first_line(&Folder::with("log", log), SLO), wanted);
+    }
+}
+
+#[test]
 fn tool_calls_that_were_rare_and_are_gone_do_not_pass() {
     let log = |nth: u64| {
         traffic(1000, |index, record| {

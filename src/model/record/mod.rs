@@ -23,7 +23,7 @@ pub(crate) const SHORTEST_MEAN_TOKEN: f64 = 2.0;
 pub(crate) const LONGEST_MEAN_TOKEN: f64 = 8.0;
 
 /// Chunks of one token seldom have room for more than this many each, in prose or in code.
-const PLAINLY_PACKED: f64 = 1.5;
+pub(crate) const PLAINLY_PACKED: f64 = 1.4;
 
 /// By how much a stream's `longest` gap is longer than its usual one, if it stands out as a stall. The
 /// other gaps between its `chunks` took `others` in all.

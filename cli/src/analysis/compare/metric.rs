@@ -70,12 +70,13 @@ impl Metric {
         (share.trials() > 0).then_some(Measurement::Share(share))
     }
 
-    /// The share by which the first run may only seem quicker than the second, where a count has hidden
-    /// tokens and `tpot` is an estimate.
+    /// The share by which the first run may only seem quicker than the second, where `tpot` is an
+    /// estimate: a count has hidden tokens, or there is none and the second has larger chunks.
     pub fn estimation_error(self, [quicker, slower]: [&ClassRun; 2]) -> f64 {
         let Self::Latency(Objective::Tpot, percentile) = self else {
             return 0.0;
         };
+        let share = f64::from(percentile) / 100.0;
         let bound_to_estimate = |class: &ClassRun, end: usize| {
             class.rows.iter().find(|row| row.has_estimated_tpot())?;
             let times = class.rows.iter().filter_map(|row| {
@@ -83,12 +84,22 @@ impl Metric {
                 Some((row.bounds(Objective::Tpot)?[end], estimate))
             });
             let (mut bounds, mut estimates): (Vec<_>, Vec<_>) = times.unzip();
-            let share = f64::from(percentile) / 100.0;
             Some(quantile(&mut bounds, share)? / quantile(&mut estimates, share)?.max(1.0))
         };
         let [most, least] = [(quicker, 1), (slower, 0)]
             .map(|(class, end)| bound_to_estimate(class, end).unwrap_or(1.0));
-        (most / least - 1.0).max(0.0)
+        let [smaller, larger] = [quicker, slower].map(|class| {
+            let mut sizes: Vec<_> = class
+                .rows
+                .iter()
+                .filter_map(Row::bytes_in_100_chunks)
+                .collect();
+            quantile(&mut sizes, share).filter(|&size| size > 0.0)
+        });
+        let packed = larger
+            .zip(smaller)
+            .map_or(1.0, |(larger, smaller)| larger / smaller);
+        (most / least * packed.max(1.0) - 1.0).max(0.0)
     }
 
     pub fn show(self, value: f64) -> String {

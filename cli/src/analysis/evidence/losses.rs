@@ -63,10 +63,7 @@ fn lost_calls(classes: [&ClassRun; 2]) -> Option<String> {
         |class| completed(class).filter_map(|row| row.kind.has_item.or(row.kind.calls_tool));
     let [now, before] = classes.map(|it| Mean::of(flags(it).map(u64::from)));
     let (now, before) = (now?, before?);
-    let has_halved = before.exceeds(&now, now.value.max(NOTABLY_MORE), BEYOND_CHANCE);
-    let [now, before] = [now.value, before.value].map(percent);
-    has_halved
-        .then(|| format!("{now} of its answers had a tool call or an image, against {before}"))
+    is_double(&before, &now).then(|| shares([now, before], "had a tool call or an image"))
 }
 
 /// A few answers that are cut hardly move a mean, and make the slowest ones look quicker.
@@ -141,7 +138,14 @@ fn completed(class: &ClassRun) -> impl Iterator<Item = &Row> {
 
 fn has_doubled([now, before]: [Option<Mean>; 2], what: &str) -> Option<String> {
     let (now, before) = (now?, before?);
-    let has_doubled = now.exceeds(&before, before.value.max(NOTABLY_MORE), BEYOND_CHANCE);
-    let [now, before] = [now.value, before.value].map(percent);
-    has_doubled.then(|| format!("{now} of its answers {what}, against {before}"))
+    is_double(&now, &before).then(|| shares([now, before], what))
+}
+
+fn is_double(larger: &Mean, smaller: &Mean) -> bool {
+    larger.exceeds(smaller, smaller.value.max(NOTABLY_MORE), BEYOND_CHANCE)
+}
+
+fn shares(means: [Mean; 2], what: &str) -> String {
+    let [now, before] = means.map(|it| percent(it.value));
+    format!("{now} of its answers {what}, against {before}")
 }

@@ -96,7 +96,7 @@ impl Lengths {
         (cut > MOST_CUT).then(|| {
             let cut = percent(cut);
             let verb = match self.is_cut_guessed {
-                true => "gave no token count, and seems to have cut",
+                true => "gave no token count, so it may have cut",
                 false => "cut",
             };
             format!(
