@@ -284,7 +284,7 @@ fn a_limit_ends_within_seconds_once_requests_that_kept_their_order_overtake_each
 }
 
 #[test]
-fn a_cap_does_not_go_on_falling_when_half_of_the_requests_turn_slow_by_themselves() {
+fn refusals_end_with_an_overload_though_half_of_the_requests_then_turn_slow_by_themselves() {
     let mut mock = Mock::new(8.0, 70.0);
     (mock.slots, mock.usual.tokens, mock.usual.first) = (16, 200, 0.15);
     mock.odd = (1.0, |call, draw| Call {
@@ -294,9 +294,9 @@ fn a_cap_does_not_go_on_falling_when_half_of_the_requests_turn_slow_by_themselve
     });
     mock.odd_from = 25.0;
     mock.load = |at| if at < 25.0 { 1.0 } else { 0.375 };
-    for seed in 0..5 {
+    for seed in 0..8 {
         let last = mock.play(seed).refused.pop().unwrap();
-        assert!(last < 42.0, "{seed}: {last}");
+        assert!(last < 31.0, "{seed}: {last}");
     }
 }
 

@@ -288,6 +288,10 @@ impl<W: Watched> Server<W> {
         let slots = (self.strictest.first).and_then(|deadline| self.starts.slots.limit(deadline));
         let line = (self.strictest.first).and_then(|deadline| self.starts.line.longest(deadline));
         let line = line.map(|longest| longest.saturating_add(self.open() - self.line().length));
+        // A full batch explains the late starts that set both limits. Far below it, a short line would
+        // only be blocked by requests that are slow by themselves.
+        let proven = slots.filter(|_| self.starts.doubt().is_none());
+        let line = line.map(|limit| limit.max(proven.unwrap_or(0) / 2));
         let limits = [
             (self.gaps.limit(), Harm::SlowPace),
             (slots, Harm::FullBatch),
