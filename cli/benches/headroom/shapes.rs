@@ -7,7 +7,7 @@ use serde_json::Value;
 
 const CHAT: &str = "ttft=1s,tpot=40ms";
 
-/// The limits, the options of `sim`, and whether a queue that light traffic hides decides the capacity.
+/// The limits, the options of `sim`, and whether a cap that light traffic hides decides the capacity.
 const SHAPES: [(&str, &str, bool); 11] = [
     (CHAT, "", false),
     (CHAT, "--cap 256", false),
@@ -26,7 +26,7 @@ const SHAPES: [(&str, &str, bool); 11] = [
     (
         "ttft=600ms,tpot=100ms",
         "--cap 4096 --prompt-tokens 5000..7000 --output-tokens mean=20",
-        true,
+        false,
     ),
 ];
 

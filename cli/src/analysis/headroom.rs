@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use goodput::Outcome;
 use goodput::headroom::Estimator;
+use goodput::{Objective, Outcome};
 use serde::Serialize;
 use statrs::statistics::Statistics;
 
@@ -21,6 +21,9 @@ const LIGHT_LOAD: f64 = 0.7;
 
 /// A load that held belies a capacity if it was this many times as high.
 const BELIED_BY: f64 = 1.1;
+
+/// A load that has missed is too much, so a plan gives each replica this many times less.
+const BELOW_A_MISS: f64 = 1.1;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Headroom {
@@ -90,8 +93,8 @@ impl Headroom {
         let each = found.iter().map(|it| it.rps).sum::<f64>() / found.len() as f64;
         let capacity = each * f64::from(servers);
         let demand = demand(run, from, to);
-        let has_missed = findings.ruling() == Ruling::Fail;
-        if has_missed && demand < LIGHT_LOAD * capacity {
+        let has_failed = findings.ruling() == Ruling::Fail;
+        if has_failed && demand < LIGHT_LOAD * capacity {
             return Err("the target is missed for reasons other than a steady and even load");
         }
         let length = run.arrived_between(from, to).filter_map(tokens).mean();
@@ -101,6 +104,13 @@ impl Headroom {
         }
         let targets = run.classes.values().map(|it| it.class.slo().target());
         let budget = 1.0 - targets.fold(1.0, f64::min);
+        let for_load = run.rows().filter(|row| may_miss_for_load(row)).count() as u64;
+        let has_missed = has_failed
+            && 2 * for_load
+                > run
+                    .rows()
+                    .filter(|row| row.is_good() == Some(false))
+                    .count() as u64;
         let broken = spells.iter().filter(|it| it.has_clearly_missed(budget));
         let missed_at = (broken.map(|it| it.rate).chain([demand]))
             .filter(|rate| has_missed && (LIGHT_LOAD * capacity..capacity).contains(rate))
@@ -121,8 +131,7 @@ impl Headroom {
             Peak::Rate(rate) => Some(rate),
             Peak::Times(times) => self.demand_rps.map(|demand| demand * times),
         };
-        // A load that has missed is too much, so a replica must get less.
-        let margin = if self.is_belied { BELIED_BY } else { 1.0 };
+        let margin = if self.is_belied { BELOW_A_MISS } else { 1.0 };
         let needed = |(peak, capacity)| replicas_for(margin * peak, capacity, replicas);
         self.replicas_for_peak = self.peak_rps.zip(self.capacity_rps).map(needed);
         let hourly = prices
@@ -191,7 +200,7 @@ impl Spell {
             let place = row.start().unwrap_or(0) / 1_000_000 / SECONDS;
             let spell = spells.entry(place).or_default();
             spell.good += u64::from(row.is_good() == Some(true));
-            spell.misses += u64::from(row.is_good() == Some(false));
+            spell.misses += u64::from(may_miss_for_load(row));
             spell.rate += tokens(row).unwrap_or(0.0) / length / SECONDS as f64;
         }
         // The log begins and ends within a spell, whose rate would look too low.
@@ -206,6 +215,12 @@ impl Spell {
     fn has_clearly_missed(&self, budget: f64) -> bool {
         self.misses as f64 > 2.0 * budget * (self.good + self.misses) as f64
     }
+}
+
+/// It was late or refused. An error that came in time says nothing about the room that is left.
+fn may_miss_for_load(row: &Row) -> bool {
+    let is_late = (row.kind.failed.iter()).any(|it| Objective::TIMED.contains(it));
+    is_late || matches!(row.kind.outcome, Outcome::Rejected | Outcome::TimedOut)
 }
 
 /// As when they are whole seconds, and a request lasts only a few.

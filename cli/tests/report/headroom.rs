@@ -54,6 +54,25 @@ fn a_cap_counts_once_requests_have_met_it() {
 }
 
 #[test]
+fn prompts_that_queue_behind_each_other_bound_the_capacity() {
+    let folder = logged("--cap 4096 --prompt-tokens 5000..7000 --output-tokens mean=20 --rate 2");
+    let found = folder.json("report log --slo ttft=600ms,tpot=100ms")["headroom"].take();
+    // What `sim --capacity` finds.
+    assert_near(&found["capacity_rps"], 4.0, 0.2 * 4.0);
+}
+
+#[test]
+fn errors_at_a_high_load_are_not_taken_for_a_lack_of_room() {
+    let log = logged("--rate 10.5 --duration 10m").read("log");
+    let found = changed(&log, SLO, |number, record| {
+        if (2500..2800).contains(&number) {
+            record["outcome"] = json!("failed");
+        }
+    });
+    assert_near(&found["capacity_rps"], CAPACITY, 0.1 * CAPACITY);
+}
+
+#[test]
 fn a_burst_is_the_traffic_that_must_hold() {
     let times = |length| {
         let folder = logged(&format!("--rate 1 --burst 10x --burst-for {length}"));
@@ -125,7 +144,7 @@ fn there_is_no_figure_when_the_traffic_cannot_tell() {
     let part = format!("report log {SLO} --where model=sim --peak 3x");
     assert_has(why(folder.json(&part)), "part of the load");
     assert_has(folder.run(&part).stdout, "Headroom is unknown");
-    let failing = folder.read("log").replacen("completed", "failed", 100);
+    let failing = folder.read("log").replacen("completed", "rejected", 100);
     assert_has(why(report(failing, SLO)), "target is missed");
 }
 

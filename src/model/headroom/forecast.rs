@@ -2,6 +2,7 @@
 
 use super::bursts::Bursts;
 use super::pace::Pace;
+use super::prompts::Prompts;
 use super::stream::Stream;
 use super::window::{Window, quantile};
 
@@ -26,6 +27,7 @@ struct Forecast {
     tokens: f64,
     /// For how long a mean prompt holds up all streams.
     prompt_time: f64,
+    prompts: Prompts,
     /// Bursty traffic is modelled as groups of this many requests that come at random.
     group: f64,
     surge: f64,
@@ -125,6 +127,7 @@ impl Forecast {
             cap: cap.unwrap_or(f64::INFINITY),
             tokens: window.mean(|it| f64::from(it.length) / pace_of(it)),
             prompt_time,
+            prompts: Prompts::of(window, pace),
             group: (1.0 + BURSTS_THAT_LAST * (dispersion - 1.0)).max(SMALLEST_GROUP),
             surge,
             classes: classes.filter_map(tolerance).collect(),
@@ -135,7 +138,10 @@ impl Forecast {
         let (mut held, mut broke) = (0.0, self.throughput(MOST_STREAMS, 0.0));
         for _ in 0..16 {
             let rate = (held + broke) / 2.0;
-            match self.classes.iter().all(|class| self.holds(class, rate)) {
+            let holds = |class: &Tolerance| {
+                self.prompts.late_share(rate, class.wait) <= class.budget && self.holds(class, rate)
+            };
+            match self.classes.iter().all(holds) {
                 true => held = rate,
                 false => broke = rate,
             }

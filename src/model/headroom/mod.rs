@@ -13,6 +13,7 @@ mod bursts;
 mod cap;
 mod forecast;
 mod pace;
+mod prompts;
 mod served;
 mod slowness;
 mod staircase;
