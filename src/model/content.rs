@@ -1,3 +1,5 @@
+use super::record::LONGEST_MEAN_TOKEN;
+
 /// What a chunk holds.
 ///
 /// A chunk with any text of the answer is `Text`. Otherwise, a chunk with both an item and reasoning
@@ -35,11 +37,11 @@ pub(crate) struct Packing {
 }
 
 impl Packing {
-    /// A lone word in Latin letters is one token. Other text has room for a token in every two small
+    /// A lone word in Latin letters is one token, unless it is long. Other text has room for a token in every two small
     /// letters of a word, and in every other byte, as a small vocabulary spells it.
     #[inline]
     pub(crate) fn of(text: impl Iterator<Item = u8>) -> Self {
-        let (mut spaced, mut unspaced, mut halves) = (0, 0_usize, 0_usize);
+        let (mut spaced, mut unspaced, mut halves, mut letters) = (0, 0_usize, 0_usize, 0_usize);
         let (mut has_space, mut is_one_word) = (false, true);
         let (mut previous, mut has_begun) = (u8::MAX, false);
         for byte in text {
@@ -55,7 +57,12 @@ impl Packing {
                 || byte == b' '
                 || (!has_begun && byte.is_ascii_alphabetic())
                 || (has_begun && byte.is_ascii_digit() && !follows_space);
-            spaced += usize::from(has_begun && follows_space && byte > b' ');
+            letters += usize::from(byte.is_ascii_alphabetic());
+            // Tokenizers split there too. An apostrophe may stay with its word.
+            let ends_word = previous.is_ascii_alphanumeric()
+                && byte.is_ascii_punctuation()
+                && !b"'_".contains(&byte);
+            spaced += usize::from(ends_word || (has_begun && follows_space && byte > b' '));
             // These begin the characters from U+3000 to U+9FFF.
             unspaced += usize::from(matches!(byte, 0xe3..=0xe9));
             has_space |= byte == b' ';
@@ -67,7 +74,7 @@ impl Packing {
         Self {
             further_words,
             further_halves: match is_one_word {
-                true => 0,
+                true => letters.saturating_sub(LONGEST_MEAN_TOKEN as usize),
                 false => halves.saturating_sub(2),
             },
             has_space,

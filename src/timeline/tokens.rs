@@ -92,9 +92,9 @@ impl Output {
     }
 
     /// Whether the engine claims to have streamed more than the caller let it make.
-    pub(super) fn exceeds(&self, cap: Option<u64>) -> bool {
+    pub(super) fn exceeds(&self, cap: u64) -> bool {
         let claimed = self.claimed.saturating_sub(self.end_tokens());
-        cap.is_some_and(|cap| self.per_choice(claimed as f64) > cap as f64)
+        self.per_choice(claimed as f64) > cap as f64
     }
 
     pub(super) fn of_all_choices(&self, tokens: f64) -> f64 {

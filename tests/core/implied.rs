@@ -233,6 +233,28 @@ fn a_count_above_the_tokens_asked_for_does_not_vouch_for_the_pace() {
 }
 
 #[test]
+fn with_no_count_the_cap_shows_that_chunks_were_not_tokens() {
+    for (chunk, gap, cap, finish, expected) in [
+        ("kata ", 60, 100, "length", "unjudged: tpot"),
+        ("kata ", 60, 50, "length", "miss: tpot 60ms > 40ms"),
+        ("kata ", 60, 100, "stop", "miss: tpot 60ms > 40ms"),
+        ("a", 15, 10, "length", "unjudged: tpot"),
+        ("a", 15, 50, "length", "good"),
+    ] {
+        let rig = rig(USUAL);
+        let mut tracker = rig.monitor.start();
+        tracker.handle().set_target_tokens(cap);
+        for _ in 0..50 {
+            rig.wait(gap);
+            tracker.text(chunk);
+        }
+        tracker.handle().set_finish_word(finish);
+        let done = tracker.finish(Outcome::Completed);
+        assert_eq!(verdict(&rig, &done), expected, "{chunk} {cap} {finish}");
+    }
+}
+
+#[test]
 fn a_wait_that_fails_only_because_short_chunks_of_two_words_were_taken_for_one_token_is_unjudged() {
     let rig = rig("reader_wait = '100ms', reading_pace = '100ms'");
     for (chunk, expected) in [

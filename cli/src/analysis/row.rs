@@ -279,17 +279,22 @@ impl Row {
         self.packed_sample(objective).map(u64::from)
     }
 
-    /// Whether its pace missed with each chunk of text taken for one token.
-    pub fn is_slow_by_chunks(&self) -> bool {
-        self.text_bytes.is_some() && self.kind.failed.contains(&Objective::Tpot)
+    /// Whether each chunk of its text was taken for one token.
+    pub fn is_timed_by_chunks(&self) -> bool {
+        self.text_bytes.is_some()
     }
 
-    /// The size of its chunks after the first, if they stand for its tokens.
-    pub fn bytes_in_100_chunks(&self) -> Option<u64> {
-        let later = u64::from(self.chunks?).checked_sub(1)?;
-        u64::from(self.text_bytes?)
-            .saturating_mul(100)
-            .checked_div(later)
+    pub fn is_slow_by_chunks(&self) -> bool {
+        self.is_timed_by_chunks() && self.kind.failed.contains(&Objective::Tpot)
+    }
+
+    /// Of the tokens that its `tpot` counts. Those of reasoning have no bytes, unless they are chunks.
+    pub fn bytes_in_100_tokens(&self) -> Option<u64> {
+        let (bytes, tokens) = match self.text_bytes {
+            Some(bytes) => (bytes, u64::from(self.chunks?).checked_sub(1)?),
+            None => (self.answer_bytes?, self.reported_tokens()?),
+        };
+        u64::from(bytes).saturating_mul(100).checked_div(tokens)
     }
 
     pub fn has_estimated_tpot(&self) -> bool {

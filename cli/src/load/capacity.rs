@@ -45,6 +45,8 @@ pub struct Capacity {
     /// The lowest that did not, and why.
     broke_at: Option<f64>,
     broke_because: Option<String>,
+    /// Whether the run at `broke_at` was only inconclusive, so that the capacity may be higher.
+    may_be_higher: bool,
     /// Whether the run at `held_at` was too short to show that it holds for an hour.
     too_short: bool,
     rate_rps: Option<f64>,
@@ -81,6 +83,7 @@ impl Capacity {
             held_at: search.held(),
             broke_at: search.broke,
             broke_because: at(search.broke).and_then(|point| point.shortfall.clone()),
+            may_be_higher: at(search.broke).is_some_and(Point::is_unknown),
             too_short: seconds_needed.is_some(),
             rate_rps,
             in_flight: rate_rps.zip(open_seconds).map(|(rate, open)| rate * open),
@@ -94,6 +97,10 @@ impl Capacity {
     pub fn section(&self, curve: &Curve) -> Section {
         let (unit, target) = (curve.unit, exact_percent(curve.target));
         let mut section = Section::new("Capacity").text(match (self.held_at, self.broke_at) {
+            (held, Some(broke)) if self.may_be_higher => match held.filter(|_| !self.too_short) {
+                Some(held) => format!("At least {held} {unit}: the target of {target} holds there, and the run at {broke} cannot tell."),
+                None => format!("Unknown: the run at {broke} {unit} cannot tell."),
+            },
             (Some(held), Some(broke)) if self.too_short => format!(
                 "Unknown, but under {broke} {unit}. The target of {target} held at {held}, in a run \
                  too short to tell whether it lasts."

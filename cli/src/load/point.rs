@@ -1,6 +1,6 @@
 //! One run of a sweep or a search, and whether its load holds.
 
-use goodput::Objective;
+use goodput::{Objective, Outcome};
 use serde::Serialize;
 
 use super::traffic::{Sent, Traffic};
@@ -40,6 +40,8 @@ pub struct Point {
     /// How long requests were planned to arrive.
     #[serde(skip)]
     pub seconds: f64,
+    #[serde(skip)]
+    pub invalid: u64,
 }
 
 impl Point {
@@ -90,7 +92,29 @@ impl Point {
             }),
             cut_short: false,
             seconds: traffic.expected_duration().as_secs_f64(),
+            invalid: (classes.iter())
+                .filter_map(|class| class.figures.outcomes.get(&Outcome::Invalid))
+                .sum(),
         }
+    }
+
+    /// Requests that a `lighter` load got served are not the caller's mistake, whatever their status says.
+    pub fn doubt_refusals_beyond(&mut self, lighter: &Self) {
+        let all = self.requests as f64;
+        let usual = all * (lighter.invalid + 1) as f64 / lighter.requests as f64;
+        if self.may_hold() && self.invalid as f64 > (2.0 * usual).max(usual + 0.01 * all) + 3.0 {
+            (self.holds, self.result, self.doubt) = (false, Some(Ruling::Inconclusive), None);
+            let why = format!(
+                "far more requests were refused as invalid than at {}",
+                lighter.value
+            );
+            self.shortfall = Some(why);
+        }
+    }
+
+    /// Whether it shows neither that its load holds, nor that it does not.
+    pub fn is_unknown(&self) -> bool {
+        self.result == Some(Ruling::Inconclusive) && self.queue != Some(Queue::Growing)
     }
 
     /// Whether nothing but its length keeps the run from showing that its load holds.
@@ -115,7 +139,7 @@ impl Point {
             _ if self.doubt.is_some() => "too short",
             (true, _) => "yes",
             (false, Some(Queue::Growing)) => "no: queue",
-            (false, _) if self.result == Some(Ruling::Inconclusive) => "inconclusive",
+            (false, _) if self.is_unknown() => "inconclusive",
             (false, _) => "no",
         }
     }

@@ -170,10 +170,15 @@ impl<'a, S: Subject> Runs<'a, S> {
         let mix = traffic.content.mix.iter();
         sinks.run.expected_classes = mix.map(|part| part.class.to_string()).collect();
         let report = sinks.run.report(&self.prices);
-        let point = at
+        let mut point = at
             .filter(|_| !notes.interrupted)
             .map(|(_, value)| Point::new(value, &traffic, &notes.sent, &report))
             .map(|point| Point { cut_short, ..point });
+        let earlier = self.measured.iter().flat_map(|run| &run.point);
+        let lightest = earlier.min_by(|one, other| one.value.total_cmp(&other.value));
+        if let Some((point, lightest)) = point.as_mut().zip(lightest) {
+            point.doubt_refusals_beyond(lightest);
+        }
         let holds = point.as_ref().map(Point::may_hold);
         self.measured.push(Measured {
             point,

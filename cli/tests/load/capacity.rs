@@ -112,6 +112,35 @@ fn a_run_that_is_mostly_refused_as_invalid_does_not_hold() {
 }
 
 #[test]
+fn a_load_at_which_far_more_requests_are_invalid_does_not_hold() {
+    let throughout = Mock::start(|number| match number % 25 {
+        24 => document("400 x", "too long"),
+        _ => answer(),
+    });
+    let under_load = Mock::start(|number| match number {
+        500..516 => document("400 x", "too long"),
+        _ => answer(),
+    });
+    for (server, is_doubted) in [(throughout, false), (under_load, true)] {
+        let load = "--model m --slo e2e=1m --output-tokens 2 --requests 400 --sweep rate=400,500";
+        let found = Folder::new().json(&format!("bench --url {} {load}", server.url));
+        let why = found["sweep"]["points"][1]["shortfall"].to_string();
+        assert_eq!(why.contains("as invalid than at 400"), is_doubted, "{why}");
+    }
+}
+
+#[test]
+fn a_search_that_ends_at_an_inconclusive_run_gives_no_upper_bound() {
+    let server = Mock::start(|number| match number {
+        0..=1 => answer(),
+        _ => document("400 x", "too long"),
+    });
+    let load = "--model m --slo e2e=1m --requests 4 --concurrency 1 --capacity";
+    let said = Folder::new().text(&format!("bench --url {} {load}", server.url));
+    assert!(said.contains("Unknown: the run at 1"), "{}", said);
+}
+
+#[test]
 fn a_server_that_is_still_busy_after_a_run_is_waited_for() {
     let server = Mock::start(|number| match number {
         11..=14 => document("429 x", "busy"),

@@ -186,6 +186,12 @@ fn a_few_answers_that_are_cut_short_or_a_stream_that_is_held_back_do_not_pass() 
         (20, json!({"output_tokens": 85}), "fell short of the tokens"),
         (5, json!({"item_chunks": 3}), "with a tool call"),
         (20, json!({"finish": null}), "had no finish reason"),
+        (
+            30,
+            json!({"outcome": "invalid"}),
+            "of its requests as invalid",
+        ),
+        (20, json!({"finish": "other"}), "finished with `other`"),
         (20, json!({"choice_count": 2}), "fell short of the tokens"),
         (20, json!({"finish": "length"}), "finished with `length`"),
         (
@@ -218,6 +224,26 @@ fn with_no_count_a_pace_that_is_slower_only_by_its_larger_chunks_is_no_regressio
         (35.0, 81, "FAIL"),
     ] {
         let folder = Folder::with("log", log(tpot, chunks)).and("old", log(20.0, 101));
+        assert_has(
+            first_line(&folder, &format!("{SLO} --baseline old")),
+            wanted,
+        );
+    }
+}
+
+#[test]
+fn with_no_count_a_baselines_larger_chunks_do_not_hide_a_slower_pace() {
+    let log = |tpot: f64, chunks: u64| {
+        traffic(1000, |_, record| {
+            (record["text_bytes"], record["answer_bytes"]) = (400.into(), 404.into());
+            (record["chunks"], record["output_tokens"]) = (chunks.into(), chunks.into());
+            (record["tokens_reported"], record["tpot_ms"]) = (false.into(), tpot.into());
+            record["e2e_ms"] = 2000.into();
+            record["tpot_least_ms"] = (tpot * chunks as f64 / 200.0).into();
+        })
+    };
+    for (tpot, wanted) in [(10.0, "PASS"), (12.0, "text took 300 ms, against 250 ms")] {
+        let folder = Folder::with("log", log(tpot, 101)).and("old", log(20.0, 51));
         assert_has(
             first_line(&folder, &format!("{SLO} --baseline old")),
             wanted,

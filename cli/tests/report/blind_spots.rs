@@ -158,10 +158,8 @@ fn a_gate_does_not_pass_a_run_that_hides_more_than_its_baseline() {
             ["pass", "pass", "inconclusive", "inconclusive"]
         );
         assert_eq!(
-            gate(runs[3])["reasons"],
-            json!([
-                "Class default: the run is unlike its baseline, with 16.7% against 0% that could not be judged."
-            ])
+            gate(runs[3])["reasons"][0],
+            "Class default: the run is unlike its baseline, with 16.7% against 0% that could not be judged."
         );
     }
 }

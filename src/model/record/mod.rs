@@ -259,6 +259,8 @@ impl Record {
         // Most of the text may have come in the first chunk, whose packing is not known.
         let room = match bytes > LONGEST_MEAN_TOKEN * counted {
             true => bytes,
+            // Its room then rests on the cap, so it cannot show that the cap was reached.
+            false if self.finish == Some(Finish::Length) => counted,
             false => counted * self.most_tokens_a_chunk().unwrap_or(1.0),
         };
         let guess = room.min(bytes / USUAL_TOKEN as f64);

@@ -92,11 +92,12 @@ impl Metric {
             let mut sizes: Vec<_> = class
                 .rows
                 .iter()
-                .filter_map(Row::bytes_in_100_chunks)
+                .filter_map(Row::bytes_in_100_tokens)
                 .collect();
             quantile(&mut sizes, share).filter(|&size| size > 0.0)
         });
         let packed = larger
+            .filter(|_| slower.rows.iter().any(Row::is_timed_by_chunks))
             .zip(smaller)
             .map_or(1.0, |(larger, smaller)| larger / smaller);
         (most / least * packed.max(1.0) - 1.0).max(0.0)

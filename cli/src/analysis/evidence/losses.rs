@@ -1,6 +1,6 @@
 //! What a release may take from its users while its times and its mean lengths stay as they were.
 
-use goodput::{Finish, Objective};
+use goodput::{Finish, Objective, Outcome};
 
 use super::NEGLIGIBLE;
 use super::mean::{BEYOND_CHANCE, Mean, NOTABLE};
@@ -17,13 +17,25 @@ const LIKELY_EMPTIER: f64 = 2.0;
 /// Each sign of a loss, in a run against its baseline.
 pub(super) fn of(classes: [&ClassRun; 2]) -> impl Iterator<Item = String> {
     let signs = [
+        new_refusals,
         lost_answers,
         lost_calls,
         cut_answers,
         hidden_slowdown,
+        slower_text,
         held_back,
     ];
     signs.into_iter().filter_map(move |sign| sign(classes))
+}
+
+/// A request that the baseline would have served is not the caller's mistake, whatever its status says.
+fn new_refusals(classes: [&ClassRun; 2]) -> Option<String> {
+    let is_invalid = |row: &Row| u64::from(row.kind.outcome == Outcome::Invalid);
+    let [now, before] = classes.map(|it| Mean::of(it.rows.iter().map(is_invalid)));
+    let (now, before) = (now?, before?);
+    let have_grown = now.exceeds(&before, NOTABLY_MORE, LIKELY_EMPTIER);
+    let [now, before] = [now.value, before.value].map(percent);
+    have_grown.then(|| format!("it refused {now} of its requests as invalid, against {before}"))
 }
 
 /// Equal counts can hide a broken parser, whose tokens all pass for reasoning or never arrive. Not
@@ -88,6 +100,7 @@ fn cut_answers(classes @ [_, before]: [&ClassRun; 2]) -> Option<String> {
         .or_else(|| far_shorter(Row::answer_bytes))
         .or_else(|| finished(Finish::Length))
         .or_else(|| finished(Finish::Filtered))
+        .or_else(|| finished(Finish::Other))
         .or_else(|| {
             doubled("had no finish reason", &|row| {
                 Some(row.kind.finish.is_none())
@@ -110,6 +123,21 @@ fn hidden_slowdown([now, before]: [&ClassRun; 2]) -> Option<String> {
     let has_risen = now.exceeds(&before, NOTABLE * before.value, BEYOND_CHANCE);
     let [now, before] = [now, before].map(|it| millis(it.value / 1e3));
     has_risen.then(|| format!("its tpot is an estimate, and may be {now} against {before}"))
+}
+
+/// With no count, a baseline's larger chunks make it look slow. The time for a byte needs no count.
+fn slower_text(classes: [&ClassRun; 2]) -> Option<String> {
+    let is_guess = |row: &Row| row.is_timed_by_chunks() && row.has_estimated_tpot();
+    classes.iter().find(|it| it.rows.iter().any(is_guess))?;
+    let for_100_bytes = |row: &Row| {
+        let tpot = row.sample(Objective::Tpot)?.saturating_mul(100 * 100);
+        tpot.checked_div(row.bytes_in_100_tokens()?)
+    };
+    let [now, before] = classes.map(|it| Mean::of(completed(it).filter_map(for_100_bytes)));
+    let (now, before) = (now?, before?);
+    let has_risen = now.exceeds(&before, NOTABLE * before.value, BEYOND_CHANCE);
+    let [now, before] = [now, before].map(|it| millis(it.value / 1e3));
+    has_risen.then(|| format!("100 bytes of its text took {now}, against {before}"))
 }
 
 /// A stream that is held back keeps its `tpot`. Where a limit on the gaps is stated, they are compared

@@ -85,9 +85,8 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
     let bytes = |row: &Row| row.answer_bytes().filter(|_| row.is_completed());
     // This varies far less than a length, so it shows lost text in a shorter run.
     let bytes_a_token = |row: &Row| {
-        bytes(row)?
-            .saturating_mul(100)
-            .checked_div(row.reported_tokens()?)
+        let is_counted = row.is_completed() && !row.is_timed_by_chunks();
+        row.bytes_in_100_tokens().filter(|_| is_counted)
     };
     let lengths = differing_amounts(means(&answer), "output tokens on average")
         .or_else(|| differing_amounts(means(&bytes), "bytes of answer on average"))
