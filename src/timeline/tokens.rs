@@ -28,10 +28,12 @@ impl LaterText {
         self.chunks + self.further_words
     }
 
-    /// Once the chunks are plainly packed, even a lone word may be several tokens, so the bytes decide.
+    /// Once a server has been seen to pack its chunks, even a lone word may be several tokens, so the
+    /// bytes decide.
     fn most_tokens(self) -> f64 {
         let by_packing = self.chunks + self.further_halves / 2.0;
-        if self.has_short_chunks() && by_packing <= PLAINLY_PACKED * self.chunks {
+        let is_packed = self.further_words > 0.0 || by_packing > PLAINLY_PACKED * self.chunks;
+        if self.has_short_chunks() && !is_packed {
             by_packing
         } else if by_packing <= PROSE * self.bytes {
             self.bytes / SHORTEST_MEAN_TOKEN

@@ -233,6 +233,22 @@ fn a_count_above_the_tokens_asked_for_does_not_vouch_for_the_pace() {
 }
 
 #[test]
+fn one_chunk_of_two_words_shows_that_the_others_may_be_several_tokens_too() {
+    for (last, expected) in [
+        (" kata", "miss: tpot 60ms > 40ms"),
+        (" kata.", "unjudged: tpot"),
+    ] {
+        let rig = rig(USUAL);
+        let mut tracker = rig.monitor.start();
+        for chunk in [" kata"; 49].into_iter().chain([last]) {
+            rig.wait(60);
+            tracker.text(chunk);
+        }
+        assert_eq!(verdict(&rig, &tracker.finish(Outcome::Completed)), expected);
+    }
+}
+
+#[test]
 fn with_no_count_the_cap_shows_that_chunks_were_not_tokens() {
     for (chunk, gap, cap, finish, expected) in [
         ("kata ", 60, 100, "length", "unjudged: tpot"),
