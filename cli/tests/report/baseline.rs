@@ -252,6 +252,22 @@ fn with_no_count_a_baselines_larger_chunks_do_not_hide_a_slower_pace() {
 }
 
 #[test]
+fn a_few_misses_by_chunks_do_not_fail_a_server_that_plainly_packs_them() {
+    for (every, tpot, wanted) in [
+        (10, 60, "100 slow answers may have been in time"),
+        (10, 90, "FAIL"),
+        (1, 60, "FAIL"),
+    ] {
+        let log = traffic(1000, |index, record| {
+            record["text_bytes"] = if index % every == 0 { 400 } else { 1200 }.into();
+            (record["chunks"], record["output_tokens"]) = (101.into(), 101.into());
+            (record["tokens_reported"], record["tpot_ms"]) = (false.into(), tpot.into());
+        });
+        assert_has(first_line(&Folder::with("log", log), SLO), wanted);
+    }
+}
+
+#[test]
 fn responses_with_no_finish_reason_pass_only_if_their_server_never_gives_one() {
     let doubt = "50 answers ended with no finish reason";
     for (nth, model, wanted) in [

@@ -3,14 +3,14 @@
 //! `report`, `gate`, `compare`, sweeps and the search for capacity all take their ruling from here.
 
 mod finding;
+mod habits;
 mod losses;
 mod mean;
 mod workload;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use goodput::{Class, Grade, Objective};
+use goodput::{Class, Objective};
 
 pub use self::finding::{Finding, Findings, Ground, Ruling};
 pub(super) use self::workload::extra_load;
@@ -52,7 +52,9 @@ pub(super) fn of_run(run: &Run, queue: Queue) -> Findings {
         for (place, tier) in class.tiers.iter().enumerate() {
             let named = (class.tiers.len() > 1).then_some(&*tier.tier);
             let found = [
-                against_target(tier).or_else(|| may_be_cut(class, place)),
+                (against_target(tier))
+                    .map(|found| habits::may_be_packed(class, place).unwrap_or(found))
+                    .or_else(|| habits::may_be_cut(class, place)),
                 too_few(tier, class),
             ];
             findings.extend(found.into_iter().flatten().map(|it| it.about(name, named)));
@@ -117,27 +119,6 @@ fn against_target(tier: &TierCounts) -> Option<Finding> {
             "attainment would be {}, under {target}, if the unknown requests were misses ({})",
             percent(at_worst),
             kinds.join(", ")
-        ))
-    })
-}
-
-/// A gateway may close an answer that broke off with its end marker. Some servers never give a finish
-/// reason, but where one does, an answer without it has not been shown to be whole.
-fn may_be_cut(class: &ClassRun, place: usize) -> Option<Finding> {
-    let responses = class.rows.iter().filter(|row| row.is_read_response());
-    let kinds = responses.map(|row| &row.kind);
-    let finished = kinds.clone().filter(|it| it.finish.is_some());
-    let models: BTreeSet<_> = finished.map(|it| it.model).collect();
-    let doubted = kinds
-        .filter(|it| it.finish.is_none() && models.contains(&it.model))
-        .filter(|it| it.grades().nth(place) == Some(Grade::Good))
-        .count() as u64;
-    let tier = class.tiers.get(place)?;
-    let at_worst = ratio(tier.good - doubted, tier.judged() + tier.unknown())?;
-    (at_worst < tier.target).then(|| {
-        Ground::Unknown.because(format!(
-            "{} ended with no finish reason, where the others have one, and may have been cut",
-            counted(doubted, "answer")
         ))
     })
 }

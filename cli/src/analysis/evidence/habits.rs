@@ -1,0 +1,64 @@
+//! Verdicts that a record alone supports, but that its server's other answers put in doubt.
+
+use std::collections::BTreeSet;
+
+use goodput::{Grade, Objective};
+
+use super::finding::{Finding, Ground};
+use crate::analysis::run::ClassRun;
+use crate::analysis::stats::ratio;
+use crate::render::format::counted;
+
+/// The bytes of a token, in all but the densest text.
+const SHORTEST_TOKEN: f64 = 2.0;
+
+/// A gateway may close an answer that broke off with its end marker. Some servers never give a finish
+/// reason, but where one does, an answer without it has not been shown to be whole.
+pub(super) fn may_be_cut(class: &ClassRun, place: usize) -> Option<Finding> {
+    let responses = class.rows.iter().filter(|row| row.is_read_response());
+    let kinds = responses.map(|row| &row.kind);
+    let finished = kinds.clone().filter(|it| it.finish.is_some());
+    let models: BTreeSet<_> = finished.map(|it| it.model).collect();
+    let doubted = kinds
+        .filter(|it| it.finish.is_none() && models.contains(&it.model))
+        .filter(|it| it.grades().nth(place) == Some(Grade::Good))
+        .count() as u64;
+    let tier = class.tiers.get(place)?;
+    let at_worst = ratio(tier.good - doubted, tier.judged() + tier.unknown())?;
+    (at_worst < tier.target).then(|| {
+        Ground::Unknown.because(format!(
+            "{} ended with no finish reason, where the others have one, and may have been cut",
+            counted(doubted, "answer")
+        ))
+    })
+}
+
+/// With no count, a short answer may show no sign that its chunks held several tokens. If more answers
+/// did show that, its miss rests on a guess.
+pub(super) fn may_be_packed(class: &ClassRun, place: usize) -> Option<Finding> {
+    let (tier, (_, slo)) = (class.tiers.get(place)?, class.class.tiers().nth(place)?);
+    let uncounted = |grade| {
+        let rows = class.rows.iter().filter(|row| row.is_timed_by_chunks());
+        rows.filter(move |row| row.kind.grades().nth(place) == Some(grade))
+    };
+    let if_packed = uncounted(Grade::Miss).filter_map(|row| {
+        let tokens_a_chunk = row.bytes_in_100_tokens()? as f64 / 100.0 / SHORTEST_TOKEN;
+        let mut record = row.to_record();
+        record.tpot_least = Some(record.tpot?.div_f64(tokens_a_chunk.max(1.0)));
+        Some(slo.judge(&record).grade())
+    });
+    let doubted = if_packed.filter(|&grade| grade != Grade::Miss).count() as u64;
+    let packed =
+        uncounted(Grade::Unjudged).filter(|row| row.kind.unjudged.contains(&Objective::Tpot));
+    let at_best = ratio(
+        tier.good + tier.unknown() + doubted,
+        tier.judged() + tier.unknown(),
+    )?;
+    let is_doubted = (1..=packed.count() as u64).contains(&doubted) && at_best >= tier.target;
+    is_doubted.then(|| {
+        Ground::Unknown.because(format!(
+            "the server packs its chunks and counts no tokens, so {} may have been in time",
+            counted(doubted, "slow answer")
+        ))
+    })
+}
