@@ -18,6 +18,21 @@ use crate::wire::ReadOptions;
 /// The clock starts when the request reaches the layer, so put it outside anything that queues,
 /// sheds load or times out.
 ///
+/// The status and the body decide most outcomes. These are the other cases:
+///
+/// | What happens | Outcome |
+/// |---|---|
+/// | The service or the body returns an error, even after a finish reason | `failed` |
+/// | The client leaves before the answer is whole, even during the upload | `cancelled` |
+/// | The handler or the body panics | `dropped` |
+/// | The body is empty, though the request or the content type promised an answer | `cut_off` |
+/// | A call to a model gets a web page, or a redirect other than 307 and 308 | `failed` |
+/// | The status is 204, below 200 or any other redirect, or the method is HEAD or CONNECT | `unreadable` |
+/// | The body has an encoding other than gzip | `unreadable` |
+///
+/// An unreadable response is recorded at once, and its bytes flow on. The layer warns of the reason at
+/// most once a minute.
+///
 #[cfg_attr(not(doctest), doc = include_str!("samples/layer.md"))]
 #[derive(Clone, Debug)]
 #[must_use]

@@ -1,4 +1,11 @@
 //! What the requests that have ended were like, by which an open one shows itself to be in trouble.
+//!
+//! After a grace of 2 s, a request is measured against the latest 64 of its class and model, or of its
+//! class if that model has none. `pace_ms` is a stream's time for each token without its longest gap,
+//! with their tokens in a chunk or in a byte, whichever gives fewer. It is behind if that is over its
+//! `tpot` limit, or else its reading pace, or else 1 s. It is `overdue` if its wait for output, its
+//! longest gap or its age is a quarter longer than in all good ones but one. If over four fifths of the
+//! open requests, and at least 16, are that far beyond the median, they are all overdue.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;

@@ -139,9 +139,7 @@ fn an_unlisted_word_is_read_by_its_parts_in_every_dialect() {
 
 #[test]
 fn the_manual_gives_each_word_its_true_meaning() {
-    let manual = include_str!("../../docs/formats.md");
-    let (_, tables) = manual.split_once("## How an answer ends").unwrap();
-    let (tables, _) = tables.split_once("What else can happen").unwrap();
+    let tables = include_str!("../../src/model/vocabulary/finish_words.md");
     let rows: Vec<_> = tables
         .lines()
         .filter(|line| line.starts_with("| `"))

@@ -21,6 +21,12 @@ const EXAMPLES: &str = "Examples:
 ///
 /// Each file is one run, in any format that `report` reads, and each run is compared with the
 /// first. A price or a number of replicas is one value for all runs, or a list with one for each.
+///
+/// The score's parts: `latency` is 1 ÷ time, for the median and p99 of ttft and tpot. `stability` is half
+/// attainment, and half median ÷ p99. `throughput` is goodput, `cost` is good requests for a dollar, and
+/// `long_context` is the attainment on prompts of over 4,096 tokens. All but attainment are divided by the
+/// best run's value. Times count only for the share of requests that completed, so failing fast earns
+/// nothing. A part that any run lacks is left out for all.
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -1,4 +1,9 @@
 //! Tells from the upstream's answer whether it may have refused the question for token counts.
+//!
+//! After a 400, 413 or 422, or an error status that names the option, the request is sent again as it
+//! came. A call in doubt that fails in any other way before its output is sent again too, which counts
+//! as a retry. But a 408, 429, 504 or 529, or an answer with `Retry-After`, says that the server is
+//! busy, and is passed on.
 
 use std::time::Duration;
 

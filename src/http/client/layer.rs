@@ -32,6 +32,13 @@ pub(super) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 /// from its first attempt. The response's extensions hold the call's
 /// [`HttpHandle`](crate::http::HttpHandle), which has the verdict once the body has been read.
 ///
+/// | Client | What counts the record's `retries` |
+/// |---|---|
+/// | async-openai | `ClientLayer` |
+/// | reqwest-middleware | `CountRetries`, after the middleware that retries |
+/// | tower with `http::Request` | Your retry policy, with `add_retry` on the `HttpHandle` in the request's extensions |
+/// | tower with `reqwest::Request` | Nothing, because that type has no public extensions |
+///
 /// ```
 /// use goodput::http::{ClientLayer, Measure};
 /// use goodput::{Monitor, Preset, Slo};

@@ -138,6 +138,14 @@ impl MonitorBuilder {
     /// `provider` becomes `gen_ai.provider.name`, and `operation` (such as `chat` or
     /// `text_completion`) becomes `gen_ai.operation.name`. A call that generates nothing has the
     /// operation `embeddings`.
+    ///
+    /// | Histogram | Measures |
+    /// |---|---|
+    /// | `gen_ai.server.time_to_first_token`, `gen_ai.server.time_per_output_token` | `ttft` and `tpot` of completed streams |
+    /// | `gen_ai.server.request.duration` | `e2e` of all requests, with any outcome but `completed` as `error.type` |
+    ///
+    /// They also have `gen_ai.request.model`, if it is known. On a Prometheus page the dots become
+    /// underscores, and `install` and `collect` add `_seconds`, as public dashboards expect.
     pub fn otel_gen_ai_v1_41(mut self, provider: &str, operation: &str) -> Self {
         self.gen_ai = Some(GenAi::new(provider, operation));
         self

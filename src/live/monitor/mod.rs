@@ -225,6 +225,10 @@ impl Monitor {
     /// change. Counters carry on, and so does each window that stays. A new limit is judged exactly
     /// at once, but becomes a bucket edge only at a restart.
     ///
+    /// No model or label value loses its series, so if each reload lists new names, the page grows until
+    /// a restart. A `metrics` recorder cannot remove the gauges of a removed class or tier. Amounts
+    /// become 0, and the others NaN.
+    ///
     /// # Errors
     ///
     /// If it changes the prefix, the labels' names, their `histograms` or `windows`, or the key
@@ -236,8 +240,11 @@ impl Monitor {
     /// Settles every open request and writes out the log. Call it last before the process exits.
     ///
     /// A request is [`CutOff`](crate::Outcome::CutOff), unless its answer was whole or an outcome
-    /// had been set. Its record has no TPOT. Its stream is left alone, and nothing that its tracker
-    /// does later is counted.
+    /// had been set. Its stream is left alone, and nothing that its tracker does later is counted.
+    ///
+    /// The gaps that a tracker holds cannot be read. So most are missing from the histogram, and the
+    /// record has no `tpot`, `p99_gap` or `reader_wait`. A whole answer is unjudged if its class limits
+    /// one of those.
     ///
     /// # Errors
     ///

@@ -72,6 +72,7 @@ impl Ending {
 /// assert_eq!(vocabulary.outcome_of(404), Some(Outcome::Failed));
 /// assert_eq!(vocabulary.ending_of("BUDGET"), Ending::Finished(Finish::Length));
 /// ```
+#[doc = include_str!("finish_words.md")]
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Vocabulary(pub(super) Option<Arc<Own>>);

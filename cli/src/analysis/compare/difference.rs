@@ -1,4 +1,8 @@
 //! The difference between two runs in one figure, with its confidence interval.
+//!
+//! A share has Wilson's interval, widened if the stretches differ, and a difference of shares has
+//! Newcombe's. A percentile's error comes from resampling whole stretches, and a ratio has Welch's
+//! interval on the logarithms.
 
 use goodput::{Class, Objective};
 use serde::Serialize;

@@ -1,4 +1,14 @@
 //! What a class is checked for: its targets, and each of its figures against the baseline's.
+//!
+//! A figure that does not fail is still inconclusive in these cases:
+//!
+//! - Its interval is beyond the tolerance but it is not worse throughout, or a time fails by no more
+//!   than twice the run's extra load.
+//! - `tpot` is an estimate, and its bounds allow for no change.
+//! - It is surely worse, and was measured three tolerances worse.
+//! - A time has tripled, and grown by a quarter of its limit.
+//! - A median may have doubled, or so may a tail of `tpot` that was measured half as slow again.
+//! - A queue in the baseline hides that the quickest requests take 1.5 times as long.
 
 use serde::Serialize;
 

@@ -2,6 +2,11 @@
 //!
 //! Prometheus takes every fall of a counter for a restart, and counts the whole value again. So the
 //! rules keep a mark for each counter, which falls only at a restart, and count from the marks.
+//!
+//! A counter can dip without a restart, as behind a pair of Prometheus servers. The rules take a fall of
+//! up to a tenth for a dip, or of up to half if the counter was that low two minutes before. If a
+//! restart looks like that, they lose as many requests as the old process had counted. The dashboard's
+//! rates show a dip as a spike.
 
 use std::time::Duration;
 
