@@ -37,8 +37,8 @@ pub(crate) struct Packing {
 }
 
 impl Packing {
-    /// A lone word in Latin letters is one token, unless it is long. Other text has room for a token in every two small
-    /// letters of a word, and in every other byte, as a small vocabulary spells it.
+    /// A lone word in Latin letters is one token, unless it is long. Other text has room for a token in
+    /// every two small letters of a word, and in every other byte, as a small vocabulary spells it.
     #[inline]
     pub(crate) fn of(text: impl Iterator<Item = u8>) -> Self {
         let (mut spaced, mut unspaced, mut halves, mut letters) = (0, 0_usize, 0_usize, 0_usize);

@@ -104,13 +104,9 @@ impl Headroom {
         }
         let targets = run.classes.values().map(|it| it.class.slo().target());
         let budget = 1.0 - targets.fold(1.0, f64::min);
-        let for_load = run.rows().filter(|row| may_miss_for_load(row)).count() as u64;
-        let has_missed = has_failed
-            && 2 * for_load
-                > run
-                    .rows()
-                    .filter(|row| row.is_good() == Some(false))
-                    .count() as u64;
+        let misses = run.rows().filter(|row| row.is_good() == Some(false));
+        let has_missed =
+            has_failed && misses.map(|row| f64::from(may_miss_for_load(row))).mean() > 0.5;
         let broken = spells.iter().filter(|it| it.has_clearly_missed(budget));
         let missed_at = (broken.map(|it| it.rate).chain([demand]))
             .filter(|rate| has_missed && (LIGHT_LOAD * capacity..capacity).contains(rate))

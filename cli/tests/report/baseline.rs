@@ -208,15 +208,19 @@ fn a_few_answers_that_are_cut_short_or_a_stream_that_is_held_back_do_not_pass() 
     }
 }
 
+/// Answers of 400 bytes whose tokens nobody counted.
+fn uncounted(tpot: f64, chunks: u64, least: Option<f64>) -> String {
+    traffic(1000, |_, record| {
+        (record["text_bytes"], record["answer_bytes"]) = (400.into(), 404.into());
+        (record["chunks"], record["output_tokens"]) = (chunks.into(), chunks.into());
+        (record["tokens_reported"], record["tpot_ms"]) = (false.into(), tpot.into());
+        (record["tpot_least_ms"], record["e2e_ms"]) = (least.into(), 2000.into());
+    })
+}
+
 #[test]
 fn with_no_count_a_pace_that_is_slower_only_by_its_larger_chunks_is_no_regression() {
-    let log = |tpot: f64, chunks: u64| {
-        traffic(1000, |_, record| {
-            (record["text_bytes"], record["answer_bytes"]) = (400.into(), 404.into());
-            (record["chunks"], record["output_tokens"]) = (chunks.into(), chunks.into());
-            (record["tokens_reported"], record["tpot_ms"]) = (false.into(), tpot.into());
-        })
-    };
+    let log = |tpot, chunks| uncounted(tpot, chunks, None);
     for (tpot, chunks, wanted) in [
         (20.0, 101, "PASS"),
         (25.0, 81, "INCONCLUSIVE"),
@@ -233,15 +237,7 @@ fn with_no_count_a_pace_that_is_slower_only_by_its_larger_chunks_is_no_regressio
 
 #[test]
 fn with_no_count_a_baselines_larger_chunks_do_not_hide_a_slower_pace() {
-    let log = |tpot: f64, chunks: u64| {
-        traffic(1000, |_, record| {
-            (record["text_bytes"], record["answer_bytes"]) = (400.into(), 404.into());
-            (record["chunks"], record["output_tokens"]) = (chunks.into(), chunks.into());
-            (record["tokens_reported"], record["tpot_ms"]) = (false.into(), tpot.into());
-            record["e2e_ms"] = 2000.into();
-            record["tpot_least_ms"] = (tpot * chunks as f64 / 200.0).into();
-        })
-    };
+    let log = |tpot, chunks| uncounted(tpot, chunks, Some(tpot * chunks as f64 / 200.0));
     for (tpot, wanted) in [(10.0, "PASS"), (12.0, "text took 300 ms, against 250 ms")] {
         let folder = Folder::with("log", log(tpot, 101)).and("old", log(20.0, 51));
         assert_has(

@@ -24,7 +24,10 @@ pub(super) fn may_be_cut(class: &ClassRun, place: usize) -> Option<Finding> {
         .filter(|it| it.grades().nth(place) == Some(Grade::Good))
         .count() as u64;
     let tier = class.tiers.get(place)?;
-    let at_worst = ratio(tier.good - doubted, tier.judged() + tier.unknown())?;
+    let at_worst = ratio(
+        tier.good.saturating_sub(doubted),
+        tier.judged() + tier.unknown(),
+    )?;
     (at_worst < tier.target).then(|| {
         Ground::Unknown.because(format!(
             "{} ended with no finish reason, where the others have one, and may have been cut",
