@@ -457,6 +457,41 @@ fn calls_that_are_not_streamed_do_not_pass_for_running_while_they_queue() {
 }
 
 #[test]
+fn bursts_of_quick_requests_do_not_keep_an_overloads_limit_in_force() {
+    let mut mock = Mock::new(10.0, 100.0);
+    (mock.usual.first, mock.shares_prefill_until) = (0.2, 30.0);
+    mock.load = |at| if at < 30.0 { 1.0 } else { 0.01 };
+    mock.odd = (0.0, |call, _| Call {
+        first: 0.15,
+        ..call
+    });
+    mock.odd_bursts = 60;
+    for seed in 0..3 {
+        let last = mock.play(seed).refused.pop().unwrap();
+        assert!(last < 45.0, "{seed}: {last}");
+    }
+}
+
+#[test]
+fn a_tenant_with_long_answers_is_not_taken_for_the_one_whose_prompts_flood_the_server() {
+    let mut mock = Mock::new(12.0, 120.0);
+    (mock.usual.first, mock.usual.tokens, mock.reads_in_order) = (0.25, 10, true);
+    mock.odd = (0.17, |call, _| Call {
+        first: 0.01,
+        tokens: 400,
+        ..call
+    });
+    (mock.odd_from, mock.odd_is_tenant) = (40.0, true);
+    let seen = mock.play(1);
+    assert!(
+        10 * seen.good_odd >= 9 * seen.odd,
+        "{} of {}",
+        seen.good_odd,
+        seen.odd
+    );
+}
+
+#[test]
 fn a_flood_of_long_answers_leaves_room_for_a_quiet_tenant() {
     let mut mock = with_sixteen_slots(9.0, 600.0);
     (mock.slots, mock.usual.tokens) = (32, 600);

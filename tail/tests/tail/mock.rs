@@ -73,6 +73,8 @@ pub struct Mock {
     pub slowness: fn(f64, usize) -> [f64; 2],
     /// Until this time, prompts are read side by side, so that each slows the others.
     pub shares_prefill_until: f64,
+    /// Whether they are instead read one after another.
+    pub reads_in_order: bool,
     /// How often a user tries again after a refusal.
     pub retries: u32,
     /// For how long a user waits for a first token.
@@ -112,6 +114,8 @@ enum State {
 #[derive(Default)]
 struct Answer {
     written: u64,
+    /// When the prompts before its own will have been read.
+    turn_at: f64,
     /// Towards the next token, which comes at 1.
     progress: f64,
 }
@@ -137,6 +141,7 @@ impl Mock {
             turns_away: false,
             slowness: |_, _| [1.0; 2],
             shares_prefill_until: 0.0,
+            reads_in_order: false,
             retries: 0,
             gives_up_after: f64::INFINITY,
         }
@@ -154,6 +159,7 @@ impl Mock {
             running: vec![0; self.replicas],
             running_odd: 0,
             in_prefill: 0,
+            read_until: 0.0,
             now: 0.0,
             seen: Seen::default(),
         };
@@ -224,6 +230,7 @@ struct Run<'a> {
     running: Vec<usize>,
     running_odd: usize,
     in_prefill: usize,
+    read_until: f64,
     now: f64,
     seen: Seen,
 }
@@ -267,7 +274,15 @@ impl Run<'_> {
             State::Sent(permit) if self.has_slot(user.call) => {
                 self.running_odd += usize::from(user.call.is_odd);
                 self.running[user.call.replica] += 1;
-                State::Running(permit, Answer::default())
+                let turn_at = self.read_until.max(self.now);
+                self.read_until = turn_at + user.call.first;
+                State::Running(
+                    permit,
+                    Answer {
+                        turn_at,
+                        ..Answer::default()
+                    },
+                )
             }
             State::Sent(permit) if self.mock.turns_away => State::Waiting(permit.turned_away()),
             State::Running(permit, mut answer) => {
@@ -296,6 +311,7 @@ impl Run<'_> {
     fn write(&self, call: Call, answer: &mut Answer, tracker: &mut Tracker) {
         let [first, gap] = (self.mock.slowness)(self.now, self.running[call.replica]);
         answer.progress += match answer.written {
+            0 if self.mock.reads_in_order && self.now < answer.turn_at => 0.0,
             0 if self.now < self.mock.shares_prefill_until => {
                 TICK / (call.first * self.in_prefill as f64)
             }

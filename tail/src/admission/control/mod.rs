@@ -18,6 +18,7 @@ mod paces;
 mod queue;
 mod reserve;
 mod server;
+mod shares;
 mod slots;
 mod slowdown;
 mod starts;
@@ -242,13 +243,16 @@ impl<W: Watched> Controller<W> {
 
     fn close(&mut self, stream: StreamId) -> Option<W> {
         let request = self.server.release(stream)?;
-        self.queue.closed(request.tenant());
+        self.queue.shares.closed(request.tenant());
         Some(request)
     }
 
     fn pass_time(&mut self, now: f64) {
         let dt = (now - self.now).max(0.0);
         self.now += dt;
+        self.queue
+            .shares
+            .pass(dt, self.server.tenants_in_limited_line());
         self.server.advance(self.now);
         for id in self.queue.ids() {
             let line = self.queue.line_mut(id);
@@ -389,7 +393,7 @@ impl<W: Watched> Controller<W> {
         let walked_in = f64::from(u8::from(waiter.joined == self.now));
         let share = &mut self.queue.line_mut(line).walked_in;
         *share += (walked_in - *share) / SHARE_SAMPLES;
-        self.queue.opened(waiter.tenant);
+        self.queue.shares.opened(waiter.tenant);
         self.learn_from(line, &waiter, false);
         let stream = (self.server).admit(waiter.request, waiter.terms, waiter.arrived);
         self.decided
@@ -399,6 +403,9 @@ impl<W: Watched> Controller<W> {
     /// Refuses a request that found no room, unless the limit is in doubt.
     fn turn_down(&mut self, line: LineId, waiter: Waiter<W>, reason: Reason) {
         self.turned_down_at = self.now;
+        self.queue
+            .shares
+            .turned_down(self.server.is_line_the_limit());
         let most = (self.server.doubt().map_or(0, Doubt::most_spared)).min(MAX_WAITERS);
         if self.spared.len() < most {
             self.learn_from(line, &waiter, true);

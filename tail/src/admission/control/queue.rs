@@ -1,9 +1,10 @@
 //! The requests that wait for room: one line for each class, served in turns. Within a line, the
-//! tenant with the fewest open streams goes first.
+//! tenant with the smallest share goes first.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use super::average::Rate;
+use super::shares::Shares;
 use super::terms::{Tenant, Terms};
 
 /// A class gets this many turns for each turn of the class that is next below it in priority.
@@ -60,8 +61,7 @@ pub(super) struct Queue<W> {
     lines: Vec<Line<W>>,
     /// The turn that was taken last.
     turn: f64,
-    /// The open streams of each tenant that has some.
-    held: BTreeMap<Tenant, usize>,
+    pub(super) shares: Shares,
 }
 
 impl<W> Queue<W> {
@@ -69,7 +69,7 @@ impl<W> Queue<W> {
         Self {
             lines: Vec::new(),
             turn: 0.0,
-            held: BTreeMap::new(),
+            shares: Shares::default(),
         }
     }
 
@@ -141,39 +141,25 @@ impl<W> Queue<W> {
 
     fn next_in(&self, id: LineId) -> Option<(usize, &Waiter<W>)> {
         let waiters = self.line(id).waiters.iter().enumerate();
-        waiters.min_by_key(|(_, waiter)| self.held_by(waiter.tenant))
+        waiters.min_by_key(|(_, waiter)| self.shares.of(waiter.tenant))
     }
 
     /// How many in the line would go before a new request of this tenant.
     pub(super) fn ahead_of(&self, id: LineId, tenant: Tenant) -> usize {
         let (demand, waiters) = (self.demand(id, tenant), self.line(id).waiters.iter());
-        let ahead = waiters.filter(|waiter| self.held_by(waiter.tenant) <= demand);
+        let ahead = waiters.filter(|waiter| self.shares.of(waiter.tenant) <= demand);
         ahead.count()
     }
 
     pub(super) fn is_light(&self, id: LineId, tenant: Tenant) -> bool {
-        let margin = LIGHTER_BY * self.held.values().sum::<usize>() as f64;
+        let margin = LIGHTER_BY * self.shares.all().sum::<usize>() as f64;
         let heavy = self.demand(id, tenant) + margin as usize;
-        self.held.values().any(|&held| held > heavy)
-    }
-
-    pub(super) fn opened(&mut self, tenant: Tenant) {
-        *self.held.entry(tenant).or_default() += 1;
-    }
-
-    pub(super) fn closed(&mut self, tenant: Tenant) {
-        if let Some(held @ 2..) = self.held.remove(&tenant) {
-            self.held.insert(tenant, held - 1);
-        }
-    }
-
-    fn held_by(&self, tenant: Tenant) -> usize {
-        self.held.get(&tenant).copied().unwrap_or(0)
+        self.shares.all().any(|held| held > heavy)
     }
 
     fn demand(&self, id: LineId, tenant: Tenant) -> usize {
         let waiters = self.line(id).waiters.iter();
-        self.held_by(tenant) + waiters.filter(|waiter| waiter.tenant == tenant).count()
+        self.shares.of(tenant) + waiters.filter(|waiter| waiter.tenant == tenant).count()
     }
 
     /// Counts an admission from the line. Room that nobody else wanted `is_spare`, and costs no turn

@@ -104,8 +104,7 @@ impl Slots {
         });
 
         // Only what was waited since the last change says something new.
-        let found_at = self.cap.as_ref().map_or(f64::MIN, |cap| cap.found_at);
-        let wait = line.wait.min(now - self.rose_at.max(found_at));
+        let wait = line.wait.min(now - self.rose_at.max(self.found_full_at()));
         wait > self.unusual(line, deadline) && self.peak.get() > 0
     }
 
@@ -126,6 +125,10 @@ impl Slots {
             starts_per_probe,
             starts_since_probe: 0,
         });
+    }
+
+    pub(super) fn found_full_at(&self) -> f64 {
+        self.cap.as_ref().map_or(f64::MIN, |cap| cap.found_at)
     }
 
     pub(super) fn has_cap(&self) -> bool {

@@ -10,7 +10,7 @@ use super::line::Line;
 use super::paces::{Pace, Paces};
 use super::slowdown::{FOR_ENDS, FOR_GAPS, Slowdown};
 use super::starts::{Flow, Start, Starts};
-use super::terms::{Progress, Strictest, Terms, Watched};
+use super::terms::{Progress, Strictest, Tenant, Terms, Watched};
 
 /// Every open stream is looked at this often, in seconds.
 const LOOK_EVERY: f64 = 0.2;
@@ -20,6 +20,13 @@ const RETEST_AFTER: f64 = 5.0;
 
 /// The longest pause between requests that test a server that shows no sign of health.
 const MAX_PROBE_PAUSE: f64 = 4.0;
+
+/// When nobody has been held back for this many first-token limits, an overload may be over. The limits on
+/// starts then rest until a request is seen to wait again, or bursts of quick ones would keep them in force.
+const REST_AFTER: f64 = 2.0;
+
+/// A limit on the pace is forgotten if the server is idle, and has not been pressed for this many seconds.
+const PACE_LASTS: f64 = 5.0;
 
 /// What more streams have been seen to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +87,8 @@ pub(super) struct Server<W> {
 
     now: f64,
     looked_at: f64,
+    /// When a request was last held back or waited long in the server's line, or the cap was near.
+    pressed_at: f64,
     flow: Flow,
     /// The last admission or healthy stream, and how many probes have been sent since the latter.
     alive_at: f64,
@@ -105,6 +114,7 @@ impl<W: Watched> Server<W> {
             most_running: (0, 0.0),
             now: 0.0,
             looked_at: 0.0,
+            pressed_at: 0.0,
             flow: Flow::default(),
             alive_at: 0.0,
             probes: 0,
@@ -126,9 +136,23 @@ impl<W: Watched> Server<W> {
         (self.starts.doubt()).filter(|_| self.limits().all(is_for_starts))
     }
 
+    /// Whether no limit is lower than that on the line, and no call may be standing in it unseen.
+    pub(super) fn is_line_the_limit(&self) -> bool {
+        let lowest = self.limit().map(|(limit, _)| (limit, Harm::LateStart));
+        self.unconfirmed.is_empty() && self.limits().any(|it| Some(it) == lowest)
+    }
+
+    pub(super) fn tenants_in_limited_line(&self) -> impl Iterator<Item = Tenant> {
+        let line = (self.starting.iter()).take_while(|_| self.starts.line.is_in_force());
+        line.filter_map(|id| Some(self.streams.get(id)?.request.tenant()))
+    }
+
     /// Notes whether `any` request is being spared.
     pub(super) fn spares(&mut self, any: bool) {
         self.starts.spares(any, self.now);
+        if any {
+            self.pressed_at = self.now;
+        }
     }
 
     /// A time within which nearly every admitted request has its first chunk.
@@ -148,6 +172,7 @@ impl<W: Watched> Server<W> {
 
     /// Notes that a request found no room, so that the limit that is at work stays in force.
     pub(super) fn held_back(&mut self, harm: Harm) {
+        self.pressed_at = self.now;
         match harm {
             Harm::FullBatch => self.starts.slots.needed(self.now),
             Harm::LateStart => self.starts.line.needed(self.now),
@@ -241,6 +266,9 @@ impl<W: Watched> Server<W> {
         self.now += dt;
         self.starts.pass(dt, self.line());
         (self.own_limit).take_if(|(_, at)| self.now - *at > RETEST_AFTER);
+        if self.streams.is_empty() && self.now - self.pressed_at > PACE_LASTS {
+            self.gaps.lift();
+        }
         let deadline = self.strictest.first;
         let mut running = self.running();
         let mut starting = std::mem::take(&mut self.starting);
@@ -261,7 +289,13 @@ impl<W: Watched> Server<W> {
                 self.running().saturating_sub(self.unconfirmed.len()),
                 self.line(),
             );
+            let is_near_cap =
+                (self.limits()).any(|(it, harm)| harm == Harm::FullBatch && 2 * running > it);
+            if is_near_cap || line.wait > self.starts.line.affordable(deadline) {
+                self.pressed_at = self.now;
+            }
             (self.starts).look(running, line, self.flow, deadline, self.now);
+            self.pressed_at = self.pressed_at.max(self.starts.slots.found_full_at());
         }
         if self.now - self.looked_at >= LOOK_EVERY {
             self.looked_at = self.now;
@@ -285,8 +319,10 @@ impl<W: Watched> Server<W> {
     }
 
     pub(super) fn limits(&self) -> impl Iterator<Item = (usize, Harm)> + use<W> {
-        let slots = (self.strictest.first).and_then(|deadline| self.starts.slots.limit(deadline));
-        let line = (self.strictest.first).and_then(|deadline| self.starts.line.longest(deadline));
+        let deadline =
+            (self.strictest.first).filter(|it| self.now - self.pressed_at < REST_AFTER * it);
+        let slots = deadline.and_then(|deadline| self.starts.slots.limit(deadline));
+        let line = deadline.and_then(|deadline| self.starts.line.longest(deadline));
         let line = line.map(|longest| longest.saturating_add(self.open() - self.line().length));
         // A full batch explains the late starts that set both limits. Far below it, a short line would
         // only be blocked by requests that are slow by themselves.

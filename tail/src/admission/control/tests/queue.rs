@@ -1,5 +1,6 @@
 use super::super::queue::{LineId, Queue, Ticket, Waiter};
 use super::super::terms::{Tenant, Terms};
+use crate::admission::control::shares::Shares;
 
 fn lines<const N: usize>(ranks: [usize; N]) -> (Queue<()>, [LineId; N]) {
     let mut queue = Queue::new();
@@ -79,8 +80,8 @@ fn a_class_gives_way_to_a_higher_one_that_is_present_unless_its_own_turn_is_due(
 fn the_tenant_with_the_fewest_open_streams_goes_first_and_counts_only_those_before_it() {
     let (mut queue, [line]) = lines([0]);
     let [flood, quiet, new] = [1, 2, 3].map(Tenant);
-    (0..14).for_each(|_| queue.opened(flood));
-    (0..2).for_each(|_| queue.opened(quiet));
+    (0..14).for_each(|_| queue.shares.opened(flood));
+    (0..2).for_each(|_| queue.shares.opened(quiet));
     for (now, tenant) in [(1.0, flood), (2.0, flood), (3.0, quiet)] {
         join_as(&mut queue, line, tenant, now);
     }
@@ -95,8 +96,8 @@ fn the_tenant_with_the_fewest_open_streams_goes_first_and_counts_only_those_befo
 fn nothing_is_kept_of_a_tenant_with_no_open_stream() {
     let (mut queue, _) = lines([0]);
     let empty = format!("{queue:?}");
-    for change in [Queue::opened, Queue::closed] {
-        (0..1000).for_each(|number| change(&mut queue, Tenant(number / 2)));
+    for change in [Shares::opened, Shares::closed] {
+        (0..1000).for_each(|number| change(&mut queue.shares, Tenant(number / 2)));
     }
     assert_eq!(format!("{queue:?}"), empty);
 }
