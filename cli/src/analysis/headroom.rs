@@ -9,6 +9,7 @@ use serde::Serialize;
 use statrs::statistics::Statistics;
 
 use super::evidence::{Findings, Ruling};
+use super::incidents::Incident;
 use super::peak::{Peak, replicas_for};
 use super::replicas::REPLICA;
 use super::row::{Row, timed};
@@ -46,14 +47,18 @@ pub struct Headroom {
 
 impl Headroom {
     /// The run must be in order.
-    pub(super) fn of(run: &Run, findings: &Findings) -> Self {
-        Self::estimate(run, findings).unwrap_or_else(|why| Self {
+    pub(super) fn of(run: &Run, findings: &Findings, incidents: &[Incident]) -> Self {
+        Self::estimate(run, findings, incidents).unwrap_or_else(|why| Self {
             unknown_because: Some(why),
             ..Self::default()
         })
     }
 
-    fn estimate(run: &Run, findings: &Findings) -> Result<Self, &'static str> {
+    fn estimate(
+        run: &Run,
+        findings: &Findings,
+        incidents: &[Incident],
+    ) -> Result<Self, &'static str> {
         let mut limits = run.classes.values().flat_map(|it| it.class.slo().limits());
         if limits.next().is_none() {
             return Err("there are no limits to hold");
@@ -92,21 +97,24 @@ impl Headroom {
 
         let each = found.iter().map(|it| it.rps).sum::<f64>() / found.len() as f64;
         let capacity = each * f64::from(servers);
-        let demand = demand(run, from, to);
+        let demand = demand(run, [from, to], incidents);
         let has_failed = findings.ruling() == Ruling::Fail;
         if has_failed && demand < LIGHT_LOAD * capacity {
             return Err("the target is missed for reasons other than a steady and even load");
         }
         let length = run.arrived_between(from, to).filter_map(tokens).mean();
-        let spells = Spell::all_of(run, length);
+        let spells = Spell::all_of(run, length, incidents);
         if (spells.iter()).any(|it| it.misses == 0 && it.rate > BELIED_BY * capacity) {
             return Err("a part of the log held more than its busiest part allows");
         }
         let targets = run.classes.values().map(|it| it.class.slo().target());
         let budget = 1.0 - targets.fold(1.0, f64::min);
         let misses = run.rows().filter(|row| row.is_good() == Some(false));
-        let has_missed =
-            has_failed && misses.map(|row| f64::from(may_miss_for_load(row))).mean() > 0.5;
+        let has_missed = has_failed
+            && misses
+                .map(|row| f64::from(may_miss_for_load(row, incidents)))
+                .mean()
+                > 0.5;
         let broken = spells.iter().filter(|it| it.has_clearly_missed(budget));
         let missed_at = (broken.map(|it| it.rate).chain([demand]))
             .filter(|rate| has_missed && (LIGHT_LOAD * capacity..capacity).contains(rate))
@@ -188,7 +196,7 @@ struct Spell {
 
 impl Spell {
     /// Those with enough requests. The rates count in requests of this `length`.
-    fn all_of(run: &Run, length: f64) -> Vec<Self> {
+    fn all_of(run: &Run, length: f64, incidents: &[Incident]) -> Vec<Self> {
         const SECONDS: u64 = 120;
         const FEWEST_REQUESTS: u64 = 300;
         let mut spells = BTreeMap::<u64, Self>::new();
@@ -196,7 +204,7 @@ impl Spell {
             let place = row.start().unwrap_or(0) / 1_000_000 / SECONDS;
             let spell = spells.entry(place).or_default();
             spell.good += u64::from(row.is_good() == Some(true));
-            spell.misses += u64::from(may_miss_for_load(row));
+            spell.misses += u64::from(may_miss_for_load(row, incidents));
             spell.rate += tokens(row).unwrap_or(0.0) / length / SECONDS as f64;
         }
         // The log begins and ends within a spell, whose rate would look too low.
@@ -214,9 +222,21 @@ impl Spell {
 }
 
 /// It was late or refused. An error that came in time says nothing about the room that is left.
-fn may_miss_for_load(row: &Row) -> bool {
+fn may_miss_for_load(row: &Row, incidents: &[Incident]) -> bool {
     let is_late = (row.kind.failed.iter()).any(|it| Objective::TIMED.contains(it));
-    is_late || matches!(row.kind.outcome, Outcome::Rejected | Outcome::TimedOut)
+    let is_shed = matches!(row.kind.outcome, Outcome::Rejected | Outcome::TimedOut);
+    (is_late || is_shed) && !is_struck(row, incidents)
+}
+
+/// Whether it was open in an incident, or came while its backlog drained. At three quarters of the
+/// capacity, that takes three times as long as the incident.
+fn is_struck(row: &Row, incidents: &[Incident]) -> bool {
+    const BACKLOG: u64 = 3;
+    incidents.iter().any(|incident| {
+        let [from, to] = incident.span.micros;
+        let drained = to.saturating_add(to.saturating_sub(from).saturating_mul(BACKLOG));
+        row.end() >= Some(from) && row.start() <= Some(drained)
+    })
 }
 
 /// As when they are whole seconds, and a request lasts only a few.
@@ -240,10 +260,14 @@ fn tokens(row: &Row) -> Option<f64> {
 
 /// The stretch's mean rate, or that of the log's busiest minute as far as chance does not explain
 /// it. Both are counted in requests as long as the stretch's last ones, as the capacity is.
-fn demand(run: &Run, from: u64, to: u64) -> f64 {
+fn demand(run: &Run, [from, to]: [u64; 2], incidents: &[Incident]) -> f64 {
     const STEP: u64 = 5_000_000;
     const STEPS_A_MINUTE: u64 = 12;
-    let is_valid = |row: &&Row| row.kind.outcome != Outcome::Invalid;
+    // Clients try again at once in an outage, and would not have if it had served them.
+    let is_valid = |row: &&Row| {
+        let is_echo = row.kind.retried && !row.is_completed();
+        row.kind.outcome != Outcome::Invalid && !(is_echo && is_struck(row, incidents))
+    };
     let stretch = || run.arrived_between(from, to).filter(is_valid);
     let last_ones = run.arrived_between(to - (to - from) / 4, to);
     let (last, all) = (

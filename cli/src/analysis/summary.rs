@@ -221,7 +221,7 @@ impl Run {
             duration_s: self.timing.seconds(),
             steady_duration_s: context.seconds.steady,
             queue,
-            headroom: Headroom::of(self, &findings),
+            headroom: Headroom::of(self, &findings, &incidents),
             findings,
             incidents,
             clock: self.timing.clock(),

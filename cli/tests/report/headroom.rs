@@ -73,6 +73,33 @@ fn errors_at_a_high_load_are_not_taken_for_a_lack_of_room() {
 }
 
 #[test]
+fn an_outage_and_the_retries_in_it_are_not_taken_for_load() {
+    let log = logged("--rate 9.5 --duration 10m").read("log");
+    let records = log
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let records = records.zip(0..).flat_map(|(record, number)| {
+        let refused = |retries| {
+            json!({"started_at": record["started_at"], "e2e_ms": 2, "status": 503, "retries": retries})
+        };
+        match number {
+            1500..2100 => (0..3).map(refused).collect(),
+            _ => vec![record],
+        }
+    });
+    let found = report(lines(records), SLO)["headroom"].take();
+    assert_near(&found["demand_rps"], 9.5, 1.0);
+    assert!(found["capacity_rps"].as_f64() > Some(10.5), "{found}");
+}
+
+#[test]
+fn a_queue_of_prompts_is_not_taken_for_a_cap_on_streams() {
+    let folder = logged("--prompt-tokens 3000 --output-tokens 5 --rate 6 --seed 1 --duration 10m");
+    let found = folder.json("report log --slo ttft=500ms")["headroom"].take();
+    assert_eq!(found["is_ceiling"], true);
+}
+
+#[test]
 fn a_burst_is_the_traffic_that_must_hold() {
     let times = |length| {
         let folder = logged(&format!("--rate 1 --burst 10x --burst-for {length}"));

@@ -41,8 +41,12 @@ impl Cap {
         let at = |share, open: &[f64]| quantile(open.iter().copied(), share).unwrap_or_default();
         let peak = window.peak();
         let (streams, fewest) = (at(0.5, &held), at(0.25, &held));
+        // Where a request is mostly its prompt, those queue behind each other, however few streams are open.
+        let own_wait = (window.all.iter().map(wait)).fold(f64::INFINITY, f64::min);
+        let has_long_streams = window.mean(|it| it.length.into()) > 2.0 * own_wait;
         // A request that got the last slot found about as many open as one that was held.
-        let is_cap = held.len() >= FEWEST_HELD
+        let is_cap = has_long_streams
+            && held.len() >= FEWEST_HELD
             && peak <= BLUR * streams
             && at(0.5, &free) <= 1.02 * fewest + 1.0;
         is_cap.then_some(Self { streams, peak })
