@@ -17,7 +17,7 @@ wait_until 60 test -e "$SCRATCH/spans.jsonl"
 spawn "$SCRATCH/service.log" env OTEL_EXPORTER_OTLP_ENDPOINT="http://$receiver" \
     OTEL_BSP_SCHEDULE_DELAY=200 "$EXAMPLES/check-traces" serve "$service" "$page" "$SCRATCH/slo.toml"
 spawn "$SCRATCH/proxy.log" "$GOODPUT" proxy --upstream "http://$service" --listen "$proxy" \
-    --admin-listen "$admin" --config "$SCRATCH/slo.toml" --records "$SCRATCH/records.jsonl"
+    --admin-listen "$admin" --config "$SCRATCH/slo.toml" --records "$SCRATCH/requests.jsonl"
 
 cat >"$SCRATCH/prometheus.yml" <<YAML
 global: { scrape_interval: 500ms }
@@ -37,7 +37,7 @@ PYTHONPATH=.ci/checks/fleet "$PYTHON" -B .ci/checks/traces/follow.py "$SCRATCH" 
 
 # The runbook's own commands.
 need_program jq
-sed -n '/^curl.*query_exemplars/,/records.jsonl$/p' docs/runbook.md >"$SCRATCH/runbook.sh"
+sed -n '/^curl.*query_exemplars/,/requests.jsonl$/p' docs/runbook.md >"$SCRATCH/runbook.sh"
 runbook_gives() {
     local ids
     ids=$(cd "$SCRATCH" && NO_PROXY=127.0.0.1 PROMETHEUS_URL=http://$prometheus bash -e runbook.sh)

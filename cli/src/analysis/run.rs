@@ -39,6 +39,8 @@ pub struct Run {
     pub served_by: Replicas,
     /// With a larger share of invalid requests, a class shows nothing.
     pub max_invalid: f64,
+    /// Nobody chose its config, which limits nothing.
+    pub lacks_limits: bool,
     /// The classes without whose requests the run shows nothing.
     pub expected_classes: Vec<String>,
     pub(super) selection: Selection,
@@ -65,6 +67,8 @@ pub struct Origin<'a> {
     pub samples_successes_only: bool,
     /// The request had not ended, and the record is what was known of it so far.
     pub is_open: bool,
+    /// By the limits of whoever wrote it.
+    pub was_miss: bool,
 }
 
 #[derive(Debug, Default)]
@@ -89,6 +93,8 @@ pub(super) struct Counts {
     pub stray_starts: u64,
     pub held_back: u64,
     pub open: u64,
+    /// Those that missed by the limits of the log's writer, and do not by ours.
+    pub former_misses: u64,
 }
 
 #[derive(Debug)]
@@ -123,6 +129,7 @@ impl Run {
             timing: Timing::default(),
             served_by: Replicas::default(),
             max_invalid: MAX_INVALID,
+            lacks_limits: false,
             expected_classes: vec![config.default_class().to_owned()],
             selection: Selection::default(),
             classes,
@@ -214,6 +221,7 @@ impl Run {
         }
 
         self.counts.measured += 1;
+        self.counts.former_misses += u64::from(origin.was_miss && verdict.is_good());
         self.counts.outcome_assumed += u64::from(record.outcome_assumed);
         self.counts.generating += u64::from(record.generates != Some(false));
         self.counts.held_back += u64::from(attribute(record, HELD_BACK).is_some());

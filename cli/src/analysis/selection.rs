@@ -103,6 +103,7 @@ pub fn value_of<'a>(
     let text = match key {
         "class" => Some(record.class.as_deref().unwrap_or(class)),
         "model" => record.model.as_deref(),
+        "trace_id" => record.trace_id.as_deref(),
         "route" => record.route.as_deref(),
         REPLICA => replicas::named_in(record).or(Some(file).filter(|it| !it.is_empty())),
         "outcome" => Some(record.outcome.as_str()),

@@ -24,8 +24,8 @@ pub struct SelectionArgs {
     #[arg(long, value_name = "TIME", value_parser = bound)]
     until: Option<Bound>,
 
-    /// Keep requests with this class, model, replica, route, outcome, status, label or attribute; KEY!=VALUE
-    /// leaves them out. Repeat a key to allow several values. A request without the key has the value
+    /// Keep requests with this class, model, replica, route, outcome, status, trace_id, label or attribute;
+    /// KEY!=VALUE leaves them out. Repeat a key to allow several values. A request without the key has the value
     /// unknown, and labels.NAME or attributes.NAME says which of the two is meant
     #[arg(long = "where", value_name = "KEY=VALUE", value_parser = condition)]
     conditions: Vec<Condition>,

@@ -67,6 +67,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         &config,
         &args.selection.selection(&args.breakdown.by)?,
     )?;
+    run.lacks_limits = !args.slo.is_given();
     let names = run.input.names();
     if let Some(why) = run.why_empty() {
         bail!(why);

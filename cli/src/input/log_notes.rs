@@ -157,6 +157,7 @@ impl LogNotes {
                 file: &request.file,
                 line: Some(request.line),
                 is_open: true,
+                was_miss: request.has_missed,
                 ..Origin::default()
             };
             let note = &request.note;

@@ -46,7 +46,7 @@ impl Repeats {
             self.requests.add(request, place(true));
         }
         // In our own log, a client's second try is a request of its own, as it was live.
-        if let Some(id) = record.id.as_ref().filter(|_| !parsed.has_verdict) {
+        if let Some(id) = record.id.as_ref().filter(|_| parsed.verdict.is_none()) {
             let is_a_try = record.outcome != Outcome::Completed || record.retries > 0;
             self.ids.add(id, place(is_a_try));
         }

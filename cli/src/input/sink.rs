@@ -60,6 +60,7 @@ impl<'a> Sink<'a> {
                 || matches!(format, Format::Vllm | Format::Sglang),
             samples_successes_only: !matches!(format, Format::JsonLines | Format::Csv),
             is_open: false,
+            was_miss: parsed.verdict == Some(goodput::Grade::Miss),
         };
         self.repeats
             .add(parsed, self.records, line, !origin.relative_clock);

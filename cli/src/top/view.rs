@@ -177,8 +177,12 @@ fn failing(name: &str, class: &Class, is_live: bool) -> Table<'static> {
         if it.recently > 0 { row.red() } else { row }
     });
     let title = format!(" failing in {} ", harmless(name));
-    Table::new(rows, [Fill(1), Length(7), Length(8)])
-        .header(figures(["", "last 1m", "in all"].map(String::from)).bold())
+    let lately = match class.watched().as_secs() {
+        seconds @ ..60 if is_live => format!("last {seconds}s"),
+        _ => "last 1m".to_owned(),
+    };
+    Table::new(rows, [Fill(1), Length(8), Length(8)])
+        .header(figures(["", &lately, "in all"].map(String::from)).bold())
         .block(Block::bordered().title(title.bold()))
 }
 
@@ -202,7 +206,7 @@ impl Widget for View<'_> {
         ];
         let [top, replicas, classes, middle, bottom] = Layout::vertical(heights).areas(area);
         let [first_token, later] = Layout::horizontal([Fill(1), Fill(1)]).areas(middle);
-        let [failures, open] = Layout::horizontal([Length(30), Fill(1)]).areas(bottom);
+        let [failures, open] = Layout::horizontal([Length(31), Fill(1)]).areas(bottom);
 
         self.heading().render(top, buffer);
         Widget::render(replicas::table(self.fleet), replicas, buffer);

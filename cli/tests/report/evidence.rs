@@ -283,3 +283,25 @@ fn the_tables_that_used_to_pass() {
     let report = Folder::with("log", read("empty-ttft.csv")).json(&format!("report log {SLO}"));
     assert_eq!(report["classes"]["default"]["unjudged_requests"], 1);
 }
+
+#[test]
+fn with_no_limits_a_report_does_not_pass_a_log_whose_own_verdicts_are_misses() {
+    let log = |verdict: &str| {
+        traffic(200, |index, record| {
+            record["verdict"] = verdict.into();
+            record["trace_id"] = format!("{index:032x}").into();
+        })
+    };
+    let (missed, good) = (
+        Folder::with("log", log("miss")),
+        Folder::with("log", log("good")),
+    );
+    assert_eq!(good.json("report log")["result"], "pass");
+    assert_has(
+        &missed.json("report log")["reasons"][0],
+        "200 requests missed the limits",
+    );
+    assert_eq!(missed.json("report log --slo ttft=1m")["result"], "pass");
+    let one = missed.json(&format!("report log --where trace_id={:032x}", 7));
+    assert_has(&one["reasons"], "1 request missed");
+}

@@ -40,6 +40,12 @@ pub(super) fn of_run(run: &Run, queue: Queue) -> Findings {
     if queue == Queue::Growing {
         findings.extend([Ground::GrowingQueue.because("the queue kept growing")]);
     }
+    if run.lacks_limits && run.counts.former_misses > 0 {
+        findings.extend([Ground::Unknown.because(format!(
+            "{} missed the limits of the log's writer; give its --config, or --slo preset=chat for a proxy with none",
+            counted(run.counts.former_misses, "request")
+        ))]);
+    }
     // The requests that are lost could be all those of a class.
     let may_be_lost = run.input.lost_requests() > 0 && run.selection.conditions.is_empty();
     for (name, class) in &run.classes {

@@ -23,7 +23,7 @@ pub struct Draft {
     outcome: Option<Outcome>,
     signs: Signs,
     /// The library has judged it once, on exactly the figures that it has.
-    has_verdict: bool,
+    verdict: Option<Grade>,
     /// What is wrong with a time of -1, which only a request that failed may have.
     marker: Option<String>,
     /// What is wrong with a word under a name such as `result`, if nothing else tells the ending.
@@ -35,7 +35,7 @@ pub struct Draft {
 
 impl Draft {
     /// From a record that the library has read, unless it is past a limit that `set` keeps.
-    pub fn of(record: Record, has_verdict: bool) -> Option<Self> {
+    pub fn of(record: Record, verdict: Option<Grade>) -> Option<Self> {
         let Record {
             stages,
             attributes,
@@ -70,7 +70,7 @@ impl Draft {
                 .all(|&count| count <= MAX_ENTRIES);
         is_within_limits.then(|| Self {
             outcome: (!record.outcome_assumed).then_some(record.outcome),
-            has_verdict,
+            verdict,
             record,
             ..Self::default()
         })
@@ -190,7 +190,7 @@ impl Draft {
                 read => read.map_err(not)?,
             },
             Field::Note => {}
-            Field::Verdict => self.has_verdict = text.parse::<Grade>().is_ok(),
+            Field::Verdict => self.verdict = text.parse().ok(),
             Field::Version
                 if notation
                     .decimal
@@ -226,7 +226,7 @@ impl Draft {
             mut record,
             outcome,
             signs,
-            has_verdict,
+            verdict,
             aliases,
             ..
         } = self;
@@ -234,14 +234,14 @@ impl Draft {
         let filled = aliases.fill_in(&mut record, signs.is_envoys);
         let bad_alias = self.bad_alias.or(filled.err());
         let remark = signs
-            .decide(&mut record, outcome, has_verdict, vocabulary)
+            .decide(&mut record, outcome, verdict.is_some(), vocabulary)
             .or(bad_alias.as_ref().map(
             |_| "a value under a name that is not the record's own cannot be read, and is left out",
         ));
         let mut parsed = Parsed {
             has_relative_clock: aliases.has_relative_clock(),
             is_another_step: aliases.is_another_step && !has_own_time && outcome.is_none(),
-            has_verdict,
+            verdict,
             remark,
             record,
         };
@@ -264,7 +264,7 @@ impl Draft {
         if needs_a_time && !has_time(record) {
             return Err(format!("it has no outcome, and not {A_TIME}"));
         }
-        if has_verdict {
+        if verdict.is_some() {
             return Ok(parsed);
         }
         derive::missing_times(record)?;

@@ -27,7 +27,7 @@ pub fn parse(line: &str) -> Option<Draft> {
 /// Keys that the record does not show to have been there.
 #[derive(Default)]
 struct Seen {
-    verdict: bool,
+    verdict: Option<Grade>,
     status: bool,
 }
 
@@ -65,9 +65,7 @@ impl<'a, A: MapAccess<'a>> MapAccess<'a> for Watched<A> {
     ) -> Result<Option<K::Value>, A::Error> {
         while let Some(key) = self.entries.next_key::<&str>()? {
             match Field::with_key(key) {
-                Some(Field::Verdict) => {
-                    self.seen.verdict = self.entries.next_value::<Option<Grade>>()?.is_some()
-                }
+                Some(Field::Verdict) => self.seen.verdict = self.entries.next_value()?,
                 // Ours lists objectives. In another program's log it is a flag.
                 None if key == "failed" => drop(self.entries.next_value::<Vec<IgnoredAny>>()?),
                 None if Field::named(key).is_some() => {

@@ -24,8 +24,8 @@ pub struct Parsed {
     pub record: Record,
     /// Something odd about it, which the user should know. It has no full stop.
     pub remark: Option<&'static str>,
-    /// The library has judged it once.
-    pub has_verdict: bool,
+    /// If the library has judged it once.
+    pub verdict: Option<goodput::Grade>,
     /// Its start counts from some moment other than 1970.
     pub has_relative_clock: bool,
     /// The row stands for some other step of a trace, and is no request.

@@ -157,11 +157,17 @@ impl Class {
         self.present.as_ref()?.main.window(name)
     }
 
+    /// The time that its recent failures cover.
+    pub fn watched(&self) -> Duration {
+        let longest = self.rounds().map(|(age, _)| age).max();
+        longest.unwrap_or_default().min(RECENT)
+    }
+
     /// Whether so many requests were invalid, unreadable or unjudged that attainment says little.
     /// The windows do not count those, so until a minute has been watched, the counts since the
     /// start decide.
     pub fn has_too_many_unjudged(&self) -> bool {
-        let has_watched = self.rounds().any(|(age, _)| age >= RECENT);
+        let has_watched = self.watched() == RECENT;
         let judged = match self.window("1m") {
             Some(minute) if has_watched => minute.good.saturating_add(minute.miss),
             _ => self.judged(),

@@ -155,6 +155,10 @@ fn recent_failures_survive_a_restart_and_then_age() {
     let mut after = |seconds, reading| {
         let (at, readings) = (start + Duration::from_secs(seconds), vec![reading]);
         fleet.update(Round { at, readings });
+        assert_eq!(
+            fleet.classes["default"].watched().as_secs(),
+            seconds.min(60)
+        );
         let failing = &fleet.classes["default"].failing;
         (failing[0].what, failing[0].recently, failing[0].ever)
     };
