@@ -301,6 +301,12 @@ fn with_no_limits_a_report_does_not_pass_a_log_whose_own_verdicts_are_misses() {
         &missed.json("report log")["reasons"][0],
         "200 requests missed the limits",
     );
+    assert!(
+        !missed
+            .run("report log")
+            .stdout
+            .contains("No request missed")
+    );
     assert_eq!(missed.json("report log --slo ttft=1m")["result"], "pass");
     let one = missed.json(&format!("report log --where trace_id={:032x}", 7));
     assert_has(&one["reasons"], "1 request missed");

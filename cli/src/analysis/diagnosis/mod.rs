@@ -120,6 +120,9 @@ impl Diagnosis {
         found.replicas = ids.iter().map(|&id| replicas.name(id).to_owned()).collect();
         found.summary = match all {
             [0, 0] => "No request was judged.".to_owned(),
+            [0, _] if run.lacks_limits && run.counts.former_misses > 0 => {
+                "The causes of the misses cannot be told without the limits.".to_owned()
+            }
             [misses, _] => found.whose(theirs, misses) + &found.why(),
         };
         found

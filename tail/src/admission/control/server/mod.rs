@@ -1,16 +1,16 @@
 //! Watches the open streams, and says whether the server has room for another.
 
 mod learning;
+mod limits;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::doubt::Doubt;
 use super::evidence::{Evidence, LIKELY, SampleId};
 use super::line::Line;
 use super::paces::{Pace, Paces};
 use super::slowdown::{FOR_ENDS, FOR_GAPS, Slowdown};
 use super::starts::{Flow, Start, Starts};
-use super::terms::{Progress, Strictest, Tenant, Terms, Watched};
+use super::terms::{Progress, Strictest, Terms, Watched};
 
 /// Every open stream is looked at this often, in seconds.
 const LOOK_EVERY: f64 = 0.2;
@@ -20,13 +20,6 @@ const RETEST_AFTER: f64 = 5.0;
 
 /// The longest pause between requests that test a server that shows no sign of health.
 const MAX_PROBE_PAUSE: f64 = 4.0;
-
-/// When nobody has been held back for this many first-token limits, an overload may be over. The limits on
-/// starts then rest until a request is seen to wait again, or bursts of quick ones would keep them in force.
-const REST_AFTER: f64 = 2.0;
-
-/// A limit on the pace is forgotten if the server is idle, and has not been pressed for this many seconds.
-const PACE_LASTS: f64 = 5.0;
 
 /// What more streams have been seen to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,36 +118,6 @@ impl<W: Watched> Server<W> {
         self.streams.len()
     }
 
-    /// The most streams that may be open now, and what more would do, if the server has shown that.
-    pub(super) fn limit(&self) -> Option<(usize, Harm)> {
-        self.limits().min_by_key(|&(limit, _)| limit)
-    }
-
-    /// Requests are spared while every limit has yet to show that it helps.
-    pub(super) fn doubt(&self) -> Option<&Doubt> {
-        let is_for_starts = |(_, harm)| matches!(harm, Harm::FullBatch | Harm::LateStart);
-        (self.starts.doubt()).filter(|_| self.limits().all(is_for_starts))
-    }
-
-    /// Whether no limit is lower than that on the line, and no call may be standing in it unseen.
-    pub(super) fn is_line_the_limit(&self) -> bool {
-        let lowest = self.limit().map(|(limit, _)| (limit, Harm::LateStart));
-        self.unconfirmed.is_empty() && self.limits().any(|it| Some(it) == lowest)
-    }
-
-    pub(super) fn tenants_in_limited_line(&self) -> impl Iterator<Item = Tenant> {
-        let line = (self.starting.iter()).take_while(|_| self.starts.line.is_in_force());
-        line.filter_map(|id| Some(self.streams.get(id)?.request.tenant()))
-    }
-
-    /// Notes whether `any` request is being spared.
-    pub(super) fn spares(&mut self, any: bool) {
-        self.starts.spares(any, self.now);
-        if any {
-            self.pressed_at = self.now;
-        }
-    }
-
     /// A time within which nearly every admitted request has its first chunk.
     pub(super) fn first_chunk_within(&self) -> f64 {
         self.starts.waits.high()
@@ -168,18 +131,6 @@ impl<W: Watched> Server<W> {
     /// Notes the limits of a request that wants the server.
     pub(super) fn expect(&mut self, class: usize, terms: Terms) {
         self.strictest.see(class, terms, self.now);
-    }
-
-    /// Notes that a request found no room, so that the limit that is at work stays in force.
-    pub(super) fn held_back(&mut self, harm: Harm) {
-        self.pressed_at = self.now;
-        match harm {
-            Harm::FullBatch => self.starts.slots.needed(self.now),
-            Harm::LateStart => self.starts.line.needed(self.now),
-            Harm::SlowPace => self.gaps.needed(),
-            Harm::LateEnd => self.ends.needed(),
-            Harm::TurnedAway => {}
-        }
     }
 
     /// Whether a request should be sent past the limit, to learn whether the limit still holds.
@@ -266,9 +217,7 @@ impl<W: Watched> Server<W> {
         self.now += dt;
         self.starts.pass(dt, self.line());
         (self.own_limit).take_if(|(_, at)| self.now - *at > RETEST_AFTER);
-        if self.streams.is_empty() && self.now - self.pressed_at > PACE_LASTS {
-            self.gaps.lift();
-        }
+        self.forget_pace_if_idle();
         let deadline = self.strictest.first;
         let mut running = self.running();
         let mut starting = std::mem::take(&mut self.starting);
@@ -289,13 +238,8 @@ impl<W: Watched> Server<W> {
                 self.running().saturating_sub(self.unconfirmed.len()),
                 self.line(),
             );
-            let is_near_cap =
-                (self.limits()).any(|(it, harm)| harm == Harm::FullBatch && 2 * running > it);
-            if is_near_cap || line.wait > self.starts.line.affordable(deadline) {
-                self.pressed_at = self.now;
-            }
             (self.starts).look(running, line, self.flow, deadline, self.now);
-            self.pressed_at = self.pressed_at.max(self.starts.slots.found_full_at());
+            self.note_pressure(running, line, deadline);
         }
         if self.now - self.looked_at >= LOOK_EVERY {
             self.looked_at = self.now;
@@ -316,26 +260,6 @@ impl<W: Watched> Server<W> {
 
     fn running(&self) -> usize {
         self.open() - self.starting.len()
-    }
-
-    pub(super) fn limits(&self) -> impl Iterator<Item = (usize, Harm)> + use<W> {
-        let deadline =
-            (self.strictest.first).filter(|it| self.now - self.pressed_at < REST_AFTER * it);
-        let slots = deadline.and_then(|deadline| self.starts.slots.limit(deadline));
-        let line = deadline.and_then(|deadline| self.starts.line.longest(deadline));
-        let line = line.map(|longest| longest.saturating_add(self.open() - self.line().length));
-        // A full batch explains the late starts that set both limits. Far below it, a short line would
-        // only be blocked by requests that are slow by themselves.
-        let proven = slots.filter(|_| self.starts.doubt().is_none());
-        let line = line.map(|limit| limit.max(proven.unwrap_or(0) / 2));
-        let limits = [
-            (self.gaps.limit(), Harm::SlowPace),
-            (slots, Harm::FullBatch),
-            (line, Harm::LateStart),
-            (self.ends.limit(), Harm::LateEnd),
-            (self.own_limit.map(|(limit, _)| limit), Harm::TurnedAway),
-        ];
-        (limits.into_iter()).filter_map(|(limit, harm)| Some((limit?, harm)))
     }
 
     fn line(&self) -> Line {
