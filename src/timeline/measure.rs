@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::tokens::{LaterText, Output};
 use super::{Marks, Reports, Timeline};
-use crate::model::record::{SHORTEST_MEAN_TOKEN, stall_excess};
+use crate::Record;
+use crate::model::record::stall_excess;
 use crate::model::verdict::Seen;
 use crate::support::clock::{Scale, Tick};
 use crate::support::micros;
-use crate::{Finish, Record};
 
 /// A request's life, on one clock.
 #[derive(Debug, Clone, Copy)]
@@ -132,19 +132,11 @@ impl Timeline {
         let has_call = rest.is_some_and(|rest| rest.item_chunks > 0);
         let doubt = (text.zip(later))
             .and_then(|([first, _], later)| output.doubt(undecoded, first, later, has_call));
-        let [mut fewest, mut most] = doubt.unwrap_or([decoded; 2]);
+        let bounds = doubt.unwrap_or([decoded; 2]);
         // Some servers do not hold reasoning to the cap.
-        let cap = record
-            .target_tokens
-            .filter(|_| self.reasoning_chunks() == 0);
-        // With no count, chunks may be whole words or single letters. The cap is then evidence too.
-        if let Some((cap, bytes)) = cap.zip(record.text_bytes) {
-            let later = (cap as f64 - 1.0).max(1.0);
-            fewest = fewest.min(later);
-            if record.finish == Some(Finish::Length) {
-                most = most.max(later.min(bytes as f64 / SHORTEST_MEAN_TOKEN));
-            }
-        }
+        let cap = (record.target_tokens).filter(|_| self.reasoning_chunks() == 0);
+        let uncounted = record.text_bytes.and(later);
+        let [fewest, most] = uncounted.map_or(bounds, |it| it.widen(bounds, cap, record.finish));
         // Hidden reasoning may lie in the middle of an answer, where it looks like a stall.
         let hidden = output.hidden_per_choice();
         let visible =
@@ -155,7 +147,7 @@ impl Timeline {
         let is_belied = cap.is_some_and(|cap| output.exceeds(cap))
             || later.is_some_and(|it| it.belies(output.of_all_choices(decoded)));
         let steps = (output.total_per_choice() - 1.0).max(1.0);
-        let slowest = match is_belied && !has_call {
+        let slowest = match (is_belied && !has_call) || uncounted.is_some() {
             true => f64::INFINITY,
             false => record.e2e.map_or(0, micros::round) as f64 / steps,
         };

@@ -1,7 +1,7 @@
 //! Which count of output tokens to believe: the engine's, or the chunks'.
 
 use crate::model::record::{LONGEST_MEAN_TOKEN, PLAINLY_PACKED, SHORTEST_MEAN_TOKEN, USUAL_TOKEN};
-use crate::{Record, Usage};
+use crate::{Finish, Record, Usage};
 
 /// So many chunks show how a stream is made.
 const CHUNKS_TO_SHOW: f64 = 16.0;
@@ -22,6 +22,32 @@ pub(super) struct LaterText {
 impl LaterText {
     pub(super) fn has_short_chunks(self) -> bool {
         self.bytes <= LONGEST_MEAN_TOKEN * self.chunks
+    }
+
+    /// With no count, chunks may be whole words or single letters. The `cap` is then evidence too.
+    pub(super) fn widen(
+        self,
+        [fewest, most]: [f64; 2],
+        cap: Option<u64>,
+        finish: Option<Finish>,
+    ) -> [f64; 2] {
+        let fewest = self.if_spelt_out().unwrap_or(fewest);
+        let Some(allowed) = cap.map(|cap| (cap as f64 - 1.0).max(1.0)) else {
+            return [fewest, most];
+        };
+        let most = match finish {
+            Some(Finish::Length) => most.max(allowed.min(self.bytes / SHORTEST_MEAN_TOKEN)),
+            _ => most,
+        };
+        [fewest.min(allowed), most]
+    }
+
+    /// How few tokens it may be, if it came letter by letter, as from a gateway that smooths a stream.
+    fn if_spelt_out(self) -> Option<f64> {
+        let is_by_letter =
+            self.chunks >= CHUNKS_TO_SHOW && self.bytes < PLAINLY_PACKED * self.chunks;
+        let has_words = (0.05..0.35).contains(&(self.chunks_with_space / self.chunks));
+        (is_by_letter && has_words).then(|| self.bytes / LONGEST_MEAN_TOKEN)
     }
 
     fn fewest_tokens(self) -> f64 {

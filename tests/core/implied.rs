@@ -249,6 +249,23 @@ fn one_chunk_of_two_words_shows_that_the_others_may_be_several_tokens_too() {
 }
 
 #[test]
+fn prose_that_comes_letter_by_letter_is_not_taken_for_a_token_a_letter() {
+    for (gap, expected) in [
+        (4, "good"),
+        (20, "unjudged: tpot"),
+        (41, "miss: tpot 41ms > 40ms"),
+    ] {
+        let rig = rig(USUAL);
+        let mut tracker = rig.monitor.start();
+        for letter in "some words that come letter by letter".split_inclusive(|_| true) {
+            rig.wait(gap);
+            tracker.text(letter);
+        }
+        assert_eq!(verdict(&rig, &tracker.finish(Outcome::Completed)), expected);
+    }
+}
+
+#[test]
 fn with_no_count_the_cap_shows_that_chunks_were_not_tokens() {
     for (chunk, gap, cap, finish, expected) in [
         ("kata ", 60, 100, "length", "unjudged: tpot"),

@@ -78,8 +78,11 @@ fn an_answer_is_only_as_long_as_what_its_user_was_shown() {
         (1, json!({"answer_chunks": 4, "tpot_ms": 30}), "FAIL"),
     ] {
         let folder = Folder::with("log", log(nth, change)).and("old", log(1, json!({})));
-        let line = first_line(&folder, &format!("{SLO} --baseline old"));
-        assert_has(line, wanted);
+        let said = folder.run(&format!("gate log {SLO} --baseline old")).stdout;
+        assert_has(
+            said.split_whitespace().collect::<Vec<_>>().join(" "),
+            wanted,
+        );
     }
 }
 
@@ -264,11 +267,38 @@ fn a_few_misses_by_chunks_do_not_fail_a_server_that_plainly_packs_them() {
 }
 
 #[test]
+fn a_service_whose_users_got_only_reasoning_does_not_pass() {
+    for (nth, wanted) in [(20, "50 answers had nothing but reasoning"), (500, "PASS")] {
+        let log = traffic(1000, |index, record| {
+            record["chunks"] = 100.into();
+            record["answer_chunks"] = if index % nth == 0 { 0 } else { 60 }.into();
+        });
+        assert_has(first_line(&Folder::with("log", log), SLO), wanted);
+    }
+}
+
+#[test]
+fn with_no_limits_a_quicker_run_with_rare_hangs_is_not_better() {
+    let log = |ttft: u64, hang: u64| {
+        traffic(2400, |index, record| {
+            let wait = if index % 120 == 0 { hang } else { 0 };
+            record["ttft_ms"] = ttft.into();
+            record["max_gap_ms"] = (30 + wait).into();
+        })
+    };
+    for (hang, wanted) in [(0, "better"), (60_000, "inconclusive")] {
+        let folder = Folder::with("old", log(300, 0)).and("new", log(200, hang));
+        let said = folder.json("compare old new").to_string();
+        assert_has(said, &format!(r#""verdict":"{wanted}""#));
+    }
+}
+
+#[test]
 fn responses_with_no_finish_reason_pass_only_if_their_server_never_gives_one() {
     let doubt = "50 answers ended with no finish reason";
     for (nth, model, wanted) in [
         (20, "a", doubt),
-        (20, "b", "PASS"),
+        (20, "b", doubt),
         (500, "a", "PASS"),
         (1, "a", "PASS"),
     ] {

@@ -24,6 +24,7 @@ pub(super) fn of(classes: [&ClassRun; 2]) -> impl Iterator<Item = String> {
         hidden_slowdown,
         slower_text,
         held_back,
+        new_hangs,
     ];
     signs.into_iter().filter_map(move |sign| sign(classes))
 }
@@ -158,6 +159,29 @@ fn held_back(classes @ [class, _]: [&ClassRun; 2]) -> Option<String> {
         Mean::of_stretches(&flags.collect::<Vec<_>>())
     });
     has_doubled(shares, &format!("had a gap of over {}", millis(long / 1e3)))
+}
+
+/// With no limits, a rare hang is no miss, and lies beyond every percentile.
+fn new_hangs(classes @ [class, _]: [&ClassRun; 2]) -> Option<String> {
+    const HANG: u64 = 30_000_000;
+    if class.class.slo().limits().next().is_some() {
+        return None;
+    }
+    let hangs = |row: &Row| {
+        let after_last = row.length().zip(row.sample(Objective::Ttlt));
+        let after_last = after_last.map(|(end, last)| end.saturating_sub(last));
+        let waits = [Objective::Ttft, Objective::MaxGap].map(|it| row.sample(it));
+        u64::from(
+            waits
+                .into_iter()
+                .chain([after_last])
+                .any(|it| it > Some(HANG)),
+        )
+    };
+    let [now, before] = classes.map(|it| Mean::of(it.rows.iter().map(hangs)));
+    let (now, before) = (now?, before?);
+    let have_grown = now.exceeds(&before, before.value, LIKELY_EMPTIER);
+    have_grown.then(|| shares([now, before], "were silent for over 30 s"))
 }
 
 fn completed(class: &ClassRun) -> impl Iterator<Item = &Row> {

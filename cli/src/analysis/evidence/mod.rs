@@ -15,6 +15,7 @@ use goodput::{Class, Objective};
 pub use self::finding::{Finding, Findings, Ground, Ruling};
 pub(super) use self::workload::extra_load;
 
+use super::facts::COMMAND;
 use super::limits;
 use super::queue::Queue;
 use super::run::{ClassRun, Run};
@@ -46,6 +47,8 @@ pub(super) fn of_run(run: &Run, queue: Queue) -> Findings {
             counted(run.counts.former_misses, "request")
         ))]);
     }
+    // A load test sets its own lengths, and reads no answer.
+    let has_users = run.facts.get(COMMAND).is_none();
     // The requests that are lost could be all those of a class.
     let may_be_lost = run.input.lost_requests() > 0 && run.selection.conditions.is_empty();
     for (name, class) in &run.classes {
@@ -60,7 +63,8 @@ pub(super) fn of_run(run: &Run, queue: Queue) -> Findings {
             let found = [
                 (against_target(tier))
                     .map(|found| habits::may_be_packed(class, place).unwrap_or(found))
-                    .or_else(|| habits::may_be_cut(class, place)),
+                    .or_else(|| habits::may_be_cut(class, place))
+                    .or_else(|| habits::only_reasoned(class, place).filter(|_| has_users)),
                 too_few(tier, class),
             ];
             findings.extend(found.into_iter().flatten().map(|it| it.about(name, named)));
