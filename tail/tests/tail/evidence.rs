@@ -91,6 +91,9 @@ fn signs_of_a_queue_that_came_about_by_chance_get_nobody_refused() {
         (10, 5.0, 0.9, 0, 28),
         (10, 20.0, 1.0, 0, 22),
         (10, 20.0, 0.9, 0, 65),
+        (3, 1.0, 0.9, 0, 9010),
+        (3, 20.0, 1.0, 0, 9002),
+        (3, 5.0, 1.0, 0, 9133),
     ] {
         let (name, kind) = SLOW_BY_ITSELF[kind];
         let mut mock = Mock::new(rate, 50.0);
@@ -98,6 +101,63 @@ fn signs_of_a_queue_that_came_about_by_chance_get_nobody_refused() {
         mock.odd_from = 20.0;
         assert_eq!(mock.play(seed).refused.len(), 0, "{name}, {seed}");
     }
+}
+
+/// Requests that start after 0.3 to 0.9 s, and after 0.55 to 0.65 s.
+const START_NEARLY_LATE: [Kind; 2] = [
+    |call, draw| Call {
+        first: 0.3 + 0.6 * draw,
+        ..call
+    },
+    |call, draw| Call {
+        first: 0.55 + 0.1 * draw,
+        ..call
+    },
+];
+
+#[test]
+fn bursts_that_start_slowly_but_in_time_get_nobody_refused() {
+    for (kind, seed) in [(0, 9010), (1, 9010), (1, 9011)] {
+        let mut mock = Mock::new(1.0, 50.0);
+        (mock.odd.1, mock.odd_bursts) = (START_NEARLY_LATE[kind], 300);
+        assert_eq!(mock.play(seed).refused.len(), 0, "{kind}, {seed}");
+    }
+}
+
+#[test]
+fn a_surge_that_starts_slowly_but_in_time_gets_nobody_refused() {
+    for (kind, seed) in [(0, 9104), (0, 9128), (1, 9101), (1, 9111)] {
+        let mut mock = Mock::new(0.5, 50.0);
+        (mock.odd, mock.odd_from) = ((1.0, START_NEARLY_LATE[kind]), 20.0);
+        mock.load = |at| if at >= 20.0 { 20.0 } else { 1.0 };
+        assert_eq!(mock.play(seed).refused.len(), 0, "{kind}, {seed}");
+    }
+}
+
+#[test]
+fn a_ramp_that_starts_slowly_but_in_time_gets_nobody_refused() {
+    let mut mock = Mock::new(1.0, 50.0);
+    (mock.odd, mock.odd_from) = ((1.0, START_NEARLY_LATE[0]), 15.0);
+    mock.load = |at| 1.0 + (at - 15.0).max(0.0);
+    assert_eq!(mock.play(30008).refused.len(), 0);
+}
+
+#[test]
+fn a_burst_of_late_starters_just_after_a_chance_crowd_gets_nobody_refused() {
+    for (name, kind) in &SLOW_BY_ITSELF[1..3] {
+        let mut mock = Mock::new(5.0, 50.0);
+        (mock.usual.first, mock.odd.1, mock.odd_bursts) = (0.4, *kind, 300);
+        assert_eq!(mock.play(30011).refused.len(), 0, "{name}");
+    }
+}
+
+#[test]
+fn requests_that_are_held_in_doubt_start_once_nobody_else_comes() {
+    let mut mock = Mock::new(1.0, 50.0);
+    (mock.odd, mock.odd_from) = ((1.0, SLOW_BY_ITSELF[9].1), 15.0);
+    mock.usual.first = 0.4;
+    mock.load = |at| 1.0 + (at - 15.0).max(0.0);
+    assert_eq!(mock.play(9118).refused.len(), 0);
 }
 
 #[test]

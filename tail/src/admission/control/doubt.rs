@@ -107,7 +107,9 @@ impl Doubt {
     /// Whether spared requests may start, if there has been room for all others for this time. They are
     /// late already, and in an overload they would take the place of one that can be on time.
     pub(super) fn has_room_for_spared(&self, calm_for: f64) -> bool {
-        self.most_spared == 0 || self.round.quick_since.is_some() && calm_for > CALM * self.deadline
+        // With no others to let in, the trial would never end, and they would wait beside an idle server.
+        let calm = self.round.quick_since.map_or(PROBATION, |_| CALM);
+        self.most_spared == 0 || calm_for > calm * self.deadline
     }
 
     /// A request joins others that are `waiting`.

@@ -11,6 +11,9 @@ const AFFORDABLE: f64 = 0.4;
 /// Where a lone request takes longer, it may take this many times as long.
 const OF_LONE_WAIT: f64 = 1.25;
 
+/// A line is too slow only once it takes this many times as long as the last request that found none.
+const OF_LATEST_ALONE: f64 = 1.5;
+
 /// The line is long enough that all in it are slow by themselves with no more than this chance.
 const CHANCE_OF_BLOCK: f64 = 0.01;
 
@@ -44,6 +47,7 @@ pub(super) struct LineLimit {
     starts: Rate,
     /// The wait of a request that found no line. No limit can shorten that.
     alone: Average,
+    latest_alone: f64,
     /// The share of requests that are overtaken.
     overtaken: Average,
     /// While it is in force: when it last held someone back.
@@ -92,6 +96,7 @@ impl LineLimit {
         self.overtaken.add(0.0);
         self.order.in_order += 1.0;
         if was_alone {
+            self.latest_alone = wait.min(deadline);
             // One outlier must not set the standard for the rest.
             self.alone.add(wait.min(2.0 * self.affordable(deadline)));
         }
@@ -102,7 +107,8 @@ impl LineLimit {
 
     /// Whether the limit is not in force, though the line is too slow.
     pub(super) fn is_due(&self, line: Line, deadline: f64) -> bool {
-        self.needed_at.is_none() && line.wait > self.affordable(deadline)
+        let too_slow = (OF_LATEST_ALONE * self.latest_alone).max(self.affordable(deadline));
+        self.needed_at.is_none() && line.wait > too_slow
     }
 
     /// Puts the limit in force, or keeps it so.

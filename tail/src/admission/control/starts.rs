@@ -108,6 +108,8 @@ pub(super) struct Starts {
     is_for_hang: bool,
     /// When it was set, if only a few starts in order spoke for it.
     for_order_at: Option<f64>,
+    /// When it was set on the line alone, unless someone in that line has been late since.
+    in_time_since: Option<f64>,
     /// When it was last asked whether some requests skip the server's queue, and when they last did.
     bypass_weighed_at: f64,
     bypass_at: Option<f64>,
@@ -272,12 +274,7 @@ impl Starts {
             self.evidence.clear();
             return self.lift();
         }
-        (self.for_order_at).take_if(|at| now - *at > ORDER_ON_TRIAL * deadline);
-        if self
-            .for_order_at
-            .is_some_and(|at| self.turns.had_disorder_since(at))
-        {
-            self.turns.expect_no_queue();
+        if self.was_set_by_chance(line, deadline, now) {
             return self.lift();
         }
         // Those who wait while a healthy server has room are not waiting for the others.
@@ -287,14 +284,13 @@ impl Starts {
         let taken_within = (SLOT_IS_TAKEN * deadline).max(2.0 * self.line.lone_wait());
         self.is_unproven &= line.length > 0;
         if self.is_unproven && freed_at.is_some_and(|at| now - at > taken_within) {
-            if !flow.is_healthy {
-                self.turns.expect_no_queue();
-            }
             return self.lift();
         }
         let has_room = !is_limited && freed_at.is_some() && flow.is_healthy;
         let is_on_trial = is_limited && self.trial_left > 0;
-        let is_in_question = (is_full || is_slow || is_on_trial) && !has_room;
+        // Those who have been overtaken may hold slots that are not counted yet.
+        let is_surely_full = is_full && (is_limited || line.overtaken < running);
+        let is_in_question = (is_surely_full || is_slow || is_on_trial) && !has_room;
         if !is_in_question || now - self.weighed_at < WEIGH_EVERY * deadline {
             return;
         }
@@ -302,18 +298,14 @@ impl Starts {
         let crowd = self.harmful_crowd(line, LIKELY, deadline, now);
         let is_plain = self.show_a_queue(running, line, deadline, now)
             || self.hangs(line, flow, deadline, now);
-        let is_held_up = is_plain || self.turns.may_show_a_queue();
+        // Signs that leave doubt are worth holding requests back for only once someone is late.
+        let is_worth_trying = is_limited || line.wait > deadline;
+        let is_held_up = is_plain || (is_worth_trying && self.turns.may_show_a_queue());
         match crowd {
             _ if flow.is_overloaded => {}
             Some(crowd) if is_held_up && self.evidence.is_reached(crowd) => {}
             // Those who skip the queue are quick in any crowd, and thin the evidence.
-            None if is_on_trial && !self.has_bypass() => {
-                // Or the next limit would rest on this one alone.
-                if self.turns.had_disorder_since(now - deadline) {
-                    self.turns.expect_no_queue();
-                }
-                return self.lift();
-            }
+            None if is_on_trial && !self.has_bypass() => return self.lift(),
             _ => return,
         }
         if !is_limited {
@@ -321,7 +313,9 @@ impl Starts {
             self.is_for_hang = !flow.is_healthy;
             let is_in_doubt = !is_plain && !flow.is_overloaded;
             self.doubt = is_in_doubt.then(|| self.new_doubt(line.wait, deadline, now));
-            self.for_order_at = self.turns.rest_on_order(running).then_some(now);
+            self.for_order_at = self.turns.rest_on_order().then_some(now);
+            let is_line_alone = !is_full && flow.is_healthy && !flow.is_overloaded;
+            self.in_time_since = is_line_alone.then_some(now);
         }
         if is_full {
             self.slots.set_cap(deadline, now);
@@ -329,6 +323,18 @@ impl Starts {
         if is_slow {
             self.line.needed(now);
         }
+    }
+
+    /// Whether the order that spoke for a new limit has broken, or the whole line that it was set for has
+    /// started in time. In an overload, the last of that line would have waited far longer than the first.
+    fn was_set_by_chance(&mut self, line: Line, deadline: f64, now: f64) -> bool {
+        (self.for_order_at).take_if(|at| now - *at > ORDER_ON_TRIAL * deadline);
+        if line.wait > deadline || !self.is_limited() {
+            self.in_time_since = None;
+        }
+        let has_disorder = (self.for_order_at).is_some_and(|at| self.turns.had_disorder_since(at));
+        let was_in_time = self.in_time_since.is_some_and(|at| now - line.wait > at);
+        (has_disorder && !self.slots.has_cap()) || was_in_time
     }
 
     fn is_refuted(&mut self, line: Line, deadline: f64, now: f64) -> bool {
@@ -409,11 +415,10 @@ impl Starts {
     }
 
     fn lift(&mut self) {
-        (self.late_at, self.for_order_at, self.is_unproven) = (None, None, false);
-        self.is_crowded = false;
-        if self.doubt.take().is_some() {
-            self.turns.expect_no_queue();
-        }
+        (self.late_at, self.for_order_at, self.in_time_since) = (None, None, None);
+        (self.is_unproven, self.is_crowded, self.doubt) = (false, false, None);
+        // Or the next limit would rest on this one alone.
+        self.turns.expect_no_queue();
         self.slots.lift();
         self.line.lift();
     }

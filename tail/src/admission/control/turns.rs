@@ -43,9 +43,6 @@ const BEYOND_CHANCE: f64 = 3.5;
 const EXPECTED_FOR: f64 = 4.0;
 const STILL_RUNNING: f64 = 0.6;
 
-/// A server is not full while it runs under this share of its usual streams.
-const FEWER_RUN: f64 = 0.75;
-
 #[derive(Debug, Default)]
 pub(super) struct Turns {
     in_order: Option<Streak>,
@@ -160,11 +157,9 @@ impl Turns {
             || self.handover.shows_full_server()
     }
 
-    /// Whether only their order speaks for a queue. A full server would run as many streams as before.
-    pub(super) fn rest_on_order(&self, running: usize) -> bool {
-        Streak::is_queue(self.in_order.as_ref())
-            && !self.may_show_a_queue()
-            && (running as f64) < FEWER_RUN * self.usual_running
+    /// Whether only their order speaks for a queue.
+    pub(super) fn rest_on_order(&self) -> bool {
+        Streak::is_queue(self.in_order.as_ref()) && !self.may_show_a_queue()
     }
 
     pub(super) fn expect_no_queue(&mut self) {
