@@ -149,7 +149,7 @@ def main() -> None:
             traces_of(job) == misses and len(misses) == 6,
         )
     expect("those of the proxy are the 3 sampled ones", traces_of("proxy") == set(sent))
-    logged = {it.get("trace_id") for it in lines("records.jsonl")}
+    logged = {it.get("trace_id") for it in lines("requests.jsonl")}
     expect("its records have their ids", logged > set(sent) and misses > set(sent))
     expect("no span is an error", not any(span["status"] for span in spans.values()))
 
