@@ -54,6 +54,20 @@ fn a_cap_counts_once_requests_have_met_it() {
 }
 
 #[test]
+fn a_load_that_rises_or_falls_gives_the_capacity_of_a_steady_one() {
+    for (options, capacity) in [
+        ("--rate 2 --ramp-to 12", CAPACITY),
+        ("--rate 12 --ramp-to 2", CAPACITY),
+        ("--rate 8 --ramp-to 2 --cap 32", CAPPED),
+        ("--rate 1 --ramp-to 16 --cap 32", CAPPED),
+    ] {
+        let folder = logged(&format!("{options} --duration 10m --seed 1"));
+        let found = headroom(&folder, "log");
+        assert_near(&found["capacity_rps"], capacity, 0.1 * capacity);
+    }
+}
+
+#[test]
 fn prompts_that_queue_behind_each_other_bound_the_capacity() {
     let folder = logged("--cap 4096 --prompt-tokens 5000..7000 --output-tokens mean=20 --rate 2");
     let found = folder.json("report log --slo ttft=600ms,tpot=100ms")["headroom"].take();
