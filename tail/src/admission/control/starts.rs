@@ -283,7 +283,9 @@ impl Starts {
             .filter(|_| flow.is_healthy || !self.is_for_hang);
         let taken_within = (SLOT_IS_TAKEN * deadline).max(2.0 * self.line.lone_wait());
         self.is_unproven &= line.length > 0;
-        if self.is_unproven && freed_at.is_some_and(|at| now - at > taken_within) {
+        // While all streams stand still, the server may be reading several prompts in one step.
+        let flowed_until = now - flow.silence;
+        if self.is_unproven && freed_at.is_some_and(|at| flowed_until - at > taken_within) {
             return self.lift();
         }
         let has_room = !is_limited && freed_at.is_some() && flow.is_healthy;

@@ -136,6 +136,30 @@ fn a_line_beside_a_free_slot_and_healthy_streams_is_not_waiting_for_them() {
 }
 
 #[test]
+fn a_new_limit_stays_while_reading_the_prompt_for_a_free_slot_stalls_all_streams() {
+    for (is_stalled, limit) in [(true, Some(2)), (false, None)] {
+        let mut watching = Watching::new();
+        for _ in 0..32 {
+            let (_, stream) = watching.start(first_within(2.0), 0.1);
+            watching.server.release(stream);
+        }
+        let arrived = watching.now;
+        let [(running, _), (_, ending)] = [(); 2].map(|()| watching.start(first_within(2.0), 0.1));
+        let step = |watching: &mut Watching, has_chunk: bool| {
+            if has_chunk {
+                running.chunk(watching.now + 0.25 - arrived);
+            }
+            watching.pass(0.25)
+        };
+        watching.crowd(8);
+        assert_eq!((0..12).find_map(|_| step(&mut watching, true)), Some(2));
+        watching.server.release(ending);
+        let limits = [(); 3].map(|()| step(&mut watching, !is_stalled));
+        assert_eq!(limits, [Some(2), limit, limit], "{is_stalled}");
+    }
+}
+
+#[test]
 fn a_server_that_has_never_started_anything_gives_no_evidence() {
     let mut watching = Watching::new();
     for _ in 0..100 {
