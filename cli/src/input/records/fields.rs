@@ -84,13 +84,12 @@ impl Field {
     /// `labels.tenant`, say.
     fn member(name: &str) -> Option<Self> {
         let (group, key) = name.split_once('.')?;
-        let &(known, kind) = GROUPS
-            .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(group))?;
-        // Whatever changed the group's letter case changed the key's too.
+        let plain = plain_name(group);
+        let &(known, kind) = GROUPS.iter().find(|(known, _)| *known == plain)?;
+        // Whatever respelled the group respelled the key too.
         let key = match group == known {
             true => key.to_owned(),
-            false => key.to_lowercase(),
+            false => key.to_lowercase().replace(' ', "_"),
         };
         Some(Self::Member(kind, bounded(&key).into()))
     }
@@ -228,5 +227,20 @@ mod tests {
     fn every_key_of_the_library_has_a_field() {
         let unknown = Record::deserialize(UnknownKeys).unwrap_err();
         assert_eq!(unknown.to_string(), "[]");
+    }
+
+    #[test]
+    fn a_member_of_a_group_is_found_however_its_header_is_spelled() {
+        for name in [
+            "stages_ms.upstream_queue",
+            "STAGES_MS.UPSTREAM_QUEUE",
+            "Stages Ms.Upstream Queue",
+            "Stages (ms).upstream queue",
+        ] {
+            let Some(Field::Member(Group::Stages, key)) = Field::named(name) else {
+                panic!("{name} is no stage");
+            };
+            assert_eq!(&*key, "upstream_queue");
+        }
     }
 }
