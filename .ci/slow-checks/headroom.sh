@@ -27,7 +27,8 @@ bench --capacity --rate "$guess" --precision 15% | jq --compact-output .capacity
 expect "the search finds a capacity" '.[0].value > 0' "$SCRATCH/search"
 capacity=$(jq .value "$SCRATCH/search")
 
-bench --rate "$(jq --null-input "$capacity / 2")" --duration 3m --out "$SCRATCH/half.jsonl" >/dev/null
+# A hundred requests can be too few for any estimate, and a slow machine takes longer for more.
+bench --rate "$(jq --null-input "$capacity / 2")" --requests 300 --out "$SCRATCH/half.jsonl" >/dev/null
 "$GOODPUT" report "$SCRATCH/half.jsonl" --slo "$slo" --json |
     jq --compact-output ".headroom | if .capacity_rps then .error = .capacity_rps / $capacity - 1 else . end" |
     tee "$SCRATCH/estimate"
