@@ -1,9 +1,11 @@
 //! What it takes for a load to hold.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use crate::command::{Folder, figure, number};
-use crate::mock::{Mock, answer, document};
+use crate::mock::{Mock, Reply, answer, document};
 
 /// It serves about two requests a second, and an hour of it is quick to simulate.
 const SMALL: &str = "--cap 4 --decode-base 200ms --decode-per-sequence 0ms \
@@ -113,25 +115,25 @@ fn a_run_that_is_mostly_refused_as_invalid_does_not_hold() {
 
 #[test]
 fn a_load_at_which_far_more_requests_are_invalid_does_not_hold() {
+    // Beside answers that take no time, a busy machine looks like a growing queue.
+    fn steady_answer() -> Reply {
+        std::thread::sleep(Duration::from_millis(10));
+        answer()
+    }
     let throughout = Mock::start(|number| match number % 25 {
         24 => document("400 x", "too long"),
-        _ => answer(),
+        _ => steady_answer(),
     });
     let under_load = Mock::start(|number| match number {
         500..516 => document("400 x", "too long"),
-        _ => answer(),
+        _ => steady_answer(),
     });
     for (server, is_doubted) in [(throughout, false), (under_load, true)] {
         let load =
             "--model m --slo e2e=1m --output-tokens 2 --requests 400 --sweep concurrency=1,2";
         let found = Folder::new().json(&format!("bench --url {} {load}", server.url));
         let why = found["sweep"]["points"][1]["shortfall"].to_string();
-        // A machine that slows down is the earlier reason. In a closed loop, it seldom shows.
-        let has_slowed = why.contains("queue kept growing");
-        assert!(
-            has_slowed || why.contains("as invalid than at 1") == is_doubted,
-            "{why}"
-        );
+        assert_eq!(why.contains("as invalid than at 1"), is_doubted, "{why}");
     }
 }
 
