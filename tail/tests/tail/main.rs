@@ -12,7 +12,9 @@ mod mock;
 mod objectives;
 mod overload;
 mod properties;
+mod recovery;
 mod script;
+mod shares;
 mod sockets;
 mod timeouts;
 

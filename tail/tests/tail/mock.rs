@@ -224,6 +224,14 @@ impl Mock {
     }
 }
 
+/// Its answers take 5 s, so it serves 3.1 a second.
+pub fn with_sixteen_slots(rate: f64, seconds: f64) -> Mock {
+    let mut mock = Mock::new(rate, seconds);
+    (mock.usual.first, mock.usual.gap, mock.usual.tokens) = (0.1, 0.025, 200);
+    mock.slots = 16;
+    mock
+}
+
 struct Run<'a> {
     mock: &'a Mock,
     admission: Admission,
