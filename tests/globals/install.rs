@@ -119,7 +119,12 @@ fn monitors_share_a_metric_by_class_and_their_counts_outlive_them() {
     );
     let classes = page.values_of("shared_requests_total", "class");
     assert!(classes.iter().eq(["a", hostile]));
-    assert_eq!(page.get("shared_requests_in_flight"), None);
+    // Another test's scrape may have the monitors in hand for a moment.
+    let since = Instant::now();
+    while self::page().get("shared_requests_in_flight").is_some() {
+        assert!(since.elapsed() < secs(120), "a gauge outlives its monitors");
+        thread::yield_now();
+    }
 }
 
 #[test]
@@ -144,6 +149,19 @@ fn thousands_of_hostile_model_names_give_a_valid_bounded_page() {
 
 #[test]
 fn the_monitors_own_thread_finds_requests_that_nobody_polls() {
+    // No scrape reaches this one, so only its thread can look at its requests.
+    let builder = Monitor::builder(config("alone", "chat")).without_facade();
+    let monitor = builder.build().unwrap();
+    let arrival = Instant::now() - secs(6);
+    let _open = [monitor.start_at(arrival), monitor.start_at(arrival)];
+    while monitor.progress().is_ready() {
+        assert!(arrival.elapsed() < secs(120));
+        thread::park_timeout(ms(50));
+    }
+}
+
+#[test]
+fn the_page_counts_the_misses_of_requests_that_are_still_open() {
     LazyLock::force(&INSTALLED);
     let monitor = Monitor::new(config("hung", "chat")).unwrap();
     let arrival = Instant::now() - secs(1);
@@ -157,7 +175,6 @@ fn the_monitors_own_thread_finds_requests_that_nobody_polls() {
         ]
         .map(|name| page.get(&format!("hung_{name}")))
     };
-    // Only the thread can do this: rendering runs the upkeep of the installed monitor alone.
     while figures() != [Some(100.0); 3] {
         assert!(arrival.elapsed() < secs(120), "{:?}", figures());
         thread::park_timeout(ms(50));
