@@ -33,7 +33,11 @@ pub(crate) struct Packing {
     pub(crate) further_words: usize,
     /// About how many there is room for, in halves of a token.
     pub(crate) further_halves: usize,
+    /// It has a space, and more than spaces.
     pub(crate) has_space: bool,
+    pub(crate) is_one_character: bool,
+    pub(crate) first_byte: u8,
+    pub(crate) last_byte: u8,
 }
 
 impl Packing {
@@ -44,7 +48,10 @@ impl Packing {
         let (mut spaced, mut unspaced, mut halves, mut letters) = (0, 0_usize, 0_usize, 0_usize);
         let (mut has_space, mut is_one_word) = (false, true);
         let (mut previous, mut has_begun) = (u8::MAX, false);
+        let (mut characters, mut first_byte) = (0_usize, None);
         for byte in text {
+            first_byte.get_or_insert(byte);
+            characters += usize::from(!matches!(byte, 0x80..=0xbf));
             let follows_space = previous == b' ';
             let goes_on = byte.is_ascii_lowercase() && previous.is_ascii_alphabetic();
             halves += match byte {
@@ -63,8 +70,7 @@ impl Packing {
                 && byte.is_ascii_punctuation()
                 && !b"'_".contains(&byte);
             spaced += usize::from(ends_word || (has_begun && follows_space && byte > b' '));
-            // These begin the characters from U+3000 to U+9FFF.
-            unspaced += usize::from(matches!(byte, 0xe3..=0xe9));
+            unspaced += usize::from(begins_unspaced(byte));
             has_space |= byte == b' ';
             has_begun |= byte != b' ';
             previous = byte;
@@ -77,7 +83,10 @@ impl Packing {
                 true => letters.saturating_sub(LONGEST_MEAN_TOKEN as usize),
                 false => halves.saturating_sub(2),
             },
-            has_space,
+            has_space: has_space && has_begun,
+            is_one_character: characters == 1,
+            first_byte: first_byte.unwrap_or(0),
+            last_byte: previous,
         }
     }
 
@@ -88,5 +97,15 @@ impl Packing {
         self.further_words += part.further_words;
         self.further_halves += part.further_halves;
         self.has_space |= part.has_space;
+        if self.first_byte == 0 {
+            (self.first_byte, self.last_byte) = (part.first_byte, part.last_byte);
+            self.is_one_character = part.is_one_character;
+        }
     }
+}
+
+/// Whether it begins a character from U+3000 to U+9FFF: Chinese and Japanese, which have no spaces.
+#[inline]
+pub(crate) fn begins_unspaced(byte: u8) -> bool {
+    matches!(byte, 0xe3..=0xe9)
 }

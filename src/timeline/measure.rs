@@ -81,16 +81,18 @@ impl Timeline {
         if let Some(text) = self.text_of_all() {
             output.fit_into(text);
         }
+        if self.chunks > 1 {
+            self.measure_tpot(output, scale, record);
+        }
         if let Some(rest) = &self.uncommon {
             record.reading_pace = rest.reading_pace;
-            record.reader_wait = self.reader_wait(&output, reports, trailing);
+            let tokens_a_chunk = record.fewest_tokens_a_chunk();
+            record.reader_wait = self.reader_wait(&output, reports, tokens_a_chunk, trailing);
         }
-        if self.chunks == 1 {
-            return;
+        if self.chunks > 1 {
+            record.p99_gap = Some(Duration::from_micros(self.gaps.p99(self.longest_gap)));
+            record.bursts = self.gaps.bursts();
         }
-        record.p99_gap = Some(Duration::from_micros(self.gaps.p99(self.longest_gap)));
-        record.bursts = self.gaps.bursts();
-        self.measure_tpot(output, scale, record);
     }
 
     /// The bytes of the first chunk and of the rest, if each chunk had a length and no count.
@@ -108,6 +110,7 @@ impl Timeline {
         let later = self.text.map(|[_, bytes]| LaterText {
             chunks: (self.chunks - 1) as f64,
             chunks_with_space: self.chunks_with_space.into(),
+            odd_cuts: self.cuts.odd.into(),
             bytes: bytes.into(),
             further_words: rest.map_or(0, |it| it.further_words).into(),
             further_halves: rest.map_or(0, |it| it.further_halves).into(),
@@ -168,13 +171,15 @@ impl Timeline {
         &mut self,
         output: &Output,
         reports: &Reports,
+        tokens_a_chunk: f64,
         trailing: u64,
     ) -> Option<Duration> {
         let rest = self.uncommon.as_ref()?;
         let has_text = self.chunks > rest.reasoning_chunks + rest.item_chunks;
         let reader = rest.reader.as_ref().filter(|_| has_text)?;
         let counted = self.tokens().saturating_sub(rest.reasoning_tokens).max(1);
-        let read = reports.answer_per_choice(output, counted, rest.reasoning_tokens);
+        let read =
+            reports.answer_per_choice(output, counted, rest.reasoning_tokens) * tokens_a_chunk;
         let pace = micros::round(rest.reading_pace?) as f64 * read / counted as f64;
         let wait = reader.longest_wait(self.gaps.kept(), trailing, pace);
         Some(Duration::from_micros(wait))

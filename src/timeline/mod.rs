@@ -1,5 +1,6 @@
 //! When one request's chunks came, and the times that follow. Time is passed in; nothing is shared.
 
+mod cuts;
 mod gaps;
 mod measure;
 mod reader;
@@ -7,6 +8,7 @@ mod tokens;
 
 use std::time::Duration;
 
+use cuts::Cuts;
 use gaps::Gaps;
 pub(crate) use measure::Span;
 use reader::Reader;
@@ -37,6 +39,7 @@ pub(crate) struct Timeline {
     whole: Option<(u64, u64)>,
     first_chunk_tokens: u32,
     chunks_with_space: u16,
+    cuts: Cuts,
     finish: Option<Finish>,
     /// Apart, because most requests have none and every open one would pay for the room.
     uncommon: Option<Box<Uncommon>>,
@@ -138,6 +141,7 @@ impl Timeline {
             answer_bytes: 0,
             first_chunk_tokens: 0,
             chunks_with_space: 0,
+            cuts: Cuts::default(),
             longest_gap: 0,
             ordinary: Ordinary::NONE,
             gaps: Gaps::default(),
@@ -165,6 +169,7 @@ impl Timeline {
         add(&mut self.answer_bytes, bytes.of_answer);
         let packing = bytes.packing;
         self.chunks_with_space = (self.chunks_with_space).saturating_add(packing.has_space.into());
+        self.cuts.note(packing);
         if packing.further_halves > 0 && self.chunks > 0 {
             let rest = self.uncommon();
             add(&mut rest.further_words, packing.further_words);

@@ -6,6 +6,9 @@ use crate::{Finish, Record, Usage};
 /// So many chunks show how a stream is made.
 const CHUNKS_TO_SHOW: f64 = 16.0;
 
+/// Chunks are not tokens if this share of them, and more than one, are cut as tokens are not.
+const ODDLY_CUT: f64 = 0.06;
+
 /// Prose in Latin letters has room for no more tokens than this in a byte.
 const PROSE: f64 = 0.6;
 
@@ -14,6 +17,7 @@ const PROSE: f64 = 0.6;
 pub(super) struct LaterText {
     pub(super) chunks: f64,
     pub(super) chunks_with_space: f64,
+    pub(super) odd_cuts: f64,
     pub(super) bytes: f64,
     pub(super) further_words: f64,
     pub(super) further_halves: f64,
@@ -24,14 +28,14 @@ impl LaterText {
         self.bytes <= LONGEST_MEAN_TOKEN * self.chunks
     }
 
-    /// With no count, chunks may be whole words or single letters. The `cap` is then evidence too.
+    /// With no count, chunks may be whole words or slices of them. The `cap` is then evidence too.
     pub(super) fn widen(
         self,
         [fewest, most]: [f64; 2],
         cap: Option<u64>,
         finish: Option<Finish>,
     ) -> [f64; 2] {
-        let fewest = self.if_spelt_out().unwrap_or(fewest);
+        let fewest = self.if_sliced().map_or(fewest, |it| it.min(fewest));
         let Some(allowed) = cap.map(|cap| (cap as f64 - 1.0).max(1.0)) else {
             return [fewest, most];
         };
@@ -42,12 +46,10 @@ impl LaterText {
         [fewest.min(allowed), most]
     }
 
-    /// How few tokens it may be, if it came letter by letter, as from a gateway that smooths a stream.
-    fn if_spelt_out(self) -> Option<f64> {
-        let is_by_letter =
-            self.chunks >= CHUNKS_TO_SHOW && self.bytes < PLAINLY_PACKED * self.chunks;
-        let has_words = (0.05..0.35).contains(&(self.chunks_with_space / self.chunks));
-        (is_by_letter && has_words).then(|| self.bytes / LONGEST_MEAN_TOKEN)
+    /// How few tokens it may be, if the chunks' edges are not those of tokens. Only its text then tells.
+    fn if_sliced(self) -> Option<f64> {
+        let is_sliced = self.odd_cuts + self.further_words > (ODDLY_CUT * self.chunks).max(1.0);
+        is_sliced.then(|| (self.bytes / LONGEST_MEAN_TOKEN).max(self.chunks_with_space))
     }
 
     fn fewest_tokens(self) -> f64 {
@@ -89,6 +91,7 @@ pub(crate) struct Reports {
     chunks_at_output: u64,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Output {
     total: u64,
     is_reported: bool,

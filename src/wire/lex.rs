@@ -115,35 +115,32 @@ fn digits_end(text: &[u8], at: usize) -> Option<usize> {
     (digits > 0).then_some(at + digits)
 }
 
-/// The length of the escape that begins `written`, and as many bytes as it stands for, of the same kind.
+/// The length of the escape that begins `written`, and its character or one of the same kind and length.
 #[inline]
-fn escape(written: &[u8]) -> (usize, &'static [u8]) {
-    match written.get(1..6) {
-        Some([b'u', b'0', b'0', ..=b'7', _]) => (6, b"?"),
+fn escape(written: &[u8]) -> (usize, char) {
+    let code = || u32::from_str_radix(str::from_utf8(written.get(2..6)?).ok()?, 16).ok();
+    match written.get(1) {
         // Each half of a surrogate pair stands for two of its four bytes.
-        Some([b'u', b'0', ..=b'7', ..] | [b'u', b'd' | b'D', b'8'..=b'f', ..]) => {
-            (6, "é".as_bytes())
-        }
-        Some([b'u', b'3'..=b'9', ..]) => (6, "字".as_bytes()),
-        Some([b'u', ..]) => (6, "€".as_bytes()),
-        _ if written.get(1).is_some_and(u8::is_ascii_lowercase) => (2, b"\n"),
-        _ => (2, b"?"),
+        Some(b'u') => (6, code().and_then(char::from_u32).unwrap_or('é')),
+        Some(b'a'..=b'z') => (2, '\n'),
+        _ => (2, '?'),
     }
 }
 
 /// The text that stands between a JSON string's quotes, with a stand-in for each [`escape`].
 #[inline]
 pub(super) fn unescaped_shape(mut written: &[u8]) -> impl Iterator<Item = u8> {
-    let mut stand_in: &[u8] = &[];
+    let (mut stand_in, mut left) = ([0; 4], 0..0);
     std::iter::from_fn(move || {
-        if stand_in.is_empty() {
+        if left.is_empty() {
             if written.first() != Some(&b'\\') {
                 return written.split_off_first().copied();
             }
-            let (len, bytes) = escape(written);
-            (written, stand_in) = (written.get(len..).unwrap_or_default(), bytes);
+            let (len, character) = escape(written);
+            written = written.get(len..).unwrap_or_default();
+            left = 0..character.encode_utf8(&mut stand_in).len();
         }
-        stand_in.split_off_first().copied()
+        stand_in.get(left.next()?).copied()
     })
 }
 
@@ -153,7 +150,7 @@ pub(super) fn unescaped_len(mut written: &[u8]) -> usize {
     let mut len = 0;
     while let Some(at) = memchr::memchr(b'\\', written) {
         let (escape_len, stand_in) = escape(written.get(at..).unwrap_or_default());
-        len += at + stand_in.len();
+        len += at + stand_in.len_utf8();
         written = written.get(at + escape_len..).unwrap_or_default();
     }
     len + written.len()

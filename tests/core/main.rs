@@ -33,6 +33,7 @@ mod snapshot;
 mod stages;
 mod stress;
 mod timing;
+mod uncounted;
 mod windows;
 
 impl rig::Rig {

@@ -278,6 +278,12 @@ impl Record {
         by_text.into_iter().chain(by_length).reduce(f64::max)
     }
 
+    /// How few they can have held. That is under one for slices of tokens that nobody counted.
+    pub(crate) fn fewest_tokens_a_chunk(&self) -> f64 {
+        let bounds = self.text_bytes.and(self.tpot.zip(self.tpot_most));
+        bounds.map_or(1.0, |(tpot, most)| tpot.div_duration_f64(most).min(1.0))
+    }
+
     /// Its trace id, if that can lead to a trace. Another program's log may have any text there.
     pub(crate) fn recorded_trace(&self) -> Option<&str> {
         let is_usable = |id: &&str| trace_id::is_id(id, 32) && self.trace_sampled != Some(false);

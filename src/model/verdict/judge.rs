@@ -143,7 +143,8 @@ fn at_best(record: &Record, objective: Objective, measured: u64) -> f64 {
         (Objective::Tpot, Some(tokens_a_chunk)) => measured as f64 / tokens_a_chunk,
         (Objective::Tpot, None) => record.tpot_least.map_or(measured, micros::round) as f64,
         (Objective::ReaderWait, Some(tokens_a_chunk)) => {
-            let more_tokens = (tokens_a_chunk - 1.0) * record.chunks.unwrap_or(0) as f64;
+            let more_a_chunk = tokens_a_chunk - record.fewest_tokens_a_chunk();
+            let more_tokens = more_a_chunk * record.chunks.unwrap_or(0) as f64;
             measured as f64 - more_tokens * record.reading_pace.map_or(0, micros::round) as f64
         }
         _ => measured as f64,
