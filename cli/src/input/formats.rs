@@ -44,9 +44,13 @@ pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
     let could_be_a_trace = !has_time && is_trace(head);
     let is_json = head.trim_ascii().is_empty() || Objects::occur_in(head);
     ensure!(is_json || !head.contains(&0), "this {NOT_UTF8}");
-    let format = is_json
-        .then(|| read_objects(Objects::new(source), sink))
-        .transpose()?;
+    let wrapper = key_around_records(head);
+    let format = is_json.then(|| read_objects(Objects::new(source), sink));
+    if let Some(key) = wrapper.filter(|_| sink.is_empty()) {
+        let key = bounded(&key);
+        bail!("the requests are inside the key {key:?}; save its array alone");
+    }
+    let format = format.transpose()?;
     ensure!(
         !(could_be_a_trace && sink.is_empty()),
         "this is a trace, which has no latencies; replay it with sim --trace or bench --trace"
@@ -56,8 +60,19 @@ pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
         note_unread("keys", unread.map(|key| bounded(key)), sink);
     }
     format.with_context(|| {
-        format!("this is neither JSON lines nor a table whose header names {A_TIME}")
+        format!(
+            "this is neither JSON lines nor a table whose header names {A_TIME}; \
+             a server must log each request as JSON, with no text before it on its line"
+        )
     })
+}
+
+/// The key of an array of records, if the file is one object around it, as an API's page is.
+fn key_around_records(head: &[u8]) -> Option<String> {
+    let (before, array) = head.split_at(memchr::memchr(b'[', head)?);
+    let is_known = |key: &String| Field::named(key).is_some();
+    let holds_records = json::first_keys(array).iter().any(is_known);
+    json::first_keys(before).pop().filter(|_| holds_records)
 }
 
 /// The line on which a tool's result or an array begins, if a title or a fence stands above it.

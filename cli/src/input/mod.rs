@@ -19,6 +19,7 @@ use goodput::Config;
 pub use log_notes::{ENDED, LOG_NOTE, NOT_ENDED, RECORDS_WRITTEN, UNFINISHED};
 pub use small_files::load_config;
 pub use text::encoding::{decoded, read_text};
+pub use text::json::describe as describe_json_error;
 pub use trace::{PREFIX_BLOCK_TOKENS, Trace, TraceSurvey, TracedRequest, is_trace};
 
 use self::log_notes::LogNotes;
@@ -89,10 +90,9 @@ fn read_file(
                 run.input.dropped_records += log_notes::taken_out(&facts, lines);
                 run.facts.merge(&facts);
             }
-            Err(error) => run
-                .input
-                .notes
-                .push(format!("The run's facts are left out: {error:#}")),
+            // They alone may show that the run was cut short, or that lines are missing.
+            Err(error) => (run.input.incomplete_because)
+                .push(format!("The run's facts cannot be read: {error:#}")),
         }
     }
     Ok(())

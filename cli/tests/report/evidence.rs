@@ -311,3 +311,16 @@ fn with_no_limits_a_report_does_not_pass_a_log_whose_own_verdicts_are_misses() {
     let one = missed.json(&format!("report log --where trace_id={:032x}", 7));
     assert_has(&one["reasons"], "1 request missed");
 }
+
+#[test]
+fn facts_that_cannot_be_read_do_not_hide_that_lines_were_taken_out() {
+    for (facts, status) in [
+        (r#"{"records_written": 1000}"#, 0),
+        (r#"{"records_written": 1500}"#, 3),
+        (r#"{"records_written": 1500,}"#, 3),
+        ("", 3),
+    ] {
+        let folder = Folder::with("log", healthy(1000)).and("log.meta.json", facts);
+        assert_eq!(folder.run(&format!("gate log {SLO}")).status, status);
+    }
+}

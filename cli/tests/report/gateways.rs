@@ -164,3 +164,24 @@ fn logs_that_were_once_refused_or_misread() {
         assert_eq!(counts(&report["classes"]["default"]), expected, "{name}");
     }
 }
+
+#[test]
+fn a_header_in_capitals_keeps_the_counts_inside_its_cells() {
+    let table = "STARTTIME;COMPLETIONSTARTTIME;ENDTIME;USAGEDETAILS\n\
+                 2026-01-05T09:30:00.1Z;2026-01-05T09:30:00.3Z;2026-01-05T09:30:01.3Z;{'output': 51}\n";
+    assert_eq!(class(table, SLO)["tpot_ms"]["p50"], 20.0);
+}
+
+#[test]
+fn requests_that_are_wrapped_in_something_else_are_refused_with_the_cause() {
+    for (file, cause) in [
+        (
+            r#"{"meta":{},"data":[{"ttft_ms":5}]}"#,
+            r#"inside the key "data""#,
+        ),
+        (r#"[{"benchmarks":[]}]"#, "an array of GuideLLM reports"),
+        (r#"[pod/a] {"duration":5}"#, "no text before it on its line"),
+    ] {
+        assert_has(Folder::with("log", file).error("report log"), cause);
+    }
+}

@@ -75,7 +75,13 @@ fn old_vllm_result() -> Value {
 fn an_old_vllm_result_has_no_start_times_or_latencies() {
     let result = old_vllm_result();
     let with_nan = result.to_string().replacen('{', "{\"a\":NaN,", 1);
-    for text in [result.to_string(), format!("{result:#}"), with_nan] {
+    let in_array = format!("{:#}", json!([result]));
+    for text in [
+        result.to_string(),
+        format!("{result:#}"),
+        with_nan,
+        in_array,
+    ] {
         let class = class(text, SLO);
         assert_eq!(counts(&class), [8, 2, 5, 1]);
         assert_eq!(

@@ -173,7 +173,7 @@ fn gaps(run: &Run) -> Vec<String> {
         gaps.push(format!("bench held back {requests} at its own --max-open"));
     }
     if !run.input.incomplete_because.is_empty() {
-        gaps.push("an unknown number of requests is missing from the file".to_owned());
+        gaps.push("an unknown number of requests may be missing from the file".to_owned());
     }
     if run.counts.measured == 0 {
         let why = run.why_empty();

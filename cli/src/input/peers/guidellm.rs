@@ -121,6 +121,10 @@ pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
             json::describe(&error)
         )
     };
+    ensure!(
+        !text.trim_start().starts_with('['),
+        "this is an array of GuideLLM reports; give each report as a file of its own"
+    );
     let report: Report<'_> = serde_json::from_str(&text).map_err(|error| not_whole(1, error))?;
     let List(benchmarks) = report.benchmarks;
     ensure!(

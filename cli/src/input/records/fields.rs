@@ -73,7 +73,7 @@ impl Field {
     /// Of a name in snake case. No envelope holds another, which bounds the depth that is read.
     pub fn in_envelope(name: &str) -> Option<Self> {
         match name {
-            "usage" | "usage_details" | "response_metrics" => Some(Self::Usage),
+            "usage" | "usage_details" | "usagedetails" | "response_metrics" => Some(Self::Usage),
             "input" | "output" => None,
             _ => Sign::named(name)
                 .map(Self::Sign)

@@ -46,7 +46,10 @@ impl<R: Read> Read for Strict<R> {
 /// A whole file that has been [`decoded`], as text.
 pub fn into_text(bytes: Vec<u8>) -> anyhow::Result<String> {
     // UTF-16 with no mark can pass for UTF-8, but for its zeros.
-    ensure!(!bytes.contains(&0), "this {NOT_UTF8}");
+    ensure!(
+        !bytes.contains(&0),
+        "this has a zero byte, so it is no text or {NOT_UTF8}"
+    );
     String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = memchr::memchr_iter(b'\n', valid).count() + 1;

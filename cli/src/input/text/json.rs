@@ -111,9 +111,10 @@ impl<'a, V: Deserialize<'a>, F: FnMut(&str, V) -> Result<(), String>> Visitor<'a
     }
 }
 
-/// The keys of the object that `json` starts with, as far as it is JSON.
+/// The keys of the object that `json` or its array starts with, as far as it is JSON.
 pub fn first_keys(json: &[u8]) -> Vec<String> {
-    let json = &mut json.to_vec();
+    let json = json.trim_ascii_start();
+    let json = &mut json.strip_prefix(b"[").unwrap_or(json).to_vec();
     mend_non_finite(json);
     let mut keys = Vec::new();
     let visit = |key: &str| keys.push(key.to_owned());

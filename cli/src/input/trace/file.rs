@@ -25,8 +25,7 @@ pub fn is_trace(head: &[u8]) -> bool {
     if !Objects::begin(head) {
         return Layout::<Field>::find(head).is_some();
     }
-    let object = head.trim_ascii_start();
-    let keys = json::first_keys(object.strip_prefix(b"[").unwrap_or(object));
+    let keys = json::first_keys(head);
     let fields: Vec<_> = keys.iter().filter_map(|key| Field::named(key)).collect();
     Field::are_enough(&fields.iter().collect::<Vec<_>>())
 }

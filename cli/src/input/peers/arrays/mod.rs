@@ -65,8 +65,10 @@ pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
         line
     };
     loop {
-        let blank = rest.len() - rest.trim_start().len();
-        let line = advance(&mut rest, blank);
+        // The runs may have been gathered in an array.
+        let is_between = |it: char| it.is_whitespace() || "[,]".contains(it);
+        let between = rest.len() - rest.trim_start_matches(is_between).len();
+        let line = advance(&mut rest, between);
         let mut objects = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
         let (length, outcome) = match objects.next() {
             None => break,

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 pub use self::prompt::{LIMIT_FIELDS, Message, Prompt, texts_of};
-use crate::input::{is_trace, read_text};
+use crate::input::{describe_json_error, is_trace, read_text};
 use crate::render::format::counted;
 
 /// The usual ShareGPT file has 670 MB.
@@ -111,9 +111,21 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
 }
 
 fn is_header(line: &str) -> bool {
-    let cells: Vec<_> = line.split([',', ';', '\t']).collect();
-    let names_prompts = |cell: &&str| cell.trim_matches([' ', '"']).eq_ignore_ascii_case("prompt");
-    cells.len() > 1 && cells.iter().any(names_prompts)
+    const NAMES: [&str; 7] = [
+        "id",
+        "prompt",
+        "question",
+        "query",
+        "instruction",
+        "input",
+        "text",
+    ];
+    let mut cells = line
+        .split([',', ';', '\t'])
+        .map(|it| it.trim_matches([' ', '"']));
+    let is_name = |cell: &str| NAMES.contains(&cell.to_lowercase().trim_end_matches('s'));
+    // A sentence may list such a word between commas.
+    !line.ends_with(['.', '?', '!', ':']) && cells.any(is_name)
 }
 
 /// Keeps JSON below a comment, a title or a fence from being sent as if it were text.
@@ -128,7 +140,7 @@ fn is_json_prompt(line: &str) -> bool {
 fn from_line(line: &str) -> anyhow::Result<Entry> {
     match serde_json::from_str(line) {
         Ok(value) => from_json(value),
-        Err(error) => bail!("not one JSON object (see column {})", error.column()),
+        Err(error) => bail!("not one JSON object: {}", describe_json_error(&error)),
     }
 }
 
@@ -188,7 +200,7 @@ mod tests {
 
     #[test]
     fn a_bad_file_is_refused_with_the_place_and_the_cause() {
-        let cases: [(&[u8], &str); 14] = [
+        let cases: [(&[u8], &str); 16] = [
             (
                 b"```json\n[\n {\n  \"conversations\": []\n }\n]\n```",
                 "line 1: not one JSON object",
@@ -202,6 +214,8 @@ mod tests {
                 "--trace",
             ),
             (b"id;Prompt\n1;Why?", "this is a table"),
+            (b"prompt\nWhy?", "this is a table"),
+            (b"No.,Questions\n1,Why?", "this is a table"),
             (br#"{"prompt":"a","Seed":1,"seed":2}"#, "given twice"),
             (
                 br#"{"prompt":"a","max_tokens":5,"max_completion_tokens":6}"#,
