@@ -35,9 +35,16 @@ pub(crate) struct Packing {
     pub(crate) further_halves: usize,
     /// It has a space, and more than spaces.
     pub(crate) has_space: bool,
-    pub(crate) is_one_character: bool,
-    pub(crate) first_byte: u8,
-    pub(crate) last_byte: u8,
+    /// A Latin one, or any character beyond ASCII.
+    pub(crate) has_letter: bool,
+    pub(crate) characters: u8,
+    /// The last byte of its first character.
+    pub(crate) initial: u8,
+    /// A tokenizer would have joined it to a space before it: it is indentation, or begins a word.
+    pub(crate) takes_a_space: bool,
+    pub(crate) ends_in_space: bool,
+    /// A space or punctuation ends a word before the chunk ends.
+    pub(crate) runs_past_word: bool,
 }
 
 impl Packing {
@@ -48,10 +55,12 @@ impl Packing {
         let (mut spaced, mut unspaced, mut halves, mut letters) = (0, 0_usize, 0_usize, 0_usize);
         let (mut has_space, mut is_one_word) = (false, true);
         let (mut previous, mut has_begun) = (u8::MAX, false);
-        let (mut characters, mut first_byte) = (0_usize, None);
+        let (mut bytes, mut characters, mut lead, mut initial) = (0, 0_usize, 0, 0);
         for byte in text {
-            first_byte.get_or_insert(byte);
             characters += usize::from(!matches!(byte, 0x80..=0xbf));
+            lead = if bytes == 0 { byte } else { lead };
+            initial = if characters == 1 { byte } else { initial };
+            bytes += 1;
             let follows_space = previous == b' ';
             let goes_on = byte.is_ascii_lowercase() && previous.is_ascii_alphabetic();
             halves += match byte {
@@ -70,13 +79,16 @@ impl Packing {
                 && byte.is_ascii_punctuation()
                 && !b"'_".contains(&byte);
             spaced += usize::from(ends_word || (has_begun && follows_space && byte > b' '));
-            unspaced += usize::from(begins_unspaced(byte));
+            // These begin the characters from U+3000 to U+9FFF.
+            unspaced += usize::from(matches!(byte, 0xe3..=0xe9));
             has_space |= byte == b' ';
             has_begun |= byte != b' ';
             previous = byte;
         }
         // A word of Chinese or Japanese may have four characters, but many average fewer than three.
         let further_words = spaced.max(unspaced.saturating_sub(2) / 3);
+        // From U+2000 on come signs and the scripts of East Asia, whose tokens often stand alone.
+        let begins_word = lead.is_ascii_alphabetic() || matches!(lead, 0xc3..=0xe1);
         Self {
             further_words,
             further_halves: match is_one_word {
@@ -84,9 +96,12 @@ impl Packing {
                 false => halves.saturating_sub(2),
             },
             has_space: has_space && has_begun,
-            is_one_character: characters == 1,
-            first_byte: first_byte.unwrap_or(0),
-            last_byte: previous,
+            has_letter: letters > 0 || bytes > characters,
+            characters: u8::try_from(characters).unwrap_or(u8::MAX),
+            initial,
+            takes_a_space: begins_word || (!has_begun && characters > 1),
+            ends_in_space: previous == b' ',
+            runs_past_word: spaced > 0,
         }
     }
 
@@ -94,18 +109,12 @@ impl Packing {
     #[cfg(feature = "http")]
     #[inline]
     pub(crate) fn add(&mut self, part: Self) {
-        self.further_words += part.further_words;
-        self.further_halves += part.further_halves;
-        self.has_space |= part.has_space;
-        if self.first_byte == 0 {
-            (self.first_byte, self.last_byte) = (part.first_byte, part.last_byte);
-            self.is_one_character = part.is_one_character;
-        }
+        let first = if self.characters == 0 { part } else { *self };
+        *self = Self {
+            further_words: self.further_words + part.further_words,
+            further_halves: self.further_halves + part.further_halves,
+            has_space: self.has_space || part.has_space,
+            ..first
+        };
     }
-}
-
-/// Whether it begins a character from U+3000 to U+9FFF: Chinese and Japanese, which have no spaces.
-#[inline]
-pub(crate) fn begins_unspaced(byte: u8) -> bool {
-    matches!(byte, 0xe3..=0xe9)
 }

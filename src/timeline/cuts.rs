@@ -3,32 +3,36 @@
 //! A gateway that smooths a stream sends slices of a few characters. They are shorter than tokens, and
 //! so come faster than the engine makes those.
 
-use crate::model::content::{Packing, begins_unspaced};
+use crate::model::content::Packing;
 
-/// No tokenizer with words of the language gives so many different single characters in a row.
-const SPELT_OUT_FROM: u8 = 10;
+/// Tokens vary in length. Chunks do not if they keep theirs this many times for each change, and more.
+const KEPT_FOR_EACH_CHANGE: i16 = 10;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Cuts {
-    /// The chunks that began where a token seldom does.
+    /// The chunks that were cut as tokens seldom are.
     pub(super) odd: u16,
-    last_byte: u8,
-    /// How often a single character has followed a different one, since the last longer chunk.
-    spelt: u8,
+    evenness: i16,
+    last_characters: u8,
+    last_initial: u8,
+    follows_space: bool,
 }
 
 impl Cuts {
     #[inline]
     pub(super) fn note(&mut self, chunk: Packing) {
-        self.spelt = match chunk.is_one_character {
-            true => (self.spelt).saturating_add((chunk.last_byte != self.last_byte).into()),
-            false => 0,
+        let step = match chunk.characters == self.last_characters {
+            // A word that is only repeated keeps its length too.
+            true => i16::from(chunk.initial != self.last_initial),
+            false if self.last_characters == 0 => 0,
+            false => -KEPT_FOR_EACH_CHANGE,
         };
-        let is_letter = chunk.first_byte.is_ascii_alphabetic() || !chunk.first_byte.is_ascii();
-        // A token takes the space before its word with it.
-        let lost_its_space = self.last_byte == b' ' && !begins_unspaced(chunk.first_byte);
-        let is_odd = is_letter && (lost_its_space || self.spelt >= SPELT_OUT_FROM);
+        self.evenness = self.evenness.saturating_add(step);
+        // Tokens of digits and of punctuation may well be even.
+        let is_even = self.evenness >= KEPT_FOR_EACH_CHANGE && chunk.has_letter;
+        let is_odd = is_even || chunk.runs_past_word || (self.follows_space && chunk.takes_a_space);
         self.odd = self.odd.saturating_add(is_odd.into());
-        self.last_byte = chunk.last_byte;
+        (self.last_characters, self.last_initial) = (chunk.characters, chunk.initial);
+        self.follows_space = chunk.ends_in_space;
     }
 }

@@ -9,6 +9,9 @@ const CHUNKS_TO_SHOW: f64 = 16.0;
 /// Chunks are not tokens if this share of them, and more than one, are cut as tokens are not.
 const ODDLY_CUT: f64 = 0.06;
 
+/// The mean bytes of a token, where a large vocabulary has whole words of Russian or Thai.
+const LONGEST_IN_ANY_SCRIPT: f64 = 16.0;
+
 /// Prose in Latin letters has room for no more tokens than this in a byte.
 const PROSE: f64 = 0.6;
 
@@ -48,8 +51,9 @@ impl LaterText {
 
     /// How few tokens it may be, if the chunks' edges are not those of tokens. Only its text then tells.
     fn if_sliced(self) -> Option<f64> {
-        let is_sliced = self.odd_cuts + self.further_words > (ODDLY_CUT * self.chunks).max(1.0);
-        is_sliced.then(|| (self.bytes / LONGEST_MEAN_TOKEN).max(self.chunks_with_space))
+        let is_sliced = self.odd_cuts > (ODDLY_CUT * self.chunks).max(1.0);
+        let words = self.chunks_with_space.max(self.further_words);
+        is_sliced.then(|| words.max(self.bytes / LONGEST_IN_ANY_SCRIPT))
     }
 
     fn fewest_tokens(self) -> f64 {

@@ -107,7 +107,7 @@ const PROSE: &str =
 #[test]
 fn prose_that_comes_letter_by_letter_is_not_taken_for_a_token_a_letter() {
     for (gap, expected) in [
-        (4, "good"),
+        (2, "good"),
         (20, "unjudged: tpot"),
         (41, "miss: tpot 41ms > 40ms"),
     ] {
@@ -129,10 +129,15 @@ fn slices_that_no_tokenizer_would_cut_are_not_taken_for_tokens() {
             1..=3,
         ),
         ("网关可以把回答切成一个一个的字，再慢慢发给用户。", 1..=1),
+        ("เกตเวย์อาจตัดคำตอบเป็นชิ้นเล็กแล้วค่อยส่งให้ผู้ใช้ทีละชิ้น", 1..=2),
+        (
+            "{\n        \"a\": 1,\n        \"b\": 2,\n        \"c\": 3\n}",
+            2..=3,
+        ),
     ] {
         for size in sizes {
             let at = |gap| verdict_of(USUAL, slices(text, size), gap);
-            assert_eq!([at(4), at(39)], ["good", "unjudged: tpot"], "{size} {text}");
+            assert_eq!([at(2), at(39)], ["good", "unjudged: tpot"], "{size} {text}");
         }
     }
 }
@@ -145,6 +150,9 @@ fn chunks_that_are_cut_as_tokens_or_words_are_taken_for_tokens() {
         "1|,| |2|,| |3|,| |4|,| |5|,| |6|,| |7|,| |8|,| |9",
         "if| ready| {\n|       | let| sum| =| |1| +| self|.len|();\n|   | }",
         "网关|可以|把|回答|切|成| |2| |个|部分|，|再|发|给|用户|。",
+        "李白|写道|：|床|前|明|月|光|，|疑|是|地|上|霜|。|举|头|望|明|月|。",
+        "좋아| |😀|!| 진짜| |쩐|다| |😀",
+        "確認|してください|。|保存|してください|。",
         "x|x|x|x|x|x|x|x|x|x|x|x|x|x|x|x|x|x",
     ] {
         assert_eq!(verdict_of(USUAL, chunks.split('|'), 39), "good", "{chunks}");
@@ -155,7 +163,7 @@ fn chunks_that_are_cut_as_tokens_or_words_are_taken_for_tokens() {
 fn a_slice_of_a_token_does_not_last_a_reader_as_long_as_a_token() {
     let limits = "reader_wait = '100ms', reading_pace = '100ms'";
     let at = |gap| verdict_of(limits, slices(PROSE, 2), gap);
-    assert_eq!([at(20), at(90)], ["good", "unjudged: reader_wait"]);
+    assert_eq!([at(10), at(90)], ["good", "unjudged: reader_wait"]);
     assert!(at(300).starts_with("miss: reader_wait"));
 }
 

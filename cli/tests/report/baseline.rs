@@ -239,6 +239,24 @@ fn with_no_count_a_pace_that_is_slower_only_by_its_larger_chunks_is_no_regressio
 }
 
 #[test]
+fn smaller_chunks_with_no_count_do_not_look_quicker_than_a_counted_run() {
+    let counted = traffic(1000, |_, record| {
+        (record["answer_bytes"], record["output_tokens"]) = (404.into(), 101.into());
+        (record["tokens_reported"], record["tpot_ms"]) = (true.into(), 20.into());
+        record["e2e_ms"] = 2000.into();
+    });
+    let folder = Folder::with("counted", counted)
+        .and("sliced", uncounted(10.0, 201, None))
+        .and("slower", uncounted(15.0, 201, None));
+    let status = |log, old| {
+        let gate = format!("gate {log} --baseline {old} {SLO}");
+        folder.run(&gate).status
+    };
+    assert_eq!(status("counted", "sliced"), 3);
+    assert_eq!(status("slower", "counted"), 3);
+}
+
+#[test]
 fn with_no_count_a_baselines_larger_chunks_do_not_hide_a_slower_pace() {
     let log = |tpot, chunks| uncounted(tpot, chunks, Some(tpot * chunks as f64 / 200.0));
     for (tpot, wanted) in [(10.0, "PASS"), (12.0, "text took 300 ms, against 250 ms")] {

@@ -71,7 +71,7 @@ impl Metric {
     }
 
     /// The share by which the first run may only seem quicker than the second, where `tpot` is an
-    /// estimate: a count has hidden tokens, or there is none and the second has larger chunks.
+    /// estimate: a count has hidden tokens, or one run has none and the second has larger chunks.
     pub fn estimation_error(self, [quicker, slower]: [&ClassRun; 2]) -> f64 {
         let Self::Latency(Objective::Tpot, percentile) = self else {
             return 0.0;
@@ -96,8 +96,9 @@ impl Metric {
                 .collect();
             quantile(&mut sizes, share).filter(|&size| size > 0.0)
         });
+        let lacks_counts = |class: &&ClassRun| class.rows.iter().any(Row::is_timed_by_chunks);
         let packed = larger
-            .filter(|_| slower.rows.iter().any(Row::is_timed_by_chunks))
+            .filter(|_| [quicker, slower].iter().any(lacks_counts))
             .zip(smaller)
             .map_or(1.0, |(larger, smaller)| larger / smaller);
         (most / least * packed.max(1.0) - 1.0).max(0.0)

@@ -126,10 +126,9 @@ fn hidden_slowdown([now, before]: [&ClassRun; 2]) -> Option<String> {
     has_risen.then(|| format!("its tpot is an estimate, and may be {now} against {before}"))
 }
 
-/// With no count, a baseline's larger chunks make it look slow. The time for a byte needs no count.
+/// With no count, smaller chunks make a run look quick. The time for a byte needs no count.
 fn slower_text(classes: [&ClassRun; 2]) -> Option<String> {
-    let is_guess = |row: &Row| row.is_timed_by_chunks() && row.has_estimated_tpot();
-    classes.iter().find(|it| it.rows.iter().any(is_guess))?;
+    (classes.iter()).find(|it| it.rows.iter().any(Row::is_timed_by_chunks))?;
     let for_100_bytes = |row: &Row| {
         let tpot = row.sample(Objective::Tpot)?.saturating_mul(100 * 100);
         tpot.checked_div(row.bytes_in_100_tokens()?)
