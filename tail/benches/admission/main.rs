@@ -13,13 +13,17 @@ mod peer;
 mod plot;
 mod rig;
 mod search;
+#[path = "../../tests/tail/traffic.rs"]
+#[allow(dead_code)]
+mod traffic;
 
 use goodput_tail::Admission;
 
-use mock::{Call, Mock, SLOW_BY_ITSELF, Seen};
+use mock::{Call, Mock, Seen};
 use plot::Curve;
 use rig::{Change, FLOOD_AT, Fixed, Odd, Played, Scenario, Tally, args, play};
 use search::{best_fixed, best_peer};
+use traffic::SLOW_BY_ITSELF;
 
 const SEEDS: u64 = 20;
 /// For the capacity and the plot, the best fixed limit is searched for on fewer seeds.
@@ -71,7 +75,6 @@ fn main() -> std::io::Result<()> {
     overload(&servers);
     low_load(&servers);
     slow_by_itself();
-    slow_requests_that_begin_to_come();
     floods(&servers);
     floods_of_long_answers();
     troubles(&servers[..3]);
@@ -165,34 +168,6 @@ fn slow_by_itself() {
         let bad = runs.iter().filter(|it| 100 * it.refused.len() >= it.users);
         let (bad, all) = (bad.count(), runs.len());
         println!("| {name} | {refused} of {sent} | {bad} of {all} |");
-    }
-}
-
-/// The usual requests come at these rates, with this first token and this many tokens.
-const USUAL: [(f64, f64, u64); 4] = [
-    (0.5, 0.05, 50),
-    (5.0, 0.4, 50),
-    (10.0, 0.2, 250),
-    (40.0, 0.05, 50),
-];
-
-fn slow_requests_that_begin_to_come() {
-    heading(
-        "A request that | Others a second | Refused if 50% turn so | 90% | 100% | Bursts of 60 | 300",
-    );
-    for (name, kind) in SLOW_BY_ITSELF {
-        for (rate, first, tokens) in USUAL {
-            let changes = [(0.5, 0), (0.9, 0), (1.0, 0), (0.0, 60), (0.0, 300)];
-            let refused = changes.map(|(share, burst)| {
-                let mut mock = Mock::new(rate, 50.0);
-                (mock.usual.first, mock.usual.tokens) = (first, tokens);
-                (mock.odd, mock.odd_from, mock.odd_bursts) = ((share, kind), 20.0, burst);
-                let runs: Vec<_> = (1..=SEEDS).map(|seed| mock.play(100 + seed)).collect();
-                let refused = runs.iter().map(|run| run.refused.len() as u64);
-                percent(refused.sum(), runs.iter().map(|run| run.users as u64).sum())
-            });
-            println!("| {name} | {rate} | {} |", refused.join(" | "));
-        }
     }
 }
 

@@ -12,11 +12,13 @@ mod mock;
 mod objectives;
 mod overload;
 mod properties;
+mod queues;
 mod recovery;
 mod script;
 mod shares;
 mod sockets;
 mod timeouts;
+mod traffic;
 
 #[path = "../../../cli/src/load/sim/engine/mod.rs"]
 #[allow(dead_code, unused_imports)]

@@ -75,6 +75,8 @@ pub struct Mock {
     pub shares_prefill_until: f64,
     /// Whether they are instead read one after another.
     pub reads_in_order: bool,
+    /// Whether each step reads the new prompts and gives every stream a token, as llama-server does.
+    pub works_in_steps: bool,
     /// How often a user tries again after a refusal.
     pub retries: u32,
     /// For how long a user waits for a first token.
@@ -142,6 +144,7 @@ impl Mock {
             slowness: |_, _| [1.0; 2],
             shares_prefill_until: 0.0,
             reads_in_order: false,
+            works_in_steps: false,
             retries: 0,
             gives_up_after: f64::INFINITY,
         }
@@ -160,6 +163,7 @@ impl Mock {
             running_odd: 0,
             in_prefill: 0,
             read_until: 0.0,
+            step_ends: 0.0,
             now: 0.0,
             seen: Seen::default(),
         };
@@ -190,6 +194,9 @@ impl Mock {
             run.in_prefill = users.iter().filter(is_in_prefill).count();
             let left = users.into_iter().map(|user| run.step(user, &mut due));
             users = left.flatten().collect();
+            if self.works_in_steps && run.now >= run.step_ends {
+                run.step_ends = run.now + run.length_of_step(&users);
+            }
         }
         run.seen
     }
@@ -224,14 +231,6 @@ impl Mock {
     }
 }
 
-/// Its answers take 5 s, so it serves 3.1 a second.
-pub fn with_sixteen_slots(rate: f64, seconds: f64) -> Mock {
-    let mut mock = Mock::new(rate, seconds);
-    (mock.usual.first, mock.usual.gap, mock.usual.tokens) = (0.1, 0.025, 200);
-    mock.slots = 16;
-    mock
-}
-
 struct Run<'a> {
     mock: &'a Mock,
     admission: Admission,
@@ -239,6 +238,7 @@ struct Run<'a> {
     running_odd: usize,
     in_prefill: usize,
     read_until: f64,
+    step_ends: f64,
     now: f64,
     seen: Seen,
 }
@@ -308,9 +308,20 @@ impl Run<'_> {
         Some(user)
     }
 
+    fn length_of_step(&self, users: &[User]) -> f64 {
+        let [first, gap] = (self.mock.slowness)(self.now, self.running[0]);
+        let work = users.iter().map(|user| match &user.state {
+            State::Running(_, answer) if answer.written == 0 => user.call.first * first,
+            State::Running(..) => user.call.gap * gap,
+            _ => 0.0,
+        });
+        work.sum()
+    }
+
     fn has_slot(&self, call: Call) -> bool {
         let running = self.running[call.replica];
         match self.mock.odd_needs_no_slot {
+            _ if self.now < self.step_ends => false,
             true => call.is_odd || running - self.running_odd < self.mock.slots,
             false => running < self.mock.slots,
         }
@@ -319,6 +330,7 @@ impl Run<'_> {
     fn write(&self, call: Call, answer: &mut Answer, tracker: &mut Tracker) {
         let [first, gap] = (self.mock.slowness)(self.now, self.running[call.replica]);
         answer.progress += match answer.written {
+            _ if self.mock.works_in_steps => f64::from(self.now >= self.step_ends),
             0 if self.mock.reads_in_order && self.now < answer.turn_at => 0.0,
             0 if self.now < self.mock.shares_prefill_until => {
                 TICK / (call.first * self.in_prefill as f64)
@@ -346,65 +358,3 @@ impl Run<'_> {
         } += 1;
     }
 }
-
-/// The ways in which a request is slow by itself.
-pub const SLOW_BY_ITSELF: [(&str, Kind); 11] = [
-    ("is not streamed, and takes 1 to 5 s", |call, draw| Call {
-        first: 1.0 + 4.0 * draw,
-        tokens: 1,
-        is_streamed: false,
-        ..call
-    }),
-    ("starts after 1 to 5 s", |call, draw| Call {
-        first: 1.0 + 4.0 * draw,
-        ..call
-    }),
-    ("starts after 3 s", |call, _| Call { first: 3.0, ..call }),
-    ("starts after 0.1 to 1 s", |call, draw| Call {
-        first: 0.1 + 0.9 * draw,
-        ..call
-    }),
-    ("has gaps of 50 to 150 ms", |call, draw| Call {
-        gap: 0.05 + 0.1 * draw,
-        ..call
-    }),
-    (
-        "begins at 35 ms, and slows by 0.2% with each token",
-        |call, draw| Call {
-            gap: 0.033 + 0.004 * draw,
-            drift: 0.002,
-            ..call
-        },
-    ),
-    (
-        "begins at 35 ms, and slows by 0.8% with each token",
-        |call, draw| Call {
-            gap: 0.033 + 0.004 * draw,
-            drift: 0.008,
-            ..call
-        },
-    ),
-    (
-        "is twice as long, and slows by 2% with each token",
-        |call, _| Call {
-            tokens: 2 * call.tokens,
-            drift: 0.02,
-            ..call
-        },
-    ),
-    ("takes 1.5 s to upload", |call, _| Call {
-        upload: 1.5,
-        ..call
-    }),
-    ("starts after 5 to 20 s", |call, draw| Call {
-        first: 5.0 + 15.0 * draw,
-        ..call
-    }),
-    ("starts after 1 to 3 s, with gaps of 60 ms", |call, draw| {
-        Call {
-            first: 1.0 + 2.0 * draw,
-            gap: 0.06,
-            ..call
-        }
-    }),
-];

@@ -1,6 +1,7 @@
 //! Refusals end when the overload does.
 
-use crate::mock::{Call, Mock, SLOW_BY_ITSELF, with_sixteen_slots};
+use crate::mock::{Call, Mock};
+use crate::traffic::{SLOW_BY_ITSELF, with_sixteen_slots};
 
 #[test]
 fn a_limit_does_not_outlast_its_overload_for_long_though_requests_turn_slow_by_themselves() {

@@ -1,6 +1,7 @@
 //! One tenant's flood leaves room for the others.
 
-use crate::mock::{Call, Mock, with_sixteen_slots};
+use crate::mock::{Call, Mock};
+use crate::traffic::with_sixteen_slots;
 
 #[test]
 fn a_tenant_with_long_answers_is_not_taken_for_the_one_whose_prompts_flood_the_server() {

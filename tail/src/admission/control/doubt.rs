@@ -49,6 +49,8 @@ pub(super) struct Doubt {
     deadline: f64,
     /// The requests that were waiting when the limit was set.
     crowd: usize,
+    set_at: f64,
+    crowd_in_time: usize,
     quick_within: f64,
     round: Round,
     /// Since when some request has been spared, and how many may be.
@@ -77,6 +79,8 @@ impl Doubt {
         Self {
             deadline,
             crowd,
+            set_at: now,
+            crowd_in_time: 0,
             quick_within: (OF_AIM * aim).max(SHRUNK * wait).min(deadline),
             round: Round {
                 since: now,
@@ -121,6 +125,7 @@ impl Doubt {
     }
 
     pub(super) fn started(&mut self, admitted: f64, wait: f64) {
+        self.crowd_in_time += usize::from(admitted <= self.set_at && wait <= self.deadline);
         if admitted > self.round.since {
             let is_quick = wait <= self.quick_within;
             self.round.quick += usize::from(is_quick);
@@ -130,9 +135,13 @@ impl Doubt {
 
     /// Whether the limit helps, once that is known.
     pub(super) fn helps(&mut self, line: Line, now: f64) -> Option<bool> {
+        // In an overload, those behind a late request are late too.
+        if 2 * self.crowd_in_time > self.crowd {
+            return Some(false);
+        }
         let Some(quick_since) = self.round.quick_since else {
             // Nobody is refused for a limit that has had its chance, and has mostly failed.
-            if self.most_spared > 0 && self.has_run_out(now) && self.round.is_failing() {
+            if self.most_spared > 0 && self.has_run_out(now) && self.round.is_failing(line, now) {
                 return Some(false);
             }
             let is_quick = self.round.is_quick(line, now)?;
@@ -156,14 +165,16 @@ impl Doubt {
 }
 
 impl Round {
-    fn is_failing(&self) -> bool {
-        self.drained_at.is_some() && self.slow > FEW + self.quick
+    fn is_failing(&self, line: Line, now: f64) -> bool {
+        (self.drained_at.is_some() && self.slow > FEW + self.quick) || self.is_stuck(line, now)
+    }
+
+    fn is_stuck(&self, line: Line, now: f64) -> bool {
+        line.wait > self.stuck_after && self.drained_at.is_some_and(|at| now - at >= line.wait)
     }
 
     fn is_quick(&self, line: Line, now: f64) -> Option<bool> {
-        let is_stuck =
-            line.wait > self.stuck_after && self.drained_at.is_some_and(|at| now - at >= line.wait);
-        if is_stuck && self.quick == 0 {
+        if self.is_stuck(line, now) && self.quick == 0 {
             return Some(false);
         }
         if self.slow >= self.most_slow {

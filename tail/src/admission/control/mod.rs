@@ -25,6 +25,7 @@ mod starts;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod turns;
 
 use std::collections::VecDeque;

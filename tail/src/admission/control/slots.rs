@@ -127,6 +127,15 @@ impl Slots {
         });
     }
 
+    /// Some of those that were counted as running were waiting.
+    pub(super) fn forget_running(&mut self) {
+        (self.most, self.peak) = (0, RecentPeak::default());
+    }
+
+    pub(super) fn is_half_empty(&self, running: usize) -> bool {
+        2 * running < self.peak.get()
+    }
+
     pub(super) fn found_full_at(&self) -> f64 {
         self.cap.as_ref().map_or(f64::MIN, |cap| cap.found_at)
     }

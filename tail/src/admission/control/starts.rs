@@ -7,6 +7,7 @@ use super::evidence::{Evidence, LIKELY, SURE, SampleId};
 use super::handover::Handover;
 use super::line::{Line, LineLimit};
 use super::slots::Slots;
+use super::trial::Trial;
 use super::turns::Turns;
 
 /// A wait is harmless up to this share of its limit.
@@ -18,11 +19,8 @@ const WEIGHT_OF_WAITING: usize = 3;
 /// The evidence is weighed at most once in this share of the limit.
 const WEIGH_EVERY: f64 = 0.02;
 
-/// A new limit is lifted if its evidence does not last for this many admissions.
-const TRIAL: u32 = 64;
-
-/// A few starts may be in order by chance, so that order must last for this many first-token limits.
-const ORDER_ON_TRIAL: f64 = 2.0;
+/// A few starts are often in order by chance. While a shorter line is in time, more of them can be awaited.
+const LONG_LINE: usize = 6;
 
 /// A request that waits for a slot starts within this share of its limit once one is free. A burst
 /// that starts late by itself does not, though it looks like a queue until then.
@@ -96,20 +94,12 @@ pub(super) struct Starts {
     evidence: Evidence,
     turns: Turns,
     weighed_at: f64,
-    trial_left: u32,
+    trial: Trial,
     /// When a request started late under a limit, unless one has been on time since.
     late_at: Option<f64>,
     /// When a stream last ended, and when one first did since the last start.
     ended_at: f64,
     slot_freed_at: Option<f64>,
-    /// The limit is new, and the line that it was set for has not moved.
-    is_unproven: bool,
-    /// No stream was making progress when the limit was set.
-    is_for_hang: bool,
-    /// When it was set, if only a few starts in order spoke for it.
-    for_order_at: Option<f64>,
-    /// When it was set on the line alone, unless someone in that line has been late since.
-    in_time_since: Option<f64>,
     /// When it was last asked whether some requests skip the server's queue, and when they last did.
     bypass_weighed_at: f64,
     bypass_at: Option<f64>,
@@ -123,7 +113,7 @@ pub(super) struct Starts {
 impl Starts {
     /// A request joins `open` others, of which some are `waiting` for a first chunk.
     pub(super) fn admitted(&mut self, open: usize, waiting: usize, now: f64) -> SampleId {
-        self.trial_left = self.trial_left.saturating_sub(1);
+        self.trial.admitted();
         self.turns.admitted(now);
         if let Some(doubt) = &mut self.doubt {
             doubt.admitted(self.waiting, now);
@@ -153,18 +143,21 @@ impl Starts {
         // It has passed the whole line, so those in it are slow by themselves. A full server may have
         // another order, but then it needs a stream to end. One that hung goes on in order.
         let has_passed = is_fast && start.had_room && !start.is_overtaken && !self.has_bypass();
-        let did_not_hang = self.is_for_hang && start.has_overtaken && start.has_chunk;
-        if self.is_unproven && (has_passed || did_not_hang) {
+        let did_not_hang = self.trial.is_for_hang && start.has_overtaken && start.has_chunk;
+        if self.trial.is_unproven && (has_passed || did_not_hang) {
             self.evidence.clear();
             self.lift();
         }
         if let Some(doubt) = &mut self.doubt {
             doubt.started(start.admitted, wait);
         }
-        let follows_end = start.at() - self.ended_at <= self.at_once(deadline);
+        let since_end = start.at() - self.ended_at;
+        let follows_end = since_end <= self.at_once(deadline);
+        // Two prompts may be read in one step.
+        let may_follow_end = since_end <= self.at_once(deadline) + self.line.lone_wait();
         match wait <= self.at_once(deadline) {
             true => self.turns.started_at_once(start, deadline, now),
-            false => self.turns.started_slowly(start, follows_end, deadline),
+            false => self.turns.started_slowly(start, may_follow_end, deadline),
         }
         if start.has_chunk {
             let rate = self.slots.starts_per_second();
@@ -184,7 +177,7 @@ impl Starts {
         if start.is_overtaken {
             return self.line.overtaken(wait > deadline);
         }
-        self.is_unproven = false;
+        self.trial.is_unproven = false;
         self.waits.add(wait.min(deadline));
         self.line.started(wait, was_alone, deadline, now);
         let is_late = self.is_limited() && wait > deadline;
@@ -205,6 +198,9 @@ impl Starts {
             || self.turns.backlog.is_growing()
             || (self.evidence).slow_ones_grow_with_crowd(self.at_once(deadline), now);
         self.bypass_at = is_queue.then_some(now);
+        if is_queue {
+            self.slots.forget_running();
+        }
         is_queue
     }
 
@@ -274,22 +270,24 @@ impl Starts {
             self.evidence.clear();
             return self.lift();
         }
-        if self.was_set_by_chance(line, deadline, now) {
+        let has_lost_order = self.trial.has_lost_order(&self.turns, deadline, now);
+        let was_in_time = self.trial.was_in_time(line, is_limited, deadline, now);
+        if was_in_time || (has_lost_order && !self.slots.has_cap()) {
             return self.lift();
         }
         // Those who wait while a healthy server has room are not waiting for the others.
         let freed_at = self
             .slot_freed_at
-            .filter(|_| flow.is_healthy || !self.is_for_hang);
+            .filter(|_| flow.is_healthy || !self.trial.is_for_hang);
         let taken_within = (SLOT_IS_TAKEN * deadline).max(2.0 * self.line.lone_wait());
-        self.is_unproven &= line.length > 0;
+        self.trial.is_unproven &= line.length > 0;
         // While all streams stand still, the server may be reading several prompts in one step.
         let flowed_until = now - flow.silence;
-        if self.is_unproven && freed_at.is_some_and(|at| flowed_until - at > taken_within) {
+        if self.trial.is_unproven && freed_at.is_some_and(|at| flowed_until - at > taken_within) {
             return self.lift();
         }
         let has_room = !is_limited && freed_at.is_some() && flow.is_healthy;
-        let is_on_trial = is_limited && self.trial_left > 0;
+        let is_on_trial = is_limited && self.trial.goes_on();
         // Those who have been overtaken may hold slots that are not counted yet.
         let is_surely_full = is_full && (is_limited || line.overtaken < running);
         let is_in_question = (is_surely_full || is_slow || is_on_trial) && !has_room;
@@ -298,26 +296,28 @@ impl Starts {
         }
         self.weighed_at = now;
         let crowd = self.harmful_crowd(line, LIKELY, deadline, now);
-        let is_plain = self.show_a_queue(running, line, deadline, now)
-            || self.hangs(line, flow, deadline, now);
         // Signs that leave doubt are worth holding requests back for only once someone is late.
         let is_worth_trying = is_limited || line.wait > deadline;
+        let is_urgent = is_worth_trying || line.length >= LONG_LINE;
+        let is_plain = self.expects_a_queue(running, line, deadline, now)
+            || (is_urgent && self.turns.are_in_order())
+            || self.hangs(line, flow, deadline, now);
         let is_held_up = is_plain || (is_worth_trying && self.turns.may_show_a_queue());
         match crowd {
             _ if flow.is_overloaded => {}
+            // This needs no quick start to compare with, and a long overload leaves none.
+            _ if is_worth_trying && self.turns.handover.shows_full_server() => {}
             Some(crowd) if is_held_up && self.evidence.is_reached(crowd) => {}
             // Those who skip the queue are quick in any crowd, and thin the evidence.
             None if is_on_trial && !self.has_bypass() => return self.lift(),
             _ => return,
         }
         if !is_limited {
-            (self.trial_left, self.is_unproven) = (TRIAL, true);
-            self.is_for_hang = !flow.is_healthy;
             let is_in_doubt = !is_plain && !flow.is_overloaded;
             self.doubt = is_in_doubt.then(|| self.new_doubt(line.wait, deadline, now));
-            self.for_order_at = self.turns.rest_on_order().then_some(now);
-            let is_line_alone = !is_full && flow.is_healthy && !flow.is_overloaded;
-            self.in_time_since = is_line_alone.then_some(now);
+            let has_slots = !is_full || self.slots.is_half_empty(running);
+            let is_line_alone = has_slots && !flow.is_overloaded;
+            self.trial = Trial::new(&self.turns, !flow.is_healthy, is_line_alone, now);
         }
         if is_full {
             self.slots.set_cap(deadline, now);
@@ -325,18 +325,6 @@ impl Starts {
         if is_slow {
             self.line.needed(now);
         }
-    }
-
-    /// Whether the order that spoke for a new limit has broken, or the whole line that it was set for has
-    /// started in time. In an overload, the last of that line would have waited far longer than the first.
-    fn was_set_by_chance(&mut self, line: Line, deadline: f64, now: f64) -> bool {
-        (self.for_order_at).take_if(|at| now - *at > ORDER_ON_TRIAL * deadline);
-        if line.wait > deadline || !self.is_limited() {
-            self.in_time_since = None;
-        }
-        let has_disorder = (self.for_order_at).is_some_and(|at| self.turns.had_disorder_since(at));
-        let was_in_time = self.in_time_since.is_some_and(|at| now - line.wait > at);
-        (has_disorder && !self.slots.has_cap()) || was_in_time
     }
 
     fn is_refuted(&mut self, line: Line, deadline: f64, now: f64) -> bool {
@@ -365,14 +353,14 @@ impl Starts {
         // Waits that are all alike can lie on both sides of what is harmless.
         line.wait.max(self.waits.mean().unwrap_or(0.0)) > self.at_once(deadline)
             && self.doubt().is_none()
-            && self.show_a_queue(running, line, deadline, now)
+            && (self.expects_a_queue(running, line, deadline, now) || self.turns.are_in_order())
             && (self.harmful_crowd(line, significant, deadline, now))
                 .is_some_and(|crowd| self.evidence.is_reached(crowd))
     }
 
-    fn show_a_queue(&self, running: usize, line: Line, deadline: f64, now: f64) -> bool {
+    fn expects_a_queue(&self, running: usize, line: Line, deadline: f64, now: f64) -> bool {
         let streaming = (running + line.length + line.overtaken).saturating_sub(self.waiting);
-        self.turns.show_a_queue(streaming, deadline, now)
+        self.turns.expect_a_queue(streaming, deadline, now)
     }
 
     fn new_doubt(&self, wait: f64, deadline: f64, now: f64) -> Doubt {
@@ -417,8 +405,8 @@ impl Starts {
     }
 
     fn lift(&mut self) {
-        (self.late_at, self.for_order_at, self.in_time_since) = (None, None, None);
-        (self.is_unproven, self.is_crowded, self.doubt) = (false, false, None);
+        (self.late_at, self.doubt) = (None, None);
+        (self.trial, self.is_crowded) = (Trial::default(), false);
         // Or the next limit would rest on this one alone.
         self.turns.expect_no_queue();
         self.slots.lift();

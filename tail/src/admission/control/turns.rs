@@ -143,11 +143,14 @@ impl Turns {
         });
     }
 
-    pub(super) fn show_a_queue(&self, streaming: usize, deadline: f64, now: f64) -> bool {
-        let is_expected = self.expected.is_some_and(|(at, ahead)| {
+    pub(super) fn expect_a_queue(&self, streaming: usize, deadline: f64, now: f64) -> bool {
+        self.expected.is_some_and(|(at, ahead)| {
             now - at < EXPECTED_FOR * deadline && streaming as f64 >= STILL_RUNNING * ahead as f64
-        });
-        is_expected || Streak::is_queue(self.in_order.as_ref())
+        })
+    }
+
+    pub(super) fn are_in_order(&self) -> bool {
+        Streak::is_queue(self.in_order.as_ref())
     }
 
     /// Whether the waits grow as in a queue with no strict order, or as a delay that drifts up.
@@ -159,7 +162,7 @@ impl Turns {
 
     /// Whether only their order speaks for a queue.
     pub(super) fn rest_on_order(&self) -> bool {
-        Streak::is_queue(self.in_order.as_ref()) && !self.may_show_a_queue()
+        self.are_in_order() && !self.may_show_a_queue()
     }
 
     pub(super) fn expect_no_queue(&mut self) {
