@@ -53,17 +53,19 @@ impl<'a> Sink<'a> {
             let remark = "a step that is no call of a model is left out";
             return self.remarks.tally(remark, line);
         }
+        // Each of their runs counts its time and its requests from zero.
+        let is_of_a_run = matches!(format, Format::Vllm | Format::Sglang);
         let origin = Origin {
             file: self.name,
             line: Some(line),
-            relative_clock: parsed.has_relative_clock
-                || matches!(format, Format::Vllm | Format::Sglang),
+            relative_clock: parsed.has_relative_clock || is_of_a_run,
             samples_successes_only: !matches!(format, Format::JsonLines | Format::Csv),
             is_open: false,
             was_miss: parsed.verdict == Some(goodput::Grade::Miss),
         };
-        self.repeats
-            .add(parsed, self.records, line, !origin.relative_clock);
+        if !is_of_a_run {
+            (self.repeats).add(parsed, self.records, line, !origin.relative_clock);
+        }
         self.records += 1;
         self.run.add_from(&parsed.record, origin);
         if let Some(remark) = parsed.remark {

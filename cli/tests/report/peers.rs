@@ -102,6 +102,14 @@ fn an_old_vllm_result_has_no_start_times_or_latencies() {
 }
 
 #[test]
+fn requests_with_one_number_in_two_runs_are_not_tries_of_one_request() {
+    let run = old_vllm_result();
+    for file in [format!("{run}\n{run}\n"), json!([run, run]).to_string()] {
+        assert_eq!(counts(&class(file, SLO)), [16, 4, 10, 2]);
+    }
+}
+
+#[test]
 fn an_empty_reply_that_vllm_counted_as_completed_misses_ttft() {
     let mut result = old_vllm_result();
     result["completed"] = 4.into();
