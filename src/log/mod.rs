@@ -56,10 +56,6 @@ pub(crate) struct Standing {
 /// [`Snapshot::log_dropped`](crate::snapshot::Snapshot::log_dropped) and
 /// [a metric](crate::metric::LOG_DROPPED_TOTAL), and warned of.
 ///
-/// So that a live log shows what its records cannot, it also has a line for each open request that
-/// has missed or has fallen behind, and for records that were dropped. Such a line has the key
-/// `log_note` and no `verdict`, and is not a [`Record`].
-///
 /// ```
 /// use goodput::{Monitor, Outcome, Preset, Slo, log::RecordLog};
 /// # let folder = tempfile::tempdir()?;
@@ -73,6 +69,8 @@ pub(crate) struct Standing {
 /// assert!(std::fs::read_to_string(&path)?.contains(r#""outcome":"rejected""#));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+#[doc = include_str!("notes.md")]
 pub struct RecordLog {
     queue: SyncSender<Queued>,
     queued: AtomicU64,

@@ -5,6 +5,8 @@ keyword_enum! {
     ///
     /// Attainment plays no part in it, or an overload would take out every replica at once. The
     /// states are in order, from the best to the worst.
+    ///
+    #[doc = include_str!("progress.md")]
     pub enum Progress ("a state of progress") {
         /// No request waits for output.
         Idle = "idle",

@@ -78,7 +78,7 @@ pub struct Record {
     pub ttlt: Option<Duration>,
     /// See [`Objective::E2e`].
     pub e2e: Option<Duration>,
-    /// See [`Objective::Tpot`].
+    #[doc = include_str!("tpot.md")]
     pub tpot: Option<Duration>,
     /// See [`Objective::MaxGap`].
     pub max_gap: Option<Duration>,
