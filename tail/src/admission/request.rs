@@ -14,6 +14,10 @@ const FIRST: [Objective; 4] = [
 
 const WHOLE: [Objective; 2] = [Objective::Ttlt, Objective::E2e];
 
+/// Gaps vary, and so does the length of reasoning. A limit must be this many times the mean to leave
+/// room for the longer ones, unless they have been seen to vary less.
+const ROOM_TO_VARY: f64 = 2.0;
+
 /// What the answers of one class have been like. Some limits mean little without it.
 #[derive(Debug, Default)]
 pub(super) struct Experience {
@@ -21,6 +25,7 @@ pub(super) struct Experience {
     input_tokens: Average,
     output_tokens: Average,
     reasoning_chunks: Average,
+    p99_in_mean_gaps: Average,
 }
 
 impl Experience {
@@ -35,6 +40,10 @@ impl Experience {
         if let Some(tokens) = tokens_per_chunk(record) {
             self.tokens_per_chunk.add(tokens);
         }
+        if let Some((p99, mean)) = record.p99_gap.zip(mean_gap(record)) {
+            let ratio = p99.as_secs_f64() / mean;
+            self.p99_in_mean_gaps.add(ratio.clamp(1.0, ROOM_TO_VARY));
+        }
         if let (Some(all), Some(answer)) = (record.chunks, record.answer_chunks) {
             self.reasoning_chunks.add(all.saturating_sub(answer) as f64);
         }
@@ -46,16 +55,20 @@ impl Experience {
             input_tokens: self.input_tokens.mean().map(|tokens| tokens as u64),
             output_tokens: self.output_tokens.mean().map(|tokens| tokens as u64),
             reasoning_chunks: self.reasoning_chunks.mean().unwrap_or(0.0),
+            p99_in_mean_gaps: self.p99_in_mean_gaps.mean().unwrap_or(ROOM_TO_VARY),
         }
     }
 }
 
 /// The mean gap between chunks ÷ TPOT, which counts tokens just as the judge does.
 fn tokens_per_chunk(record: &Record) -> Option<f64> {
+    Some(mean_gap(record)? / record.tpot?.as_secs_f64()).filter(|it| it.is_normal())
+}
+
+fn mean_gap(record: &Record) -> Option<f64> {
     let gaps = record.chunks?.checked_sub(1)? as f64;
-    let span = record.ttlt?.checked_sub(record.ttft?)?;
-    let tokens = span.div_duration_f64(record.tpot?) / gaps;
-    (record.pauses.is_empty() && tokens.is_normal()).then_some(tokens)
+    let mean = record.ttlt?.checked_sub(record.ttft?)?.as_secs_f64() / gaps;
+    (record.pauses.is_empty() && mean.is_normal()).then_some(mean)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +77,7 @@ pub(super) struct Typical {
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     reasoning_chunks: f64,
+    p99_in_mean_gaps: f64,
 }
 
 #[derive(Debug)]
@@ -119,16 +133,15 @@ impl Request {
             (!growth.is_zero()).then_some(growth.as_secs_f64())
         };
         let per_token = least(WHOLE.map(growth).into_iter().chain([token_pace(slo)]));
-        // Gaps vary, and so does the length of reasoning. Half leaves room for the longer ones.
         let reasoning = self.typical.reasoning_chunks.max(1.0);
         let per_chunk = least([
-            limit(Objective::P99Gap),
             limit(Objective::MaxGap),
             limit(Objective::Ttfa).map(|limit| limit / reasoning),
         ]);
         least([
             per_token.map(|time| time * self.typical.tokens_per_chunk),
-            per_chunk.map(|time| time / 2.0),
+            per_chunk.map(|time| time / ROOM_TO_VARY),
+            limit(Objective::P99Gap).map(|time| time / self.typical.p99_in_mean_gaps),
         ])
     }
 }
@@ -263,7 +276,7 @@ mod tests {
     }
 
     #[test]
-    fn the_allowed_gap_is_from_tpot_the_reading_pace_growth_or_half_of_a_limit_on_gaps() {
+    fn the_allowed_gap_is_from_tpot_the_reading_pace_growth_or_a_share_of_a_limit_on_gaps() {
         for (limits, at_first, later) in [
             ("e2e = '9s'", None, None),
             (
@@ -274,7 +287,8 @@ mod tests {
             (&format!("ttlt = {GROWING}"), Some(50.0), Some(100.0)),
             ("tpot = '40ms'", Some(40.0), Some(80.0)),
             ("reader_wait = '1s'", Some(50.0), Some(100.0)),
-            ("p99_gap = '300ms'", Some(150.0), Some(150.0)),
+            // The service's gaps turn out to be even.
+            ("p99_gap = '300ms'", Some(150.0), Some(300.0)),
             ("tpot = '40ms'\nmax_gap = '100ms'", Some(40.0), Some(50.0)),
             ("ttfa = '6s'", Some(3000.0), Some(300.0)),
         ] {

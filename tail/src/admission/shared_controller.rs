@@ -175,7 +175,9 @@ impl SharedController {
     fn update<R>(&self, change: impl FnOnce(&mut Live, f64) -> R) -> R {
         let mut live = self.lock();
         let now = self.monitor.uptime().as_secs_f64();
-        live.spells.advance(now);
+        if !live.controller.is_sparing() {
+            live.spells.advance(now);
+        }
         let result = change(&mut live, now);
         let wakers = live.hand_out_answers(now);
         live.show();

@@ -73,7 +73,7 @@ impl News {
             Self::Stopped(spell) => tracing::warn!(
                 refused = spell.refused,
                 seconds = (spell.last_at - spell.first_at).ceil() as u64,
-                "admission has stopped refusing requests: there has been room for {ENDS_AFTER} s"
+                "admission has stopped refusing requests: none is held, and none was refused for {ENDS_AFTER} s"
             ),
         }
     }

@@ -85,6 +85,25 @@ fn an_overload_is_seen_though_some_requests_skip_the_queue() {
 }
 
 #[test]
+fn an_overload_is_seen_though_many_requests_skip_the_queue() {
+    for (slots, share) in [(16, 0.5), (8, 0.2)] {
+        let capacity = slots as f64 / 2.1;
+        let mut mock = Mock::new(2.0 * capacity / (1.0 - share), 76.0);
+        (mock.slots, mock.odd_needs_no_slot) = (slots, true);
+        (mock.usual.first, mock.usual.tokens) = (0.1, 100);
+        mock.odd = (share, |call, _| Call {
+            first: 0.02,
+            tokens: 3,
+            ..call
+        });
+        mock.load = |at| if at < 10.0 { 0.2 } else { 1.0 };
+        let runs = (1..=4).map(|seed| mock.play(seed));
+        let good: usize = runs.map(|it| it.good_first_tries - it.good_odd).sum();
+        assert!(good as f64 > 0.7 * 4.0 * 66.0 * capacity, "{slots}: {good}");
+    }
+}
+
+#[test]
 fn an_overload_is_seen_in_a_pool_with_random_routing() {
     for (replicas, slots, share) in [(3, 2, 0.4), (4, 8, 0.7)] {
         let capacity = (replicas * slots) as f64 / 1.05;

@@ -50,3 +50,14 @@ fn a_quiet_tenant_gets_its_streams_in_time_beside_a_flood_that_is_not_streamed()
     let seen = mock.play(1);
     assert!(10 * seen.good_odd >= 9 * seen.odd, "{}", seen.good_odd);
 }
+
+#[test]
+fn only_the_first_of_a_tenants_batches_gets_ahead_of_a_quiet_tenant() {
+    let mut mock = Mock::new(1.0, 240.0);
+    (mock.slots, mock.usual.first, mock.usual.tokens) = (32, 0.1, 100);
+    (mock.odd_bursts, mock.odd_is_tenant) = (110, true);
+    let seen = mock.play(1);
+    let (quiet, good) = (seen.users - seen.odd, seen.good_first_tries - seen.good_odd);
+    assert!(100 * good >= 95 * quiet, "{good} of {quiet}");
+    assert!(seen.late < 110, "{}", seen.late);
+}

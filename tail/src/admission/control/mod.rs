@@ -12,6 +12,7 @@ mod backlog;
 mod crowding;
 mod doubt;
 mod evidence;
+mod growth;
 mod handover;
 mod line;
 mod paces;
@@ -146,6 +147,11 @@ impl<W: Watched> Controller<W> {
 
     pub(crate) fn open(&self) -> usize {
         self.server.open()
+    }
+
+    /// Whether requests that found no room are being held, in place of a refusal.
+    pub(crate) fn is_sparing(&self) -> bool {
+        !self.spared.is_empty()
     }
 
     pub(crate) fn queued(&self, line: LineId) -> usize {
@@ -431,7 +437,7 @@ impl<W: Watched> Controller<W> {
         {
             self.admit(line, waiter);
         }
-        self.server.spares(!self.spared.is_empty());
+        self.server.spares(self.is_sparing());
     }
 
     fn refuse_spared(&mut self, joined_before: f64) {

@@ -28,11 +28,18 @@ const STARTS_PER_PEAK: u32 = 8;
 /// A cap that has held nobody back for this many first-token limits is forgotten.
 const FORGET_AFTER: f64 = 20.0;
 
+/// It is certain once so many requests have been late, in order, for one of its last slots. It is then kept for this many
+/// seconds, for the next burst.
+const HANDOVERS: u32 = 12;
+const CERTAIN_FOR: f64 = 3600.0;
+
 #[derive(Debug, Default)]
 pub(super) struct Slots {
     /// The most streams that the server is known to run at once, and when that last rose.
     most: usize,
     rose_at: f64,
+    /// The requests that have been late for one of the last of those slots.
+    handovers: u32,
     peak: RecentPeak,
     /// The wait for a first chunk of requests that cannot have waited for a slot.
     usual: Average,
@@ -89,6 +96,17 @@ impl Slots {
         }
     }
 
+    /// A request has waited until a stream ended, and is one of so many that are `running`.
+    pub(super) fn handed_over(&mut self, running: usize) {
+        // Streams that began together end together, and their slots take a moment to fill.
+        let is_near = 4 * running >= 3 * self.most;
+        self.handovers = self.handovers.saturating_add(is_near.into());
+    }
+
+    pub(super) fn is_certain(&self) -> bool {
+        self.handovers >= HANDOVERS
+    }
+
     pub(super) fn pass(&mut self, time: f64) {
         self.starts.pass(time);
     }
@@ -97,11 +115,15 @@ impl Slots {
     pub(super) fn look(&mut self, running: usize, line: Line, deadline: f64, now: f64) -> bool {
         self.peak.see(running);
         if running > self.most {
-            (self.most, self.rose_at) = (running, now);
+            (self.most, self.rose_at, self.handovers) = (running, now, 0);
+            // The server has grown, perhaps by more.
+            self.cap.iter_mut().for_each(|cap| cap.starts_per_probe = 1);
         }
-        self.cap.take_if(|cap| {
-            running > cap.refuted_above || now - cap.needed_at > FORGET_AFTER * deadline
-        });
+        let kept_for = match self.is_certain() {
+            true => CERTAIN_FOR,
+            false => FORGET_AFTER * deadline,
+        };
+        (self.cap).take_if(|cap| running > cap.refuted_above || now - cap.needed_at > kept_for);
 
         // Only what was waited since the last change says something new.
         let wait = line.wait.min(now - self.rose_at.max(self.found_full_at()));
@@ -116,7 +138,9 @@ impl Slots {
             Some(cap) => STARTS_PER_PROBE.min(2 * cap.starts_per_probe),
             None => STARTS_PER_PROBE,
         };
-        self.most = most;
+        if most != self.most {
+            (self.most, self.handovers) = (most, 0);
+        }
         self.cap = Some(Cap {
             found_at: now,
             needed_at: now,

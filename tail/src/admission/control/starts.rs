@@ -128,6 +128,12 @@ impl Starts {
         self.evidence.end(sample, wait);
     }
 
+    /// One that was taken to be running has had its first chunk.
+    pub(super) fn started_unseen(&mut self, sample: SampleId, wait: f64) {
+        self.waited(sample, wait);
+        self.turns.growth_of_all.started(wait, self.waiting as f64);
+    }
+
     pub(super) fn started(&mut self, start: Start, deadline: f64, now: f64) {
         let (wait, harmless) = (start.wait, HARMLESS * deadline);
         let is_fast = wait <= harmless.max(2.0 * self.line.lone_wait());
@@ -167,6 +173,10 @@ impl Starts {
             } else if !is_fast {
                 (self.turns.handover).started_late(follows_end, rate * self.at_once(deadline));
             }
+            let is_in_order = !start.is_overtaken && !start.has_overtaken;
+            if follows_end && is_in_order && wait > deadline && !start.had_slot {
+                self.slots.handed_over(start.running + 1);
+            }
             self.slot_freed_at = None;
         }
         self.slots.started(wait, start.had_slot, deadline, now);
@@ -195,6 +205,7 @@ impl Starts {
         }
         self.bypass_weighed_at = now;
         let is_queue = is_full
+            || self.turns.growth_of_all.shows_skipped_queue()
             || self.turns.backlog.is_growing()
             || (self.evidence).slow_ones_grow_with_crowd(self.at_once(deadline), now);
         self.bypass_at = is_queue.then_some(now);
@@ -303,10 +314,12 @@ impl Starts {
             || (is_urgent && self.turns.are_in_order())
             || self.hangs(line, flow, deadline, now);
         let is_held_up = is_plain || (is_worth_trying && self.turns.may_show_a_queue());
+        // A long overload leaves no quick start to compare with, and those who skip the queue are no guide.
+        let needs_no_crowd = self.turns.handover.shows_full_server()
+            || self.turns.growth_of_all.shows_skipped_queue();
         match crowd {
             _ if flow.is_overloaded => {}
-            // This needs no quick start to compare with, and a long overload leaves none.
-            _ if is_worth_trying && self.turns.handover.shows_full_server() => {}
+            _ if is_worth_trying && needs_no_crowd => {}
             Some(crowd) if is_held_up && self.evidence.is_reached(crowd) => {}
             // Those who skip the queue are quick in any crowd, and thin the evidence.
             None if is_on_trial && !self.has_bypass() => return self.lift(),

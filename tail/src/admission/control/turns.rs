@@ -5,6 +5,7 @@
 //! in order. Where there is no order at all, only a `backlog` or a `handover` shows a queue.
 
 use super::backlog::{Backlog, is_far_above};
+use super::growth::Growth;
 use super::handover::Handover;
 use super::starts::Start;
 
@@ -17,13 +18,6 @@ const LONGER: f64 = 1.1;
 /// A queue pulls apart those who came together, while a delay that drifts up grows with the time between
 /// them. So the wait must also grow by this share of that time.
 const PULLED_APART: f64 = 0.75;
-
-/// So many slow starts can show a queue if none waits under this share of the longest wait before it.
-/// The waits must then grow this many times, and the waiting requests by this many deviations.
-const NEARLY_IN_ORDER: u32 = 12;
-const ALIKE: f64 = 0.5;
-const FAR_LONGER: f64 = 3.0;
-const MORE_WAIT: f64 = 2.5;
 
 /// One that is first in line for this share of the limit, and waits for no slot, is slow by itself.
 /// That counts as disorder, since the next few may then be in order by chance.
@@ -46,7 +40,10 @@ const STILL_RUNNING: f64 = 0.6;
 #[derive(Debug, Default)]
 pub(super) struct Turns {
     in_order: Option<Streak>,
-    nearly_in_order: Option<Streak>,
+    /// Of the slow starts in the line since the last quick one.
+    growth: Growth,
+    /// Of all slow starts, also those that were overtaken. Any that are slow by themselves disturb it.
+    pub(super) growth_of_all: Growth,
     pub(super) backlog: Backlog,
     pub(super) handover: Handover,
     /// Of the requests that have had a chunk.
@@ -61,7 +58,6 @@ pub(super) struct Turns {
 
 #[derive(Debug)]
 struct Streak {
-    first: Start,
     latest: Start,
     starts: u32,
     longest_wait: f64,
@@ -69,22 +65,23 @@ struct Streak {
 }
 
 impl Streak {
-    fn is_queue(streak: Option<&Self>) -> bool {
-        streak.is_some_and(|it| it.shows_queue)
-    }
-
-    fn extend(streak: &mut Option<Self>, start: Start, shows_queue: impl Fn(&Self) -> bool) {
-        let streak = streak.get_or_insert(Self {
-            first: start,
+    fn new(start: Start) -> Self {
+        Self {
             latest: start,
             starts: 0,
             longest_wait: 0.0,
             shows_queue: false,
-        });
-        streak.starts = streak.starts.saturating_add(1);
-        streak.shows_queue = shows_queue(streak);
-        streak.latest = start;
-        streak.longest_wait = streak.longest_wait.max(start.wait);
+        }
+    }
+
+    fn extend(&mut self, start: Start) {
+        let apart = start.admitted - self.latest.admitted;
+        let has_grown = start.wait > LONGER * self.longest_wait
+            && start.wait - self.latest.wait > PULLED_APART * apart;
+        self.starts = self.starts.saturating_add(1);
+        self.shows_queue |= self.starts >= IN_ORDER && has_grown;
+        self.latest = start;
+        self.longest_wait = self.longest_wait.max(start.wait);
     }
 }
 
@@ -99,7 +96,8 @@ impl Turns {
     }
 
     pub(super) fn started_at_once(&mut self, start: Start, deadline: f64, now: f64) {
-        (self.in_order, self.nearly_in_order) = (None, None);
+        (self.in_order, self.growth) = (None, Growth::default());
+        self.growth_of_all.started_at_once(start.waiting, deadline);
         self.latest_start = self.latest_start.max(start.at());
         let running = start.running as f64;
         let kept = f64::exp((self.usual_at - now) / (USUAL_OVER * deadline));
@@ -129,18 +127,10 @@ impl Turns {
         }
         self.latest_start = self.latest_start.max(at);
         if !self.had_disorder_since(at - DISORDER_LASTS * deadline) {
-            Streak::extend(&mut self.in_order, start, |it| {
-                let has_grown = wait > LONGER * it.longest_wait
-                    && wait - it.latest.wait > PULLED_APART * (start.admitted - it.latest.admitted);
-                it.shows_queue || (it.starts >= IN_ORDER && has_grown)
-            });
+            (self.in_order.get_or_insert(Streak::new(start))).extend(start);
         }
-        (self.nearly_in_order).take_if(|it| wait < ALIKE * it.longest_wait);
-        Streak::extend(&mut self.nearly_in_order, start, |it| {
-            it.starts >= NEARLY_IN_ORDER
-                && wait > FAR_LONGER * it.first.wait
-                && is_far_above(start.waiting, it.first.waiting, MORE_WAIT)
-        });
+        self.growth.started(wait, start.waiting);
+        self.growth_of_all.started(wait, start.waiting);
     }
 
     pub(super) fn expect_a_queue(&self, streaming: usize, deadline: f64, now: f64) -> bool {
@@ -150,14 +140,12 @@ impl Turns {
     }
 
     pub(super) fn are_in_order(&self) -> bool {
-        Streak::is_queue(self.in_order.as_ref())
+        self.in_order.as_ref().is_some_and(|it| it.shows_queue)
     }
 
     /// Whether the waits grow as in a queue with no strict order, or as a delay that drifts up.
     pub(super) fn may_show_a_queue(&self) -> bool {
-        Streak::is_queue(self.nearly_in_order.as_ref())
-            || self.backlog.is_growing()
-            || self.handover.shows_full_server()
+        self.growth.is_shown() || self.backlog.is_growing() || self.handover.shows_full_server()
     }
 
     /// Whether only their order speaks for a queue.

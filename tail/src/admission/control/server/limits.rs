@@ -7,6 +7,7 @@ use crate::admission::control::terms::{Tenant, Watched};
 
 /// When nobody has been held back for this many first-token limits, an overload may be over. The limits on
 /// starts then rest until a request is seen to wait again, or bursts of quick ones would keep them in force.
+/// A cap that is certain does not, so that no burst can fill the server's queue ahead of other tenants.
 const REST_AFTER: f64 = 2.0;
 
 /// A limit on the pace is forgotten if the server is idle, and has not been pressed for this many seconds.
@@ -62,7 +63,9 @@ impl<W: Watched> Server<W> {
     ) -> impl Iterator<Item = (usize, Harm)> + use<W> {
         let deadline =
             (self.strictest.first).filter(|it| self.now - self.pressed_at < REST_AFTER * it);
-        let slots = deadline.and_then(|deadline| self.starts.slots.limit(deadline));
+        let for_certain = (self.strictest.first).filter(|_| self.starts.slots.is_certain());
+        let slots =
+            (deadline.or(for_certain)).and_then(|deadline| self.starts.slots.limit(deadline));
         let line = deadline.and_then(|deadline| self.starts.line.longest(deadline));
         let line = line.map(|longest| longest.saturating_add(self.open() - self.line().length));
         // A full batch explains the late starts that set both limits. Far below it, a short line would

@@ -361,7 +361,7 @@ impl<W: Watched> Server<W> {
                 // One that was taken to be running may have started since.
                 if let Some(sample) = stream.start.take_if(|_| stream.seen.chunks > 0) {
                     let wait = stream.arrived + stream.seen.first - stream.admitted;
-                    self.starts.waited(sample, wait);
+                    self.starts.started_unseen(sample, wait);
                 }
             }
             any_whole |= stream.terms.whole.is_some();
