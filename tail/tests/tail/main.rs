@@ -13,6 +13,7 @@ mod objectives;
 mod overload;
 mod properties;
 mod queues;
+mod recorded;
 mod recovery;
 mod script;
 mod shares;

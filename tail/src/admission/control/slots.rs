@@ -33,6 +33,9 @@ const FORGET_AFTER: f64 = 20.0;
 const HANDOVERS: u32 = 12;
 const CERTAIN_FOR: f64 = 3600.0;
 
+/// It is likely after so many.
+const FEW_HANDOVERS: u32 = 2;
+
 #[derive(Debug, Default)]
 pub(super) struct Slots {
     /// The most streams that the server is known to run at once, and when that last rose.
@@ -101,6 +104,10 @@ impl Slots {
         // Streams that began together end together, and their slots take a moment to fill.
         let is_near = 4 * running >= 3 * self.most;
         self.handovers = self.handovers.saturating_add(is_near.into());
+    }
+
+    pub(super) fn is_likely(&self) -> bool {
+        self.has_cap() && self.handovers >= FEW_HANDOVERS
     }
 
     pub(super) fn is_certain(&self) -> bool {

@@ -174,7 +174,7 @@ impl Starts {
                 (self.turns.handover).started_late(follows_end, rate * self.at_once(deadline));
             }
             let is_in_order = !start.is_overtaken && !start.has_overtaken;
-            if follows_end && is_in_order && wait > deadline && !start.had_slot {
+            if may_follow_end && is_in_order && wait > deadline && !start.had_slot {
                 self.slots.handed_over(start.running + 1);
             }
             self.slot_freed_at = None;
@@ -298,7 +298,8 @@ impl Starts {
             return self.lift();
         }
         let has_room = !is_limited && freed_at.is_some() && flow.is_healthy;
-        let is_on_trial = is_limited && self.trial.goes_on();
+        // A limit that works brings quick starts, which thin what little evidence a small server gives.
+        let is_on_trial = is_limited && self.trial.goes_on() && !self.slots.is_likely();
         // Those who have been overtaken may hold slots that are not counted yet.
         let is_surely_full = is_full && (is_limited || line.overtaken < running);
         let is_in_question = (is_surely_full || is_slow || is_on_trial) && !has_room;
