@@ -28,8 +28,8 @@ const STARTS_PER_PEAK: u32 = 8;
 /// A cap that has held nobody back for this many first-token limits is forgotten.
 const FORGET_AFTER: f64 = 20.0;
 
-/// It is certain once so many requests have been late, in order, for one of its last slots. It is then kept for this many
-/// seconds, for the next burst.
+/// It is certain once so many requests have been late, in order, for one of its last slots. It is then
+/// kept for this many seconds, for the next burst.
 const HANDOVERS: u32 = 12;
 const CERTAIN_FOR: f64 = 3600.0;
 
