@@ -362,6 +362,11 @@ impl Run {
 }
 
 impl ClassRun {
+    /// Whether the chunks of any answer were taken for its tokens.
+    pub fn lacks_counts(&self) -> bool {
+        self.rows.iter().any(Row::is_timed_by_chunks)
+    }
+
     fn new(class: &Class, is_implied: bool) -> Self {
         let empty = |(tier, slo)| TierCounts::new(tier, slo);
         Self {

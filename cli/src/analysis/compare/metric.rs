@@ -96,9 +96,8 @@ impl Metric {
                 .collect();
             quantile(&mut sizes, share).filter(|&size| size > 0.0)
         });
-        let lacks_counts = |class: &&ClassRun| class.rows.iter().any(Row::is_timed_by_chunks);
         let packed = larger
-            .filter(|_| [quicker, slower].iter().any(lacks_counts))
+            .filter(|_| quicker.lacks_counts() || slower.lacks_counts())
             .zip(smaller)
             .map_or(1.0, |(larger, smaller)| larger / smaller);
         (most / least * packed.max(1.0) - 1.0).max(0.0)

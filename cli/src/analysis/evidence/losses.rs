@@ -128,7 +128,7 @@ fn hidden_slowdown([now, before]: [&ClassRun; 2]) -> Option<String> {
 
 /// With no count, smaller chunks make a run look quick. The time for a byte needs no count.
 fn slower_text(classes: [&ClassRun; 2]) -> Option<String> {
-    (classes.iter()).find(|it| it.rows.iter().any(Row::is_timed_by_chunks))?;
+    classes.iter().find(|it| it.lacks_counts())?;
     let for_100_bytes = |row: &Row| {
         let tpot = row.sample(Objective::Tpot)?.saturating_mul(100 * 100);
         tpot.checked_div(row.bytes_in_100_tokens()?)
