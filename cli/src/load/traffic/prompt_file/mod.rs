@@ -124,8 +124,9 @@ fn is_header(line: &str) -> bool {
         .split([',', ';', '\t'])
         .map(|it| it.trim_matches([' ', '"']));
     let is_name = |cell: &str| NAMES.contains(&cell.to_lowercase().trim_end_matches('s'));
-    // A sentence may list such a word between commas.
-    !line.ends_with(['.', '?', '!', ':']) && cells.any(is_name)
+    // A sentence may list one of the others between commas.
+    let may_be_sentence = line.ends_with(['.', '?', '!', ':']);
+    cells.any(|cell| cell.eq_ignore_ascii_case("prompt") || (is_name(cell) && !may_be_sentence))
 }
 
 /// Keeps JSON below a comment, a title or a fence from being sent as if it were text.
@@ -200,7 +201,7 @@ mod tests {
 
     #[test]
     fn a_bad_file_is_refused_with_the_place_and_the_cause() {
-        let cases: [(&[u8], &str); 16] = [
+        let cases: [(&[u8], &str); 17] = [
             (
                 b"```json\n[\n {\n  \"conversations\": []\n }\n]\n```",
                 "line 1: not one JSON object",
@@ -215,6 +216,7 @@ mod tests {
             ),
             (b"id;Prompt\n1;Why?", "this is a table"),
             (b"prompt\nWhy?", "this is a table"),
+            (b"id,prompt,correct?\n1,Why?,yes", "this is a table"),
             (b"No.,Questions\n1,Why?", "this is a table"),
             (br#"{"prompt":"a","Seed":1,"seed":2}"#, "given twice"),
             (
