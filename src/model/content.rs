@@ -37,6 +37,8 @@ pub(crate) struct Packing {
     pub(crate) has_space: bool,
     /// A Latin one, or any character beyond ASCII.
     pub(crate) has_letter: bool,
+    /// It has letters, and none of Chinese or Japanese, where a token seldom has over two.
+    pub(crate) is_spelled: bool,
     pub(crate) characters: u8,
     /// The last byte of its first character.
     pub(crate) initial: u8,
@@ -89,6 +91,7 @@ impl Packing {
         let further_words = spaced.max(unspaced.saturating_sub(2) / 3);
         // From U+2000 on come signs and the scripts of East Asia, whose tokens often stand alone.
         let begins_word = lead.is_ascii_alphabetic() || matches!(lead, 0xc3..=0xe1);
+        let has_letter = letters > 0 || bytes > characters;
         Self {
             further_words,
             further_halves: match is_one_word {
@@ -96,7 +99,8 @@ impl Packing {
                 false => halves.saturating_sub(2),
             },
             has_space: has_space && has_begun,
-            has_letter: letters > 0 || bytes > characters,
+            has_letter,
+            is_spelled: has_letter && unspaced == 0,
             characters: u8::try_from(characters).unwrap_or(u8::MAX),
             initial,
             takes_a_space: begins_word || (!has_begun && characters > 1),

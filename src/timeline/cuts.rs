@@ -8,10 +8,15 @@ use crate::model::content::Packing;
 /// Tokens vary in length. Chunks do not if they keep theirs this many times for each change, and more.
 const KEPT_FOR_EACH_CHANGE: i16 = 10;
 
+/// An answer's longest tokens are rare. Its longest chunks are not if they are this many, and this share.
+const COMMON: (u16, f64) = (8, 0.1);
+
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Cuts {
-    /// The chunks that were cut as tokens seldom are.
-    pub(super) odd: u16,
+    odd: u16,
+    /// How many of the spelled chunks have `most_characters`.
+    longest: u16,
+    most_characters: u8,
     evenness: i16,
     last_characters: u8,
     last_initial: u8,
@@ -28,11 +33,24 @@ impl Cuts {
             false => -KEPT_FOR_EACH_CHANGE,
         };
         self.evenness = self.evenness.saturating_add(step);
+        if chunk.is_spelled && chunk.characters > self.most_characters {
+            (self.most_characters, self.longest) = (chunk.characters, 0);
+        }
+        let is_longest = chunk.is_spelled && chunk.characters == self.most_characters && step != 0;
+        self.longest = self.longest.saturating_add(is_longest.into());
         // Tokens of digits and of punctuation may well be even.
         let is_even = self.evenness >= KEPT_FOR_EACH_CHANGE && chunk.has_letter;
         let is_odd = is_even || chunk.runs_past_word || (self.follows_space && chunk.takes_a_space);
         self.odd = self.odd.saturating_add(is_odd.into());
         (self.last_characters, self.last_initial) = (chunk.characters, chunk.initial);
         self.follows_space = chunk.ends_in_space;
+    }
+
+    /// How many of so many `chunks` were cut as tokens seldom are.
+    pub(super) fn odd(&self, chunks: u64) -> f64 {
+        let (least, share) = COMMON;
+        let longest = f64::from(self.longest);
+        let is_capped = self.longest >= least && longest > share * chunks as f64;
+        f64::from(self.odd) + if is_capped { longest } else { 0.0 }
     }
 }

@@ -110,7 +110,7 @@ impl Timeline {
         let later = self.text.map(|[_, bytes]| LaterText {
             chunks: (self.chunks - 1) as f64,
             chunks_with_space: self.chunks_with_space.into(),
-            odd_cuts: self.cuts.odd.into(),
+            odd_cuts: self.cuts.odd(self.chunks),
             bytes: bytes.into(),
             further_words: rest.map_or(0, |it| it.further_words).into(),
             further_halves: rest.map_or(0, |it| it.further_halves).into(),

@@ -143,6 +143,21 @@ fn slices_that_no_tokenizer_would_cut_are_not_taken_for_tokens() {
 }
 
 #[test]
+fn tokens_that_are_each_cut_to_a_length_are_not_taken_for_several() {
+    for tokens in [
+        "Regular| exercise| strengthens| the| heart|,| improves| circulation| and| reduces| everyday| stress|.",
+        "การ|ออก|กำลัง|กาย|เป็น|ประจำ|มี|ประโยชน์|มากมาย|ต่อ|สุขภาพ|ร่างกาย|และ|จิตใจ|ช่วย|เสริม|สร้าง|ระบบ|หัวใจ",
+    ] {
+        assert_eq!(verdict_of(USUAL, tokens.split('|'), 39), "good");
+        for size in 2..=4 {
+            let cut = || tokens.split('|').flat_map(|token| slices(token, size));
+            let at = |gap| verdict_of(USUAL, cut(), gap);
+            assert_eq!([at(2), at(39)], ["good", "unjudged: tpot"], "{size}");
+        }
+    }
+}
+
+#[test]
 fn chunks_that_are_cut_as_tokens_or_words_are_taken_for_tokens() {
     for chunks in [
         "A| gate|way| may| smooth| its| stream|,| and| send| it| in| s|lic|es|.",
