@@ -193,6 +193,21 @@ fn llmperf_requests_of_every_kind() {
 }
 
 #[test]
+fn a_count_may_be_written_with_a_point() {
+    let llmperf = json!({"ttft_s": 0.4, "end_to_end_latency_s": 0.6, "number_output_tokens": 11.0});
+    let vllm =
+        json!({"completed": 1.0, "ttfts": [0.4], "itls": [[0.1, 0.1]], "output_lens": [11.0]});
+    let guidellm = json!({"benchmarks": [{"requests": {"successful": [
+        {"request_latency": 0.6, "time_to_first_token_ms": 400, "inter_token_latency_ms": 20, "output_tokens": 11.0},
+    ]}}]});
+    for text in [llmperf, vllm, guidellm].map(|it| it.to_string()) {
+        assert_eq!(class(&text, SLO)["tpot_ms"]["max"], 20.0, "{text}");
+        let folder = Folder::with("log", text.replace("11.0", "11.5"));
+        assert_has(folder.error("report log"), "11.5 is not a count");
+    }
+}
+
+#[test]
 fn a_summary_says_where_the_requests_are() {
     let llmperf = json!({"version": "2023-08-31", "results_ttft_s_mean": 0.4});
     for (content, advice) in [

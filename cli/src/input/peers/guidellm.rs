@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::list::List;
-use super::measured;
+use super::{Count, measured};
 use crate::analysis::{Format, PHASE, WARM_UP};
 use crate::input::records::{derive, errors};
 use crate::input::sink::Sink;
@@ -40,13 +40,13 @@ struct Benchmark<'a> {
     #[serde(borrow)]
     requests: ByStatus<List<&'a RawValue>>,
     /// Older versions have the totals here, and newer ones under `metrics`.
-    request_totals: Option<ByStatus<u64>>,
+    request_totals: Option<ByStatus<Count>>,
     metrics: Option<Metrics>,
 }
 
 #[derive(Deserialize)]
 struct Metrics {
-    request_totals: Option<ByStatus<u64>>,
+    request_totals: Option<ByStatus<Count>>,
 }
 
 #[derive(Deserialize)]
@@ -90,9 +90,9 @@ struct Request {
     time_to_first_output_token_ms: Option<f64>,
     /// One number a request: our TPOT.
     inter_token_latency_ms: Option<f64>,
-    prompt_tokens: Option<u64>,
-    cached_tokens: Option<u64>,
-    output_tokens: Option<u64>,
+    prompt_tokens: Option<Count>,
+    cached_tokens: Option<Count>,
+    output_tokens: Option<Count>,
     error: Option<String>,
     #[serde(default)]
     info: Info,
@@ -107,7 +107,7 @@ struct Info {
 
 #[derive(Default, Deserialize)]
 struct Timings {
-    token_iterations: Option<u64>,
+    token_iterations: Option<Count>,
 }
 
 pub fn read(source: Source, sink: &mut Sink<'_>) -> anyhow::Result<Format> {
@@ -195,7 +195,7 @@ impl Benchmark<'_> {
             .or(in_metrics)
             .into_iter()
             .flat_map(ByStatus::iter);
-        let total = totals.fold(0_u64, |sum, (_, &count)| sum.saturating_add(count));
+        let total = totals.fold(0_u64, |sum, (_, &count)| sum.saturating_add(count.0));
         if listed < total {
             sink.lacks_requests(format!(
                 "benchmark {number} lists a sample of {} of its {}, drawn from successes and failures apart; run GuideLLM with no sampling.",
@@ -232,14 +232,15 @@ impl Benchmark<'_> {
             "time_to_first_output_token_ms",
             request.time_to_first_output_token_ms,
         )?;
-        record.input_tokens = request.prompt_tokens;
-        record.cached_tokens = request.cached_tokens;
-        record.output_tokens = request.output_tokens;
+        record.input_tokens = request.prompt_tokens.map(u64::from);
+        record.cached_tokens = request.cached_tokens.map(u64::from);
+        record.output_tokens = request.output_tokens.map(u64::from);
         if record.ttft.is_some() {
             record.chunks = request
                 .info
                 .timings
                 .token_iterations
+                .map(u64::from)
                 .filter(|&chunks| chunks > 0);
         }
 

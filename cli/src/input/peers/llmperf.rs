@@ -4,7 +4,7 @@ use goodput::{Record, Vocabulary};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::measured;
+use super::{Count, measured};
 use crate::input::records::{derive, errors};
 use crate::input::text::json;
 
@@ -21,8 +21,8 @@ struct Response {
     error_msg: Option<String>,
     ttft_s: Option<f64>,
     end_to_end_latency_s: Option<f64>,
-    number_input_tokens: Option<u64>,
-    number_output_tokens: Option<u64>,
+    number_input_tokens: Option<Count>,
+    number_output_tokens: Option<Count>,
 }
 
 pub fn parse(object: &str, vocabulary: &Vocabulary) -> Result<Record, String> {
@@ -31,8 +31,8 @@ pub fn parse(object: &str, vocabulary: &Vocabulary) -> Result<Record, String> {
     let mut record = Record::default();
     record.ttft = measured("ttft_s", response.ttft_s)?;
     record.e2e = measured("end_to_end_latency_s", response.end_to_end_latency_s)?;
-    record.input_tokens = response.number_input_tokens;
-    record.output_tokens = response.number_output_tokens;
+    record.input_tokens = response.number_input_tokens.map(u64::from);
+    record.output_tokens = response.number_output_tokens.map(u64::from);
     if record.ttft.is_none() {
         // Its tokenizer finds one token in an empty text.
         (record.chunks, record.output_tokens) = (Some(0), Some(0));

@@ -10,6 +10,7 @@ pub mod llmperf;
 use std::time::Duration;
 
 use memchr::memmem;
+use serde::Deserialize;
 
 pub use self::gaps::Gaps;
 
@@ -26,6 +27,25 @@ pub fn advice_for_summary(head: &[u8]) -> Option<&'static str> {
         )
     } else {
         None
+    }
+}
+
+/// A whole number. A data frame saves one as `140.0` if its column has a gap.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+struct Count(u64);
+
+impl TryFrom<f64> for Count {
+    type Error = String;
+
+    fn try_from(number: f64) -> Result<Self, String> {
+        (values::count(number).map(Self)).ok_or_else(|| format!("{number} is not a count"))
+    }
+}
+
+impl From<Count> for u64 {
+    fn from(count: Count) -> Self {
+        count.0
     }
 }
 

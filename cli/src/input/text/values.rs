@@ -37,10 +37,8 @@ impl Decimal {
         }
     }
 
-    /// A whole number of zero or more.
     pub fn parse_count(self, text: &str) -> Option<u64> {
-        let count = self.parse(text)?;
-        (count >= 0.0 && count.fract() == 0.0).then_some(count as u64)
+        count(self.parse(text)?)
     }
 
     pub fn parse(self, text: &str) -> Option<f64> {
@@ -64,6 +62,11 @@ impl Decimal {
         }
         format!("{}.{fraction}", groups.concat()).parse().ok()
     }
+}
+
+/// A whole number of zero or more.
+pub fn count(number: f64) -> Option<u64> {
+    (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
 }
 
 pub fn is_number(text: &str) -> bool {

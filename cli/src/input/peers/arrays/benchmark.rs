@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::analysis::Format;
 use crate::input::peers::gaps::Gaps;
 use crate::input::peers::list::List;
-use crate::input::peers::measured;
+use crate::input::peers::{Count, measured};
 use crate::input::records::{derive, errors};
 use crate::input::text::values::seconds;
 use crate::render::format::{count, millis};
@@ -23,15 +23,15 @@ type Array<T> = Option<List<Option<T>>>;
 pub struct Benchmark {
     model_id: Option<String>,
     pub duration: Option<f64>,
-    pub completed: Option<usize>,
-    total_output_tokens: Option<u64>,
+    completed: Option<Count>,
+    total_output_tokens: Option<Count>,
     /// Only SGLang has it.
-    total_output_tokens_retokenized: Option<u64>,
+    total_output_tokens_retokenized: Option<Count>,
     ttfts: Array<f64>,
     itls: Array<Gaps>,
-    input_lens: Array<u64>,
-    output_lens: Array<u64>,
-    cached_tokens: Array<u64>,
+    input_lens: Array<Count>,
+    output_lens: Array<Count>,
+    cached_tokens: Array<Count>,
     errors: Array<String>,
     start_times: Array<f64>,
     latencies: Array<f64>,
@@ -45,6 +45,10 @@ impl Benchmark {
             Some(_) => Format::Sglang,
             None => Format::Vllm,
         }
+    }
+
+    pub fn completed(&self) -> Option<usize> {
+        self.completed.map(|it| it.0 as usize)
     }
 
     /// vLLM's benchmark of embeddings or reranking has latencies and no first tokens.
@@ -117,9 +121,9 @@ impl Benchmark {
         let mut record = Record::default();
         record.id = Some(index.to_string().into());
         record.model = self.model_id.as_deref().map(|id| bounded(id).into());
-        record.input_tokens = at(&self.input_lens, index);
-        record.cached_tokens = at(&self.cached_tokens, index);
-        record.output_tokens = at(&self.output_lens, index);
+        record.input_tokens = at(&self.input_lens, index).map(u64::from);
+        record.cached_tokens = at(&self.cached_tokens, index).map(u64::from);
+        record.output_tokens = at(&self.output_lens, index).map(u64::from);
         record.ttft = measured("ttfts", ttft)?;
         record.generates = (!self.generates()).then_some(false);
         let queued = at(&self.server_queue_times, index).and_then(seconds);
@@ -168,7 +172,8 @@ impl Benchmark {
         });
         let tokens = self
             .total_output_tokens
-            .zip(self.total_output_tokens_retokenized);
+            .zip(self.total_output_tokens_retokenized)
+            .map(|(stated, found)| (stated.0, found.0));
         let overcount = tokens.filter(|&(stated, found)| stated / 5 * 4 > found).map(|(stated, found)| {
             format!(
                 "SGLang counts {} output tokens, and finds {} in the text. If the server sent no usage, that count is what was asked for, and TPOT is too low.",

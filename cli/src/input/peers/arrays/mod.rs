@@ -129,7 +129,7 @@ fn read_run(
     let without_error = (0..requests)
         .filter(|&index| benchmark.error(index).is_empty())
         .count();
-    let blanks_completed = benchmark.completed == Some(without_error);
+    let blanks_completed = benchmark.completed() == Some(without_error);
     let mut completed = 0;
     for index in 0..requests {
         match benchmark.record(index, blanks_completed, sink.vocabulary) {
@@ -143,7 +143,7 @@ fn read_run(
         }
     }
     if let Some(stated) = benchmark
-        .completed
+        .completed()
         .filter(|&stated| stated < completed || stated > requests)
     {
         sink.lacks_requests(format!(
