@@ -85,7 +85,7 @@ fn what_the_records_cannot_tell_gets_no_advice() {
     let class = class(all_with(json!({"ttft_ms": 3000})), SLO);
     assert_eq!(
         class["diagnosis"]["summary"],
-        "The records cannot tell what caused 200 of 200 misses."
+        "The records cannot tell what caused 100% of the misses."
     );
 }
 

@@ -78,6 +78,32 @@ fn the_first_screen_is_the_verdict_the_cause_and_what_changed_when() {
 }
 
 #[test]
+fn every_figure_of_the_first_screen_stands_once() {
+    // No two figures of this log agree by chance. Its slow spell is not all of its slow requests.
+    let log = traffic(2345, |index, record| {
+        if (600..900).contains(&index) || index % 401 == 7 {
+            record["tpot_ms"] = (60.0 + (index % 97) as f64 * 0.37 + index as f64 / 50.0).into();
+        }
+        if index % 211 == 5 {
+            record["ttft_ms"] = (1500 + index).into();
+        }
+    });
+    let first = Folder::with("log", log)
+        .run(&format!("report log {SLO}"))
+        .stdout;
+    // A row of the timeline has counts of its own, and ends when the next begins.
+    let lines = first.lines().filter(|line| !line.contains("09:3"));
+    let words = lines.flat_map(|line| line.split([' ', '(', ')', ';']));
+    let figures = words.filter(|it| it.len() > 2 && it.starts_with(char::is_numeric));
+    let figures = Vec::from_iter(figures.map(|it| it.trim_end_matches([',', '.'])));
+    let distinct = std::collections::BTreeSet::from_iter(&figures);
+    assert!(
+        figures.len() > 25 && distinct.len() == figures.len(),
+        "{first}"
+    );
+}
+
+#[test]
 fn the_page_never_replaces_a_log() {
     let log = traffic(5, |_, _| {});
     let folder = Folder::with("log", &log).and("a.jsonl", &log);

@@ -24,7 +24,7 @@ use super::incidents::{Incident, list_counts};
 use super::names::NameId;
 use super::row::Row;
 use super::run::Run;
-use crate::render::format::count;
+use crate::render::format::{count, percent};
 
 /// A load is put down to answers that are this many times as long as those of good requests.
 const LONGER_ANSWERS: f64 = 4.0;
@@ -159,11 +159,11 @@ impl Diagnosis {
                 None => "No request missed.".to_owned(),
             };
         };
-        let all = self.misses.values().sum();
-        let share = format!("{} of {}", count(self.misses[&driver]), count(all));
+        let all: u64 = self.misses.values().sum();
+        let share = percent(self.misses[&driver] as f64 / all as f64);
         let (doubt, which) = match driver {
             Driver::Unexplained => {
-                return format!("The records cannot tell what caused {share} misses.");
+                return format!("The records cannot tell what caused {share} of the misses.");
             }
             Driver::Queueing | Driver::Prefill if self.queueing_estimated => {
                 ("probably ", String::new())
@@ -173,7 +173,7 @@ impl Diagnosis {
             _ => ("", String::new()),
         };
         let (name, advice) = (driver.name(), driver.advice());
-        format!("The main cause of misses is {doubt}{name} ({share}{which}). {advice}")
+        format!("The main cause of misses is {doubt}{name} ({share} of them{which}). {advice}")
     }
 }
 
