@@ -334,6 +334,15 @@ fn a_burst_of_cache_hits_gives_no_figure_and_a_quicker_model_only_a_ceiling() {
 }
 
 #[test]
+fn a_backlog_does_not_pass_for_bursts_or_for_waits_that_any_load_has() {
+    let found = headroom(&logged("--rate 31.25 --duration 10m --seed 1"), "log");
+    assert_near(&found["capacity_rps"], CAPACITY, 0.15 * CAPACITY);
+    // The lengths vary so widely that the cap does not show.
+    let load = "--output-tokens mean=200,sigma=1.3 --rate 15.41 --duration 10m --seed 1";
+    assert_eq!(headroom(&logged(load), "log")["capacity_rps"], Value::Null);
+}
+
+#[test]
 fn an_overload_gives_no_figure_that_is_far_from_what_it_carried() {
     for load in ["--rate 12 --seed 1", "--rate 8.87 --seed 2"] {
         let found = headroom(&logged(&format!("--kv-tokens 30000 {load}")), "log");

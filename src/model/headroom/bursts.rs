@@ -9,6 +9,9 @@ use super::window::{Window, quantile};
 const HALF_A_MINUTE: f64 = 30.0;
 const SHORTEST_SURGE: f64 = 3.0;
 
+/// The variance at the edges has a factor of a third. It can dwarf real bursts, so three deviations count.
+const EDGES: f64 = 3.0;
+
 pub(super) struct Bursts {
     /// The variance of the arrivals in a stream's time, over their mean. It is 1 for random ones.
     pub(super) dispersion: f64,
@@ -30,9 +33,12 @@ impl Bursts {
         let reach = 2.0 * window.mean(|it| it.length.into());
         let inner = within(first + reach..last - reach);
         let excess = |at| 2.0 * around(at, reach / 2.0) - around(at, reach);
-        let beyond = inner.clone().map(excess).sum::<f64>() / inner.count() as f64 - 1.0;
-        // A window holds few such times, so what chance explains is left out, here and below.
-        let chance = 4.0 * reach / (last - first - 2.0 * reach);
+        let count = inner.clone().count() as f64;
+        let beyond = inner.map(excess).sum::<f64>() / count - 1.0;
+        // A window holds few such times, so what chance explains is left out, here and below. The second
+        // term is for its edges, where chance does not cancel out: it grows with the arrivals.
+        let share = reach / (last - first - 2.0 * reach);
+        let chance = 4.0 * share + EDGES * count * share.powi(3);
         let dispersion = match beyond.powi(2) > chance {
             true => 1.0 + beyond - chance / beyond,
             false => 1.0,

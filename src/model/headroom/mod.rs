@@ -98,6 +98,10 @@ impl Estimator {
         let window = Window::new(self.streams.iter().copied().collect())?;
         let found = Cap::find(&window, self.unserved.make_contiguous());
         self.cap = found.or(self.cap.filter(|cap| !cap.is_passed_in(&window)));
+        // The waits of a backlog show how long it is, and not what a lighter load would wait.
+        if self.cap.is_none() && window.is_backlog() {
+            return None;
+        }
         // A server that is always at its cap shows no other pace, and needs no other.
         let pace = Pace::fit(&window).or(found.and(Some(Pace::STEADY)))?;
         let mut rps = forecast::capacity(&window, pace, self.cap.map(|cap| cap.streams))?;

@@ -68,6 +68,11 @@ impl Window {
         self.quantile(|it| self.open.level(it.span()[0]), 1.0)
     }
 
+    /// Whether most started late.
+    pub(super) fn is_backlog(&self) -> bool {
+        self.quantile(|it| it.spare_wait.into(), 0.5) < 0.0
+    }
+
     /// Over the latest streams.
     pub(super) fn mean(&self, value: impl Fn(&Stream) -> f64) -> f64 {
         let latest = self.streams.iter().rev().take(LATEST_STREAMS);
