@@ -1,6 +1,6 @@
 //! Turns a request's limits and progress into the controller's terms.
 
-use goodput::{Objective, Outcome, Record, RequestHandle, RequestProgress, Slo};
+use goodput::{Objective, Outcome, Record, RequestHandle, RequestProgress, Settled, Slo};
 
 use super::control::{Average, Progress, Tenant, Terms, Watched};
 
@@ -18,6 +18,10 @@ const WHOLE: [Objective; 2] = [Objective::Ttlt, Objective::E2e];
 /// room for the longer ones, unless they have been seen to vary less.
 const ROOM_TO_VARY: f64 = 2.0;
 
+/// A long gap need not grow with the mean, as when a step reads a bounded part of a prompt. So room is
+/// left for `p99_gap` only until this many answers have kept it since one last did not.
+const P99_REMEMBERED_FOR: u32 = 4096;
+
 /// What the answers of one class have been like. Some limits mean little without it.
 #[derive(Debug, Default)]
 pub(super) struct Experience {
@@ -26,10 +30,12 @@ pub(super) struct Experience {
     output_tokens: Average,
     reasoning_chunks: Average,
     p99_in_mean_gaps: Average,
+    minds_p99_for: u32,
 }
 
 impl Experience {
-    pub(super) fn learn(&mut self, record: &Record) {
+    pub(super) fn learn(&mut self, settled: &Settled) {
+        let record = settled.record();
         if record.outcome != Outcome::Completed {
             return;
         }
@@ -44,18 +50,25 @@ impl Experience {
             let ratio = p99.as_secs_f64() / mean;
             self.p99_in_mean_gaps.add(ratio.clamp(1.0, ROOM_TO_VARY));
         }
+        self.minds_p99_for = match settled.verdict().failed().any(|it| it == Objective::P99Gap) {
+            true => P99_REMEMBERED_FOR,
+            false => self.minds_p99_for.saturating_sub(1),
+        };
         if let (Some(all), Some(answer)) = (record.chunks, record.answer_chunks) {
             self.reasoning_chunks.add(all.saturating_sub(answer) as f64);
         }
     }
 
     pub(super) fn typical(&self) -> Typical {
+        let p99_in_mean_gaps = self.p99_in_mean_gaps.mean();
         Typical {
             tokens_per_chunk: self.tokens_per_chunk.mean().unwrap_or(1.0),
             input_tokens: self.input_tokens.mean().map(|tokens| tokens as u64),
             output_tokens: self.output_tokens.mean().map(|tokens| tokens as u64),
             reasoning_chunks: self.reasoning_chunks.mean().unwrap_or(0.0),
-            p99_in_mean_gaps: self.p99_in_mean_gaps.mean().unwrap_or(ROOM_TO_VARY),
+            p99_in_mean_gaps: p99_in_mean_gaps
+                .filter(|_| self.minds_p99_for > 0)
+                .unwrap_or(1.0),
         }
     }
 }
@@ -267,7 +280,7 @@ mod tests {
                 self.clock
                     .advance(Duration::from_secs(pause.is_some().into()));
             }
-            self.experience.learn(tracker.finish(outcome).record());
+            self.experience.learn(&tracker.finish(outcome));
         }
     }
 
@@ -287,8 +300,7 @@ mod tests {
             (&format!("ttlt = {GROWING}"), Some(50.0), Some(100.0)),
             ("tpot = '40ms'", Some(40.0), Some(80.0)),
             ("reader_wait = '1s'", Some(50.0), Some(100.0)),
-            // The service's gaps turn out to be even.
-            ("p99_gap = '300ms'", Some(150.0), Some(300.0)),
+            ("p99_gap = '300ms'", Some(300.0), Some(300.0)),
             ("tpot = '40ms'\nmax_gap = '100ms'", Some(40.0), Some(50.0)),
             ("ttfa = '6s'", Some(3000.0), Some(300.0)),
         ] {
@@ -297,6 +309,26 @@ mod tests {
             service.serve(Outcome::Completed, None);
             assert_eq!(pace_in_millis(&service), later, "{limits}");
         }
+    }
+
+    #[test]
+    fn room_is_left_for_long_gaps_only_for_a_while_after_they_have_broken_their_limit() {
+        let mut service = Service::new("p99_gap = '300ms'");
+        let mut pace_after = |answers, longest| {
+            for _ in 0..answers {
+                let mut tracker = service.monitor.start();
+                for gap in [10, 10, 10, longest] {
+                    service.clock.advance(Duration::from_millis(gap));
+                    tracker.tokens(1);
+                }
+                (service.experience).learn(&tracker.finish(Outcome::Completed));
+            }
+            pace_in_millis(&service)
+        };
+        assert_eq!(pace_after(1, 290), Some(300.0));
+        assert_eq!(pace_after(1, 310), Some(150.0));
+        assert_eq!(pace_after(P99_REMEMBERED_FOR - 1, 290), Some(150.0));
+        assert_eq!(pace_after(1, 290), Some(300.0));
     }
 
     #[test]

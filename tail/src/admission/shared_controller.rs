@@ -175,9 +175,8 @@ impl SharedController {
     fn update<R>(&self, change: impl FnOnce(&mut Live, f64) -> R) -> R {
         let mut live = self.lock();
         let now = self.monitor.uptime().as_secs_f64();
-        if !live.controller.is_sparing() {
-            live.spells.advance(now);
-        }
+        let is_holding = live.controller.is_sparing();
+        live.spells.advance(is_holding, now);
         let result = change(&mut live, now);
         let wakers = live.hand_out_answers(now);
         live.show();
@@ -256,7 +255,7 @@ impl Live {
                 return true;
             };
             if let Some(class) = self.classes.iter_mut().find(|it| it.name == handle.class()) {
-                class.experience.learn(settled.record());
+                class.experience.learn(&settled);
             }
             false
         });

@@ -43,8 +43,8 @@ impl Spells {
         }
     }
 
-    pub(super) fn advance(&mut self, now: f64) {
-        let ended = (self.current).take_if(|spell| now - spell.last_at > ENDS_AFTER);
+    pub(super) fn advance(&mut self, is_holding: bool, now: f64) {
+        let ended = (self.current).take_if(|spell| !is_holding && now - spell.last_at > ENDS_AFTER);
         self.news.extend(ended.map(News::Stopped));
     }
 
@@ -76,5 +76,20 @@ impl News {
                 "admission has stopped refusing requests: none is held, and none was refused for {ENDS_AFTER} s"
             ),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spell_goes_on_while_requests_are_held() {
+        let mut spells = Spells::default();
+        spells.refused(Some((2, Harm::FullBatch)), 0.0);
+        spells.advance(true, 2.0 * ENDS_AFTER);
+        assert!(spells.is_refusing());
+        spells.advance(false, 2.0 * ENDS_AFTER);
+        assert!(!spells.is_refusing());
     }
 }
