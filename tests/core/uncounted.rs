@@ -169,6 +169,7 @@ fn chunks_that_are_cut_as_tokens_or_words_are_taken_for_tokens() {
         "좋아| |😀|!| 진짜| |쩐|다| |😀",
         "確認|してください|。|保存|してください|。",
         "x|x|x|x|x|x|x|x|x|x|x|x|x|x|x|x|x|x",
+        &"[|\"|positive|\",\"|negative|\",\"|positive|\"]|\n".repeat(4),
     ] {
         assert_eq!(verdict_of(USUAL, chunks.split('|'), 39), "good", "{chunks}");
     }
