@@ -38,7 +38,7 @@ pub struct Goal<'a> {
 #[derive(Debug, Serialize)]
 pub struct Capacity {
     over: Axis,
-    /// The highest load that held, unless its run was too short to show that this lasts.
+    /// The highest load that held, unless its run was too short or may have met a cache.
     value: Option<f64>,
     /// The highest load that held, however briefly.
     pub held_at: Option<f64>,
@@ -49,6 +49,8 @@ pub struct Capacity {
     may_be_higher: bool,
     /// Whether the run at `held_at` was too short to show that it holds for an hour.
     too_short: bool,
+    /// Whether that run repeated long prompts.
+    may_be_cached: bool,
     rate_rps: Option<f64>,
     /// By Little's law: the rate times the mean time that a request is open.
     in_flight: Option<f64>,
@@ -65,6 +67,8 @@ impl Capacity {
     pub fn new(search: &Search, curve: &Curve, goal: &Goal<'_>) -> Self {
         let at = |load| curve.points.iter().find(|point| Some(point.value) == load);
         let held = at(search.held());
+        let may_be_cached = held.is_some_and(|point| point.may_be_cached);
+        let held = held.filter(|_| !may_be_cached);
         let seconds_needed =
             held.and_then(|point| seconds_needed(point, curve.over, goal.config, goal.content));
         let held = held.filter(|_| seconds_needed.is_none());
@@ -81,10 +85,11 @@ impl Capacity {
             over: curve.over,
             value: held.map(|point| point.value),
             held_at: search.held(),
-            broke_at: search.broke,
-            broke_because: at(search.broke).and_then(|point| point.shortfall.clone()),
-            may_be_higher: at(search.broke).is_some_and(Point::is_unknown),
+            broke_at: search.broke(),
+            broke_because: at(search.broke()).and_then(|point| point.shortfall.clone()),
+            may_be_higher: at(search.broke()).is_some_and(Point::is_unknown),
             too_short: seconds_needed.is_some(),
+            may_be_cached,
             rate_rps,
             in_flight: rate_rps.zip(open_seconds).map(|(rate, open)| rate * open),
             peak_rps: goal.peak_rps,
@@ -97,6 +102,10 @@ impl Capacity {
     pub fn section(&self, curve: &Curve) -> Section {
         let (unit, target) = (curve.unit, exact_percent(curve.target));
         let mut section = Section::new("Capacity").text(match (self.held_at, self.broke_at) {
+            (Some(held), _) if self.may_be_cached => format!(
+                "Unknown. The target of {target} held at {held} {unit}, but with prompts that had been \
+                 sent before. Give --prompts one for each request, or leave it out."
+            ),
             (held, Some(broke)) if self.may_be_higher => match held.filter(|_| !self.too_short) {
                 Some(held) => format!("At least {held} {unit}: the target of {target} holds there, and the run at {broke} cannot tell."),
                 None => format!("Unknown: the run at {broke} {unit} cannot tell."),

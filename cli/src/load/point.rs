@@ -37,6 +37,8 @@ pub struct Point {
     pub cost_per_1000_good: Option<f64>,
     /// Whether it was stopped once it was certain to miss its target.
     pub cut_short: bool,
+    /// Whether it repeated long prompts, which a prefix cache may have answered.
+    pub may_be_cached: bool,
     /// How long requests were planned to arrive.
     #[serde(skip)]
     pub seconds: f64,
@@ -91,6 +93,7 @@ impl Point {
                 Some((class.cost_per_1000_good?, class.figures.good))
             }),
             cut_short: false,
+            may_be_cached: false,
             seconds: traffic.expected_duration().as_secs_f64(),
             invalid: (classes.iter())
                 .filter_map(|class| class.figures.outcomes.get(&Outcome::Invalid))
@@ -137,6 +140,7 @@ impl Point {
     pub fn verdict(&self) -> &'static str {
         match (self.holds, self.queue) {
             _ if self.doubt.is_some() => "too short",
+            (true, _) if self.may_be_cached => "yes, on repeats",
             (true, _) => "yes",
             (false, Some(Queue::Growing)) => "no: queue",
             (false, _) if self.is_unknown() => "inconclusive",

@@ -14,7 +14,7 @@ use super::recorder::Judging;
 use super::search::Search;
 use super::{LoadTestArgs, LogFile, Recorder, RunNotes, Subject, Traffic};
 use crate::analysis::{
-    COMMAND, CUT_SHORT, Facts, INTERRUPTED, Prices, Queue, Report, Ruling, UNANSWERED,
+    COMMAND, CUT_SHORT, Facts, INTERRUPTED, Prices, Queue, Report, Row, Ruling, Run, UNANSWERED,
 };
 use crate::render::format::{count, exact_percent, millis, percent};
 
@@ -22,6 +22,9 @@ use crate::render::format::{count, exact_percent, millis, percent};
 /// come within [`TOLERANCE`] of every target in this many more, with other seeds.
 const FURTHER_HOURS: u64 = 2;
 const TOLERANCE: f64 = 0.01;
+
+const PROMPTS_REPEATED: &str = "The file's prompts ran out and were sent again. A server with a \
+    prefix cache answers those faster than new ones.";
 
 pub struct Runs<'a, S> {
     args: &'a LoadTestArgs,
@@ -87,7 +90,7 @@ impl<'a, S: Subject> Runs<'a, S> {
                 };
                 search.learn(value, holds);
             }
-            if self.lengthen_if_too_short(axis, search) {
+            if self.repeat_if_doubtful(axis, search) || self.lengthen_if_too_short(axis, search) {
                 continue;
             }
             let Some(held) = search.held().filter(|_| self.is_long) else {
@@ -105,13 +108,28 @@ impl<'a, S: Subject> Runs<'a, S> {
         }
     }
 
+    /// A real server may have been cold, or disturbed. Says whether a run is to be made again.
+    fn repeat_if_doubtful(&mut self, axis: Axis, search: &mut Search) -> bool {
+        let Some(load) = (!S::IS_VIRTUAL)
+            .then(|| search.doubt_what_broke())
+            .flatten()
+        else {
+            return false;
+        };
+        eprintln!("Every load under {axis} {load} held. Trying it again.");
+        let is_other = |point: &Point| point.value != load;
+        (self.measured).retain(|run| run.point.as_ref().is_none_or(is_other));
+        true
+    }
+
     /// Short runs find the neighbourhood of the capacity quickly. Unless the user has set the length,
     /// the search then goes on from there with runs that are long enough. Says whether it does.
     fn lengthen_if_too_short(&mut self, axis: Axis, search: &mut Search) -> bool {
         if self.traffic.has_length() || !self.traffic.is_steady() {
             return false;
         }
-        let mut points = self.measured.iter().flat_map(|run| &run.point);
+        let points = self.measured.iter().flat_map(|run| &run.point);
+        let mut points = points.filter(|point| !point.may_be_cached);
         let Some(held) = points.find(|point| Some(point.value) == search.held()) else {
             return false;
         };
@@ -170,10 +188,20 @@ impl<'a, S: Subject> Runs<'a, S> {
         let mix = traffic.content.mix.iter();
         sinks.run.expected_classes = mix.map(|part| part.class.to_string()).collect();
         let report = sinks.run.report(&self.prices);
+        let has_repeated = traffic.has_repeated(&notes.sent);
+        let may_be_cached = has_repeated && Self::may_gain_from_cache(&sinks.run);
+        if may_be_cached || (has_repeated && !S::IS_VIRTUAL) {
+            let text = PROMPTS_REPEATED.into();
+            self.warnings.push(Warning { at, text });
+        }
         let mut point = at
             .filter(|_| !notes.interrupted)
             .map(|(_, value)| Point::new(value, &traffic, &notes.sent, &report))
-            .map(|point| Point { cut_short, ..point });
+            .map(|point| Point {
+                cut_short,
+                may_be_cached,
+                ..point
+            });
         let earlier = self.measured.iter().flat_map(|run| &run.point);
         let lightest = earlier.min_by(|one, other| one.value.total_cmp(&other.value));
         if let Some((point, lightest)) = point.as_mut().zip(lightest) {
@@ -190,6 +218,17 @@ impl<'a, S: Subject> Runs<'a, S> {
             log.close(facts)?;
         }
         Ok(holds)
+    }
+
+    /// A token of a prompt costs about a tenth of one of an answer, so short prompts have little to gain.
+    fn may_gain_from_cache(run: &Run) -> bool {
+        let rows = || run.classes().values().flat_map(|class| &class.rows);
+        // A real server need not say that it has a cache.
+        let warm = rows().filter(|row| row.kind.is_warm.unwrap_or(!S::IS_VIRTUAL));
+        let (prompts, answers) = (warm.map(Row::input_tokens), rows().map(Row::output_tokens));
+        prompts
+            .sum::<Option<u64>>()
+            .is_none_or(|it| it > answers.flatten().sum())
     }
 
     fn create_log(&mut self, name: Option<&str>, facts: &Facts) -> anyhow::Result<Option<LogFile>> {

@@ -13,8 +13,10 @@ pub struct Search {
     precision: f64,
     /// The loads that held, rising.
     held: Vec<f64>,
-    /// The lowest load that did not.
-    pub broke: Option<f64>,
+    /// Those that did not, falling.
+    broke: Vec<f64>,
+    /// How many runs have held since the last that did not.
+    held_in_a_row: u32,
 }
 
 impl Search {
@@ -30,7 +32,8 @@ impl Search {
             whole_numbers,
             precision,
             held: Vec::new(),
-            broke: None,
+            broke: Vec::new(),
+            held_in_a_row: 0,
         }
     }
 
@@ -39,12 +42,17 @@ impl Search {
         self.held.last().copied()
     }
 
+    /// The lowest load that did not.
+    pub fn broke(&self) -> Option<f64> {
+        self.broke.last().copied()
+    }
+
     /// The next load to try, or `None` when the search is over.
     pub fn propose(&self) -> Option<f64> {
         if self.start.is_some() {
             return self.start;
         }
-        let load = match (self.held(), self.broke) {
+        let load = match (self.held(), self.broke()) {
             (None, None) => return None,
             (Some(held), None) => self.round(held * 2.0).min(*self.range.end()),
             (None, Some(broke)) => self.round(broke / 2.0).max(*self.range.start()),
@@ -52,7 +60,7 @@ impl Search {
             (Some(held), Some(broke)) => self.round((held * broke).sqrt()),
         };
         let is_new = self.held().is_none_or(|held| load > held)
-            && self.broke.is_none_or(|broke| load < broke);
+            && self.broke().is_none_or(|broke| load < broke);
         is_new.then_some(load)
     }
 
@@ -61,9 +69,11 @@ impl Search {
         self.start = None;
         if holds {
             self.held.push(load);
+            self.held_in_a_row += 1;
         } else {
             self.held.retain(|&held| held < load);
-            self.broke = Some(load);
+            self.broke.push(load);
+            self.held_in_a_row = 0;
         }
     }
 
@@ -71,6 +81,14 @@ impl Search {
     pub fn doubt_what_held(&mut self) {
         self.start = self.held();
         self.held.clear();
+        self.held_in_a_row = 0;
+    }
+
+    /// After a hiccup every lower load holds, and the search closes in on that one run. So if it ends
+    /// like that, the load that broke is tried again. Gives that load.
+    pub fn doubt_what_broke(&mut self) -> Option<f64> {
+        self.start = self.broke.pop_if(|_| self.held_in_a_row >= 2);
+        self.start
     }
 
     /// Three digits, so that a load can be typed again as it is shown.
@@ -98,7 +116,7 @@ mod tests {
             runs += 1;
             assert!(runs < 30, "{search:?}");
         }
-        (search.held(), search.broke, runs)
+        (search.held(), search.broke(), runs)
     }
 
     #[test]
@@ -121,6 +139,19 @@ mod tests {
             search.learn(load, holds);
         }
         assert_eq!((search.held(), search.propose()), (Some(4.0), Some(6.0)));
+    }
+
+    #[test]
+    fn a_hiccup_in_any_one_run_does_not_set_the_capacity() {
+        for hiccup in 0..8 {
+            let (mut search, mut runs) = (Search::new(4.0, 0.1..=1000.0, false, 0.05), 0);
+            while let Some(load) = search.propose().or_else(|| search.doubt_what_broke()) {
+                search.learn(load, load <= 40.0 && runs != hiccup);
+                runs += 1;
+                assert!(runs < 30, "{search:?}");
+            }
+            assert!((35.0..=40.0).contains(&search.held().unwrap()), "{hiccup}");
+        }
     }
 
     #[test]

@@ -29,6 +29,26 @@ fn the_capacity_holds_for_another_hour_and_15_percent_more_does_not() {
 }
 
 #[test]
+fn repeats_of_long_prompts_give_no_capacity_if_a_cache_may_have_had_them() {
+    for (words, cache, is_known) in [
+        (200, "--prefix-cache", false),
+        (200, "", true),
+        (1, "--prefix-cache", true),
+    ] {
+        let folder = Folder::new();
+        std::fs::write(folder.path().join("p"), "why ".repeat(words)).unwrap();
+        let model = SMALL.replace("--prompt-tokens 10", "--prompts p");
+        let found = &folder.json(&format!(
+            "sim {model} {cache} --slo ttft=10s --capacity --rate 1 --peak 9"
+        ))["capacity"];
+        assert_eq!(found["may_be_cached"], !is_known);
+        for figure in ["value", "replicas_for_peak"] {
+            assert_eq!(found[figure].is_number(), is_known, "{found}");
+        }
+    }
+}
+
+#[test]
 fn short_runs_flatter_and_give_only_a_bound() {
     let folder = Folder::new();
     let short = capacity(&folder, "--slo ttft=10s --duration 40s --peak 100");

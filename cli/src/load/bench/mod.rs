@@ -38,9 +38,6 @@ const FIELDS_NAMED: usize = 16;
 /// Files that the process needs besides its connections.
 const SPARE_FILES: u64 = 64;
 
-const PROMPTS_REPEATED: &str = "The file's prompts ran out and were sent again. A server with a \
-    prefix cache answers those faster than new ones.";
-
 #[derive(clap::Args)]
 pub struct BenchArgs {
     #[command(flatten)]
@@ -212,12 +209,7 @@ impl Subject for Target {
         name: &str,
     ) -> anyhow::Result<RunNotes> {
         let bar = progress::bar(1000, name);
-        let mut notes = Pacer::new(self, traffic, recorder, bar)?.run()?;
-        if let Some(file) = &traffic.content.file
-            && (self.entries_used..notes.sent.entries_used).contains(&file.entries.len())
-        {
-            notes.warnings.push(PROMPTS_REPEATED.into());
-        }
+        let notes = Pacer::new(self, traffic, recorder, bar)?.run()?;
         (self.has_served, self.entries_used) = (true, notes.sent.entries_used);
         Ok(notes)
     }

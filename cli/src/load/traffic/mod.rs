@@ -176,6 +176,11 @@ impl Traffic {
         Some(sent.requests as f64 / seconds).filter(|rate| rate.is_finite() && *rate > 0.0)
     }
 
+    /// Whether the prompt file has run out, in this run or an earlier one.
+    pub fn has_repeated(&self, sent: &Sent) -> bool {
+        (self.content.file.as_ref()).is_some_and(|file| sent.entries_used > file.entries.len())
+    }
+
     /// Whether load is the same from start to end, so that a run stands for any longer one.
     pub fn is_steady(&self) -> bool {
         self.replay.trace.is_none() && self.timing.is_steady()
