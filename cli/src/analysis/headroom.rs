@@ -171,7 +171,7 @@ impl Headroom {
             .map(|(peak, needed)| {
                 let cost = self.peak_cost_per_hour.map(dollars);
                 format!(
-                    "A peak of {} requests a second, as bursty as this traffic, needs about {}{}, with none to spare.{}",
+                    "A peak of {} requests a second needs about {}{}, with none to spare, if it is as bursty as this traffic.{}",
                     number(peak),
                     counted(needed, "replica"),
                     cost.map_or_else(String::new, |cost| format!(" at {cost} an hour")),
