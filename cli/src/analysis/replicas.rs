@@ -25,6 +25,7 @@ pub struct Replicas {
     /// For each file and replica, the first and the last end by the wall clock. A log is written in
     /// that order, so the parts of a rotated one do not overlap.
     spans: BTreeMap<(NameId, NameId), [u64; 2]>,
+    requests: HashMap<(NameId, NameId), u64>,
     /// Each file that only goes on from another, and the first file of their replica.
     continued: HashMap<NameId, NameId>,
 }
@@ -34,6 +35,7 @@ impl Default for Replicas {
         Self {
             names: Names::up_to(MAX_REPLICAS),
             spans: BTreeMap::new(),
+            requests: HashMap::new(),
             continued: HashMap::new(),
         }
     }
@@ -50,6 +52,7 @@ impl Replicas {
     pub(super) fn cover(&mut self, ids: (NameId, NameId), end: u64) {
         let [first, last] = self.spans.entry(ids).or_insert([end; 2]);
         (*first, *last) = (end.min(*first), end.max(*last));
+        *self.requests.entry(ids).or_default() += 1;
     }
 
     /// How many serve at a moment of the run, on average.
@@ -59,6 +62,23 @@ impl Replicas {
         let length = |[first, last]: [u64; 2]| (last - first) as f64;
         let covered: f64 = spans().map(length).sum();
         whole.map_or(0, |whole| (covered / length(whole)).round() as u32)
+    }
+
+    /// The mean load of a replica, as a share of that which a request met. A standby lowers it.
+    pub(super) fn evenness(&self) -> f64 {
+        let length = |[first, last]: &[u64; 2]| (last - first) as f64;
+        // A brief span says little of a rate.
+        let least = self.spans.values().map(length).fold(0.0, f64::max) / 10.0;
+        let (mut all, mut time, mut met) = (0.0, 0.0, 0.0);
+        for (ids, span) in self.spans.iter().filter(|(_, it)| length(it) > least) {
+            let requests = self.requests[ids] as f64;
+            (all, time) = (all + requests, time + length(span));
+            met += requests * requests / length(span);
+        }
+        match self.side_by_side() {
+            0 | 1 => 1.0,
+            _ => all * all / (time * met),
+        }
     }
 
     /// Takes files that do not overlap in time for one replica. Where a file could go on from

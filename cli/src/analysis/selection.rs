@@ -42,6 +42,21 @@ impl Selection {
     /// `class` is the class that the request is judged in. It is `None` if that depends on a start
     /// which the record lacks.
     pub fn keeps(&self, record: &Record, class: &str, origin: Origin<'_>) -> Option<bool> {
+        self.keeps_by(|_| true, record, class, origin)
+    }
+
+    /// Whether it loaded a chosen replica at a chosen time, even if it is left out.
+    pub fn is_load(&self, record: &Record, class: &str, origin: Origin<'_>) -> bool {
+        self.keeps_by(|key| key == REPLICA, record, class, origin) == Some(true)
+    }
+
+    fn keeps_by(
+        &self,
+        counts: fn(&str) -> bool,
+        record: &Record,
+        class: &str,
+        origin: Origin<'_>,
+    ) -> Option<bool> {
         let has = |condition: &Condition| {
             let value = value_of(record, class, origin.file, &condition.key);
             value.as_deref().unwrap_or(UNKNOWN) == condition.value
@@ -54,7 +69,7 @@ impl Selection {
                 .iter()
                 .any(|other| other.key == condition.key && !other.is_negated && has(other)),
         };
-        match self.conditions.iter().all(holds) {
+        match (self.conditions.iter().filter(|it| counts(&it.key))).all(holds) {
             true => self.is_in_window(record, origin.is_open),
             false => Some(false),
         }

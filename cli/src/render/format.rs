@@ -69,6 +69,13 @@ pub fn percent(ratio: f64) -> String {
     percent_to(2.0, ratio)
 }
 
+/// With as many digits as show that it is not `bound`.
+pub fn percent_beside(ratio: f64, bound: f64) -> String {
+    let shown = [2.0, 3.0, 4.0, 5.0].map(|digits| [ratio, bound].map(|it| percent_to(digits, it)));
+    let differing = shown.into_iter().find(|[ratio, bound]| ratio != bound);
+    differing.map_or_else(|| percent(ratio), |[ratio, _]| ratio)
+}
+
 /// With this many `digits` of its distance from 0% or 100%, and at least one decimal.
 fn percent_to(digits: f64, ratio: f64) -> String {
     let distance = ratio.abs().min((1.0 - ratio).abs()) * 100.0;

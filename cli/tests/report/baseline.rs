@@ -364,15 +364,20 @@ fn one_pause_of_the_server_is_not_a_release_that_holds_streams_back() {
 #[test]
 fn a_quicker_pace_is_not_better_if_a_later_start_may_have_paid_for_it() {
     // Starts differ widely from one stretch to the next. An answer streams for 2 s at first.
-    let log = |later: u64, tpot: u64| {
+    let log = |later: u64, tpot: u64, phase: u64| {
         traffic(1000, move |index, record| {
-            let ttft = 1000 + 200 * (index / 100 % 5) + later;
+            let ttft = 1000 + 200 * ((index / 100 + phase) % 5) + later;
             (record["ttft_ms"], record["tpot_ms"]) = (ttft.into(), tpot.into());
             record["e2e_ms"] = (ttft + 100 * tpot).into();
         })
     };
-    for (new, verdict) in [(log(100, 19), "same"), (log(0, 5), "better")] {
-        let folder = Folder::with("log", new).and("old", log(0, 20));
+    // Where they differ as the baseline's do, the later start shows.
+    for (new, verdict) in [
+        (log(100, 19, 2), "same"),
+        (log(100, 19, 0), "worse"),
+        (log(0, 5, 2), "better"),
+    ] {
+        let folder = Folder::with("log", new).and("old", log(0, 20, 0));
         let comparison = folder.json("compare old log --slo ttft=10s,tpot=40ms");
         assert_eq!(comparison["runs"][1]["verdict"], verdict, "{comparison}");
     }
@@ -481,4 +486,50 @@ fn a_change_of_under_a_hundredth_of_the_limit_is_no_regression() {
         let comparison = folder.json(&format!("compare old log {SLO}"));
         assert_eq!(comparison["runs"][1]["verdict"], verdict);
     }
+}
+
+#[test]
+fn requests_that_where_leaves_out_still_load_their_replica() {
+    let with = |key: &'static str| {
+        let other = traffic(1000, |index, record| {
+            record["id"] = format!("other{index}").into();
+            record[key] = "other".into();
+        });
+        traffic(1000, |_, _| {}) + &other
+    };
+    let folder = Folder::with("alone", traffic(1000, |_, _| {}))
+        .and("model", with("model"))
+        .and("replica", with("replica"));
+    let gate = |key| {
+        folder.run(&format!(
+            "gate alone --baseline {key} --where {key}!=other {SLO}"
+        ))
+    };
+    assert_eq!([gate("model").status, gate("replica").status], [3, 0]);
+    assert_has(
+        gate("model").stdout,
+        "counting those that --where leaves out",
+    );
+}
+
+#[test]
+fn a_standby_does_not_halve_the_load_of_the_replica_that_serves() {
+    let standby = traffic(2000, |index, record| {
+        record["started_at"] = (1_767_605_400_000 + index * 50).into();
+        record["replica"] = if index % 499 == 0 { "standby" } else { "main" }.into();
+    });
+    let folder = Folder::with("half", traffic(1000, |_, _| {})).and("standby", standby);
+    let gate = folder.run(&format!("gate half --baseline standby {SLO}"));
+    assert_has(gate.stdout, "10.0 against 19.9 arrivals");
+}
+
+#[test]
+fn an_attainment_just_under_its_target_is_not_shown_as_the_target() {
+    let log = traffic(2500, |index, record| {
+        if index % 97 == 0 {
+            record["ttft_ms"] = 5000.into();
+        }
+    });
+    let gate = Folder::with("log", log).run(&format!("gate log {SLO}"));
+    assert_has(gate.stdout, "attainment is 98.96%, under the target of 99%");
 }

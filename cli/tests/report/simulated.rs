@@ -26,6 +26,30 @@ fn the_gate_passes_another_seed_and_fails_a_slower_decode() {
 }
 
 #[test]
+fn swings_of_load_that_both_runs_share_do_not_hide_a_slower_decode() {
+    let folder = Folder::new();
+    for (name, options) in [
+        ("baseline", "--burst 2x --seed 1"),
+        ("same", "--burst 2x --seed 2"),
+        (
+            "slow",
+            "--burst 2x --seed 1 --decode-base 6.6ms --decode-per-sequence 0.275ms",
+        ),
+        ("steady", "--seed 1 --decode-base 7.2ms"),
+    ] {
+        folder.run(&format!(
+            "sim {SLO} --rate 5 --duration 5m --out {name} {options}"
+        ));
+    }
+    let gate = |name: &str| folder.run(&format!("gate {name} --baseline baseline {SLO}"));
+    assert_eq!(
+        ["same", "slow", "steady"].map(|it| gate(it).status),
+        [0, 1, 3]
+    );
+    assert_has(gate("steady").stdout, "with burst none against");
+}
+
+#[test]
 fn queueing_is_named_with_or_without_stages() {
     let folder = Folder::new();
     let live = folder.json(&format!(

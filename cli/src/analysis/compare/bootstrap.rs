@@ -12,8 +12,11 @@ use crate::analysis::stats::{BLOCKS, block_of, quantile};
 
 const RESAMPLES: usize = 400;
 
+/// Two runs move together if their ratio has at most this share of the variance that it would otherwise.
+const TOGETHER: f64 = 0.25;
+
 /// A positive figure, and the standard error of its logarithm.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Estimate {
     pub value: f64,
     pub log_error: f64,
@@ -21,6 +24,23 @@ pub struct Estimate {
     pub by_block: [f64; BLOCKS],
     /// Of a time, what the quickest thousandth took, which met no queue.
     pub floor: Option<f64>,
+    /// Of a time, its logarithm in each resample. Every run draws the same stretches.
+    pub resampled: Vec<f64>,
+}
+
+impl Estimate {
+    /// The standard error of the logarithm of their ratio, if they rise and fall together. They do
+    /// under the same traffic, whose swings are then no matter of chance.
+    pub fn paired_error(&self, other: &Self) -> Option<f64> {
+        let pairs = self.resampled.iter().zip(&other.resampled);
+        let error = log_error(pairs.map(|(own, other)| own - other));
+        (error < TOGETHER.sqrt() * self.log_error.hypot(other.log_error)).then_some(error)
+    }
+}
+
+/// Resampling n things gives a variance that is too small by (n - 1) / n.
+fn log_error(resampled: impl Iterator<Item = f64>) -> f64 {
+    (resampled.variance() * BLOCKS as f64 / (BLOCKS - 1) as f64).sqrt()
 }
 
 /// The times of a run, in microseconds, ascending within each stretch of time.
@@ -54,12 +74,11 @@ impl Blocks {
             }
             (self.weighted_quantile(&weights, share).max(1) as f64).ln()
         };
-        let logs: Vec<f64> = (0..RESAMPLES).map(resample).collect();
-        // Resampling n things gives a variance that is too small by (n - 1) / n.
-        let variance = logs.variance() * BLOCKS as f64 / (BLOCKS - 1) as f64;
+        let resampled: Vec<f64> = (0..RESAMPLES).map(resample).collect();
         Some(Estimate {
             value: quantile(&mut self.0.concat(), share)? / 1e3,
-            log_error: variance.sqrt(),
+            log_error: log_error(resampled.iter().copied()),
+            resampled,
             floor: Some(self.weighted_quantile(&[1; BLOCKS], 0.001) as f64 / 1e3),
             by_block: self
                 .0

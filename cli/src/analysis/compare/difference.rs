@@ -2,7 +2,7 @@
 //!
 //! A share has Wilson's interval, widened if the stretches differ, and a difference of shares has
 //! Newcombe's. A percentile's error comes from resampling whole stretches, and a ratio has Welch's
-//! interval on the logarithms.
+//! interval on the logarithms. Two runs that rise and fall together are compared stretch by stretch.
 
 use goodput::{Class, Objective};
 use serde::Serialize;
@@ -24,7 +24,7 @@ pub struct Difference {
     pub change: f64,
     /// `None` if a run has too few requests.
     pub interval: Option<[f64; 2]>,
-    /// In how many of its stretches of time the run is worse than the baseline as a whole.
+    /// In how many of its stretches of time the run is worse than the baseline.
     pub worse_stretches: usize,
     #[serde(skip)]
     is_masked: bool,
@@ -37,6 +37,12 @@ impl Difference {
         let change = match metric.is_share() {
             true => after - before,
             false => after.max(LEAST) / before.max(LEAST) - 1.0,
+        };
+        let paired = match (baseline, other) {
+            (Measurement::Positive(a), Measurement::Positive(b)) => {
+                a.paired_error(b).map(|error| (error, a.by_block))
+            }
+            _ => None,
         };
         let interval = match (baseline, other) {
             // Newcombe's interval, from the two runs' own.
@@ -55,7 +61,10 @@ impl Difference {
                 Some([(change - half).max(-1.0), change + half])
             }
             (Measurement::Positive(a), Measurement::Positive(b)) => {
-                let half = welch(a.log_error, b.log_error, tail);
+                let half = match paired {
+                    Some((error, _)) => welch(error, 0.0, tail),
+                    None => welch(a.log_error, b.log_error, tail),
+                };
                 Some([-half, half].map(|half| (change + 1.0) * half.exp() - 1.0))
             }
             _ => None,
@@ -65,7 +74,8 @@ impl Difference {
             Measurement::Positive(estimate) => estimate.by_block,
             Measurement::Bare(_) => [f64::NAN; BLOCKS],
         };
-        let is_worse = |&&value: &&f64| {
+        let standards = paired.map_or([before; BLOCKS], |(_, by_block)| by_block);
+        let is_worse = |&(value, before): &(f64, f64)| {
             if metric.is_better_higher() {
                 value < before
             } else {
@@ -77,7 +87,7 @@ impl Difference {
                 (baseline, other),
                 (Measurement::Positive(a), Measurement::Positive(b)) if queue_masks_change(a, b)
             ),
-            worse_stretches: by_block.iter().filter(is_worse).count(),
+            worse_stretches: by_block.into_iter().zip(standards).filter(is_worse).count(),
             metric,
             baseline: before,
             value: after,

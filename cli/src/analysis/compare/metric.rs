@@ -226,6 +226,7 @@ impl Measurement {
             value,
             log_error,
             floor: None,
+            resampled: Vec::new(),
             by_block: counts.map(|count| value * count / counts.mean()),
         })
     }

@@ -35,12 +35,12 @@ impl Mean {
     }
 
     /// Of rows in order of arrival. A later turn waits for an answer, so it is not offered load.
-    pub(super) fn arrival_rate(rows: &[Row], replicas: u32) -> Option<Self> {
+    pub(super) fn arrival_rate(rows: &[Row], replicas: f64) -> Option<Self> {
         let is_opening = |row: &&Row| row.kind.turn.is_none_or(|turn| turn <= 1);
         let starts = rows.iter().filter(is_opening).filter_map(Row::start);
         let gaps = starts.clone().skip(1).zip(starts);
         let gap = Self::of(gaps.map(|(next, start)| next - start))?;
-        let value = 1e6 / gap.value / f64::from(replicas);
+        let value = 1e6 / gap.value / replicas;
         value.is_finite().then(|| Self {
             value,
             error: value * gap.error / gap.value,

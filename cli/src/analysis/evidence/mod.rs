@@ -21,7 +21,7 @@ use super::queue::Queue;
 use super::run::{ClassRun, Run};
 use super::stats::ratio;
 use super::tier_counts::TierCounts;
-use crate::render::format::{count, counted, exact_percent, percent};
+use crate::render::format::{count, counted, exact_percent, percent, percent_beside};
 
 /// The fact that says why a run of `bench` or `sim` lacks its end.
 pub const CUT_SHORT: &str = "cut_short";
@@ -110,7 +110,7 @@ fn against_target(tier: &TierCounts) -> Option<Finding> {
     let target = exact_percent(tier.target);
     if at_best < tier.target {
         let at_most = if tier.unknown() > 0 { "at most " } else { "" };
-        let at_best = percent(at_best);
+        let at_best = percent_beside(at_best, tier.target);
         let reason = format!("attainment is {at_most}{at_best}, under the target of {target}");
         return Some(Ground::UnderTarget.because(reason));
     }
@@ -127,7 +127,7 @@ fn against_target(tier: &TierCounts) -> Option<Finding> {
     (at_worst < tier.target).then(|| {
         Ground::Unknown.because(format!(
             "attainment would be {}, under {target}, if the unknown requests were misses ({})",
-            percent(at_worst),
+            percent_beside(at_worst, tier.target),
             kinds.join(", ")
         ))
     })

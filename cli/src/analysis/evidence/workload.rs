@@ -28,19 +28,38 @@ pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
         found.extend(uncompared.map(|it| Ground::Uncertain.because(it)));
         if stated.is_none() && !is_closed {
             let rates = [(now, run), (before, baseline)];
-            let rates = rates.map(|(class, run)| Mean::arrival_rate(&class.rows, run.replicas()));
+            let rates =
+                rates.map(|(class, run)| Mean::arrival_rate(&class.rows, busy_replicas(run)));
             let differs = differing_amounts(rates, "arrivals a second for each replica");
             found.extend(differs.map(|what| unlike(Ground::OtherLoad, &what)));
         }
         findings.extend(found.into_iter().map(|it| it.about(name, None)));
     }
-    findings.extend(stated.map(|what| unlike(Ground::OtherLoad, &what)));
+    let whole = stated.or_else(|| whole_load(runs).filter(|_| !is_closed));
+    findings.extend(whole.map(|what| unlike(Ground::OtherLoad, &what)));
     findings
+}
+
+fn busy_replicas(run: &Run) -> f64 {
+    f64::from(run.replicas()) * run.served_by.evenness()
+}
+
+/// The requests that `--where` leaves out slow the others all the same.
+fn whole_load(runs: [&Run; 2]) -> Option<String> {
+    runs.iter().find(|run| run.counts.other_load > 0)?;
+    let load = |run: &Run| {
+        let requests = (run.counts.measured + run.counts.other_load) as f64;
+        let value = requests / run.timing.on_one_clock()?.arrival_seconds()? / busy_replicas(run);
+        let error = value / requests.sqrt();
+        Some(Mean { value, error })
+    };
+    let unit = "arrivals a second for each replica, counting those that --where leaves out";
+    differing_amounts(runs.map(load), unit)
 }
 
 /// The share by which more requests of a class came to each replica than in the baseline.
 pub fn extra_load(class: &str, run: &Run, baseline: &Run) -> f64 {
-    let rate = |run: &Run| Mean::arrival_rate(&run.classes.get(class)?.rows, run.replicas());
+    let rate = |run: &Run| Mean::arrival_rate(&run.classes.get(class)?.rows, busy_replicas(run));
     let rates = rate(run).zip(rate(baseline));
     rates.map_or(0.0, |(now, before)| {
         (now.value / before.value - 1.0).max(0.0)
@@ -57,6 +76,13 @@ fn stated_load(runs: [&Run; 2]) -> Option<String> {
         && now != before
     {
         return Some(format!("its {now} against the baseline's {before}"));
+    }
+    let are_open_loops = runs.iter().all(|run| run.facts.get("rate").is_some());
+    for fact in ["arrivals", "burstiness", "burst", "ramp_to"] {
+        let [now, before] = runs.map(|run| run.facts.get(fact).unwrap_or("none"));
+        if are_open_loops && now != before {
+            return Some(format!("{fact} {now} against the baseline's {before}"));
+        }
     }
     let units = [
         ("rate", "arrivals a second for each replica"),

@@ -5,11 +5,12 @@
 //! - Its interval is beyond the tolerance but it is not worse throughout, or a time fails by no more
 //!   than twice the run's extra load.
 //! - `tpot` is an estimate, and its bounds allow for no change.
-//! - It is surely worse, and was measured three tolerances worse.
+//! - It was measured three tolerances worse, and is surely worse or is the median of `tpot`.
 //! - A time has tripled, and grown by a quarter of its limit.
 //! - A median may have doubled, or so may a tail of `tpot` that was measured half as slow again.
 //! - A queue in the baseline hides that the quickest requests take 1.5 times as long.
 
+use goodput::Objective;
 use serde::Serialize;
 
 use crate::analysis::compare::{Difference, Measurement, Metric};
@@ -140,6 +141,8 @@ fn finding(
     );
     let [least, _] = difference.worsening().unwrap_or([f64::NAN; 2]);
     let observed = difference.observed_worsening();
+    // Chance moves the median pace least of all, so there a wide interval is no excuse.
+    let is_no_chance = least > 0.0 || metric == Metric::Latency(Objective::Tpot, 50);
     let doubt = if least > tolerance && least <= by_estimate {
         "but is an estimate, whose bounds allow for no change".to_owned()
     } else if least > tolerance + by_load && difference.is_worse_throughout() {
@@ -151,7 +154,7 @@ fn finding(
         "but the run had more load than its baseline".to_owned()
     } else if difference.may_have_doubled(tolerance) {
         "and these runs cannot rule out that it doubled".to_owned()
-    } else if (least > 0.0 && observed > PLAINLY_WORSE * tolerance)
+    } else if (is_no_chance && observed > PLAINLY_WORSE * tolerance)
         || (difference.has_tripled(negligible) && observed > tolerance)
     {
         "which is too much to pass, though these runs do not prove it".to_owned()
