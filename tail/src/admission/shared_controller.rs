@@ -255,7 +255,7 @@ impl Live {
                 return true;
             };
             if let Some(class) = self.classes.iter_mut().find(|it| it.name == handle.class()) {
-                class.experience.learn(&settled);
+                class.experience.learn(settled);
             }
             false
         });
