@@ -193,6 +193,14 @@ fn llmperf_requests_of_every_kind() {
 }
 
 #[test]
+fn guidellm_instants_may_be_in_milliseconds() {
+    let start = 1_767_605_400_000_u64;
+    let request = json!({"request_start_time": start, "request_end_time": start + 3750, "time_to_first_token_ms": 400});
+    let report = json!({"benchmarks": [{"requests": {"successful": [request]}}]});
+    assert_eq!(class(report.to_string(), SLO)["e2e_ms"]["max"], 3750.0);
+}
+
+#[test]
 fn a_count_may_be_written_with_a_point() {
     let llmperf = json!({"ttft_s": 0.4, "end_to_end_latency_s": 0.6, "number_output_tokens": 11.0});
     let vllm =

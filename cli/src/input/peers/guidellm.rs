@@ -219,13 +219,14 @@ impl Benchmark<'_> {
             measured(name, time.filter(is_possible).map(|time| time / 1e3))
         };
         let (start, end) = (request.request_start_time, request.request_end_time);
-        let latency = request
-            .request_latency
-            .or(end.zip(start).map(|(end, start)| end - start));
+        let [start, end, span_start, span_end] = [start, end, self.start_time, self.end_time]
+            .map(|it| it.and_then(date_time::unix_time));
+        let between = || Some(end?.duration_since(start?).ok()?.as_secs_f64());
+        let latency = request.request_latency.or_else(between);
 
         let mut record = Record::default();
         record.id = request.request_id.as_deref().map(|id| bounded(id).into());
-        record.started_at = start.and_then(date_time::unix_time);
+        record.started_at = start;
         record.e2e = measured("request_latency", latency.filter(is_possible))?;
         record.ttft = millis("time_to_first_token_ms", request.time_to_first_token_ms)?;
         record.ttfa = millis(
@@ -264,10 +265,10 @@ impl Benchmark<'_> {
         }
 
         let is_before = end
-            .zip(self.start_time)
+            .zip(span_start)
             .is_some_and(|(end, span_start)| end < span_start);
         let is_after = start
-            .zip(self.end_time)
+            .zip(span_end)
             .is_some_and(|(start, span_end)| start > span_end);
         if is_before || is_after {
             record.attributes.push((PHASE.into(), WARM_UP.into()));
