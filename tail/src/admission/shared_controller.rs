@@ -175,8 +175,11 @@ impl SharedController {
     fn update<R>(&self, change: impl FnOnce(&mut Live, f64) -> R) -> R {
         let mut live = self.lock();
         let now = self.monitor.uptime().as_secs_f64();
-        let is_holding = live.controller.is_sparing();
-        live.spells.advance(is_holding, now);
+        if live.controller.is_sparing() {
+            let limit = live.controller.limit();
+            live.spells.held(limit, now);
+        }
+        live.spells.advance(now);
         let result = change(&mut live, now);
         let wakers = live.hand_out_answers(now);
         live.show();

@@ -404,7 +404,7 @@ async fn the_log_says_once_that_refusals_have_started_and_why_and_then_that_they
         .filter_map(|it| it.split_once("admission has "));
     let expected = [
         "started to refuse requests: with more open streams, requests wait for a slot in the server limit=2",
-        "stopped refusing requests: none is held, and none was refused for 10 s refused=3 seconds=0",
+        "stopped refusing requests: none was held or refused for 10 s refused=3 seconds=0",
     ];
     assert_eq!(lines.map(|(_, it)| it).collect::<Vec<_>>(), expected);
 }
