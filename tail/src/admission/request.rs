@@ -15,12 +15,15 @@ const FIRST: [Objective; 4] = [
 const WHOLE: [Objective; 2] = [Objective::Ttlt, Objective::E2e];
 
 /// Gaps vary, and so does the length of reasoning. A limit must be this many times the mean to leave
-/// room for the longer ones, unless they have been seen to vary less.
+/// room for the longer ones.
 const ROOM_TO_VARY: f64 = 2.0;
 
 /// A long gap need not grow with the mean, as when a step reads a bounded part of a prompt. So room is
 /// left for `p99_gap` only until this many answers have kept it since one last did not.
 const P99_REMEMBERED_FOR: u32 = 4096;
+
+/// A neighbour's prompt can stall a stream for this many mean gaps. One that is longer counts as no more.
+const LONGEST_STALL: f64 = 8.0;
 
 /// What the answers of one class have been like. Some limits mean little without it.
 #[derive(Debug, Default)]
@@ -48,7 +51,7 @@ impl Experience {
         }
         if let Some((p99, mean)) = record.p99_gap.zip(mean_gap(record)) {
             let ratio = p99.as_secs_f64() / mean;
-            self.p99_in_mean_gaps.add(ratio.clamp(1.0, ROOM_TO_VARY));
+            self.p99_in_mean_gaps.add(ratio.clamp(1.0, LONGEST_STALL));
         }
         self.minds_p99_for = match settled.verdict().failed().any(|it| it == Objective::P99Gap) {
             true => P99_REMEMBERED_FOR,
@@ -317,7 +320,7 @@ mod tests {
         let mut pace_after = |answers, longest| {
             for _ in 0..answers {
                 let mut tracker = service.monitor.start();
-                for gap in [10, 10, 10, longest] {
+                for gap in [0, 0, 0, 0, longest] {
                     service.clock.advance(Duration::from_millis(gap));
                     tracker.tokens(1);
                 }
@@ -326,8 +329,8 @@ mod tests {
             pace_in_millis(&service)
         };
         assert_eq!(pace_after(1, 290), Some(300.0));
-        assert_eq!(pace_after(1, 310), Some(150.0));
-        assert_eq!(pace_after(P99_REMEMBERED_FOR - 1, 290), Some(150.0));
+        assert_eq!(pace_after(1, 310), Some(75.0));
+        assert_eq!(pace_after(P99_REMEMBERED_FOR - 1, 290), Some(75.0));
         assert_eq!(pace_after(1, 290), Some(300.0));
     }
 
