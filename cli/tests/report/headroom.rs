@@ -343,6 +343,19 @@ fn a_backlog_does_not_pass_for_bursts_or_for_waits_that_any_load_has() {
 }
 
 #[test]
+fn refused_requests_show_how_bursty_the_traffic_is() {
+    // The search finds 8.35 for these arrivals.
+    let estimate = |seed| {
+        let load = format!("--burstiness 0.1 --rate 17.4 --admit --seed {seed}");
+        headroom(&logged(&load), "log")["capacity_rps"]
+            .as_f64()
+            .unwrap()
+    };
+    let mean = (1..=5).map(estimate).sum::<f64>() / 5.0;
+    assert_near(&mean.into(), 8.35, 0.2 * 8.35);
+}
+
+#[test]
 fn an_overload_gives_no_figure_that_is_far_from_what_it_carried() {
     for load in ["--rate 12 --seed 1", "--rate 8.87 --seed 2"] {
         let found = headroom(&logged(&format!("--kv-tokens 30000 {load}")), "log");

@@ -21,20 +21,20 @@ pub(super) struct Bursts {
 
 impl Bursts {
     pub(super) fn of(window: &Window) -> Self {
-        let arrivals = Staircase::new(window.all.iter().map(|it| (it.arrival, 1.0)));
+        // Refusals cut the tops off the bursts, so the served requests alone would look even.
+        let served = window.all.iter().map(|it| (it.arrival, 1.0));
+        let all = served.chain(window.unserved.iter().copied());
+        let arrivals = Staircase::new(all.clone());
         let around = |at: f64, reach: f64| arrivals.rise([at - reach, at + reach]);
         let [first, last] = [0.0, 1.0].map(|share| window.quantile(|it| it.arrival, share));
-        let within = |times: Range<f64>| {
-            let arrivals = window.streams.iter().map(|it| it.arrival);
-            arrivals.filter(move |at| times.contains(at))
-        };
+        let within = |times: Range<f64>| all.clone().filter(move |(at, _)| times.contains(at));
 
         // Each arrival's near neighbours are set against its farther ones.
         let reach = 2.0 * window.mean(|it| it.length.into());
         let inner = within(first + reach..last - reach);
         let excess = |at| 2.0 * around(at, reach / 2.0) - around(at, reach);
-        let count = inner.clone().count() as f64;
-        let beyond = inner.map(excess).sum::<f64>() / count - 1.0;
+        let count = inner.clone().map(|(_, count)| count).sum::<f64>();
+        let beyond = inner.map(|(at, count)| count * excess(at)).sum::<f64>() / count - 1.0;
         // A window holds few such times, so what chance explains is left out, here and below. The second
         // term is for its edges, where chance does not cancel out: it grows with the arrivals.
         let share = reach / (last - first - 2.0 * reach);
@@ -45,7 +45,7 @@ impl Bursts {
         };
 
         let reach = reach.clamp(SHORTEST_SURGE, HALF_A_MINUTE);
-        let surge = |at| {
+        let surge = |(at, _)| {
             let near = around(at, reach);
             let sure = near - 2.0 * (near * dispersion.max(1.0)).sqrt();
             (sure / reach) / (around(at, HALF_A_MINUTE) / HALF_A_MINUTE)

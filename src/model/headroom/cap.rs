@@ -20,7 +20,7 @@ pub(super) struct Cap {
 impl Cap {
     /// There is one if requests were held back or went unserved, but only when about the most
     /// streams were open.
-    pub(super) fn find(window: &Window, unserved: &[f64]) -> Option<Self> {
+    pub(super) fn find(window: &Window) -> Option<Self> {
         let usual_prompt = window.quantile(|it| it.prompt.into(), 0.5);
         let wait =
             |it: &Stream| f64::from(it.wait) / (f64::from(it.prompt) / usual_prompt).max(1.0);
@@ -29,7 +29,7 @@ impl Cap {
             let in_tokens = f64::from(it.wait * it.tokens.max(1.0) / it.length);
             in_tokens > LONG_WAIT && (wait(it) > long_wait || it.spare_wait < 0.0)
         };
-        let unserved = unserved.iter().map(|&arrival| (arrival, true));
+        let unserved = window.unserved.iter().map(|&(arrival, _)| (arrival, true));
         let arrivals = window.streams.iter().map(|it| (it.arrival, was_held(it)));
 
         let (mut held, mut free) = (Vec::new(), Vec::new());

@@ -38,6 +38,9 @@ const LEAST_OF_SERVED: f64 = 0.5;
 /// Nor does it carry more than four times that rate, however late. If most are late, it carries no less.
 const LEAST_OF_CARRIED: f64 = 0.25;
 
+/// In seconds.
+const ONE_MOMENT: f64 = 0.25;
+
 /// Estimates the capacity of one server, or of one pool, from the requests that it has ended.
 ///
 /// ```
@@ -59,9 +62,9 @@ const LEAST_OF_CARRIED: f64 = 0.25;
 #[derive(Debug, Default)]
 pub struct Estimator {
     streams: VecDeque<Stream>,
-    /// The arrivals of unserved requests: at most one for each stream, so that a flood of them
-    /// does not push out the earlier ones.
-    unserved: VecDeque<f64>,
+    /// The arrivals of unserved requests, and how many each stands for. Those of one moment are joined,
+    /// so that a flood of them does not push out the earlier ones.
+    unserved: VecDeque<(f64, f64)>,
     follows_unserved: bool,
     cap: Option<Cap>,
     served: Served,
@@ -95,8 +98,11 @@ impl Estimator {
     ///
     /// A cap that it finds is remembered, until more streams are seen open at once.
     pub fn capacity(&mut self) -> Option<Capacity> {
-        let window = Window::new(self.streams.iter().copied().collect())?;
-        let found = Cap::find(&window, self.unserved.make_contiguous());
+        let window = Window::new(
+            self.streams.iter().copied().collect(),
+            self.unserved.clone().into(),
+        )?;
+        let found = Cap::find(&window);
         self.cap = found.or(self.cap.filter(|cap| !cap.is_passed_in(&window)));
         // The waits of a backlog show how long it is, and not what a lighter load would wait.
         if self.cap.is_none() && window.is_backlog() {
@@ -114,7 +120,7 @@ impl Estimator {
         }
         // The quick answers may come from another model, with a cap of its own.
         let has_other = window.has_quicker_model;
-        let has_held = window.has_held(self.unserved.make_contiguous());
+        let has_held = window.has_held();
         // Nor does a run that misses show how much less would hold, unless a cap explains it.
         let is_ceiling = (self.cap.is_none() || has_other) && (rps > window.rate() || !has_held);
         if has_held {
@@ -128,8 +134,14 @@ impl Estimator {
         self.served.add(&sample);
         match sample {
             Sample::Served { stream, .. } => keep_latest(&mut self.streams, stream),
-            Sample::Unserved { .. } if self.follows_unserved => {}
-            Sample::Unserved { arrival } => keep_latest(&mut self.unserved, arrival),
+            Sample::Unserved { arrival } => match self.unserved.back_mut() {
+                Some((at, count))
+                    if self.follows_unserved && (arrival - *at).abs() < ONE_MOMENT =>
+                {
+                    *count += 1.0
+                }
+                _ => keep_latest(&mut self.unserved, (arrival, 1.0)),
+            },
         }
         self.follows_unserved = matches!(sample, Sample::Unserved { .. });
     }

@@ -28,11 +28,13 @@ pub(super) struct Window {
     /// The streams that began in that time, in order of arrival.
     pub(super) streams: Vec<Stream>,
     pub(super) open: Staircase,
+    /// When requests arrived that got nothing, and how many.
+    pub(super) unserved: Vec<(f64, f64)>,
 }
 
 impl Window {
     /// From the streams that ended last. It is `None` if too few began in the known time.
-    pub(super) fn new(mut all: Vec<Stream>) -> Option<Self> {
+    pub(super) fn new(mut all: Vec<Stream>, unserved: Vec<(f64, f64)>) -> Option<Self> {
         if all.len() < FEWEST_STREAMS {
             return None;
         }
@@ -53,6 +55,7 @@ impl Window {
             known: [from, to],
             streams,
             all,
+            unserved,
             requests_per_stream,
             has_quicker_model,
         })
@@ -107,12 +110,16 @@ impl Window {
     }
 
     /// Whether every class has kept its target, even if all arrivals that got nothing were its own.
-    pub(super) fn has_held(&self, unserved: &[f64]) -> bool {
+    pub(super) fn has_held(&self) -> bool {
         let mut spare = BTreeMap::<_, f32>::new();
         for stream in &self.streams {
             *spare.entry(stream.class).or_default() += stream.budget - f32::from(stream.is_late());
         }
-        let unserved = unserved.iter().filter(|&&at| at >= self.known[0]).count();
+        let unserved = self
+            .unserved
+            .iter()
+            .filter(|(at, _)| *at >= self.known[0])
+            .count();
         spare.values().all(|&it| it >= unserved as f32)
             && spare.values().sum::<f32>() >= SPARE_MISSES + unserved as f32
     }
