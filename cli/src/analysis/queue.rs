@@ -25,6 +25,8 @@ const LONG_ENOUGH: f64 = 10.0;
 const FEWEST_WAITS: usize = 5;
 /// A wait that grows by this much for each second means 2% more work than the server can do.
 const WAIT_GROWTH: f64 = 0.02;
+/// The load has risen if this many times as many requests arrive.
+const RISEN: f64 = 1.2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -109,7 +111,12 @@ impl Parts<'_> {
         // By chance alone, the number of open requests varies by about its square root.
         let is_beyond_chance = late - early > 3.0 * (early + 1.0).sqrt();
         let slows = |[early, _, late]: [f64; 3]| late > 1.25 * early;
+        // More arrivals swell a batch too, so what they leave unexplained must then be a real overload.
+        let [before, now] = [EARLY, LATE].map(|parts| self.arrivals_a_part(parts));
+        let overload = WAIT_GROWTH * EARLY_TO_LATE * PARTS as f64 * now;
+        let is_explained = now > RISEN * before && late - early * now / before < overload;
         is_beyond_chance
+            && !is_explained
             && early < middle
             && middle < late
             && self.medians(Row::length).is_some_and(slows)
@@ -129,6 +136,11 @@ impl Parts<'_> {
             quantile(&mut times, 0.5).filter(|_| times.len() >= FEWEST_WAITS)
         };
         Some([median(EARLY)?, median(MIDDLE)?, median(LATE)?])
+    }
+
+    fn arrivals_a_part(&self, parts: Range<usize>) -> f64 {
+        let [from, to] = self.bounds(parts.clone());
+        self.run.arrived_between(from, to).count() as f64 / parts.len() as f64
     }
 
     fn mean_open(&self, parts: Range<usize>) -> f64 {

@@ -35,6 +35,10 @@ fn swings_of_load_that_both_runs_share_do_not_hide_a_slower_decode() {
             "slow",
             "--burst 2x --seed 1 --decode-base 6.6ms --decode-per-sequence 0.275ms",
         ),
+        (
+            "drifted",
+            "--burst 2x --seed 1 --decode-base 6.06ms --decode-per-sequence 0.2525ms",
+        ),
         ("steady", "--seed 1 --decode-base 7.2ms"),
     ] {
         folder.run(&format!(
@@ -47,6 +51,16 @@ fn swings_of_load_that_both_runs_share_do_not_hide_a_slower_decode() {
         [0, 1, 3]
     );
     assert_has(gate("steady").stdout, "with burst none against");
+    let drifted = folder.json(&format!("compare baseline drifted {SLO}"));
+    assert_eq!(drifted["runs"][1]["verdict"], "same");
+}
+
+#[test]
+fn a_load_that_rises_is_no_growing_queue_until_the_server_falls_behind() {
+    for (rate, queue) in [(12, "steady"), (24, "growing")] {
+        let load = format!("--cap 4096 --rate 2 --ramp-to {rate} --duration 10m");
+        assert_eq!(Folder::new().json(&format!("sim {load}"))["queue"], queue);
+    }
 }
 
 #[test]
