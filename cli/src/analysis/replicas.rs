@@ -26,6 +26,8 @@ pub struct Replicas {
     /// that order, so the parts of a rotated one do not overlap.
     spans: BTreeMap<(NameId, NameId), [u64; 2]>,
     requests: HashMap<(NameId, NameId), u64>,
+    /// For each, the requests that `--where` left out, their prompt tokens and their output tokens.
+    left_out: HashMap<(NameId, NameId), [f64; 3]>,
     /// Each file that only goes on from another, and the first file of their replica.
     continued: HashMap<NameId, NameId>,
 }
@@ -36,6 +38,7 @@ impl Default for Replicas {
             names: Names::up_to(MAX_REPLICAS),
             spans: BTreeMap::new(),
             requests: HashMap::new(),
+            left_out: HashMap::new(),
             continued: HashMap::new(),
         }
     }
@@ -53,6 +56,20 @@ impl Replicas {
         let [first, last] = self.spans.entry(ids).or_insert([end; 2]);
         (*first, *last) = (end.min(*first), end.max(*last));
         *self.requests.entry(ids).or_default() += 1;
+    }
+
+    pub(super) fn leave_out(&mut self, record: &Record, file: &str) {
+        let ids = self.ids(record, file);
+        let amounts = [Some(1), record.input_tokens, record.output_tokens];
+        let sums = self.left_out.entry(ids).or_default().iter_mut();
+        sums.zip(amounts)
+            .for_each(|(sum, it)| *sum += it.unwrap_or(0) as f64);
+    }
+
+    /// One of the sums of what was left out, on the replicas that also served a chosen request.
+    pub(super) fn left_out(&self, place: usize) -> f64 {
+        let beside = self.spans.keys().filter_map(|ids| self.left_out.get(ids));
+        beside.map(|sums| sums[place]).sum()
     }
 
     /// How many serve at a moment of the run, on average.

@@ -85,8 +85,6 @@ pub(super) struct Counts {
     pub not_selected: u64,
     /// Those of them that have no start, and so may belong in the window that was chosen.
     pub unplaced: u64,
-    /// Those of them that loaded the same replicas at the same time.
-    pub other_load: u64,
     pub warm_up: u64,
     pub outcome_assumed: u64,
     pub unknown_class: u64,
@@ -170,7 +168,9 @@ impl Run {
         if is_kept != Some(true) {
             self.counts.unplaced += u64::from(is_kept.is_none());
             self.counts.not_selected += 1;
-            self.counts.other_load += u64::from(self.selection.is_load(record, name, origin));
+            if self.selection.is_load(record, name, origin) {
+                self.served_by.leave_out(record, origin.file);
+            }
             return;
         }
         let has_choice = name != "default" || self.config.classes().nth(1).is_some();

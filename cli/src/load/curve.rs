@@ -98,7 +98,7 @@ impl Curve {
 
     /// Names the runs that met their targets but are too short to rely on.
     pub fn doubt(&self) -> Option<String> {
-        let doubtful = self.points.iter().filter(|point| point.doubt.is_some());
+        let doubtful = (self.points.iter()).filter(|it| it.doubt.is_some() && !it.may_be_cached);
         let values: Vec<_> = doubtful.map(|point| point.value.to_string()).collect();
         (!values.is_empty()).then(|| {
             format!(

@@ -7,6 +7,7 @@ use super::traffic::{Sent, Traffic};
 use crate::analysis::{ClassReport, Figures, Ground, Queue, Report, Ruling};
 
 const NOT_STEADY: &str = "it is too short to show whether the queue grows";
+const REPEATS: &str = "a prefix cache may have had its repeated prompts";
 
 /// With several classes, counts and rates are their sums. The attainment and the percentiles are
 /// those of the class that did worst against its target.
@@ -21,7 +22,7 @@ pub struct Point {
     pub result: Option<Ruling>,
     /// Why it does not hold.
     pub shortfall: Option<String>,
-    /// Why the run is too short to show that its load would go on holding, if nothing else is
+    /// Why the run does not show that its load would go on holding, if nothing else is
     /// wrong with it. A search must not take a short run for an overloaded one.
     pub doubt: Option<String>,
     pub queue: Option<Queue>,
@@ -115,6 +116,11 @@ impl Point {
         }
     }
 
+    pub fn doubt_for_repeats(&mut self) {
+        self.may_be_cached = true;
+        self.doubt = self.may_hold().then(|| REPEATS.into());
+    }
+
     /// Whether it shows neither that its load holds, nor that it does not.
     pub fn is_unknown(&self) -> bool {
         self.result == Some(Ruling::Inconclusive) && self.queue != Some(Queue::Growing)
@@ -139,8 +145,8 @@ impl Point {
     /// For a table's column "holds".
     pub fn verdict(&self) -> &'static str {
         match (self.holds, self.queue) {
+            (true, _) if self.may_be_cached => "on repeats",
             _ if self.doubt.is_some() => "too short",
-            (true, _) if self.may_be_cached => "yes, on repeats",
             (true, _) => "yes",
             (false, Some(Queue::Growing)) => "no: queue",
             (false, _) if self.is_unknown() => "inconclusive",

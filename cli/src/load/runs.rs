@@ -23,6 +23,9 @@ use crate::render::format::{count, exact_percent, millis, percent};
 const FURTHER_HOURS: u64 = 2;
 const TOLERANCE: f64 = 0.01;
 
+/// A prompt of so many tokens is read in about the time of one step, so a cache saves little.
+const SHORT_PROMPT: u64 = 100;
+
 const PROMPTS_REPEATED: &str = "The file's prompts ran out and were sent again. A server with a \
     prefix cache answers those faster than new ones.";
 
@@ -197,11 +200,10 @@ impl<'a, S: Subject> Runs<'a, S> {
         let mut point = at
             .filter(|_| !notes.interrupted)
             .map(|(_, value)| Point::new(value, &traffic, &notes.sent, &report))
-            .map(|point| Point {
-                cut_short,
-                may_be_cached,
-                ..point
-            });
+            .map(|point| Point { cut_short, ..point });
+        if may_be_cached {
+            point.iter_mut().for_each(Point::doubt_for_repeats);
+        }
         let earlier = self.measured.iter().flat_map(|run| &run.point);
         let lightest = earlier.min_by(|one, other| one.value.total_cmp(&other.value));
         if let Some((point, lightest)) = point.as_mut().zip(lightest) {
@@ -220,15 +222,12 @@ impl<'a, S: Subject> Runs<'a, S> {
         Ok(holds)
     }
 
-    /// A token of a prompt costs about a tenth of one of an answer, so short prompts have little to gain.
     fn may_gain_from_cache(run: &Run) -> bool {
         let rows = || run.classes().values().flat_map(|class| &class.rows);
         // A real server need not say that it has a cache.
         let warm = rows().filter(|row| row.kind.is_warm.unwrap_or(!S::IS_VIRTUAL));
-        let (prompts, answers) = (warm.map(Row::input_tokens), rows().map(Row::output_tokens));
-        prompts
-            .sum::<Option<u64>>()
-            .is_none_or(|it| it > answers.flatten().sum())
+        let tokens = warm.filter(|row| row.is_completed()).map(Row::input_tokens);
+        (tokens.sum::<Option<u64>>()).is_none_or(|it| it > SHORT_PROMPT * rows().count() as u64)
     }
 
     fn create_log(&mut self, name: Option<&str>, facts: &Facts) -> anyhow::Result<Option<LogFile>> {

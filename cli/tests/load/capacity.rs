@@ -45,6 +45,10 @@ fn repeats_of_long_prompts_give_no_capacity_if_a_cache_may_have_had_them() {
         for figure in ["value", "replicas_for_peak"] {
             assert_eq!(found[figure].is_number(), is_known, "{found}");
         }
+        let sweep = folder.json(&format!(
+            "sim {model} {cache} --slo ttft=10s --sweep rate=0.5,1 --duration 20m"
+        ));
+        assert_eq!(sweep["sweep"]["points"][0]["doubt"].is_null(), is_known);
     }
 }
 

@@ -533,3 +533,76 @@ fn an_attainment_just_under_its_target_is_not_shown_as_the_target() {
     let gate = Folder::with("log", log).run(&format!("gate log {SLO}"));
     assert_has(gate.stdout, "attainment is 98.96%, under the target of 99%");
 }
+
+#[test]
+fn the_lengths_of_left_out_requests_count_and_other_replicas_do_not() {
+    let log = |tokens: u64, replica: &'static str| {
+        let chat = traffic(1000, |_, record| record["replica"] = "a".into());
+        chat + &traffic(1000, move |index, record| {
+            record["id"] = format!("other{index}").into();
+            (record["model"], record["replica"]) = ("batch".into(), replica.into());
+            record["output_tokens"] = tokens.into();
+        })
+    };
+    for (replica, expected) in [("a", "output tokens a second"), ("b", "PASS")] {
+        let folder = Folder::with("log", log(700, replica)).and("old", log(350, replica));
+        let options = format!("{SLO} --baseline old --where model!=batch");
+        assert_has(first_line(&folder, &options), expected);
+    }
+}
+
+#[test]
+fn a_log_of_bursts_is_unlike_one_of_even_traffic() {
+    let bursts = traffic(1000, |index, record| {
+        record["started_at"] = (START + index / 10 * 1000 + index % 10).into();
+    });
+    let folder = Folder::with("log", traffic(1000, |_, _| {})).and("old", bursts);
+    let line = first_line(&folder, &format!("{SLO} --baseline old"));
+    assert_has(line, "of arrivals close behind another");
+}
+
+#[test]
+fn a_run_that_found_its_files_prompts_cached_is_not_better() {
+    let log = |cached: u64, ttft: u64| {
+        traffic(1000, move |_, record| {
+            (record["cached_tokens"], record["ttft_ms"]) = (cached.into(), ttft.into());
+        })
+    };
+    for (facts, verdict) in [
+        (r#"{"prompts":"9 from a file"}"#, "inconclusive"),
+        ("{}", "better"),
+    ] {
+        let folder = Folder::with("log", log(992, 20)).and("old", log(0, 200));
+        let folder = folder
+            .and("log.meta.json", facts)
+            .and("old.meta.json", facts);
+        let comparison = folder.json(&format!("compare old log {SLO}"));
+        assert_eq!(comparison["runs"][1]["verdict"], verdict);
+    }
+}
+
+#[test]
+fn a_canary_is_not_worse_for_having_less_goodput_than_its_fleet() {
+    let fleet = traffic(3000, |index, record| {
+        record["started_at"] = (START + index * 100 / 3).into();
+        record["replica"] = format!("r{}", index % 3).into();
+    });
+    let folder = Folder::with("log", traffic(1000, |_, _| {})).and("fleet", fleet);
+    let comparison = folder.json(&format!("compare fleet log {SLO}"));
+    assert_eq!(comparison["runs"][1]["verdict"], "same");
+}
+
+#[test]
+fn a_loose_limit_does_not_triple_what_may_pass_within_chance() {
+    let log = |factor: f64, phase: u64| {
+        traffic(1000, move |index, record| {
+            record["tpot_ms"] = (factor * (6.0 + 0.5 * ((index / 100 + phase) % 5) as f64)).into();
+        })
+    };
+    let folder = Folder::with("log", log(1.2, 2)).and("old", log(1.0, 0));
+    let gate = folder.json("gate log --slo ttft=1s,tpot=100ms --baseline old");
+    assert_has(
+        &gate["reasons"],
+        "tpot p50 went from 7.00 ms to 8.40 ms, which is too much to pass",
+    );
+}

@@ -15,6 +15,9 @@ const RESAMPLES: usize = 400;
 /// Two runs move together if their ratio has at most this share of the variance that it would otherwise.
 const TOGETHER: f64 = 0.25;
 
+/// Two runs on one machine differ as a whole by about this share, which no stretch can show.
+const DRIFT: f64 = 0.01;
+
 /// A positive figure, and the standard error of its logarithm.
 #[derive(Clone, Debug)]
 pub struct Estimate {
@@ -34,7 +37,8 @@ impl Estimate {
     pub fn paired_error(&self, other: &Self) -> Option<f64> {
         let pairs = self.resampled.iter().zip(&other.resampled);
         let error = log_error(pairs.map(|(own, other)| own - other));
-        (error < TOGETHER.sqrt() * self.log_error.hypot(other.log_error)).then_some(error)
+        let apart = self.log_error.hypot(other.log_error);
+        (error < TOGETHER.sqrt() * apart).then(|| error.hypot(DRIFT).min(apart))
     }
 }
 

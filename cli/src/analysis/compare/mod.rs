@@ -226,6 +226,10 @@ fn entries(
             limits,
             classes,
         );
+        // A larger fleet has more goodput, which says nothing of what it runs.
+        if run.replicas() != runs[0].0.replicas() {
+            (entry.differences).retain(|it| it.difference.metric != Metric::Goodput);
+        }
         for (tier, old) in entry.tiers.values_mut().zip(baseline.tiers.values()) {
             tier.differences = verdict::changes(
                 (&baseline.figures, &old.measurements),

@@ -2,7 +2,7 @@
 
 use statrs::statistics::Statistics;
 
-use crate::analysis::row::Row;
+use crate::render::format::{number, percent};
 
 /// A difference counts from this share of the smaller value on, or for shares from this many points…
 pub(super) const NOTABLE: f64 = 0.1;
@@ -34,19 +34,6 @@ impl Mean {
         Some(Self { error, ..each })
     }
 
-    /// Of rows in order of arrival. A later turn waits for an answer, so it is not offered load.
-    pub(super) fn arrival_rate(rows: &[Row], replicas: f64) -> Option<Self> {
-        let is_opening = |row: &&Row| row.kind.turn.is_none_or(|turn| turn <= 1);
-        let starts = rows.iter().filter(is_opening).filter_map(Row::start);
-        let gaps = starts.clone().skip(1).zip(starts);
-        let gap = Self::of(gaps.map(|(next, start)| next - start))?;
-        let value = 1e6 / gap.value / replicas;
-        value.is_finite().then(|| Self {
-            value,
-            error: value * gap.error / gap.value,
-        })
-    }
-
     pub(super) fn differs_from(&self, other: &Self, notable: f64) -> bool {
         self.exceeds(other, notable, BEYOND_CHANCE) || other.exceeds(self, notable, BEYOND_CHANCE)
     }
@@ -56,4 +43,18 @@ impl Mean {
         // The small term keeps a difference of just 10% from counting by an error of rounding.
         distance > notable + 1e-9 && distance > errors * self.error.hypot(other.error)
     }
+}
+
+pub(super) fn differing_amounts([now, before]: [Option<Mean>; 2], unit: &str) -> Option<String> {
+    let (now, before) = (now?, before?);
+    let differs = now.differs_from(&before, NOTABLE * now.value.min(before.value));
+    let [now, before] = [now.value, before.value].map(number);
+    differs.then(|| format!("{now} against {before} {unit}"))
+}
+
+pub(super) fn differing_shares([now, before]: [Option<Mean>; 2], what: &str) -> Option<String> {
+    let (now, before) = (now?, before?);
+    let differs = now.differs_from(&before, NOTABLE);
+    let [now, before] = [now.value, before.value].map(percent);
+    differs.then(|| format!("{now} against {before} {what}"))
 }

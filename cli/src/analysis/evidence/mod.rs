@@ -4,6 +4,7 @@
 
 mod finding;
 mod habits;
+mod load;
 mod losses;
 mod mean;
 mod workload;
@@ -13,7 +14,7 @@ use std::time::Duration;
 use goodput::{Class, Objective};
 
 pub use self::finding::{Finding, Findings, Ground, Ruling};
-pub(super) use self::workload::extra_load;
+pub(super) use self::load::extra_load;
 
 use super::facts::COMMAND;
 use super::limits;

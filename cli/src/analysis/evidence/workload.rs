@@ -3,98 +3,45 @@
 use goodput::{Finish, Grade, Objective, Outcome};
 
 use super::finding::{Finding, Ground};
-use super::losses;
-use super::mean::{Mean, NOTABLE};
+use super::mean::{Mean, differing_amounts, differing_shares};
+use super::{load, losses};
 use crate::analysis::facts::{COMMAND, SIMULATION};
 use crate::analysis::row::Row;
 use crate::analysis::run::{ClassRun, Run};
-use crate::render::format::{number, percent};
 
 /// The ways in which a run's work differs from the baseline's.
 pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
     let runs = [run, baseline];
-    let stated = stated_load(runs);
-    // In a closed loop the rate is a result.
-    let is_closed = runs.iter().all(|it| it.facts.get("concurrency").is_some());
     // It has no text.
     let has_simulation = (runs.iter()).any(|it| it.facts.get(COMMAND) == Some(SIMULATION));
-    let mut findings = Vec::new();
+    // The same file finds the prefix cache as the last run left it.
+    let has_files = runs.iter().all(|it| it.facts.get("prompts").is_some());
+    let mut findings = load::differences(runs);
     for ((name, now), before) in run.classes.iter().zip(baseline.classes.values()) {
         if now.is_incidental() || before.is_incidental() {
             continue;
         }
         let mut found = differences_in_work([now, before]);
+        let warm = [now, before].map(|class| {
+            Mean::of(
+                class
+                    .rows
+                    .iter()
+                    .filter_map(|row| row.kind.is_warm.map(u64::from)),
+            )
+        });
+        let cached =
+            differing_shares(warm, "of prompts in the server's cache").filter(|_| has_files);
+        found.extend(cached.map(|what| unlike(Ground::OtherWork, &what)));
         let uncompared = uncompared_bytes([now, before]).filter(|_| !has_simulation);
         found.extend(uncompared.map(|it| Ground::Uncertain.because(it)));
-        if stated.is_none() && !is_closed {
-            let rates = [(now, run), (before, baseline)];
-            let rates =
-                rates.map(|(class, run)| Mean::arrival_rate(&class.rows, busy_replicas(run)));
-            let differs = differing_amounts(rates, "arrivals a second for each replica");
-            found.extend(differs.map(|what| unlike(Ground::OtherLoad, &what)));
-        }
         findings.extend(found.into_iter().map(|it| it.about(name, None)));
     }
-    let whole = stated.or_else(|| whole_load(runs).filter(|_| !is_closed));
-    findings.extend(whole.map(|what| unlike(Ground::OtherLoad, &what)));
     findings
 }
 
-fn busy_replicas(run: &Run) -> f64 {
-    f64::from(run.replicas()) * run.served_by.evenness()
-}
-
-/// The requests that `--where` leaves out slow the others all the same.
-fn whole_load(runs: [&Run; 2]) -> Option<String> {
-    runs.iter().find(|run| run.counts.other_load > 0)?;
-    let load = |run: &Run| {
-        let requests = (run.counts.measured + run.counts.other_load) as f64;
-        let value = requests / run.timing.on_one_clock()?.arrival_seconds()? / busy_replicas(run);
-        let error = value / requests.sqrt();
-        Some(Mean { value, error })
-    };
-    let unit = "arrivals a second for each replica, counting those that --where leaves out";
-    differing_amounts(runs.map(load), unit)
-}
-
-/// The share by which more requests of a class came to each replica than in the baseline.
-pub fn extra_load(class: &str, run: &Run, baseline: &Run) -> f64 {
-    let rate = |run: &Run| Mean::arrival_rate(&run.classes.get(class)?.rows, busy_replicas(run));
-    let rates = rate(run).zip(rate(baseline));
-    rates.map_or(0.0, |(now, before)| {
-        (now.value / before.value - 1.0).max(0.0)
-    })
-}
-
-fn unlike(ground: Ground, what: &str) -> Finding {
+pub(super) fn unlike(ground: Ground, what: &str) -> Finding {
     ground.because(format!("the run is unlike its baseline, with {what}"))
-}
-
-/// What `bench` or `sim` was told to offer is exact, however short the run.
-fn stated_load(runs: [&Run; 2]) -> Option<String> {
-    if let [Some(now), Some(before)] = runs.map(|run| run.facts.get("load"))
-        && now != before
-    {
-        return Some(format!("its {now} against the baseline's {before}"));
-    }
-    let are_open_loops = runs.iter().all(|run| run.facts.get("rate").is_some());
-    for fact in ["arrivals", "burstiness", "burst", "ramp_to"] {
-        let [now, before] = runs.map(|run| run.facts.get(fact).unwrap_or("none"));
-        if are_open_loops && now != before {
-            return Some(format!("{fact} {now} against the baseline's {before}"));
-        }
-    }
-    let units = [
-        ("rate", "arrivals a second for each replica"),
-        ("concurrency", "concurrent requests for each replica"),
-    ];
-    units.into_iter().find_map(|(fact, unit)| {
-        let load = |run: &Run| {
-            let value = run.facts.get(fact)?.parse::<f64>().ok()? / f64::from(run.replicas());
-            Some(Mean { value, error: 0.0 })
-        };
-        differing_amounts(runs.map(load), unit)
-    })
 }
 
 fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
@@ -175,18 +122,4 @@ fn uncompared_bytes(classes: [&ClassRun; 2]) -> Option<String> {
 fn says_nothing(row: &Row) -> bool {
     let is_unread = row.is_excluded() && row.kind.outcome != Outcome::Cancelled;
     is_unread || row.kind.grades().any(|grade| grade == Grade::Unjudged)
-}
-
-fn differing_amounts([now, before]: [Option<Mean>; 2], unit: &str) -> Option<String> {
-    let (now, before) = (now?, before?);
-    let differs = now.differs_from(&before, NOTABLE * now.value.min(before.value));
-    let [now, before] = [now.value, before.value].map(number);
-    differs.then(|| format!("{now} against {before} {unit}"))
-}
-
-fn differing_shares([now, before]: [Option<Mean>; 2], what: &str) -> Option<String> {
-    let (now, before) = (now?, before?);
-    let differs = now.differs_from(&before, NOTABLE);
-    let [now, before] = [now.value, before.value].map(percent);
-    differs.then(|| format!("{now} against {before} {what}"))
 }

@@ -101,7 +101,6 @@ impl ClassChecks {
                     false => (tolerance.latency, TIME_PER_LOAD * extra_load),
                 };
                 let negligible = difference.least_change(&now.class);
-                let tolerance = tolerance.max(negligible);
                 let by_estimate = metric.estimation_error([before, now]);
                 let finding = finding(&difference, tolerance, [by_load, by_estimate], negligible);
                 let passed = difference.interval.map(|_| Ruling::Pass);
@@ -109,7 +108,7 @@ impl ClassChecks {
                 findings.extend(finding.map(|finding| finding.about(name, tier)));
                 Some(BaselineCheck {
                     difference,
-                    tolerance,
+                    tolerance: tolerance.max(negligible),
                     result,
                 })
             };
@@ -134,6 +133,7 @@ fn finding(
     negligible: f64,
 ) -> Option<Finding> {
     let metric = difference.metric;
+    let [tolerance, too_much] = [tolerance, PLAINLY_WORSE * tolerance].map(|it| it.max(negligible));
     let went = format!(
         "{metric} went from {} to {}",
         metric.show(difference.baseline),
@@ -154,7 +154,7 @@ fn finding(
         "but the run had more load than its baseline".to_owned()
     } else if difference.may_have_doubled(tolerance) {
         "and these runs cannot rule out that it doubled".to_owned()
-    } else if (is_no_chance && observed > PLAINLY_WORSE * tolerance)
+    } else if (is_no_chance && observed > too_much)
         || (difference.has_tripled(negligible) && observed > tolerance)
     {
         "which is too much to pass, though these runs do not prove it".to_owned()
