@@ -18,6 +18,21 @@ pub fn named_in(record: &Record) -> Option<&str> {
     record.replica.as_deref().or_else(other)
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Work {
+    pub requests: f64,
+    pub input_tokens: f64,
+    pub output_tokens: f64,
+}
+
+impl Work {
+    fn add(&mut self, record: &Record) {
+        self.requests += 1.0;
+        self.input_tokens += record.input_tokens.unwrap_or(0) as f64;
+        self.output_tokens += record.output_tokens.unwrap_or(0) as f64;
+    }
+}
+
 #[derive(Debug)]
 pub struct Replicas {
     /// A replica that no record names goes by its file.
@@ -25,9 +40,9 @@ pub struct Replicas {
     /// For each file and replica, the first and the last end by the wall clock. A log is written in
     /// that order, so the parts of a rotated one do not overlap.
     spans: BTreeMap<(NameId, NameId), [u64; 2]>,
-    requests: HashMap<(NameId, NameId), u64>,
-    /// For each, the requests that `--where` left out, their prompt tokens and their output tokens.
-    left_out: HashMap<(NameId, NameId), [f64; 3]>,
+    /// For each, the requests in its span, and those that `--where` left out.
+    chosen: HashMap<(NameId, NameId), Work>,
+    left_out: HashMap<(NameId, NameId), Work>,
     /// Each file that only goes on from another, and the first file of their replica.
     continued: HashMap<NameId, NameId>,
 }
@@ -37,7 +52,7 @@ impl Default for Replicas {
         Self {
             names: Names::up_to(MAX_REPLICAS),
             spans: BTreeMap::new(),
-            requests: HashMap::new(),
+            chosen: HashMap::new(),
             left_out: HashMap::new(),
             continued: HashMap::new(),
         }
@@ -52,24 +67,30 @@ impl Replicas {
         (file, named.unwrap_or(file))
     }
 
-    pub(super) fn cover(&mut self, ids: (NameId, NameId), end: u64) {
+    pub(super) fn cover(&mut self, ids: (NameId, NameId), record: &Record, end: u64) {
         let [first, last] = self.spans.entry(ids).or_insert([end; 2]);
         (*first, *last) = (end.min(*first), end.max(*last));
-        *self.requests.entry(ids).or_default() += 1;
+        self.chosen.entry(ids).or_default().add(record);
     }
 
     pub(super) fn leave_out(&mut self, record: &Record, file: &str) {
         let ids = self.ids(record, file);
-        let amounts = [Some(1), record.input_tokens, record.output_tokens];
-        let sums = self.left_out.entry(ids).or_default().iter_mut();
-        sums.zip(amounts)
-            .for_each(|(sum, it)| *sum += it.unwrap_or(0) as f64);
+        self.left_out.entry(ids).or_default().add(record);
     }
 
-    /// One of the sums of what was left out, on the replicas that also served a chosen request.
-    pub(super) fn left_out(&self, place: usize) -> f64 {
-        let beside = self.spans.keys().filter_map(|ids| self.left_out.get(ids));
-        beside.map(|sums| sums[place]).sum()
+    pub(super) fn has_left_out(&self) -> bool {
+        self.spans.keys().any(|ids| self.left_out.contains_key(ids))
+    }
+
+    /// Of the replicas that served a chosen request, with what was left out.
+    pub(super) fn whole(&self, amount: fn(&Work) -> f64) -> f64 {
+        let parts = |ids| [self.chosen.get(ids), self.left_out.get(ids)];
+        self.spans
+            .keys()
+            .flat_map(parts)
+            .flatten()
+            .map(amount)
+            .sum()
     }
 
     /// How many serve at a moment of the run, on average.
@@ -88,7 +109,7 @@ impl Replicas {
         let least = self.spans.values().map(length).fold(0.0, f64::max) / 10.0;
         let (mut all, mut time, mut met) = (0.0, 0.0, 0.0);
         for (ids, span) in self.spans.iter().filter(|(_, it)| length(it) > least) {
-            let requests = self.requests[ids] as f64;
+            let requests = self.chosen[ids].requests;
             (all, time) = (all + requests, time + length(span));
             met += requests * requests / length(span);
         }

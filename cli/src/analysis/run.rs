@@ -238,7 +238,7 @@ impl Run {
                 self.timing.cover(start, end, origin.relative_clock);
                 self.note_if_outermost(start, origin);
                 if !origin.relative_clock {
-                    self.served_by.cover(source, end);
+                    self.served_by.cover(source, record, end);
                 }
             }
             None => self.counts.untimed += 1,

@@ -5,6 +5,7 @@ use statrs::statistics::Statistics;
 use super::finding::{Finding, Ground};
 use super::mean::{Mean, differing_amounts, differing_shares};
 use super::workload::unlike;
+use crate::analysis::replicas::Work;
 use crate::analysis::row::Row;
 use crate::analysis::run::Run;
 
@@ -80,28 +81,20 @@ fn stated_load(runs: [&Run; 2]) -> Option<String> {
 
 /// The requests that `--where` leaves out slow the others all the same.
 fn whole_load(runs: [&Run; 2]) -> Option<String> {
-    runs.iter().find(|run| run.served_by.left_out(0) > 0.0)?;
-    let amounts = [
-        ("arrivals", (|_| Some(1)) as fn(&Row) -> Option<u64>, 1.0),
-        ("prompt tokens", Row::input_tokens, SPREAD_OF_TOKENS),
-        ("output tokens", Row::output_tokens, SPREAD_OF_TOKENS),
-    ];
-    amounts
-        .into_iter()
-        .enumerate()
-        .find_map(|(place, (name, amount, spread))| {
-            let load = |run: &Run| {
-                let all = run.rows().filter_map(amount).sum::<u64>() as f64
-                    + run.served_by.left_out(place);
-                let value =
-                    all / run.timing.on_one_clock()?.arrival_seconds()? / busy_replicas(run);
-                let requests = run.counts.measured as f64 + run.served_by.left_out(0);
-                let error = spread * value / requests.sqrt();
-                Some(Mean { value, error })
-            };
-            let unit = "a second for each replica, counting those that --where leaves out";
-            differing_amounts(runs.map(load), &format!("{name} {unit}"))
-        })
+    runs.iter().find(|run| run.served_by.has_left_out())?;
+    let differing = |name: &str, spread: f64, amount: fn(&Work) -> f64| {
+        let load = |run: &Run| {
+            let seconds = run.timing.on_one_clock()?.arrival_seconds()?;
+            let value = run.served_by.whole(amount) / seconds / busy_replicas(run);
+            let error = spread * value / run.served_by.whole(|it| it.requests).sqrt();
+            Some(Mean { value, error })
+        };
+        let unit = "a second for each replica, counting those that --where leaves out";
+        differing_amounts(runs.map(load), &format!("{name} {unit}"))
+    };
+    differing("arrivals", 1.0, |it| it.requests)
+        .or_else(|| differing("prompt tokens", SPREAD_OF_TOKENS, |it| it.input_tokens))
+        .or_else(|| differing("output tokens", SPREAD_OF_TOKENS, |it| it.output_tokens))
 }
 
 fn busy_replicas(run: &Run) -> f64 {

@@ -14,7 +14,6 @@ pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
     let runs = [run, baseline];
     // It has no text.
     let has_simulation = (runs.iter()).any(|it| it.facts.get(COMMAND) == Some(SIMULATION));
-    // The same file finds the prefix cache as the last run left it.
     let has_files = runs.iter().all(|it| it.facts.get("prompts").is_some());
     let mut findings = load::differences(runs);
     for ((name, now), before) in run.classes.iter().zip(baseline.classes.values()) {
@@ -22,16 +21,7 @@ pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
             continue;
         }
         let mut found = differences_in_work([now, before]);
-        let warm = [now, before].map(|class| {
-            Mean::of(
-                class
-                    .rows
-                    .iter()
-                    .filter_map(|row| row.kind.is_warm.map(u64::from)),
-            )
-        });
-        let cached =
-            differing_shares(warm, "of prompts in the server's cache").filter(|_| has_files);
+        let cached = differing_caches([now, before]).filter(|_| has_files);
         found.extend(cached.map(|what| unlike(Ground::OtherWork, &what)));
         let uncompared = uncompared_bytes([now, before]).filter(|_| !has_simulation);
         found.extend(uncompared.map(|it| Ground::Uncertain.because(it)));
@@ -101,6 +91,13 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
     }
     findings.extend(losses::of(classes).map(|it| Ground::Uncertain.because(it)));
     findings
+}
+
+/// The prompts of a file find the prefix cache as the last run left it.
+fn differing_caches(classes: [&ClassRun; 2]) -> Option<String> {
+    let is_warm = |row: &Row| row.kind.is_warm.map(u64::from);
+    let shares = classes.map(|class| Mean::of(class.rows.iter().filter_map(is_warm)));
+    differing_shares(shares, "of prompts in the server's cache")
 }
 
 /// Only the bytes show text that was lost at an equal count. Another tool's file has no chunks of
