@@ -17,6 +17,7 @@ const PARTS: usize = 10;
 const EARLY: Range<usize> = 2..5;
 const MIDDLE: Range<usize> = 5..8;
 const LATE: Range<usize> = 8..PARTS;
+const LAST: Range<usize> = 9..PARTS;
 /// From the middle of the early parts to the middle of the late ones, as a share of the run.
 const EARLY_TO_LATE: f64 = 0.55;
 
@@ -27,6 +28,10 @@ const FEWEST_WAITS: usize = 5;
 const WAIT_GROWTH: f64 = 0.02;
 /// The load has risen if this many times as many requests arrive.
 const RISEN: f64 = 1.2;
+/// Short of the capacity, requests lengthen by less than this many times as much as the load grows,
+/// and their waits by less than this share of a request.
+const SLOWING_PER_LOAD: f64 = 1.5;
+const NO_QUEUE: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -111,31 +116,42 @@ impl Parts<'_> {
         // By chance alone, the number of open requests varies by about its square root.
         let is_beyond_chance = late - early > 3.0 * (early + 1.0).sqrt();
         let slows = |[early, _, late]: [f64; 3]| late > 1.25 * early;
-        // More arrivals swell a batch too, so what they leave unexplained must then be a real overload.
-        let [before, now] = [EARLY, LATE].map(|parts| self.arrivals_a_part(parts));
-        let overload = WAIT_GROWTH * EARLY_TO_LATE * PARTS as f64 * now;
-        let is_explained = now > RISEN * before && late - early * now / before < overload;
         is_beyond_chance
-            && !is_explained
+            && self.only_follows_load() != Some(true)
             && early < middle
             && middle < late
             && self.medians(Row::length).is_some_and(slows)
     }
 
-    /// Of the early, middle and late arrivals. A request that failed did not wait its turn.
+    /// More arrivals swell a batch and slow it too, but only so far, and nobody queues for that.
+    fn only_follows_load(&self) -> Option<bool> {
+        let [before, now] = [EARLY, LATE].map(|parts| self.arrivals_a_part(parts));
+        let (length, wait) = (
+            self.median(EARLY, Row::length)?,
+            self.median(EARLY, Row::wait)?,
+        );
+        let is_unqueued = self.median(LAST, Row::wait)? - wait < NO_QUEUE * length;
+        let slowing = self.median(LAST, Row::length)? / length;
+        Some(now > RISEN * before && is_unqueued && slowing < SLOWING_PER_LOAD * now / before)
+    }
+
+    /// Of the early, middle and late arrivals.
     fn medians(&self, time: fn(&Row) -> Option<u64>) -> Option<[f64; 3]> {
-        let median = |parts| {
-            let [from, to] = self.bounds(parts);
-            let mut times: Vec<Packed> = self
-                .run
-                .arrived_between(from, to)
-                .filter(|row| !row.is_excluded() && self.run.shows_health(row))
-                .filter(|row| !row.kind.is_error() || row.kind.outcome == Outcome::TimedOut)
-                .filter_map(|row| time(row).map(Packed::from))
-                .collect();
-            quantile(&mut times, 0.5).filter(|_| times.len() >= FEWEST_WAITS)
-        };
-        Some([median(EARLY)?, median(MIDDLE)?, median(LATE)?])
+        let [early, middle, late] = [EARLY, MIDDLE, LATE].map(|parts| self.median(parts, time));
+        Some([early?, middle?, late?])
+    }
+
+    /// A request that failed did not wait its turn.
+    fn median(&self, parts: Range<usize>, time: fn(&Row) -> Option<u64>) -> Option<f64> {
+        let [from, to] = self.bounds(parts);
+        let mut times: Vec<Packed> = self
+            .run
+            .arrived_between(from, to)
+            .filter(|row| !row.is_excluded() && self.run.shows_health(row))
+            .filter(|row| !row.kind.is_error() || row.kind.outcome == Outcome::TimedOut)
+            .filter_map(|row| time(row).map(Packed::from))
+            .collect();
+        quantile(&mut times, 0.5).filter(|_| times.len() >= FEWEST_WAITS)
     }
 
     fn arrivals_a_part(&self, parts: Range<usize>) -> f64 {

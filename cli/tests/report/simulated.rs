@@ -57,9 +57,14 @@ fn swings_of_load_that_both_runs_share_do_not_hide_a_slower_decode() {
 
 #[test]
 fn a_load_that_rises_is_no_growing_queue_until_the_server_falls_behind() {
-    for (rate, queue) in [(12, "steady"), (24, "growing")] {
-        let load = format!("--cap 4096 --rate 2 --ramp-to {rate} --duration 10m");
-        assert_eq!(Folder::new().json(&format!("sim {load}"))["queue"], queue);
+    for (load, queue) in [
+        ("12 --cap 4096 --duration 10m", "steady"),
+        ("10", "steady"),
+        ("24 --cap 4096 --duration 10m", "growing"),
+        ("16 --duration 10m", "growing"),
+    ] {
+        let report = Folder::new().json(&format!("sim --rate 2 --ramp-to {load}"));
+        assert_eq!(report["queue"], queue, "{load}");
     }
 }
 
