@@ -30,6 +30,7 @@ mod tier_counts;
 mod timing;
 mod view;
 mod warnings;
+mod work;
 mod worst;
 
 pub use clock::WallTime;

@@ -6,6 +6,7 @@ use goodput::Record;
 
 use super::names::{NameId, Names};
 use super::row::{Row, attribute, entry};
+use super::work::Work;
 
 pub const REPLICA: &str = "replica";
 const MAX_REPLICAS: u16 = 1000;
@@ -16,21 +17,6 @@ const ROUNDING: u64 = 10_000;
 pub fn named_in(record: &Record) -> Option<&str> {
     let other = || entry(&record.labels, REPLICA).or_else(|| attribute(record, REPLICA));
     record.replica.as_deref().or_else(other)
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Work {
-    pub requests: f64,
-    pub input_tokens: f64,
-    pub output_tokens: f64,
-}
-
-impl Work {
-    fn add(&mut self, record: &Record) {
-        self.requests += 1.0;
-        self.input_tokens += record.input_tokens.unwrap_or(0) as f64;
-        self.output_tokens += record.output_tokens.unwrap_or(0) as f64;
-    }
 }
 
 #[derive(Debug)]
@@ -83,14 +69,10 @@ impl Replicas {
     }
 
     /// Of the replicas that served a chosen request, with what was left out.
-    pub(super) fn whole(&self, amount: fn(&Work) -> f64) -> f64 {
+    pub(super) fn whole(&self) -> Work {
         let parts = |ids| [self.chosen.get(ids), self.left_out.get(ids)];
-        self.spans
-            .keys()
-            .flat_map(parts)
-            .flatten()
-            .map(amount)
-            .sum()
+        let parts = self.spans.keys().flat_map(parts).flatten();
+        parts.fold(Work::default(), Work::with)
     }
 
     /// How many serve at a moment of the run, on average.
@@ -109,7 +91,7 @@ impl Replicas {
         let least = self.spans.values().map(length).fold(0.0, f64::max) / 10.0;
         let (mut all, mut time, mut met) = (0.0, 0.0, 0.0);
         for (ids, span) in self.spans.iter().filter(|(_, it)| length(it) > least) {
-            let requests = self.chosen[ids].requests;
+            let requests = self.chosen[ids].requests();
             (all, time) = (all + requests, time + length(span));
             met += requests * requests / length(span);
         }

@@ -114,7 +114,7 @@ impl Kind {
     ) -> Self {
         let is_excluded = verdict.grade() == Grade::Excluded;
         let is_unstreamed = record.streamed == Some(false);
-        let turn = attribute(record, TURN).and_then(|turn| turn.trim().parse::<u64>().ok());
+        let turn = turn_of(record);
         Self {
             outcome: record.outcome,
             status: record.status,
@@ -383,6 +383,10 @@ pub fn timed(rows: &[Row]) -> &[Row] {
 /// In microseconds since 1970.
 pub fn start_of(record: &Record) -> Option<u64> {
     Some(micros(record.started_at?.duration_since(UNIX_EPOCH).ok()?))
+}
+
+pub fn turn_of(record: &Record) -> Option<u64> {
+    attribute(record, TURN)?.trim().parse().ok()
 }
 
 pub fn is_pause(record: &Record, stage: &str) -> bool {

@@ -606,3 +606,27 @@ fn a_loose_limit_does_not_triple_what_may_pass_within_chance() {
         "tpot p50 went from 7.00 ms to 8.40 ms, which is too much to pass",
     );
 }
+
+#[test]
+fn starts_in_whole_seconds_are_no_bursts() {
+    let coarse = traffic(1000, |index, record| {
+        record["started_at"] = (START + index / 10 * 1000).into();
+    });
+    let folder = Folder::with("log", traffic(1000, |_, _| {})).and("old", coarse);
+    assert_has(
+        first_line(&folder, &format!("{SLO} --baseline old")),
+        "PASS",
+    );
+}
+
+#[test]
+fn a_baseline_whose_pace_swings_widely_cannot_vouch_for_a_steady_run() {
+    let swings = traffic(1000, |index, record| {
+        record["tpot_ms"] = (15.0 + index as f64 / 70.0).into();
+    });
+    let folder = Folder::with("log", traffic(1000, |_, it| it["tpot_ms"] = 24.into()));
+    let gate = folder
+        .and("old", swings)
+        .json(&format!("gate log {SLO} --baseline old"));
+    assert_has(&gate["reasons"], "these runs cannot rule out +");
+}

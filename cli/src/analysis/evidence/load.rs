@@ -5,15 +5,18 @@ use statrs::statistics::Statistics;
 use super::finding::{Finding, Ground};
 use super::mean::{Mean, differing_amounts, differing_shares};
 use super::workload::unlike;
-use crate::analysis::replicas::Work;
 use crate::analysis::row::Row;
 use crate::analysis::run::Run;
-
-/// Lengths vary too, so chance moves a sum of tokens about this many times as far as a count.
-const SPREAD_OF_TOKENS: f64 = 1.5;
+use crate::analysis::work::Work;
 
 /// Traffic is bursty if more of its arrivals than this are close behind another. Of random ones, 39% are.
 const BURSTY: f64 = 0.5;
+
+/// It is paced if fewer than this are. Between the two, a balancer makes differences that matter little.
+const PACED: f64 = 0.03;
+
+/// A clock shows bursts only if a mean gap has this many of its steps.
+const STEPS_A_GAP: f64 = 20.0;
 
 /// The ways in which the load of the first run differs from that of the second, its baseline.
 pub(super) fn differences(runs: [&Run; 2]) -> Vec<Finding> {
@@ -34,7 +37,10 @@ pub(super) fn differences(runs: [&Run; 2]) -> Vec<Finding> {
         let rates = [0, 1].map(|it| arrival_rate(&classes[it].rows, runs[it]));
         let what = differing_amounts(rates, "arrivals a second for each replica").or_else(|| {
             let shares = [0, 1].map(|it| share_in_bursts(&classes[it].rows, runs[it]));
-            shares.iter().flatten().find(|it| it.value > BURSTY)?;
+            shares
+                .iter()
+                .flatten()
+                .find(|it| !(PACED..BURSTY).contains(&it.value))?;
             differing_shares(shares, "of arrivals close behind another")
         });
         Some(other(what?).about(name, None))
@@ -82,19 +88,19 @@ fn stated_load(runs: [&Run; 2]) -> Option<String> {
 /// The requests that `--where` leaves out slow the others all the same.
 fn whole_load(runs: [&Run; 2]) -> Option<String> {
     runs.iter().find(|run| run.served_by.has_left_out())?;
-    let differing = |name: &str, spread: f64, amount: fn(&Work) -> f64| {
+    let differing = |(place, name): (usize, &str)| {
         let load = |run: &Run| {
-            let seconds = run.timing.on_one_clock()?.arrival_seconds()?;
-            let value = run.served_by.whole(amount) / seconds / busy_replicas(run);
-            let error = spread * value / run.served_by.whole(|it| it.requests).sqrt();
-            Some(Mean { value, error })
+            let whole = run.served_by.whole();
+            let divisor = run.timing.on_one_clock()?.arrival_seconds()? * busy_replicas(run);
+            Some(Mean {
+                value: whole.sums[place] / divisor,
+                error: whole.error(place) / divisor,
+            })
         };
         let unit = "a second for each replica, counting those that --where leaves out";
         differing_amounts(runs.map(load), &format!("{name} {unit}"))
     };
-    differing("arrivals", 1.0, |it| it.requests)
-        .or_else(|| differing("prompt tokens", SPREAD_OF_TOKENS, |it| it.input_tokens))
-        .or_else(|| differing("output tokens", SPREAD_OF_TOKENS, |it| it.output_tokens))
+    Work::NAMES.into_iter().enumerate().find_map(differing)
 }
 
 fn busy_replicas(run: &Run) -> f64 {
@@ -112,6 +118,11 @@ fn arrival_rate(rows: &[Row], run: &Run) -> Option<Mean> {
 
 /// Of the arrivals that came within half of their replica's mean gap.
 fn share_in_bursts(rows: &[Row], run: &Run) -> Option<Mean> {
+    let all = || gaps(rows.iter()).map(|it| it as f64);
+    let step = all().filter(|&it| it > 0.0).fold(f64::INFINITY, f64::min);
+    if all().any(|it| it == 0.0) && STEPS_A_GAP * step > all().mean() {
+        return None;
+    }
     let mut replicas = Vec::from_iter(run.served_by.split(rows.iter()).into_values());
     if replicas.is_empty() {
         replicas.push(rows.iter().collect());

@@ -8,6 +8,7 @@
 //! - It was measured three tolerances worse, and is surely worse or is the median of `tpot`.
 //! - A time has tripled, and grown by a quarter of its limit.
 //! - A median may have doubled, or so may a tail of `tpot` that was measured half as slow again.
+//! - The interval of the median `tpot` reaches beyond 40%.
 //! - A queue in the baseline hides that the quickest requests take 1.5 times as long.
 
 use goodput::Objective;
@@ -30,6 +31,8 @@ pub struct Tolerance {
 const TIME_PER_LOAD: f64 = 2.0;
 /// A figure that is surely worse cannot pass if it was measured this many tolerances worse.
 const PLAINLY_WORSE: f64 = 3.0;
+/// Steady runs rule out that the median pace is this much slower, even near the capacity.
+const SLOWEST_PACE_IN_DOUBT: f64 = 0.4;
 
 #[derive(Debug, Serialize)]
 pub struct ClassChecks {
@@ -139,10 +142,10 @@ fn finding(
         metric.show(difference.baseline),
         metric.show(difference.value)
     );
-    let [least, _] = difference.worsening().unwrap_or([f64::NAN; 2]);
+    let [least, most] = difference.worsening().unwrap_or([f64::NAN; 2]);
     let observed = difference.observed_worsening();
     // Chance moves the median pace least of all, so there a wide interval is no excuse.
-    let is_no_chance = least > 0.0 || metric == Metric::Latency(Objective::Tpot, 50);
+    let is_pace = metric == Metric::Latency(Objective::Tpot, 50);
     let doubt = if least > tolerance && least <= by_estimate {
         "but is an estimate, whose bounds allow for no change".to_owned()
     } else if least > tolerance + by_load && difference.is_worse_throughout() {
@@ -154,10 +157,15 @@ fn finding(
         "but the run had more load than its baseline".to_owned()
     } else if difference.may_have_doubled(tolerance) {
         "and these runs cannot rule out that it doubled".to_owned()
-    } else if (is_no_chance && observed > too_much)
+    } else if ((least > 0.0 || is_pace) && observed > too_much)
         || (difference.has_tripled(negligible) && observed > tolerance)
     {
         "which is too much to pass, though these runs do not prove it".to_owned()
+    } else if is_pace && most > SLOWEST_PACE_IN_DOUBT.max(too_much) {
+        format!(
+            "and these runs cannot rule out {}",
+            metric.show_change(most)
+        )
     } else {
         return None;
     };
