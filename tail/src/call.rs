@@ -111,6 +111,8 @@ impl<'a, T, E, Output, Invalid> Call<'a, T, E, Output, Invalid> {
     /// [tokens](goodput::Token), call this before any other setting.
     ///
     /// Only output wins a race, meets the first-token deadline or ends a silence.
+    ///
+    /// A stream with neither output nor an error is an empty answer.
     pub fn output_if(
         self,
         is_output: impl Fn(&T) -> bool + Send + 'a,

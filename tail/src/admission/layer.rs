@@ -38,6 +38,8 @@ fn declared_retries(headers: &HeaderMap) -> u64 {
 /// Whether a server says that it is too busy just now, which calls for [`Permit::turned_away`].
 ///
 /// That is a 429 or a 503, unless it asks for a pause of over five seconds or for no retry at all.
+///
+/// Either of those, a long `Retry-After` or `x-should-retry: false`, means a quota.
 pub fn is_busy<B>(response: &Response<B>) -> bool {
     let pause = response.headers().get(RETRY_AFTER);
     let seconds = pause.map(|pause| pause.to_str().ok()?.parse::<f64>().ok());
@@ -51,6 +53,8 @@ pub fn is_busy<B>(response: &Response<B>) -> bool {
 /// It goes inside [`MonitorLayer`](goodput::http::MonitorLayer), which shows it the tokens. A request
 /// that is not measured there, such as a health check, passes freely. A refused request gets
 /// [a 429](crate::Refused::response), and an admitted one holds its permit to the end of its body.
+///
+/// It knows [a client's retry](Admission::admit_retry) by the header `x-stainless-retry-count`.
 ///
 /// ```
 /// use axum::{Router, routing::post};

@@ -76,6 +76,8 @@ struct Live {
 }
 
 /// Where a [`Breaker`] sends calls. The gauge `llm_breaker_state` shows it as 0, 1 or 2.
+///
+/// If a class has several breakers, the gauge shows the highest state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum BreakerState {

@@ -54,6 +54,8 @@ impl Hedge {
     /// Nothing is hedged while the class has fewer recent samples than its `min_samples`. Where the
     /// class's TTFT limit grows with the prompt, and the request's input tokens have been given, the
     /// delay is at least what the limit adds for them.
+    ///
+    /// The fallback's answers count in the p95 too, so the delay can be short after an outage.
     pub fn at_p95(monitor: &Monitor) -> Self {
         Self::new(Delay::Recent(monitor.clone()))
     }
