@@ -30,6 +30,9 @@ pub struct Call {
 
 impl Call {
     /// Takes over `tracker`, and reads the deadline and the `traceparent` that `request` carries.
+    ///
+    /// The deadline is the header `grpc-timeout`. `Call` never enforces it, and tonic does so only
+    /// until the stream begins.
     pub fn new<T>(tracker: Tracker, request: &Request<T>) -> Self {
         let traceparents = request.metadata().get_all("traceparent");
         tracker.handle().suggest_trace(traceparents);

@@ -44,6 +44,9 @@ impl HttpHandle {
     /// The layer then passes the response on unread. How the request ends is up to the tracker's new
     /// owner, unless the client leaves before the response or the response has an error status.
     /// Gives `None` once the tracker has been taken or the handler has returned.
+    ///
+    /// If a `?` or an inner timeout drops the tracker, the outcome is `dropped`. Choose another
+    /// beforehand with [`Tracker::set_drop_outcome`].
     pub fn take_tracker(&self) -> Option<Tracker> {
         let tracker = self.take_for_layer()?;
         self.intent().hand_over(self);

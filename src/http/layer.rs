@@ -33,6 +33,12 @@ use crate::wire::ReadOptions;
 /// An unreadable response is recorded at once, and its bytes flow on. The layer warns of the reason at
 /// most once a minute.
 ///
+/// The inner service must be `Clone`, and receives a `Request<RequestBody<B>>`, which an axum router
+/// accepts. If your service takes only one body type, convert the body with `map_request`, or use
+/// `without_request_body`.
+///
+/// With hyper's `half_close`, the server notices that a client has left only when a write fails.
+///
 #[cfg_attr(not(doctest), doc = include_str!("samples/layer.md"))]
 #[derive(Clone, Debug)]
 #[must_use]

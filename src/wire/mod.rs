@@ -4,9 +4,7 @@
 //! nothing of HTTP or time; [`crate::http`] joins it to a tracker. Implement [`Dialect`] for a format
 //! that is not listed here.
 //!
-//! The dialects are `openai-chat`, `openai-completions`, `openai-responses`, `anthropic`, `gemini`,
-//! `gemini-interactions`, `ollama`, `tgi`, `llamacpp`, `sglang`, `cohere`, `bedrock-converse`,
-//! `bedrock-invoke`, `openai-embeddings`, `embeddings` and `rerank`.
+#![doc = include_str!("formats.md")]
 
 mod answer;
 mod budget;
@@ -108,6 +106,8 @@ pub struct Reading {
 /// A response format of your own, carried in server-sent events or JSON objects.
 ///
 /// Each response is read by a clone of its own, so a dialect can keep state between events.
+///
+/// Give it to [`ReadOptions::dialect`], and give those options to the layer's `read_options`.
 ///
 /// ```
 /// use goodput::Outcome;

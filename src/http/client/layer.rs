@@ -39,6 +39,19 @@ pub(super) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 /// | tower with `http::Request` | Your retry policy, with `add_retry` on the `HttpHandle` in the request's extensions |
 /// | tower with `reqwest::Request` | Nothing, because that type has no public extensions |
 ///
+/// A response ends as it does under [`MonitorLayer`](crate::http::MonitorLayer), or in one of these
+/// ways:
+///
+/// | What happens | Outcome |
+/// |---|---|
+/// | The connection cannot be made, or it breaks | `failed` |
+/// | The client or an inner layer times out | `timed_out` |
+/// | tower's load shedding refuses the call | `rejected` |
+/// | Your program drops the call, as a `tokio::time::timeout` around it does | `cancelled` |
+///
+/// A timeout is known by an I/O error of the kind `TimedOut`, or by the innermost error's message.
+/// Any other error is `failed`.
+///
 /// ```
 /// use goodput::http::{ClientLayer, Measure};
 /// use goodput::{Monitor, Preset, Slo};
