@@ -8,6 +8,8 @@
 //! let query = format!("sum by ({}) (rate(llm_{}[5m]))", label::OUTCOME, metric::REQUESTS_TOTAL);
 //! assert_eq!(query, "sum by (outcome) (rate(llm_requests_total[5m]))");
 //! ```
+//!
+#![doc = include_str!("metric.md")]
 
 /// Defines each name, with the description that serves as both its rustdoc and its help text.
 macro_rules! metrics {

@@ -125,6 +125,8 @@ impl RecordLog {
     /// If a crash tore the file's last line, the first new record starts on a line of its own. If
     /// the file is renamed or deleted, as when logs are rotated, a new one is made at the same path.
     ///
+    /// The file may also be copied and truncated.
+    ///
     /// # Errors
     ///
     /// If the file cannot be opened, or the writer's thread cannot start.

@@ -69,6 +69,10 @@ impl Label {
     /// Sets how many unlisted values keep their names. Those that are seen first get the places.
     ///
     /// The default is 32, or 0 when [`values`](Self::values) are listed.
+    ///
+    /// A value that no served request has had is probably junk, so it keeps no real value out. A
+    /// request is served if it completes or has output. A label can therefore have twice
+    /// `max_values` series.
     pub fn max_values(mut self, count: usize) -> Self {
         self.max_values = Some(count);
         self

@@ -1,4 +1,14 @@
 //! The stages whose names mean something to a diagnosis. Any other name is the service's own.
+//!
+//! The HTTP layers take these stages from an engine's own timings:
+//!
+//! | Engine | `upstream_queue` | `load` | `prefill` | `upstream` (the whole call) |
+//! |---|---|---|---|---|
+//! | vLLM, with `--enable-per-request-metrics` | yes | | yes | |
+//! | llama.cpp, mistral.rs | | | yes | |
+//! | Ollama | what its parts leave of its total | yes | yes | |
+//! | Groq, Cerebras | yes | | yes | |
+//! | Bedrock, Azure OpenAI | | | | yes |
 
 use std::time::Duration;
 

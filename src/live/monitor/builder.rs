@@ -146,6 +146,9 @@ impl MonitorBuilder {
     ///
     /// They also have `gen_ai.request.model`, if it is known. On a Prometheus page the dots become
     /// underscores, and `install` and `collect` add `_seconds`, as public dashboards expect.
+    ///
+    /// They have the conventions' buckets. A later version of the conventions will get its own
+    /// option.
     pub fn otel_gen_ai_v1_41(mut self, provider: &str, operation: &str) -> Self {
         self.gen_ai = Some(GenAi::new(provider, operation));
         self

@@ -103,6 +103,8 @@ impl Monitor {
     }
 
     /// Opens a request that arrived earlier. An `arrival` in the future means now.
+    ///
+    /// A span cannot begin in the past, so the request's `tracing` span is too short.
     pub fn start_at(&self, arrival: Instant) -> Tracker {
         self.start_aged(self.shared().clock.age_of(arrival))
     }
@@ -268,6 +270,8 @@ impl Monitor {
     }
 
     /// Judges, counts and logs a request that was timed elsewhere, by the config in force.
+    ///
+    /// A span cannot begin in the past, so the request has only its `tracing` event.
     ///
     /// # Errors
     ///

@@ -1,4 +1,12 @@
 //! Where the time went, in the misses and in the slowest requests.
+//!
+//! The report first asks whether a request would have missed on an idle server, and only then blames
+//! the load. It learns the idle server from the quickest 1% of the run. With no `prefill` stage, it
+//! takes prefill from how their wait grows with the prompt, and says "probably".
+//!
+//! Without the engine's timings, some causes look alike. If all prompts are equally long, prefill
+//! looks like a fixed delay. It is then named only if it takes at most 0.1 ms a token, and requests
+//! that arrived together took turns at it. Otherwise the wait is `unexplained`.
 
 mod crowds;
 mod driver;
