@@ -1,4 +1,10 @@
 //! How much more traffic would hold the target, by the library's estimate.
+//!
+//! There is no figure unless load clearly slows the streams. Nor is there one that the log belies,
+//! that hangs on whether long waits grow with load, or while the share of cache hits changes. The
+//! estimate also needs start times in steps of under a fifth of a request, limits, the whole load,
+//! and a target that holds at a light load. A run that misses its target gets no figure above a load
+//! at which it missed, except by errors or in a freeze or an outage.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -1,4 +1,10 @@
 //! Which replica served each request.
+//!
+//! The diagnosis names any replicas that have most of the misses and miss at least twice as often as
+//! the others.
+//!
+//! For costs, the number of replicas is how many served at once on average, unless `--replicas` or
+//! the run's facts give it.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -1,5 +1,17 @@
 //! The search for the highest load that holds the target. Pure: it proposes a load and is told
 //! how it went.
+//!
+//! `--capacity` doubles or halves the load until one run holds and another does not, and then
+//! bisects. From a fair first guess, it takes about six runs. If every load under one that broke
+//! holds, `bench` tries that one again, in case the server was cold. Each run has exactly its rate
+//! times its duration in arrivals, so no server gets credit for a rate that was never sent.
+//!
+//! Unless the options fix the length of a run, the search chooses it:
+//!
+//! - `bench` starts with runs of a minute, and goes on with runs that are long enough. With long
+//!   answers, it can take several hours.
+//! - `sim` runs for an hour or a million requests. Its result must also come within 1 percentage
+//!   point of every target in two more hours, with other seeds.
 
 use std::ops::RangeInclusive;
 

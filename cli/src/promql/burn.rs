@@ -1,4 +1,8 @@
 //! The burn rates at which alerts fire, from a tier's window and target.
+//!
+//! Thresholds are lowered for a loose target, which could never reach them, and raised for a short
+//! SLO window. Comments in the rules file explain each threshold. A new Prometheus counts only the
+//! part of a window that it has seen, so one bad hour is not mistaken for three bad days.
 
 use std::time::Duration;
 

@@ -4,6 +4,8 @@
 //! wherever the question is in doubt, `forward` takes it back after any failure that may be a refusal.
 //! Where calls with the question fail, the next go without it, which also keeps an outage from
 //! doubling the load. It is tried again ever more rarely while only those succeed.
+//!
+//! An answer that has begun cannot be taken back, which is why the head of a stream may wait.
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::hash::{BuildHasher, RandomState};

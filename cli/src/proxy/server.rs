@@ -1,4 +1,6 @@
 //! Accepts connections up to a cap, serves HTTP/1 on them, and drains them.
+//!
+//! At the cap, it closes a connection that has been idle for a second, to make room.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;

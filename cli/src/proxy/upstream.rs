@@ -1,4 +1,8 @@
 //! Sends requests to the upstream, on connections that it keeps.
+//!
+//! Connections to the upstream are kept for four seconds. If a kept one closes or answers 408 within
+//! a second, the request goes once more to a new connection. So only idempotent requests and calls
+//! to a model use kept connections.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;

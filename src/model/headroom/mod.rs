@@ -8,6 +8,9 @@
 //! A [`Monitor`](crate::Monitor) has an estimator of its own, behind
 //! [`Snapshot::demand_ratio`](crate::snapshot::Snapshot::demand_ratio). Make another only to read
 //! saved records.
+//!
+//! The cautious demand ratio takes the capacity to be at most 15% more than has held for two
+//! minutes. If over a tenth of the requests then miss at about that load, it is 20% less for a day.
 
 mod bursts;
 mod cap;

@@ -1,4 +1,12 @@
 //! Verdicts that a record alone supports, but that its server's other answers put in doubt.
+//!
+//! A run is inconclusive in these cases:
+//!
+//! - It meets the target only with responses that have no finish reason, where others have one. A
+//!   gateway may have closed them early. Outside a load test, the same holds for answers that were
+//!   nothing but reasoning.
+//! - It misses the target only by answers whose chunks were taken for tokens, where at least a
+//!   quarter as many were plainly packed. Such a run does not fail either.
 
 use goodput::{Grade, Objective};
 

@@ -1,4 +1,8 @@
 //! What a release may take from its users while its times and its mean lengths stay as they were.
+//!
+//! A run is inconclusive if it may have lost answers. It then has more requests that are invalid,
+//! empty, cut short, held back or hung, or half the tool calls, or it lacks a time or the
+//! `answer_bytes` that the baseline has.
 
 use goodput::{Finish, Objective, Outcome};
 

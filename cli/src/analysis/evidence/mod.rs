@@ -1,6 +1,9 @@
 //! The rule of evidence: a run passes only what it has shown.
 //!
 //! `report`, `gate`, `compare`, sweeps and the search for capacity all take their ruling from here.
+//!
+//! A run of `bench` is no evidence if over 5% of its answers were cut a tenth short. An answer was
+//! cut if it finished with `length` or `filtered`, or despite `--ignore-eos`.
 
 mod finding;
 mod habits;

@@ -1,4 +1,6 @@
 //! Whether two runs did the same work, without which they cannot be compared.
+//!
+//! Answers are measured in tokens, in bytes without reasoning, and in such bytes for each token.
 
 use goodput::{Finish, Grade, Objective, Outcome};
 

@@ -1,4 +1,8 @@
 //! The per-request results of other load tools.
+//!
+//! Where a file has no time for the last chunk, `ttlt` is TTFT plus the gaps, or plus TPOT × (tokens
+//! − 1) for GuideLLM. Rates divide by the time from the first start to the last end, or by
+//! `duration` for SGLang and older vLLM files.
 
 pub mod aiperf;
 pub mod arrays;

@@ -1,4 +1,8 @@
 //! The figures that a record from elsewhere lacks, from those that it has.
+//!
+//! Tools write 0 for what they did not measure, and a 0 would pass every limit. So a time of 0
+//! counts as missing, except for a stage, a shared stall, or a reader's or consumer's wait. So do a
+//! failed request's time of -1, and a count of 0 tokens after a first token.
 
 use goodput::{Outcome, Record};
 

@@ -1,4 +1,7 @@
 //! How a request ended, from whatever its row says of that. Any sign of a failure counts.
+//!
+//! A name may begin with `is_`, `was_`, `has_`, `http_` or `response_`, or be inside an object
+//! `response`, `http` or `info`.
 
 use goodput::parse::bounded;
 use goodput::{Ending, Objective, Outcome, Record, Vocabulary};

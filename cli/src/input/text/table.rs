@@ -1,4 +1,8 @@
 //! The rows of CSV and its kin. No line that could be a row is passed over unseen.
+//!
+//! A table may be as a spreadsheet saves it: split by commas, semicolons, tabs or bars, with decimal
+//! commas, titles and repeated headers. Rows of totals are left out with a warning. `01/02/2026`, or
+//! `1.234` between semicolons, is read only if other cells show what it means.
 
 use std::io::{self, Read};
 

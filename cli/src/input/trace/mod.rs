@@ -1,4 +1,10 @@
 //! Recorded traffic to replay: when each request arrived, and how long its prompt and answer were.
+//!
+//! Failed requests, and rows that lack a length, get the mean length so far.
+//!
+//! Rows are sorted by arrival within a window of 250,000. A trace is refused if over 1% of its rows
+//! are further out of order or are bad, if it pauses for over 30 days, or if a spreadsheet has
+//! removed the seconds or the date.
 
 mod fields;
 mod file;

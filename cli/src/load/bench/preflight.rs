@@ -1,4 +1,7 @@
 //! Finds a wrong URL, key or model before a run, not during it.
+//!
+//! The server may still be busy after a run. So the trial is repeated, for as long as `--timeout`
+//! after a 429, 502, 503 or 504, and otherwise three times.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,8 @@
 //! Sends a request again if it met a kept connection that the server had already closed.
+//!
+//! Over HTTPS, a connection is used again if it has been idle for less than 2 s. If one breaks
+//! within a second and before the response's headers, the request is sent once more. Its record then
+//! has `"retries":1`, and its times include both tries.
 
 use std::error::Error;
 use std::time::Duration;

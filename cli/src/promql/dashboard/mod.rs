@@ -1,4 +1,7 @@
 //! A Grafana dashboard from the service's own configuration.
+//!
+//! It has rows for goodput and replicas, objectives, each of the service's labels, latency, stages,
+//! requests, tail control and admission.
 
 mod panel;
 mod queries;

@@ -1,4 +1,6 @@
 //! The prefix cache, in blocks of 16 tokens as vLLM has it.
+//!
+//! It forgets the least recently used blocks.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};

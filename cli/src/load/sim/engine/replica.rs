@@ -1,4 +1,7 @@
 //! One continuous-batching engine. Pure: time is passed in, as a distance from the start.
+//!
+//! A request leaves the queue when the batch has a free slot and the step can read more. It gets its
+//! first token at the end of the step that finishes its prompt.
 
 use std::collections::VecDeque;
 use std::time::Duration;

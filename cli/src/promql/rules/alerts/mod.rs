@@ -1,4 +1,11 @@
 //! The alerts. Each has an entry in `docs/runbook.md` under its own name.
+//!
+//! An outage needs `min_samples` misses in five minutes, or five open requests of which one is
+//! silent too long. The second case needs `min_samples` requests in the last day, and does not apply
+//! to a value of `--by`.
+//!
+//! With `--by`, the class's own alerts stay, because an outage can hit many tenants that are each
+//! too small to show it.
 
 mod replicas;
 

@@ -1,4 +1,6 @@
 //! The alerts that name a replica. One bad replica of ten takes hours to show in a burn rate.
+//!
+//! A bad replica's peers need `min_samples` requests, and an overload of all names nobody.
 
 use std::time::Duration;
 
