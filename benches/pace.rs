@@ -7,6 +7,8 @@
 //!
 //! A side is charged all of its process's CPU time but the engines' sleeping and waking. What a side
 //! that measures nothing is charged is then taken off.
+//!
+//! Each token writes to state that upkeep can see, which is the price of seeing a hang.
 
 #[path = "support/peers.rs"]
 mod peers;

@@ -3,6 +3,9 @@
 //! Recorders are global, so each side runs in a process of its own, and the figure is that whole
 //! process's CPU time. The sides take turns. A cost is the median of the rounds, and a ratio is the
 //! median of each round's ratio.
+//!
+//! Each peer reads the same clock, makes its handles once, has 13 buckets where `goodput` has 64,
+//! and judges nothing.
 
 mod by_hand;
 mod gaps;

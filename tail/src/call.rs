@@ -69,6 +69,8 @@ impl<'a, T, E, Output, Invalid> Call<'a, T, E, Output, Invalid> {
     /// any (a retry). The first to produce output wins, and the other is dropped.
     ///
     /// Use it only for a request that is safe to run twice.
+    ///
+    /// There is never a third attempt.
     pub fn hedge(self, hedge: &Hedge) -> Self
     where
         Output: TellsOutput<T>,

@@ -41,6 +41,8 @@ use crate::{Config, Error, Moment, Progress, Record, Settled, Tracker};
 /// println!("{snapshot}");
 /// # Ok::<(), goodput::Error>(())
 /// ```
+///
+#[doc = include_str!("../spans.md")]
 #[derive(Clone)]
 pub struct Monitor {
     life: Arc<Lifetime>,

@@ -140,7 +140,8 @@ impl Admission {
     /// Call it before the first request. The result starts with nothing learnt, and shares no state
     /// with earlier clones.
     ///
-    /// A class gives way to the classes above it, but still gets about one admission in 17.
+    /// The second class gets one turn for every 16 of the first, and each later class one for
+    /// every 256.
     ///
     /// # Errors
     ///

@@ -1,4 +1,9 @@
 //! From differences to words: better, worse, or too uncertain to say.
+//!
+//! A figure is `probably_better` or `probably_worse` if only its own 95% interval excludes zero, or
+//! a later start may have paid for a quicker `tpot`, or only the end came sooner. It is
+//! `inconclusive` if it may have doubled, has tripled, is worse only for a while or is due to an
+//! estimated `tpot`, or if the rule of evidence casts doubt on it.
 
 use std::collections::BTreeMap;
 

@@ -3,6 +3,17 @@
 //! Where a file has no time for the last chunk, `ttlt` is TTFT plus the gaps, or plus TPOT × (tokens
 //! − 1) for GuideLLM. Rates divide by the time from the first start to the last end, or by
 //! `duration` for SGLang and older vLLM files.
+//!
+//! - **vLLM.** `queue_times` is the client's wait, and is in none of our times. `server_queue_times`
+//!   becomes the stage `queue`. A reply in one chunk has no TPOT, where vLLM gives 0.
+//! - **SGLang.** Our TPOT ends at the last chunk, and is slightly lower than SGLang's. With no
+//!   usage, `output_lens` holds the lengths that were asked for. Its native backend spreads a gap
+//!   over the chunk's tokens, so `max_gap` is too low. Errors after output do not show.
+//! - **AIPerf.** A request with neither an error nor a latency is `unreadable`.
+//! - **GuideLLM.** Gaps are unjudged. Requests that are open when its time is up are `cancelled`. To
+//!   exclude those that were not late, use `cancelled=miss_if_late`.
+//! - **llmperf.** Gaps are unjudged. Tokens are counted by Llama's tokenizer, whatever the model. An
+//!   error with a null code is `failed`, where llmperf sees a success.
 
 pub mod aiperf;
 pub mod arrays;
