@@ -125,7 +125,7 @@ impl RecordLog {
     /// If a crash tore the file's last line, the first new record starts on a line of its own. If
     /// the file is renamed or deleted, as when logs are rotated, a new one is made at the same path.
     ///
-    /// The file may also be copied and truncated.
+    /// To rotate the log, you may also copy and truncate the file.
     ///
     /// # Errors
     ///

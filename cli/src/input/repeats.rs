@@ -1,6 +1,6 @@
 //! Finds requests that would count twice: in a copy of a log, or as the tries of one request.
 //!
-//! Those are copies of earlier rows, and rows with one `id` that look like tries of one request.
+//! Rows are taken for tries only if they have one `id`, and look like tries of one request.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
