@@ -50,23 +50,9 @@
 //! | judge a saved record | [`Slo::judge`] |
 //! | test your instrumentation | [`ManualClock`] |
 //!
-//! # Features
-//!
-//! | Feature | Adds |
-//! |---|---|
-//! | `metrics-0_24`, `metrics-0_25` (default) | export to the recorder of that version of `metrics` |
-//! | `metrics-0_23` | the same, for version 0.23 |
-//! | `prometheus-0_14`, `prometheus-client-0_25`, `prometheus-client-0_26` | a method of [`Monitor`] that gives a collector for that crate |
-//! | `opentelemetry-0_33` | a method of [`MonitorBuilder`] that exports to a meter |
-//! | `prometheus` | `prometheus::install`: a metrics page in one call |
-//! | `http` | `http`: a tower layer and a client reader for any LLM endpoint; `wire`: its readers |
-//! | `reqwest-0_13`, `reqwest-middleware-0_5`, `async-openai-0_43` | `http::ClientLayer` for that client |
-//! | `tonic-0_14` | `grpc`: a streaming call of a tonic server or client |
-//! | `toml` | `Monitor::from_toml`, `Config::from_toml` and `Config::to_toml` |
-//! | `log` | `log::RecordLog`: records as JSON lines |
-//!
 //! [`metrics`]: https://docs.rs/metrics
-
+//!
+#![doc = include_str!("features.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, unreachable_pub)]
 #![cfg_attr(

@@ -48,7 +48,7 @@ pub struct Args {
     #[command(flatten)]
     prices: PriceArgs,
 
-    /// The replicas that served the run [default: as saved with the run, or one for each file that overlaps the others in time]
+    /// The replicas that served the run [default: as saved with the run, or how many served at once on average]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     replicas: Option<u32>,
 

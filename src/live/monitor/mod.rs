@@ -113,7 +113,7 @@ impl Monitor {
 
     /// Reads the clock once, for a step of an engine that gives many requests a token.
     ///
-    /// Reading the clock is about a third of what a token costs. Call this when the step has ended,
+    /// Reading the clock is about half of what a token costs. Call this when the step has ended,
     /// and pass the result to [`Tracker::tokens_at`] for each request in the batch.
     ///
     /// ```

@@ -103,7 +103,7 @@ use crate::ConfigError;
 /// - Admission steers by the mean gap, and leaves room for `p99_gap` only once a request has broken
 ///   it. Where prompts alone break it for a tenth of the requests, that cost up to 13% of the
 ///   goodput.
-/// - Admission cannot foresee that a burst will end. Bursts of five to eight times the capacity for
+/// - Admission cannot foresee that a burst will end. Bursts of three to five times the capacity for
 ///   one or two seconds, which `goodput sim` only just absorbs, got 0.7 to 3% of all requests
 ///   refused.
 /// - A server that reads prompts of very different lengths side by side forms no line, since the
