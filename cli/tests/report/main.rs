@@ -14,6 +14,7 @@ mod gateways;
 mod headroom;
 mod implied;
 mod incidents;
+mod like_load;
 mod live_log;
 mod objectives;
 mod other_peers;
