@@ -353,3 +353,21 @@ fn a_request_that_still_hangs_is_in_a_window_that_began_after_it() {
     let later = log + &lines([json!({"started_at": START + 600_000, "ttft_ms": 9, "chunks": 1})]);
     assert_eq!(class(&later, &format!("{SLO} --since 09:35"))["miss"], 0);
 }
+
+#[test]
+fn a_gap_is_not_placed_in_a_silence_that_is_far_too_short_for_it() {
+    // Three streams stall for 16 s while a long prompt is read, and then flow for four more.
+    let log = traffic(7, |index, record| {
+        let (start, ttft, ttlt, gap, prompt) = match index {
+            0..3 => (0, 400, 600, 60, 8),
+            3..6 => (600, 400, 22_800, 16_000, 8),
+            _ => (900, 18_400, 18_500, 100, 2000),
+        };
+        record["started_at"] = (START + start).into();
+        (record["ttft_ms"], record["ttlt_ms"]) = (ttft.into(), ttlt.into());
+        (record["max_gap_ms"], record["input_tokens"]) = (gap.into(), prompt.into());
+        (record["e2e_ms"], record["tpot_ms"]) = (ttlt.into(), ((ttlt - ttft) / 100).into());
+    });
+    let report = Folder::with("log", log).json("report log --slo ttft=20s,max_gap=1s");
+    assert_eq!(report["incidents"], json!([]));
+}

@@ -82,7 +82,10 @@ impl<'a> Request<'a> {
         let had_output = self.output.is_some_and(|[first, _]| first <= silence.from);
         let length = to.saturating_sub(from) as f64;
         let is_stuck = if self.streams_through(silence) {
-            self.longest_gap(usual).min(length) >= usual.stall().max(length / 2.0)
+            // A gap that is far longer than the silence was somewhere else.
+            let fits = |gap: u64| gap as f64 <= 2.0 * length;
+            self.row.time(Objective::MaxGap).is_none_or(fits)
+                && self.longest_gap(usual).min(length) >= usual.stall().max(length / 2.0)
         } else if had_output {
             length >= usual.stall()
         } else {
