@@ -61,9 +61,7 @@ impl Queue {
         drop(lengths);
 
         // Once no more conversations begin, a queue drains while their later turns still arrive.
-        let openings = run
-            .rows()
-            .filter(|row| row.kind.turn.is_none_or(|turn| turn <= 1));
+        let openings = run.rows().filter(|row| row.is_opening());
         let last_opening = openings.filter_map(Row::start).max();
         let extent = Extent {
             last_arrival: last_opening.unwrap_or(extent.last_arrival),
@@ -117,10 +115,10 @@ impl Parts<'_> {
         let is_beyond_chance = late - early > 3.0 * (early + 1.0).sqrt();
         let slows = |[early, _, late]: [f64; 3]| late > 1.25 * early;
         is_beyond_chance
-            && self.only_follows_load() != Some(true)
             && early < middle
             && middle < late
             && self.medians(Row::length).is_some_and(slows)
+            && self.only_follows_load() != Some(true)
     }
 
     /// More arrivals swell a batch and slow it too, but only so far, and nobody queues for that.

@@ -25,15 +25,27 @@ pub fn named_in(record: &Record) -> Option<&str> {
     record.replica.as_deref().or_else(other)
 }
 
+/// The first and the last end by the wall clock. A log is written in that order, so the parts of a
+/// rotated one do not overlap.
+#[derive(Debug)]
+struct Span {
+    ends: [u64; 2],
+    work: Work,
+}
+
+impl Span {
+    fn length(&self) -> f64 {
+        (self.ends[1] - self.ends[0]) as f64
+    }
+}
+
 #[derive(Debug)]
 pub struct Replicas {
     /// A replica that no record names goes by its file.
     names: Names,
-    /// For each file and replica, the first and the last end by the wall clock. A log is written in
-    /// that order, so the parts of a rotated one do not overlap.
-    spans: BTreeMap<(NameId, NameId), [u64; 2]>,
-    /// For each, the requests in its span, and those that `--where` left out.
-    chosen: HashMap<(NameId, NameId), Work>,
+    /// For each file and replica.
+    spans: BTreeMap<(NameId, NameId), Span>,
+    /// For each, the requests that `--where` left out.
     left_out: HashMap<(NameId, NameId), Work>,
     /// Each file that only goes on from another, and the first file of their replica.
     continued: HashMap<NameId, NameId>,
@@ -44,7 +56,6 @@ impl Default for Replicas {
         Self {
             names: Names::up_to(MAX_REPLICAS),
             spans: BTreeMap::new(),
-            chosen: HashMap::new(),
             left_out: HashMap::new(),
             continued: HashMap::new(),
         }
@@ -60,9 +71,12 @@ impl Replicas {
     }
 
     pub(super) fn cover(&mut self, ids: (NameId, NameId), record: &Record, end: u64) {
-        let [first, last] = self.spans.entry(ids).or_insert([end; 2]);
-        (*first, *last) = (end.min(*first), end.max(*last));
-        self.chosen.entry(ids).or_default().add(record);
+        let span = self.spans.entry(ids).or_insert(Span {
+            ends: [end; 2],
+            work: Work::default(),
+        });
+        span.ends = [end.min(span.ends[0]), end.max(span.ends[1])];
+        span.work.add(record);
     }
 
     pub(super) fn leave_out(&mut self, record: &Record, file: &str) {
@@ -76,14 +90,14 @@ impl Replicas {
 
     /// Of the replicas that served a chosen request, with what was left out.
     pub(super) fn whole(&self) -> Work {
-        let parts = |ids| [self.chosen.get(ids), self.left_out.get(ids)];
-        let parts = self.spans.keys().flat_map(parts).flatten();
-        parts.fold(Work::default(), Work::with)
+        let spans = self.spans.iter();
+        let parts = spans.flat_map(|(ids, span)| [Some(&span.work), self.left_out.get(ids)]);
+        parts.flatten().fold(Work::default(), Work::with)
     }
 
     /// How many serve at a moment of the run, on average.
     pub fn side_by_side(&self) -> u32 {
-        let spans = || self.spans.values().copied();
+        let spans = || self.spans.values().map(|span| span.ends);
         let whole = spans().reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
         let length = |[first, last]: [u64; 2]| (last - first) as f64;
         let covered: f64 = spans().map(length).sum();
@@ -92,26 +106,27 @@ impl Replicas {
 
     /// The mean load of a replica, as a share of that which a request met. A standby lowers it.
     pub(super) fn evenness(&self) -> f64 {
-        let length = |[first, last]: &[u64; 2]| (last - first) as f64;
+        if self.side_by_side() <= 1 {
+            return 1.0;
+        }
         // A brief span says little of a rate.
-        let least = self.spans.values().map(length).fold(0.0, f64::max) / 10.0;
+        let least = self.spans.values().map(Span::length).fold(0.0, f64::max) / 10.0;
         let (mut all, mut time, mut met) = (0.0, 0.0, 0.0);
-        for (ids, span) in self.spans.iter().filter(|(_, it)| length(it) > least) {
-            let requests = self.chosen[ids].requests();
-            (all, time) = (all + requests, time + length(span));
-            met += requests * requests / length(span);
+        for span in self.spans.values().filter(|it| it.length() > least) {
+            let requests = span.work.requests();
+            (all, time) = (all + requests, time + span.length());
+            met += requests * requests / span.length();
         }
-        match self.side_by_side() {
-            0 | 1 => 1.0,
-            _ => all * all / (time * met),
-        }
+        all * all / (time * met)
     }
 
     /// Takes files that do not overlap in time for one replica. Where a file could go on from
     /// several, it is the one whose name is most like its own.
     pub(super) fn join_files(&mut self) {
         let unnamed = self.spans.iter().filter(|((file, it), _)| file == it);
-        let mut files: Vec<_> = unnamed.map(|((file, _), span)| (*span, *file)).collect();
+        let mut files: Vec<_> = unnamed
+            .map(|((file, _), span)| (span.ends, *file))
+            .collect();
         files.sort();
         let mut ends = Vec::<(NameId, u64)>::new();
         for ([first, last], file) in files {

@@ -327,6 +327,11 @@ impl Row {
         self.time(Objective::Ttft).or_else(|| self.length())
     }
 
+    /// Whether it is no later turn of a conversation.
+    pub fn is_opening(&self) -> bool {
+        self.kind.turn.is_none_or(|turn| turn <= 1)
+    }
+
     pub fn is_completed(&self) -> bool {
         self.kind.outcome == Outcome::Completed
     }

@@ -59,6 +59,10 @@ impl Ground {
         matches!(self, Self::OtherLoad | Self::OtherWork)
     }
 
+    pub(super) fn unlike(self, what: &str) -> Finding {
+        self.because(format!("the run is unlike its baseline, with {what}"))
+    }
+
     pub fn because(self, reason: impl Into<String>) -> Finding {
         Finding {
             ground: self,

@@ -4,7 +4,6 @@ use statrs::statistics::Statistics;
 
 use super::finding::{Finding, Ground};
 use super::mean::{Mean, differing_amounts, differing_shares};
-use super::workload::unlike;
 use crate::analysis::row::Row;
 use crate::analysis::run::Run;
 use crate::analysis::work::Work;
@@ -20,7 +19,7 @@ const STEPS_A_GAP: f64 = 20.0;
 
 /// The ways in which the load of the first run differs from that of the second, its baseline.
 pub(super) fn differences(runs: [&Run; 2]) -> Vec<Finding> {
-    let other = |what: String| unlike(Ground::OtherLoad, &what);
+    let other = |what: String| Ground::OtherLoad.unlike(&what);
     if let Some(what) = stated_load(runs) {
         return vec![other(what)];
     }
@@ -137,7 +136,6 @@ fn share_in_bursts(rows: &[Row], run: &Run) -> Option<Mean> {
 
 /// Of rows in order of arrival. A later turn waits for an answer, so it is not offered load.
 fn gaps<'a>(rows: impl Iterator<Item = &'a Row> + Clone) -> impl Iterator<Item = u64> + Clone {
-    let is_opening = |row: &&Row| row.kind.turn.is_none_or(|turn| turn <= 1);
-    let starts = rows.filter(is_opening).filter_map(Row::start);
+    let starts = rows.filter(|row| row.is_opening()).filter_map(Row::start);
     (starts.clone().skip(1).zip(starts)).map(|(next, start)| next - start)
 }

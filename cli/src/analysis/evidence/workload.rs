@@ -24,7 +24,7 @@ pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
         }
         let mut found = differences_in_work([now, before]);
         let cached = differing_caches([now, before]).filter(|_| has_files);
-        found.extend(cached.map(|what| unlike(Ground::OtherWork, &what)));
+        found.extend(cached.map(|what| Ground::OtherWork.unlike(&what)));
         let uncompared = uncompared_bytes([now, before]).filter(|_| !has_simulation);
         found.extend(uncompared.map(|it| Ground::Uncertain.because(it)));
         findings.extend(found.into_iter().map(|it| it.about(name, None)));
@@ -32,15 +32,11 @@ pub fn differences(run: &Run, baseline: &Run) -> Vec<Finding> {
     findings
 }
 
-pub(super) fn unlike(ground: Ground, what: &str) -> Finding {
-    ground.because(format!("the run is unlike its baseline, with {what}"))
-}
-
 fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
     let [now, before] = classes.map(|class| class.rows.len());
     if (now == 0) != (before == 0) {
         let what = format!("{now} against {before} requests");
-        return vec![unlike(Ground::OtherLoad, &what)];
+        return vec![Ground::OtherLoad.unlike(&what)];
     }
     let means = |value: &dyn Fn(&Row) -> Option<u64>| {
         classes.map(|class| Mean::of(class.rows.iter().filter_map(value)))
@@ -81,7 +77,7 @@ fn differences_in_work(classes: [&ClassRun; 2]) -> Vec<Finding> {
     ];
     let differences = differences.into_iter().flatten();
     let mut findings: Vec<_> = differences
-        .map(|what| unlike(Ground::OtherWork, &what))
+        .map(|what| Ground::OtherWork.unlike(&what))
         .collect();
 
     for time in [Objective::Ttft, Objective::Tpot, Objective::E2e] {
