@@ -5,16 +5,31 @@ use std::fmt;
 use http::request::Parts;
 
 /// Each gateway has its own name for a key's header or parameter, but nearly all end in one of these.
-const ENDINGS: [&str; 6] = [
+const ENDINGS: [&str; 11] = [
+    "assertion",
     "auth",
     "authorization",
+    "cookie",
+    "credential",
+    "jwt",
     "key",
     "password",
     "secret",
+    "signature",
     "token",
 ];
 /// A shorter key, such as the placeholder `x`, could be a part of any name by chance.
 const UNMISTAKABLE: usize = 8;
+
+/// Whether a header or a query parameter with this name probably holds a key, as `x-api-key` does.
+///
+/// Make no label or attribute of one. The layers record no id or model that repeats its value.
+pub fn holds_a_key(name: &str) -> bool {
+    ENDINGS.iter().any(|ending| {
+        let end = name.get(name.len().saturating_sub(ending.len())..);
+        end.is_some_and(|end| end.eq_ignore_ascii_case(ending))
+    })
+}
 
 pub(super) struct Keys(Vec<Box<str>>);
 
@@ -26,7 +41,7 @@ impl Keys {
         let parameters = query.filter_map(|pair| pair.split_once('='));
         let keys = headers
             .chain(parameters.map(|(name, value)| (name, value.as_bytes())))
-            .filter(|(name, _)| ENDINGS.iter().any(|ending| name.ends_with(ending)))
+            .filter(|(name, _)| holds_a_key(name))
             // After a scheme, such as `Bearer`.
             .filter_map(|(_, value)| str::from_utf8(value).ok()?.split(' ').next_back());
         Self(keys.map(Box::from).collect())

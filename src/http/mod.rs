@@ -24,6 +24,7 @@ pub use self::client::CountRetries;
 pub use self::client::{ClientLayer, ClientRequestBody, ClientResponseBody, ClientService};
 pub use self::future::ResponseFuture;
 pub use self::handle::HttpHandle;
+pub use self::keys::holds_a_key;
 pub use self::layer::{MonitorLayer, MonitorService};
 pub use self::measure::Measure;
 pub use self::request::RequestBody;

@@ -52,15 +52,16 @@ fn only_calls_to_a_model_are_measured() {
 
 #[test]
 fn an_id_that_repeats_the_callers_key_is_not_recorded() {
-    let (rig, key) = (rig(), "sk-0123456789abcdef0123");
-    let head = Request::post(CHAT).header("authorization", format!("Bearer {key}"));
-    call(
-        &rig,
-        head.header("x-request-id", key).body("{}").unwrap(),
-        200,
-        0,
-    );
-    assert_eq!(rig.only_record().id, None);
+    let key = "sk-0123456789abcdef0123";
+    for head in [
+        Request::post(CHAT).header("authorization", format!("Bearer {key}")),
+        Request::post(CHAT).header("cf-access-jwt-assertion", key),
+        Request::post(format!("{CHAT}?apiKey={key}")),
+    ] {
+        let (rig, request) = (rig(), head.header("x-request-id", key).body("{}"));
+        call(&rig, request.unwrap(), 200, 0);
+        assert_eq!(rig.only_record().id, None);
+    }
 }
 
 #[test]

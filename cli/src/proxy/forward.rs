@@ -101,8 +101,10 @@ impl Forwarder {
         request: &HttpHandle,
     ) -> Response<Reply> {
         let id = headers::request_id(&head.headers);
-        request.set_id(&String::from_utf8_lossy(id.as_bytes()));
-        head.headers.insert(REQUEST_ID, id.clone());
+        // The layer has recorded a client's own id, unless it repeats a key.
+        if head.headers.insert(REQUEST_ID, id.clone()).as_ref() != Some(&id) {
+            request.set_id(&String::from_utf8_lossy(id.as_bytes()));
+        }
         let mut response = (self.forward_measured(head, upload, client, request).await)
             .unwrap_or_else(|failure| self.answer_for(&failure, Some(request)));
         // A provider's own id is what its support asks for, so the client keeps that.

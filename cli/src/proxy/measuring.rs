@@ -1,29 +1,13 @@
 //! Which requests are measured, in which class, and with which labels.
 
 use anyhow::ensure;
-use goodput::http::{Measure, MonitorLayer, Route};
+use goodput::http::{Measure, MonitorLayer, Route, holds_a_key};
 use goodput::wire::{MemoryBudget, ReadOptions};
 use goodput::{Config, Monitor};
 use http::request::Parts;
 use http::{HeaderName, Method};
 
 use crate::args::parse;
-
-/// A label's values go on the metrics page and into the records. Each gateway has its own header for
-/// keys, but nearly all of their names end in one of these.
-const ENDINGS_OF_KEY_HEADERS: [&str; 11] = [
-    "assertion",
-    "auth",
-    "authorization",
-    "cookie",
-    "credential",
-    "jwt",
-    "key",
-    "password",
-    "secret",
-    "signature",
-    "token",
-];
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "What is measured, and in which class")]
@@ -185,7 +169,7 @@ impl Classifier {
         let value = request.headers.get(self.class_header.as_ref()?)?;
         let class = str::from_utf8(value.as_bytes()).ok()?;
         // The implied class of embeddings has no limits, so a header must not name it.
-        let config = self.monitor.current_config();
+        let config = self.monitor.config();
         let is_defined = config.classes().any(|(name, _)| name == class);
         is_defined.then_some(class)
     }
@@ -199,7 +183,8 @@ fn path(text: &str) -> Result<String, String> {
 
 fn header(text: &str) -> Result<HeaderName, String> {
     let name = HeaderName::try_from(text.trim()).map_err(|_| "that is no header's name")?;
-    if (ENDINGS_OF_KEY_HEADERS.iter()).any(|ending| name.as_str().ends_with(ending)) {
+    // A label's values go on the metrics page and into the records.
+    if holds_a_key(name.as_str()) {
         return Err(format!("{name} holds keys, which must not be recorded"));
     }
     Ok(name)

@@ -1,6 +1,6 @@
 //! What reaches the upstream, and what comes back.
 
-use crate::rig::{CHAT, CONFIG, ENDING, Proxy, STREAM_HEAD, STREAMED, TOKEN};
+use crate::rig::{CHAT, CONFIG, ENDING, Proxy, STREAM_HEAD, STREAMED, TOKEN, eventually};
 
 const EMPTY: &str = "HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n";
 
@@ -173,6 +173,20 @@ fn a_request_id_is_kept_or_made() {
     server.write("HTTP/1.1 500 X\r\nx-request-id: theirs\r\ncontent-length: 0\r\n\r\n");
     assert_eq!(client.message().header("x-request-id"), Some("theirs"));
     assert_eq!(proxy.record("mine")["attributes"]["upstream_id"], "theirs");
+}
+
+#[test]
+fn an_id_that_repeats_the_callers_key_is_not_recorded() {
+    let (proxy, key) = (Proxy::start("--include-usage=false"), "sk-0123456789abcdef");
+    let headers = format!("authorization: Bearer {key}\r\nx-request-id: {key}\r\n");
+    let mut client = proxy.post(CHAT, &headers, STREAMED);
+    let mut server = proxy.accept();
+    server.message();
+    server.write(STREAM_HEAD).chunk(TOKEN).finish();
+    assert_eq!(client.message().header("x-request-id"), Some(key));
+    let record = eventually("the record", || proxy.records().pop());
+    assert_eq!(record["outcome"], "completed");
+    assert!(!record.to_string().contains(key), "{record}");
 }
 
 #[test]
