@@ -115,13 +115,10 @@ impl Window {
         for stream in &self.streams {
             *spare.entry(stream.class).or_default() += stream.budget - f32::from(stream.is_late());
         }
-        let unserved = self
-            .unserved
-            .iter()
-            .filter(|(at, _)| *at >= self.known[0])
-            .count();
-        spare.values().all(|&it| it >= unserved as f32)
-            && spare.values().sum::<f32>() >= SPARE_MISSES + unserved as f32
+        let unserved = self.unserved.iter().filter(|(at, _)| *at >= self.known[0]);
+        let unserved: f32 = unserved.map(|&(_, count)| count as f32).sum();
+        spare.values().all(|&it| it >= unserved)
+            && spare.values().sum::<f32>() >= SPARE_MISSES + unserved
     }
 }
 
@@ -129,4 +126,30 @@ pub(super) fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<
     let mut values: Vec<_> = values.collect();
     let rank = nearest_rank(values.len(), share);
     (rank < values.len()).then(|| *values.select_nth_unstable_by(rank, f64::total_cmp).1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_refusal_of_one_moment_counts_against_the_target() {
+        let stream = |second| Stream {
+            arrival: f64::from(second),
+            wait: 0.1,
+            length: 2.0,
+            tokens: 100.0,
+            prompt: 1.0,
+            spare_wait: 0.9,
+            spare_pace: 2.0,
+            class: 0,
+            budget: 0.01,
+            slowness: 1.0,
+        };
+        let has_held = [1.0, 50.0].map(|refused| {
+            let streams = (0..1000).map(stream).collect();
+            Window::new(streams, vec![(500.0, refused)]).map(|it| it.has_held())
+        });
+        assert_eq!(has_held, [Some(true), Some(false)]);
+    }
 }
