@@ -49,6 +49,8 @@ fn a_hang_before_the_first_token_misses_at_ten_minutes_where_no_limit_sees_it() 
     ] {
         let rig = rig(limits);
         let mut hung = rig.monitor.start();
+        let longest = hung.handle().longest_wait().as_secs();
+        assert_eq!(longest == 600, is_miss, "{limits}: {longest}");
         rig.wait(600_000);
         assert_eq!(rig.figures().main.miss, 0, "{limits}");
         rig.wait(1000);

@@ -300,7 +300,8 @@ impl RequestHandle {
         let of_tier = |(_, slo): (_, &Slo)| {
             let whole = (streamed == Some(false) && slo.implies_e2e())
                 .then(|| Duration::from_micros(slo.unstreamed_deadline(tokens.map(u64::from))));
-            slo.limits().map(|(_, limit)| limit).chain(whole).max()
+            let implied = whole.or(slo.implied_ttft().map(Duration::from_micros));
+            slo.limits().map(|(_, limit)| limit).chain(implied).max()
         };
         let tiers = self.0.class().class.tiers();
         tiers.filter_map(of_tier).max().unwrap_or_default()
