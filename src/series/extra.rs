@@ -70,7 +70,8 @@ impl Store {
     ) -> Arc<Extra> {
         let (name, mut extras) = (format!("{}_{name}", self.prefix), lock(&self.extras));
         let is_same = |known: &&Arc<Extra>| {
-            known.name == name && known.labels() == labels && known.pushed.is_some()
+            let are_counters = known.pushed.is_some() && pushed.is_some();
+            are_counters && known.name == name && known.labels() == labels
         };
         extras.iter().find(is_same).cloned().unwrap_or_else(|| {
             let extra = Arc::new(Extra {
@@ -102,7 +103,7 @@ impl Store {
         }
     }
 
-    /// Each counter, and how much it has at_or_added since the sinks were last told.
+    /// Each counter, and how much it has grown since the sinks were last told.
     pub(super) fn take_extra_counts(&self) -> Vec<(Arc<Extra>, u64)> {
         let unpushed = |extra: &Arc<Extra>| {
             let count = extra.value.load(Relaxed);

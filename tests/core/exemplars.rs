@@ -116,6 +116,14 @@ fn a_merge_keeps_the_later_exemplar() {
 }
 
 #[test]
+fn a_gauge_leaves_a_counter_of_the_same_name_alone() {
+    let rig = Rig::new(chat());
+    rig.monitor.counter("jobs_total", "", &[]).add(3);
+    rig.monitor.gauge("jobs_total", "", &[]).set(0.5);
+    assert_eq!(rig.page().get("llm_jobs_total"), Some(3.0));
+}
+
+#[test]
 fn open_metrics_has_the_samples_of_the_text_and_the_exemplars() {
     let rig = Rig::new(chat());
     start(&rig, ID).finish(Outcome::Failed);
