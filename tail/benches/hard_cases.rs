@@ -13,7 +13,7 @@ mod traffic;
 use std::ops::Range;
 
 use mock::{Mock, Rank};
-use traffic::{SLOW_BY_ITSELF, START_NEARLY_LATE, in_steps, swing};
+use traffic::{SLOW_BY_ITSELF, START_NEARLY_LATE, after_a_mixed_overload, in_steps, swing};
 
 const SEEDS: u64 = 20;
 
@@ -56,6 +56,12 @@ fn main() {
     let first_seed = first.unwrap_or(0);
     healthy_servers(first_seed);
     small_servers(first_seed..first_seed + 2 * SEEDS);
+    let runs = (first_seed..first_seed + 10 * SEEDS).map(|it| after_a_mixed_overload().play(it));
+    let slow = runs.filter(|it| it.refused.last() > Some(&60.0)).count();
+    println!(
+        "\nRuns that still refused 20 s after a mixed overload: {slow} of {}",
+        10 * SEEDS
+    );
 }
 
 fn healthy_servers(first_seed: u64) {

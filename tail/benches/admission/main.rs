@@ -74,6 +74,7 @@ fn main() -> std::io::Result<()> {
     let servers = SERVERS.map(Server::measure);
     overload(&servers);
     low_load(&servers);
+    bursts(&servers);
     slow_by_itself();
     floods(&servers);
     floods_of_long_answers();
@@ -149,6 +150,26 @@ fn low_load(servers: &[Server]) {
             "| {name} | {capacity:.1} | {} | {late} |",
             refused.join(" | ")
         );
+    }
+}
+
+fn bursts(servers: &[Server]) {
+    heading("Server | Burst | Good with no control | With admission | Refused");
+    for server in servers {
+        for burst in [(4.0, 1.0), (5.0, 1.0), (3.0, 2.0), (2.0, 4.0), (3.0, 4.0)] {
+            let scenario = Scenario::in_bursts(server.flags, server.capacity, burst, 400.0);
+            let none = play(&scenario, FEW_SEEDS, |_| Fixed::NO_CONTROL).chat;
+            let ours = play(&scenario, FEW_SEEDS, Admission::new).chat;
+            println!(
+                "| {} | {}× for {} s | {} | {} | {} |",
+                server.name,
+                burst.0,
+                burst.1,
+                percent(none.good, none.sent),
+                percent(ours.good, ours.sent),
+                percent(ours.sent - ours.admitted, ours.sent),
+            );
+        }
     }
 }
 

@@ -81,6 +81,29 @@ fn nobody_is_refused_at_70_percent_from_a_cold_start() {
 }
 
 #[test]
+fn bursts_that_the_server_absorbs_cost_under_a_hundredth() {
+    for (flags, capacity, burst) in [
+        ("--cap 96", 14.4, (5.0, 1.0)),
+        ("--cap 96", 14.4, (3.0, 2.0)),
+        ("--cap 256", 15.5, (4.0, 1.0)),
+        ("--cap 256", 15.5, (3.0, 2.0)),
+    ] {
+        let scenario = Scenario::in_bursts(flags, capacity, burst, 120.0);
+        let none = play(&scenario, SEEDS, |_| Fixed::NO_CONTROL).chat;
+        assert_share(none.good, none.sent, 0.95, &scenario);
+        assert_share(admitted(&scenario).chat.good, none.good, 0.99, &scenario);
+    }
+}
+
+#[test]
+fn a_slight_overload_is_known_again_after_a_lull() {
+    let flags = "--cap 1000000 --decode-base 10ms --decode-per-sequence 0.4ms";
+    let scenario = Scenario::new(flags, 1.2 * 8.7, 120.0);
+    let ours = play(&scenario, 6, Admission::new).chat;
+    assert_share(ours.good, ours.admitted, 0.998, &scenario);
+}
+
+#[test]
 fn it_follows_a_change_of_speed_and_recovers_from_a_freeze() {
     let speed = |factor| Change::Speed { at: 15.0, factor };
     let frozen = Change::Frozen {

@@ -1,7 +1,7 @@
 //! Refusals end when the overload does.
 
 use crate::mock::{Call, Mock};
-use crate::traffic::{SLOW_BY_ITSELF, with_sixteen_slots};
+use crate::traffic::after_a_mixed_overload;
 
 #[test]
 fn a_limit_does_not_outlast_its_overload_for_long_though_requests_turn_slow_by_themselves() {
@@ -70,14 +70,9 @@ fn refusals_end_a_few_seconds_after_a_slow_spell() {
 
 #[test]
 fn an_overload_that_is_over_does_not_explain_those_who_start_late_by_themselves() {
-    let mut mock = with_sixteen_slots(6.5, 180.0);
-    mock.odd = (0.15, SLOW_BY_ITSELF[1].1);
-    mock.load = |at| match at {
-        10.0..40.0 => 1.0,
-        _ => 0.18,
-    };
-    for seed in 25..30 {
-        let last = mock.play(seed).refused.pop().unwrap();
+    // In the first five, a request that is slow by itself would block a line of one place.
+    for seed in [7, 8, 11, 16, 42, 25, 26, 27] {
+        let last = after_a_mixed_overload().play(seed).refused.pop().unwrap();
         assert!(last < 60.0, "{seed}: {last}");
     }
 }

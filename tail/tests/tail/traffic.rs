@@ -10,6 +10,17 @@ pub fn with_sixteen_slots(rate: f64, seconds: f64) -> Mock {
     mock
 }
 
+/// Twice the capacity comes from 10 to 40 s, and 15% of all requests start late by themselves.
+pub fn after_a_mixed_overload() -> Mock {
+    let mut mock = with_sixteen_slots(6.5, 180.0);
+    mock.odd = (0.15, SLOW_BY_ITSELF[1].1);
+    mock.load = |at| match at {
+        10.0..40.0 => 1.0,
+        _ => 0.18,
+    };
+    mock
+}
+
 /// As llama-server with four slots, on a machine that it shares. It serves about 1.3 a second.
 pub fn in_steps(rate: f64) -> Mock {
     let mut mock = Mock::new(rate, 60.0);

@@ -21,6 +21,22 @@ pub struct Scenario {
     pub change: Change,
     pub odd: Odd,
     pub batch_share: f64,
+    pub bursts: Option<Bursts>,
+}
+
+/// The full rate `lasts` for so many seconds of every 20. Only a share of it comes `between`.
+#[derive(Clone, Copy, Debug)]
+pub struct Bursts {
+    lasts: f64,
+    between: f64,
+}
+
+impl Bursts {
+    fn has_arrival_at(self, at: f64) -> bool {
+        const EVERY: f64 = 20.0;
+        let draw = (at * 1e5).fract();
+        at % EVERY > EVERY - self.lasts || draw < self.between
+    }
 }
 
 /// One tenant's requests, which are counted apart.
@@ -66,6 +82,16 @@ impl Scenario {
             change: Change::None,
             odd: Odd::None,
             batch_share: 0.0,
+            bursts: None,
+        }
+    }
+
+    /// Bursts of so many `times` the capacity, which each last so many seconds, in a load of 30%.
+    pub fn in_bursts(flags: &str, capacity: f64, (times, lasts): (f64, f64), seconds: f64) -> Self {
+        let between = 0.3 / times;
+        Self {
+            bursts: Some(Bursts { lasts, between }),
+            ..Self::new(flags, times * capacity, seconds)
         }
     }
 
@@ -102,7 +128,9 @@ impl Scenario {
             })
         });
         let is_flood = matches!(odd, Odd::Flood { .. });
+        let bursts = self.bursts;
         all.filter(move |it| !(is_flood && it.is_odd && it.at.as_secs_f64() < FLOOD_AT))
+            .filter(move |it| bursts.is_none_or(|b| b.has_arrival_at(it.at.as_secs_f64())))
     }
 }
 

@@ -17,6 +17,11 @@ const OF_LATEST_ALONE: f64 = 1.5;
 /// The line is long enough that all in it are slow by themselves with no more than this chance.
 const CHANCE_OF_BLOCK: f64 = 0.01;
 
+/// A very short line leaves nobody to overtake, and so hides them. So once a late request has been overtaken,
+/// the line has at least this many places, for this many starts.
+const SHORTEST_MIXED: f64 = 3.0;
+const MIXED_FOR: u32 = 128;
+
 /// A limit that has held nobody back for this many first-token limits is lifted.
 const LIFT_AFTER: f64 = 10.0;
 
@@ -25,7 +30,7 @@ const LIFT_AFTER: f64 = 10.0;
 const PROVE_AFTER: f64 = 120.0;
 
 /// The traffic has changed if far more requests are overtaken now, by this share and this factor, than
-/// since a limit was set. The first few that were also late do not count as usual.
+/// since a limit was set. The first few that were also late do not count as usual, unless some were before.
 const OFTEN_OVERTAKEN: f64 = 0.08;
 const OF_USUAL: f64 = 7.0;
 const UNUSUAL_LATE: u32 = 5;
@@ -50,6 +55,8 @@ pub(super) struct LineLimit {
     latest_alone: f64,
     /// The share of requests that are overtaken.
     overtaken: Average,
+    /// The starts for which some requests are still taken to be late by themselves.
+    mixed_for: u32,
     /// While it is in force: when it last held someone back.
     needed_at: Option<f64>,
     set_at: f64,
@@ -69,7 +76,12 @@ impl LineLimit {
         self.needed_at?;
         let length = self.starts.get().unwrap_or(0.0) * self.affordable(deadline);
         let overtaken = self.overtaken.mean().unwrap_or(0.0).min(0.9);
-        let least = CHANCE_OF_BLOCK.log(overtaken).max(1.0);
+        let shortest = if self.mixed_for > 0 {
+            SHORTEST_MIXED
+        } else {
+            1.0
+        };
+        let least = CHANCE_OF_BLOCK.log(overtaken).max(shortest);
         Some(length.max(least).round() as usize)
     }
 
@@ -83,6 +95,9 @@ impl LineLimit {
 
     pub(super) fn overtaken(&mut self, is_late: bool) {
         self.overtaken.add(1.0);
+        if is_late {
+            self.mixed_for = MIXED_FOR;
+        }
         match is_late && self.order.late_and_overtaken < UNUSUAL_LATE {
             true => self.order.late_and_overtaken += 1,
             false => self.order.overtaken += 1.0,
@@ -94,6 +109,7 @@ impl LineLimit {
         self.starts.shorten_silence(self.affordable(deadline));
         self.starts.add(1.0, 2.0 * deadline);
         self.overtaken.add(0.0);
+        self.mixed_for = self.mixed_for.saturating_sub(1);
         self.order.in_order += 1.0;
         if was_alone {
             self.latest_alone = wait.min(deadline);
@@ -125,7 +141,10 @@ impl LineLimit {
     }
 
     pub(super) fn forget_order(&mut self) {
-        self.order = Order::default();
+        self.order = Order {
+            late_and_overtaken: if self.mixed_for > 0 { UNUSUAL_LATE } else { 0 },
+            ..Order::default()
+        };
     }
 
     pub(super) fn is_in_force(&self) -> bool {

@@ -182,6 +182,7 @@ impl<W: Watched> Controller<W> {
             return ticket;
         }
         in_the_way.for_each(|harm| self.server.held_back(harm));
+        self.queue.line_mut(line).full_at = self.now;
         if waiter.terms.first.is_some_and(|limit| age > limit) {
             self.turn_down(line, waiter, Reason::Late);
         } else if !yields && self.can_wait(line, &waiter) {
@@ -292,7 +293,7 @@ impl<W: Watched> Controller<W> {
         }
         for line in self.queue.ids() {
             while let Some(first) = self.queue.line(line).waiters.front()
-                && self.patience(line, first) < 0.0
+                && self.has_expired(line, first)
                 && let Some(first) = self.queue.line_mut(line).waiters.pop_front()
             {
                 self.turn_down(line, first, Reason::Expired);
@@ -302,7 +303,7 @@ impl<W: Watched> Controller<W> {
             let Some(waiter) = self.queue.pop(id) else {
                 return;
             };
-            if self.patience(id, &waiter) < 0.0 {
+            if self.has_expired(id, &waiter) {
                 self.turn_down(id, waiter, Reason::Expired);
                 continue;
             }
@@ -356,6 +357,11 @@ impl<W: Watched> Controller<W> {
             _ if line.walked_in > UNDERFED => Pressure::Busy,
             _ => Pressure::Overloaded,
         }
+    }
+
+    /// Once the limit has been lifted, even a late request takes nobody's place.
+    fn has_expired(&self, line: LineId, waiter: &Waiter<W>) -> bool {
+        self.limit().is_some() && self.patience(line, waiter) < 0.0
     }
 
     /// How much longer a request can wait here and still be on time.

@@ -16,6 +16,9 @@ const LAST_RANK: usize = 2;
 /// A class counts as present for this long after one of its requests arrived, in seconds.
 const PRESENT_FOR: f64 = 10.0;
 
+/// A line forgets how it moved once it has had room for all for this many seconds. The next burst may differ.
+const CALM_AFTER: f64 = 5.0;
+
 /// A tenant is light if another holds this share of the open streams more than it asks for.
 const LIGHTER_BY: f64 = 0.125;
 
@@ -54,6 +57,8 @@ pub(super) struct Line<W> {
     pub(super) walked_in: f64,
     /// The last time that an arrival found it empty.
     pub(super) empty_at: f64,
+    /// The last time that an arrival found no room.
+    pub(super) full_at: f64,
 }
 
 #[derive(Debug)]
@@ -83,6 +88,7 @@ impl<W> Queue<W> {
             refused: 0.0,
             walked_in: 0.0,
             empty_at: 0.0,
+            full_at: 0.0,
         });
         LineId(self.lines.len() - 1)
     }
@@ -105,6 +111,9 @@ impl<W> Queue<W> {
         let line = self.line_mut(id);
         line.arrived_at = now;
         if line.waiters.is_empty() {
+            if now - line.full_at > CALM_AFTER {
+                (line.served, line.refused) = (Rate::default(), 0.0);
+            }
             line.empty_at = now;
             line.turn = line.turn.clamp(turn, turn + line.stride());
         }

@@ -22,6 +22,9 @@ pub(super) struct Tuning {
     /// row. A few prompts slow the gaps down for a moment.
     no_faster: f64,
     looks: u32,
+    /// A burst's prompts slow the gaps only until they are read, so a new limit may be far too low. For
+    /// this many seconds, each look that is in time leaves room for a few more streams.
+    new_for: f64,
 }
 
 pub(super) const FOR_GAPS: Tuning = Tuning {
@@ -31,6 +34,7 @@ pub(super) const FOR_GAPS: Tuning = Tuning {
     ease: 0.25,
     no_faster: 0.95,
     looks: 5,
+    new_for: 3.0,
 };
 
 pub(super) const FOR_ENDS: Tuning = Tuning {
@@ -40,6 +44,7 @@ pub(super) const FOR_ENDS: Tuning = Tuning {
     ease: 0.5,
     no_faster: 0.85,
     looks: 1,
+    new_for: 0.0,
 };
 
 /// A request that is this far past the limit was not a near miss.
@@ -86,6 +91,9 @@ const OF_LIMIT: f64 = 3.0;
 
 /// A limit that the streams have not reached for this many limits is lifted.
 const LIFT_AFTER: f64 = 100.0;
+
+/// Streams are about as many as others within this share. More at once could overrun a batch's cap.
+const A_FEW_MORE: f64 = 0.1;
 
 /// A time down to this share of another is nearly as slow, and one up to this multiple is no slower.
 const NEARLY: f64 = 0.95;
@@ -134,6 +142,10 @@ pub(super) struct Slowdown {
     with_room: f64,
     limit: Option<f64>,
     limited_at: f64,
+    /// The streams that the latest look leaves room for, while the limit is new.
+    room: f64,
+    /// The last limit, if it was lifted only for want of use.
+    unused: Option<f64>,
     weighed_at: f64,
     tuning: Tuning,
     /// When far too many streams were last open. The requests of that time say nothing about `fill`.
@@ -154,6 +166,8 @@ impl Slowdown {
             with_room: 0.0,
             limit: None,
             limited_at: 0.0,
+            room: 0.0,
+            unused: None,
             weighed_at: f64::MIN,
             tuning,
             upset_at: f64::MIN,
@@ -161,7 +175,7 @@ impl Slowdown {
     }
 
     pub(super) fn limit(&self) -> Option<usize> {
-        self.limit.map(|limit| (limit.round() as usize).max(1))
+        Some(self.limit?.max(self.room).max(1.0).round() as usize)
     }
 
     pub(super) fn limited_since(&self) -> Option<f64> {
@@ -179,7 +193,12 @@ impl Slowdown {
     }
 
     pub(super) fn lift(&mut self) {
-        (self.limit, self.worst) = (None, None);
+        (self.limit, self.unused, self.worst) = (None, None, None);
+    }
+
+    /// Lifts a limit that is not needed now, and keeps it in mind for the next overload.
+    pub(super) fn rest(&mut self) {
+        (self.unused, self.worst) = (self.limit.take().or(self.unused), None);
     }
 
     /// Learns from the whole `time` of one request.
@@ -205,7 +224,7 @@ impl Slowdown {
         would_help: impl FnOnce(&Evidence, f64) -> bool,
         now: f64,
     ) {
-        look.time = look.time.min(SLOWEST_LOOK);
+        (look.time, self.room) = (look.time.min(SLOWEST_LOOK), 0.0);
         let (time, streams, running) = self.recent.add(look);
         // A first look at a crowd shows the crowd, not the server.
         let at_first = if look.open > FEW && time > 1.0 {
@@ -239,8 +258,13 @@ impl Slowdown {
             let is_in_question = (time > target || is_rising) && is_current && !is_flat;
             if is_in_question && now - self.weighed_at >= WEIGH_EVERY {
                 self.weighed_at = now;
-                if would_help(&self.evidence, look.allowed * target / 2.0) {
-                    (self.limit, self.limited_at) = (Some(estimate), now);
+                // The same crowd is as slow as it was, which a slow rise would take long to show again.
+                let unused = self.unused.unwrap_or(0.0);
+                let is_as_before = |count: f64| (count - unused).abs() < A_FEW_MORE * unused;
+                if (is_as_before(streams) && is_as_before(estimate))
+                    || would_help(&self.evidence, look.allowed * target / 2.0)
+                {
+                    (self.limit, self.limited_at) = (Some(estimate.max(unused)), now);
                     (self.at_ease, self.with_room) = (0.0, 0.0);
                 }
             }
@@ -263,12 +287,17 @@ impl Slowdown {
             // No further than the open streams at first, since a server that gets no prompts is fast.
             leap = (OF_ESTIMATE * estimate).min(streams.max(OF_LIMIT * limit));
         }
+        if now - self.limited_at < self.tuning.new_for && look.time < target && time < 1.0 {
+            self.room = look.running as f64 * (target / look.time).min(1.0 + A_FEW_MORE);
+        }
         let limit = limit.max(leap);
         let gain = (look.time * look.count / SETTLING).min(MAX_GAIN);
         self.limit = Some((limit * (estimate / limit).clamp(0.5, 4.0).powf(gain)).max(1.0));
         if time <= target {
             self.worst = None;
-            self.limit.take_if(|_| self.with_room > LIFT_AFTER);
+            if self.with_room > LIFT_AFTER {
+                self.rest();
+            }
         } else if !self.fewer_may_help(running, time) {
             (self.best, self.doubt_at) = (Some(time), Some(now + DOUBT_AFTER));
             self.evidence.clear();

@@ -410,7 +410,7 @@ impl Starts {
     }
 
     /// The longest wait that shows no sign of a queue.
-    fn at_once(&self, deadline: f64) -> f64 {
+    pub(super) fn at_once(&self, deadline: f64) -> f64 {
         self.line.lone_wait() + HARMLESS * deadline
     }
 

@@ -10,7 +10,7 @@ use crate::admission::control::terms::{Tenant, Watched};
 /// A cap that is certain does not, so that no burst can fill the server's queue ahead of other tenants.
 const REST_AFTER: f64 = 2.0;
 
-/// A limit on the pace is forgotten if the server is idle, and has not been pressed for this many seconds.
+/// A limit on the pace rests if the server is idle, and has not been pressed for this many seconds.
 const PACE_LASTS: f64 = 5.0;
 
 impl<W: Watched> Server<W> {
@@ -90,9 +90,9 @@ impl<W: Watched> Server<W> {
         self.pressed_at = self.pressed_at.max(self.starts.slots.found_full_at());
     }
 
-    pub(super) fn forget_pace_if_idle(&mut self) {
+    pub(super) fn rest_pace_if_idle(&mut self) {
         if self.streams.is_empty() && self.now - self.pressed_at > PACE_LASTS {
-            self.gaps.lift();
+            self.gaps.rest();
         }
     }
 }

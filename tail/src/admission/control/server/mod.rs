@@ -21,6 +21,9 @@ const RETEST_AFTER: f64 = 5.0;
 /// The longest pause between requests that test a server that shows no sign of health.
 const MAX_PROBE_PAUSE: f64 = 4.0;
 
+/// Requests that a limit lets in within this many seconds may reach the server in any order.
+const TIE: f64 = 0.001;
+
 /// What more streams have been seen to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Harm {
@@ -41,6 +44,8 @@ struct Stream<W> {
     terms: Terms,
     arrived: f64,
     admitted: f64,
+    /// The first of those that were let in with it. It can overtake only earlier ones.
+    place: StreamId,
     seen: Progress,
     /// Its mean gap at the first look that showed one.
     first_gap: Option<f64>,
@@ -123,9 +128,10 @@ impl<W: Watched> Server<W> {
         self.starts.waits.high()
     }
 
-    /// The time to the first chunk of a request that finds a free slot.
+    /// The time to the first chunk of a request that finds a free slot, once a burst's line has gone.
     pub(super) fn first_chunk_usually(&self) -> f64 {
-        self.starts.slots.usual_wait()
+        let at_once = (self.strictest.first).map_or(f64::INFINITY, |it| self.starts.at_once(it));
+        self.starts.slots.usual_wait().min(at_once)
     }
 
     /// Notes the limits of a request that wants the server.
@@ -152,12 +158,15 @@ impl<W: Watched> Server<W> {
     pub(super) fn admit(&mut self, request: W, terms: Terms, arrived: f64) -> StreamId {
         let (open, now) = (self.open(), self.now);
         let can_start = !request.progress().is_opaque;
+        let tied = (self.streams.get(&self.admitted))
+            .filter(|last| now - last.admitted < TIE && self.limit().is_some());
         self.admitted.0 += 1;
         let stream = Stream {
             request,
             terms,
             arrived,
             admitted: now,
+            place: tied.map_or(self.admitted, |last| last.place),
             seen: Progress::default(),
             first_gap: None,
             open_before: open,
@@ -217,15 +226,17 @@ impl<W: Watched> Server<W> {
         self.now += dt;
         self.starts.pass(dt, self.line());
         (self.own_limit).take_if(|(_, at)| self.now - *at > RETEST_AFTER);
-        self.forget_pace_if_idle();
+        self.rest_pace_if_idle();
         let deadline = self.strictest.first;
         let mut running = self.running();
         let mut starting = std::mem::take(&mut self.starting);
-        let mut is_behind = false;
+        let mut first_in_line = None;
         starting.retain(|&id| {
-            let waits = !self.has_started(id, is_behind, running);
+            let waits = !self.has_started(id, first_in_line, running);
             running += usize::from(!waits);
-            is_behind |= waits && id > self.newest_started;
+            if waits && id >= self.newest_started {
+                first_in_line.get_or_insert(id);
+            }
             waits
         });
         self.starting = starting;
@@ -272,14 +283,18 @@ impl<W: Watched> Server<W> {
         }
     }
 
-    /// It `is_behind` if an earlier request is still in the line.
-    fn has_started(&mut self, id: StreamId, is_behind: bool, running: usize) -> bool {
+    fn has_started(
+        &mut self,
+        id: StreamId,
+        first_in_line: Option<StreamId>,
+        running: usize,
+    ) -> bool {
         let open = self.open();
         let Some(stream) = self.streams.get_mut(&id) else {
             return true;
         };
         stream.seen = stream.request.progress();
-        if stream.seen.is_opaque && id > self.newest_started {
+        if stream.seen.is_opaque && id >= self.newest_started {
             self.unconfirmed.insert(id);
         }
         let Some(sample) = stream.start else {
@@ -307,6 +322,7 @@ impl<W: Watched> Server<W> {
         if !(has_chunk || (is_overtaken && wait > deadline)) {
             return false;
         }
+        let is_behind = first_in_line.is_some_and(|first| first < stream.place);
         if is_behind && self.starts.is_bypass(wait, deadline, self.now) {
             return true;
         }
@@ -326,7 +342,7 @@ impl<W: Watched> Server<W> {
             found_no_line: stream.none_starting,
         };
         if !self.starts.has_bypass() {
-            self.newest_started = self.newest_started.max(id);
+            self.newest_started = self.newest_started.max(stream.place);
         }
         self.unconfirmed = self.unconfirmed.split_off(&id);
         self.starts.started(start, deadline, self.now);

@@ -157,7 +157,7 @@ fn a_busy_line_leaves_time_for_a_slow_first_chunk_and_a_burst_for_a_usual_one() 
 }
 
 #[test]
-fn a_request_that_expired_behind_a_patient_one_is_not_admitted_with_it() {
+fn a_request_that_has_waited_too_long_is_served_once_the_limit_is_lifted() {
     let mut full = Full::new(4);
     for terms in [Terms::default(), first_within(1.0)] {
         assert_eq!(full.arrive(CHAT, Scripted::new(terms), 0.0), None);
@@ -167,8 +167,8 @@ fn a_request_that_expired_behind_a_patient_one_is_not_admitted_with_it() {
     let probe = Scripted::new(first_within(2.0));
     assert_eq!(full.arrive(CHAT, probe.clone(), 0.0), None);
     probe.chunk(0.0);
-    assert_eq!(full.pass(0.0), Some(Reason::Expired));
-    assert_eq!((full.limit(), full.open.len()), (None, 4 + 2));
+    assert_eq!(full.pass(0.0), None);
+    assert_eq!((full.limit(), full.open.len()), (None, 4 + 3));
 }
 
 #[test]
