@@ -85,7 +85,7 @@ metrics! {
 /// The state of a class's circuit breaker: 0 closed, 1 half open, 2 open. `goodput-tail` sets it.
 pub const BREAKER_STATE: &str = "breaker_state";
 /// The most streams that admission control now allows, or NaN if it has learnt no limit yet.
-/// `goodput-tail` sets it, and the three that follow.
+/// `goodput-tail` sets it, and the four that follow.
 pub const ADMISSION_LIMIT: &str = "admission_limit";
 /// The streams that hold an admission permit.
 pub const ADMISSION_OPEN_STREAMS: &str = "admission_open_streams";
@@ -93,7 +93,7 @@ pub const ADMISSION_OPEN_STREAMS: &str = "admission_open_streams";
 pub const ADMISSION_QUEUED_REQUESTS: &str = "admission_queued_requests";
 /// The requests of a class that admission refused, by [reason](label::REASON).
 pub const ADMISSION_REFUSED_TOTAL: &str = "admission_refused_total";
-/// Whether admission is refusing requests: 1 or 0.
+/// Whether admission is refusing or holding requests: 1 or 0.
 pub const ADMISSION_REFUSING: &str = "admission_refusing";
 
 /// The names of the labels.

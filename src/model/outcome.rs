@@ -12,7 +12,7 @@ keyword_enum! {
         #[default]
         Completed = "completed",
         /// An error item, an error event inside a 200 response, a finish reason such as `abort`,
-        /// 424 or a 5xx.
+        /// no response, 424, 444 or any other 5xx.
         Failed = "failed",
         /// The source ended before the answer's logical end.
         CutOff = "cut_off",
@@ -20,7 +20,7 @@ keyword_enum! {
         TimedOut = "timed_out",
         /// It was shed for load; 429, 498, 503 or 529.
         Rejected = "rejected",
-        /// The consumer left before the answer was whole; 499.
+        /// The consumer left before the answer was whole; 460 or 499.
         Cancelled = "cancelled",
         /// The tracker was dropped with no stream and no finish, or in a panic.
         Dropped = "dropped",

@@ -1,6 +1,7 @@
 use std::io;
 
-/// Why an SLO, a configuration, a monitor or an exporter could not be set up or changed.
+/// Why something could not be set up or changed, a name could not be parsed, or a record could not be
+/// submitted or flushed.
 ///
 /// The message names the cause. Nothing on the request path returns an error.
 #[derive(Debug, thiserror::Error)]

@@ -1,6 +1,6 @@
 /// Where the percentile at `share` is among `count` sorted values, from 0.
 ///
-/// This is the nearest rank, by which `goodput` takes every percentile.
+/// This is the nearest rank, by which `goodput` takes every percentile of exact values.
 pub fn nearest_rank(count: usize, share: f64) -> usize {
     // 0.07 × 100 is a little over 7 in binary, and must not round up to 8.
     let rank = (share * count as f64 * (1.0 - 1e-12)).ceil() as usize;

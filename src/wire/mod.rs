@@ -203,8 +203,8 @@ impl ReadOptions {
     }
 
     /// Says whether the model's chat template writes `<think>` itself, so that the text is
-    /// reasoning until `</think>`. Without this, that shows only when the closing tag comes as a
-    /// chunk of its own. It has no effect on a response whose reasoning has a field of its own.
+    /// reasoning until `</think>`. Without this, that shows only when the closing tag comes within
+    /// one chunk. It has no effect on a response whose reasoning has a field of its own.
     pub fn starts_in_reasoning(mut self, starts: bool) -> Self {
         self.starts_in_reasoning = starts;
         self

@@ -11,12 +11,18 @@ pub enum Stated {}
 #[derive(Debug)]
 pub enum Unstated {}
 
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for super::Stated {}
+    impl Sealed for super::Unstated {}
+}
+
 /// The call can tell which of its items are output: they are tokens, or it has been told.
 #[diagnostic::on_unimplemented(
     message = "the call cannot tell which items of the type `{T}` are output",
     note = "call `.output_if(|item| ..)` first, or an event with only a role would pass for the first token"
 )]
-pub trait TellsOutput<T> {
+pub trait TellsOutput<T>: sealed::Sealed {
     /// Whether an item is output, unless the call has been told.
     fn is_output(item: &T) -> bool;
 }
@@ -42,6 +48,6 @@ impl<T: Token> TellsOutput<T> for Unstated {
     note = "call `.invalid_if(|error| ..)` first, or bad prompts would open the breaker",
     note = "if no error is, write `.invalid_if(|_| false)`"
 )]
-pub trait TellsInvalid {}
+pub trait TellsInvalid: sealed::Sealed {}
 
 impl TellsInvalid for Stated {}

@@ -236,7 +236,8 @@ impl Monitor {
     /// # Errors
     ///
     /// If it changes the prefix, the labels' names, their `histograms` or `windows`, or the key
-    /// `histograms`. The old config then stays in force, unchanged.
+    /// `histograms`, or if reloads have brought too many new names of classes, tiers or stages. The old
+    /// config then stays in force, unchanged.
     pub fn reload(&self, config: impl Into<Config>) -> Result<(), Error> {
         self.life.core.reload(config.into())
     }
@@ -310,7 +311,8 @@ impl Monitor {
 
     /// A gauge of your own, which every export of the monitor then has. The monitor's prefix is
     /// put before `name`. Gauges with the same name and labels are exported as one, as
-    /// [`Metrics::merge`] would combine them.
+    /// [`Metrics::merge`] would combine them. Choose no name of [`metric`](crate::metric)'s, or it
+    /// would take that metric's place.
     pub fn gauge(&self, name: &str, help: &'static str, labels: &[(&str, &str)]) -> Gauge {
         self.shared().store.gauge(name, help, labels)
     }

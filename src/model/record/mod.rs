@@ -11,7 +11,7 @@ pub(crate) use line::Line;
 pub(crate) use trace_id::TraceId;
 
 use super::objective::Part;
-use crate::{Finish, Objective, Outcome};
+use crate::{Finish, Objective, Outcome, stage};
 
 // In bytes.
 pub(crate) const USUAL_TOKEN: usize = 4;
@@ -206,8 +206,8 @@ impl Record {
     pub fn prefill_speed(&self) -> Option<f64> {
         let cached = self.cached_tokens.unwrap_or(0);
         let tokens = self.input_tokens?.saturating_sub(cached);
-        let took = self.stage("prefill").or_else(|| {
-            let queued = self.stage("queue").unwrap_or_default();
+        let took = self.stage(stage::PREFILL).or_else(|| {
+            let queued = self.stage(stage::QUEUE).unwrap_or_default();
             self.sample(Objective::Ttft)?.checked_sub(queued)
         })?;
         (!took.is_zero()).then(|| tokens as f64 / took.as_secs_f64())

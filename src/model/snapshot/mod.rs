@@ -188,6 +188,8 @@ pub struct WindowSnapshot {
 }
 
 /// Percentiles of one latency over requests, by nearest rank, within 0.5% for times up to a day.
+///
+/// Those of a [`ModelSnapshot`] are interpolated in the buckets of its histogram.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Percentiles {

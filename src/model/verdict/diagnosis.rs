@@ -17,9 +17,9 @@ pub struct Diagnosis {
     /// The stages that went over their budgets.
     pub overruns: Vec<Overrun>,
     /// The tokens of the prompt that was being read, if that is the [cause](Cause::LongPromptNearby).
-    pub nearby_prompt_tokens: Option<u64>,
+    nearby_prompt_tokens: Option<u64>,
     /// The [time outside the engine](Record::time_outside_engine), if it was most of a late start.
-    pub outside_engine: Option<Duration>,
+    outside_engine: Option<Duration>,
 }
 
 /// A stage that took longer than its budget.

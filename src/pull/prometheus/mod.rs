@@ -26,7 +26,8 @@ pub const CONTENT_TYPE: &str = crate::collect::CONTENT_TYPE;
 /// How often the application's own histogram samples are folded into their summaries.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Installs `metrics-exporter-prometheus` as the global recorder of every enabled `metrics` version.
+/// Installs `metrics-exporter-prometheus` as the global recorder of `metrics` 0.25, and of 0.24 if
+/// that feature is on.
 ///
 /// The one page has every monitor's metrics, with the right buckets, and the application's own.
 /// Upkeep is included, so memory stays flat when nobody scrapes. Call it before the first request.

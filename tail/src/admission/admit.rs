@@ -4,15 +4,13 @@ use std::task::{Context, Poll, Wake, Waker, ready};
 use std::time::Duration;
 use std::{fmt, thread};
 
-use goodput::{Outcome, RequestHandle, StageGuard};
+use goodput::{Outcome, RequestHandle, StageGuard, stage};
 use tokio::time::Instant;
 
 use super::control::{Reason, Ticket};
 use super::shared_controller::SharedController;
 use super::{Permit, Refused};
 use crate::alarm::Alarm;
-
-const STAGE: &str = "queue";
 
 /// Nothing tells the controller of a first token or a passed deadline, so those who wait make it look.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
@@ -41,7 +39,7 @@ impl Admit {
         ticket: Option<Ticket>,
     ) -> Self {
         Self {
-            place: ticket.map(|ticket| (ticket, request.stage(STAGE))),
+            place: ticket.map(|ticket| (ticket, request.stage(stage::QUEUE))),
             controller,
             request: request.clone(),
             alarm: Alarm::default(),

@@ -18,7 +18,7 @@ impl ServerMetrics {
         let limit =
             "The most streams that admission now allows; NaN until the server shows a limit.";
         let open = "The streams that hold an admission permit.";
-        let refusing = "1 while admission refuses requests, and 0 otherwise.";
+        let refusing = "1 while admission refuses or holds requests, and 0 otherwise.";
         let metrics = Self {
             limit: monitor.gauge(metric::ADMISSION_LIMIT, limit, &[]),
             open: monitor.gauge(metric::ADMISSION_OPEN_STREAMS, open, &[]),

@@ -151,7 +151,7 @@ impl Admission {
         classes: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Self, ConfigError> {
         let monitor = self.controller.monitor();
-        let config = monitor.current_config();
+        let config = monitor.config();
         let mut order = Vec::new();
         for class in classes {
             let class = class.as_ref().to_owned();

@@ -68,7 +68,7 @@ impl SharedController {
             }),
         };
         // A counter must be seen at zero, or its first increase is lost.
-        for (name, _) in monitor.current_config().classes() {
+        for (name, _) in monitor.config().classes() {
             controller.class(&mut controller.lock(), name);
         }
         controller

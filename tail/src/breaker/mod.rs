@@ -106,7 +106,7 @@ impl Breaker {
     ///
     /// If the monitor has no such class. A monitor made from one `Slo` calls it `"default"`.
     pub fn new(monitor: &Monitor, class: &str) -> Result<Self, ConfigError> {
-        let config = monitor.current_config();
+        let config = monitor.config();
         let slo = config
             .class(class)
             .ok_or_else(|| ConfigError::unknown_class(class, &config))?
@@ -165,7 +165,7 @@ impl Breaker {
     }
 
     fn slo_in_force(&self) -> Arc<Slo> {
-        let config = self.shared.monitor.current_config();
+        let config = self.shared.monitor.config();
         let mut live = self.lock();
         if let Some(class) = config.class(&self.shared.class)
             && *class.slo() != *live.slo

@@ -39,7 +39,7 @@ struct AlertArgs {
     runbook_url: String,
 
     /// The silence of an open request that raises an alert [default: twice the longest that the
-    /// class's limits allow, and at least 1m]
+    /// class's limits allow, and at least 1m, or 10m if they do not bound every silence]
     #[arg(long, value_name = "DURATION", value_parser = parse::period)]
     max_silence: Option<Duration>,
 
