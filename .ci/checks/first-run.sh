@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A newcomer's first command and the default build stay light, and no test, benchmark, example or
-# sample is left unbuilt.
+# sample is left unbuilt. No link of the manual leads out of the package.
 source .ci/lib.sh
 
 most_crates=80
@@ -34,3 +34,13 @@ for page in $(git grep --untracked -lE '^```rust' -- README.md 'docs/*.md' 'src/
         fail "the samples in $page are never compiled: add it to dev/manual.rs"
 done
 echo "ok: every page with a Rust sample is compiled"
+
+# Cargo packs no folder that is a crate of its own, so a page names such a file and does not link to it.
+cargo package --list --locked --allow-dirty --package goodput >"$SCRATCH/packed"
+while read -r page; do
+    while read -r link; do
+        target=$(realpath --canonicalize-missing --relative-to . "$(dirname "$page")/$link")
+        grep -qE "^$target(/|$)" "$SCRATCH/packed" || fail "$page links to $target, which the package lacks"
+    done < <(grep -oP '\]\(\K(?!https://)[^)#]+' "$page")
+done < <(grep -xE '(docs/)?[^/]+\.md' "$SCRATCH/packed")
+echo "ok: the package holds every file that its pages link to"
