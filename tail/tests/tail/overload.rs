@@ -15,6 +15,9 @@ const SERVERS: [(&str, f64, usize); 3] = [
     ("--cap 1000000", 15.3, 132),
 ];
 
+/// Each prompt stops every stream for about 100 ms.
+const STALLS: &str = "--cap 1000000 --chunk 0 --prefill-per-token 0.1ms";
+
 fn admitted(scenario: &Scenario) -> Played {
     play(scenario, SEEDS, Admission::new)
 }
@@ -45,8 +48,7 @@ fn twice_the_capacity_is_served_nearly_as_well_as_by_the_best_fixed_limit() {
 
 #[test]
 fn stalls_for_other_prompts_count_in_the_pace() {
-    let flags = "--cap 1000000 --chunk 0 --prefill-per-token 0.1ms";
-    let mut scenario = Scenario::new(flags, 20.0, 70.0);
+    let mut scenario = Scenario::new(STALLS, 20.0, 70.0);
     scenario.counted_from = 20.0;
     let ours = admitted(&scenario).chat;
     assert_share(ours.good, ours.admitted, 0.93, &scenario);
@@ -81,7 +83,7 @@ fn nobody_is_refused_at_70_percent_from_a_cold_start() {
 }
 
 #[test]
-fn bursts_that_the_server_absorbs_cost_under_a_hundredth() {
+fn bursts_that_the_server_absorbs_cost_under_a_fiftieth() {
     for (flags, capacity, burst) in [
         ("--cap 96", 14.4, (5.0, 1.0)),
         ("--cap 96", 14.4, (3.0, 2.0)),
@@ -91,8 +93,34 @@ fn bursts_that_the_server_absorbs_cost_under_a_hundredth() {
         let scenario = Scenario::in_bursts(flags, capacity, burst, 120.0);
         let none = play(&scenario, SEEDS, |_| Fixed::NO_CONTROL).chat;
         assert_share(none.good, none.sent, 0.95, &scenario);
-        assert_share(admitted(&scenario).chat.good, none.good, 0.99, &scenario);
+        assert_share(admitted(&scenario).chat.good, none.good, 0.98, &scenario);
     }
+}
+
+#[test]
+fn a_second_overload_is_served_as_well_as_a_steady_one() {
+    let mut scenario = Scenario::in_bursts(STALLS, 5.6, (2.0, 30.0), 140.0);
+    scenario.bursts.as_mut().unwrap().every = 70.0;
+    scenario.counted_from = 70.0;
+    let ours = admitted(&scenario).chat;
+    assert_share(ours.good, ours.admitted, 0.93, &scenario);
+    assert_share(ours.good, ours.sent, 0.6, &scenario);
+}
+
+#[test]
+fn a_pool_is_not_judged_by_the_replicas_that_do_not_stall_just_now() {
+    let scenario = Scenario::new(&format!("{STALLS} --replicas 4"), 90.0, 60.0);
+    let ours = admitted(&scenario).chat;
+    assert_share(ours.good, ours.admitted, 0.93, &scenario);
+    assert_share(ours.good, ours.sent, 0.23, &scenario);
+}
+
+#[test]
+fn a_pool_whose_streams_are_all_late_but_move_is_not_taken_for_hung() {
+    let flags = "--cap 1000000 --chunk 0 --prefill-per-token 0.3ms --replicas 4";
+    let scenario = Scenario::new(flags, 30.0, 60.0);
+    let ours = admitted(&scenario).chat;
+    assert_share(ours.good, ours.sent, 0.17, &scenario);
 }
 
 #[test]

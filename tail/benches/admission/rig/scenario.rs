@@ -24,18 +24,19 @@ pub struct Scenario {
     pub bursts: Option<Bursts>,
 }
 
-/// The full rate `lasts` for so many seconds of every 20. Only a share of it comes `between`.
+/// The full rate `lasts` for so many seconds at the end of `every` period. Only a share of it comes
+/// `between`.
 #[derive(Clone, Copy, Debug)]
 pub struct Bursts {
-    lasts: f64,
-    between: f64,
+    pub lasts: f64,
+    pub every: f64,
+    pub between: f64,
 }
 
 impl Bursts {
     fn has_arrival_at(self, at: f64) -> bool {
-        const EVERY: f64 = 20.0;
         let draw = (at * 1e5).fract();
-        at % EVERY > EVERY - self.lasts || draw < self.between
+        at % self.every > self.every - self.lasts || draw < self.between
     }
 }
 
@@ -86,11 +87,15 @@ impl Scenario {
         }
     }
 
-    /// Bursts of so many `times` the capacity, which each last so many seconds, in a load of 30%.
+    /// Bursts of so many `times` the capacity, for so many seconds of every 20, in a load of 30%.
     pub fn in_bursts(flags: &str, capacity: f64, (times, lasts): (f64, f64), seconds: f64) -> Self {
         let between = 0.3 / times;
         Self {
-            bursts: Some(Bursts { lasts, between }),
+            bursts: Some(Bursts {
+                lasts,
+                every: 20.0,
+                between,
+            }),
             ..Self::new(flags, times * capacity, seconds)
         }
     }

@@ -66,6 +66,9 @@ const UNDERFED: f64 = 0.25;
 /// A line that has not emptied for this many first-token limits is busy too.
 const LONGEST_BURST: f64 = 4.0;
 
+/// For this many of them, the waits on the server are still those of the burst's first requests.
+const NEW_BURST: f64 = 1.5;
+
 /// How hard a line is pressed, which decides how long it may be.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Pressure {
@@ -170,7 +173,8 @@ impl<W: Watched> Controller<W> {
         let waiter = self.waiter(line, request, age);
         let ticket = waiter.ticket;
         self.server.expect(line.0, waiter.terms);
-        self.queue.arrived(line, self.now);
+        let first = waiter.terms.first.unwrap_or(MAX_WAIT);
+        self.queue.arrived(line, first, self.now);
         // Whoever is still waiting had no room a moment ago. A probe is a new request, which has
         // all of its time left.
         let claim = self.claim(line, &waiter);
@@ -366,10 +370,13 @@ impl<W: Watched> Controller<W> {
 
     /// How much longer a request can wait here and still be on time.
     fn patience(&self, line: LineId, waiter: &Waiter<W>) -> f64 {
-        let needed = if self.pressure(line, waiter) == Pressure::Burst {
-            self.server.first_chunk_usually()
-        } else {
-            self.server.first_chunk_within()
+        let pressed_for = self.now - self.queue.line(line).calm_at;
+        let needed = match self.pressure(line, waiter) {
+            Pressure::Burst if pressed_for < NEW_BURST * waiter.terms.first.unwrap_or(MAX_WAIT) => {
+                self.server.first_chunk_soon()
+            }
+            Pressure::Burst => self.server.first_chunk_usually(),
+            _ => self.server.first_chunk_within(),
         };
         let (least, most) = WAIT_OF_FIRST;
         let for_first = waiter.terms.first;

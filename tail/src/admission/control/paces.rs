@@ -6,6 +6,9 @@
 /// The share of chunks whose gap is taken as the server's. Longer gaps may be slow readers'.
 const QUANTILE: f64 = 1.0 / 3.0;
 
+/// A stream that has always been this many times as slow as the one at that share is slow by itself.
+const FAR_SLOWER: f64 = 2.0;
+
 /// A stream is quick if its gaps are under this share of the median.
 const QUICK: f64 = 0.8;
 /// Fewer quick streams than this may only be catching up after a stall.
@@ -29,6 +32,8 @@ pub(super) struct Pace {
     pub(super) first_gap: Option<f64>,
     /// From its first chunk to its latest.
     pub(super) age: f64,
+    /// Its mean gap over that time.
+    pub(super) usual_gap: f64,
 }
 
 impl Pace {
@@ -58,6 +63,23 @@ impl Paces {
 
     pub(super) fn of_server(&self) -> Option<Pace> {
         self.quantile(QUANTILE).filter(|pace| pace.gap > 0.0)
+    }
+
+    /// The replicas of a pool stall in turn, so at any moment most chunks come from those that do not. This
+    /// is the mean of all streams but those that have always been far slower than the rest.
+    pub(super) fn of_pool(&self) -> Option<Pace> {
+        let mut usual: Vec<_> = self.oldest_first.iter().map(|it| it.usual_gap).collect();
+        let middle = (QUANTILE * usual.len() as f64) as usize;
+        let quickest = self.of_server()?;
+        let most = FAR_SLOWER * *usual.select_nth_unstable_by(middle, f64::total_cmp).1;
+        let alike = self.oldest_first.iter().filter(|it| it.usual_gap <= most);
+        let count: f64 = alike.clone().map(|it| it.count).sum();
+        let time: f64 = alike.clone().map(|it| it.gap * it.count).sum();
+        Some(Pace {
+            gap: time / count,
+            count: count / alike.count() as f64,
+            ..quickest
+        })
     }
 
     /// It is weighted by chunks: a slow reader stays long, but counts for no more than any other request.

@@ -16,7 +16,8 @@ const LAST_RANK: usize = 2;
 /// A class counts as present for this long after one of its requests arrived, in seconds.
 const PRESENT_FOR: f64 = 10.0;
 
-/// A line forgets how it moved once it has had room for all for this many seconds. The next burst may differ.
+/// A line forgets how it moved once it has had room for all for this many first-token limits.
+/// The next burst may differ.
 const CALM_AFTER: f64 = 5.0;
 
 /// A tenant is light if another holds this share of the open streams more than it asks for.
@@ -59,6 +60,8 @@ pub(super) struct Line<W> {
     pub(super) empty_at: f64,
     /// The last time that an arrival found no room.
     pub(super) full_at: f64,
+    /// The last time that an arrival found it calm, as [`CALM_AFTER`] defines that.
+    pub(super) calm_at: f64,
 }
 
 #[derive(Debug)]
@@ -88,7 +91,8 @@ impl<W> Queue<W> {
             refused: 0.0,
             walked_in: 0.0,
             empty_at: 0.0,
-            full_at: 0.0,
+            full_at: f64::MIN,
+            calm_at: 0.0,
         });
         LineId(self.lines.len() - 1)
     }
@@ -106,13 +110,13 @@ impl<W> Queue<W> {
     }
 
     /// Notes an arrival. A line that was empty has saved up no turns, and owes one at most.
-    pub(super) fn arrived(&mut self, id: LineId, now: f64) {
+    pub(super) fn arrived(&mut self, id: LineId, deadline: f64, now: f64) {
         let turn = self.turn;
         let line = self.line_mut(id);
         line.arrived_at = now;
         if line.waiters.is_empty() {
-            if now - line.full_at > CALM_AFTER {
-                (line.served, line.refused) = (Rate::default(), 0.0);
+            if now - line.full_at > CALM_AFTER * deadline {
+                (line.served, line.refused, line.calm_at) = (Rate::default(), 0.0, now);
             }
             line.empty_at = now;
             line.turn = line.turn.clamp(turn, turn + line.stride());

@@ -144,8 +144,10 @@ pub(super) struct Slowdown {
     limited_at: f64,
     /// The streams that the latest look leaves room for, while the limit is new.
     room: f64,
-    /// The last limit, if it was lifted only for want of use.
-    unused: Option<f64>,
+    /// When a look was last far off. Prompts are then so dear that more of them would undo a quick look.
+    stalled_at: f64,
+    /// The limit when it last held someone back, unless it has been refuted since.
+    last_needed: Option<f64>,
     weighed_at: f64,
     tuning: Tuning,
     /// When far too many streams were last open. The requests of that time say nothing about `fill`.
@@ -167,7 +169,8 @@ impl Slowdown {
             limit: None,
             limited_at: 0.0,
             room: 0.0,
-            unused: None,
+            stalled_at: f64::MIN,
+            last_needed: None,
             weighed_at: f64::MIN,
             tuning,
             upset_at: f64::MIN,
@@ -189,16 +192,17 @@ impl Slowdown {
 
     /// Notes that the limit is holding requests back, though room may be left free under it.
     pub(super) fn needed(&mut self) {
+        self.last_needed = self.limit().map(|it| it as f64);
         self.with_room = 0.0;
     }
 
     pub(super) fn lift(&mut self) {
-        (self.limit, self.unused, self.worst) = (None, None, None);
+        (self.limit, self.last_needed, self.worst) = (None, None, None);
     }
 
     /// Lifts a limit that is not needed now, and keeps it in mind for the next overload.
     pub(super) fn rest(&mut self) {
-        (self.unused, self.worst) = (self.limit.take().or(self.unused), None);
+        (self.limit, self.worst) = (None, None);
     }
 
     /// Learns from the whole `time` of one request.
@@ -225,6 +229,9 @@ impl Slowdown {
         now: f64,
     ) {
         (look.time, self.room) = (look.time.min(SLOWEST_LOOK), 0.0);
+        if look.time > FAR_OFF {
+            self.stalled_at = now;
+        }
         let (time, streams, running) = self.recent.add(look);
         // A first look at a crowd shows the crowd, not the server.
         let at_first = if look.open > FEW && time > 1.0 {
@@ -259,12 +266,13 @@ impl Slowdown {
             if is_in_question && now - self.weighed_at >= WEIGH_EVERY {
                 self.weighed_at = now;
                 // The same crowd is as slow as it was, which a slow rise would take long to show again.
-                let unused = self.unused.unwrap_or(0.0);
-                let is_as_before = |count: f64| (count - unused).abs() < A_FEW_MORE * unused;
+                let before = self.last_needed.unwrap_or(0.0);
+                let is_as_before = |count: f64| (count - before).abs() < A_FEW_MORE * before;
                 if (is_as_before(streams) && is_as_before(estimate))
                     || would_help(&self.evidence, look.allowed * target / 2.0)
                 {
-                    (self.limit, self.limited_at) = (Some(estimate.max(unused)), now);
+                    let limit = estimate.max(before.min(OF_ESTIMATE * estimate));
+                    (self.limit, self.limited_at) = (Some(limit), now);
                     (self.at_ease, self.with_room) = (0.0, 0.0);
                 }
             }
@@ -287,7 +295,8 @@ impl Slowdown {
             // No further than the open streams at first, since a server that gets no prompts is fast.
             leap = (OF_ESTIMATE * estimate).min(streams.max(OF_LIMIT * limit));
         }
-        if now - self.limited_at < self.tuning.new_for && look.time < target && time < 1.0 {
+        let is_new = |at: f64| now - at < self.tuning.new_for;
+        if is_new(self.limited_at) && !is_new(self.stalled_at) && look.time < target {
             self.room = look.running as f64 * (target / look.time).min(1.0 + A_FEW_MORE);
         }
         let limit = limit.max(leap);

@@ -48,6 +48,8 @@ const DEAD_AFTER: f64 = 30.0;
 pub(super) struct Flow {
     /// One of them is making good progress.
     pub(super) is_healthy: bool,
+    /// One of them has had a chunk since the last look, however late.
+    pub(super) is_moving: bool,
     /// For how long all of them have had no chunk.
     pub(super) silence: f64,
     /// Answers that are not streamed have shown an overload, which explains a late start too.
@@ -331,7 +333,12 @@ impl Starts {
             self.doubt = is_in_doubt.then(|| self.new_doubt(line.wait, deadline, now));
             let has_slots = !is_full || self.slots.is_half_empty(running);
             let is_line_alone = has_slots && !flow.is_overloaded;
-            self.trial = Trial::new(&self.turns, !flow.is_healthy, is_line_alone, now);
+            self.trial = Trial::new(
+                &self.turns,
+                !flow.is_healthy && !flow.is_moving,
+                is_line_alone,
+                now,
+            );
         }
         if is_full {
             self.slots.set_cap(deadline, now);

@@ -62,7 +62,12 @@ impl<W: Watched> Server<W> {
         let Some(allowed) = self.strictest.pace else {
             return self.gaps.lift();
         };
-        let Some(Pace { gap, count, .. }) = paces.of_server() else {
+        // Only a limit that has been shown to help may trust the slower streams too.
+        let pace = match self.gaps.limit() {
+            Some(_) => paces.of_pool(),
+            None => paces.of_server(),
+        };
+        let Some(Pace { gap, count, .. }) = pace else {
             return;
         };
         let (open, line, now) = (self.open(), self.line(), self.now);

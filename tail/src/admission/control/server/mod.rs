@@ -128,10 +128,15 @@ impl<W: Watched> Server<W> {
         self.starts.waits.high()
     }
 
-    /// The time to the first chunk of a request that finds a free slot, once a burst's line has gone.
+    /// The time to the first chunk of a request that finds a free slot.
     pub(super) fn first_chunk_usually(&self) -> f64 {
+        self.starts.slots.usual_wait()
+    }
+
+    /// The same, once a burst's line has gone.
+    pub(super) fn first_chunk_soon(&self) -> f64 {
         let at_once = (self.strictest.first).map_or(f64::INFINITY, |it| self.starts.at_once(it));
-        self.starts.slots.usual_wait().min(at_once)
+        self.first_chunk_usually().min(at_once)
     }
 
     /// Notes the limits of a request that wants the server.
@@ -366,11 +371,13 @@ impl<W: Watched> Server<W> {
                 if count > 0 && before.chunks > 0 {
                     let mean = (stream.seen.last - before.last) / count as f64;
                     any_healthy |= stream.terms.pace.is_none_or(|allowed| mean <= allowed);
+                    let age = stream.seen.last - stream.seen.first;
                     paces.push(Pace {
                         gap: mean,
                         count: count as f64,
                         first_gap: stream.first_gap,
-                        age: stream.seen.last - stream.seen.first,
+                        age,
+                        usual_gap: age / (stream.seen.chunks - 1) as f64,
                     });
                     stream.first_gap.get_or_insert(mean);
                 }
@@ -393,6 +400,7 @@ impl<W: Watched> Server<W> {
         let silences = begun.map(|it| self.now - it.arrived - it.seen.last);
         self.flow = Flow {
             is_healthy: any_healthy,
+            is_moving: paces.len() > 0,
             silence: silences.reduce(f64::min).unwrap_or(0.0),
             is_overloaded: self.ends.limit().is_some(),
         };

@@ -9,6 +9,7 @@ fn pace(gap: f64, count: f64) -> Pace {
         count,
         first_gap: None,
         age: 10.0,
+        usual_gap: gap,
     }
 }
 
@@ -19,6 +20,19 @@ fn the_pace_is_that_of_the_fastest_third_of_the_chunks() {
     assert_eq!(of_server(paces), Some((0.07, 2.0)));
     // Chunks that came all at once say nothing.
     assert_eq!(of_server(vec![pace(0.0, 50.0)]), None);
+}
+
+#[test]
+fn a_pools_pace_counts_a_replica_that_stalls_now_but_not_a_stream_that_was_always_slow() {
+    let (quick, always_slow) = (pace(0.25, 4.0), pace(1.0, 1.0));
+    let stalled = Pace {
+        usual_gap: 0.375,
+        ..always_slow
+    };
+    let of_pool = |other| Paces::new(vec![quick, quick, other, other]).of_pool();
+    assert_eq!(of_pool(stalled).map(|it| it.gap), Some(0.4));
+    assert_eq!(of_pool(always_slow).map(|it| it.gap), Some(0.25));
+    assert!(Paces::new(Vec::new()).of_pool().is_none());
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn join(queue: &mut Queue<()>, line: LineId, now: f64) {
 }
 
 fn join_as(queue: &mut Queue<()>, line: LineId, tenant: Tenant, now: f64) {
-    queue.arrived(line, now);
+    queue.arrived(line, 1.0, now);
     queue.line_mut(line).waiters.push_back(Waiter {
         ticket: Ticket(0),
         request: (),
@@ -66,8 +66,8 @@ fn spare_room_costs_a_class_no_turn_beyond_its_next() {
 #[test]
 fn a_class_gives_way_to_a_higher_one_that_is_present_unless_its_own_turn_is_due() {
     let (mut queue, [chat, batch, other]) = lines([0, 1, 1]);
-    queue.arrived(chat, 100.0);
-    queue.arrived(other, 110.0);
+    queue.arrived(chat, 1.0, 100.0);
+    queue.arrived(other, 1.0, 110.0);
     assert!(!queue.gives_way(batch, 100.0));
     queue.take_turn(batch, false);
     assert!(queue.gives_way(batch, 109.9));
