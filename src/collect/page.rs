@@ -23,7 +23,7 @@ impl Display for WithExemplars<'_> {
 
 fn write_page(f: &mut Formatter<'_>, of: &Metrics, has_exemplars: bool) -> fmt::Result {
     write_all(f, "counter", &of.counters, |f, name, labels, series| {
-        write!(f, "{name}{{{labels}}} {}", series.value)?;
+        write!(f, "{name}{} {}", Braced(labels), series.value)?;
         match series.exemplar.as_ref().filter(|_| has_exemplars) {
             Some(Exemplar { trace_id, at }) => {
                 let (id, at) = (Value(trace_id), at.duration_since(UNIX_EPOCH));
@@ -34,7 +34,8 @@ fn write_page(f: &mut Formatter<'_>, of: &Metrics, has_exemplars: bool) -> fmt::
         }
     })?;
     write_all(f, "gauge", &of.gauges, |f, name, labels, series| {
-        writeln!(f, "{name}{{{labels}}} {}", series.value.unwrap_or(f64::NAN))
+        let value = series.value.unwrap_or(f64::NAN);
+        writeln!(f, "{name}{} {value}", Braced(labels))
     })?;
     write_all(f, "histogram", &of.histograms, |f, name, labels, series| {
         write_histogram(f, name, labels, &series.value)
@@ -71,8 +72,20 @@ fn write_histogram(f: &mut Formatter<'_>, name: &str, labels: &str, of: &Histogr
         writeln!(f, "{opening}{edge}\"}} {count}")?;
     }
     writeln!(f, "{opening}+Inf\"}} {}", of.count)?;
-    writeln!(f, "{name}_sum{{{labels}}} {}", of.sum)?;
-    writeln!(f, "{name}_count{{{labels}}} {}", of.count)
+    writeln!(f, "{name}_sum{} {}", Braced(labels), of.sum)?;
+    writeln!(f, "{name}_count{} {}", Braced(labels), of.count)
+}
+
+/// The labels of a series. With none it has no braces, as a script that looks for its name expects.
+struct Braced<'a>(&'a str);
+
+impl Display for Braced<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            "" => Ok(()),
+            labels => write!(f, "{{{labels}}}"),
+        }
+    }
 }
 
 /// The name of a metric or a label. One that was deserialised could hold anything.

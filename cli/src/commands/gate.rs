@@ -43,7 +43,7 @@ pub struct Args {
     #[command(flatten)]
     slo: SloArgs,
 
-    /// How much slower than the baseline's a median or p99 may be
+    /// How much slower than the baseline's a median or p99 may be, or 1% of its limit if that is more
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = parse::ratio, requires = "baseline")]
     tolerance: f64,
 

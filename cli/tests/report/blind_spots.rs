@@ -54,7 +54,7 @@ fn a_report_warns_of_a_tier_that_is_not_met() {
     assert_has(report("jerky"), "0%, under the target");
     assert_has(
         report("gapless"),
-        "Tier smooth: attainment would be 0%, under 99%, if the unknown",
+        "Tier smooth: if the unknown requests were misses, attainment would be 0%, under 99%",
     );
     assert!(!report("smooth").contains("Tier smooth"));
 }

@@ -129,7 +129,7 @@ fn unknown_requests_decide_nothing_unless_the_target_depends_on_them() {
         assert_has(gate(100), "PASS");
         assert_has(
             gate(99),
-            "INCONCLUSIVE. Class default: attainment would be 98.9%",
+            "INCONCLUSIVE. Class default: if the unknown requests were misses, attainment would be 98.9%",
         );
     }
     let log = healthy(90) + &"{\"ttft_ms\":5000}\n".repeat(2) + &dropped(8);

@@ -91,13 +91,13 @@ mod tests {
             "# TYPE llm_admission_queued_requests gauge",
             "# TYPE llm_admission_refused_total counter",
             "# TYPE llm_admission_refusing gauge",
-            "llm_admission_limit{} 8",
-            "llm_admission_open_streams{} 3",
+            "llm_admission_limit 8",
+            "llm_admission_open_streams 3",
             r#"llm_admission_queued_requests{class="default"} 2"#,
             r#"llm_admission_refused_total{class="default",reason="expired"} 0"#,
             r#"llm_admission_refused_total{class="default",reason="full"} 0"#,
             r#"llm_admission_refused_total{class="default",reason="late"} 1"#,
-            "llm_admission_refusing{} 1",
+            "llm_admission_refusing 1",
         ];
         assert_eq!(lines, expected);
     }

@@ -47,7 +47,10 @@ impl Driver {
                 "Add replicas, or raise the batch cap if the pace has room.",
             ),
             Self::Prefill => ("prefill", "Shorten the prompts or cache their prefixes."),
-            Self::OtherStages => ("other stages", "See the table of stages."),
+            Self::OtherStages => (
+                "stages other than a queue",
+                "The full report's table of stages names them.",
+            ),
             Self::OutsideEngine => (
                 "time outside the engine",
                 "Look at the gateways and the network in front of it.",

@@ -130,7 +130,7 @@ fn against_target(tier: &TierCounts) -> Option<Finding> {
         .collect();
     (at_worst < tier.target).then(|| {
         Ground::Unknown.because(format!(
-            "attainment would be {}, under {target}, if the unknown requests were misses ({})",
+            "if the unknown requests were misses, attainment would be {}, under {target} ({})",
             percent_beside(at_worst, tier.target),
             kinds.join(", ")
         ))

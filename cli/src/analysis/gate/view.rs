@@ -24,7 +24,8 @@ pub fn document(gate: &Gate) -> Document {
                 .table(against_baseline(checks))
                 .text(
                     "A figure fails if its whole interval lies beyond the tolerance, and it is worse \
-                     in most of the run. A median is inconclusive if it may have doubled.",
+                     in most of the run. A median is inconclusive if it may have doubled. A time's \
+                     tolerance is at least 1% of its tightest limit.",
                 );
         }
         document.sections.push(section);

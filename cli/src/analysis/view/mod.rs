@@ -206,7 +206,7 @@ fn tiles(class: &ClassReport) -> Vec<Tile> {
     };
     let rate = |label, good: Option<f64>, all: Option<f64>, unit| {
         let (good, all) = (number(good?), number(all?));
-        let remark = match good == all {
+        let remark = match good == all && all != number(0.0) {
             true => "all of the throughput".to_owned(),
             false => format!("of a throughput of {all}"),
         };
