@@ -72,6 +72,9 @@ use crate::ConfigError;
 /// waited for is kept for an hour, so that the next burst cannot fill the server's queue. Admission
 /// never looks at attainment: a refusal is a miss, so refusals would then never stop.
 ///
+/// A line is taken for a burst until it refuses many, or has lasted four first-token limits. Until
+/// then its requests may wait for longer. A new limit on the pace gives way while streams are quick.
+///
 /// While a new limit is in doubt, a request that finds no room is held for up to 30 s instead of
 /// being refused. At most 512 are held, or eight for each that was already waiting.
 ///
@@ -103,17 +106,16 @@ use crate::ConfigError;
 /// - Admission steers by the mean gap, and leaves room for `p99_gap` only once a request has broken
 ///   it. Where prompts alone break it for a tenth of the requests, that cost up to 13% of the
 ///   goodput.
-/// - Admission cannot foresee that a burst will end. Bursts of three to five times the capacity for
-///   one or two seconds, which `goodput sim` only just absorbs, got 0.7 to 3% of all requests
-///   refused.
+/// - Admission cannot foresee that a burst will end. Bursts that `goodput sim` only just absorbs,
+///   with 99% good, got up to 1.6% of all requests refused.
 /// - A server that reads prompts of very different lengths side by side forms no line, since the
 ///   short ones pass the long. If only its first token suffers, admission needs a deep backlog to
 ///   see the overload, and needs it again every 120 first-token limits. From 1.3 to 4 times the
 ///   capacity, that cost about half of the goodput of two minutes, and in some runs nearly all.
 /// - On a simulated server that stops every stream for about 100 ms at each prompt, at 70% of its
-///   capacity, it refused 72 of 9,361 requests, where only 14 would have been late.
+///   capacity, it refused 42 of 9,361 requests, where only 14 would have been late.
 /// - A huge prompt still delays those admitted just after it. With 1% of prompts at 100,000 tokens,
-///   as few as 84.6% of the other admitted requests were good.
+///   as few as 79.4% of the other admitted requests were good.
 /// - On a server with few slots, a burst is refused even well below the capacity. Beside a flood,
 ///   83% of a quiet tenant's requests were good with four slots and 92% with eight, at the cost of
 ///   7% of the goodput. With 16 slots and a flood that is not streamed, 91% were. Its share also
