@@ -31,7 +31,7 @@ fn with_tokens(monitor: &Monitor, count: usize) -> Tracker {
 }
 
 #[test]
-fn a_one_token_request_allocates_three_times_and_once_more_for_its_model() {
+fn a_one_token_request_allocates_three_times_and_once_more_for_its_model_or_a_kept_result() {
     let _alone = alone();
     let monitor = warm_monitor();
     let pushed = measure(|| drop(with_tokens(&monitor, 1).finish(Outcome::Completed)));
@@ -48,7 +48,7 @@ fn a_one_token_request_allocates_three_times_and_once_more_for_its_model() {
     });
     assert_eq!(
         [pushed, adapted, with_model].map(|counted| counted.count_total),
-        [3, 3, 4]
+        [3, 4, 4]
     );
 }
 

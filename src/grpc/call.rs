@@ -100,7 +100,7 @@ impl Call {
             Some(Outcome::Invalid | Outcome::Unreadable) if self.has_message => Outcome::Failed,
             outcome => outcome.unwrap_or(Outcome::Failed),
         };
-        self.tracker.close(outcome);
+        self.tracker.end(outcome);
     }
 
     pub(super) fn end_of_stream(&mut self) {

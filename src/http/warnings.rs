@@ -3,6 +3,8 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use crate::support::users_code::contained;
+
 const INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
@@ -13,13 +15,15 @@ pub(super) struct Warnings {
 impl Warnings {
     pub(super) fn unreadable(&self, class: &str, reason: &str) {
         if self.is_due(Instant::now()) {
-            tracing::warn!(
-                target: "goodput",
-                class,
-                reason,
-                "a response is unreadable and left out of the SLO; `goodput inspect` shows how a \
-                 saved body is read (at most one such warning a minute)"
-            );
+            contained(|| {
+                tracing::warn!(
+                    target: "goodput",
+                    class,
+                    reason,
+                    "a response is unreadable and left out of the SLO; `goodput inspect` shows how a \
+                     saved body is read (at most one such warning a minute)"
+                );
+            });
         }
     }
 

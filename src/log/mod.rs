@@ -16,6 +16,7 @@ use std::time::Duration;
 use std::{fmt, mem, thread};
 
 use crate::support::lock::lock;
+use crate::support::users_code::contained;
 use crate::{Error, Record, Settled};
 use file::LogFile;
 use usual::{Kind, UsualByKind};
@@ -82,8 +83,6 @@ pub struct RecordLog {
     is_stuck: AtomicBool,
     /// Nearly all open requests were lingering at the last look, which no few long ones explain.
     is_piling_up: AtomicBool,
-    /// How many have been found in the present look.
-    lingering: AtomicU64,
     progress: Arc<Progress>,
 }
 
@@ -160,7 +159,6 @@ impl RecordLog {
                 is_orphaned: AtomicBool::new(false),
                 is_stuck: AtomicBool::new(false),
                 is_piling_up: AtomicBool::new(false),
-                lingering: AtomicU64::new(0),
                 progress,
             }),
             Err(cause) => Err(Error::io("start the record log's thread", cause)),
@@ -184,17 +182,14 @@ impl RecordLog {
         self.progress.rotations.load(Ordering::Relaxed)
     }
 
-    /// Counts a request that has been silent or open for longer than most good ones of its kind, and
-    /// says whether such requests are piling up.
-    pub(crate) fn count_lingering(&self) -> bool {
-        self.lingering.fetch_add(1, Ordering::Relaxed);
+    pub(crate) fn is_piling_up(&self) -> bool {
         self.is_piling_up.load(Ordering::Relaxed)
     }
 
-    /// Ends a look at all `open` requests.
-    pub(crate) fn swept(&self, open: u64) {
+    /// Ends a look at all `open` requests. Those that are `lingering` have been silent or open for
+    /// longer than most good ones of their kind.
+    pub(crate) fn swept(&self, open: u64, lingering: u64) {
         const FEWEST: u64 = 16;
-        let lingering = self.lingering.swap(0, Ordering::Relaxed);
         let is_piling_up = lingering >= FEWEST && 5 * lingering > 4 * open;
         self.is_piling_up.store(is_piling_up, Ordering::Relaxed);
     }
@@ -262,7 +257,9 @@ impl RecordLog {
             && let Err(error) = self.flush()
         {
             self.is_stuck.store(true, Ordering::Relaxed);
-            tracing::warn!(target: "goodput", %error, "records may be left unwritten");
+            contained(|| {
+                tracing::warn!(target: "goodput", %error, "records may be left unwritten");
+            });
         }
     }
 

@@ -9,6 +9,7 @@ use std::sync::mpsc::Receiver;
 use super::note::Line;
 use super::{Progress, Queued, SetId};
 use crate::support::lock::lock;
+use crate::support::users_code::contained;
 
 const MAX_BATCH: usize = 256;
 
@@ -130,7 +131,9 @@ impl<W: Output> Writer<W> {
         }
 
         if let (Err(error), false) = (&result, self.is_failing) {
-            tracing::warn!(target: "goodput", %error, "the record log cannot write, and drops records");
+            contained(|| {
+                tracing::warn!(target: "goodput", %error, "the record log cannot write, and drops records");
+            });
         }
         self.is_failing = result.is_err();
         self.lines.len()

@@ -170,7 +170,7 @@ mod sealed {
                 Err(_) => {
                     let told = tracker.handle().told_outcome();
                     let failure = told.filter(|&outcome| outcome != Outcome::Completed);
-                    tracker.close(failure.unwrap_or(Outcome::Failed));
+                    tracker.end(failure.unwrap_or(Outcome::Failed));
                 }
             }
         }

@@ -112,7 +112,7 @@ impl Watch {
     fn end(&mut self) {
         match (&self.at_end, self.tracker.handle().told_outcome()) {
             _ if self.tracker.is_settled() => {}
-            (_, Some(told)) => self.tracker.close(told),
+            (_, Some(told)) => self.tracker.end(told),
             (AtEnd::Is(outcome), None) => self.tracker.close_at_end(*outcome),
             (AtEnd::Vouched(meeting), None) => {
                 meeting.arrive(Arrived::SourceEnd(Box::new(self.tracker.take())));

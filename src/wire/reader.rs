@@ -40,10 +40,7 @@ pub struct Reader {
 enum Encoding {
     Undecided,
     Plain,
-    Gzip {
-        gunzip: Box<Gunzip>,
-        bytes_since_event: usize,
-    },
+    Gzip(Box<Gunzip>),
 }
 
 impl Reader {
@@ -136,7 +133,7 @@ impl Reader {
     }
 
     fn flush(&mut self, on_event: OnEvent<'_>) -> Result<(), ReadError> {
-        if let Encoding::Gzip { gunzip, .. } = &mut self.encoding {
+        if let Encoding::Gzip(gunzip) = &mut self.encoding {
             gunzip.check_end()?;
         }
         self.text.flush(on_event)
@@ -146,30 +143,18 @@ impl Reader {
         if let Encoding::Undecided = self.encoding {
             self.encoding = match bytes.first() {
                 None => return Ok(()),
-                Some(&gzip::MAGIC) => Encoding::Gzip {
-                    gunzip: Box::new(Gunzip::new()),
-                    bytes_since_event: 0,
-                },
+                Some(&gzip::MAGIC) => Encoding::Gzip(Box::new(Gunzip::new())),
                 Some(_) => Encoding::Plain,
             };
         }
-        let Encoding::Gzip {
-            gunzip,
-            bytes_since_event,
-        } = &mut self.encoding
-        else {
+        let Encoding::Gzip(gunzip) = &mut self.encoding else {
             return self.text.read(bytes, on_event);
         };
         while !bytes.is_empty() && self.text.interpreter.outcome().is_none() {
             let (text, soundness) = gunzip.inflate(&mut bytes);
-            // Blank lines and comments fill no buffer, but a bomb of them would still burn time.
-            *bytes_since_event += text.len();
-            self.text.read(text, &mut |event, reading| {
-                *bytes_since_event = 0;
-                on_event(event, reading);
-            })?;
+            self.text.read(text, on_event)?;
             soundness?;
-            self.text.check_size(*bytes_since_event)?;
+            // Blank lines and comments fill no buffer, but a bomb of them would still burn time.
             if self
                 .text
                 .bytes_read
@@ -203,6 +188,7 @@ struct TextReader {
 
 impl TextReader {
     fn read(&mut self, bytes: &[u8], on_event: OnEvent<'_>) -> Result<(), ReadError> {
+        self.bytes_read = self.bytes_read.saturating_add(bytes.len());
         if let Some(syntax) = self.syntax {
             return self.read_events(syntax, bytes, on_event);
         }
@@ -226,7 +212,6 @@ impl TextReader {
         mut bytes: &[u8],
         on_event: OnEvent<'_>,
     ) -> Result<(), ReadError> {
-        self.bytes_read = self.bytes_read.saturating_add(bytes.len());
         while !bytes.is_empty() && self.interpreter.outcome().is_none() {
             if self.unfinished.is_empty() {
                 bytes = self.skip_separators(syntax, bytes);

@@ -1,6 +1,6 @@
 //! The limits that nobody wrote down, and the verdict of a request that lacks the data for one.
 
-use goodput::{Config, Grade, Objective, Outcome, Record, Settled, Tracker, Usage};
+use goodput::{Config, Grade, Objective, Outcome, Record, Settled, TrackExt, Tracker, Usage};
 
 use crate::rig::{Rig, secs};
 
@@ -279,4 +279,15 @@ fn a_whole_answer_with_a_count_needs_no_chunk() {
         .set_finish_word("stop");
     drop(dropped);
     assert_eq!(verdict(&rig, request.settled().unwrap()), "good");
+}
+
+#[test]
+fn nor_does_it_through_an_adapter_which_then_has_the_verdict() {
+    let rig = rig(USUAL);
+    let mut answer = (0..1).track_with(unstreamed(&rig), |_, tracker| {
+        tracker.handle().set_usage(Usage::new().output(100));
+        tracker.finish_reason(goodput::Finish::Stop);
+    });
+    assert_eq!(answer.by_ref().count(), 1);
+    assert_eq!(verdict(&rig, answer.handle().settled().unwrap()), "good");
 }

@@ -271,3 +271,12 @@ fn a_record_names_its_replica() {
         ["own", "other"].map(|it| Some(it.into()))
     );
 }
+
+#[test]
+fn a_submitted_time_beyond_all_measure_is_only_a_miss() {
+    let rig = crate::implied::rig("ttlt = '1s'");
+    rig.wait(1000);
+    let record = serde_json::from_str(r#"{"ttlt_ms":1e30}"#).unwrap();
+    rig.monitor.submit(record).unwrap();
+    assert_eq!(rig.figures().main.miss, 1);
+}

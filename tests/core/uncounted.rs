@@ -220,3 +220,17 @@ fn a_wait_that_fails_only_because_short_chunks_of_two_words_were_taken_for_one_t
         assert_eq!(verdict(&rig, &tracker.finish(Outcome::Completed)), expected);
     }
 }
+
+#[test]
+fn text_after_the_end_of_the_output_does_not_excuse_a_slow_pace() {
+    let rig = rig(USUAL);
+    let mut tracker = rig.monitor.start();
+    for _ in 0..3 {
+        rig.wait(60);
+        tracker.text(" a");
+    }
+    tracker.handle().end_output();
+    tracker.text("\n\n[The answer was cut short.]");
+    let done = tracker.finish(Outcome::Completed);
+    assert_eq!(verdict(&rig, &done), "miss: tpot 60ms > 40ms");
+}

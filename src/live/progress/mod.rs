@@ -91,7 +91,9 @@ impl Watches {
     pub(super) fn note_end(&self, record: &Record, now: u64) {
         let arrival = now.saturating_sub(record.e2e.map_or(0, micros::round));
         let output = |at| Output { at, arrival };
-        let last_chunk = record.ttlt.map(|it| now.min(arrival + micros::round(it)));
+        let last_chunk = record
+            .ttlt
+            .map(|it| now.min(arrival.saturating_add(micros::round(it))));
         let has_failed = match record.outcome {
             Outcome::Failed | Outcome::CutOff => true,
             // With 408, or after output, it may be the client that was too slow.

@@ -27,11 +27,12 @@ impl Request {
         now: Tick,
         is_new_miss: bool,
         is_stalled: bool,
+        lingering: &mut u64,
     ) {
         let Some(log) = &self.plan.shared.listeners.log else {
             return;
         };
-        let standing = self.standing(log, open, observed, now);
+        let standing = self.standing(log, open, observed, now, lingering);
         // A long silence is noted for a reader whose limits are stricter.
         let is_in_trouble = standing.has_missed
             || standing.is_overdue
@@ -62,6 +63,7 @@ impl Request {
         open: &Open<Details>,
         observed: &Observation,
         now: Tick,
+        lingering: &mut u64,
     ) -> Standing {
         let (details, seen) = (&open.details, &observed.seen);
         let silence = match observed.chunks {
@@ -92,8 +94,9 @@ impl Request {
                     time.as_secs_f64() > OF_USUAL * bound(usual).unwrap_or(0.0)
                 })
             };
-            standing.is_overdue =
-                exceeds(|it| it.median) && (log.count_lingering() || exceeds(|it| it.high));
+            let lingers = exceeds(|it| it.median);
+            *lingering += u64::from(lingers);
+            standing.is_overdue = lingers && (log.is_piling_up() || exceeds(|it| it.high));
             standing.pace = pace(self.likely_tokens(observed, &usual));
         }
         // A whole answer has no pace to keep, but may still never end.

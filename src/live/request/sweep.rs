@@ -23,6 +23,8 @@ impl OpenRequests {
     pub(in crate::live) fn sweep(&self, shared: &Shared, looks: &mut Looks) -> Vec<Load> {
         let (mut loads, mut replicas) = (Vec::<Load>::new(), Replicas::default());
         let is_stalled = shared.watches.of_monitor() == Progress::Stalled;
+        #[cfg(feature = "log")]
+        let mut lingering = 0;
         for block in self.blocks() {
             let now = shared.clock.now();
             for (_, request) in &block {
@@ -34,7 +36,14 @@ impl OpenRequests {
                     request.make_series(&mut open.details, &observed);
                     let missed = request.count_misses(open, &observed, now);
                     #[cfg(feature = "log")]
-                    request.note_in_log(open, &observed, now, missed.is_some(), is_stalled);
+                    request.note_in_log(
+                        open,
+                        &observed,
+                        now,
+                        missed.is_some(),
+                        is_stalled,
+                        &mut lingering,
+                    );
                     let is_waiting = request.show_progress(open, &observed, looks);
                     replicas.add(request, &open.details, &observed, is_waiting);
                     missed
@@ -49,7 +58,7 @@ impl OpenRequests {
         }
         #[cfg(feature = "log")]
         if let Some(log) = &shared.listeners.log {
-            log.swept(loads.iter().map(|load| load.in_flight).sum());
+            log.swept(loads.iter().map(|load| load.in_flight).sum(), lingering);
         }
         replicas.note(shared.age_now(), is_stalled);
         loads

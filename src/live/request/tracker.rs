@@ -229,13 +229,26 @@ impl Tracker {
     /// See [`Timeline::note_text`].
     #[inline]
     pub(crate) fn note_text(&mut self, bytes: TextBytes) {
-        self.timeline.note_text(bytes);
+        if !self.has_ended_output() {
+            self.timeline.note_text(bytes);
+        }
     }
 
     /// Notes that the chunk which comes next, at `now`, begins a tool call.
     #[cfg(feature = "http")]
     pub(crate) fn note_call(&mut self, now: Tick) {
-        self.timeline.note_call(now);
+        if !self.has_ended_output() {
+            self.timeline.note_call(now);
+        }
+    }
+
+    #[inline]
+    fn has_ended_output(&self) -> bool {
+        let has_ended = |open: &mut Open<Details>| {
+            (open.details.extras.as_ref()).is_some_and(|it| it.has_ended_output)
+        };
+        let handoff = &self.handle.0.handoff;
+        handoff.needs_lock() && handoff.with_open(has_ended) == Some(true)
     }
 
     /// Moves the open request to a new tracker, and leaves this one with nothing to settle.
@@ -332,13 +345,14 @@ impl Tracker {
     }
 
     /// Settles for an owner that will not ask for the result.
-    pub(crate) fn close(&mut self, outcome: Outcome) {
+    fn close(&mut self, outcome: Outcome) {
+        self.take_counted_answer(outcome);
         self.settle(outcome, false);
     }
 
     /// Settles for an adapter whose source has ended. `unmarked` is for an answer that is not whole.
     pub(crate) fn close_at_end(&mut self, unmarked: Outcome) {
-        self.close(if self.is_whole() {
+        self.end(if self.is_whole() {
             Outcome::Completed
         } else {
             unmarked
@@ -429,9 +443,7 @@ impl Tracker {
 impl Drop for Tracker {
     fn drop(&mut self) {
         if self.slot.is_some() {
-            let outcome = self.left_as(self.dropped_as);
-            self.take_counted_answer(outcome);
-            self.close(outcome);
+            self.close(self.left_as(self.dropped_as));
         }
     }
 }

@@ -27,7 +27,12 @@ impl Slo {
             grade: Grade::Good,
             outcome: record.outcome,
             finish: record.finish,
-            ..Verdict::BLANK
+            failed: ObjectiveSet::EMPTY,
+            unjudged: ObjectiveSet::EMPTY,
+            without_output: ObjectiveSet::EMPTY,
+            measured: [0; TIMES],
+            limits: [0; TIMES],
+            cause: None,
         };
         let mut times = self.limited();
         times.insert(Objective::E2e);
@@ -74,19 +79,6 @@ impl Slo {
 }
 
 impl Verdict {
-    /// What judging starts from. Until then it is a miss, so that it can never pass for good.
-    const BLANK: Self = Self {
-        grade: Grade::Miss,
-        failed: ObjectiveSet::EMPTY,
-        unjudged: ObjectiveSet::EMPTY,
-        without_output: ObjectiveSet::EMPTY,
-        measured: [0; TIMES],
-        limits: [0; TIMES],
-        outcome: Outcome::Dropped,
-        finish: None,
-        cause: None,
-    };
-
     #[inline]
     fn judge_time(&mut self, slo: &Slo, record: &Record, objective: Objective, limit: Bounds) {
         let (measured, is_empty) = match time_of(slo, record, objective) {
