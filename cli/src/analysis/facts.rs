@@ -15,8 +15,7 @@ const MAX_MERGED_BYTES: usize = 1000;
 
 /// A run's seed, parameters, hardware and so on, in the order in which they were set.
 ///
-/// They are stored beside the record log, in `LOG.meta.json`, so that every line of the log
-/// stays a plain record.
+/// They are stored beside the record log, in `LOG.meta.json`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts(Vec<(String, String)>);
 

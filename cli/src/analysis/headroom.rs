@@ -73,8 +73,9 @@ impl Headroom {
             return Err("--where leaves out a part of the load");
         }
         // Several clients of one server write several logs too.
-        let logs = Some(run.served_by.side_by_side()).filter(|&logs| logs <= run.replicas());
-        let servers = logs.unwrap_or(1).max(1);
+        let logs =
+            Some(run.served_by.side_by_side()).filter(|logs| (2..=run.replicas()).contains(logs));
+        let servers = logs.unwrap_or(1);
         let [from, to] = busiest_stretch(run, servers).ok_or("the requests lack start times")?;
 
         if has_coarse_starts(run, from, to) {

@@ -3,10 +3,10 @@
 //! The diagnosis names any replicas that have most of the misses and miss at least twice as often as
 //! the others.
 //!
-//! For costs, the number of replicas is how many served at once on average, unless `--replicas` or
-//! the run's facts give it.
+//! For costs, the number of replicas is how many served at once on average, unless `--replicas` gives
+//! it, or the run's facts give a larger one.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use goodput::Record;
 
@@ -31,9 +31,17 @@ pub fn named_in(record: &Record) -> Option<&str> {
 struct Span {
     ends: [u64; 2],
     work: Work,
+    /// No record names it.
+    is_file: bool,
 }
 
 impl Span {
+    const NO_ENDS: [u64; 2] = [u64::MAX, 0];
+
+    fn cover(&mut self, end: u64) {
+        self.ends = [end.min(self.ends[0]), end.max(self.ends[1])];
+    }
+
     fn length(&self) -> f64 {
         (self.ends[1] - self.ends[0]) as f64
     }
@@ -43,10 +51,11 @@ impl Span {
 pub struct Replicas {
     /// A replica that no record names goes by its file.
     names: Names,
-    /// For each file and replica.
-    spans: BTreeMap<(NameId, NameId), Span>,
+    spans: BTreeMap<NameId, Span>,
     /// For each, the requests that `--where` left out.
-    left_out: HashMap<(NameId, NameId), Work>,
+    left_out: HashMap<NameId, Work>,
+    /// The files that name replicas. Their other requests reached none, as those that a gateway refused.
+    naming: HashSet<NameId>,
     /// Each file that only goes on from another, and the first file of their replica.
     continued: HashMap<NameId, NameId>,
 }
@@ -57,6 +66,7 @@ impl Default for Replicas {
             names: Names::up_to(MAX_REPLICAS),
             spans: BTreeMap::new(),
             left_out: HashMap::new(),
+            naming: HashSet::new(),
             continued: HashMap::new(),
         }
     }
@@ -70,34 +80,54 @@ impl Replicas {
         (file, named.unwrap_or(file))
     }
 
-    pub(super) fn cover(&mut self, ids: (NameId, NameId), record: &Record, end: u64) {
-        let span = self.spans.entry(ids).or_insert(Span {
-            ends: [end; 2],
+    pub(super) fn cover(&mut self, (file, replica): (NameId, NameId), record: &Record, end: u64) {
+        let is_named = named_in(record).is_some();
+        let span = self.spans.entry(replica).or_insert(Span {
+            ends: Span::NO_ENDS,
             work: Work::default(),
+            is_file: !is_named,
         });
-        span.ends = [end.min(span.ends[0]), end.max(span.ends[1])];
+        span.cover(end);
         span.work.add(record);
+        self.naming.extend(is_named.then_some(file));
+    }
+
+    /// Takes the spans from these rows alone.
+    pub(super) fn cover_again<'a>(&mut self, rows: impl Iterator<Item = &'a Row>) {
+        (self.spans.values_mut()).for_each(|span| span.ends = Span::NO_ENDS);
+        for row in rows {
+            if let Some((span, end)) = self.spans.get_mut(&row.kind.replica).zip(row.end()) {
+                span.cover(end);
+            }
+        }
+        self.spans.retain(|_, span| span.ends != Span::NO_ENDS);
     }
 
     pub(super) fn leave_out(&mut self, record: &Record, file: &str) {
-        let ids = self.ids(record, file);
-        self.left_out.entry(ids).or_default().add(record);
+        let (_, replica) = self.ids(record, file);
+        self.left_out.entry(replica).or_default().add(record);
     }
 
     pub(super) fn has_left_out(&self) -> bool {
-        self.spans.keys().any(|ids| self.left_out.contains_key(ids))
+        self.spans.keys().any(|id| self.left_out.contains_key(id))
     }
 
     /// Of the replicas that served a chosen request, with what was left out.
     pub(super) fn whole(&self) -> Work {
         let spans = self.spans.iter();
-        let parts = spans.flat_map(|(ids, span)| [Some(&span.work), self.left_out.get(ids)]);
+        let parts = spans.flat_map(|(id, span)| [Some(&span.work), self.left_out.get(id)]);
         parts.flatten().fold(Work::default(), Work::with)
+    }
+
+    fn serving(&self) -> impl Iterator<Item = &Span> {
+        let spans =
+            (self.spans.iter()).filter(|(id, span)| !(span.is_file && self.naming.contains(id)));
+        spans.map(|(_, span)| span)
     }
 
     /// How many serve at a moment of the run, on average.
     pub fn side_by_side(&self) -> u32 {
-        let spans = || self.spans.values().map(|span| span.ends);
+        let spans = || self.serving().map(|span| span.ends);
         let whole = spans().reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
         let length = |[first, last]: [u64; 2]| (last - first) as f64;
         let covered: f64 = spans().map(length).sum();
@@ -110,9 +140,9 @@ impl Replicas {
             return 1.0;
         }
         // A brief span says little of a rate.
-        let least = self.spans.values().map(Span::length).fold(0.0, f64::max) / 10.0;
+        let least = self.serving().map(Span::length).fold(0.0, f64::max) / 10.0;
         let (mut all, mut time, mut met) = (0.0, 0.0, 0.0);
-        for span in self.spans.values().filter(|it| it.length() > least) {
+        for span in self.serving().filter(|it| it.length() > least) {
             let requests = span.work.requests();
             (all, time) = (all + requests, time + span.length());
             met += requests * requests / span.length();
@@ -123,10 +153,8 @@ impl Replicas {
     /// Takes files that do not overlap in time for one replica. Where a file could go on from
     /// several, it is the one whose name is most like its own.
     pub(super) fn join_files(&mut self) {
-        let unnamed = self.spans.iter().filter(|((file, it), _)| file == it);
-        let mut files: Vec<_> = unnamed
-            .map(|((file, _), span)| (span.ends, *file))
-            .collect();
+        let unnamed = self.spans.iter().filter(|(_, span)| span.is_file);
+        let mut files: Vec<_> = unnamed.map(|(file, span)| (span.ends, *file)).collect();
         files.sort();
         let mut ends = Vec::<(NameId, u64)>::new();
         for ([first, last], file) in files {

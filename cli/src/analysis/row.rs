@@ -16,6 +16,8 @@ const TURN: &str = "turn";
 /// Later turns are counted together.
 pub const LAST_TURN_APART: u8 = 10;
 
+const PARTS_OF_PROMPT: f64 = 64.0;
+
 /// One value for each of [`Objective::TIMED`], in that order.
 type PerTime<T> = [T; Objective::TIMED.len()];
 
@@ -97,6 +99,8 @@ pub struct Kind {
     pub turn: Option<u8>,
     /// Whether most of the prompt came from the cache.
     pub is_warm: Option<bool>,
+    /// In [`PARTS_OF_PROMPT`]. An exact count would make each request a kind of its own.
+    cached_parts: u8,
     pub retried: bool,
     pub fallback: bool,
     pub streamed: Option<bool>,
@@ -148,6 +152,10 @@ impl Kind {
                 0 => Some(false),
                 _ => Some(cached > record.input_tokens? / 2),
             }),
+            cached_parts: (record.cached_tokens.zip(record.input_tokens))
+                .map_or(0.0, |(cached, all)| {
+                    cached.min(all) as f64 / all as f64 * PARTS_OF_PROMPT
+                }) as u8,
             retried: record.retries > 0,
             fallback: record.fallback,
             streamed: record.streamed,
@@ -354,7 +362,7 @@ impl Row {
         self.kind.grade == Grade::Excluded
     }
 
-    /// As much of the record as the judge reads.
+    /// As much of the record as the judge and the estimate of headroom read.
     pub fn to_record(&self) -> Record {
         let (mut record, kind) = (Record::default(), &self.kind);
         for &objective in Objective::TIMED {
@@ -375,6 +383,8 @@ impl Row {
         record.reading_pace = kind.reading_pace;
         record.generates = kind.generates;
         record.input_tokens = self.input_tokens();
+        let cached = |all: u64| all as f64 * f64::from(kind.cached_parts) / PARTS_OF_PROMPT;
+        record.cached_tokens = self.input_tokens().map(|all| cached(all) as u64);
         record.output_tokens = self.output_tokens();
         record
     }

@@ -12,7 +12,7 @@ use super::input_summary::Input;
 use super::names::{NameId, Names};
 use super::replicas::Replicas;
 use super::row::{Kind, Row, attribute, timed};
-use super::selection::{Bound, MAX_BREAKDOWNS, Selection, value_of};
+use super::selection::{MAX_BREAKDOWNS, Selection, value_of};
 use super::stages::Stages;
 use super::tier_counts::TierCounts;
 use super::timing::Timing;
@@ -247,7 +247,7 @@ impl Run {
 
     /// Counts records that a log had dropped by the time `at`, unless `--since` is after that.
     pub fn add_dropped(&mut self, records: u64, at: WallTime) {
-        if !matches!(self.selection.since, Some(Bound::At(since)) if at < since) {
+        if !self.selection.begins_after(at) {
             self.input.dropped_records += records;
         }
     }
@@ -332,7 +332,7 @@ impl Run {
     }
 
     /// A start far from all the others, such as one in 1970, would make every rate nearly zero.
-    fn forget_stray_starts(&mut self) {
+    pub fn forget_stray_starts(&mut self) {
         const SAMPLES: usize = 10_000;
         let (Some(extent), None) = (self.timing.wall, self.timing.relative) else {
             return;
@@ -361,6 +361,8 @@ impl Run {
                 None => {}
             }
         }
+        let rows = self.classes.values().flat_map(|class| &class.rows);
+        self.served_by.cover_again(rows);
     }
 }
 

@@ -101,6 +101,18 @@ impl Selection {
         })
     }
 
+    /// Whether the window has not begun yet at that moment.
+    pub fn begins_after(&self, at: WallTime) -> bool {
+        match (self.since, self.until) {
+            (Some(Bound::At(since)), _) => at < since,
+            (Some(Bound::TimeOfDay(since)), Some(Bound::TimeOfDay(until))) if until < since => {
+                (until..since).contains(&(at.0 % DAY))
+            }
+            (Some(Bound::TimeOfDay(since)), _) => at.0 % DAY < since,
+            (None, _) => false,
+        }
+    }
+
     /// Whether it picks requests by how they fared. What is left then looks like an outage.
     pub fn picks_by_result(&self) -> bool {
         let mut keys = self.conditions.iter().map(|condition| &*condition.key);

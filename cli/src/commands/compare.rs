@@ -50,7 +50,7 @@ pub struct Args {
     #[command(flatten)]
     prices: PriceArgs,
 
-    /// The replicas that served each run [default: as saved with the run, or 1]
+    /// The replicas that served each run [default: as saved with the run, or how many served at once on average]
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
     replicas: Vec<u32>,
 

@@ -73,7 +73,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         bail!(why);
     }
 
-    let replicas = args.replicas.unwrap_or(run.replicas());
+    if let Some(replicas) = args.replicas {
+        run.facts.set("replicas", replicas);
+    }
+    let replicas = run.replicas();
     let prices = args.prices.prices(replicas)?;
     let mut report = {
         let _progress = progress::spinner("Analysing");

@@ -53,6 +53,7 @@ pub fn read(paths: &[PathBuf], config: &Config, selection: &Selection) -> anyhow
             .with_context(|| name.to_string())?;
     }
     notes.close(&mut run);
+    run.forget_stray_starts();
     // Load generators that ran side by side may all have loaded one server.
     let has_one_target = run.facts.get("url").is_some_and(|url| !url.contains("; "));
     let side_by_side = run.served_by.side_by_side();

@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use goodput::Outcome;
 
 use super::records::Parsed;
+use super::text::values::is_missing;
 
 /// With more rows than this, a sample of them is compared, so that memory does not grow.
 const MAX_KEPT: usize = 100_000;
@@ -48,7 +49,8 @@ impl Repeats {
             self.requests.add(request, place(true));
         }
         // In our own log, a client's second try is a request of its own, as it was live.
-        if let Some(id) = record.id.as_ref().filter(|_| parsed.verdict.is_none()) {
+        let id = record.id.as_ref().filter(|id| !is_missing(id));
+        if let Some(id) = id.filter(|_| parsed.verdict.is_none()) {
             let is_a_try = record.outcome != Outcome::Completed || record.retries > 0;
             self.ids.add(id, place(is_a_try));
         }

@@ -238,8 +238,9 @@ fn records_that_were_dropped_before_a_window_do_not_count_against_it() {
         gate(log.clone(), SLO),
         "(500 on a bad line, undated or dropped",
     );
-    let since = format!("{SLO} --since 2026-01-05T09:30:01Z");
-    assert_has(gate(log, &since), "PASS");
+    for since in ["2026-01-05T09:30:01Z", "09:30:01"] {
+        assert_has(gate(log.clone(), &format!("{SLO} --since {since}")), "PASS");
+    }
 }
 
 #[test]

@@ -147,6 +147,16 @@ fn the_tries_of_one_request_are_refused_unless_they_were_judged_live() {
         "lines 2 and 3 have the same id",
     );
     assert_eq!(class("id,e2e_ms\na,5\na,6\n", "")["good"], 2);
+    let nameless = "id,status,e2e_ms\nN/A,503,9\nN/A,503,8\n";
+    assert_eq!(class(nameless, "")["miss"], 2);
+}
+
+#[test]
+fn a_line_that_is_logged_as_an_error_has_failed_whichever_times_it_has() {
+    for time in ["e2e_ms", "ttlt_ms", "ttft_ms"] {
+        let log = lines([json!({"level": "error", time: 200})]);
+        assert_eq!(class(log, "")["miss"], 1, "{time}");
+    }
 }
 
 #[test]

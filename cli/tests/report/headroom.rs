@@ -362,3 +362,57 @@ fn an_overload_gives_no_figure_that_is_far_from_what_it_carried() {
         assert_eq!(found["capacity_rps"], Value::Null, "{load}");
     }
 }
+
+#[test]
+fn a_fleet_has_the_same_capacity_and_cost_however_its_logs_are_laid_out() {
+    let one = logged("--rate 6.4").read("log");
+    let records = one.lines().map(|line| serde_json::from_str(line).unwrap());
+    let records: Vec<Value> = records
+        .filter(|it: &Value| it["verdict"].is_string())
+        .collect();
+    let of = |replica: Value, records: &[Value]| {
+        lines(records.iter().cloned().map(|mut record| {
+            (record["id"], record["replica"]) = (Value::Null, replica.clone());
+            record
+        }))
+    };
+    let both = |records: &[Value]| of(json!("a"), records) + &of(json!("b"), records);
+    let half = |from| Vec::from_iter(records.iter().skip(from).step_by(2).cloned());
+    let started = |record: &Value| record["started_at"].clone();
+    let refusal = |at| json!({"started_at": at, "status": 429, "e2e_ms": 1});
+    let refusals = [&records[0], records.last().unwrap()]
+        .map(started)
+        .map(refusal);
+    let stray = json!({"started_at": "1970-01-02T00:00:00Z", "replica": "a", "e2e_ms": 1});
+    let folder = Folder::with("whole", both(&records))
+        .and("even", both(&half(0)))
+        .and("odd", both(&half(1)))
+        .and("refused", both(&records) + &lines(refusals))
+        .and("stray", both(&records) + &lines([stray]));
+    for files in ["whole", "even odd", "refused", "stray"] {
+        let found = folder.json(&format!("report {SLO} {files}"));
+        assert_eq!(found["facts"]["replicas"], "2", "{files}");
+        assert_near(
+            &found["headroom"]["capacity_rps"],
+            2.0 * CAPACITY,
+            0.4 * CAPACITY,
+        );
+    }
+    let told = folder.json(&format!("report {SLO} whole --replicas 1"));
+    assert_eq!(told["facts"]["replicas"], "1");
+}
+
+#[test]
+fn the_part_of_a_prompt_that_a_cache_had_is_no_load() {
+    let log = logged("--prompt-tokens mean=6000 --output-tokens mean=50 --rate 3").read("log");
+    let capacity = |times: u64| {
+        let found = changed(&log, SLO, |number, record| {
+            let read = record["input_tokens"].as_u64().unwrap();
+            let cached = u64::from(number % 2) * times * read;
+            (record["input_tokens"], record["cached_tokens"]) =
+                (json!(read + cached), json!(cached));
+        });
+        found["capacity_rps"].as_f64().unwrap()
+    };
+    assert_eq!(capacity(15), capacity(0));
+}

@@ -19,7 +19,7 @@ impl Spans {
         }
     }
 
-    /// Must come between the last addition and the first question.
+    /// Must come between the last addition and the first question, unless they were added in order.
     pub fn sort(&mut self) {
         let mut spans = std::mem::take(&mut self.0);
         spans.sort_unstable();

@@ -8,11 +8,6 @@
 //! The room is not for growth: `tpot` gets half as much again, and any other limit doubles and gains
 //! at least 200 ms. The server's cap may lie just above the most streams that this run had open. So
 //! `ttft` and `ttfa` also get room for the queue that another run could then meet.
-//!
-//! In 34 workloads of `sim`, each with 21 seeds, a suggestion was tried on the other seeds. Of 564
-//! suggestions, 560 met 99% on at least 19 of 20. One of the rest came from a server at its
-//! saturation, and three from runs that drew none of their rare huge prompts: limits cannot allow
-//! for a kind of request that a run never saw.
 
 mod chance;
 

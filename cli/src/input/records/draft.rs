@@ -282,7 +282,7 @@ impl Draft {
     }
 }
 
-fn has_time(record: &Record) -> bool {
+pub(super) fn has_time(record: &Record) -> bool {
     let mut times = Objective::TIMED.iter();
     times.any(|&time| record.time(time).is_some())
 }

@@ -1,5 +1,5 @@
-//! A line that the library can read as it stands. That is every line of our own log, and it is
-//! twice as fast as reading with allowances.
+//! A line that the library can read as it stands. That is nearly every line of our own log, and
+//! it is twice as fast as reading with allowances.
 
 use std::fmt;
 

@@ -6,6 +6,7 @@
 use goodput::parse::bounded;
 use goodput::{Ending, Objective, Outcome, Record, Vocabulary};
 
+use super::draft::has_time;
 use super::errors;
 use crate::input::text::values::{self, Decimal, plain_name};
 
@@ -222,7 +223,7 @@ impl Signs {
             .or(self.error.as_deref().map(errors::outcome_of_message))
             .or(self.failure)
             // A line with no time may be about anything.
-            .or((self.is_logged_as_error && record.e2e.is_some()).then_some(Outcome::Failed))
+            .or((self.is_logged_as_error && has_time(record)).then_some(Outcome::Failed))
             .or(had_no_response.then_some(Outcome::Failed))
             .map(|outcome| {
                 errors::unless_after_output(outcome, has_output && self.error.is_some())
