@@ -3,10 +3,13 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{bail, ensure};
 
 use crate::analysis::{COMMAND, Facts};
+
+const LOOK_EVERY: Duration = Duration::from_secs(60);
 
 /// Opens `path` for a new run. An earlier run of ours is moved aside with its facts, and any other
 /// file that holds something is refused.
@@ -43,12 +46,29 @@ pub fn open_for_new_run(path: &Path) -> anyhow::Result<File> {
     Ok(file)
 }
 
-/// Marks a log as being written for as long as the result is kept.
-pub fn mark_in_use(path: &Path) -> io::Result<File> {
+/// Marks a log as being written for as long as the result runs. That ends when the file has been
+/// rotated and deleted, or its space would never be freed.
+pub fn mark_in_use(path: &Path) -> io::Result<impl Future<Output = ()> + use<>> {
     // Not for reading, which would make this process a reader of its own pipe.
     let file = File::options().append(true).open(path)?;
     lock(&file);
-    Ok(file)
+    Ok(async move {
+        while has_name(&file) {
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    })
+}
+
+#[cfg(unix)]
+fn has_name(file: &File) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    file.metadata().is_ok_and(|found| found.nlink() > 0)
+}
+
+/// There is no lock to hold.
+#[cfg(not(unix))]
+fn has_name(_: &File) -> bool {
+    false
 }
 
 /// False if another process holds the lock. A file system without locks holds none.

@@ -143,10 +143,11 @@ impl Forwarder {
         // notices that a client has left a queue only once its body is read.
         let body = upload.hold(&self.budget).await?;
         let asker = self.asker.as_ref().filter(|_| Asker::may_ask(&head));
-        let asking = asker.and(body.as_ref()).and_then(usage::asking);
+        // Nothing here may keep the body, whose memory is in the budget, for longer than it is needed.
+        let asking = asker.and(body).and_then(|body| usage::asking(&body));
         let send = async |head, upload| match asker.zip(asking.as_ref()) {
             Some((asker, asking)) => {
-                let trial = asker.trial(&head, asking.model, request);
+                let trial = asker.trial(&head, &asking.model, request);
                 let asking = Upload::of(asking.pieces.clone());
                 (self.forward_asking(head, upload, asking, trial, client)).await
             }
@@ -210,6 +211,10 @@ impl Forwarder {
         let refusal = match &mut sent {
             Ok(response) => Refusal::in_response(response, &trial).await,
             Err(Failure::UpstreamBroke(_)) if trial.is_in_doubt() => Some(Refusal::Possible),
+            Err(Failure::Unreachable(_) | Failure::ConnectTimeout) => {
+                trial.shows_nothing();
+                return sent;
+            }
             Err(_) => None,
         };
         let Some(refusal) = refusal else {

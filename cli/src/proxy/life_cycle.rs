@@ -114,10 +114,9 @@ async fn serve(options: &Options, journal: &Arc<Journal>) -> anyhow::Result<()> 
     if options.time_consumers {
         monitor = monitor.time_consumers();
     }
-    let mut _in_use = None;
     if let Some(path) = &options.records {
         monitor = monitor.log(RecordLog::open(path)?);
-        _in_use = Some(crate::load::mark_in_use(path)?);
+        tokio::spawn(crate::load::mark_in_use(path)?);
     }
     let monitor = monitor.build()?;
     let gate = options.gate(&monitor)?;

@@ -196,6 +196,8 @@ impl Server {
                 }
             };
             let Some(parts) = connection.into_parts() else {
+                // It is a tunnel now, which cannot be asked to close.
+                own.set_idle(false);
                 return;
             };
             let mut socket = parts.io.into_inner();

@@ -7,10 +7,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 /// A request with `stream_options.include_usage` set. No other byte has changed.
-pub struct Asking<'a> {
+pub struct Asking {
     pub pieces: [Bytes; 3],
     /// As it is written.
-    pub model: &'a str,
+    pub model: String,
 }
 
 /// All that is read of a request. Everything else is skipped, which takes no memory.
@@ -35,13 +35,13 @@ fn even_if_null<'a, D: Deserializer<'a>>(value: D) -> Result<Option<&'a RawValue
 
 /// `None` unless it is a request for a stream that does not ask already. A body that is not what it
 /// should be is left for the upstream to refuse.
-pub fn asking(body: &Bytes) -> Option<Asking<'_>> {
+pub fn asking(body: &Bytes) -> Option<Asking> {
     let asked: Asked<'_> = serde_json::from_slice(body).ok()?;
     let (place, text) = edit_that_asks(body, &asked)?;
     let (before, after) = (body.slice(..place.start), body.slice(place.end..));
     Some(Asking {
         pieces: [before, text.into(), after],
-        model: asked.model.map_or("", RawValue::get),
+        model: asked.model.map_or("", RawValue::get).to_owned(),
     })
 }
 

@@ -181,3 +181,19 @@ fn huge_bodies_pass_untouched_and_are_measured() {
     assert!(client.rest_as_bytes() == gzip);
     assert_eq!(proxy.record("big")["chunks"], 20_000);
 }
+
+#[test]
+fn a_body_that_has_been_sent_holds_none_of_the_budget_while_its_answer_is_awaited() {
+    let proxy = Proxy::start("");
+    let image = "a".repeat(12 << 20);
+    let send = |is_streamed: bool| {
+        let body = format!(r#"{{"stream":{is_streamed},"image":"{image}"}}"#);
+        let (client, mut server) = (proxy.post(CHAT, "", &body), proxy.accept());
+        (server.message().body.len() - body.len(), client, server)
+    };
+    let _waiting = [false; 8].map(send);
+    assert!(
+        send(true).0 > 0,
+        "it was not held, so it could not ask for usage"
+    );
+}
