@@ -41,6 +41,8 @@ pub struct Runs<'a, S> {
     duration: Option<Duration>,
     /// Keeps a named pipe open between runs, or its reader would leave after the first.
     pipe: Option<File>,
+    /// The search and the runs that are in doubt, until a run has replaced them. They stand if none does.
+    set_aside: Option<(Search, Vec<Measured>)>,
     pub measured: Vec<Measured>,
     pub warnings: Vec<Warning>,
     pub interrupted: bool,
@@ -63,6 +65,7 @@ impl<'a, S: Subject> Runs<'a, S> {
             is_long: false,
             duration: None,
             pipe: None,
+            set_aside: None,
             measured: Vec::new(),
             warnings: Vec::new(),
             interrupted: false,
@@ -79,7 +82,14 @@ impl<'a, S: Subject> Runs<'a, S> {
                     }
                 }
             }
-            Plan::Capacity(axis, search) => self.search(*axis, search)?,
+            Plan::Capacity(axis, search) => {
+                let searched = self.search(*axis, search);
+                if let Some((before, runs)) = self.set_aside.take() {
+                    *search = before;
+                    self.measured.extend(runs);
+                }
+                searched?;
+            }
         }
         Ok(())
     }
@@ -92,6 +102,7 @@ impl<'a, S: Subject> Runs<'a, S> {
                     return Ok(());
                 };
                 search.learn(value, holds);
+                self.set_aside = None;
             }
             if self.repeat_if_doubtful(axis, search) || self.lengthen_if_too_short(axis, search) {
                 continue;
@@ -113,6 +124,7 @@ impl<'a, S: Subject> Runs<'a, S> {
 
     /// A real server may have been cold, or disturbed. Says whether a run is to be made again.
     fn repeat_if_doubtful(&mut self, axis: Axis, search: &mut Search) -> bool {
+        let before = search.clone();
         let Some(load) = (!S::IS_VIRTUAL)
             .then(|| search.doubt_what_broke())
             .flatten()
@@ -121,7 +133,7 @@ impl<'a, S: Subject> Runs<'a, S> {
         };
         eprintln!("Every load under {axis} {load} held. Trying it again.");
         let is_other = |point: &Point| point.value != load;
-        (self.measured).retain(|run| run.point.as_ref().is_none_or(is_other));
+        self.keep_only(before, |run| run.point.as_ref().is_none_or(is_other));
         true
     }
 
@@ -148,10 +160,16 @@ impl<'a, S: Subject> Runs<'a, S> {
         }
         self.duration = Some(duration);
         let has_broken = |point: &Point| !point.may_hold();
-        self.measured
-            .retain(|run| run.point.as_ref().is_some_and(has_broken));
+        self.keep_only(search.clone(), |run| {
+            run.point.as_ref().is_some_and(has_broken)
+        });
         search.doubt_what_held();
         true
+    }
+
+    fn keep_only(&mut self, before: Search, is_kept: impl Fn(&Measured) -> bool) {
+        let doubted = self.measured.extract_if(.., |run| !is_kept(run));
+        self.set_aside = Some((before, doubted.collect()));
     }
 
     fn traffic_at(&self, at: Option<(Axis, f64)>) -> Traffic {
@@ -269,6 +287,8 @@ impl<'a, S: Subject> Runs<'a, S> {
                 count(left_out)
             ));
         } else {
+            // An earlier run of this load has been replaced.
+            self.warnings.retain(|it| at.is_none() || it.at != at);
             warnings.extend(notes.sent.warnings());
         }
         if let Some(why) = &notes.unanswered {

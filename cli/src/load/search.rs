@@ -10,13 +10,13 @@
 //!
 //! - `bench` starts with runs of a minute, and goes on with runs that are long enough. With long
 //!   answers, it can take several hours.
-//! - `sim` runs for an hour or a million requests. Its result must also come within 1 percentage
-//!   point of every target in two more hours, with other seeds.
+//! - `sim` runs for an hour or a million requests, or up to a day if that is too short. Its result
+//!   must also come within 1 percentage point of every target in two more hours, with other seeds.
 
 use std::ops::RangeInclusive;
 
 /// Doubles or halves the load until one holds and one does not, then bisects between them.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Search {
     /// The load to try first, until it has been tried.
     start: Option<f64>,
