@@ -212,7 +212,7 @@ impl Admission {
         Admit::new(Arc::clone(&self.controller), request, Some(ticket))
     }
 
-    /// The most streams that may be open now, or `None` if no limit has been learnt yet.
+    /// The most streams that may be open now, or `None` while no limit is in force.
     #[must_use]
     pub fn limit(&self) -> Option<usize> {
         self.controller.limit()

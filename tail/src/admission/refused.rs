@@ -32,7 +32,8 @@ impl Reason {
 }
 
 impl Refused {
-    /// Everyone who is in the queue now will have left it within one `first_token` limit.
+    /// Unless a limit is in doubt, everyone who is in the queue now will have left it within one
+    /// `first_token` limit.
     pub(super) fn new(reason: Reason, first_token: Option<f64>) -> Self {
         let seconds = first_token.unwrap_or(f64::INFINITY).ceil().clamp(1.0, 10.0);
         Self {

@@ -122,14 +122,17 @@ impl SharedController {
         ticket: Ticket,
         waker: Option<&Waker>,
     ) -> Poll<Result<StreamId, Refused>> {
-        if let answer @ Poll::Ready(_) = self.lock().take_answer(ticket, waker) {
+        let mut live = self.lock();
+        let answer = live.take_answer(ticket, waker);
+        // A look goes through all that wait, so they cannot each have their own.
+        let since_look = self.monitor.uptime().as_secs_f64() - live.looked_at;
+        if answer.is_ready() || since_look < LOOK_AT_MOST_EVERY {
             return answer;
         }
+        drop(live);
         self.update(|live, now| {
-            if now - live.looked_at >= LOOK_AT_MOST_EVERY {
-                live.looked_at = now;
-                live.controller.advance(now);
-            }
+            live.looked_at = now;
+            live.controller.advance(now);
         });
         self.lock().take_answer(ticket, waker)
     }

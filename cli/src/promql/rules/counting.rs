@@ -8,8 +8,7 @@
 //! restart looks like that, they lose as many requests as the old process had counted. The dashboard's
 //! rates show a dip as a spike.
 //!
-//! The counts stay correct through restarts, a counter's dips behind a pair of Prometheus servers,
-//! skipped evaluations and 15 minutes of failed scrapes.
+//! The counts stay correct through other restarts, skipped evaluations and 15 minutes of failed scrapes.
 
 use std::time::Duration;
 

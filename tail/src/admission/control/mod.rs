@@ -40,7 +40,7 @@ use server::Server;
 pub(crate) use server::{Harm, StreamId};
 pub(crate) use terms::{Progress, Tenant, Terms, Watched};
 
-/// No request waits longer for its turn, whatever its limits, in seconds.
+/// No request waits longer for its turn, whatever its limits, unless it is spared. In seconds.
 const MAX_WAIT: f64 = 10.0;
 
 /// No line is longer, which bounds memory while the server's speed is still unknown.
@@ -410,7 +410,7 @@ impl<W: Watched> Controller<W> {
     fn admit(&mut self, line: LineId, waiter: Waiter<W>) {
         let is_spare = self.queue.gives_way(line, self.now);
         self.queue.take_turn(line, is_spare);
-        let walked_in = f64::from(u8::from(waiter.joined == self.now));
+        let walked_in = f64::from(waiter.joined == self.now);
         let share = &mut self.queue.line_mut(line).walked_in;
         *share += (walked_in - *share) / SHARE_SAMPLES;
         self.queue.shares.opened(waiter.tenant);
@@ -469,7 +469,7 @@ impl<W: Watched> Controller<W> {
 
     fn learn_from(&mut self, line: LineId, waiter: &Waiter<W>, is_refused: bool) {
         let line = self.queue.line_mut(line);
-        line.refused += (f64::from(u8::from(is_refused)) - line.refused) / SHARE_SAMPLES;
+        line.refused += (f64::from(is_refused) - line.refused) / SHARE_SAMPLES;
         // No reserve would help while the streams from before a limit are draining.
         if let Some((limit, _)) = self
             .limit()

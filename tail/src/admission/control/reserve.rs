@@ -25,7 +25,7 @@ impl Reserve {
 
     /// Learns from what a light tenant's request got.
     pub(super) fn decided(&mut self, is_refused: bool, most: usize, now: f64) {
-        let change = f64::from(u8::from(is_refused)) - REFUSALS_TO_AIM_FOR;
+        let change = f64::from(is_refused) - REFUSALS_TO_AIM_FOR;
         self.slots = (self.slots + change).clamp(0.0, most as f64);
         self.needed_at = now;
     }

@@ -215,7 +215,7 @@ impl Slowdown {
             self.best = self.best.map(doubted);
         }
         if self.limit.is_some() && time < FAR_OFF && admitted > self.upset_at {
-            let error = self.tuning.slow_to_aim_for - f64::from(u8::from(time > 1.0));
+            let error = self.tuning.slow_to_aim_for - f64::from(time > 1.0);
             let [least, fill, most] = &mut self.tuning.fill;
             *fill = (*fill + self.tuning.fill_step * error).clamp(*least, *most);
         }
