@@ -404,7 +404,7 @@ fn a_fleet_has_the_same_capacity_and_cost_however_its_logs_are_laid_out() {
 
 #[test]
 fn the_part_of_a_prompt_that_a_cache_had_is_no_load() {
-    let log = logged("--prompt-tokens mean=6000 --output-tokens mean=50 --rate 3").read("log");
+    let log = logged("--rate 6.4").read("log");
     let capacity = |times: u64| {
         let found = changed(&log, SLO, |number, record| {
             let read = record["input_tokens"].as_u64().unwrap();
